@@ -1,0 +1,67 @@
+// Package actorapi is how the other packages reach package actors, which
+// exports nothing because users have no call to make on it.
+package actorapi
+
+import "log/slog"
+
+// Start starts an actor system. Importing package actors sets it.
+var Start func(Config) System
+
+// Config is what Start needs. The zero value works.
+type Config struct {
+	Logger       *slog.Logger // nil logs nothing
+	MailboxLimit int          // 0 means DefaultMailboxLimit
+}
+
+// DefaultMailboxLimit is how many messages may wait in one mailbox.
+const DefaultMailboxLimit = 1 << 16
+
+// A System owns actors and goroutines, and ends them all on Close.
+type System interface {
+	// Spawn starts an actor. receive gets one message at a time, and keeps
+	// its state when a message panics. After Close, the error is errs.Closed.
+	Spawn(name string, receive func(Message)) (Ref, error)
+	// Go runs f on a goroutine that Close waits for. Once Close has begun to
+	// wait, it reports false and does not run f.
+	Go(f func()) bool
+	// Close stops every actor, then waits for every goroutine.
+	Close()
+}
+
+// A Ref is the address of an actor.
+type Ref interface {
+	// Send never waits for the actor. It may run m, and a few other short
+	// messages, before it returns, so hold no lock that they need.
+	Send(m Message)
+	// Received counts the messages that the mailbox has handed to the actor.
+	Received() uint64
+	// Queued counts the messages that wait in the mailbox.
+	Queued() int
+	// Stop fails queued messages with errs.Interrupted and later ones with
+	// errs.Closed, and waits for the one in progress. An actor must not stop
+	// itself. Stopping twice is harmless.
+	Stop()
+}
+
+// A Message is either received to the end or failed. The mailbox does not
+// touch it after that, so a sender may reuse it.
+type Message interface {
+	Route() Route
+	// Fail reports that the mailbox was full, the actor had stopped, or the
+	// actor panicked or called runtime.Goexit part-way through this message.
+	// It must be quick, and safe on any goroutine.
+	Fail(err error)
+}
+
+// A Route tells the mailbox how to treat a message.
+type Route struct {
+	// Lane orders messages: first in, first out within a lane, and lanes take
+	// turns, so that one sender's backlog does not starve another.
+	Lane uint64
+	// Short marks built-in work of a few microseconds that never blocks. It
+	// may run on a sender. Everything else runs on the actor's worker.
+	Short bool
+	// Exempt lets the message into a full mailbox. It is for cancels and
+	// completions, whose number is bounded by the work already admitted.
+	Exempt bool
+}

@@ -1,0 +1,83 @@
+// Package elem names the element types and the reductions on them, for the
+// packages that work on untyped bytes.
+package elem
+
+import (
+	"fmt"
+	"unsafe"
+)
+
+// Type is an element type. The numbers cross processes, so they never change.
+type Type uint8
+
+// The element types. Zero is none of them.
+const (
+	Bool Type = iota + 1
+	Int8
+	Int16
+	Int32
+	Int64
+	Uint8
+	Uint16
+	Uint32
+	Uint64
+	Float16
+	BFloat16
+	Float32
+	Float64
+)
+
+var types = [...]struct {
+	name string
+	size int
+}{
+	Bool: {"bool", 1},
+	Int8: {"int8", 1}, Int16: {"int16", 2}, Int32: {"int32", 4}, Int64: {"int64", 8},
+	Uint8: {"uint8", 1}, Uint16: {"uint16", 2}, Uint32: {"uint32", 4}, Uint64: {"uint64", 8},
+	Float16: {"float16", 2}, BFloat16: {"bfloat16", 2}, Float32: {"float32", 4}, Float64: {"float64", 8},
+}
+
+// Valid reports whether t is one of the element types.
+func (t Type) Valid() bool { return t >= Bool && t <= Float64 }
+
+// IsInteger reports whether t is a signed or unsigned integer.
+func (t Type) IsInteger() bool { return t >= Int8 && t <= Uint64 }
+
+// IsFloat reports whether t is one of the four floating-point types.
+func (t Type) IsFloat() bool { return t >= Float16 && t <= Float64 }
+
+// Size returns the bytes in one element, or 0 if t is not valid.
+func (t Type) Size() int {
+	if !t.Valid() {
+		return 0
+	}
+	return types[t].size
+}
+
+func (t Type) String() string {
+	if !t.Valid() {
+		return fmt.Sprintf("type(%d)", uint8(t))
+	}
+	return types[t].name
+}
+
+// Bytes views s as bytes, without copying.
+func Bytes[T any](s []T) []byte {
+	var zero T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(zero)))
+}
+
+// Slice views b, which must be aligned for T, as elements, without copying.
+func Slice[T any](b []byte) []T {
+	var zero T
+	n := len(b) / int(unsafe.Sizeof(zero))
+	if n == 0 {
+		return []T{}
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), n)
+}
+
+// Alloc returns n zero bytes that are aligned for every element type.
+func Alloc(n int) []byte {
+	return Bytes(make([]uint64, (n+7)/8))[:n:n]
+}
