@@ -1,0 +1,17 @@
+// Package testenv tells tests what to do when the machine lacks something.
+package testenv
+
+import (
+	"os"
+	"testing"
+)
+
+// Missing skips a test that needs an outside program or data set, saying what
+// to install. CI installs them all, so there it fails the test.
+func Missing(t testing.TB, install string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("CI must run this test: install %s", install)
+	}
+	t.Skipf("to run this test, install %s", install)
+}
