@@ -1,0 +1,64 @@
+package actors
+
+import (
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/ring"
+)
+
+// lanes is a mailbox's backlog: a queue for each lane, served in turn.
+type lanes struct {
+	turns ring.Queue[*lane] // the lanes that hold messages
+	byID  map[uint64]*lane
+	idle  *lane // the last lane to empty, kept so that a steady sender allocates nothing
+	count int
+}
+
+type lane struct {
+	id      uint64
+	waiting ring.Queue[queued]
+}
+
+type queued struct {
+	message actorapi.Message
+	short   bool
+}
+
+func (ls *lanes) push(id uint64, q queued) {
+	l := ls.idle
+	if l != nil && l.id == id {
+		ls.idle = nil
+	} else if l = ls.byID[id]; l == nil {
+		l = ls.open(id)
+	}
+	if l.waiting.Len() == 0 {
+		ls.turns.Push(l)
+	}
+	l.waiting.Push(q)
+	ls.count++
+}
+
+func (ls *lanes) open(id uint64) *lane {
+	if ls.byID == nil {
+		ls.byID = map[uint64]*lane{}
+	}
+	l := &lane{id: id}
+	ls.byID[id] = l
+	return l
+}
+
+func (ls *lanes) nextIsShort() bool { return ls.turns.At(0).waiting.At(0).short }
+
+func (ls *lanes) pop() actorapi.Message {
+	l := ls.turns.Pop()
+	q := l.waiting.Pop()
+	ls.count--
+	if l.waiting.Len() > 0 {
+		ls.turns.Push(l)
+		return q.message
+	}
+	if ls.idle != nil {
+		delete(ls.byID, ls.idle.id)
+	}
+	ls.idle = l
+	return q.message
+}

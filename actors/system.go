@@ -1,0 +1,140 @@
+package actors
+
+import (
+	"cmp"
+	"log/slog"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/asynkron/protoactor-go/actor"
+	"github.com/asynkron/protoactor-go/eventstream"
+
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+func init() { actorapi.Start = start }
+
+type system struct {
+	proto        *actor.ActorSystem
+	mailboxLimit int
+	cores        int32
+	awakeWorkers atomic.Int32
+	goroutines   sync.WaitGroup
+	closeOnce    sync.Once
+
+	mu      sync.Mutex
+	live    map[*ref]struct{} // nil once Close has begun
+	joining bool              // Close is waiting for goroutines
+}
+
+func start(cfg actorapi.Config) actorapi.System {
+	return &system{
+		proto:        newProtoSystem(cfg.Logger),
+		mailboxLimit: cmp.Or(cfg.MailboxLimit, actorapi.DefaultMailboxLimit),
+		cores:        int32(runtime.GOMAXPROCS(0)),
+		live:         map[*ref]struct{}{},
+	}
+}
+
+func newProtoSystem(logger *slog.Logger) *actor.ActorSystem {
+	proto := actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
+		return debugOnly(logger)
+	}))
+
+	// The registry comes with 32,768 maps, 2.9 MB in all, and indexes them in
+	// a way that panics on 32-bit machines. One shard of it is plenty.
+	shards := proto.ProcessRegistry.LocalPIDs
+	shards.LocalPIDs = slices.Clone(shards.LocalPIDs[:1])
+	proto.ProcessRegistry.Add(proto.DeadLetter, "deadletter")
+
+	// The built-in subscriber logs a dead letter's payload, starts a goroutine
+	// that nobody waits for, and tells the sender nothing. Ours replaces it.
+	proto.EventStream = eventstream.NewEventStream()
+	proto.EventStream.Subscribe(func(event any) {
+		if letter, ok := event.(*actor.DeadLetterEvent); ok {
+			if m, ok := letter.Message.(actorapi.Message); ok {
+				m.Fail(errs.Closed)
+			}
+		}
+	})
+	return proto
+}
+
+func (s *system) Spawn(name string, receive func(actorapi.Message)) (actorapi.Ref, error) {
+	r := &ref{system: s, mailbox: newMailbox(s, name)}
+	props := actor.PropsFromFunc(func(c actor.Context) {
+		if m, ok := c.Message().(actorapi.Message); ok {
+			receive(m)
+		}
+	}, actor.WithMailbox(func() actor.Mailbox { return r.mailbox }))
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.live == nil {
+		return nil, errs.Closed
+	}
+	r.pid = s.proto.Root.Spawn(props)
+	s.live[r] = struct{}{}
+	return r, nil
+}
+
+func (s *system) Go(f func()) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.joining {
+		return false
+	}
+	s.goroutines.Go(f)
+	return true
+}
+
+func (s *system) Close() {
+	s.closeOnce.Do(func() {
+		s.mu.Lock()
+		live := slices.Collect(maps.Keys(s.live))
+		s.live = nil
+		s.mu.Unlock()
+
+		// Fail every backlog before waiting for anyone: a running message may
+		// be waiting on one that is queued elsewhere.
+		for _, r := range live {
+			r.mailbox.refuse()
+		}
+		for _, r := range live {
+			r.Stop()
+		}
+
+		s.mu.Lock()
+		s.joining = true
+		s.mu.Unlock()
+		s.goroutines.Wait()
+		s.proto.Shutdown()
+	})
+}
+
+type ref struct {
+	system   *system
+	pid      *actor.PID
+	mailbox  *mailbox
+	stopOnce sync.Once
+}
+
+func (r *ref) Send(m actorapi.Message) { r.system.proto.Root.Send(r.pid, m) }
+func (r *ref) Received() uint64        { return r.mailbox.received.Load() }
+func (r *ref) Queued() int             { return r.mailbox.UserMessageCount() }
+
+func (r *ref) Stop() {
+	r.stopOnce.Do(func() {
+		r.mailbox.refuse()
+		r.system.proto.Root.Stop(r.pid)
+		r.mailbox.awaitStop()
+
+		r.system.mu.Lock()
+		defer r.system.mu.Unlock()
+		delete(r.system.live, r)
+	})
+}

@@ -1,0 +1,90 @@
+// Package spin waits for what is about to happen: it polls briefly, yielding,
+// because parking and waking a goroutine costs more than a small round does.
+package spin
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// Budget is the longest that one wait polls.
+	Budget = 50 * time.Microsecond
+
+	checksPerYield = 64
+	yieldsPerClock = 4
+	// maxYields ends the polling where the clock stands still, as in synctest.
+	maxYields = 512
+)
+
+// Until polls ready for at most Budget, and reports whether it came true.
+func Until(ready func() bool) bool {
+	var start time.Time
+	for yields := range maxYields {
+		for range checksPerYield {
+			if ready() {
+				return true
+			}
+		}
+		runtime.Gosched()
+		switch {
+		case yields%yieldsPerClock != yieldsPerClock-1:
+		case start.IsZero():
+			start = time.Now()
+		case time.Since(start) > Budget*9/10: // the rest went by before the clock was read
+			return false
+		}
+	}
+	return false
+}
+
+// A Signal carries event bits from any goroutine to one waiter, and can be
+// used again and again without allocating. Call Init first.
+type Signal struct {
+	state atomic.Uint32
+	wake  chan struct{}
+}
+
+const parked = 1 << 31
+
+// Init readies s for use.
+func (s *Signal) Init() { s.wake = make(chan struct{}, 1) }
+
+// Post adds events, which must not be zero or use the top bit. It never blocks.
+func (s *Signal) Post(events uint32) {
+	if s.state.Or(events) == parked {
+		s.wake <- struct{}{}
+	}
+}
+
+// Take returns and clears the events posted so far, or 0. With poll, it waits
+// up to Budget for one.
+func (s *Signal) Take(poll bool) uint32 {
+	posted := func() bool { return s.state.Load() != 0 }
+	if posted() || poll && Until(posted) {
+		return s.state.Swap(0)
+	}
+	return 0
+}
+
+// Park sleeps until there are events, and takes them. It returns 0 if giveUp,
+// which may be nil, is ready first.
+func (s *Signal) Park(giveUp <-chan struct{}) uint32 {
+	if !s.state.CompareAndSwap(0, parked) {
+		return s.state.Swap(0)
+	}
+	if giveUp == nil {
+		<-s.wake
+	} else {
+		select {
+		case <-s.wake:
+		case <-giveUp:
+			if s.state.CompareAndSwap(parked, 0) {
+				return 0
+			}
+			<-s.wake // a Post won the race, and its token must not outlive this wait
+		}
+	}
+	return s.state.Swap(0) &^ parked
+}

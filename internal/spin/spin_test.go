@@ -1,0 +1,35 @@
+package spin
+
+import (
+	"testing"
+	"testing/synctest"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestUntilEndsEvenWhenTheClockStandsStill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		if Until(func() bool { return false }) {
+			t.Error("Until reported what never happened")
+		}
+	})
+}
+
+func TestNoEventIsLostWhenAPostRacesWithGivingUp(t *testing.T) {
+	var s Signal
+	s.Init()
+	gaveUp := make(chan struct{})
+	close(gaveUp)
+	for i := range 20000 {
+		go s.Post(1)
+		go s.Post(2)
+		got := s.Take(i%2 == 0) | s.Park(gaveUp)
+		for got != 3 {
+			if got |= s.Park(nil); got > 3 {
+				t.Fatalf("events %#x", got)
+			}
+		}
+	}
+}
