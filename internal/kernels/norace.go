@@ -1,0 +1,8 @@
+//go:build !race
+
+package kernels
+
+const raceEnabled = false
+
+func raceRead[T any]([]T)  {}
+func raceWrite[T any]([]T) {}

@@ -1,0 +1,4 @@
+package kernels
+
+// variants lists the variants that this CPU can run, the best last.
+func variants() []*variant { return []*variant{portable()} }
