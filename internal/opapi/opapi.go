@@ -1,0 +1,75 @@
+// Package opapi is how the scheduler and the devices reach the unexported side
+// of package ops. Importing that package sets the hooks.
+package opapi
+
+import (
+	"context"
+
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+var (
+	// TraitsOf returns the traits of an *ops.Op.
+	TraitsOf func(op any) *Traits
+	// NewRunner returns a Runner, for use by one goroutine at a time.
+	NewRunner func() Runner
+)
+
+// Traits is what the engine knows about an op beyond its public definition.
+type Traits struct {
+	Kind     Kind
+	Stateful bool
+	// Builtin is false for a user's op, no part of which runs on a sender.
+	Builtin bool
+	// Leveled says that the op's LevelAttr picks which replicas it counts.
+	Leveled bool
+}
+
+// Kind tells which ops mean more than a kernel run on every replica.
+type Kind uint8
+
+// The kinds of op.
+const (
+	Compute Kind = iota
+	Const
+	Copy
+	Export // brings a value to the host as one tensor
+	Pack
+	Unpack
+	After
+	Collective
+	CreateVariable
+	ReadVariable
+	UpdateVariable
+	DestroyVariable
+)
+
+// The attributes that the engine itself reads.
+const (
+	ValueAttr = "value" // Const's tensor
+	CountAttr = "count" // how many handles Unpack returns
+	LevelAttr = "level" // a level of a nested device, or AllLevels
+)
+
+// AllLevels is the level that spans every replica of a nested device.
+const AllLevels = -1
+
+// A Runner takes an op through its shape rule and kernel, reusing its memory
+// from one op to the next. The calls come in the order declared.
+type Runner interface {
+	// Begin starts on an *ops.Call that has been checked.
+	Begin(call any, replica, replicas int)
+	// Add appends an input.
+	Add(t *tensor.Tensor)
+	// AddSpec appends an input whose elements are elsewhere. Run cannot follow.
+	AddSpec(t tensor.DType, shape tensor.Shape)
+	// Infer runs the shape rule, and reports whether the kernel is built in
+	// and quick enough to run on a sender.
+	Infer() (short bool, err error)
+	// Specs returns a copy of what Infer found, as a []ops.Spec.
+	Specs() any
+	// Run runs the kernel. The slice is the Runner's, until End.
+	Run(ctx context.Context) ([]*tensor.Tensor, error)
+	// End lets go of the op's tensors.
+	End()
+}

@@ -1,0 +1,47 @@
+package ops
+
+import (
+	"github.com/troupe-engine/troupe/internal/dense"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+var constOp = special(opapi.Const, free, Def{
+	Name:  "Const",
+	Attrs: NewAttrs(opapi.ValueAttr, tensor.Scalar(float32(0))),
+	Shape: func(c *ShapeContext) error {
+		t := Attr[*tensor.Tensor](c.attrs, opapi.ValueAttr)
+		c.outputs[0] = Spec{DType: t.DType(), Shape: (*dense.Tensor)(t).Shape(), Value: t}
+		return nil
+	},
+	Kernel: func(k *KernelContext) error {
+		k.SetOutput(0, Attr[*tensor.Tensor](k.Attrs(), opapi.ValueAttr))
+		return nil
+	},
+})
+
+// Const returns t as an ordinary tensor. It lives on the CPU that d is placed
+// on, and on CPU:0 if d is placed on another kind of device or on none.
+func Const(d Dispatcher, t *tensor.Tensor) Handle {
+	return apply(d, constOp, NewAttrs(opapi.ValueAttr, t))
+}
+
+// Scalar is [Const] for one element and no axes.
+func Scalar[T tensor.Element](d Dispatcher, v T) Handle { return Const(d, tensor.Scalar(v)) }
+
+var identityOp = builtin(free, Def{Name: "Identity", Inputs: 1, Shape: sameAsInput, Kernel: passInput})
+
+// Identity returns x, on the device where the op runs.
+func Identity(d Dispatcher, x Handle) Handle { return apply(d, identityOp, Attrs{}, x) }
+
+// sameAsInput is the shape rule of an op whose output is its first input,
+// value and all.
+func sameAsInput(c *ShapeContext) error {
+	c.outputs[0] = c.inputs[0]
+	return nil
+}
+
+func passInput(k *KernelContext) error {
+	k.SetOutput(0, k.Input(0))
+	return nil
+}

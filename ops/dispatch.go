@@ -1,0 +1,83 @@
+package ops
+
+import (
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+)
+
+// A Dispatcher receives every op that is issued. A stream runs them; another
+// Dispatcher may wrap a stream to watch or rewrite them.
+type Dispatcher interface {
+	// Dispatch returns call.Outputs() handles, which carry any error. It must
+	// copy call.Inputs if it needs them after it has returned.
+	Dispatch(call Call) []Handle
+}
+
+// A Call is one use of an op.
+type Call struct {
+	Op     *Op
+	Attrs  Attrs
+	Inputs []Handle
+	// Device names where the op runs. Empty leaves that to the Dispatcher.
+	Device string
+}
+
+// Outputs returns how many handles the call gives, which is at least one.
+func (c Call) Outputs() int { return c.Op.outputs(c.Attrs) }
+
+// Check returns the call with its default attributes filled in, or the reason
+// why it does not fit its op. A Dispatcher that runs ops starts with this.
+func (c Call) Check() (Call, error) {
+	var err error
+	if c.Attrs, err = c.Op.check(c.Attrs, len(c.Inputs)); err != nil {
+		return c, err
+	}
+	for i, h := range c.Inputs {
+		if h == (Handle{}) {
+			return c, errs.Invalid("%s: input %d is the zero Handle, which no op returned", c.Op.def.Name, i)
+		}
+	}
+	return c, nil
+}
+
+// Apply issues op, and returns a handle for each of its outputs.
+func Apply(d Dispatcher, op *Op, attrs Attrs, inputs ...Handle) []Handle {
+	return dispatch(d, Call{Op: op, Attrs: attrs, Inputs: inputs})
+}
+
+// ApplyNamed is [Apply] for the op that [Lookup] finds. If there is none, it
+// returns one handle, with that error.
+func ApplyNamed(d Dispatcher, name string, attrs Attrs, inputs ...Handle) []Handle {
+	op, err := Lookup(name)
+	if err != nil {
+		return []Handle{fail(d, err)}
+	}
+	return Apply(d, op, attrs, inputs...)
+}
+
+// apply is Apply for an op with one output.
+func apply(d Dispatcher, op *Op, attrs Attrs, inputs ...Handle) Handle {
+	return Apply(d, op, attrs, inputs...)[0]
+}
+
+// fail returns a handle that carries err. It goes through d, so that a stream
+// can report the error if nobody reads the handle.
+func fail(d Dispatcher, err error) Handle { return apply(d, &Op{refusal: err}, Attrs{}) }
+
+func dispatch(d Dispatcher, call Call) []Handle {
+	want := call.Outputs()
+	var err error
+	if d == nil {
+		err = errs.Invalid("the dispatcher is nil")
+	} else if handles := d.Dispatch(call); len(handles) == want {
+		return handles
+	} else {
+		err = errs.Invalid("the dispatcher returned %d handles for %s, not %d", len(handles), call.Op.Name(), want)
+	}
+	failed := &opapi.Failed{Err: err}
+	handles := make([]Handle, want)
+	for i := range handles {
+		handles[i] = Handle(opapi.NewHandle(failed, i))
+	}
+	return handles
+}

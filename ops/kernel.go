@@ -1,0 +1,73 @@
+package ops
+
+import (
+	"context"
+
+	"github.com/troupe-engine/troupe/internal/dense"
+	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// A KernelContext is what a kernel sees. It is valid until the kernel returns.
+// The kernel gives each output by [Output] or by [KernelContext.SetOutput].
+type KernelContext struct {
+	shapes  ShapeContext
+	ctx     context.Context
+	outputs []*tensor.Tensor
+}
+
+// Context ends when the op is cancelled, another replica fails or the engine
+// closes. A kernel that blocks or runs long should watch it.
+func (k *KernelContext) Context() context.Context { return k.ctx }
+
+// Attrs returns the op's attributes, with the defaults filled in.
+func (k *KernelContext) Attrs() Attrs { return k.shapes.attrs }
+
+// NumInputs returns the number of inputs.
+func (k *KernelContext) NumInputs() int { return len(k.shapes.inputs) }
+
+// Input returns input i. [tensor.View] reads it without a copy.
+func (k *KernelContext) Input(i int) *tensor.Tensor { return k.shapes.inputs[i].Value }
+
+// Replica returns the index of the replica that is running, counting through a
+// nested device depth first. It is 0 on an ordinary device.
+func (k *KernelContext) Replica() int { return k.shapes.replica }
+
+// Replicas returns the number of replicas, which is 1 on an ordinary device.
+func (k *KernelContext) Replicas() int { return k.shapes.replicas }
+
+// SetOutput makes t output i. It must fit what the shape rule said.
+func (k *KernelContext) SetOutput(i int, t *tensor.Tensor) { k.outputs[i] = t }
+
+// Output allocates output i as the shape rule described it, and returns its
+// elements, all zero. The kernel must not touch them after it has returned.
+func Output[T tensor.Element](k *KernelContext, i int) ([]T, error) {
+	if i < 0 || i >= len(k.outputs) {
+		return nil, errs.Invalid("there is no output %d: the op has %d", i, len(k.outputs))
+	}
+	spec := k.shapes.outputs[i]
+	if spec.DType != tensor.DTypeOf[T]() {
+		return nil, errs.Invalid("output %d holds %v, not %v", i, spec.DType, tensor.DTypeOf[T]())
+	}
+	if !spec.Known() {
+		return nil, errs.Invalid("the shape rule left output %d as %v, so the kernel must use SetOutput", i, spec)
+	}
+	k.outputs[i] = nil // never hand out the elements of a tensor that was set
+	return dense.Data[T](k.out(i)), nil
+}
+
+// in returns input i, for reading.
+func (k *KernelContext) in(i int) *dense.Tensor { return (*dense.Tensor)(k.Input(i)) }
+
+// out returns output i, for writing, and allocates it the first time. The
+// shape rule must have given every length.
+func (k *KernelContext) out(i int) *dense.Tensor {
+	if k.outputs[i] == nil {
+		spec := &k.shapes.outputs[i]
+		// Infer has checked that a tensor of this size can be made.
+		d, _ := dense.New(elem.Type(spec.DType), spec.Shape)
+		k.outputs[i] = (*tensor.Tensor)(d)
+	}
+	return (*dense.Tensor)(k.outputs[i])
+}

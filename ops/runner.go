@@ -1,0 +1,89 @@
+package ops
+
+import (
+	"context"
+	"slices"
+
+	"github.com/troupe-engine/troupe/internal/dense"
+	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+func init() { opapi.NewRunner = func() opapi.Runner { return new(runner) } }
+
+// runner is the opapi.Runner.
+type runner KernelContext
+
+func (r *runner) Begin(call any, replica, replicas int) {
+	r.End() // a panic may have skipped it
+	c := call.(*Call)
+	r.shapes.op, r.shapes.attrs = c.Op, c.Attrs
+	r.shapes.replica, r.shapes.replicas = replica, replicas
+}
+
+func (r *runner) Add(t *tensor.Tensor) {
+	d := (*dense.Tensor)(t)
+	r.AddSpec(tensor.DType(d.Type()), d.Shape())
+	r.shapes.inputs[len(r.shapes.inputs)-1].Value = t
+}
+
+func (r *runner) AddSpec(t tensor.DType, shape tensor.Shape) {
+	if r.shapes.op.cost == nil {
+		shape = slices.Clone(shape) // a user's rule may write to it
+	}
+	r.shapes.inputs = append(r.shapes.inputs, Spec{DType: t, Shape: shape})
+}
+
+func (r *runner) Infer() (short bool, err error) {
+	c := &r.shapes
+	if err := c.infer(); err != nil {
+		return false, errs.Invalid("%w", err)
+	}
+	for i := range c.outputs {
+		if spec := &c.outputs[i]; len(spec.Shape) > 0 && spec.Known() {
+			if _, err := dense.Check(elem.Type(spec.DType), spec.Shape); err != nil {
+				return false, err
+			}
+		}
+	}
+	return c.op.cost != nil && c.op.cost(c) <= shortCost, nil
+}
+
+func (r *runner) Specs() any { return r.shapes.specs() }
+
+func (r *runner) Run(ctx context.Context) ([]*tensor.Tensor, error) {
+	k := (*KernelContext)(r)
+	k.ctx = ctx
+	k.outputs = append(k.outputs[:0], make([]*tensor.Tensor, len(k.shapes.outputs))...)
+	if err := k.shapes.op.def.Kernel(k); err != nil {
+		return nil, err
+	}
+	for i := range k.outputs {
+		spec := &k.shapes.outputs[i]
+		if spec.Known() && slices.Contains(spec.Shape, 0) {
+			k.out(i) // a kernel need not ask for an output with no elements
+		}
+		d := (*dense.Tensor)(k.outputs[i])
+		if !d.Valid() {
+			return nil, errs.Invalid("the kernel did not give output %d", i)
+		}
+		if !spec.Admits(tensor.DType(d.Type()), d.Shape()) {
+			return nil, errs.Invalid("the kernel gave %v as output %d, but the shape rule said %v", SpecOf(k.outputs[i]), i, *spec)
+		}
+	}
+	return k.outputs, nil
+}
+
+func (r *runner) End() {
+	c := &r.shapes
+	if c.op == nil {
+		return
+	}
+	clear(c.inputs)
+	clear(c.outputs)
+	clear(r.outputs)
+	c.inputs, c.outputs, c.lengths, r.outputs = c.inputs[:0], c.outputs[:0], c.lengths[:0], r.outputs[:0]
+	c.op, c.attrs, r.ctx = nil, Attrs{}, nil
+}
