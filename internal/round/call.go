@@ -1,0 +1,78 @@
+package round
+
+import "time"
+
+// Limits of one group.
+const (
+	// MaxPending is how many calls may wait at once.
+	MaxPending = 1 << 16
+	// MaxUnattended is how many rounds a scope remembers for the sake of ranks
+	// that never came to them. Past it, those ranks are out of step.
+	MaxUnattended = 1024
+	// TicksPerTimeout is how many times Tick is called in a group's timeout.
+	TicksPerTimeout = 8
+)
+
+// A Call is one rank's side of one round. From Arrive until it is finished or
+// committed, only the machine may touch it.
+type Call struct {
+	Desc
+	Scope any // the machine's own handle
+	Rank  int
+	Key   string
+
+	From, To int // the two ends of a Transfer; From is also whose Open an Accept takes
+	Part     int // this rank's length in a partitioned round, or its colour in a Split
+	At       int // where this rank's part lies inside its whole, or Apart; its order in a Split
+
+	Blocking bool // a second blocking call on its key is an error
+	Timed    bool // the group's timeout applies
+
+	// Invalid is a bad argument, and Withdrawn a cancel or abort that came
+	// before the call did. Either way the call takes its turn.
+	Invalid, Withdrawn error
+
+	Buffers
+	Admission
+	Contributors []int // set in a quorum round that commits
+	Owner        any   // for whoever receives the effects
+
+	round     *round
+	expiresAt uint64
+}
+
+// Apart is the Call.At of a part that does not overlap its whole.
+const Apart = -1
+
+// Buffers are a call's data. A Table never looks at them.
+type Buffers struct {
+	Dst, Src []byte
+	Parts    [][]byte // what a Scatter or AllToAll sends, by receiver
+	Tag      int
+
+	Got  [][]byte // allocated results, by sender
+	Tags []int
+}
+
+// An Admission is the scope that a Run, Open, Accept or Split has led to.
+type Admission struct {
+	NewScope any
+	NewRank  int
+	NewSize  int
+	Payload  []byte
+	Deadline time.Time // zero if the opener has none
+}
+
+// Effects carries out a machine's decisions. Its methods must not call the
+// machine.
+type Effects interface {
+	// Finish ends a call, with success if f is nil.
+	Finish(c *Call, f *Failure)
+	// Commit moves the data of calls, which are in rank order, and ends them.
+	// last is the one whose arrival decided it, or nil. The slice is lent.
+	Commit(calls []*Call, last *Call)
+	// Interrupt cancels the context of the scope that c was admitted to.
+	Interrupt(c *Call, cause error)
+	// Release says that every rank has left the scope that c began.
+	Release(c *Call)
+}

@@ -1,0 +1,116 @@
+package round
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Leave says that rank makes no more calls in a scope or those made from it.
+// Rounds that need it fail with cause, which may be nil.
+func (t *Table) Leave(scope any, rank int, cause error) {
+	s := scope.(*Scope)
+	t.inherit(s)
+	if cause != nil && s.session != nil && s.session.openedBy(rank) {
+		t.withdraw(s.session.first, cause)
+	}
+	t.depart(s, &departure{rank: rank, cause: cmp.Or(cause, ErrLeft), final: true})
+}
+
+func (t *Table) depart(s *Scope, d *departure) {
+	before := s.departureOf(d.rank)
+	if t.closed != nil || before != nil && (before.final || !d.final) {
+		return
+	}
+	s.departures = append(slices.DeleteFunc(s.departures, func(old *departure) bool { return old == before }), d)
+	if d.final {
+		s.left++
+	}
+	for _, l := range s.allLines() {
+		if !l.excuses(before) {
+			t.excuseFromLine(l, d)
+		}
+	}
+	if d.final {
+		t.spreadDeparture(s, d)
+	}
+	t.boundUnattended(s)
+}
+
+func (t *Table) excuseFromLine(l *line, d *departure) {
+	for i := range l.rounds.Len() {
+		r := l.rounds.At(i)
+		r.excuse(d)
+		if !r.decided {
+			t.judge(r, nil)
+		}
+		r.account()
+	}
+	t.tidy(l)
+}
+
+// spreadDeparture tells the waiters outside the rounds of s that a rank left.
+func (t *Table) spreadDeparture(s *Scope, d *departure) {
+	t.stopAccepting(func(c *Call) *Failure {
+		if c.Scope != s || c.From != d.rank && c.Rank != d.rank {
+			return nil
+		}
+		return d.failure()
+	})
+	if s.hasChildren {
+		// Idle descendants catch up at their next call.
+		busy := slices.Clone(t.sessions)
+		for _, r := range t.open {
+			busy = append(busy, r.line.scope)
+		}
+		for _, c := range t.accepts {
+			busy = append(busy, c.Scope.(*Scope))
+		}
+		for _, other := range busy {
+			t.inherit(other)
+		}
+	}
+	if s.session != nil && s.left == s.size {
+		t.end(s)
+	}
+}
+
+// inherit applies to s the departures from its ancestors.
+func (t *Table) inherit(s *Scope) {
+	p := s.parent
+	if p == nil {
+		return
+	}
+	t.inherit(p)
+	if s.inherited == p.left {
+		return
+	}
+	s.inherited = p.left
+	for _, d := range slices.Clone(p.departures) {
+		rank := d.rank
+		if s.members != nil {
+			rank = slices.Index(s.members, rank)
+		}
+		if d.final && rank >= 0 {
+			t.depart(s, &departure{rank: rank, cause: d.cause, final: true})
+		}
+	}
+}
+
+// boundUnattended gives up on the ranks that the oldest rounds are kept for.
+func (t *Table) boundUnattended(s *Scope) {
+	for s.unattended.Len() > MaxUnattended {
+		r := s.unattended.Front().Value.(*round)
+		if l := r.line; l.id.Class == Resyncs {
+			// A resync is the cure for being out of step, so it cannot be
+			// the cause. The laggards keep their count and lose only the reason.
+			if oldest := l.rounds.At(0); !oldest.decided {
+				t.fail(oldest, Nobody, errForgotten)
+			}
+			t.forgetOldest(l)
+			continue
+		}
+		for _, rank := range r.missing() {
+			t.depart(s, &departure{rank: rank, cause: ErrLagging})
+		}
+	}
+}

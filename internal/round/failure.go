@@ -1,0 +1,76 @@
+package round
+
+import (
+	"context"
+	"errors"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+// Causes that callers tell apart. Package collectives exports them.
+var (
+	ErrMismatch  = errs.Invalid("the ranks disagree")
+	ErrPeerLost  = errs.New(errs.Unavailable, "peer lost")
+	ErrLeftOut   = errs.New(errs.Unavailable, "left out of the quorum")
+	ErrOutOfStep = errs.New(errs.FailedPrecondition, "out of step")
+	ErrUndecided = errs.New(errs.Unavailable, "the verdict is unknown")
+)
+
+// Other causes, which read the same on every transport.
+var (
+	ErrLeft     = errs.New(errs.FailedPrecondition, "it has ended its part, and makes no more calls")
+	ErrBusyKey  = errs.New(errs.FailedPrecondition, "another call of this rank is waiting on the same key; concurrent calls need different keys")
+	ErrResynced = errs.New(errs.FailedPrecondition, "a resync ended the round")
+	ErrTimeout  = errs.New(context.DeadlineExceeded, "%v: the call has no deadline, so the group's timeout applied", context.DeadlineExceeded)
+	ErrCrowded  = errs.New(errs.ResourceExhausted, "%d calls are already waiting in this group", MaxPending)
+	ErrLagging  = errs.New(ErrOutOfStep, "out of step: more than %d rounds have ended without it; every rank must call Resync", MaxUnattended)
+
+	errForgotten = errs.New(errs.FailedPrecondition, "this resync failed before the rank came to it; call Resync again")
+)
+
+// Nobody is the Rank of a failure that no one rank caused.
+const Nobody = -1
+
+// A Failure is why a call failed. Calls of one round share it.
+type Failure struct {
+	Kind    Kind // of the round, or Skip if nobody described it
+	Rank    int
+	Missing []int
+	Cause   error
+}
+
+// Mismatch is the cause when two ranks describe one round differently.
+func Mismatch(rankA int, a Desc, rankB int, b Desc) error {
+	if rankA > rankB {
+		rankA, a, rankB, b = rankB, b, rankA, a
+	}
+	return errs.New(ErrMismatch, "%v: rank %d brought %v; rank %d brought %v", ErrMismatch, rankA, a, rankB, b)
+}
+
+// BadPartition is the cause when the ranks' parts do not add up to the whole.
+func BadPartition(parts []int, whole int) error {
+	return errs.New(ErrMismatch, "%v: they brought parts of lengths %v, which do not add up to %d", ErrMismatch, parts, whole)
+}
+
+// Misplaced is the cause when a rank works in place at the wrong offset.
+func Misplaced(at, want int) error {
+	return errs.Invalid("dst and src overlap at element %d, but this rank's part starts at element %d", at, want)
+}
+
+// TooManyScopes is the cause when a Run or Open would pass the limit.
+func TooManyScopes(limit int) error {
+	return errs.New(errs.ResourceExhausted, "%d scopes are already open in this group", limit)
+}
+
+// LeftOut is what a rank is told when a quorum round goes on without it. why
+// is its own reason for dropping out, or nil if it was late.
+func LeftOut(kind Kind, rank int, why error) *Failure {
+	cause := errs.New(ErrLeftOut, "%v: it came after the cut-off", ErrLeftOut)
+	if why != nil {
+		cause = errs.New(ErrLeftOut, "%v: %w", ErrLeftOut, why)
+	}
+	return &Failure{Kind: kind, Rank: rank, Cause: cause}
+}
+
+// IsDeadline reports whether cause is a deadline that passed.
+func IsDeadline(cause error) bool { return errors.Is(cause, context.DeadlineExceeded) }

@@ -1,0 +1,221 @@
+package round
+
+import "slices"
+
+// A Table holds the rounds of a group whose ranks are all in one process.
+type Table struct {
+	effects    Effects
+	scopeLimit int
+
+	open     []*round // undecided, in no order
+	sessions []*Scope // begun by Run or Open, and not yet left by all
+	accepts  []*Call  // waiting for an Open, oldest first
+	pending  int
+	timed    int
+	ticks    uint64
+	closed   error
+
+	committing  []*Call
+	spareLines  []*line
+	spareRounds []*round
+}
+
+// NewTable returns a table that allows scopeLimit open Runs and Opens.
+func NewTable(effects Effects, scopeLimit int) *Table {
+	return &Table{effects: effects, scopeLimit: scopeLimit}
+}
+
+// Arrive takes a call. It is finished or committed exactly once, now or later.
+func (t *Table) Arrive(c *Call) {
+	s := c.Scope.(*Scope)
+	t.inherit(s)
+	if f := t.refusal(s, c); f != nil {
+		t.effects.Finish(c, f)
+		return
+	}
+	switch c.Kind {
+	case Run, Open:
+		t.begin(s, c)
+	case Accept:
+		t.accept(s, c)
+	default:
+		t.takeTurn(s, c)
+	}
+}
+
+func (t *Table) refusal(s *Scope, c *Call) *Failure {
+	if t.closed != nil {
+		return &Failure{Rank: Nobody, Cause: t.closed}
+	}
+	if s.aborted != nil {
+		return s.aborted
+	}
+	if d := s.departureOf(c.Rank); d != nil && c.Kind != Run && (d.final || c.Kind < Resync) {
+		return d.failure()
+	}
+	return nil
+}
+
+func (t *Table) takeTurn(s *Scope, c *Call) {
+	l := t.lineFor(s, c.Line())
+	seat := &l.seats[c.Seat()]
+	if c.Blocking && seat.blocked {
+		t.effects.Finish(c, &Failure{Rank: c.Rank, Cause: ErrBusyKey})
+		return
+	}
+	if seat.next < l.first {
+		seat.next++
+		t.effects.Finish(c, &Failure{Rank: c.Rank, Cause: errForgotten})
+		return
+	}
+	r := t.roundFor(l, seat.next)
+	seat.next++
+	r.awaited--
+	if r.decided {
+		t.effects.Finish(c, r.outcomeFor(c, nil))
+	} else {
+		t.join(r, c)
+	}
+	t.settle(r)
+}
+
+// outcomeFor is the answer to a call that has no part in r's result.
+func (r *round) outcomeFor(c *Call, why error) *Failure {
+	switch {
+	case c.Kind == Skip:
+		return nil
+	case r.failure != nil:
+		return r.failure
+	}
+	return LeftOut(r.desc.Kind, c.Rank, why)
+}
+
+func (t *Table) join(r *round, c *Call) {
+	if c.Kind != Skip && !r.described {
+		r.desc, r.described, r.describer = c.Desc, true, c.Rank
+	}
+	if c.Withdrawn != nil && c.Invalid == nil {
+		t.dropOut(r, c, c.Withdrawn)
+		return
+	}
+	crowded := t.pending >= MaxPending && r.waiting == 0
+	t.seatCall(r, c)
+	switch {
+	case c.Invalid != nil:
+		t.fail(r, c.Rank, c.Invalid)
+	case c.Desc != r.desc:
+		t.fail(r, Nobody, Mismatch(r.describer, r.desc, c.Rank, c.Desc))
+	case crowded:
+		t.fail(r, c.Rank, ErrCrowded)
+	default:
+		t.judge(r, c)
+	}
+}
+
+func (t *Table) seatCall(r *round, c *Call) {
+	c.round, r.calls[c.Seat()] = r, c
+	r.waiting++
+	t.pending++
+	if c.Blocking {
+		r.line.seats[c.Seat()].blocked = true
+	}
+	if c.Timed {
+		t.timed++
+		c.expiresAt = t.ticks + TicksPerTimeout + 1 // the next tick may be about to come
+	}
+}
+
+func (t *Table) unseatCall(r *round, c *Call) {
+	c.round, r.calls[c.Seat()] = nil, nil
+	r.waiting--
+	t.pending--
+	if c.Blocking {
+		r.line.seats[c.Seat()].blocked = false
+	}
+	if c.Timed {
+		t.timed--
+	}
+}
+
+func (t *Table) dropOut(r *round, c *Call, cause error) {
+	r.dropped = append(r.dropped, departure{rank: c.Rank, cause: cause})
+	t.judge(r, nil)
+	t.effects.Finish(c, r.outcomeFor(c, cause))
+}
+
+// settle follows every change to a round. r may be gone afterwards.
+func (t *Table) settle(r *round) {
+	s := r.line.scope
+	r.account()
+	t.tidy(r.line)
+	t.boundUnattended(s)
+}
+
+// Cancel withdraws a call, unless its round is decided. For an Open it
+// withdraws the scope, also after the call has finished or before it arrives.
+func (t *Table) Cancel(c *Call, cause error) {
+	switch r := c.round; {
+	case c.Kind == Open:
+		t.withdraw(c, cause)
+	case c.Kind == Accept:
+		t.stopAccepting(func(waiting *Call) *Failure {
+			if waiting != c {
+				return nil
+			}
+			return &Failure{Rank: c.Rank, Cause: cause}
+		})
+	case r != nil:
+		t.unseatCall(r, c)
+		t.dropOut(r, c, cause)
+		t.settle(r)
+	}
+}
+
+// CutOff says that the cut-off of a quorum round's root has passed.
+func (t *Table) CutOff(c *Call) {
+	if r := c.round; r != nil {
+		r.cutOff = true
+		t.judge(r, c)
+		t.settle(r)
+	}
+}
+
+// NeedsTick reports whether any waiting call is under the group's timeout.
+func (t *Table) NeedsTick() bool { return t.timed > 0 }
+
+// Tick moves time on, and withdraws the calls that have waited too long.
+func (t *Table) Tick() {
+	t.ticks++
+	// One cancel finishes other calls too, and their owners may reuse them at
+	// once. So note seats rather than calls.
+	type place struct {
+		r    *round
+		seat int
+	}
+	var expired []place
+	for _, r := range t.open {
+		for seat, c := range r.calls {
+			if c != nil && c.Timed && c.expiresAt <= t.ticks {
+				expired = append(expired, place{r, seat})
+			}
+		}
+	}
+	for _, p := range expired {
+		if c := p.r.calls[p.seat]; c != nil {
+			t.Cancel(c, ErrTimeout)
+		}
+	}
+}
+
+// Close fails whatever waits with cause, and later calls with refusal.
+func (t *Table) Close(cause, refusal error) {
+	t.closed = refusal
+	for len(t.open) > 0 {
+		t.fail(t.open[0], Nobody, cause)
+	}
+	t.stopAccepting(func(*Call) *Failure { return &Failure{Rank: Nobody, Cause: cause} })
+	for _, s := range slices.Clone(t.sessions) {
+		t.interrupt(s, cause)
+		t.end(s)
+	}
+}
