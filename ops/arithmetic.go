@@ -1,0 +1,118 @@
+package ops
+
+import (
+	"fmt"
+
+	"github.com/troupe-engine/troupe/ops/internal/loops"
+)
+
+// binaryDef defines an elementwise op on two inputs of one type, which broadcast.
+func binaryDef(name string, class typeClass, f loops.Binary) Def {
+	return Def{
+		Name:   name,
+		Inputs: 2,
+		Shape:  broadcastRule(class),
+		Kernel: binaryKernel(f),
+	}
+}
+
+func broadcastRule(class typeClass) func(*ShapeContext) error {
+	return func(c *ShapeContext) error {
+		if err := class.require(c.inputs...); err != nil {
+			return err
+		}
+		return c.broadcastInputs(c.inputs[0].DType)
+	}
+}
+
+func binaryKernel(f loops.Binary) func(*KernelContext) error {
+	return func(k *KernelContext) error { return loops.Zip(f, k.result(), k.array(0), k.array(1)) }
+}
+
+var addOp = builtin(perElement(1), binaryDef("Add", numberTypes, loops.Add))
+
+// Add returns a + b. As in every elementwise op, the inputs have one element
+// type, their shapes broadcast as in NumPy, and integers wrap.
+func Add(d Dispatcher, a, b Handle) Handle { return apply(d, addOp, Attrs{}, a, b) }
+
+var subOp = builtin(perElement(1), binaryDef("Sub", numberTypes, loops.Sub))
+
+// Sub returns a - b.
+func Sub(d Dispatcher, a, b Handle) Handle { return apply(d, subOp, Attrs{}, a, b) }
+
+var mulOp = builtin(perElement(1), binaryDef("Mul", numberTypes, loops.Mul))
+
+// Mul returns a times b, element by element.
+func Mul(d Dispatcher, a, b Handle) Handle { return apply(d, mulOp, Attrs{}, a, b) }
+
+var divOp = builtin(perElement(2), binaryDef("Div", numberTypes, loops.Div))
+
+// Div returns a / b. Integers round toward zero, and dividing one by zero is an
+// invalid argument.
+func Div(d Dispatcher, a, b Handle) Handle { return apply(d, divOp, Attrs{}, a, b) }
+
+var divNoNaNOp = builtin(perElement(2), binaryDef("DivNoNaN", floatTypes, loops.DivNoNaN))
+
+// DivNoNaN returns a / b for floats, and 0 where b is zero.
+func DivNoNaN(d Dispatcher, a, b Handle) Handle { return apply(d, divNoNaNOp, Attrs{}, a, b) }
+
+var powOp = builtin(perElement(40), binaryDef("Pow", numberTypes, loops.Pow))
+
+// Pow returns a to the power b. A negative integer power is an invalid argument.
+func Pow(d Dispatcher, a, b Handle) Handle { return apply(d, powOp, Attrs{}, a, b) }
+
+var minimumOp = builtin(perElement(1), binaryDef("Minimum", numberTypes, loops.Minimum))
+
+// Minimum returns the lesser of a and b. A NaN wins, and -0 is below 0.
+func Minimum(d Dispatcher, a, b Handle) Handle { return apply(d, minimumOp, Attrs{}, a, b) }
+
+var maximumOp = builtin(perElement(1), binaryDef("Maximum", numberTypes, loops.Maximum))
+
+// Maximum returns the greater of a and b. A NaN wins, and -0 is below 0.
+func Maximum(d Dispatcher, a, b Handle) Handle { return apply(d, maximumOp, Attrs{}, a, b) }
+
+var addNOp = builtin(
+	func(c *ShapeContext) float64 { return float64(len(c.inputs)) * (20 + visits(c.outputs)) },
+	Def{
+		Name:   "AddN",
+		Inputs: Variadic,
+		Shape:  broadcastRule(numberTypes),
+		Kernel: func(k *KernelContext) error {
+			if k.NumInputs() == 1 {
+				return passInput(k)
+			}
+			return loops.AddAll(k.result(), k.NumInputs(), k.array)
+		},
+	})
+
+// AddN adds one tensor or more, from first to last.
+func AddN(d Dispatcher, terms ...Handle) Handle { return apply(d, addNOp, Attrs{}, terms...) }
+
+var biasAddOp = builtin(perElement(1), Def{
+	Name:   "BiasAdd",
+	Inputs: 2,
+	Shape: func(c *ShapeContext) error {
+		if err := numberTypes.require(c.inputs...); err != nil {
+			return err
+		}
+		x, bias := c.inputs[0], c.inputs[1]
+		if bias.UnknownRank {
+			bias.Shape = c.unknownShape(1)
+		}
+		fits := len(bias.Shape) == 1 && (x.UnknownRank || len(x.Shape) > 0)
+		if last := len(x.Shape) - 1; fits && last >= 0 {
+			x.Shape = c.copyShape(x.Shape)
+			x.Shape[last], fits = sameLength(x.Shape[last], bias.Shape[0])
+		}
+		if !fits {
+			return fmt.Errorf("the bias %v must be a vector as long as the last axis of %v", c.inputs[1], c.inputs[0])
+		}
+		c.SetOutput(0, x)
+		return nil
+	},
+	Kernel: binaryKernel(loops.Add),
+})
+
+// BiasAdd adds the vector bias along x's last axis. Unlike [Add], it refuses a
+// bias of any other shape.
+func BiasAdd(d Dispatcher, x, bias Handle) Handle { return apply(d, biasAddOp, Attrs{}, x, bias) }

@@ -1,0 +1,33 @@
+package ops
+
+import (
+	"github.com/troupe-engine/troupe/ops/internal/loops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+var castOp = builtin(perElement(2), Def{
+	Name:   "Cast",
+	Inputs: 1,
+	Attrs:  NewAttrs("dtype", tensor.Float32),
+	Shape: func(c *ShapeContext) (err error) {
+		out := c.inputs[0]
+		out.DType, err = c.dtypeAttr()
+		c.SetOutput(0, out)
+		return err
+	},
+	Kernel: func(k *KernelContext) error {
+		if k.Input(0).DType() == k.shapes.outputs[0].DType {
+			return passInput(k)
+		}
+		loops.Cast(k.result(), k.array(0))
+		return nil
+	},
+})
+
+// Cast converts x to type t, with the same result on every CPU. To a float, a
+// number rounds to the nearest. To an integer, an integer wraps, and a float
+// rounds toward zero and stops at the ends of the range, with NaN as 0. To a
+// bool, all but zero is true; and a bool is 0 or 1.
+func Cast(d Dispatcher, x Handle, t tensor.DType) Handle {
+	return apply(d, castOp, NewAttrs("dtype", t), x)
+}

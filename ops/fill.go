@@ -1,0 +1,90 @@
+package ops
+
+import (
+	"fmt"
+
+	"github.com/troupe-engine/troupe/ops/internal/loops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+var (
+	broadcastToOp        = builtin(perElement(1), fixedTargetDef("BroadcastTo", broadcastToRule, broadcastKernel))
+	broadcastToDynamicOp = builtin(perElement(1), dynamicTargetDef("BroadcastToDynamic", broadcastToRule, broadcastKernel))
+)
+
+// BroadcastTo repeats x to the given shape, by NumPy's rule.
+func BroadcastTo(d Dispatcher, x Handle, shape ...int) Handle {
+	return apply(d, broadcastToOp, NewAttrs("shape", shape), x)
+}
+
+// BroadcastToDynamic is [BroadcastTo] a computed shape, as in [ReshapeDynamic].
+func BroadcastToDynamic(d Dispatcher, x, shape Handle) Handle {
+	return apply(d, broadcastToDynamicOp, Attrs{}, x, shape)
+}
+
+func broadcastToRule(c *ShapeContext, x Spec, target tensor.Shape) (tensor.Shape, error) {
+	if _, err := target.Elements(); err != nil {
+		return nil, err
+	}
+	shape, ok := c.broadcastShapes(target, x.Shape)
+	if !ok || !(Spec{Shape: shape}).Admits(0, target) {
+		return nil, fmt.Errorf("shape %v does not broadcast to %v", x.Shape, target)
+	}
+	return target, nil
+}
+
+func broadcastKernel(k *KernelContext) error {
+	if k.shapes.outputs[0].Shape.Equal(k.in(0).Shape()) {
+		return passInput(k)
+	}
+	loops.Broadcast(k.result(), k.array(0))
+	return nil
+}
+
+var (
+	fillOp        = builtin(perElement(1), fixedTargetDef("Fill", fillRule, broadcastKernel))
+	fillDynamicOp = builtin(perElement(1), dynamicTargetDef("FillDynamic", fillRule, broadcastKernel))
+)
+
+// Fill returns a tensor of the given shape, with the scalar value everywhere.
+func Fill(d Dispatcher, value Handle, shape ...int) Handle {
+	return apply(d, fillOp, NewAttrs("shape", shape), value)
+}
+
+// FillDynamic is [Fill] for a computed shape, as in [ReshapeDynamic].
+func FillDynamic(d Dispatcher, value, shape Handle) Handle {
+	return apply(d, fillDynamicOp, Attrs{}, value, shape)
+}
+
+func fillRule(c *ShapeContext, value Spec, target tensor.Shape) (tensor.Shape, error) {
+	if len(value.Shape) > 0 {
+		return nil, fmt.Errorf("the value to fill %v with must be a scalar, not %v", target, value)
+	}
+	return broadcastToRule(c, value, target)
+}
+
+var zerosLikeOp = builtin(perElement(0.25), Def{
+	Name:   "ZerosLike",
+	Inputs: 1,
+	Shape:  sameShapeRule(anyType),
+	Kernel: func(k *KernelContext) error {
+		k.out(0) // born zero
+		return nil
+	},
+})
+
+// ZerosLike returns zeros of x's type and shape.
+func ZerosLike(d Dispatcher, x Handle) Handle { return apply(d, zerosLikeOp, Attrs{}, x) }
+
+var onesLikeOp = builtin(perElement(1), Def{
+	Name:   "OnesLike",
+	Inputs: 1,
+	Shape:  sameShapeRule(anyType),
+	Kernel: func(k *KernelContext) error {
+		loops.Ones(k.result())
+		return nil
+	},
+})
+
+// OnesLike returns ones of x's type and shape.
+func OnesLike(d Dispatcher, x Handle) Handle { return apply(d, onesLikeOp, Attrs{}, x) }

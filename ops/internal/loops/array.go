@@ -1,0 +1,126 @@
+// Package loops holds the arithmetic of the built-in ops. Each function fills
+// an output whose type and shape a shape rule has already worked out from the
+// inputs, so it checks only what depends on the elements' values. It writes
+// every element of the output, and none of an input.
+package loops
+
+import (
+	"sync"
+	"unsafe"
+
+	"github.com/troupe-engine/troupe/internal/dense"
+	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/kernels"
+)
+
+// Array is a row-major view of a tensor or of scratch memory.
+type Array struct {
+	Type  elem.Type
+	Shape []int
+	Data  []byte
+}
+
+// Of views a tensor.
+func Of(d *dense.Tensor) Array { return Array{d.Type(), d.Shape(), d.Bytes()} }
+
+// Len returns the number of elements.
+func (a Array) Len() int { return product(a.Shape) }
+
+func product(shape []int) int {
+	n := 1
+	for _, length := range shape {
+		n *= length
+	}
+	return n
+}
+
+type (
+	integer interface {
+		int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
+	}
+	float  interface{ float32 | float64 }
+	number interface{ integer | float }
+	// word stands for any element of its size, where bits are only moved.
+	word interface {
+		uint8 | uint16 | uint32 | uint64
+	}
+)
+
+func values[T any](a Array) []T { return elem.Slice[T](a.Data) }
+
+// isFloat and isFloat32 are constants in each instantiation, so they cost nothing.
+func isFloat[T number]() bool { return T(1)/2 != 0 }
+
+func isFloat32[T number]() bool { return isFloat[T]() && unsafe.Sizeof(T(0)) == 4 }
+
+// asFloat32 hands s to a vector kernel, where isFloat32 holds.
+func asFloat32[T number](s []T) []float32 {
+	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(s))), len(s))
+}
+
+// scratch is working memory. It is pooled, so that an op leaves no garbage.
+type scratch struct{ bytes []byte }
+
+// maxPooled bounds the bytes that one idle scratch keeps alive.
+const maxPooled = 4 << 20
+
+var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
+
+// borrow returns n Ts of unspecified value, good until the scratch is released.
+func borrow[T number](n int) ([]T, *scratch) {
+	size := n * int(unsafe.Sizeof(T(0)))
+	s := scratchPool.Get().(*scratch)
+	if len(s.bytes) < size {
+		s.bytes = elem.Alloc(size)
+	}
+	return elem.Slice[T](s.bytes[:size]), s
+}
+
+func (s *scratch) release() {
+	if s != nil && len(s.bytes) <= maxPooled {
+		scratchPool.Put(s)
+	}
+}
+
+func isHalf(t elem.Type) bool { return t == elem.Float16 || t == elem.BFloat16 }
+
+// widened is an array as the loops compute on it: a half's float32 stand-in, or
+// any other array itself.
+type widened struct {
+	Array
+	scratch *scratch
+}
+
+// standIn returns room to compute out in. Pass it to finish afterwards.
+func standIn(out Array) widened {
+	if !isHalf(out.Type) {
+		return widened{Array: out}
+	}
+	wide, s := borrow[float32](len(out.Data) / 2)
+	return widened{Array{elem.Float32, out.Shape, elem.Bytes(wide)}, s}
+}
+
+// widen returns an input's values. Release it afterwards.
+func widen(in Array) widened {
+	w := standIn(in)
+	if w.scratch != nil {
+		kernels.Widen(in.Type, values[float32](w.Array), values[uint16](in))
+	}
+	return w
+}
+
+func (w widened) release() { w.scratch.release() }
+
+// finish rounds a stand-in into out, once.
+func (w widened) finish(out Array) {
+	if w.scratch != nil {
+		kernels.Narrow(out.Type, values[uint16](out), values[float32](w.Array))
+		w.release()
+	}
+}
+
+func fill[T any](dst []T, v T) {
+	for i := range dst {
+		dst[i] = v
+	}
+}

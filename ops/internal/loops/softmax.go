@@ -1,0 +1,86 @@
+package loops
+
+import (
+	"math"
+
+	"github.com/troupe-engine/troupe/internal/elem"
+)
+
+// Softmax normalises the exponentials along in's last axis. With logarithm set
+// it gives their logarithms.
+func Softmax(out, in Array, logarithm bool) {
+	z, x := standIn(out), widen(in)
+	classes := in.Shape[len(in.Shape)-1]
+	if x.Type == elem.Float32 {
+		softmax(values[float32](z.Array), values[float32](x.Array), classes, logarithm)
+	} else {
+		softmax(values[float64](z.Array), values[float64](x.Array), classes, logarithm)
+	}
+	x.release()
+	z.finish(out)
+}
+
+// softmaxChunk is about how many elements are exponentiated in one call: rows
+// are often too short for a vector kernel, and whole tensors for the cache.
+const softmaxChunk = 4096
+
+func softmax[T float](dst, src []T, classes int, logarithm bool) {
+	if len(dst) == 0 {
+		return
+	}
+	chunk := min(len(dst), max(1, softmaxChunk/classes)*classes)
+	exps, s := borrow[T](chunk)
+	defer s.release()
+	for ; len(dst) > 0; dst, src = dst[chunk:], src[chunk:] {
+		chunk = min(chunk, len(dst))
+		// With each row's largest element at zero, no exponential overflows.
+		for at := 0; at < chunk; at += classes {
+			row := src[at : at+classes]
+			zipScalar(Sub, dst[at:], row, foldRow(Maximum, row))
+		}
+		mapSlice(Exp, exps[:chunk], dst[:chunk])
+		for at := 0; at < chunk; at += classes {
+			row := exps[at : at+classes]
+			if sum := foldRow(Add, row); logarithm {
+				zipScalar(Sub, dst[at:], dst[at:at+classes], T(math.Log(float64(sum))))
+			} else {
+				zipScalar(Div, dst[at:], row, sum)
+			}
+		}
+	}
+}
+
+// zipScalar sets the start of dst to row op v.
+func zipScalar[T float](op Binary, dst, row []T, v T) {
+	operand := [1]T{v}
+	zipRow(op, dst[:len(row)], strided[T]{row, 1}, strided[T]{operand[:], 0})
+}
+
+// CrossEntropy sets out to minus the log-softmax of each row of logits, at that
+// row's label.
+func CrossEntropy(out, logits, labels Array) error {
+	classes := logits.Shape[len(logits.Shape)-1]
+	list, s, err := positions(labels, classes, "label")
+	if err != nil {
+		return err
+	}
+	z, x := standIn(out), widen(logits)
+	if x.Type == elem.Float32 {
+		crossEntropy(values[float32](z.Array), values[float32](x.Array), list, classes)
+	} else {
+		crossEntropy(values[float64](z.Array), values[float64](x.Array), list, classes)
+	}
+	s.release()
+	x.release()
+	z.finish(out)
+	return nil
+}
+
+func crossEntropy[T float](losses, logits []T, labels []int64, classes int) {
+	logs, s := borrow[T](len(logits))
+	softmax(logs, logits, classes, true)
+	for row, label := range labels {
+		losses[row] = 0 - logs[row*classes+int(label)] // never -0
+	}
+	s.release()
+}

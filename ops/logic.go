@@ -1,0 +1,93 @@
+package ops
+
+import (
+	"fmt"
+
+	"github.com/troupe-engine/troupe/ops/internal/loops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// comparisonDef defines an op that gives bools from two inputs of one type,
+// which broadcast.
+func comparisonDef(name string, class typeClass, r loops.Relation) Def {
+	return Def{
+		Name:   name,
+		Inputs: 2,
+		Shape: func(c *ShapeContext) error {
+			if err := class.require(c.inputs...); err != nil {
+				return err
+			}
+			return c.broadcastInputs(tensor.Bool)
+		},
+		Kernel: func(k *KernelContext) error {
+			loops.Compare(r, k.result(), k.array(0), k.array(1))
+			return nil
+		},
+	}
+}
+
+var equalOp = builtin(perElement(1), comparisonDef("Equal", anyType, loops.Equal))
+
+// Equal returns a == b, as bools. A NaN equals nothing, and -0 equals 0.
+func Equal(d Dispatcher, a, b Handle) Handle { return apply(d, equalOp, Attrs{}, a, b) }
+
+var notEqualOp = builtin(perElement(1), comparisonDef("NotEqual", anyType, loops.NotEqual))
+
+// NotEqual returns a != b, as bools.
+func NotEqual(d Dispatcher, a, b Handle) Handle { return apply(d, notEqualOp, Attrs{}, a, b) }
+
+var lessOp = builtin(perElement(1), comparisonDef("Less", numberTypes, loops.Less))
+
+// Less returns a < b, as bools.
+func Less(d Dispatcher, a, b Handle) Handle { return apply(d, lessOp, Attrs{}, a, b) }
+
+var lessEqualOp = builtin(perElement(1), comparisonDef("LessEqual", numberTypes, loops.LessEqual))
+
+// LessEqual returns a <= b, as bools.
+func LessEqual(d Dispatcher, a, b Handle) Handle { return apply(d, lessEqualOp, Attrs{}, a, b) }
+
+var greaterOp = builtin(perElement(1), comparisonDef("Greater", numberTypes, loops.Greater))
+
+// Greater returns a > b, as bools.
+func Greater(d Dispatcher, a, b Handle) Handle { return apply(d, greaterOp, Attrs{}, a, b) }
+
+var greaterEqualOp = builtin(perElement(1), comparisonDef("GreaterEqual", numberTypes, loops.GreaterEqual))
+
+// GreaterEqual returns a >= b, as bools.
+func GreaterEqual(d Dispatcher, a, b Handle) Handle { return apply(d, greaterEqualOp, Attrs{}, a, b) }
+
+var andOp = builtin(perElement(1), binaryDef("And", boolTypes, loops.Minimum))
+
+// And returns a && b. For exclusive or, use [NotEqual].
+func And(d Dispatcher, a, b Handle) Handle { return apply(d, andOp, Attrs{}, a, b) }
+
+var orOp = builtin(perElement(1), binaryDef("Or", boolTypes, loops.Maximum))
+
+// Or returns a || b.
+func Or(d Dispatcher, a, b Handle) Handle { return apply(d, orOp, Attrs{}, a, b) }
+
+var notOp = builtin(perElement(1), unaryDef("Not", boolTypes, loops.Not))
+
+// Not returns !x.
+func Not(d Dispatcher, x Handle) Handle { return apply(d, notOp, Attrs{}, x) }
+
+var selectOp = builtin(perElement(2), Def{
+	Name:   "Select",
+	Inputs: 3,
+	Shape: func(c *ShapeContext) error {
+		if err := boolTypes.require(c.inputs[0]); err != nil {
+			return fmt.Errorf("the condition %w", err)
+		}
+		if err := anyType.require(c.inputs[1:]...); err != nil {
+			return err
+		}
+		return c.broadcastInputs(c.inputs[1].DType)
+	},
+	Kernel: func(k *KernelContext) error {
+		loops.Select(k.result(), k.array(0), k.array(1), k.array(2))
+		return nil
+	},
+})
+
+// Select returns a where cond is true and b elsewhere. All three broadcast.
+func Select(d Dispatcher, cond, a, b Handle) Handle { return apply(d, selectOp, Attrs{}, cond, a, b) }

@@ -1,0 +1,75 @@
+package ops
+
+import (
+	"fmt"
+
+	"github.com/troupe-engine/troupe/ops/internal/loops"
+)
+
+func softmaxDef(name string, logarithm bool) Def {
+	return Def{
+		Name:   name,
+		Inputs: 1,
+		Shape: func(c *ShapeContext) error {
+			c.SetOutput(0, c.inputs[0])
+			return checkLogits(c.inputs[0])
+		},
+		Kernel: func(k *KernelContext) error {
+			loops.Softmax(k.result(), k.array(0), logarithm)
+			return nil
+		},
+	}
+}
+
+func checkLogits(logits Spec) error {
+	if !logits.UnknownRank && len(logits.Shape) == 0 {
+		return fmt.Errorf("the logits %v need an axis of classes", logits)
+	}
+	return floatTypes.require(logits)
+}
+
+var softmaxOp = builtin(perElement(15), softmaxDef("Softmax", false))
+
+// Softmax turns logits into probabilities along their last axis. Large logits
+// do not overflow, and a logit of -Inf gives 0.
+func Softmax(d Dispatcher, logits Handle) Handle { return apply(d, softmaxOp, Attrs{}, logits) }
+
+var logSoftmaxOp = builtin(perElement(15), softmaxDef("LogSoftmax", true))
+
+// LogSoftmax returns the logarithm of [Softmax], even where that rounds to 0.
+func LogSoftmax(d Dispatcher, logits Handle) Handle { return apply(d, logSoftmaxOp, Attrs{}, logits) }
+
+var softmaxCrossEntropyOp = builtin(perElement(15), Def{
+	Name:   "SoftmaxCrossEntropy",
+	Inputs: 2,
+	Shape: func(c *ShapeContext) error {
+		logits, labels := c.inputs[0], c.inputs[1]
+		if err := checkLogits(logits); err != nil {
+			return err
+		}
+		if err := integerTypes.require(labels); err != nil {
+			return fmt.Errorf("the tensor of labels %w", err)
+		}
+		if logits.UnknownRank {
+			c.outputs[0] = Spec{DType: logits.DType, Shape: labels.Shape, UnknownRank: labels.UnknownRank}
+			return nil
+		}
+		rows := c.copyShape(logits.Shape[:len(logits.Shape)-1])
+		if !labels.Admits(labels.DType, rows) {
+			return fmt.Errorf("the logits %v need labels of shape %v, not %v", logits, rows, labels.Shape)
+		}
+		for i, n := range labels.Shape {
+			rows[i], _ = sameLength(rows[i], n)
+		}
+		c.outputs[0] = Spec{DType: logits.DType, Shape: rows}
+		return nil
+	},
+	Kernel: func(k *KernelContext) error { return loops.CrossEntropy(k.result(), k.array(0), k.array(1)) },
+})
+
+// SoftmaxCrossEntropy returns a loss for each label: minus the [LogSoftmax] of
+// the logits, at that label. The labels are integers, with the shape of logits
+// less its last axis. A label out of range is an invalid argument.
+func SoftmaxCrossEntropy(d Dispatcher, logits, labels Handle) Handle {
+	return apply(d, softmaxCrossEntropyOp, Attrs{}, logits, labels)
+}
