@@ -12,3 +12,5 @@
 // called concurrently. They trust their callers to have checked users' input:
 // a slice that is too short is a bug, and panics before it is overrun.
 package kernels
+
+//go:generate go -C ../tools tool genkernels ../kernels

@@ -14,7 +14,7 @@ const foldWidth = 8
 const foldBudget = 1 << 19
 
 // A pass is the argument of a fold: a kernel that combines 1 to foldWidth
-// sources in pairwise order and stores the result in every destination. A fold
+// sources in pairwise order and stores the result in 1 or more destinations. It
 // reads an element from all sources before it writes that element anywhere.
 type pass struct {
 	dsts, srcs   [][]byte
@@ -32,7 +32,7 @@ type pass struct {
 // Integers wrap. Min and Max are Go's min and max. Float16 and bfloat16
 // accumulate in float32 and round once.
 func Reduce(t elem.Type, op elem.Op, dsts, srcs [][]byte, lo, hi int) {
-	if lo >= hi {
+	if lo >= hi || len(dsts) == 0 {
 		return
 	}
 	from, to := lo*t.Size(), hi*t.Size()

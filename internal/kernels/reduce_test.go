@@ -350,7 +350,7 @@ func TestDivideIsMeansLastStep(t *testing.T) {
 	})
 }
 
-func TestS9HalvesAccumulateInFloat32(t *testing.T) {
+func TestHalvesAccumulateInFloat32(t *testing.T) {
 	eachVariant(t, func(t *testing.T) {
 		const tiny = 1.0 / 2048
 		for want, values := range map[float64][]float64{

@@ -107,16 +107,16 @@ func borrow[T any](s []T, lo, hi int) []T {
 
 // input borrows s[lo:hi] for a kernel to read.
 func input[T any](s []T, lo, hi int) []T {
-	s = borrow(s, lo, hi)
-	raceRead(s)
-	return s
+	part := borrow(s, lo, hi)
+	raceRead(part)
+	return part
 }
 
 // output borrows s[lo:hi] for a kernel to write.
 func output[T any](s []T, lo, hi int) []T {
-	s = borrow(s, lo, hi)
-	raceWrite(s)
-	return s
+	part := borrow(s, lo, hi)
+	raceWrite(part)
+	return part
 }
 
 // convert runs a kernel of one input on each element of src.

@@ -1,3 +1,5 @@
+//go:build !amd64 || noasm
+
 package kernels
 
 // variants lists the variants that this CPU can run, the best last.
