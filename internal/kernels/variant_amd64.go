@@ -22,6 +22,17 @@ func avx2() *variant {
 	v := portable()
 	v.name = "avx2"
 	setAVX2Folds(&v.folds)
+	v.widenFloat16, v.narrowFloat16 = widenFloat16AVX2, narrowFloat16AVX2
+	v.widenBFloat16, v.narrowBFloat16 = widenBFloat16AVX2, narrowBFloat16AVX2
+	v.zip[Add], v.zipRight[Add], v.zipLeft[Add] = zipAddAVX2, zipRightAddAVX2, zipLeftAddAVX2
+	v.zip[Sub], v.zipRight[Sub], v.zipLeft[Sub] = zipSubAVX2, zipRightSubAVX2, zipLeftSubAVX2
+	v.zip[Mul], v.zipRight[Mul], v.zipLeft[Mul] = zipMulAVX2, zipRightMulAVX2, zipLeftMulAVX2
+	v.zip[Div], v.zipRight[Div], v.zipLeft[Div] = zipDivAVX2, zipRightDivAVX2, zipLeftDivAVX2
+	v.zip[Minimum], v.zipRight[Minimum], v.zipLeft[Minimum] = zipMinAVX2, zipRightMinAVX2, zipLeftMinAVX2
+	v.zip[Maximum], v.zipRight[Maximum], v.zipLeft[Maximum] = zipMaxAVX2, zipRightMaxAVX2, zipLeftMaxAVX2
+	v.relu, v.reluGrad = reluAVX2, reluGradAVX2
+	v.exp, v.tanh, v.sigmoid = expAVX2, tanhAVX2, sigmoidAVX2
+	v.sum, v.max = sumAVX2, maxAVX2
 	return v
 }
 
