@@ -76,7 +76,7 @@ func TestEveryTypeRoundTrips(t *testing.T) {
 	roundTrip(t, "float64", 8, "[0.1 +Inf]", 0.1, math.Inf(1))
 }
 
-func TestS13BadShapeIsRefusedBeforeAllocation(t *testing.T) {
+func TestBadShapeIsRefusedBeforeAllocation(t *testing.T) {
 	for _, c := range []struct {
 		shape tensor.Shape
 		kind  error
