@@ -22,7 +22,7 @@ type Call struct {
 	Key   string
 
 	From, To int // the two ends of a Transfer; From is also whose Open an Accept takes
-	Part     int // this rank's length in a partitioned round, or its colour in a Split
+	Part     int // its length in a partitioned round, colour in a Split, seat in a Transfer, or how many parts a Gather returns
 	At       int // where this rank's part lies inside its whole, or Apart; its order in a Split
 
 	Blocking bool // a second blocking call on its key is an error

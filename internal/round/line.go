@@ -36,8 +36,13 @@ func (c *Call) Line() LineID {
 	return LineID{Key: c.Key}
 }
 
-// Seat returns c's place on its line: its rank, or for a transfer 0 if it
-// sends and 1 if it receives. So a rank can send to itself.
+// The seats of a transfer. They are not ranks, so a rank can send to itself.
+const (
+	SenderSeat = iota
+	ReceiverSeat
+)
+
+// Seat returns c's place on its line, which is its rank unless c is a transfer.
 func (c *Call) Seat() int {
 	if c.Kind != Transfer {
 		return c.Rank
@@ -50,7 +55,7 @@ func (id LineID) RankAt(seat int) int {
 	switch {
 	case id.Class != Transfers:
 		return seat
-	case seat == 0:
+	case seat == SenderSeat:
 		return id.From
 	}
 	return id.To

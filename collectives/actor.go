@@ -1,0 +1,118 @@
+package collectives
+
+import (
+	"time"
+
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/round"
+)
+
+// groupRoute is the route of every message to a group. None can be refused for
+// lack of room, since a refused call would lose its turn; the machine bounds
+// the calls that wait.
+var groupRoute = actorapi.Route{Short: true, Exempt: true}
+
+// A command is any message to a group's actor other than a call.
+type command struct {
+	run    func(*groupActor)
+	failed func(error) // may be nil
+}
+
+func (*command) Route() actorapi.Route { return groupRoute }
+
+func (m *command) Fail(err error) {
+	if m.failed != nil {
+		m.failed(err)
+	}
+}
+
+// groupActor feeds messages to a machine, and carries out its decisions.
+type groupActor struct {
+	group   *Group
+	machine round.Machine
+
+	tickEvery time.Duration
+	timer     *time.Timer // non-nil while a tick is on its way
+
+	inline      pass
+	sparePasses chan *pass
+}
+
+func newGroupActor(g *Group, timeout time.Duration) *groupActor {
+	return &groupActor{
+		group:       g,
+		tickEvery:   (timeout-1)/round.TicksPerTimeout + 1,
+		sparePasses: make(chan *pass, maxSparePasses),
+	}
+}
+
+func (a *groupActor) receive(m actorapi.Message) {
+	switch m := m.(type) {
+	case *call:
+		a.machine.Arrive(&m.Call)
+	case *command:
+		m.run(a)
+	}
+	if a.timer == nil && a.machine.NeedsTick() {
+		a.awaitTick()
+	}
+}
+
+// awaitTick runs the one coarse timer, so that no call needs its own.
+func (a *groupActor) awaitTick() {
+	g := a.group
+	g.busy.Add(1)
+	a.timer = time.AfterFunc(a.tickEvery, func() {
+		defer g.busy.Done()
+		g.ref.Send(&command{run: func(a *groupActor) {
+			a.timer = nil
+			a.machine.Tick()
+		}})
+	})
+}
+
+func (a *groupActor) close(cause, refusal error) {
+	a.machine.Close(cause, refusal)
+	if a.timer != nil && a.timer.Stop() {
+		a.group.busy.Done()
+	}
+}
+
+// Finish implements round.Effects, as do the methods below.
+func (a *groupActor) Finish(c *round.Call, f *round.Failure) { ownerOf(c).finish(f) }
+
+func (a *groupActor) Commit(calls []*round.Call, last *round.Call) {
+	switch calls[0].Kind {
+	case round.Agree:
+		countVotes(calls)
+		fallthrough
+	case round.Barrier, round.Split, round.Resync:
+		for _, c := range calls {
+			a.Finish(c, nil)
+		}
+	case round.AllReduceValue, round.ReduceValue:
+		a.mergeValues(calls)
+	default:
+		a.move(calls, last)
+	}
+}
+
+func (a *groupActor) Interrupt(c *round.Call, cause error) {
+	// A deadline reaches each context by its own timer, so that Err names it.
+	if c.Deadline.IsZero() || time.Now().Before(c.Deadline) {
+		ownerOf(c).session.cancel(cause)
+	}
+}
+
+func (a *groupActor) Release(c *round.Call) {
+	if stop := ownerOf(c).session.stopWatching; stop != nil {
+		stop()
+	}
+}
+
+// background runs f on a goroutine that Close waits for.
+func (g *Group) background(f func()) {
+	if !g.system.Go(f) {
+		go f() // the system is closing; g.busy still covers it
+	}
+}

@@ -1,0 +1,236 @@
+package collectives
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/spin"
+)
+
+// A call is the message by which a rank arrives at a round, and the place where
+// it hears the outcome.
+type call struct {
+	signal spin.Signal
+	callState
+}
+
+// callState is the part of a call that is wiped before reuse.
+type callState struct {
+	failure *round.Failure
+	pass    *pass // to help with, after a helpWanted event
+	home    int   // where in the pass to begin
+
+	// done is set where no goroutine waits for the call.
+	done func(roundapi.Result, error)
+
+	round.Call
+
+	group   *Group
+	quorum  quorum
+	value   *valueCall
+	session *session
+	// retained says that the machine or a message may still point to the call
+	// after it has finished, so it is never reused.
+	retained bool
+}
+
+// Events for the goroutine that waits for a call.
+const (
+	finished = 1 << iota
+	helpWanted
+)
+
+// callCache keeps the call that a rank last used, on a cache line of its own.
+type callCache struct {
+	atomic.Pointer[call]
+	_ [56]byte
+}
+
+func ownerOf(c *round.Call) *call { return c.Owner.(*call) }
+
+func (*call) Route() actorapi.Route { return groupRoute }
+
+func (c *call) Fail(err error) {
+	if errors.Is(err, errs.Closed) || errors.Is(err, errs.Interrupted) {
+		err = errGroupClosed // the mailbox cannot tell a group's end from its engine's
+	}
+	c.finish(&round.Failure{Rank: round.Nobody, Cause: err})
+}
+
+func (g *Group) newCall(cache *callCache) *call {
+	var c *call
+	if cache != nil {
+		c = cache.Swap(nil)
+	}
+	if c == nil {
+		c, _ = g.spareCalls.Get().(*call)
+	}
+	if c == nil {
+		c = new(call)
+		c.signal.Init()
+	}
+	c.Owner, c.group = c, g
+	return c
+}
+
+func (g *Group) recycle(c *call, cache *callCache) {
+	if c.retained {
+		return
+	}
+	c.callState = callState{}
+	if cache == nil || !cache.CompareAndSwap(nil, c) {
+		g.spareCalls.Put(c)
+	}
+}
+
+// begin prepares a call. An error means that there is no round to tell.
+func (r *Rank) begin(kind round.Kind, opts []Option) (*call, error) {
+	if err := r.check(); err != nil {
+		return nil, err
+	}
+	c := r.group.newCall(r.cache)
+	c.Kind, c.Scope, c.Rank = kind, r.scope, r.id
+	c.Blocking, c.Timed = true, r.group.timed
+	if len(opts) > 0 {
+		c.apply(opts, r.size)
+		if len(c.Key) > maxKeyBytes {
+			return nil, errs.Invalid("%v: the key has %d bytes, and the limit is %d", kind, len(c.Key), maxKeyBytes)
+		}
+	}
+	return c, nil
+}
+
+// refuse makes c fail its round with err, unless that is nil or not the first.
+func (c *call) refuse(err error) {
+	if err != nil && c.Invalid == nil {
+		c.Invalid = err
+	}
+}
+
+func (c *call) setRoot(r *Rank, root int) {
+	c.Root = root
+	c.refuse(r.checkPeer("root", root))
+}
+
+// finish hands c back to its owner, who may reuse it at once.
+func (c *call) finish(f *round.Failure) {
+	c.failure = f
+	if c.done == nil {
+		c.signal.Post(finished)
+		return
+	}
+	done, result, err := c.done, roundapi.Result{Parts: c.Got, Tags: c.Tags}, c.err()
+	c.group.recycle(c, nil)
+	done(result, err)
+}
+
+func (c *call) err() error {
+	if c.failure == nil {
+		return nil
+	}
+	return newRoundError(c.Kind, c.Key, c.failure)
+}
+
+// do makes a call whose results are all in the caller's buffers.
+func (r *Rank) do(ctx context.Context, c *call) error {
+	err := r.exchange(ctx, c)
+	r.group.recycle(c, r.cache)
+	return err
+}
+
+// fetch makes a call whose round allocates the results.
+func (r *Rank) fetch(ctx context.Context, c *call) ([][]byte, error) {
+	defer r.group.recycle(c, r.cache)
+	if err := r.exchange(ctx, c); err != nil {
+		return nil, err
+	}
+	return c.Got, nil
+}
+
+// exchange sends c to the group and waits for the outcome.
+func (r *Rank) exchange(ctx context.Context, c *call) error {
+	if ctx == nil {
+		c.refuse(errNoContext)
+		ctx = context.Background()
+	}
+	if c.Withdrawn == nil {
+		c.Withdrawn = errs.FromContext(ctx)
+	}
+	if c.Timed {
+		_, hasDeadline := ctx.Deadline()
+		c.Timed = !hasDeadline
+	}
+	if c.Quorum > 0 && c.Root == c.Rank {
+		return r.chairQuorum(ctx, c)
+	}
+	r.post(c)
+	r.await(ctx, c)
+	return c.err()
+}
+
+func (r *Rank) post(c *call) {
+	if r.starter != nil && r.starter.claim() {
+		defer r.starter.release()
+		c.Blocking = false
+	}
+	r.group.ref.Send(c)
+}
+
+// await returns once the engine has let go of c's buffers. Only the group's
+// actor knows when that is, so the end of ctx is a message to it.
+func (r *Rank) await(ctx context.Context, c *call) {
+	g := r.group
+	poll := len(g.ranks) <= g.cores
+	cancelled := false
+	for {
+		events := c.signal.Take(poll)
+		switch {
+		case events != 0:
+		case cancelled:
+			events = c.signal.Park(nil)
+		default:
+			events = c.signal.Park(ctx.Done())
+		}
+		if events&helpWanted != 0 {
+			c.pass.work(c.home)
+		}
+		if events&finished != 0 {
+			return
+		}
+		if events == 0 {
+			cancelled = true
+			g.cancel(c, errs.FromContext(ctx))
+			c.retained = true
+		}
+	}
+}
+
+func (g *Group) cancel(c *call, cause error) {
+	g.tell(func(m round.Machine) { m.Cancel(&c.Call, cause) })
+}
+
+// chairQuorum is exchange for the root of a quorum round, who keeps its clock.
+func (r *Rank) chairQuorum(ctx context.Context, c *call) error {
+	r.post(c)
+	announced := make(chan struct{})
+	timer := time.AfterFunc(c.quorum.cutoff, func() {
+		defer close(announced)
+		r.group.tell(func(m round.Machine) { m.CutOff(&c.Call) })
+	})
+	r.await(ctx, c)
+	if !timer.Stop() {
+		<-announced
+		c.retained = true
+	}
+	if c.failure == nil && c.quorum.contributors != nil {
+		*c.quorum.contributors = slices.Clone(c.Contributors)
+	}
+	return c.err()
+}

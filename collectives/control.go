@@ -1,0 +1,86 @@
+package collectives
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/round"
+)
+
+// Barrier returns once every rank has called it.
+func Barrier(ctx context.Context, r *Rank, opts ...Option) error {
+	c, err := r.begin(round.Barrier, opts)
+	if err != nil {
+		return err
+	}
+	return r.do(ctx, c)
+}
+
+var errAborted = errs.New(context.Canceled, "aborted")
+
+// Abort stands in for r's next collective with the given key, and fails that
+// round on the other ranks with cause, or with context.Canceled if cause is nil.
+// In a [Quorum] round it only leaves r out. It does not wait for the others.
+func Abort(r *Rank, cause error, opts ...Option) error {
+	c, err := r.begin(round.Skip, opts)
+	if err != nil {
+		return err
+	}
+	c.Blocking, c.Withdrawn = false, cmp.Or(cause, errAborted)
+	return r.do(context.Background(), c)
+}
+
+// Resync realigns ranks that no longer know which calls meet. Once every rank
+// has called it, all other open rounds fail and every count starts again.
+// Resyncs have a count of their own, so they meet however far the ranks drifted.
+func Resync(ctx context.Context, r *Rank) error {
+	c, err := r.begin(round.Resync, nil)
+	if err != nil {
+		return err
+	}
+	return r.do(ctx, c)
+}
+
+// Agree reports whether every rank voted true. No two ranks get different verdicts.
+func Agree(ctx context.Context, r *Rank, vote bool, opts ...Option) (bool, error) {
+	c, err := r.begin(round.Agree, opts)
+	if err != nil {
+		return false, err
+	}
+	defer r.group.recycle(c, r.cache)
+	if vote {
+		c.Tag = 1
+	}
+	if err := r.exchange(ctx, c); err != nil {
+		return false, err
+	}
+	return c.Tag == 1, nil
+}
+
+func countVotes(calls []*round.Call) {
+	verdict := 1
+	for _, c := range calls {
+		verdict &= c.Tag
+	}
+	for _, c := range calls {
+		c.Tag = verdict
+	}
+}
+
+// Split divides the ranks into subgroups, one for each colour, and returns r's
+// place in its own. A subgroup is numbered by order, and then by rank. A rank
+// with a negative colour joins none, and gets nil. A subgroup has rounds of its
+// own, and needs no closing.
+func Split(ctx context.Context, r *Rank, colour, order int, opts ...Option) (*Rank, error) {
+	c, err := r.begin(round.Split, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer r.group.recycle(c, r.cache)
+	c.Part, c.At = colour, order
+	if err := r.exchange(ctx, c); err != nil || colour < 0 {
+		return nil, err
+	}
+	return r.admitted(&c.Admission), nil
+}

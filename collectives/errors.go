@@ -1,0 +1,79 @@
+package collectives
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/round"
+)
+
+// Causes to match with errors.Is. Each also matches one of the engine's kinds.
+var (
+	// ErrMismatch is an invalid argument: the ranks described one round differently.
+	ErrMismatch = round.ErrMismatch
+	// ErrPeerLost is unavailable: a rank that the round needs has died or been cut off.
+	ErrPeerLost = round.ErrPeerLost
+	// ErrLeftOut is unavailable: a [Quorum] round goes on without the caller.
+	ErrLeftOut = round.ErrLeftOut
+	// ErrOutOfStep is a failed precondition: a rank has missed more than 1,024
+	// rounds, and rounds that need it fail until a [Resync].
+	ErrOutOfStep = round.ErrOutOfStep
+)
+
+var (
+	errGroupClosed  = errs.New(errs.FailedPrecondition, "the group is closed")
+	errGroupClosing = errs.New(context.Canceled, "cancelled because the group closed")
+	errNoGroup      = errs.Invalid("the group is nil or did not come from an engine")
+	errNoRank       = errs.Invalid("the rank is nil or did not come from a group")
+	errNoContext    = errs.Invalid("the context is nil")
+	errNoFunction   = errs.Invalid("the function is nil")
+)
+
+// A RoundError says why a round failed.
+type RoundError struct {
+	Collective string // such as "all-reduce"
+	Key        string
+	Rank       int   // who caused it, or -1
+	Missing    []int // who had not arrived, ascending
+	Err        error
+}
+
+// maxRanksNamed keeps the text of an error in a huge group readable.
+const maxRanksNamed = 32
+
+func (e *RoundError) Error() string {
+	var b strings.Builder
+	b.WriteString(e.Collective)
+	if e.Key != "" {
+		fmt.Fprintf(&b, " %q", e.Key)
+	}
+	b.WriteString(" failed")
+	if n := len(e.Missing); n > maxRanksNamed {
+		fmt.Fprintf(&b, " while waiting for ranks %v and %d more", e.Missing[:maxRanksNamed], n-maxRanksNamed)
+	} else if n > 0 {
+		fmt.Fprintf(&b, " while waiting for ranks %v", e.Missing)
+	}
+	if e.Rank >= 0 {
+		fmt.Fprintf(&b, ": rank %d", e.Rank)
+	}
+	fmt.Fprintf(&b, ": %v", e.Err)
+	return b.String()
+}
+
+// Unwrap returns the cause.
+func (e *RoundError) Unwrap() error { return e.Err }
+
+// newRoundError gives each caller an error of its own, which it may change.
+func newRoundError(kind round.Kind, key string, f *round.Failure) *RoundError {
+	return &RoundError{Collective: kind.String(), Key: key, Rank: f.Rank, Missing: slices.Clone(f.Missing), Err: f.Cause}
+}
+
+// leftOut reports whether err only says that a quorum went on without rank.
+func leftOut(err error, rank int) bool {
+	failed, ok := errors.AsType[*RoundError](err)
+	return ok && failed.Rank == rank && errors.Is(failed.Err, ErrLeftOut)
+}

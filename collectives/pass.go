@@ -1,0 +1,153 @@
+package collectives
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/troupe-engine/troupe/internal/round"
+)
+
+const (
+	// inlineBytes is the most that the actor moves itself. Sharing out less
+	// would take longer than doing it.
+	inlineBytes = 32 << 10
+	// A chunk, over all ranks, is small enough for the cache and for an even
+	// share, and large enough to hide the cost of claiming it.
+	minChunkBytes   = 16 << 10
+	maxChunkBytes   = 512 << 10
+	chunksPerWorker = 2
+	// chunkAlign, in elements, keeps chunks on whole vectors and cache lines.
+	chunkAlign = 256
+
+	maxSparePasses = 4
+)
+
+// A pass moves the data of one committed round. Its workers each begin with a
+// segment of their own, which keeps a rank's share in the same core's cache from
+// round to round, and then take what is left of the others'. So no worker is
+// ever waited for.
+type pass struct {
+	plan
+	actor    *groupActor
+	chunk    int
+	segments []segment
+
+	unfinished atomic.Int64 // of the plan's length; whoever takes it to 0 ends the round
+	holders    atomic.Int32 // whoever takes it to 0 recycles the pass
+}
+
+type segment struct {
+	next    atomic.Int64
+	end     int
+	scratch [][]byte
+	_       [88]byte // keeps neighbours, and the lines fetched with them, apart
+}
+
+// move carries out a round that has committed.
+func (a *groupActor) move(calls []*round.Call, last *round.Call) {
+	small := &a.inline
+	small.describe(calls)
+	if small.bytes <= inlineBytes {
+		small.segments = slices.Grow(small.segments[:0], 1)[:1]
+		small.run(0, small.length, &small.segments[0].scratch)
+		small.finishCalls()
+		return
+	}
+
+	var p *pass
+	select {
+	case p = <-a.sparePasses:
+	default:
+		p = &pass{actor: a}
+	}
+	p.plan, small.plan = small.plan, p.plan
+	p.divide(a.group.cores)
+	a.group.busy.Add(1)
+	p.recruit(last)
+}
+
+// divide cuts the plan into chunks, and deals them into one segment a worker.
+func (p *pass) divide(cores int) {
+	p.chunk = 1
+	if p.elementwise {
+		bytes := min(max(p.bytes/(cores*chunksPerWorker), minChunkBytes), maxChunkBytes)
+		p.chunk = (bytes/max(p.bytes/p.length, 1) + chunkAlign) / chunkAlign * chunkAlign
+	}
+	chunks := (p.length + p.chunk - 1) / p.chunk
+	workers := min(cores, chunks, len(p.calls))
+	p.segments = slices.Grow(p.segments[:0], workers)[:workers]
+	for i := range p.segments {
+		s := &p.segments[i]
+		s.next.Store(int64(p.length * i / workers / p.grain() * p.grain()))
+		s.end = p.length
+		if i > 0 {
+			p.segments[i-1].end = int(s.next.Load())
+		}
+	}
+}
+
+func (p *pass) grain() int { return min(p.chunk, chunkAlign) }
+
+// recruit finds a worker for each segment: the goroutines that wait for the
+// round, and among them the one that came last, which is surely awake.
+func (p *pass) recruit(last *round.Call) {
+	workers := len(p.segments)
+	// The actor counts as a worker with one unit of work, so that the round
+	// cannot end before all have been asked.
+	p.unfinished.Store(int64(p.length) + 1)
+	p.holders.Store(int32(workers) + 1)
+
+	others := workers
+	if last != nil && ownerOf(last).done == nil {
+		others--
+	}
+	home := 0
+	for _, rc := range p.calls {
+		c := ownerOf(rc)
+		if c.done != nil || rc != last && others == 0 {
+			continue
+		}
+		if rc != last {
+			others--
+		}
+		c.pass, c.home = p, home
+		c.signal.Post(helpWanted)
+		home++
+	}
+	for ; home < workers; home++ {
+		p.startWorker(home)
+	}
+	p.leave(1)
+}
+
+func (p *pass) startWorker(home int) { p.actor.group.background(func() { p.work(home) }) }
+
+func (p *pass) work(home int) {
+	moved := 0
+	scratch := &p.segments[home].scratch
+	for i := range p.segments {
+		s := &p.segments[(home+i)%len(p.segments)]
+		for int(s.next.Load()) < s.end {
+			hi := int(s.next.Add(int64(p.chunk)))
+			if lo := hi - p.chunk; lo < s.end {
+				hi = min(hi, s.end)
+				p.run(lo, hi, scratch)
+				moved += hi - lo
+			}
+		}
+	}
+	p.leave(moved)
+}
+
+func (p *pass) leave(moved int) {
+	if moved > 0 && p.unfinished.Add(-int64(moved)) == 0 {
+		p.finishCalls()
+		p.actor.group.busy.Done()
+	}
+	if p.holders.Add(-1) == 0 {
+		select {
+		case p.actor.sparePasses <- p:
+		default:
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package collectives
+
+import (
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/roundapi"
+)
+
+func init() {
+	roundapi.NewGroup = func(cfg roundapi.Config) (roundapi.Group, error) {
+		g, err := newGroup(cfg)
+		if err != nil {
+			return nil, err
+		}
+		return engineGroup{g}, nil
+	}
+}
+
+// engineGroup is a Group as the engine and its devices see it.
+type engineGroup struct{ group *Group }
+
+func (e engineGroup) Public() any      { return e.group }
+func (e engineGroup) Received() uint64 { return e.group.ref.Received() }
+func (e engineGroup) Close()           { e.group.close(errs.Interrupted, errs.Closed) }
+
+func (e engineGroup) NewScope() roundapi.Scope {
+	return &replicaScope{e.group, round.NewScope(len(e.group.ranks))}
+}
+
+// A replicaScope takes calls from replicas, which are actors and cannot block.
+type replicaScope struct {
+	group *Group
+	scope any
+}
+
+var kindOf = [...]round.Kind{
+	roundapi.AllReduce:     round.AllReduce,
+	roundapi.Broadcast:     round.Broadcast,
+	roundapi.AllGather:     round.AllGather,
+	roundapi.ReduceScatter: round.ReduceScatter,
+	roundapi.AllToAll:      round.AllToAll,
+}
+
+func (s *replicaScope) Start(rank int, req roundapi.Request, done func(roundapi.Result, error)) {
+	g := s.group
+	c := g.newCall(nil)
+	c.Kind, c.Scope, c.Rank, c.done = kindOf[req.Collective], s.scope, rank, done
+	c.Elem, c.Shape, c.Timed = req.Type, req.Shape, g.timed && !req.HasDeadline
+	c.Buffers = round.Buffers{Dst: req.Dst, Src: req.Src, Parts: req.Parts, Tag: req.Tag}
+	if c.Kind.Reduces() {
+		c.Op = req.Op
+		c.refuse(c.Op.Check(c.Elem))
+	}
+	switch c.Kind {
+	case round.AllReduce:
+		c.Len = len(c.Src) / c.Elem.Size()
+		c.setDst(req.Dst)
+	case round.Broadcast:
+		c.Len = len(c.Dst) / c.Elem.Size()
+		c.setRoot(&g.ranks[0], req.Root)
+	case round.ReduceScatter:
+		c.partition(c.Src, c.Dst)
+	case round.AllToAll:
+		c.refuse(checkParts(len(c.Parts), len(g.ranks)))
+	}
+	g.ref.Send(c)
+}
+
+func (s *replicaScope) Abort(rank int, cause error, done func(error)) {
+	s.group.ref.Send(&command{
+		run: func(a *groupActor) {
+			if f := a.machine.Abort(s.scope, rank, cause); f != nil {
+				done(newRoundError(f.Kind, "", f))
+				return
+			}
+			done(cause)
+		},
+		failed: func(error) { done(cause) },
+	})
+}

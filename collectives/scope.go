@@ -1,0 +1,126 @@
+package collectives
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/round"
+)
+
+const maxPayloadBytes = 1 << 20
+
+// A Scope is a set of rounds of its own, which one rank opens and the others
+// accept. It is how a request spreads from one rank to all. Each rank must
+// Close its Scope: until all have, it counts against the engine's limit.
+type Scope struct {
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	rank    *Rank
+	payload []byte
+}
+
+// A session is what the group's actor needs of a call that leads into a scope.
+type session struct {
+	cancel       context.CancelCauseFunc
+	stopWatching func() bool // the opener's context; nil for other calls
+}
+
+func (r *Rank) beginSession(kind round.Kind, cancel context.CancelCauseFunc) *call {
+	c := r.group.newCall(nil)
+	c.Kind, c.Scope, c.Rank = kind, r.scope, r.id
+	c.session, c.retained = &session{cancel: cancel}, true
+	return c
+}
+
+func checkSession(ctx context.Context, r *Rank) error {
+	if ctx == nil {
+		return errNoContext
+	}
+	return r.check()
+}
+
+// Open opens a scope, and does not wait for the others to Accept it. They get a
+// copy of payload, which has at most 1 MiB, and ctx's deadline and cancel. Once
+// ctx has ended, ranks that have not accepted the scope never see it.
+func Open(ctx context.Context, r *Rank, payload []byte) (*Scope, error) {
+	if err := checkSession(ctx, r); err != nil {
+		return nil, err
+	}
+	if len(payload) > maxPayloadBytes {
+		return nil, errs.Invalid("open: the payload has %d bytes, and the limit is %d", len(payload), maxPayloadBytes)
+	}
+	scopeCtx, cancel := context.WithCancelCause(ctx)
+	c := r.beginSession(round.Open, cancel)
+	c.Payload, c.Withdrawn = bytes.Clone(payload), errs.FromContext(ctx)
+	c.Deadline, _ = ctx.Deadline()
+	c.session.stopWatching = context.AfterFunc(ctx, func() { r.group.cancel(c, errs.FromContext(ctx)) })
+	r.post(c)
+	r.await(ctx, c)
+	if err := c.err(); err != nil {
+		c.session.stopWatching()
+		cancel(err)
+		return nil, err
+	}
+	return &Scope{ctx: scopeCtx, cancel: cancel, rank: r.admitted(&c.Admission), payload: bytes.Clone(payload)}, nil
+}
+
+// Accept waits for the next scope that rank opener opens. ctx bounds the wait
+// and lends the scope its values, but does not end it. The group's timeout does
+// not apply.
+func Accept(ctx context.Context, r *Rank, opener int) (*Scope, error) {
+	if err := checkSession(ctx, r); err != nil {
+		return nil, err
+	}
+	scopeCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	c := r.beginSession(round.Accept, cancel)
+	c.From = opener
+	c.refuse(r.checkPeer("opener", opener))
+	if opener == r.id {
+		c.refuse(errs.Invalid("rank %d cannot accept its own scope", opener))
+	}
+	if err := r.exchange(ctx, c); err != nil {
+		cancel(err)
+		return nil, err
+	}
+	s := &Scope{ctx: scopeCtx, cancel: cancel, rank: r.admitted(&c.Admission), payload: bytes.Clone(c.Payload)}
+	if !c.Deadline.IsZero() {
+		var stop context.CancelFunc
+		s.ctx, stop = context.WithDeadline(scopeCtx, c.Deadline)
+		s.cancel = func(cause error) { cancel(cause); stop() }
+	}
+	return s, nil
+}
+
+// Context ends at the opener's deadline or cancel, and when s or the group closes.
+func (s *Scope) Context() context.Context {
+	if s == nil || s.ctx == nil {
+		return context.Background()
+	}
+	return s.ctx
+}
+
+// Rank returns the caller's rank in the scope. Its ID is the same as outside.
+func (s *Scope) Rank() *Rank {
+	if s == nil {
+		return nil
+	}
+	return s.rank
+}
+
+// Payload returns this rank's copy of what the opener sent.
+func (s *Scope) Payload() []byte {
+	if s == nil {
+		return nil
+	}
+	return s.payload
+}
+
+// Close ends this rank's part, as [Rank.Leave] does. If the opener gives a cause,
+// that also cancels the others' contexts. Closing twice is harmless.
+func (s *Scope) Close(cause error) {
+	if s.Rank() != nil {
+		s.rank.Leave(cause)
+		s.cancel(cause)
+	}
+}
