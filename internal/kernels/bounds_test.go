@@ -56,3 +56,16 @@ func TestFoldsGetBoundedWork(t *testing.T) {
 		}
 	}
 }
+
+func TestElementwiseKernelsGetBoundedWork(t *testing.T) {
+	x, seen := make([]float32, 3*piece+1), 0
+	convert(func(dst, src []float32) {
+		if &src[0] != &x[seen] || len(src) > piece || len(dst) != len(src) {
+			t.Fatalf("a call took %d elements to %d, when %d was next", len(src), len(dst), seen)
+		}
+		seen += len(src)
+	}, x, x)
+	if seen != len(x) {
+		t.Errorf("stopped at %d of %d", seen, len(x))
+	}
+}
