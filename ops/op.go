@@ -5,6 +5,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/roundapi"
 )
 
 const (
@@ -42,9 +43,13 @@ type Def struct {
 type Op struct {
 	def     Def
 	traits  opapi.Traits
-	cost    cost  // nil for a user's op
-	refusal error // set only by fail
+	cost    cost      // nil for a user's op
+	round   roundPlan // set only for a collective
+	refusal error     // set only by fail
 }
+
+// A roundPlan takes the place of a collective's kernel among several replicas.
+type roundPlan func(k *KernelContext) (roundapi.Request, opapi.Assemble)
 
 // NewOp returns an op that [Apply] can issue, without registering its name.
 func NewOp(def Def) (*Op, error) {

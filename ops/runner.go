@@ -8,6 +8,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/roundapi"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -54,9 +55,8 @@ func (r *runner) Infer() (short bool, err error) {
 func (r *runner) Specs() any { return r.shapes.specs() }
 
 func (r *runner) Run(ctx context.Context) ([]*tensor.Tensor, error) {
-	k := (*KernelContext)(r)
+	k := r.kernelContext()
 	k.ctx = ctx
-	k.outputs = append(k.outputs[:0], make([]*tensor.Tensor, len(k.shapes.outputs))...)
 	if err := k.shapes.op.def.Kernel(k); err != nil {
 		return nil, err
 	}
@@ -74,6 +74,15 @@ func (r *runner) Run(ctx context.Context) ([]*tensor.Tensor, error) {
 		}
 	}
 	return k.outputs, nil
+}
+
+func (r *runner) Round() (roundapi.Request, opapi.Assemble) {
+	return r.shapes.op.round(r.kernelContext())
+}
+
+func (r *runner) kernelContext() *KernelContext {
+	r.outputs = append(r.outputs[:0], make([]*tensor.Tensor, len(r.shapes.outputs))...)
+	return (*KernelContext)(r)
 }
 
 func (r *runner) End() {

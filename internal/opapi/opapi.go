@@ -5,6 +5,7 @@ package opapi
 import (
 	"context"
 
+	"github.com/troupe-engine/troupe/internal/roundapi"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -13,6 +14,8 @@ var (
 	TraitsOf func(op any) *Traits
 	// NewRunner returns a Runner, for use by one goroutine at a time.
 	NewRunner func() Runner
+	// Implicit holds the *ops.Op of Export and Fetch, which only streams issue.
+	Implicit = map[Kind]any{}
 )
 
 // Traits is what the engine knows about an op beyond its public definition.
@@ -34,15 +37,21 @@ const (
 	Const
 	Copy
 	Export // brings a value to the host as one tensor
+	Fetch  // brings each component of a value to the host
+	Join   // runs its kernel once, on all the components of its input
 	Pack
 	Unpack
 	After
 	Collective
 	CreateVariable
 	ReadVariable
-	UpdateVariable
+	AssignVariable
+	UpdateVariable // needs a value to start from
 	DestroyVariable
 )
+
+// UsesVariable reports whether the op's first input is a variable.
+func (k Kind) UsesVariable() bool { return k >= ReadVariable }
 
 // The attributes that the engine itself reads.
 const (
@@ -70,6 +79,12 @@ type Runner interface {
 	Specs() any
 	// Run runs the kernel. The slice is the Runner's, until End.
 	Run(ctx context.Context) ([]*tensor.Tensor, error)
+	// Round takes the place of Run for a Collective among several replicas.
+	Round() (roundapi.Request, Assemble)
 	// End lets go of the op's tensors.
 	End()
 }
+
+// An Assemble makes a replica's output when its round has succeeded. It takes
+// time only in proportion to the result's Parts.
+type Assemble func(roundapi.Result) (*tensor.Tensor, error)

@@ -1,0 +1,255 @@
+package devices
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"github.com/troupe-engine/troupe/cancellation"
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/ops"
+)
+
+// A job is one op on a device and on everything below it.
+//
+// It ends as soon as its outcome is known, without waiting for the replicas.
+// That is safe because they only read values that never change, and write
+// outputs that nobody sees unless all of them succeed.
+type job struct {
+	device *device
+	call   ops.Call
+	traits *opapi.Traits
+	stream context.Context
+	lane   uint64
+	sink   deviceapi.Sink
+	placed bool
+
+	teams    *division
+	rounds   []roundapi.Scope // of a collective, by team; nil for a team of one
+	variable *variable        // that the op uses
+
+	inputs  []value
+	outputs []value // on a parallel device each is a *spread, which the replicas fill in
+	parts   []part  // by seat
+	working atomic.Int32
+	ended   atomic.Bool
+	scope   cancellation.Scope // the context of the kernels
+
+	// Room for the commonest sizes, which spares three allocations.
+	fewInputs  [2]value
+	fewOutputs [1]value
+	fewParts   [3]part
+}
+
+func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
+	j := &job{device: d, traits: r.Traits, stream: r.Context, lane: r.Lane, sink: r.Sink, teams: &d.whole}
+	j.call.Op, j.call.Attrs = r.Call.Op, r.Call.Attrs
+	j.placed = r.Placed || d.isParallel()
+	if r.Traits.Leveled {
+		var err error
+		if j.teams, err = d.at(ops.Attr[int](r.Call.Attrs, opapi.LevelAttr)); err != nil {
+			return nil, j.explain(err)
+		}
+	}
+	if r.Traits.Kind == opapi.Collective {
+		j.nameRounds()
+	}
+	j.scope.Init(r.Context)
+	j.working.Store(int32(len(d.replicas)))
+	j.inputs = sized(j.fewInputs[:], len(r.Call.Inputs))
+	j.outputs = sized(j.fewOutputs[:], r.Call.Outputs())
+	j.parts = sized(j.fewParts[:], len(d.seats))
+	for i := range j.parts {
+		j.parts[i].job, j.parts[i].seat = j, int32(i)
+	}
+	return j, nil
+}
+
+func (j *job) SetInput(i int, v value) {
+	if i == 0 && j.traits.Kind.UsesVariable() {
+		j.variable, _ = v.(*variable)
+	}
+	j.inputs[i] = v
+}
+
+func (j *job) Start() {
+	if err := j.prepare(); err != nil {
+		j.fail(j.explain(err))
+		return
+	}
+	j.parts[0].send()
+}
+
+// prepare checks the inputs, and leaves those that the replicas need.
+func (j *job) prepare() error {
+	d, kind := j.device, j.traits.Kind
+	if kind == opapi.After {
+		j.inputs = j.inputs[:1]
+	}
+	for i, v := range j.inputs {
+		_, is := v.(*variable)
+		if should := i == 0 && kind.UsesVariable(); is && !should {
+			return errNotTensor
+		} else if should && !is {
+			return errs.Invalid("the first input is not a variable")
+		}
+	}
+	if kind == opapi.Pack {
+		packed, err := d.pack(j.inputs)
+		if err != nil {
+			return err
+		}
+		j.inputs = append(j.inputs[:0], packed)
+	}
+	if d.isParallel() && kind != opapi.Unpack {
+		for i := range j.outputs {
+			j.outputs[i] = newSpread(len(d.replicas))
+		}
+	}
+	return nil
+}
+
+// pack lays out one value for each member as one for each replica.
+func (d *device) pack(values []value) (*spread, error) {
+	packed := newSpread(len(d.replicas))
+	components := packed.components[:0]
+	for i, m := range d.members {
+		for replica := range m.replicas {
+			components = append(components, componentOf(values[i], replica))
+		}
+		if first, this := specOf(components[0]).DType, specOf(components[len(components)-1]).DType; this != first {
+			return nil, errs.Invalid("component 0 holds %v, but component %d holds %v", first, i, this)
+		}
+	}
+	return packed, nil
+}
+
+// conclude follows the success of the last replica.
+func (j *job) conclude() {
+	switch d, kind := j.device, j.traits.Kind; {
+	case kind == opapi.Join || kind == opapi.Export && d.isParallel():
+		d.replicas[0].actor.Send((*merge)(j))
+	case kind == opapi.CreateVariable:
+		j.succeed(&variable{declared: j.outputs[0]})
+	case j.writesVariable():
+		d.actor.Send((*settlement)(j))
+	default:
+		if err := j.checkTypes(); err != nil {
+			j.fail(j.explain(err))
+		} else if j.claim() {
+			j.finish()
+		}
+	}
+}
+
+// checkTypes keeps a user's shape rule from giving replicas different types.
+func (j *job) checkTypes() error {
+	if j.traits.Builtin || !j.device.isParallel() {
+		return nil
+	}
+	for i, v := range j.outputs {
+		components := componentsOf(v)
+		for _, c := range components {
+			if first, this := specOf(components[0]).DType, specOf(c).DType; this != first {
+				return errs.Invalid("output %d holds %v on one replica and %v on another", i, first, this)
+			}
+		}
+	}
+	return nil
+}
+
+// claim reports whether the caller is the one who decides how j ends.
+func (j *job) claim() bool { return j.ended.CompareAndSwap(false, true) }
+
+// succeed ends j with outputs in place of what the replicas gave.
+func (j *job) succeed(outputs ...value) {
+	if j.claim() {
+		copy(j.outputs, outputs)
+		j.finish()
+	}
+}
+
+// finish reports success, which the caller has claimed.
+func (j *job) finish() {
+	j.scope.Cancel(nil)
+	j.sink.Finish(j.outputs, nil)
+}
+
+// fail ends j with err, unless it has ended or err only echoes a cancel.
+func (j *job) fail(err error) {
+	if j.live() && j.claim() {
+		j.halt(err)
+		j.abortRounds(err, func(error) {})
+		j.sink.Finish(nil, err)
+	}
+}
+
+// live reports whether j should go on. The scheduler hears of a cancel a moment
+// after it happens, and nothing may take effect in between.
+func (j *job) live() bool {
+	if j.ended.Load() {
+		return false
+	}
+	cause := errs.FromContext(j.stream)
+	if cause != nil {
+		j.Cancel(cause)
+	}
+	return cause == nil
+}
+
+func (j *job) Cancel(cause error) {
+	if !j.claim() {
+		return
+	}
+	err := j.explain(cause)
+	if late := j.unfinished(); len(late) > 0 {
+		err = fmt.Errorf("%w; still waiting for %s", err, j.device.list(late))
+	}
+	j.halt(cause)
+	j.abortRounds(cause, func(fromRound error) {
+		if fromRound != nil {
+			err = fromRound
+		}
+		j.sink.Finish(nil, err)
+	})
+}
+
+// halt signals the kernels of a job that has failed, and frees its variable.
+func (j *job) halt(cause error) {
+	j.scope.Cancel(cause)
+	if j.writesVariable() {
+		j.device.actor.Send((*settlement)(j))
+	}
+}
+
+// unfinished lists the replicas of a parallel device that have not done their part.
+func (j *job) unfinished() (replicas []int) {
+	for i, s := range j.device.seats[1:] {
+		if !s.device.isParallel() && !j.parts[i+1].done.Load() {
+			replicas = append(replicas, s.replica)
+		}
+	}
+	return replicas
+}
+
+// explain says where err happened.
+func (j *job) explain(err error) error {
+	return fmt.Errorf("%s on %s: %w", j.call.Op.Name(), j.device.short, err)
+}
+
+// list names some of d's replicas, for an error.
+func (d *device) list(replicas []int) string {
+	const most = 8
+	var names []string
+	for _, r := range replicas[:min(len(replicas), most)] {
+		names = append(names, string(d.replicas[r].short))
+	}
+	if len(replicas) > most {
+		names = append(names, fmt.Sprintf("and %d more", len(replicas)-most))
+	}
+	return strings.Join(names, ", ")
+}

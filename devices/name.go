@@ -1,0 +1,58 @@
+package devices
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+// localTask starts the full name of every device in this process.
+const localTask = "/job:localhost/replica:0/task:0/device:"
+
+// The device types that the engine keeps for itself.
+const (
+	cpuType      = "CPU"
+	parallelType = "PARALLEL"
+)
+
+const typeSyntax = `[A-Za-z][A-Za-z0-9_]{0,63}`
+
+var (
+	typePattern  = regexp.MustCompile(`^` + typeSyntax + `$`)
+	shortPattern = regexp.MustCompile(`^` + typeSyntax + `:(0|[1-9][0-9]{0,8})$`)
+)
+
+// A shortName is a type and an index, as in CPU:0.
+type shortName string
+
+func nameOf(deviceType string, index int) shortName {
+	return shortName(deviceType + ":" + strconv.Itoa(index))
+}
+
+// shorten takes a full or a short name, and does not check it.
+func shorten(name string) shortName { return shortName(strings.TrimPrefix(name, localTask)) }
+
+func (n shortName) check() error {
+	if !shortPattern.MatchString(string(n)) {
+		return errs.Invalid("%q is not a device name: write TYPE:INDEX, or %sTYPE:INDEX", string(n), localTask)
+	}
+	return nil
+}
+
+func (n shortName) deviceType() string {
+	deviceType, _, _ := strings.Cut(string(n), ":")
+	return deviceType
+}
+
+// checkType returns why users may not add devices of a type, or nil.
+func checkType(deviceType string) error {
+	switch {
+	case !typePattern.MatchString(deviceType):
+		return errs.Invalid("%q is not a device type: write a letter, then up to 63 letters, digits or underscores", deviceType)
+	case deviceType == cpuType || deviceType == parallelType:
+		return errs.New(errs.AlreadyExists, "the device type %s is the engine's own", deviceType)
+	}
+	return nil
+}

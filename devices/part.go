@@ -1,0 +1,167 @@
+package devices
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// A part is the message that brings a job to one device of its layout.
+type part struct {
+	job  *job
+	done atomic.Bool
+	seat int32
+	long bool // it must run on the device's worker
+}
+
+func (p *part) device() *device { return p.job.device.seats[p.seat].device }
+func (p *part) replica() int    { return p.job.device.seats[p.seat].replica }
+
+func (p *part) send() {
+	d := p.device()
+	p.long = p.long || d.custom != nil || !d.isParallel() && !p.job.traits.Builtin
+	d.actor.Send(p)
+}
+
+func (p *part) Route() actorapi.Route { return actorapi.Route{Lane: p.job.lane, Short: !p.long} }
+
+// Fail needs to name no device, for the mailbox's errors do.
+func (p *part) Fail(err error) { p.job.Fail(err) }
+
+// Fail is what all of a job's messages do when the mailbox gives up on them.
+func (j *job) Fail(err error) { j.fail(fmt.Errorf("%s: %w", j.call.Op.Name(), err)) }
+
+func (p *part) handle() {
+	j := p.job
+	if !j.live() || p.seat == 0 && j.variable != nil && !j.variable.admit(j) {
+		return
+	}
+	p.perform()
+}
+
+func (p *part) perform() {
+	j, d := p.job, p.device()
+	switch {
+	case !d.isParallel():
+		if err := p.work(d); err != nil {
+			p.blame(err)
+		}
+	case j.traits.Kind == opapi.Unpack:
+		j.succeed(d.memberValues(componentsOf(j.inputs[0]))...)
+	default:
+		seat := int(p.seat) + 1
+		for _, m := range d.members {
+			j.parts[seat].send()
+			seat += len(m.seats)
+		}
+	}
+}
+
+// work does a replica's share, or sees to it that it will be done.
+func (p *part) work(d *device) error {
+	j := p.job
+	switch j.traits.Kind {
+	case opapi.Copy, opapi.After, opapi.Pack:
+		return p.give(d.copyIn(&j.scope, p.input(0)))
+	case opapi.Export, opapi.Fetch, opapi.Join:
+		return p.give(d.copyOut(&j.scope, p.input(0)))
+	case opapi.Collective:
+		if _, replicas := p.rank(); replicas > 1 {
+			return p.joinRound(d)
+		}
+	}
+	if d.custom != nil {
+		return p.execute(d)
+	}
+	return p.compute(d)
+}
+
+// compute runs the op on a CPU.
+func (p *part) compute(d *device) error {
+	j := p.job
+	if now, err := p.infer(d, len(j.inputs), p.input); !now {
+		return err
+	}
+	if j.traits.Kind == opapi.CreateVariable {
+		return p.give(declaration(d.runner), nil)
+	}
+	outputs, err := d.runner.Run(&j.scope)
+	for i, t := range outputs {
+		p.setOutput(i, t)
+	}
+	d.runner.End()
+	if err == nil {
+		p.finish()
+	}
+	return err
+}
+
+// infer runs the shape rule, and reports whether the kernel may follow now. If
+// it would take too long for a sender, p goes to the worker and starts again.
+func (p *part) infer(d *device, inputs int, input func(int) value) (now bool, err error) {
+	rank, replicas := p.rank()
+	d.runner.Begin(&p.job.call, rank, replicas)
+	for i := range inputs {
+		switch v := input(i).(type) {
+		case *tensor.Tensor:
+			d.runner.Add(v)
+		case *held:
+			d.runner.AddSpec(v.spec.DType, v.spec.Shape)
+		}
+	}
+	short, err := d.runner.Infer()
+	if err == nil && (short || p.long) {
+		return true, nil
+	}
+	d.runner.End()
+	if err == nil {
+		p.long = true
+		p.send()
+	}
+	return false, err
+}
+
+// rank returns the replica's place among those that the op spans.
+func (p *part) rank() (rank, replicas int) {
+	at := p.job.teams.places[p.replica()]
+	return at.rank, len(p.job.teams.teams[at.team])
+}
+
+func (p *part) input(i int) value { return componentOf(p.job.inputs[i], p.replica()) }
+
+func (p *part) setOutput(i int, v value) {
+	if p.seat == 0 {
+		p.job.outputs[i] = v
+	} else {
+		p.job.outputs[i].(*spread).components[p.replica()] = v
+	}
+}
+
+// give finishes with v as the only output, unless there is an error.
+func (p *part) give(v value, err error) error {
+	if err == nil {
+		p.setOutput(0, v)
+		p.finish()
+	}
+	return err
+}
+
+func (p *part) finish() {
+	p.done.Store(true)
+	if p.job.working.Add(-1) == 0 {
+		p.job.conclude()
+	}
+}
+
+// blame fails the job in this replica's name.
+func (p *part) blame(err error) {
+	j := p.job
+	if p.seat == 0 {
+		j.fail(j.explain(err))
+		return
+	}
+	j.fail(fmt.Errorf("%s on %s, replica %d of %s: %w", j.call.Op.Name(), p.device().short, p.replica(), j.device.short, err))
+}

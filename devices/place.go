@@ -1,0 +1,88 @@
+package devices
+
+import (
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+)
+
+func (s *set) Place(call ops.Call, traits *opapi.Traits, named deviceapi.Device) (deviceapi.Device, error) {
+	asked, _ := named.(*device)
+	inputs := call.Inputs
+	switch kind := traits.Kind; {
+	case kind == opapi.Const && asked != nil && asked.isCPU():
+		return asked, nil
+	case kind == opapi.Const:
+		return s.host, nil
+	case kind == opapi.Pack:
+		return asked, checkPack(asked, inputs)
+	case kind == opapi.Unpack:
+		d := holderOf(inputs[0])
+		return d, checkUnpack(d, ops.Attr[int](call.Attrs, opapi.CountAttr))
+	case kind == opapi.Join || kind.UsesVariable():
+		return holderOf(inputs[0]), nil
+	case kind == opapi.Copy && asked != nil:
+		return asked, nil
+	case kind == opapi.After:
+		inputs = inputs[:1]
+	}
+	if asked == nil {
+		return s.follow(inputs)
+	}
+	if asked.isParallel() {
+		for _, h := range inputs {
+			if from := holderOf(h); from.isParallel() && !asked.contains(from) && !from.contains(asked) {
+				return nil, errs.Invalid("the op is placed on %s, but an input is on %s, which is unrelated: unpack or copy it", asked.full, from.full)
+			}
+		}
+	}
+	return asked, nil
+}
+
+func holderOf(h ops.Handle) *device {
+	node, output := opapi.Handle(h).Node()
+	return node.(deviceapi.Result).Holder(output).(*device)
+}
+
+// follow places an op on the device that contains all its inputs' devices, not
+// counting CPUs.
+func (s *set) follow(inputs []ops.Handle) (*device, error) {
+	outermost := s.host
+	for _, h := range inputs {
+		if from := holderOf(h); !from.isCPU() && (outermost.isCPU() || from.depth > outermost.depth) {
+			outermost = from
+		}
+	}
+	for _, h := range inputs {
+		if from := holderOf(h); !from.isCPU() && !outermost.contains(from) {
+			return nil, errs.Invalid("the inputs are on two unrelated devices, %s and %s: copy one of them", outermost.full, from.full)
+		}
+	}
+	return outermost, nil
+}
+
+func checkPack(d *device, components []ops.Handle) error {
+	switch {
+	case d == nil || !d.isParallel():
+		return errs.Invalid("the op must be placed on a parallel device")
+	case len(components) != len(d.members):
+		return errs.Invalid("%s takes %d components, not %d", d.short, len(d.members), len(components))
+	}
+	for i, h := range components {
+		if from := holderOf(h); from.isParallel() && from != d.members[i] {
+			return errs.Invalid("component %d is for %s, but it is a parallel tensor on %s", i, d.members[i].short, from.short)
+		}
+	}
+	return nil
+}
+
+func checkUnpack(d *device, count int) error {
+	switch {
+	case !d.isParallel():
+		return errs.Invalid("the tensor is on %s, which is not a parallel device", d.short)
+	case count != len(d.members):
+		return errs.Invalid("a tensor on %s has %d components, not %d", d.short, len(d.members), count)
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+package devices
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/roundapi"
+)
+
+// startGroups starts a group for each size of team. Teams of one size share it,
+// since every round has a scope of its own.
+func (d *device) startGroups() error {
+	d.groups = map[int]roundapi.Group{}
+	for _, level := range append([]division{d.whole}, d.levels...) {
+		for _, team := range level.teams {
+			config := d.set.rounds
+			if config.Size = len(team); config.Size == 1 || d.groups[config.Size] != nil {
+				continue
+			}
+			g, err := roundapi.NewGroup(config)
+			if err != nil {
+				return err
+			}
+			d.groups[config.Size] = g
+		}
+	}
+	return nil
+}
+
+// nameRounds makes the scopes in which only this job's replicas can meet.
+func (j *job) nameRounds() {
+	j.rounds = make([]roundapi.Scope, len(j.teams.teams))
+	for i, team := range j.teams.teams {
+		if len(team) > 1 {
+			j.rounds[i] = j.device.groups[len(team)].NewScope()
+		}
+	}
+}
+
+// joinRound brings a replica's input to its round, and leaves the actor free.
+func (p *part) joinRound(d *device) error {
+	j := p.job
+	input, err := d.copyOut(&j.scope, p.input(0))
+	if err != nil {
+		return err
+	}
+	if now, err := p.infer(d, 1, func(int) value { return input }); !now {
+		return err
+	}
+	request, assemble := d.runner.Round()
+	d.runner.End()
+	_, request.HasDeadline = j.stream.Deadline()
+
+	at := j.teams.places[p.replica()]
+	j.rounds[at.team].Start(at.rank, request, func(result roundapi.Result, err error) {
+		end := roundEnd{p, assemble, result}
+		switch {
+		case err != nil:
+			j.fail(j.explainRound(at.team, err))
+		case d.isCPU() && result.Parts == nil:
+			end.handle() // the output is ready, so nothing is left for the device to do
+		default:
+			d.actor.Send(end)
+		}
+	})
+	return nil
+}
+
+// A roundEnd asks a replica to make its output from the result of its round.
+type roundEnd struct {
+	*part
+	assemble opapi.Assemble
+	result   roundapi.Result
+}
+
+// shortAssembly is the most bytes that a sender concatenates.
+const shortAssembly = 8 << 10
+
+func (e roundEnd) Route() actorapi.Route {
+	size := 0
+	for _, part := range e.result.Parts {
+		size += len(part)
+	}
+	return actorapi.Route{Lane: e.job.lane, Short: e.device().isCPU() && size <= shortAssembly, Exempt: true}
+}
+
+func (e roundEnd) handle() {
+	if !e.job.live() {
+		return
+	}
+	t, err := e.assemble(e.result)
+	if err == nil {
+		err = e.give(e.device().copyIn(&e.job.scope, t))
+	}
+	if err != nil {
+		e.blame(err)
+	}
+}
+
+// abortRounds releases the replicas that wait in j's rounds. done gets the
+// error of a round that some replica had not come to, or nil.
+func (j *job) abortRounds(cause error, done func(error)) {
+	var state struct {
+		sync.Mutex
+		aborting int
+		first    error
+	}
+	leave := func(team int, err error) {
+		state.Lock()
+		if state.first == nil && len(missingFrom(err)) > 0 {
+			state.first = j.explainRound(team, err)
+		}
+		state.aborting--
+		last := state.aborting == 0
+		state.Unlock()
+		if last {
+			done(state.first)
+		}
+	}
+	state.aborting = len(j.rounds) + 1
+	for team, scope := range j.rounds {
+		if scope == nil {
+			leave(team, nil)
+		} else {
+			scope.Abort(-1, cause, func(err error) { leave(team, err) })
+		}
+	}
+	leave(0, nil)
+}
+
+func missingFrom(err error) []int {
+	if failed, ok := errors.AsType[*collectives.RoundError](err); ok {
+		return failed.Missing
+	}
+	return nil
+}
+
+// explainRound adds the devices to an error that speaks of ranks.
+func (j *job) explainRound(team int, err error) error {
+	var late []int
+	for _, rank := range missingFrom(err) {
+		// The error may wrap another group's, if that was the cause of a cancel.
+		if members := j.teams.teams[team]; rank < len(members) {
+			late = append(late, members[rank])
+		}
+	}
+	if len(late) > 0 {
+		err = fmt.Errorf("%w; still waiting for %s", err, j.device.list(late))
+	}
+	return j.explain(err)
+}

@@ -1,0 +1,179 @@
+package devices
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/roundapi"
+)
+
+// maxDevices is how many devices, of all kinds, an engine may have.
+const maxDevices = 4096
+
+func init() { deviceapi.Start = start }
+
+// set is the deviceapi.Set. It only grows.
+type set struct {
+	rounds roundapi.Config
+	host   *device // CPU:0
+
+	mu        sync.RWMutex
+	all       []*device
+	byName    map[shortName]*device
+	backends  map[string]Backend
+	parallels int
+	closed    bool
+}
+
+func start(cpus int, rounds roundapi.Config) (deviceapi.Set, error) {
+	if cpus < 1 || cpus > maxDevices {
+		return nil, errs.Invalid("the number of CPUs must be from 1 to %d, not %d", maxDevices, cpus)
+	}
+	s := &set{rounds: rounds, byName: map[shortName]*device{}, backends: map[string]Backend{}}
+	leaves := make([]*device, cpus)
+	for i := range leaves {
+		leaves[i] = s.newDevice(nameOf(cpuType, i), nil, nil)
+	}
+	s.host = leaves[0]
+	return s, s.add(leaves...)
+}
+
+func (s *set) newDevice(name shortName, custom Custom, members []*device) *device {
+	d := &device{set: s, short: name, full: localTask + string(name), custom: custom, members: members}
+	if !d.isParallel() {
+		d.runner = opapi.NewRunner()
+	}
+	d.layout = newLayout(d)
+	return d
+}
+
+// add starts and lists all of devices, or none. The caller holds the lock.
+func (s *set) add(devices ...*device) error {
+	if s.closed {
+		return errs.Closed
+	}
+	if len(s.all)+len(devices) > maxDevices {
+		return errs.New(errs.ResourceExhausted, "an engine can have at most %d devices", maxDevices)
+	}
+	for i, d := range devices {
+		if err := d.start(); err != nil {
+			for _, started := range devices[:i+1] {
+				started.stop()
+			}
+			return err
+		}
+	}
+	for _, d := range devices {
+		s.all, s.byName[d.short] = append(s.all, d), d
+	}
+	return nil
+}
+
+func (d *device) start() (err error) {
+	if d.actor, err = d.set.rounds.System.Spawn(string(d.short), receive); err != nil {
+		return err
+	}
+	return d.startGroups()
+}
+
+func (d *device) stop() {
+	for _, g := range d.groups {
+		g.Close()
+	}
+	if d.actor != nil {
+		d.actor.Stop()
+	}
+}
+
+func (s *set) Find(name string) (deviceapi.Device, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	d, err := s.find(name)
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (s *set) find(name string) (*device, error) {
+	if d := s.byName[shorten(name)]; d != nil {
+		return d, nil
+	}
+	return nil, errs.Invalid("there is no device %q", name)
+}
+
+func (s *set) Names() []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	names := make([]string, len(s.all))
+	for i, d := range s.all {
+		names[i] = d.full
+	}
+	return names
+}
+
+func (s *set) AddParallel(names []string) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(names) == 0 {
+		return "", errs.Invalid("a parallel device needs at least one member")
+	}
+	var members []*device
+	reached := map[*device]bool{}
+	for _, name := range names {
+		m, err := s.find(name)
+		if err != nil {
+			return "", err
+		}
+		if m.depth == maxDepth {
+			return "", errs.Invalid("parallel devices can nest at most %d deep", maxDepth)
+		}
+		// One actor cannot run two replicas at the same time.
+		for _, r := range m.replicas {
+			if reached[r] {
+				return "", errs.Invalid("a parallel device cannot have %s as a replica twice", r.short)
+			}
+			reached[r] = true
+		}
+		members = append(members, m)
+	}
+	d := s.newDevice(nameOf(parallelType, s.parallels), nil, members)
+	if err := s.add(d); err != nil {
+		return "", err
+	}
+	s.parallels++
+	return d.full, nil
+}
+
+func (s *set) Close() error {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+
+	for _, d := range slices.Backward(s.all) {
+		d.stop()
+	}
+	var failures []error
+	for _, d := range slices.Backward(s.all) {
+		if d.custom == nil {
+			continue
+		}
+		if err := guarded(d.custom.Close); err != nil {
+			failures = append(failures, fmt.Errorf("closing %s: %w", d.short, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// guarded runs a user's function, which may panic or call runtime.Goexit.
+func guarded(f func() error) (err error) {
+	var running sync.WaitGroup
+	running.Go(func() { errs.Guard(f, func(result error) { err = result }) })
+	running.Wait()
+	return err
+}

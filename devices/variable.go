@@ -1,0 +1,96 @@
+package devices
+
+import (
+	"slices"
+
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+)
+
+var (
+	errNotTensor  = errs.Invalid("the handle is a variable's, and has no value: read the variable")
+	errUnassigned = errs.New(errs.FailedPrecondition, "the variable has never been assigned")
+	errDestroyed  = errs.New(errs.NotFound, "the variable has been destroyed")
+)
+
+// A variable belongs to the actor of its device.
+//
+// Replicas never change a value: they compute the next one, and the actor swaps
+// it in when all have succeeded. So a read is a snapshot that waits for nobody,
+// and a failed update has nothing to undo.
+type variable struct {
+	declared value // a *held with no buffer for each replica; never changes
+
+	current   value
+	destroyed bool
+	writer    *job
+	waiting   []*job // to write; at most one for each stream
+}
+
+// declaration returns the description that a CreateVariable's rule has made.
+func declaration(r opapi.Runner) *held {
+	defer r.End()
+	return &held{spec: r.Specs().([]ops.Spec)[0]}
+}
+
+func (j *job) writesVariable() bool {
+	return j.variable != nil && j.traits.Kind != opapi.ReadVariable
+}
+
+// admit reports whether j may run now, and then puts in the place of its first
+// input what the replicas see of v. Otherwise j has failed, or waits its turn.
+func (v *variable) admit(j *job) bool {
+	kind := j.traits.Kind
+	if j.writesVariable() {
+		if v.writer != nil && v.writer != j {
+			v.waiting = append(v.waiting, j)
+			return false
+		}
+		v.writer = j
+	}
+	switch {
+	case v.destroyed:
+		j.fail(j.explain(errDestroyed))
+	case kind == opapi.AssignVariable || kind == opapi.DestroyVariable:
+		j.inputs[0] = v.declared
+		return true
+	case v.current == nil:
+		j.fail(j.explain(errUnassigned))
+	default:
+		j.inputs[0] = v.current
+		return true
+	}
+	return false
+}
+
+// A settlement tells a variable's actor that a job which writes to it has
+// succeeded on every replica, or has ended. One job may send both.
+type settlement job
+
+func (s *settlement) Route() actorapi.Route {
+	return actorapi.Route{Lane: s.lane, Short: true, Exempt: true}
+}
+
+func (s *settlement) Fail(err error) { (*job)(s).Fail(err) }
+
+func (s *settlement) handle() {
+	j, v := (*job)(s), s.variable
+	if j.live() && j.claim() {
+		if v.current = j.outputs[0]; j.traits.Kind == opapi.DestroyVariable {
+			v.current, v.destroyed = nil, true
+		}
+		defer j.finish()
+	}
+	if v.writer != j {
+		v.waiting = slices.DeleteFunc(v.waiting, func(other *job) bool { return other == j })
+		return
+	}
+	v.writer = nil
+	if len(v.waiting) > 0 {
+		// If the next has ended too, its own settlement is still to come.
+		v.writer, v.waiting[0], v.waiting = v.waiting[0], nil, v.waiting[1:]
+		v.writer.parts[0].send()
+	}
+}

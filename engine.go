@@ -1,0 +1,168 @@
+package troupe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"runtime"
+	"sync"
+
+	_ "github.com/troupe-engine/troupe/actors" // sets actorapi.Start
+	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/devices"
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/streamapi"
+	"github.com/troupe-engine/troupe/scheduler"
+)
+
+// An Engine owns devices, groups and the goroutines behind them. Engines share
+// nothing with each other. Make one with [New], and close it.
+type Engine struct {
+	logger    *slog.Logger
+	rounds    roundapi.Config
+	devices   deviceapi.Set
+	scheduler streamapi.Scheduler
+	closers   closers
+	close     func() error
+}
+
+// New starts an engine and its CPU devices.
+func New(opts ...Option) (*Engine, error) {
+	c := config{cpus: runtime.GOMAXPROCS(0), roundTimeout: roundapi.DefaultTimeout, scopeLimit: roundapi.DefaultScopeLimit}
+	for _, o := range opts {
+		if o.apply != nil {
+			o.apply(&c)
+		}
+	}
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	system := actorapi.Start(actorapi.Config{Logger: c.logger})
+	e := &Engine{
+		logger: cmp.Or(c.logger, slog.New(slog.DiscardHandler)),
+		rounds: roundapi.Config{System: system, Timeout: c.roundTimeout, ScopeLimit: c.scopeLimit},
+	}
+	var err error
+	if e.devices, err = deviceapi.Start(c.cpus, e.rounds); err != nil {
+		system.Close()
+		return nil, err
+	}
+	e.scheduler = streamapi.Start(e.devices)
+	e.close = sync.OnceValue(func() error {
+		e.scheduler.Close()
+		err := errors.Join(e.closers.closeAll(), e.devices.Close())
+		system.Close()
+		e.logger.Debug("engine closed")
+		return err
+	})
+	e.logger.Debug("engine started", "cpus", c.cpus)
+	return e, nil
+}
+
+func (e *Engine) check() error {
+	if e == nil || e.close == nil {
+		return errs.Invalid("the engine is nil or was not made by New")
+	}
+	return nil
+}
+
+// NewGroup returns a group of size ranks, whatever the number of CPUs. Closing
+// the engine closes it too.
+func (e *Engine) NewGroup(size int) (*collectives.Group, error) {
+	if err := e.check(); err != nil {
+		return nil, err
+	}
+	// The group needs forget when it is made, so the closer is added first.
+	var g roundapi.Group
+	var making sync.WaitGroup
+	making.Add(1)
+	defer making.Done()
+	forget, err := e.closers.add(func() error {
+		if making.Wait(); g != nil {
+			g.Close()
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	config := e.rounds
+	config.Size, config.OnClose = size, forget
+	made, err := roundapi.NewGroup(config)
+	if err != nil {
+		forget()
+		return nil, err
+	}
+	g = made
+	return g.Public().(*collectives.Group), nil
+}
+
+// Stream returns a new stream, whose ops are cancelled when ctx ends. Make one
+// for each request or task: it is cheap, and needs no closing.
+func (e *Engine) Stream(ctx context.Context, opts ...scheduler.Option) *scheduler.Stream {
+	if e.check() != nil {
+		return new(scheduler.Stream) // whose ops all say what is wrong
+	}
+	return e.scheduler.NewStream(ctx, opts).(*scheduler.Stream)
+}
+
+// Devices lists the full names of the devices, in the order they were made.
+// Wherever a device is named, the end of its name, such as CPU:0, will do.
+func (e *Engine) Devices() []string {
+	if e.check() != nil {
+		return nil
+	}
+	return e.devices.Names()
+}
+
+// Parallel makes a device that runs each op on all of members, and returns its
+// name. A member may be parallel itself, but no device may be reached twice.
+// The device lasts as long as the engine.
+func (e *Engine) Parallel(members ...string) (string, error) {
+	if err := e.check(); err != nil {
+		return "", err
+	}
+	return e.devices.AddParallel(members)
+}
+
+// AddDevice adds a custom device under a name such as CUSTOM:0. If that
+// succeeds, the engine will close it.
+func (e *Engine) AddDevice(name string, device devices.Custom) error {
+	if err := e.check(); err != nil {
+		return err
+	}
+	return e.devices.AddCustom(name, device)
+}
+
+// AddBackend opens a backend and adds its devices.
+func (e *Engine) AddBackend(backend devices.Backend) error {
+	if err := e.check(); err != nil {
+		return err
+	}
+	return e.devices.AddBackend(backend)
+}
+
+// Backend returns the backend of a device type, or [ErrNotFound].
+func (e *Engine) Backend(deviceType string) (devices.Backend, error) {
+	if err := e.check(); err != nil {
+		return nil, err
+	}
+	found, err := e.devices.Backend(deviceType)
+	backend, _ := found.(devices.Backend)
+	return backend, err
+}
+
+// Close cancels the pending ops and rounds, signals the running kernels and
+// waits for them, and closes the custom devices, whose errors it returns. So a
+// kernel or a device must not call it. Later work is [ErrFailedPrecondition];
+// values on CPUs stay readable. Closing again waits, and returns the same error.
+func (e *Engine) Close() error {
+	if err := e.check(); err != nil {
+		return err
+	}
+	return e.close()
+}

@@ -1,0 +1,29 @@
+// Package engineapi is how a package above the root one, such as cluster,
+// reaches the inside of an engine.
+package engineapi
+
+import (
+	"log/slog"
+
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/roundapi"
+)
+
+// Of returns the inside of a *troupe.Engine, or an error if New did not make
+// it. Importing the root package sets it.
+var Of func(engine any) (Engine, error)
+
+// An Engine is the parts that a troupe.Engine wires together.
+type Engine interface {
+	// Rounds returns what the engine makes groups with: its actor system, round
+	// timeout and scope limit.
+	Rounds() roundapi.Config
+	// Logger is never nil.
+	Logger() *slog.Logger
+	Devices() deviceapi.Set
+	// OnClose has Close call f, after it has ended the pending ops and while
+	// the actor system still runs. The last added is called first. Whoever
+	// closes earlier calls forget, which never waits. Once Close has begun, the
+	// error is errs.Closed.
+	OnClose(f func() error) (forget func(), err error)
+}

@@ -1,0 +1,21 @@
+// Package streamapi is how the engine reaches the unexported side of package
+// scheduler.
+package streamapi
+
+import (
+	"context"
+
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+)
+
+// Start returns a scheduler for devices. Importing package scheduler sets it.
+var Start func(devices deviceapi.Set) Scheduler
+
+// A Scheduler makes the streams of one engine.
+type Scheduler interface {
+	// NewStream takes a []scheduler.Option and returns a *scheduler.Stream.
+	NewStream(ctx context.Context, options any) any
+	// Close refuses new ops, and returns when it has ended all pending ones.
+	// Their kernels have been signalled, but may still be running.
+	Close()
+}

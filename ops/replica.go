@@ -1,0 +1,122 @@
+package ops
+
+import (
+	"github.com/troupe-engine/troupe/internal/dense"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops/internal/loops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// A Level narrows an op on a nested parallel device to one level of nesting.
+// Level 0 is the outermost: each replica works with those in the same place in
+// the other members, so the members must have equally many. Level 1 keeps to
+// the inside of each member, and so on.
+//
+// Without a Level, an op spans all replicas, numbered depth first. An ordinary
+// device counts as one replica at level 0.
+type Level int
+
+// applyAt issues an op that takes a level, given the rest of its attributes.
+func applyAt(d Dispatcher, op *Op, level []Level, pairs []any, inputs ...Handle) Handle {
+	switch {
+	case len(level) > 1 || len(level) == 1 && level[0] < 0:
+		return fail(d, errs.Invalid("%s takes at most one level, which is not negative, and got %v", op.Name(), level))
+	case len(level) == 1:
+		pairs = append(pairs, opapi.LevelAttr, int(level[0]))
+	}
+	return apply(d, op, NewAttrs(pairs...), inputs...)
+}
+
+func replicaDef(name string, value func(*KernelContext) int) Def {
+	return Def{
+		Name:  name,
+		Attrs: NewAttrs(opapi.LevelAttr, opapi.AllLevels),
+		Shape: func(c *ShapeContext) error {
+			c.outputs[0] = Spec{DType: tensor.Int32}
+			return nil
+		},
+		Kernel: func(k *KernelContext) error {
+			dense.Data[int32](k.out(0))[0] = int32(value(k))
+			return nil
+		},
+	}
+}
+
+var (
+	replicaIndexOp = builtin(free, replicaDef("ReplicaIndex", (*KernelContext).Replica))
+	replicaCountOp = builtin(free, replicaDef("ReplicaCount", (*KernelContext).Replicas))
+)
+
+// ReplicaIndex returns on each replica its own index, as an int32 scalar.
+func ReplicaIndex(d Dispatcher, level ...Level) Handle { return applyAt(d, replicaIndexOp, level, nil) }
+
+// ReplicaCount returns the number of replicas, as an int32 scalar.
+func ReplicaCount(d Dispatcher, level ...Level) Handle { return applyAt(d, replicaCountOp, level, nil) }
+
+var splitOp = builtin(func(c *ShapeContext) float64 { return visits(c.outputs) }, Def{
+	Name:   "Split",
+	Inputs: 1,
+	Attrs:  NewAttrs("axis", 0, opapi.LevelAttr, opapi.AllLevels),
+	Shape: func(c *ShapeContext) error {
+		return c.setShard(c.inputs[0], Attr[int](c.attrs, "axis"))
+	},
+	Kernel: func(k *KernelContext) error {
+		axis, in := k.axisOf(), k.array(0)
+		start, end := shardOf(in.Shape[axis], k.Replica(), k.Replicas())
+		loops.CopyRange(k.result(), 0, in, start, end-start, axis)
+		return nil
+	},
+})
+
+// Split gives each replica its own piece of x along an axis, in order. If the
+// length does not divide evenly, the first pieces are longer by one: 7 entries
+// over 3 replicas give 3, 2 and 2.
+func Split(d Dispatcher, x Handle, axis int, level ...Level) Handle {
+	return applyAt(d, splitOp, level, []any{"axis", axis}, x)
+}
+
+// shardOf returns the range of n entries that falls to one replica.
+func shardOf(n, replica, replicas int) (start, end int) {
+	each, extra := n/replicas, n%replicas
+	return replica*each + min(replica, extra), (replica+1)*each + min(replica+1, extra)
+}
+
+// setShard describes as the output this replica's piece of whole.
+func (c *ShapeContext) setShard(whole Spec, axis int) error {
+	if !whole.UnknownRank {
+		axis, err := axisIndex(axis, whole.Shape)
+		if err != nil {
+			return err
+		}
+		length := tensor.Unknown
+		if n := whole.Shape[axis]; n != tensor.Unknown && c.replicas > 0 {
+			start, end := shardOf(n, c.replica, c.replicas)
+			length = end - start
+		}
+		whole.Shape = c.copyShape(whole.Shape)
+		whole.Shape[axis] = length
+	}
+	c.SetOutput(0, whole)
+	return nil
+}
+
+// A device runs Join's rule and kernel on all the components of its one input.
+var joinOp = special(opapi.Join, perElement(1), Def{
+	Name:   "Join",
+	Inputs: 1,
+	Attrs:  NewAttrs("axis", 0),
+	Shape: func(c *ShapeContext) error {
+		if c.replicas == 0 { // and so is the number of components unknown
+			return c.setShard(c.inputs[0], Attr[int](c.attrs, "axis"))
+		}
+		return concatShape(c)
+	},
+	Kernel: concatOp.def.Kernel,
+})
+
+// Join undoes [Split]: it concatenates the components of x along an axis, into
+// an ordinary tensor on CPU:0. An ordinary x counts as one component.
+func Join(d Dispatcher, x Handle, axis int) Handle {
+	return apply(d, joinOp, NewAttrs("axis", axis), x)
+}

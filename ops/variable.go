@@ -1,0 +1,124 @@
+package ops
+
+import (
+	"fmt"
+
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops/internal/loops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// A Variable is a tensor that can be replaced. It stays on the device where it
+// was made, and its ops run there, wherever their Dispatcher is placed.
+//
+// One stream's ops on variables take effect in the order of issue. Any stream
+// of the engine may use a variable, and each update is atomic: it lands on
+// every replica or on none. The garbage collector frees an unused variable.
+type Variable struct{ handle Handle }
+
+var createVariableOp = special(opapi.CreateVariable, free, Def{
+	Name:     "CreateVariable",
+	Attrs:    NewAttrs("dtype", tensor.Float32, "shape", []int(nil), "sharded", false, "axis", 0),
+	Stateful: true,
+	Shape: func(c *ShapeContext) error {
+		whole := Spec{DType: Attr[tensor.DType](c.attrs, "dtype"), Shape: c.attrs.ints("shape")}
+		if err := whole.check(); err != nil {
+			return err
+		}
+		if Attr[bool](c.attrs, "sharded") {
+			return c.setShard(whole, Attr[int](c.attrs, "axis"))
+		}
+		c.SetOutput(0, whole)
+		return nil
+	},
+	Kernel: func(*KernelContext) error { return nil }, // the device keeps only the description
+})
+
+// NewVariable returns a variable that has no value yet. On a parallel device it
+// is mirrored: every replica has a component of this shape. A length of
+// tensor.Unknown admits any.
+func NewVariable(d Dispatcher, t tensor.DType, shape ...int) Variable {
+	return Variable{apply(d, createVariableOp, NewAttrs("dtype", t, "shape", shape))}
+}
+
+// NewShardedVariable is [NewVariable] for a tensor of which each replica holds
+// only the piece that [Split] would give it along axis. Assign it the result of
+// a Split, and [Join] what it reads.
+func NewShardedVariable(d Dispatcher, axis int, t tensor.DType, shape ...int) Variable {
+	return Variable{apply(d, createVariableOp, NewAttrs("dtype", t, "shape", shape, "sharded", true, "axis", axis))}
+}
+
+// Handle returns the handle of the op that made v. It tells v's device, type
+// and shape, or why there is no v, and it is the first input of v's ops. It has
+// no value: use [Variable.Read].
+func (v Variable) Handle() Handle { return v.handle }
+
+// The first input of these kernels is the variable's value. An assignment and a
+// destroy get only its description.
+
+var readVariableOp = special(opapi.ReadVariable, free, Def{
+	Name: "ReadVariable", Inputs: 1, Stateful: true, Shape: sameShapeRule(anyType), Kernel: passInput,
+})
+
+// Read returns v's value, which later updates do not change. Before the first
+// assignment it is a failed precondition.
+func (v Variable) Read(d Dispatcher) Handle { return apply(d, readVariableOp, Attrs{}, v.handle) }
+
+var assignVariableOp = special(opapi.AssignVariable, free, Def{
+	Name: "AssignVariable", Inputs: 2, Stateful: true, Shape: updateRule(anyType),
+	Kernel: func(k *KernelContext) error {
+		k.SetOutput(0, k.Input(1))
+		return nil
+	},
+})
+
+// Assign makes x the value of v, and returns it. x has v's type and shape.
+func (v Variable) Assign(d Dispatcher, x Handle) Handle {
+	return apply(d, assignVariableOp, Attrs{}, v.handle, x)
+}
+
+func updateRule(class typeClass) func(*ShapeContext) error {
+	return func(c *ShapeContext) error {
+		v, x := c.inputs[0], c.inputs[1]
+		if v.DType != x.DType || !x.UnknownRank && !v.Admits(x.DType, x.Shape) {
+			return fmt.Errorf("the variable holds %v, not %v", v, x)
+		}
+		c.SetOutput(0, x)
+		return class.require(x)
+	}
+}
+
+func update(name string, f loops.Binary) *Op {
+	return special(opapi.UpdateVariable, perElement(1), Def{
+		Name: name, Inputs: 2, Stateful: true, Shape: updateRule(numberTypes), Kernel: binaryKernel(f),
+	})
+}
+
+var (
+	assignAddOp = update("AssignAddVariable", loops.Add)
+	assignSubOp = update("AssignSubVariable", loops.Sub)
+)
+
+// AssignAdd adds x to v, and returns the new value. x has the type and shape of
+// the present one.
+func (v Variable) AssignAdd(d Dispatcher, x Handle) Handle {
+	return apply(d, assignAddOp, Attrs{}, v.handle, x)
+}
+
+// AssignSub is [Variable.AssignAdd] for subtraction.
+func (v Variable) AssignSub(d Dispatcher, x Handle) Handle {
+	return apply(d, assignSubOp, Attrs{}, v.handle, x)
+}
+
+var destroyVariableOp = special(opapi.DestroyVariable, free, Def{
+	Name: "DestroyVariable", Inputs: 1, Stateful: true,
+	Shape: func(c *ShapeContext) error {
+		c.outputs[0] = Spec{DType: tensor.Bool, Value: tensor.Scalar(true)}
+		return nil
+	},
+	Kernel: passInferred,
+})
+
+// Destroy lets go of v's value now, and returns true. Any later op on v is a
+// not-found error. Values that were read stay valid.
+func (v Variable) Destroy(d Dispatcher) Handle { return apply(d, destroyVariableOp, Attrs{}, v.handle) }

@@ -1,0 +1,250 @@
+package scheduler
+
+import (
+	"context"
+	"sync"
+
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// A queue is the state that the views of one stream share. Its lock also
+// guards its tasks. Nothing holds two queues' locks, or calls a job's Start or
+// Cancel under one, because those may run other tasks.
+type queue struct {
+	scheduler   *scheduler
+	ctx         context.Context
+	lane        uint64
+	limit       int
+	synchronous bool
+	misuse      error
+
+	mu         sync.Mutex
+	room       sync.Cond
+	head, tail *task // the pending tasks, in the order of issue
+	pending    int
+	issued     uint64
+	turn       *task // the earliest pending stateful task
+	watched    bool
+	unhook     func() bool
+	failures   failureLog
+}
+
+// interruption returns why pending ops must end, or nil.
+func (q *queue) interruption() error {
+	if err := errs.FromContext(q.ctx); err != nil {
+		return err
+	}
+	if q.scheduler.closed.Load() {
+		return errs.Interrupted
+	}
+	return nil
+}
+
+// refusal returns why no op may be issued, or nil.
+func (q *queue) refusal() error {
+	if q.scheduler.closed.Load() {
+		return errs.Closed
+	}
+	return errs.FromContext(q.ctx)
+}
+
+// constant wraps a host tensor. There is nothing for a device to do.
+func (q *queue) constant(call ops.Call, device deviceapi.Device) *task {
+	if err := q.refusal(); err != nil {
+		return q.refuse(err)
+	}
+	t := &task{queue: q, device: device, kind: opapi.Const}
+	t.output = ops.Attr[*tensor.Tensor](call.Attrs, opapi.ValueAttr)
+	t.done.Store(true)
+	return t
+}
+
+// submit makes the task of a checked call, and starts it if it is ready.
+func (q *queue) submit(call ops.Call, traits *opapi.Traits, device deviceapi.Device, placed bool) *task {
+	t := &task{queue: q, device: device, kind: traits.Kind, stateful: traits.Stateful}
+	job, err := device.NewJob(deviceapi.Request{Context: q.ctx, Lane: q.lane, Call: call, Traits: traits, Placed: placed, Sink: t})
+	if err != nil {
+		return q.refuse(err)
+	}
+	t.job = job
+
+	var few [4]source
+	later := few[:0]
+	for i, h := range call.Inputs {
+		node, output := opapi.Handle(h).Node()
+		in := node.(*task)
+		if from := in.Holder(output); !device.Takes(t.kind, i, from) {
+			in, output = q.export(h, from, opapi.Export), 0
+			if in.device == nil {
+				return in
+			}
+		}
+		if in.done.Load() && in.failure == nil {
+			job.SetInput(i, in.Output(output))
+			continue
+		}
+		later = append(later, source{in, edge{t, int32(i), int32(output)}})
+		t.foreign = t.foreign || in.queue != q
+	}
+	t.blockers = int32(len(later))
+
+	ready, err := q.admit(t)
+	if err != nil {
+		return q.refuse(err)
+	}
+	if ready {
+		job.Start()
+	}
+	for _, s := range later {
+		s.task.feed(s.edge)
+	}
+	if !t.done.Load() {
+		q.watch()
+	}
+	return t
+}
+
+// export issues the op that brings h, which from holds, to the host.
+func (q *queue) export(h ops.Handle, from deviceapi.Device, kind opapi.Kind) *task {
+	op := opapi.Implicit[kind].(*ops.Op)
+	return q.submit(ops.Call{Op: op, Inputs: []ops.Handle{h}}, opapi.TraitsOf(op), from, true)
+}
+
+// admit waits for room, and makes t pending. It reports whether the caller
+// must start t's job.
+func (q *queue) admit(t *task) (ready bool, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for {
+		if err := q.refusal(); err != nil {
+			return false, err
+		}
+		if q.pending < q.limit {
+			break
+		}
+		q.room.Wait() // a cancel or Close ends the pending tasks, and so this wait
+	}
+
+	q.issued++
+	q.pending++
+	t.order, t.prev = q.issued, q.tail
+	if q.tail == nil {
+		q.head = t
+	} else {
+		q.tail.next = t
+	}
+	q.tail = t
+
+	switch {
+	case !t.stateful:
+	case q.turn == nil:
+		q.turn = t
+	default:
+		t.blockers++
+	}
+	if t.blockers == 0 {
+		t.phase = started
+	}
+	return t.blockers == 0, nil
+}
+
+// remove takes t off the pending list, and returns the stateful task whose
+// turn it now is, if that has changed. The caller holds the lock.
+func (q *queue) remove(t *task) (successor *task) {
+	if q.turn == t {
+		for successor = t.next; successor != nil && !successor.stateful; {
+			successor = successor.next
+		}
+		q.turn = successor
+	}
+	if t.prev == nil {
+		q.head = t.next
+	} else {
+		t.prev.next = t.next
+	}
+	if t.next == nil {
+		q.tail = t.prev
+	} else {
+		t.next.prev = t.prev
+	}
+	t.prev, t.next = nil, nil
+
+	if q.pending == q.limit {
+		q.room.Broadcast()
+	}
+	q.pending--
+	if q.pending == 0 && q.watched {
+		q.unwatch()
+	}
+	return successor
+}
+
+// watch lets the context and Close reach the pending tasks. An op that ends
+// before its issue returns never pays for this.
+func (q *queue) watch() {
+	q.mu.Lock()
+	open := true
+	if q.pending > 0 && !q.watched {
+		q.watched = true
+		open = q.scheduler.enter(q)
+		if q.ctx.Done() != nil {
+			q.unhook = context.AfterFunc(q.ctx, q.cancel)
+		}
+	}
+	q.mu.Unlock()
+	if !open {
+		q.cancel()
+	}
+}
+
+func (q *queue) unwatch() {
+	if q.unhook != nil {
+		q.unhook()
+	}
+	q.watched, q.unhook = false, nil
+	q.scheduler.leave(q)
+}
+
+// cancel ends every pending task. One that waits only for this stream's tasks
+// is left to them, for their errors say which replicas had not finished.
+func (q *queue) cancel() {
+	cause := q.interruption()
+	var jobs []deviceapi.Job
+	var stranded []*task
+	q.mu.Lock()
+	for t := q.head; t != nil; t = t.next {
+		switch {
+		case t.phase == started:
+			jobs = append(jobs, t.job)
+		case t.phase == waiting && t.foreign:
+			t.phase = doomed
+			stranded = append(stranded, t)
+		}
+	}
+	q.mu.Unlock()
+	for _, job := range jobs {
+		job.Cancel(cause)
+	}
+	for _, t := range stranded {
+		t.Finish(nil, cause)
+	}
+}
+
+func (q *queue) sync(ctx context.Context) error {
+	q.mu.Lock()
+	for last := q.issued; q.head != nil && q.head.order <= last; {
+		t := q.head
+		q.mu.Unlock()
+		if !t.await(ctx) {
+			return errs.FromContext(ctx)
+		}
+		q.mu.Lock()
+	}
+	log := q.failures.take()
+	q.mu.Unlock()
+	return log.report()
+}

@@ -1,0 +1,149 @@
+package scheduler
+
+import (
+	"context"
+
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+)
+
+const (
+	defaultInFlight = 1024
+	maxInFlight     = 1 << 16
+)
+
+// An Option configures a stream. A bad one fails every op of that stream.
+type Option struct{ apply func(*queue) }
+
+// Synchronous makes each op end before the call that issues it returns.
+func Synchronous() Option { return Option{func(q *queue) { q.synchronous = true }} }
+
+// WithInFlightLimit sets how many ops may be pending, from 1 to 65,536. The
+// default is 1,024. At the limit, issuing an op waits until one ends, the
+// stream's context ends or the engine closes.
+func WithInFlightLimit(n int) Option {
+	return Option{func(q *queue) {
+		if n < 1 || n > maxInFlight {
+			q.misuse = errs.Invalid("the limit of ops in flight must be from 1 to %d, not %d", maxInFlight, n)
+		}
+		q.limit = n
+	}}
+}
+
+// A Stream runs ops. It is an [ops.Dispatcher].
+type Stream struct {
+	queue     *queue
+	placement string
+	device    deviceapi.Device // what placement names, if it existed at On
+}
+
+var errNoEngine = errs.Invalid("the stream was not made by an engine")
+
+// On returns a view of the stream that places ops on the named device. Views
+// share their order, limit and errors. With an empty name, each op goes to the
+// parallel or custom device that holds its inputs, or else to CPU:0.
+func (s *Stream) On(device string) *Stream {
+	if s == nil || s.queue == nil {
+		return s
+	}
+	view := &Stream{queue: s.queue, placement: device}
+	if device != "" {
+		// An unknown name fails each op, which is where errors are looked for.
+		view.device, _ = s.queue.scheduler.devices.Find(device)
+	}
+	return view
+}
+
+// Dispatch issues one op. The functions of package ops call it.
+func (s *Stream) Dispatch(call ops.Call) []ops.Handle {
+	if s == nil || s.queue == nil {
+		return handles(make([]ops.Handle, call.Outputs()), &opapi.Failed{Err: errNoEngine})
+	}
+	t := s.issue(call)
+	if s.queue.synchronous {
+		t.await(context.Background()) // the stream's context ends the op itself
+	}
+	if n := call.Outputs(); n > 1 {
+		return handles(make([]ops.Handle, n), t)
+	}
+	return handles(t.handle[:], t)
+}
+
+func handles(into []ops.Handle, n opapi.Node) []ops.Handle {
+	for i := range into {
+		into[i] = ops.Handle(opapi.NewHandle(n, i))
+	}
+	return into
+}
+
+// issue checks and places a call, and hands it to the queue.
+func (s *Stream) issue(call ops.Call) *task {
+	q := s.queue
+	call, err := call.Check()
+	if q.misuse != nil {
+		err = q.misuse
+	}
+	if err != nil {
+		return q.refuse(err)
+	}
+	for i, h := range call.Inputs {
+		switch in, _ := opapi.Handle(h).Node(); in := in.(type) {
+		case *opapi.Failed:
+			return q.refuse(in.Err)
+		case *task:
+			if in.queue.scheduler != q.scheduler {
+				return q.refuse(errs.Invalid("%s: input %d belongs to another engine", call.Op.Name(), i))
+			}
+			if in.device == nil {
+				return q.refuseLike(in)
+			}
+		default:
+			return q.refuse(errs.Invalid("%s: input %d did not come from a stream", call.Op.Name(), i))
+		}
+	}
+
+	asked, err := s.asked(call)
+	if err != nil {
+		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err))
+	}
+	traits := opapi.TraitsOf(call.Op)
+	device, err := q.scheduler.devices.Place(call, traits, asked)
+	if err != nil {
+		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err))
+	}
+	if traits.Kind == opapi.Const {
+		return q.constant(call, device)
+	}
+	return q.submit(call, traits, device, asked == device)
+}
+
+// asked returns the device that the call or the view names, or nil.
+func (s *Stream) asked(call ops.Call) (deviceapi.Device, error) {
+	switch {
+	case call.Device != "":
+		return s.queue.scheduler.devices.Find(call.Device)
+	case s.device != nil || s.placement == "":
+		return s.device, nil
+	}
+	return s.queue.scheduler.devices.Find(s.placement)
+}
+
+// Sync waits for the ops issued so far, and returns the failures that no Sync
+// has yet reported: the first eight joined, and a count of the rest. An op
+// that failed only because an op of this stream did is not counted. Nor is an
+// op that was refused at issue, once its error has been read from a handle.
+//
+// If ctx ends first, Sync returns its error and the ops go on.
+func (s *Stream) Sync(ctx context.Context) error {
+	switch {
+	case s == nil || s.queue == nil:
+		return errNoEngine
+	case ctx == nil:
+		return errs.Invalid("the context is nil")
+	case s.queue.misuse != nil:
+		return s.queue.misuse
+	}
+	return s.queue.sync(ctx)
+}

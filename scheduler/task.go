@@ -1,0 +1,154 @@
+package scheduler
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+)
+
+// A task is an op that a stream took. It points only to the tasks that wait
+// for it, and once it has ended only to its outputs, so a handle keeps no
+// history alive.
+type task struct {
+	queue    *queue
+	device   deviceapi.Device // nil if the op was refused
+	kind     opapi.Kind
+	stateful bool
+	foreign  bool // waits for a task of another stream
+
+	// Guarded by the queue's lock.
+	phase      phase
+	blockers   int32 // inputs, and the turn, that it still waits for
+	order      uint64
+	prev, next *task
+	job        deviceapi.Job
+	dependents []edge
+	wake       chan struct{}
+
+	// Fixed once done is set.
+	done    atomic.Bool
+	failure *failure
+	output  deviceapi.Value
+	more    *[]deviceapi.Value // the outputs after the first
+
+	handle [1]ops.Handle // spares Dispatch an allocation
+}
+
+// Whoever takes a task out of waiting must see to it that it is settled.
+type phase uint8
+
+const (
+	waiting phase = iota
+	started       // its job will finish it
+	doomed        // it will never start
+)
+
+// An edge leads one output to an input of the task that waits for it.
+type edge struct {
+	to            *task
+	input, output int32
+}
+
+// turnEdge is the input of an edge that passes on the stateful turn.
+const turnEdge = -1
+
+type source struct {
+	task *task
+	edge edge
+}
+
+// Finish is the deviceapi.Sink.
+func (t *task) Finish(outputs []deviceapi.Value, err error) {
+	if err != nil {
+		t.failure = &failure{err: err, owner: t.queue}
+	} else {
+		t.output = outputs[0]
+		if len(outputs) > 1 {
+			more := slices.Clone(outputs[1:])
+			t.more = &more
+		}
+	}
+	t.settle()
+}
+
+// feed has e followed when t has ended, which may be now.
+func (t *task) feed(e edge) {
+	t.queue.mu.Lock()
+	done := t.done.Load()
+	if !done {
+		t.dependents = append(t.dependents, e)
+	}
+	t.queue.mu.Unlock()
+	if done && t.follow(e) {
+		e.to.settle()
+	}
+}
+
+// settle ends t, whose outcome is set, and every task that fails with it. It
+// loops, since a chain of failures can be as long as all the pending work.
+func (t *task) settle() {
+	var few [4]*task
+	for ending := append(few[:0], t); len(ending) > 0; {
+		t := ending[len(ending)-1]
+		ending = ending[:len(ending)-1]
+		dependents, successor := t.retire()
+		for _, e := range dependents {
+			if t.follow(e) {
+				ending = append(ending, e.to)
+			}
+		}
+		if successor != nil && t.follow(edge{to: successor, input: turnEdge}) {
+			ending = append(ending, successor)
+		}
+	}
+}
+
+// retire publishes t's outcome, and returns what was waiting for it.
+func (t *task) retire() (dependents []edge, successor *task) {
+	q := t.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if t.failure != nil {
+		q.failures.add(t.failure)
+	}
+	t.done.Store(true)
+	if t.wake != nil {
+		close(t.wake)
+	}
+	dependents = t.dependents
+	t.job, t.dependents, t.wake = nil, nil, nil
+	return dependents, q.remove(t)
+}
+
+// follow passes t's outcome along e, and starts the task there if that was all
+// it waited for. It reports whether that task has failed, and must be settled.
+func (t *task) follow(e edge) (failed bool) {
+	to, q := e.to, e.to.queue
+	q.mu.Lock()
+	job := to.job
+	switch {
+	case to.phase != waiting:
+		job = nil
+	case e.input != turnEdge && t.failure != nil:
+		to.phase, to.failure, failed = doomed, t.failure.within(q), true
+	default:
+		if e.input != turnEdge {
+			job.SetInput(int(e.input), t.Output(int(e.output)))
+		}
+		if to.blockers--; to.blockers > 0 {
+			job = nil
+		} else if cause := q.interruption(); cause != nil {
+			to.phase, to.failure, failed = doomed, &failure{err: cause, owner: q}, true
+		} else {
+			to.phase = started
+		}
+	}
+	q.mu.Unlock()
+	if job != nil && !failed {
+		job.Start()
+	}
+	return failed
+}
