@@ -1,7 +1,6 @@
 package devices
 
 import (
-	"errors"
 	"fmt"
 	"sync"
 
@@ -126,14 +125,16 @@ func (j *job) abortRounds(cause error, done func(error)) {
 		if scope == nil {
 			leave(team, nil)
 		} else {
-			scope.Abort(-1, cause, func(err error) { leave(team, err) })
+			// Wrapped, the cause cannot pass for the error of this round.
+			scope.Abort(-1, fmt.Errorf("%w", cause), func(err error) { leave(team, err) })
 		}
 	}
 	leave(0, nil)
 }
 
+// missingFrom does not unwrap err, whose cause may be another group's error.
 func missingFrom(err error) []int {
-	if failed, ok := errors.AsType[*collectives.RoundError](err); ok {
+	if failed, ok := err.(*collectives.RoundError); ok {
 		return failed.Missing
 	}
 	return nil
@@ -143,10 +144,7 @@ func missingFrom(err error) []int {
 func (j *job) explainRound(team int, err error) error {
 	var late []int
 	for _, rank := range missingFrom(err) {
-		// The error may wrap another group's, if that was the cause of a cancel.
-		if members := j.teams.teams[team]; rank < len(members) {
-			late = append(late, members[rank])
-		}
+		late = append(late, j.teams.teams[team][rank])
 	}
 	if len(late) > 0 {
 		err = fmt.Errorf("%w; still waiting for %s", err, j.device.list(late))
