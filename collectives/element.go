@@ -90,8 +90,8 @@ func typed[T Element](parts [][]byte) [][]T {
 }
 
 func typedPart[T Element](part []byte) []T {
-	if part != nil && len(part) == 0 {
-		return []T{}
+	if part == nil {
+		return nil
 	}
 	return elem.Slice[T](part)
 }
