@@ -65,3 +65,18 @@ var floorOp = builtin(perElement(3), unaryDef("Floor", floatTypes, loops.Floor))
 
 // Floor rounds floats down to whole numbers.
 func Floor(d Dispatcher, x Handle) Handle { return apply(d, floorOp, Attrs{}, x) }
+
+var sinOp = builtin(perElement(20), unaryDef("Sin", floatTypes, loops.Sin))
+
+// Sin returns the sine of x, for floats in radians.
+func Sin(d Dispatcher, x Handle) Handle { return apply(d, sinOp, Attrs{}, x) }
+
+var cosOp = builtin(perElement(20), unaryDef("Cos", floatTypes, loops.Cos))
+
+// Cos returns the cosine of x, for floats in radians.
+func Cos(d Dispatcher, x Handle) Handle { return apply(d, cosOp, Attrs{}, x) }
+
+var erfOp = builtin(perElement(20), unaryDef("Erf", floatTypes, loops.Erf))
+
+// Erf returns the error function of x, for floats.
+func Erf(d Dispatcher, x Handle) Handle { return apply(d, erfOp, Attrs{}, x) }

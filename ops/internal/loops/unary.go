@@ -25,6 +25,9 @@ const (
 	Sqrt
 	Rsqrt
 	Floor
+	Sin
+	Cos
+	Erf
 	Tanh
 	Sigmoid
 	GELU
@@ -38,7 +41,8 @@ var (
 		Neg:    func(dst, x []float32) { kernels.ZipScalarRight(kernels.Mul, dst, x, -1) },
 	}
 	float64Functions = [unaryCount]func(float64) float64{
-		Exp: math.Exp, Log: math.Log, Log1p: math.Log1p, Floor: math.Floor, Tanh: math.Tanh, Sigmoid: sigmoid, GELU: gelu,
+		Exp: math.Exp, Log: math.Log, Log1p: math.Log1p, Floor: math.Floor,
+		Sin: math.Sin, Cos: math.Cos, Erf: math.Erf, Tanh: math.Tanh, Sigmoid: sigmoid, GELU: gelu,
 	}
 	mappers = [...]func(op Unary, out, in Array){
 		elem.Bool: mapAll[uint8],

@@ -1,0 +1,108 @@
+package loops
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/troupe-engine/troupe/internal/elem"
+)
+
+// The conformance suite checks every loop against a model. These tests cover the
+// paths that only tensors too large for it would take.
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func float32s(f func(i int) float32, shape ...int) Array {
+	data := make([]float32, product(shape))
+	for i := range data {
+		data[i] = f(i)
+	}
+	return Array{elem.Float32, shape, elem.Bytes(data)}
+}
+
+func wave(i int) float32 { return float32(math.Sin(float64(i))) }
+
+// junk marks what a loop has failed to write.
+func junk(int) float32 { return -12345 }
+
+func TestTilingDoesNotChangeAProduct(t *testing.T) {
+	const m, n, k = 13, 21, 5
+	for _, p := range []Product{{}, {TransposeA: true}, {TransposeB: true}, {TransposeA: true, TransposeB: true}} {
+		p.Context = t.Context()
+		a, b := float32s(wave, 2, m, k), float32s(wave, k, n)
+		if p.TransposeA {
+			a.Shape = []int{2, k, m}
+		}
+		if p.TransposeB {
+			b.Shape = []int{n, k}
+		}
+		var whole []byte
+		for _, work := range []int{float32Work, 200, 1} {
+			out := float32s(junk, 2, m, n)
+			if err := matMul(p, out, a, b, work, multiply32); err != nil {
+				t.Fatal(err)
+			}
+			if whole == nil {
+				whole = out.Data
+			} else if !slices.Equal(out.Data, whole) {
+				t.Errorf("%+v: tiles of %d multiply-adds give other bits", p, work)
+			}
+		}
+	}
+}
+
+func TestACancelStopsAProductAfterOneTile(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	a, tiles := float32s(wave, 16, 16), 0
+	err := matMul(Product{Context: ctx}, float32s(junk, 16, 16), a, a, 256, func(block, []float32, []float32, []float32) {
+		tiles++
+		cancel()
+	})
+	if !errors.Is(err, context.Canceled) || tiles != 1 {
+		t.Errorf("got error %v after %d tiles", err, tiles)
+	}
+}
+
+func TestSoftmaxRowsDoNotDependOnChunks(t *testing.T) {
+	for _, shape := range [][]int{{1000, 10}, {3, softmaxChunk + 1}} {
+		classes := shape[1]
+		in, out, row := float32s(wave, shape...), float32s(junk, shape...), float32s(junk, classes)
+		Softmax(out, in, false)
+		for at := 0; at < len(in.Data); at += 4 * classes {
+			Softmax(row, Array{in.Type, row.Shape, in.Data[at:][:4*classes]}, false)
+			if !slices.Equal(row.Data, out.Data[at:][:4*classes]) {
+				t.Fatalf("shape %v: row %d differs from its own softmax", shape, at/4/classes)
+			}
+		}
+	}
+}
+
+func TestLongSumsStayAccurate(t *testing.T) {
+	const n = 1 << 18
+	in := float32s(func(int) float32 { return 0.1 }, n, 2)
+	for axes, length := range map[Axes]int{1: 2, 3: 1} {
+		out := float32s(junk, length)
+		Reduce(elem.Mean, out, in, axes)
+		// Adding in order would be off by 2.5e-4.
+		if got := values[float32](out)[0]; math.Abs(float64(got)-0.1) > 2e-7 {
+			t.Errorf("axes %b: the mean of 0.1s is %v", axes, got)
+		}
+	}
+}
+
+func TestTransposeAcrossTiles(t *testing.T) {
+	const rows, columns = 2*transposeTile + 3, transposeTile + 5
+	out := float32s(junk, 2, columns, rows)
+	Transpose(out, float32s(func(i int) float32 { return float32(i) }, 2, rows, columns), []int{0, 2, 1})
+	for i, got := range values[float32](out) {
+		if want := i/(rows*columns)*rows*columns + i%rows*columns + i/rows%columns; got != float32(want) {
+			t.Fatalf("element %d came from %v, not %d", i, got, want)
+		}
+	}
+}
