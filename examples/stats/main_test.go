@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/internal/testenv"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func output(t *testing.T, dir string, replicas int) string {
+	t.Helper()
+	var out strings.Builder
+	if err := run(t.Context(), &out, dir, replicas); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestFashionMNIST(t *testing.T) {
+	const dir = "/usr/share/datasets/fashion-mnist" // where Debian puts it
+	if _, err := os.Stat(dir); err != nil {
+		testenv.Missing(t, "the Debian package dataset-fashion-mnist")
+	}
+	for _, replicas := range []int{1, 3, 8} {
+		t.Run(fmt.Sprint(replicas), func(t *testing.T) {
+			t.Parallel()
+			want := fmt.Sprintf("images 60000\nreplicas %d\nmean 0.2860\nstd 0.3530\n", replicas)
+			if got := output(t, dir, replicas); got != want {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		})
+	}
+}
+
+func TestFewerImagesThanReplicas(t *testing.T) {
+	const header = "\x00\x00\x08\x03" + "\x00\x00\x00\x03" + "\x00\x00\x00\x01" + "\x00\x00\x00\x01"
+	want := map[string]string{"\x00\x00\xff": "mean 0.3333\nstd 0.4714\n"}
+	for grey := range 256 {
+		want[string([]byte{byte(grey), byte(grey), byte(grey)})] = fmt.Sprintf("mean %.4f\nstd 0.0000\n", float64(grey)/255)
+	}
+	dir := t.TempDir()
+	for pixels, lines := range want {
+		if err := os.WriteFile(filepath.Join(dir, "train-images-idx3-ubyte"), []byte(header+pixels), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got := output(t, dir, 4); !strings.HasSuffix(got, lines) {
+			t.Errorf("pixels %q: got %q, want %q", pixels, got, lines)
+		}
+	}
+}
+
+func TestGeneratedImagesAreAnnounced(t *testing.T) {
+	got := output(t, "", 2)
+	notice, rest, _ := strings.Cut(got, "\n")
+	var mean, std float64
+	if _, err := fmt.Sscanf(rest, "images 2000\nreplicas 2\nmean %f\nstd %f\n", &mean, &std); err != nil {
+		t.Fatalf("%q: %v", got, err)
+	}
+	uniformStd := math.Sqrt((256*256-1)/12.0) / 255
+	if !strings.Contains(notice, "generated") || math.Abs(mean-0.5) > 1e-3 || math.Abs(std-uniformStd) > 1e-3 {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestFailuresAreReported(t *testing.T) {
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, c := range []struct{ got, want error }{
+		{run(t.Context(), io.Discard, "", 0), troupe.ErrInvalidArgument},
+		{run(t.Context(), io.Discard, "", -1), troupe.ErrInvalidArgument},
+		{run(t.Context(), io.Discard, "", math.MaxInt), troupe.ErrInvalidArgument},
+		{run(t.Context(), io.Discard, t.TempDir(), 2), fs.ErrNotExist},
+		{run(cancelled, io.Discard, "", 2), context.Canceled},
+	} {
+		if !errors.Is(c.got, c.want) {
+			t.Errorf("got error %v, want %v", c.got, c.want)
+		}
+	}
+}
