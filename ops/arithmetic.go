@@ -26,7 +26,7 @@ func broadcastRule(class typeClass) func(*ShapeContext) error {
 }
 
 func binaryKernel(f loops.Binary) func(*KernelContext) error {
-	return func(k *KernelContext) error { return loops.Zip(f, k.result(), k.array(0), k.array(1)) }
+	return func(k *KernelContext) error { return loops.ZipTensors(f, k.out(0), k.in(0), k.in(1)) }
 }
 
 var addOp = builtin(perElement(1), binaryDef("Add", numberTypes, loops.Add))

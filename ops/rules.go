@@ -48,9 +48,13 @@ func sameShapeRule(class typeClass) func(*ShapeContext) error {
 // broadcastInputs describes an output of type t, to whose shape all the inputs
 // broadcast.
 func (c *ShapeContext) broadcastInputs(t tensor.DType) error {
-	out := Spec{DType: t}
+	out := &c.outputs[0]
+	out.DType = t
 	for i := range c.inputs {
 		in := &c.inputs[i]
+		if len(in.Shape) == 0 && !in.UnknownRank {
+			continue
+		}
 		shape, ok := c.broadcastShapes(out.Shape, in.Shape)
 		if !ok {
 			return fmt.Errorf("shapes %v and %v do not broadcast", out.Shape, in.Shape)
@@ -60,7 +64,6 @@ func (c *ShapeContext) broadcastInputs(t tensor.DType) error {
 	if out.UnknownRank {
 		out.Shape = nil
 	}
-	c.outputs[0] = out
 	return nil
 }
 

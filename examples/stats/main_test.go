@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -34,14 +35,16 @@ func TestFashionMNIST(t *testing.T) {
 	if _, err := os.Stat(dir); err != nil {
 		testenv.Missing(t, "the Debian package dataset-fashion-mnist")
 	}
-	for _, replicas := range []int{1, 3, 8} {
-		t.Run(fmt.Sprint(replicas), func(t *testing.T) {
-			t.Parallel()
-			want := fmt.Sprintf("images 60000\nreplicas %d\nmean 0.2860\nstd 0.3530\n", replicas)
-			if got := output(t, dir, replicas); got != want {
-				t.Errorf("got %q, want %q", got, want)
-			}
-		})
+	// The command itself runs: under the race detector, so many pixels take long.
+	command := filepath.Join(t.TempDir(), "stats.exe")
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", command).CombinedOutput(); err != nil {
+		t.Fatalf("go build: %v\n%s", err, out)
+	}
+	for _, replicas := range []string{"1", "3", "8"} {
+		got, err := exec.CommandContext(t.Context(), command, "-data", dir, "-replicas", replicas).CombinedOutput()
+		if want := "images 60000\nreplicas " + replicas + "\nmean 0.2860\nstd 0.3530\n"; err != nil || string(got) != want {
+			t.Errorf("got %q and error %v, want %q", got, err, want)
+		}
 	}
 }
 

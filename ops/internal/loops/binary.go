@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/troupe-engine/troupe/internal/dense"
 	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/kernels"
@@ -35,6 +36,16 @@ var zippers = [...]func(op Binary, out, a, b Array) error{
 	elem.Int8: zipIntegers[int8], elem.Int16: zipIntegers[int16], elem.Int32: zipIntegers[int32], elem.Int64: zipIntegers[int64],
 	elem.Uint8: zipIntegers[uint8], elem.Uint16: zipIntegers[uint16], elem.Uint32: zipIntegers[uint32], elem.Uint64: zipIntegers[uint64],
 	elem.Float32: zipFloats[float32], elem.Float64: zipFloats[float64],
+}
+
+// ZipTensors is Zip for whole tensors. Float32s that need no broadcasting skip
+// the views and the walk, which are most of what a small op costs.
+func ZipTensors(op Binary, out, a, b *dense.Tensor) error {
+	if n := out.Len(); out.Type() != elem.Float32 || a.Len() != n || b.Len() != n {
+		return Zip(op, Of(out), Of(a), Of(b))
+	}
+	zipRow(op, dense.Data[float32](out), strided[float32]{dense.Data[float32](a), 1}, strided[float32]{dense.Data[float32](b), 1})
+	return nil
 }
 
 // Zip sets out to a op b, with broadcasting. out may be a or b.

@@ -96,6 +96,21 @@ func TestLongSumsStayAccurate(t *testing.T) {
 	}
 }
 
+func TestGELUByTableIsWithinAnUlp(t *testing.T) {
+	var x []float32
+	for bits := uint64(0); bits < 1<<32; bits += 1 << 15 {
+		x = append(x, math.Float32frombits(uint32(bits)), math.Float32frombits(uint32(bits-1)))
+	}
+	got := make([]float32, len(x))
+	gelu32(got, x)
+	for i, v := range x {
+		want := float32(gelu(float64(v)))
+		if apart := int32(math.Float32bits(got[i]) - math.Float32bits(want)); (apart < -1 || apart > 1) && v == v || (v != v) != (got[i] != got[i]) {
+			t.Fatalf("GELU(%v) is %v, want %v", v, got[i], want)
+		}
+	}
+}
+
 func TestTransposeAcrossTiles(t *testing.T) {
 	const rows, columns = 2*transposeTile + 3, transposeTile + 5
 	out := float32s(junk, 2, columns, rows)

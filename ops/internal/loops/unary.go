@@ -36,7 +36,7 @@ const (
 
 var (
 	float32Kernels = [unaryCount]func(dst, x []float32){
-		ReLU: kernels.ReLU, Exp: kernels.Exp, Tanh: kernels.Tanh, Sigmoid: kernels.Sigmoid,
+		ReLU: kernels.ReLU, Exp: kernels.Exp, Tanh: kernels.Tanh, Sigmoid: kernels.Sigmoid, GELU: gelu32,
 		Square: func(dst, x []float32) { kernels.Zip(kernels.Mul, dst, x, x) },
 		Neg:    func(dst, x []float32) { kernels.ZipScalarRight(kernels.Mul, dst, x, -1) },
 	}
@@ -136,13 +136,6 @@ func sigmoid(x float64) float64 {
 		return e / (1 + e)
 	}
 	return 1 / (1 + math.Exp(-x))
-}
-
-func gelu(x float64) float64 {
-	if math.IsInf(x, -1) {
-		return math.Copysign(0, -1)
-	}
-	return 0.5 * x * math.Erfc(-x/math.Sqrt2)
 }
 
 // CheckFinite returns an error that names in's first NaN or infinity.
