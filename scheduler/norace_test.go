@@ -1,0 +1,5 @@
+//go:build !race
+
+package scheduler_test
+
+const longRun = 10_000_000
