@@ -1,0 +1,82 @@
+// Package ranktest is the contract of package collectives, written as tests.
+// They use nothing but ranks, so every transport runs the same ones.
+package ranktest
+
+import (
+	"context"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/collectives"
+)
+
+// A Transport makes ranks for the suite.
+type Transport struct {
+	// OneProcess adds the checks that hold only when one actor decides every
+	// round, and runs most tests on a synctest clock.
+	OneProcess bool
+	// New returns size fresh ranks. The suite closes the World.
+	New func(t *testing.T, size int, opts Options) *World
+}
+
+// Options are the settings of the engines behind a World. The suite sets both.
+type Options struct {
+	RoundTimeout time.Duration
+	ScopeLimit   int
+}
+
+// Engine returns o as options for troupe.New.
+func (o Options) Engine() []troupe.Option {
+	return []troupe.Option{troupe.WithCPUs(1), troupe.WithRoundTimeout(o.RoundTimeout), troupe.WithScopeLimit(o.ScopeLimit)}
+}
+
+// A World is all the ranks of one group.
+type World struct {
+	Ranks []*collectives.Rank
+	// Run calls f on every rank in one new scope, as Group.Run does.
+	Run func(ctx context.Context, f func(ctx context.Context, r *collectives.Rank) error) error
+	// Close ends every rank. It may be called twice, and while calls wait.
+	Close func() error
+}
+
+// A topic is a set of tests, each named after its function.
+type topic struct {
+	name       string
+	everywhere []func(*fixture)
+	oneProcess []func(*fixture)
+	realClock  bool // it measures, or has subtests, so synctest is no place for it
+}
+
+// Run runs the whole suite as subtests of t. No other test may run meanwhile,
+// since some of them measure the process.
+func Run(t *testing.T, transport Transport) {
+	for _, topic := range []topic{results, meeting, failures, arguments} {
+		tests := topic.everywhere
+		if transport.OneProcess {
+			tests = slices.Concat(tests, topic.oneProcess)
+		}
+		t.Run(topic.name, func(t *testing.T) {
+			for _, test := range tests {
+				t.Run(nameOf(test), func(t *testing.T) {
+					run := func(t *testing.T) { test(&fixture{T: t, Transport: transport, ctx: t.Context()}) }
+					if transport.OneProcess && !topic.realClock {
+						synctest.Test(t, run)
+					} else {
+						run(t)
+					}
+				})
+			}
+		})
+	}
+}
+
+func nameOf(test func(*fixture)) string {
+	name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
+	return name[strings.LastIndex(name, ".")+1:]
+}
