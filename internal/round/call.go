@@ -37,8 +37,18 @@ type Call struct {
 	Contributors []int // set in a quorum round that commits
 	Owner        any   // for whoever receives the effects
 
+	// Across processes only.
+	State  any     // the machine's record of the call
+	Ballot *Ballot // set once an Atomic call has voted: the membership has the last word
+
 	round     *round
 	expiresAt uint64
+}
+
+// A Ballot names the verdict of one Atomic round, within a generation.
+type Ballot struct {
+	Origin int
+	Serial uint64
 }
 
 // Apart is the Call.At of a part that does not overlap its whole.

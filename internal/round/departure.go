@@ -104,7 +104,7 @@ func (t *Table) boundUnattended(s *Scope) {
 			// A resync is the cure for being out of step, so it cannot be
 			// the cause. The laggards keep their count and lose only the reason.
 			if oldest := l.rounds.At(0); !oldest.decided {
-				t.fail(oldest, Nobody, errForgotten)
+				t.fail(oldest, Nobody, ErrForgotten)
 			}
 			t.forgetOldest(l)
 			continue

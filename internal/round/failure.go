@@ -9,11 +9,10 @@ import (
 
 // Causes that callers tell apart. Package collectives exports them.
 var (
-	ErrMismatch  = errs.Invalid("the ranks disagree")
-	ErrPeerLost  = errs.New(errs.Unavailable, "peer lost")
-	ErrLeftOut   = errs.New(errs.Unavailable, "left out of the quorum")
-	ErrOutOfStep = errs.New(errs.FailedPrecondition, "out of step")
-	ErrUndecided = errs.New(errs.Unavailable, "the verdict is unknown")
+	ErrMismatch  = errs.Mismatch
+	ErrPeerLost  = errs.PeerLost
+	ErrLeftOut   = errs.LeftOut
+	ErrOutOfStep = errs.OutOfStep
 )
 
 // Other causes, which read the same on every transport.
@@ -25,7 +24,7 @@ var (
 	ErrCrowded  = errs.New(errs.ResourceExhausted, "%d calls are already waiting in this group", MaxPending)
 	ErrLagging  = errs.New(ErrOutOfStep, "out of step: more than %d rounds have ended without it; every rank must call Resync", MaxUnattended)
 
-	errForgotten = errs.New(errs.FailedPrecondition, "this resync failed before the rank came to it; call Resync again")
+	ErrForgotten = errs.New(errs.FailedPrecondition, "this resync failed before the rank came to it; call Resync again")
 )
 
 // Nobody is the Rank of a failure that no one rank caused.

@@ -65,7 +65,7 @@ func (t *Table) takeTurn(s *Scope, c *Call) {
 	}
 	if seat.next < l.first {
 		seat.next++
-		t.effects.Finish(c, &Failure{Rank: c.Rank, Cause: errForgotten})
+		t.effects.Finish(c, &Failure{Rank: c.Rank, Cause: ErrForgotten})
 		return
 	}
 	r := t.roundFor(l, seat.next)

@@ -61,7 +61,8 @@ func (t *Table) fail(r *round, rank int, cause error) {
 
 func (t *Table) commit(r *round, last *Call) {
 	if r.desc.Kind.Partitioned() {
-		if rank, err := checkPartition(r.calls); err != nil {
+		part := func(rank int) (int, int) { return r.calls[rank].Part, r.calls[rank].At }
+		if rank, err := CheckPartition(r.desc.Len, len(r.calls), part); err != nil {
 			t.fail(r, rank, err)
 			return
 		}
@@ -86,22 +87,25 @@ func (t *Table) commit(r *round, last *Call) {
 	clear(calls)
 }
 
-func checkPartition(calls []*Call) (culprit int, err error) {
-	whole, culprit := 0, Nobody
-	for _, c := range calls {
-		if err == nil && c.At != Apart && c.At != whole {
-			culprit, err = c.Rank, Misplaced(c.At, whole)
+// CheckPartition checks that the parts of n ranks add up to whole, and that each
+// one in place is in its place. part gives a rank's Part and At.
+func CheckPartition(whole, n int, part func(rank int) (length, at int)) (culprit int, err error) {
+	sum, culprit := 0, Nobody
+	for rank := range n {
+		length, at := part(rank)
+		if err == nil && at != Apart && at != sum {
+			culprit, err = rank, Misplaced(at, sum)
 		}
-		whole += c.Part
+		sum += length
 	}
-	if whole == calls[0].Len {
+	if sum == whole {
 		return culprit, err
 	}
-	parts := make([]int, len(calls))
-	for i, c := range calls {
-		parts[i] = c.Part
+	lengths := make([]int, n)
+	for rank := range lengths {
+		lengths[rank], _ = part(rank)
 	}
-	return Nobody, BadPartition(parts, calls[0].Len)
+	return Nobody, BadPartition(lengths, whole)
 }
 
 // divide admits each call of a Split to the subgroup of its colour.
