@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/cancellation"
@@ -45,8 +46,12 @@ type job struct {
 	fewParts   [3]part
 }
 
+// spareJobs halves the garbage of a small op, whose time goes mostly to that.
+var spareJobs = sync.Pool{New: func() any { return new(job) }}
+
 func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
-	j := &job{device: d, traits: r.Traits, stream: r.Context, lane: r.Lane, sink: r.Sink, teams: &d.whole}
+	j := spareJobs.Get().(*job)
+	j.device, j.traits, j.stream, j.lane, j.sink, j.teams = d, r.Traits, r.Context, r.Lane, r.Sink, &d.whole
 	j.call.Op, j.call.Attrs = r.Call.Op, r.Call.Attrs
 	j.placed = r.Placed || d.isParallel()
 	if r.Traits.Leveled {
@@ -173,10 +178,16 @@ func (j *job) succeed(outputs ...value) {
 	}
 }
 
-// finish reports success, which the caller has claimed.
+// finish reports success, which the caller has claimed. Every replica is done
+// with j by then, and the caller must be too.
 func (j *job) finish() {
 	j.scope.Cancel(nil)
-	j.sink.Finish(j.outputs, nil)
+	// A user's code may have kept the scope, which is part of j.
+	private := j.traits.Builtin && j.device.onlyCPUs
+	if j.sink.Finish(j.outputs, nil) && private {
+		*j = job{}
+		spareJobs.Put(j)
+	}
 }
 
 // fail ends j with err, unless it has ended or err only echoes a cancel.

@@ -15,8 +15,9 @@ const maxDepth = 8
 type layout struct {
 	seats    []seat    // depth first, starting with the device itself
 	replicas []*device // the leaves, in that order
-	depth    int       // 0 for a leaf
-	whole    division  // all replicas as one team
+	onlyCPUs bool
+	depth    int      // 0 for a leaf
+	whole    division // all replicas as one team
 	levels   []division
 }
 
@@ -47,6 +48,7 @@ func newLayout(d *device) layout {
 	if !d.isParallel() {
 		l.replicas = []*device{d}
 	}
+	l.onlyCPUs = !slices.ContainsFunc(l.replicas, func(r *device) bool { return !r.isCPU() })
 	l.whole = divide([][]int{steps(0, len(l.replicas), 1)}, len(l.replicas))
 	l.levels = []division{l.whole}
 	if l.depth > 1 {

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -21,6 +22,7 @@ type queue struct {
 	limit       int
 	synchronous bool
 	misuse      error
+	cancelling  atomic.Bool // cancel may hold jobs that have ended since
 
 	mu         sync.Mutex
 	room       sync.Cond
@@ -212,6 +214,7 @@ func (q *queue) unwatch() {
 // cancel ends every pending task. One that waits only for this stream's tasks
 // is left to them, for their errors say which replicas had not finished.
 func (q *queue) cancel() {
+	q.cancelling.Store(true)
 	cause := q.interruption()
 	var jobs []deviceapi.Job
 	var stranded []*task

@@ -61,7 +61,7 @@ type source struct {
 }
 
 // Finish is the deviceapi.Sink.
-func (t *task) Finish(outputs []deviceapi.Value, err error) {
+func (t *task) Finish(outputs []deviceapi.Value, err error) (forgotten bool) {
 	if err != nil {
 		t.failure = &failure{err: err, owner: t.queue}
 	} else {
@@ -72,6 +72,7 @@ func (t *task) Finish(outputs []deviceapi.Value, err error) {
 		}
 	}
 	t.settle()
+	return !t.queue.cancelling.Load()
 }
 
 // feed has e followed when t has ended, which may be now.

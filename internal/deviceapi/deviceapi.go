@@ -89,8 +89,9 @@ type Job interface {
 
 // A Sink hears, exactly once, how a job that was started or cancelled ended.
 type Sink interface {
-	// Finish gets the outputs or an error. It must not keep the slice.
-	Finish(outputs []Value, err error)
+	// Finish gets the outputs or an error. It must not keep the slice. It
+	// reports whether the job will get no more calls, and so may be used again.
+	Finish(outputs []Value, err error) (forgotten bool)
 }
 
 // A Result is the opapi.Node of an op that a stream took.
