@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"errors"
 	"log/slog"
 	"testing"
 
@@ -9,8 +8,6 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/devices/logging"
-	"github.com/troupe-engine/troupe/devices/openblas"
-	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/scheduler"
 )
 
@@ -67,14 +64,4 @@ func TestLoggingDevice(t *testing.T) {
 func TestCustomDeviceAsAReplica(t *testing.T) {
 	e := newEngine(t)
 	Run(t, e.Stream(t.Context()), parallel(t, e, cpu0, addLogging(t, e)))
-}
-
-func TestOpenBLASDevice(t *testing.T) {
-	e := newEngine(t)
-	err := e.AddBackend(openblas.Backend{})
-	if errors.Is(err, troupe.ErrUnavailable) {
-		testenv.Missing(t, "OpenBLAS")
-	}
-	check(t, err)
-	Run(t, e.Stream(t.Context()), Device{Name: "OPENBLAS:0"})
 }

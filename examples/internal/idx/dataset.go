@@ -44,7 +44,7 @@ func load(dir string, part Part, content string, rank int) (*tensor.Tensor, erro
 		case err != nil:
 			return nil, err
 		case t.Rank() != rank:
-			return nil, fmt.Errorf("%q does not hold %s: its shape is %v, and they have rank %d", path, content, t.Shape(), rank)
+			return nil, fmt.Errorf("%q does not hold %s: its shape is %v, of rank %d and not %d", path, content, t.Shape(), t.Rank(), rank)
 		case t.Len() == 0:
 			return nil, fmt.Errorf("%q holds no %s: its shape is %v", path, content, t.Shape())
 		}
