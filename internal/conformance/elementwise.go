@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"math"
+	"slices"
 
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
@@ -144,7 +145,7 @@ var elementwiseCases = []opCase{
 		return max(x, -math.MaxFloat64) * (math.Erfc(-x/math.Sqrt2) / 2)
 	})},
 
-	{"Cast", allTypes, drawCast},
+	{"Cast", slices.Repeat(allTypes, 8), drawCast}, // repeated, to meet many target types
 	{"Assert", boolTypes, passesIf(ops.Assert, func(source) float64 { return 1 })},
 	{"CheckNumerics", floatTypes, passesIf(ops.CheckNumerics, source.NormFloat64)},
 }
