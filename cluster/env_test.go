@@ -1,0 +1,101 @@
+package cluster
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+const (
+	envSecret = "kept-out-of-every-message"
+	envShared = " TROUPE_ADDR=head:7000 TROUPE_SECRET=" + envSecret
+	envTorch  = " TORCHELASTIC_RUN_ID=none RANK=1 WORLD_SIZE=6 TROUPE_SECRET=" + envSecret
+	envSlurm  = " SLURM_PROCID=4 SLURM_NTASKS=16 SLURM_STEP_NUM_TASKS=8"
+)
+
+// envOf looks names up in a list of NAME=value, where the last one wins.
+func envOf(list string) func(string) string {
+	values := map[string]string{}
+	for pair := range strings.FieldsSeq(list) {
+		name, value, _ := strings.Cut(pair, "=")
+		values[name] = value
+	}
+	return func(name string) string { return values[name] }
+}
+
+func TestFromEnvReadsTheProcessEnvironment(t *testing.T) {
+	for name, value := range map[string]string{"RANK": "2", "SIZE": "3", "ADDR": "[::1]:7000", "SECRET": envSecret, "PLAINTEXT": "1"} {
+		t.Setenv("TROUPE_"+name, value)
+	}
+	cfg, err := FromEnv()
+	if err != nil || cfg.Rank != 2 || cfg.Size != 3 || cfg.Addr != "[::1]:7000" || cfg.Secret != envSecret || !cfg.Plaintext {
+		t.Errorf("got %v and the error %v", cfg, err)
+	}
+}
+
+func TestFromEnvFollowsTheInnermostLauncher(t *testing.T) {
+	for name, c := range map[string]struct {
+		env        string
+		rank, size int
+		addr       string
+	}{
+		"Open MPI":                {"OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4" + envShared, 3, 4, "head:7000"},
+		"MPICH":                   {"PMI_RANK=0 PMI_SIZE=2 TROUPE_PLAINTEXT=0" + envShared, 0, 2, "head:7000"},
+		"a Slurm step":            {envSlurm + envShared, 4, 8, "head:7000"},
+		"Kubernetes":              {"JOB_COMPLETION_INDEX=2 TROUPE_SIZE=5" + envShared, 2, 5, "head:7000"},
+		"torchrun":                {envTorch + " MASTER_ADDR=a MASTER_PORT=29500", 1, 6, "a:29501"},
+		"torchrun on IPv6":        {envTorch + " MASTER_ADDR=::1 MASTER_PORT=29500", 1, 6, "[::1]:29501"},
+		"torchrun's last port":    {envTorch + " MASTER_ADDR=[::1] MASTER_PORT=65535", 1, 6, "[::1]:65534"},
+		"torchrun and an address": {envTorch + " MASTER_ADDR=a MASTER_PORT=29500" + envShared, 1, 6, "head:7000"},
+		"torchrun in Slurm":       {envSlurm + envTorch + envShared, 1, 6, "head:7000"},
+		"mpirun in Slurm":         {envSlurm + " OMPI_COMM_WORLD_RANK=9 OMPI_COMM_WORLD_SIZE=10" + envShared, 9, 10, "head:7000"},
+		"troupe run in torchrun":  {envTorch + " TROUPE_RANK=0 TROUPE_SIZE=1" + envShared, 0, 1, "head:7000"},
+		"a stray RANK":            {envSlurm + " RANK=0 WORLD_SIZE=1" + envShared, 4, 8, "head:7000"},
+	} {
+		cfg, err := fromEnv(envOf(c.env))
+		if err != nil || cfg.Rank != c.rank || cfg.Size != c.size || cfg.Addr != c.addr || cfg.Secret != envSecret || cfg.Plaintext {
+			t.Errorf("%s: got %v and the error %v, want rank %d of %d at %s", name, cfg, err, c.rank, c.size, c.addr)
+		}
+	}
+}
+
+func TestFromEnvNamesAllThatIsWrongAndNoSecret(t *testing.T) {
+	const good = "TROUPE_RANK=0 TROUPE_SIZE=2" + envShared
+	for env, faults := range map[string][]string{
+		"": {"not started by troupe run, torchrun, mpirun, srun or a Kubernetes indexed Job: TROUPE_RANK is not set",
+			"TROUPE_SIZE is not set", "TROUPE_ADDR is not set", "TROUPE_SECRET is not set"},
+		"SLURM_PROCID=0 SLURM_NTASKS=4" + envShared:     {"TROUPE_RANK is not set", "TROUPE_SIZE is not set"},
+		"OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2": {"under Open MPI: TROUPE_ADDR is not set", "TROUPE_SECRET is not set"},
+		"JOB_COMPLETION_INDEX=0" + envShared:            {"under a Kubernetes indexed Job: TROUPE_SIZE is not set"},
+		"PMI_RANK=0" + envShared:                        {"under MPICH: PMI_SIZE is not set"},
+		envSlurm + " TROUPE_SIZE=16" + envShared:        {"TROUPE_SIZE is 16, but SLURM_STEP_NUM_TASKS is 8"},
+		envTorch:                                        {"MASTER_ADDR is not set (or else set TROUPE_ADDR)", "MASTER_PORT is not set"},
+		envSlurm + " TROUPE_RANK=1" + envShared:         {"TROUPE_SIZE is not set"},
+		good + " TROUPE_SECRET=":                        {"TROUPE_SECRET is not set"},
+		good + " TROUPE_RANK=2":                         {"TROUPE_RANK is 2, but must be below TROUPE_SIZE, which is 2"},
+		good + " TROUPE_RANK=-1 TROUPE_SIZE=0":          {"TROUPE_RANK is not a whole number from 0", "TROUPE_SIZE is not a whole number from 1"},
+		good + " TROUPE_SIZE=99999999999999999999":      {"TROUPE_SIZE is not a whole number"},
+		good + " TROUPE_RANK=" + envSecret:              {"TROUPE_RANK is not a whole number"},
+		good + " TROUPE_PLAINTEXT=" + envSecret:         {"TROUPE_PLAINTEXT is neither 0 nor 1"},
+		good + " TROUPE_ADDR=" + envSecret:              {"TROUPE_ADDR is not host:port"},
+		good + " TROUPE_ADDR=::1:7000":                  {"TROUPE_ADDR is not host:port"},
+		good + " TROUPE_ADDR=:7000":                     {"TROUPE_ADDR is not host:port"},
+		good + " TROUPE_ADDR=head:0":                    {"TROUPE_ADDR is not host:port"},
+		good + " TROUPE_ADDR=head:65536":                {"TROUPE_ADDR is not host:port"},
+	} {
+		_, err := fromEnv(envOf(env))
+		if !errors.Is(err, errs.InvalidArgument) || strings.Contains(err.Error(), envSecret) {
+			t.Errorf("%s: got the error %v", env, err)
+			continue
+		}
+		got := strings.Split(err.Error(), "; ")
+		for i, want := range faults {
+			if len(got) != len(faults) || !strings.Contains(got[i], want) {
+				t.Errorf("%s: got %q, want only %q", env, got, faults)
+				break
+			}
+		}
+	}
+}
