@@ -125,11 +125,19 @@ func (f *fixture) ended(ctx context.Context) error {
 // to wait for. In one process the first try must do.
 func (f *fixture) soon(try func() error) {
 	f.Helper()
+	if f.OneProcess {
+		f.ok(try())
+	} else {
+		f.ok(eventually(try))
+	}
+}
+
+func eventually(try func() error) error {
 	err := try()
-	for end := time.Now().Add(patience); err != nil && !f.OneProcess && time.Now().Before(end); err = try() {
+	for end := time.Now().Add(patience); err != nil && time.Now().Before(end); err = try() {
 		time.Sleep(time.Millisecond)
 	}
-	f.ok(err)
+	return err
 }
 
 func (f *fixture) ok(failures ...error) {
