@@ -135,7 +135,9 @@ func (c *call) err() error {
 	if c.failure == nil {
 		return nil
 	}
-	return newRoundError(c.Kind, c.Key, c.failure)
+	err := newRoundError(c.Kind, c.Key, c.failure)
+	err.leftOut = err.Rank == c.Rank && errors.Is(err.Err, ErrLeftOut)
+	return err
 }
 
 // do makes a call whose results are all in the caller's buffers.

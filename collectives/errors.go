@@ -2,7 +2,6 @@ package collectives
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,6 +39,8 @@ type RoundError struct {
 	Rank       int   // who caused it, or -1
 	Missing    []int // who had not arrived, ascending
 	Err        error
+
+	leftOut bool // of the caller itself, whose Rank a subgroup may have renumbered
 }
 
 // maxRanksNamed keeps the text of an error in a huge group readable.
@@ -72,8 +73,17 @@ func newRoundError(kind round.Kind, key string, f *round.Failure) *RoundError {
 	return &RoundError{Collective: kind.String(), Key: key, Rank: f.Rank, Missing: slices.Clone(f.Missing), Err: f.Cause}
 }
 
-// leftOut reports whether err only says that a quorum went on without rank.
-func leftOut(err error, rank int) bool {
-	failed, ok := errors.AsType[*RoundError](err)
-	return ok && failed.Rank == rank && errors.Is(failed.Err, ErrLeftOut)
+// onlyLeftOut reports whether all that err says is that a quorum went on
+// without the rank that got it.
+func onlyLeftOut(err error) bool {
+	switch err := err.(type) {
+	case *RoundError:
+		return err != nil && err.leftOut
+	case interface{ Unwrap() error }:
+		return onlyLeftOut(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		joined := err.Unwrap()
+		return len(joined) > 0 && !slices.ContainsFunc(joined, func(err error) bool { return !onlyLeftOut(err) })
+	}
+	return false
 }

@@ -91,7 +91,7 @@ func (run *run) complete() error {
 }
 
 func (run *run) rankEnded(r *Rank, err error) {
-	if err == nil || leftOut(err, r.id) {
+	if err == nil || onlyLeftOut(err) {
 		r.Leave(nil)
 		return
 	}

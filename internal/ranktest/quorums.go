@@ -15,6 +15,7 @@ var quorums = topic{
 	everywhere: []func(*fixture){
 		aFullQuorumNeedsNoCutOff, aLateRankIsLeftOut, aQuorumWaitsPastTheCutOffForK, aRankThatDropsOutIsOnlyLeftOut,
 		aQuorumFailsBelowK, aQuorumFailsWithoutItsRoot, quorumsMustAgree, runDoesNotCancelForARankLeftOut,
+		beingLeftOutHidesNoOtherError,
 	},
 	oneProcess: []func(*fixture){aQuorumWaitsForAllUntilTheRootsCutOff, anotherRanksLeftOutIsAnErrorToRun},
 }
@@ -187,6 +188,13 @@ func runDoesNotCancelForARankLeftOut(f *fixture) {
 			return call(ctx, r)
 		}))
 	}
+}
+
+func beingLeftOutHidesNoOtherError(f *fixture) {
+	call := gathering(collectives.Quorum(1, never, nil))
+	f.hasCause(f.world(2).Run(f.ctx, except(1, func(_ context.Context, r *rank) error {
+		return errors.Join(call(f.within(0), r), errCause)
+	}, func(_ context.Context, r *rank) error { return call(f.ctx, r) })))
 }
 
 func aQuorumWaitsForAllUntilTheRootsCutOff(f *fixture) {
