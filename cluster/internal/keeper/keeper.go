@@ -1,0 +1,75 @@
+// Package keeper connects a node to whoever keeps its job's membership, and
+// holds the keeper that runs in rank 0.
+package keeper
+
+import (
+	"context"
+	"time"
+
+	"github.com/troupe-engine/troupe/cluster/internal/secure"
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/membership"
+)
+
+// A Keeper is a place where membership is kept.
+type Keeper interface {
+	// Addr returns a host:port of it, or an error if it was made wrongly.
+	Addr() (string, error)
+	// Open starts a session, for which it may wait until ctx ends.
+	Open(ctx context.Context, n Node) (Session, error)
+}
+
+// Node is what a Keeper may use of the node that opens a session.
+type Node struct {
+	Self        membership.Process
+	System      actorapi.System
+	Credentials *secure.Credentials
+	// Listener serves once Open has returned and the Hello has been sent.
+	Listener *secure.Listener
+	// Notify passes on a notice, and Broken the end of the session. Neither waits.
+	Notify func(membership.Notice)
+	Broken func(why error)
+}
+
+// A Session carries one member's requests and notices, in order.
+type Session interface {
+	Terms() membership.Terms
+	// Send does not wait.
+	Send(membership.Request)
+	// Close gives what was sent until ctx ends to arrive, and waits for its goroutines.
+	Close(ctx context.Context)
+}
+
+// Sleep reports whether d passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Every calls tick at each interval, until ctx ends.
+func Every(ctx context.Context, interval time.Duration, tick func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			tick()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// A Task is a message that has its actor run a function. A full mailbox lets it
+// in, so whoever sends tasks must bound their number.
+type Task func()
+
+// Route implements actorapi.Message.
+func (Task) Route() actorapi.Route { return actorapi.Route{Exempt: true} }
+
+// Fail implements actorapi.Message. An actor that has stopped has nothing left to do.
+func (Task) Fail(error) {}

@@ -1,0 +1,71 @@
+package secure
+
+import (
+	"context"
+	"errors"
+	"net"
+	"runtime"
+	"syscall"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+// Dial connects to the listener at addr. If trying again cannot help, as with a
+// wrong secret, the error is errs.InvalidArgument; otherwise it is errs.Unavailable.
+func (c *Credentials) Dial(ctx context.Context, addr string, request Request) (*Conn, error) {
+	conn, err := c.dial(ctx, addr, request)
+	switch {
+	case err == nil:
+		return conn, nil
+	case errors.Is(err, errs.InvalidArgument):
+		return nil, errs.Invalid("connecting to %q: %w", addr, err)
+	case errors.Is(err, context.DeadlineExceeded):
+		// A silent peer is not the caller's own deadline, and must not look like it.
+		return nil, errs.New(errs.Unavailable, "connecting to %q: no answer in time", addr)
+	}
+	return nil, errs.New(errs.Unavailable, "connecting to %q: %w", addr, err)
+}
+
+func (c *Credentials) dial(ctx context.Context, addr string, request Request) (*Conn, error) {
+	host, _, err := net.SplitHostPort(addr)
+	if err != nil {
+		return nil, errs.Invalid("%w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
+	defer cancel()
+	raw, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	keep := context.AfterFunc(ctx, func() { raw.Close() })
+	conn, err := c.greet(raw, host, request)
+	if !keep() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		raw.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Absent reports whether an error of Dial shows that the process meant is not
+// at that address, as opposed to slow or cut off.
+func Absent(err error) bool {
+	refused := syscall.ECONNREFUSED
+	if runtime.GOOS == "windows" {
+		refused = syscall.Errno(10061) // WSAECONNREFUSED
+	}
+	return errors.Is(err, refused) || errors.Is(err, ErrStranger) || errors.Is(err, errs.InvalidArgument)
+}
+
+// InterfaceTo returns this machine's address on the route to addr. It sends nothing.
+func InterfaceTo(ctx context.Context, addr string) (string, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "udp", addr)
+	if err != nil {
+		return "", errs.New(errs.Unavailable, "finding the interface that reaches %q: %w", addr, err)
+	}
+	defer conn.Close()
+	host, _, err := net.SplitHostPort(conn.LocalAddr().String())
+	return host, err
+}

@@ -1,0 +1,9 @@
+// Package membership decides who is in a job. It holds no goroutine, lock,
+// clock or connection: time is an argument, so a test can choose every order.
+//
+// Each process has a [Member], which sends a [Request] to the keeper and gets a
+// [Notice] back. Both directions are ordered and lose nothing, until they break
+// for good. The keeper's decisions are those of a [Roster], which depend only on
+// the order of the requests. Rank 0 orders them itself, in a [Keeper], which
+// adds the leases. With etcd, every process applies one log to its own Roster.
+package membership

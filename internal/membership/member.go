@@ -1,0 +1,285 @@
+package membership
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/round"
+)
+
+// ErrExpelled tells a process that the job goes on, if at all, without it.
+var ErrExpelled = errs.New(round.ErrPeerLost, "this process is out of the job")
+
+// Forever is a lease that does not end.
+const Forever = time.Duration(math.MaxInt64)
+
+// Effects is what a Member does to its surroundings. None may call the Member.
+type Effects interface {
+	// Send passes a request to the keeper.
+	Send(Request)
+	// Lease allows rounds to start until the given time.
+	Lease(until time.Duration)
+	// Begin starts a generation, in which this process has the index self. The
+	// five methods that follow are about the latest one.
+	Begin(view *View, self int)
+	Lost(process int, why error)
+	Left(process int, farewell []byte)
+	Newcomers(count int)
+	// Unwatched says that the keeper has closed, and the rounds go on without.
+	Unwatched()
+	// Fence fails the open and later rounds.
+	Fence(cause error)
+	// Decided answers every Decide of that ballot so far.
+	Decided(b Ballot, commit bool, err error)
+	// Status answers Inquire.
+	Status(awaited string)
+	// End says that no generation will follow, and that the keeper is needed no more.
+	End(cause error)
+}
+
+// Terms is what a Member must know of its keeper.
+type Terms struct {
+	Lease  time.Duration // how long a heard beat is good for; Forever in the keeper's own process
+	Hosted bool          // the keeper runs in process 0
+	Keeper string        // its name in errors
+}
+
+// A Member is one process's side.
+type Member struct {
+	do    Effects
+	self  Process
+	terms Terms
+
+	phase phase
+	view  *View
+	index int
+
+	leaseEnd, lastBeat, lastRun time.Duration
+
+	asked  []Ballot
+	ledger *Ledger // what a keeper that closed handed over
+	ended  error
+}
+
+type phase uint8
+
+const (
+	between phase = iota // waiting for a generation
+	running
+	leaving // closing this generation's rounds, to regroup
+	closing
+)
+
+// NewMember asks to join. Times are read from any clock that never goes back.
+func NewMember(now time.Duration, self Process, terms Terms, do Effects) *Member {
+	m := &Member{do: do, self: self, terms: terms, lastBeat: now, lastRun: now}
+	m.renew(now)
+	do.Send(Request{Kind: Hello, Process: self})
+	return m
+}
+
+func (m *Member) renew(sent time.Duration) {
+	m.leaseEnd = Forever
+	if m.terms.Lease != Forever {
+		m.leaseEnd = sent + m.terms.Lease
+	}
+	m.do.Lease(m.leaseEnd)
+}
+
+// Tick sends the heartbeats, ten in each limit, and notices a lapsed lease.
+func (m *Member) Tick(now time.Duration) {
+	if m.holdsLease(now) && m.leaseEnd != Forever && now-m.lastBeat > TickEvery(m.self.Limit)*3/2 {
+		m.lastBeat = now
+		m.do.Send(Request{Kind: Beat, At: now})
+	}
+}
+
+// holdsLease ends the membership if the lease has lapsed: by now the others may
+// have regrouped.
+func (m *Member) holdsLease(now time.Duration) bool {
+	pause := now - m.lastRun
+	m.lastRun = now
+	if m.ended != nil || now < m.leaseEnd {
+		return m.ended == nil
+	}
+	if pause > m.terms.Lease/2 {
+		m.end(fmt.Errorf("%w: it did not run for %v, and its lease lapsed", ErrExpelled, pause.Round(time.Millisecond)))
+	} else {
+		why := fmt.Errorf("no answer from %s for %v", m.terms.Keeper, m.terms.Lease)
+		m.blameKeeper(why)
+		m.end(fmt.Errorf("%w: %w", ErrExpelled, why))
+	}
+	return false
+}
+
+// Broken reports that the link to the keeper has ended.
+func (m *Member) Broken(now time.Duration, why error) {
+	if m.holdsLease(now) {
+		why = fmt.Errorf("the connection to %s ended: %v", m.terms.Keeper, why)
+		m.blameKeeper(why)
+		m.end(fmt.Errorf("%w: %w", round.ErrPeerLost, why))
+	}
+}
+
+func (m *Member) blameKeeper(why error) {
+	if m.terms.Hosted && m.phase == running && m.index != 0 {
+		m.do.Lost(0, why)
+	}
+}
+
+func (m *Member) end(cause error) {
+	if m.view != nil {
+		m.do.Fence(cause)
+	}
+	// The rounds have stopped, so the others need not wait for the lease.
+	m.do.Send(Request{Kind: Goodbye, Why: "it lost touch with " + m.terms.Keeper})
+	m.part(cause)
+}
+
+func (m *Member) part(cause error) {
+	m.ended = cause
+	m.do.Lease(Forever)
+	for _, b := range m.asked {
+		m.recall(b)
+	}
+	m.asked = nil
+	m.do.End(cause)
+}
+
+// Receive takes a notice from the keeper.
+func (m *Member) Receive(now time.Duration, n Notice) {
+	if !m.holdsLease(now) {
+		return
+	}
+	switch n.Kind {
+	case Renewed:
+		m.renew(min(n.At, m.lastBeat))
+	case Begun:
+		m.begin(n.View)
+	case Lost, Left, Newcomers:
+		if m.view != nil && m.phase != between && n.Peer >= 0 && n.Peer < len(m.view.Places) {
+			m.hear(n)
+		}
+	case Challenge:
+		if m.phase != closing { // its goodbye will answer
+			m.do.Send(Request{Kind: Here, Token: n.Token, Leaving: m.phase != running})
+		}
+	case Verdict:
+		m.asked = slices.DeleteFunc(m.asked, func(b Ballot) bool { return b == n.Ballot })
+		m.do.Decided(n.Ballot, n.Commit, n.Fault.Err)
+	case Status:
+		m.do.Status(n.Why)
+	case Refused:
+		m.end(cmp.Or(n.Fault.Err, error(ErrExpelled)))
+	case Expelled:
+		m.end(fmt.Errorf("%w: %s", ErrExpelled, n.Why))
+	case Closed:
+		m.keeperClosed(n)
+	}
+}
+
+func (m *Member) begin(view *View) {
+	if view == nil || m.phase != between {
+		return
+	}
+	if i := slices.IndexFunc(view.Places, func(p Place) bool { return p.ID == m.self.ID }); i >= 0 {
+		m.view, m.index, m.phase = view, i, running
+		m.do.Begin(view, i)
+	}
+}
+
+func (m *Member) hear(n Notice) {
+	switch {
+	case n.Kind == Newcomers:
+		m.do.Newcomers(n.Count)
+	case n.Kind == Left:
+		m.do.Left(n.Peer, n.Farewell)
+	case n.Peer == m.index:
+		m.do.Fence(fmt.Errorf("%w: this process, %v, must regroup: %s", round.ErrPeerLost, m.view.Places[m.index], n.Why))
+	default:
+		m.do.Lost(n.Peer, fmt.Errorf("%v: %s", m.view.Places[n.Peer], n.Why))
+	}
+}
+
+func (m *Member) keeperClosed(n Notice) {
+	m.ledger = n.Ledger
+	if m.view != nil {
+		m.do.Unwatched()
+	}
+	cause := fmt.Errorf("%w: %s has closed", round.ErrPeerLost, m.terms.Keeper)
+	if n.Why != "" {
+		cause = fmt.Errorf("%w while waiting for %s", cause, n.Why)
+	}
+	m.part(cause)
+}
+
+// Suspect reports that the connection to a process of that generation broke.
+func (m *Member) Suspect(generation, process int, why error) {
+	if m.ended == nil && m.phase == running && generation == m.view.Generation {
+		m.do.Send(Request{Kind: Suspect, Generation: generation, Peer: process, Why: why.Error()})
+	}
+}
+
+// Leave comes before this generation's rounds are closed, and Ready after.
+func (m *Member) Leave() {
+	if m.phase == running {
+		m.phase = leaving
+	}
+}
+
+// Ready asks for the next generation.
+func (m *Member) Ready(farewell []byte) {
+	if m.ended == nil && m.phase == leaving {
+		m.phase = between
+		m.do.Send(Request{Kind: Ready, Generation: m.view.Generation, Farewell: farewell})
+	}
+}
+
+// Close comes before the rounds are closed for good, and Goodbye after. No
+// generation begins in between.
+func (m *Member) Close() { m.phase = closing }
+
+// Goodbye leaves the job.
+func (m *Member) Goodbye(farewell []byte, cause error) {
+	if m.ended != nil {
+		return
+	}
+	q := Request{Kind: Goodbye, Farewell: farewell}
+	if m.view != nil {
+		q.Generation = m.view.Generation
+	}
+	m.do.Send(q)
+	m.part(cause)
+}
+
+// Inquire asks what the next generation waits for.
+func (m *Member) Inquire() {
+	if m.ended == nil {
+		m.do.Send(Request{Kind: Inquire})
+	}
+}
+
+// Decide asks for b's verdict, which is commit if it has none yet.
+func (m *Member) Decide(b Ballot, commit bool) {
+	switch {
+	case m.ended != nil:
+		m.recall(b)
+	case !slices.Contains(m.asked, b):
+		m.asked = append(m.asked, b)
+		m.do.Send(Request{Kind: Decide, Ballot: b, Commit: commit})
+	}
+}
+
+func (m *Member) recall(b Ballot) {
+	if m.ledger != nil {
+		if commit, found, err := m.ledger.Lookup(b); found || err != nil {
+			m.do.Decided(b, commit, err)
+			return
+		}
+	}
+	m.do.Decided(b, false, fmt.Errorf("the verdict is unknown: %w", m.ended))
+}
