@@ -1,6 +1,7 @@
 package collectives
 
 import (
+	"context"
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/actorapi"
@@ -25,6 +26,12 @@ func (m *command) Fail(err error) {
 		m.failed(err)
 	}
 }
+
+// A task is a command that a network sends, for its own machine.
+type task func()
+
+func (task) Route() actorapi.Route { return groupRoute }
+func (task) Fail(error)            {}
 
 // groupActor feeds messages to a machine, and carries out its decisions.
 type groupActor struct {
@@ -52,6 +59,8 @@ func (a *groupActor) receive(m actorapi.Message) {
 		a.machine.Arrive(&m.Call)
 	case *command:
 		m.run(a)
+	case task:
+		m()
 	}
 	if a.timer == nil && a.machine.NeedsTick() {
 		a.awaitTick()
@@ -83,9 +92,6 @@ func (a *groupActor) Finish(c *round.Call, f *round.Failure) { ownerOf(c).finish
 
 func (a *groupActor) Commit(calls []*round.Call, last *round.Call) {
 	switch calls[0].Kind {
-	case round.Agree:
-		countVotes(calls)
-		fallthrough
 	case round.Barrier, round.Split, round.Resync:
 		for _, c := range calls {
 			a.Finish(c, nil)
@@ -108,6 +114,22 @@ func (a *groupActor) Release(c *round.Call) {
 	if stop := ownerOf(c).session.stopWatching; stop != nil {
 		stop()
 	}
+}
+
+func (a *groupActor) Delegate(rc *round.Call, work func(context.Context)) {
+	g, c := a.group, ownerOf(rc)
+	g.busy.Add(1)
+	if c.done != nil {
+		g.background(func() { g.runDelegated(context.Background(), work) })
+		return
+	}
+	c.delegated = work
+	c.signal.Post(workDelegated)
+}
+
+func (g *Group) runDelegated(ctx context.Context, work func(context.Context)) {
+	defer g.busy.Done()
+	work(ctx)
 }
 
 // background runs f on a goroutine that Close waits for.

@@ -23,9 +23,10 @@ type call struct {
 
 // callState is the part of a call that is wiped before reuse.
 type callState struct {
-	failure *round.Failure
-	pass    *pass // to help with, after a helpWanted event
-	home    int   // where in the pass to begin
+	failure   *round.Failure
+	pass      *pass                 // to help with, after a helpWanted event
+	home      int                   // where in the pass to begin
+	delegated func(context.Context) // to run, after a workDelegated event
 
 	// done is set where no goroutine waits for the call.
 	done func(roundapi.Result, error)
@@ -45,6 +46,7 @@ type callState struct {
 const (
 	finished = 1 << iota
 	helpWanted
+	workDelegated
 )
 
 // callCache keeps the call that a rank last used, on a cache line of its own.
@@ -169,8 +171,11 @@ func (r *Rank) exchange(ctx context.Context, c *call) error {
 		_, hasDeadline := ctx.Deadline()
 		c.Timed = !hasDeadline
 	}
-	if c.Quorum > 0 && c.Root == c.Rank {
+	switch {
+	case c.Quorum > 0 && c.Root == c.Rank:
 		return r.chairQuorum(ctx, c)
+	case c.Atomic && r.group.network != nil:
+		return r.exchangeAtomically(ctx, c)
 	}
 	r.post(c)
 	r.await(ctx, c)
@@ -189,9 +194,12 @@ func (r *Rank) post(c *call) {
 // actor knows when that is, so the end of ctx is a message to it.
 func (r *Rank) await(ctx context.Context, c *call) {
 	g := r.group
-	poll := len(g.ranks) <= g.cores
+	poll := g.network == nil && g.size <= g.cores
 	cancelled := false
 	for {
+		if g.network != nil && !c.signal.Posted() {
+			g.network.Poll(c.signal.Posted)
+		}
 		events := c.signal.Take(poll)
 		switch {
 		case events != 0:
@@ -202,6 +210,9 @@ func (r *Rank) await(ctx context.Context, c *call) {
 		}
 		if events&helpWanted != 0 {
 			c.pass.work(c.home)
+		}
+		if events&workDelegated != 0 {
+			g.runDelegated(ctx, c.delegated)
 		}
 		if events&finished != 0 {
 			return

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/round"
 )
@@ -42,30 +43,20 @@ func Resync(ctx context.Context, r *Rank) error {
 	return r.do(ctx, c)
 }
 
-// Agree reports whether every rank voted true. No two ranks get different verdicts.
+// Agree reports whether every rank voted true. No two ranks get different
+// verdicts. After an error no rank has been told true, unless it is ErrUndecided.
 func Agree(ctx context.Context, r *Rank, vote bool, opts ...Option) (bool, error) {
 	c, err := r.begin(round.Agree, opts)
 	if err != nil {
 		return false, err
 	}
-	defer r.group.recycle(c, r.cache)
-	if vote {
-		c.Tag = 1
-	}
-	if err := r.exchange(ctx, c); err != nil {
+	votes := []bool{vote}
+	c.Elem, c.Op, c.Len, c.Atomic = elem.Bool, elem.All, 1, true
+	c.Src, c.Dst = elem.Bytes(votes), elem.Bytes(votes)
+	if err := r.do(ctx, c); err != nil {
 		return false, err
 	}
-	return c.Tag == 1, nil
-}
-
-func countVotes(calls []*round.Call) {
-	verdict := 1
-	for _, c := range calls {
-		verdict &= c.Tag
-	}
-	for _, c := range calls {
-		c.Tag = verdict
-	}
+	return votes[0], nil
 }
 
 // Split divides the ranks into subgroups, one for each colour, and returns r's

@@ -21,6 +21,9 @@ var (
 	// ErrOutOfStep is a failed precondition: a rank has missed more than 1,024
 	// rounds, and rounds that need it fail until a [Resync].
 	ErrOutOfStep = round.ErrOutOfStep
+	// ErrUndecided is unavailable: this rank voted in an [Agree] or [Atomic] round
+	// across processes, and could not learn the verdict. [Recall] asks again.
+	ErrUndecided = errs.Undecided
 )
 
 var (

@@ -16,11 +16,13 @@ const maxGroupSize = 1 << 16
 // A Group is a fixed set of ranks, and the actor that decides their rounds.
 // It is safe for concurrent use.
 type Group struct {
-	system actorapi.System
-	ref    actorapi.Ref
-	ranks  []Rank
-	cores  int
-	timed  bool // calls with no deadline get the group's timeout
+	system  actorapi.System
+	ref     actorapi.Ref
+	size    int
+	ranks   []Rank           // those in this process
+	network roundapi.Network // nil if that is all of them
+	cores   int
+	timed   bool // calls with no deadline get the group's timeout
 
 	spareCalls sync.Pool
 	busy       sync.WaitGroup // passes and the timer, which Close waits for
@@ -32,15 +34,21 @@ func newGroup(cfg roundapi.Config) (*Group, error) {
 	if cfg.Size < 1 || cfg.Size > maxGroupSize {
 		return nil, errs.Invalid("a group of %d ranks: the size must be between 1 and %d", cfg.Size, maxGroupSize)
 	}
-	g := &Group{system: cfg.System, cores: runtime.GOMAXPROCS(0), timed: cfg.Timeout > 0, onClose: cfg.OnClose}
-	scope := round.NewScope(cfg.Size)
-	g.ranks = make([]Rank, cfg.Size)
+	g := &Group{system: cfg.System, size: cfg.Size, cores: runtime.GOMAXPROCS(0), timed: cfg.Timeout > 0, onClose: cfg.OnClose}
+	a := newGroupActor(g, cfg.Timeout)
+	var scope any
+	first, local := 0, cfg.Size
+	if remote := cfg.Remote; remote != nil {
+		g.network, first, local = remote.Network, remote.First, remote.Local
+		a.machine, scope = g.network.Start(a)
+	} else {
+		a.machine, scope = round.NewTable(a, cmp.Or(cfg.ScopeLimit, roundapi.DefaultScopeLimit)), round.NewScope(cfg.Size)
+	}
+	g.ranks = make([]Rank, local)
 	for i := range g.ranks {
-		g.ranks[i] = Rank{group: g, scope: scope, id: i, size: cfg.Size, cache: new(callCache)}
+		g.ranks[i] = Rank{group: g, scope: scope, id: first + i, size: cfg.Size, cache: new(callCache)}
 	}
 
-	a := newGroupActor(g, cfg.Timeout)
-	a.machine = round.NewTable(a, cmp.Or(cfg.ScopeLimit, roundapi.DefaultScopeLimit))
 	var err error
 	if g.ref, err = cfg.System.Spawn("group", a.receive); err != nil {
 		return nil, err
@@ -55,19 +63,23 @@ func (g *Group) Size() int {
 	if !g.usable() {
 		return 0
 	}
-	return len(g.ranks)
+	return g.size
 }
 
 // Rank returns rank i, for callers with goroutines of their own. Its rounds are
 // apart from those of any Run. If there is no such rank, calls on the result fail.
 func (g *Group) Rank(i int) *Rank {
-	switch {
-	case !g.usable():
+	if !g.usable() {
 		return &Rank{id: i, problem: errNoGroup}
-	case i < 0 || i >= len(g.ranks):
-		return &Rank{id: i, size: len(g.ranks), problem: errs.Invalid("there is no rank %d in a group of %d", i, len(g.ranks))}
 	}
-	return &g.ranks[i]
+	switch first := g.ranks[0].id; {
+	case i < 0 || i >= g.size:
+		return &Rank{id: i, size: g.size, problem: errs.Invalid("there is no rank %d in a group of %d", i, g.size)}
+	case i < first || i >= first+len(g.ranks):
+		return &Rank{id: i, size: g.size, problem: errs.Invalid("rank %d is in another process", i)}
+	default:
+		return &g.ranks[i-first]
+	}
 }
 
 // Close fails the calls that wait with context.Canceled, cancels every Run and
@@ -84,18 +96,21 @@ func (g *Group) Close() error {
 
 func (g *Group) close(cause, refusal error) {
 	g.closeOnce.Do(func() {
-		closed := make(chan struct{})
-		g.ref.Send(&command{
-			run:    func(a *groupActor) { a.close(cause, refusal); close(closed) },
-			failed: func(error) { close(closed) },
-		})
-		<-closed
+		g.ask(func(a *groupActor) { a.close(cause, refusal) })
 		g.busy.Wait()
+		g.ask(func(*groupActor) {}) // delegated work ends its call by a message
 		g.ref.Stop()
 		if g.onClose != nil {
 			g.onClose()
 		}
 	})
+}
+
+// ask returns once the actor has run f, or has stopped.
+func (g *Group) ask(f func(*groupActor)) {
+	done := make(chan struct{})
+	g.ref.Send(&command{run: func(a *groupActor) { f(a); close(done) }, failed: func(error) { close(done) }})
+	<-done
 }
 
 // tell sends the machine an event that needs no answer.

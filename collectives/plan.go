@@ -79,7 +79,7 @@ func (p *plan) describeDeliveries() {
 func (p *plan) run(lo, hi int, scratch *[][]byte) {
 	size := p.elem.Size()
 	switch p.kind {
-	case round.AllReduce, round.Reduce:
+	case round.AllReduce, round.Reduce, round.Agree:
 		kernels.Reduce(p.elem, p.op, p.dsts, p.srcs, lo, hi)
 	case round.Scan:
 		kernels.Scan(p.elem, p.op, p.dsts, p.srcs, lo, hi)

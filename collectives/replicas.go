@@ -1,6 +1,8 @@
 package collectives
 
 import (
+	"runtime"
+
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/round"
 	"github.com/troupe-engine/troupe/internal/roundapi"
@@ -23,8 +25,29 @@ func (e engineGroup) Public() any      { return e.group }
 func (e engineGroup) Received() uint64 { return e.group.ref.Received() }
 func (e engineGroup) Close()           { e.group.close(errs.Interrupted, errs.Closed) }
 
+func (e engineGroup) CloseWith(cause, refusal error) { e.group.close(cause, refusal) }
+
+func (e engineGroup) Ranks() (size, first, local int) {
+	return e.group.size, e.group.ranks[0].id, len(e.group.ranks)
+}
+
+func (e engineGroup) Tell(f func()) { e.group.ref.Send(task(f)) }
+
 func (e engineGroup) NewScope() roundapi.Scope {
-	return &replicaScope{e.group, round.NewScope(len(e.group.ranks))}
+	g := e.group
+	if g.network == nil {
+		return &replicaScope{g, round.NewScope(g.size)}
+	}
+	// Other processes remember the scope until this one has left it.
+	s := &replicaScope{g, g.network.NewScope()}
+	runtime.AddCleanup(s, func(scope any) {
+		g.tell(func(m round.Machine) {
+			for i := range g.ranks {
+				m.Leave(scope, g.ranks[i].id, nil)
+			}
+		})
+	}, s.scope)
+	return s
 }
 
 // A replicaScope takes calls from replicas, which are actors and cannot block.
@@ -61,9 +84,10 @@ func (s *replicaScope) Start(rank int, req roundapi.Request, done func(roundapi.
 	case round.ReduceScatter:
 		c.partition(c.Src, c.Dst)
 	case round.AllToAll:
-		c.refuse(checkParts(len(c.Parts), len(g.ranks)))
+		c.refuse(checkParts(len(c.Parts), g.size))
 	}
 	g.ref.Send(c)
+	runtime.KeepAlive(s)
 }
 
 func (s *replicaScope) Abort(rank int, cause error, done func(error)) {

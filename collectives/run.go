@@ -2,6 +2,7 @@ package collectives
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -94,6 +95,9 @@ func (run *run) rankEnded(r *Rank, err error) {
 	if err == nil || onlyLeftOut(err) {
 		r.Leave(nil)
 		return
+	}
+	if r.group.network != nil && errors.Is(err, context.Canceled) && run.ctx.Err() != nil {
+		err = errs.FromContext(run.ctx) // the first cause may be in another process
 	}
 	// The order matters: the cause is kept before anyone can echo it, and
 	// rounds hear who failed before the others' cancels reach them.

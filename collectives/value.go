@@ -52,6 +52,9 @@ func reduceValue[T any](ctx context.Context, r *Rank, kind round.Kind, value T, 
 	if reducer.Merge == nil {
 		c.refuse(errs.Invalid("the reducer has no Merge function"))
 	}
+	if r.group.network != nil {
+		return reducer.reduceAcross(ctx, r, c, value)
+	}
 	v := &valueCall{value: &value, merge: reducer.mergeHidden}
 	c.value = v
 	if err := r.do(ctx, c); err != nil || kind == round.ReduceValue && r.id != root {
@@ -89,6 +92,55 @@ func (reducer Reducer[T]) mergeTree(values []T) (T, error) {
 	return reducer.Merge(low, high)
 }
 
+// reduceAcross gathers the encoded values, and merges them where they are wanted.
+// A rank's own is decoded too, so that all merge the same inputs.
+func (reducer Reducer[T]) reduceAcross(ctx context.Context, r *Rank, c *call, value T) (T, error) {
+	var none, result T
+	if reducer.Encode == nil || reducer.Decode == nil {
+		c.refuse(errs.Invalid("across processes a reducer needs Encode and Decode functions"))
+	} else if err := guarded(func() (err error) { c.Src, err = reducer.Encode(value); return err }); err != nil {
+		c.refuse(fmt.Errorf("encoding: %w", err))
+	}
+	kind, key := c.Kind, c.Key
+	parts, err := r.fetch(ctx, c)
+	if err != nil || parts == nil {
+		return none, err
+	}
+	err = guarded(func() (err error) {
+		var values []T
+		for rank, part := range parts {
+			if part == nil {
+				continue
+			}
+			v, err := reducer.Decode(part)
+			if err != nil {
+				return fmt.Errorf("decoding the value of rank %d: %w", rank, err)
+			}
+			values = append(values, v)
+		}
+		result, err = reducer.mergeTree(values)
+		return err
+	})
+	if err != nil {
+		return none, newRoundError(kind, key, mergeFailure(err))
+	}
+	return result, nil
+}
+
+// guarded runs a user's code on a goroutine that it is free to end.
+func guarded(f func() error) error {
+	done := make(chan error, 1)
+	go errs.Guard(f, func(err error) { done <- err })
+	return <-done
+}
+
+func mergeFailure(err error) *round.Failure {
+	if err == nil {
+		return nil
+	}
+	return &round.Failure{Rank: round.Nobody, Cause: fmt.Errorf("merging: %w", err)}
+}
+
 // mergeValues runs the root's reducer, off the actor because it is the user's code.
 func (a *groupActor) mergeValues(committed []*round.Call) {
 	calls, values := make([]*call, len(committed)), make([]any, len(committed))
@@ -109,10 +161,7 @@ func (a *groupActor) mergeValues(committed []*round.Call) {
 	a.group.background(func() {
 		errs.Guard(work, func(err error) {
 			defer a.group.busy.Done()
-			var failure *round.Failure
-			if err != nil {
-				failure = &round.Failure{Rank: round.Nobody, Cause: fmt.Errorf("merging: %w", err)}
-			}
+			failure := mergeFailure(err)
 			for _, c := range calls {
 				c.value.result = result
 				c.finish(failure)

@@ -106,7 +106,7 @@ func (d Desc) String() string {
 	if d.Quorum > 0 {
 		fmt.Fprintf(&b, ", quorum %d", d.Quorum)
 	}
-	if d.Atomic {
+	if d.Atomic && d.Kind != Agree {
 		b.WriteString(", atomic")
 	}
 	return b.String()

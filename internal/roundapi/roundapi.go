@@ -25,6 +25,7 @@ type Config struct {
 	Timeout    time.Duration // for calls with no deadline; 0 turns it off
 	ScopeLimit int           // open Runs and Opens; 0 means DefaultScopeLimit
 	OnClose    func()        // if set, called once when the group has closed
+	Remote     *Remote       // set if some ranks are in other processes
 }
 
 // A Group is the inside of a *collectives.Group.
@@ -35,6 +36,12 @@ type Group interface {
 	NewScope() Scope
 	// Received counts the messages that the group's actor has been handed.
 	Received() uint64
+	// Ranks returns the group's size, and which of its ranks this process holds.
+	Ranks() (size, first, local int)
+	// Tell runs f as a message to the group's actor, unless that has stopped.
+	Tell(f func())
+	// CloseWith is Close with other errors for open calls and for later ones.
+	CloseWith(cause, refusal error)
 	// Close fails open rounds with errs.Interrupted, waits for those that have
 	// committed, and stops the actor.
 	Close()

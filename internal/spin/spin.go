@@ -58,11 +58,13 @@ func (s *Signal) Post(events uint32) {
 	}
 }
 
+// Posted reports whether there are events to take.
+func (s *Signal) Posted() bool { return s.state.Load() != 0 }
+
 // Take returns and clears the events posted so far, or 0. With poll, it waits
 // up to Budget for one.
 func (s *Signal) Take(poll bool) uint32 {
-	posted := func() bool { return s.state.Load() != 0 }
-	if posted() || poll && Until(posted) {
+	if s.Posted() || poll && Until(s.Posted) {
 		return s.state.Swap(0)
 	}
 	return 0

@@ -1,0 +1,162 @@
+package mesh
+
+import (
+	"cmp"
+	"errors"
+	"sync"
+)
+
+// maxKeptBuffer is the largest emptied buffer that a connection keeps.
+const maxKeptBuffer = 4 * chunkBytes
+
+// A connection reads and writes frames without ever making its caller wait.
+type connection struct {
+	link   *link
+	conn   Conn
+	socket socket
+
+	reading sync.Mutex
+	parser  parser
+
+	joined []byte // guarded by the link's lock
+
+	mu      sync.Mutex
+	unsent  []byte // as the socket is to get them
+	writing bool   // keepWriting has taken over
+	kick    chan struct{}
+}
+
+func newConnection(l *link, conn Conn) *connection {
+	c := &connection{link: l, conn: conn, socket: newSocket(conn.Raw()), kick: make(chan struct{}, 1)}
+	c.parser = parser{link: l, read: c.socket.tryRead}
+	if conn.Encrypted() {
+		conn.Redirect((*records)(c))
+		c.parser.read = conn.Read
+	}
+	return c
+}
+
+// records is the socket as TLS sees it. TLS resumes a read that would block, but
+// never a write, so writes always succeed.
+type records connection
+
+func (r *records) Read(p []byte) (int, error) { return r.socket.tryRead(p) }
+
+func (r *records) Write(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.unsent = append(r.unsent, p...)
+	return len(p), nil
+}
+
+// maxJoined is the largest frame that is copied to save a TLS record.
+const maxJoined = 4 << 10
+
+// write needs the link's lock.
+func (c *connection) write(head, body []byte) error {
+	if c.conn.Encrypted() {
+		if len(body) <= maxJoined {
+			c.joined = append(append(c.joined[:0], head...), body...)
+			head, body = c.joined, nil
+		}
+		for _, piece := range [...][]byte{head, body} {
+			if len(piece) == 0 {
+				continue
+			}
+			if _, err := c.conn.Write(piece); err != nil {
+				return err
+			}
+		}
+		head, body = nil, nil
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.writing:
+		c.unsent = append(append(c.unsent, head...), body...)
+	case len(c.unsent) > 0: // records
+		c.unsent = c.unsent[:copy(c.unsent, c.unsent[c.socket.tryWrite(c.unsent, nil):])]
+	case len(head)+len(body) > 0:
+		n := c.socket.tryWrite(head, body)
+		c.unsent = append(append(c.unsent, head[min(n, len(head)):]...), body[max(n-len(head), 0):]...)
+	}
+	if len(c.unsent) > maxBacklog {
+		return errBacklog
+	}
+	if len(c.unsent) > 0 && !c.writing {
+		c.writing = true
+		c.kick <- struct{}{}
+	}
+	return nil
+}
+
+func (c *connection) backedUp() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.writing
+}
+
+// keepWriting writes what the socket did not take at once. After an error it
+// leaves the ending to the reader, since the peer's last frames may be unread.
+func (c *connection) keepWriting() {
+	var batch []byte
+	for range c.kick {
+		for {
+			if cap(batch) > maxKeptBuffer {
+				batch = nil
+			}
+			c.mu.Lock()
+			batch, c.unsent = c.unsent, batch[:0]
+			c.writing = len(batch) > 0
+			c.mu.Unlock()
+			if len(batch) == 0 {
+				break
+			}
+			if _, err := c.conn.Raw().Write(batch); err != nil {
+				return
+			}
+		}
+		c.link.wakeSenders()
+	}
+}
+
+func (c *connection) keepReading() {
+	err := c.socket.whenReadable(func() error {
+		c.reading.Lock()
+		defer c.reading.Unlock()
+		return c.parser.drain()
+	})
+	c.reading.Lock()
+	err, farewell := cmp.Or(c.parser.failure, err), c.parser.farewell
+	c.reading.Unlock()
+	if errors.Is(err, errGoodbye) {
+		c.link.left(farewell)
+	}
+	c.link.end(err)
+	c.conn.Raw().Close()
+}
+
+// poll reads a little, unless someone else is reading.
+func (c *connection) poll() {
+	if _, waits := c.socket.(*portableSocket); waits || !c.reading.TryLock() {
+		return
+	}
+	var err error
+	if c.conn.Encrypted() {
+		err = c.parser.drain() // nothing would announce what TLS has read ahead
+	} else {
+		err = c.parser.step()
+	}
+	c.reading.Unlock()
+	if err != nil && err != errWouldBlock {
+		c.socket.interrupt() // keepReading finds the error in the parser
+	}
+}
+
+// close needs the link's lock. It leaves the socket to keepReading, because
+// closing one waits for its readers, and the caller may be one of them.
+func (c *connection) close() {
+	close(c.kick)
+	c.socket.interrupt()
+}

@@ -1,0 +1,10 @@
+// Package mesh runs one generation's rounds between processes, over connections
+// that it makes as they are needed. It knows nothing of addresses, secrets or
+// membership: it is given authenticated connections, and told who is lost.
+//
+// A connection carries the messages of package netround, and chunks of bulk
+// data. Chunks are addressed to a call that has already begun, under a window
+// that the receiver renews, so a reader never has to wait and one round never
+// holds up another. No write has a timeout: what a socket does not take at once
+// is copied, and a goroutine writes the copy.
+package mesh

@@ -1,0 +1,68 @@
+package mesh
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/troupe-engine/troupe/internal/netround"
+)
+
+const (
+	// chunkBytes is the most bulk data in one frame, and so the most that a
+	// message can have to wait behind for each round in progress.
+	chunkBytes = 256 << 10
+	// windowBytes is how much one call may send to another that has not used it.
+	windowBytes = 2 << 20
+	// maxFarewellBytes is the size limit of a goodbye frame.
+	maxFarewellBytes = 1 << 20
+)
+
+type frameKind uint8
+
+// The numbers cross processes, so add only at the end.
+const (
+	messageFrame frameKind = iota + 1 // the body is a netround.Message
+	chunkFrame                        // the body is bulk data, from rank to the call serial
+	creditFrame                       // no body: the call serial may send rank length more bytes
+	goodbyeFrame                      // the body is a farewell, and nothing follows
+)
+
+// A header opens every frame: 1 byte of kind, 3 of length, 4 of rank and 8 of
+// serial, least significant first.
+type header struct {
+	kind   frameKind
+	length int
+	rank   int
+	serial uint64
+}
+
+const headerBytes = 16
+
+func (h header) put(b []byte) {
+	binary.LittleEndian.PutUint32(b, uint32(h.kind)|uint32(h.length)<<8)
+	binary.LittleEndian.PutUint32(b[4:], uint32(h.rank))
+	binary.LittleEndian.PutUint64(b[8:], h.serial)
+}
+
+var maxLength = map[frameKind]int{
+	messageFrame: netround.MaxMessageBytes,
+	chunkFrame:   chunkBytes,
+	creditFrame:  windowBytes,
+	goodbyeFrame: maxFarewellBytes,
+}
+
+func parseHeader(b []byte) (header, error) {
+	h := header{
+		kind:   frameKind(b[0]),
+		length: int(binary.LittleEndian.Uint32(b) >> 8),
+		rank:   int(int32(binary.LittleEndian.Uint32(b[4:]))),
+		serial: binary.LittleEndian.Uint64(b[8:]),
+	}
+	switch limit, known := maxLength[h.kind]; {
+	case !known:
+		return h, fmt.Errorf("it sent a frame of unknown kind %d", h.kind)
+	case h.length > limit:
+		return h, fmt.Errorf("it sent a frame of %d bytes, and the limit is %d", h.length, limit)
+	}
+	return h, nil
+}

@@ -1,0 +1,184 @@
+package mesh
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/ring"
+	"github.com/troupe-engine/troupe/internal/spin"
+)
+
+// inboxes has an entry for each call that is open. Chunks for any other are
+// those of a round that has failed.
+type inboxes struct {
+	mu       sync.Mutex
+	bySerial map[uint64]*inbox // nil until needed, which for a small round is never
+}
+
+func (all *inboxes) expect(serial uint64) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.bySerial[serial] = nil
+}
+
+func (all *inboxes) forget(serial uint64) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.bySerial, serial)
+}
+
+// find returns nil for a call that has finished.
+func (all *inboxes) find(serial uint64) *inbox {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	box, open := all.bySerial[serial]
+	if open && box == nil {
+		box = &inbox{streams: map[int]*stream{}}
+		box.signal.Init()
+		all.bySerial[serial] = box
+	}
+	return box
+}
+
+func (all *inboxes) wakeAll() {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, box := range all.bySerial {
+		if box != nil {
+			box.wake()
+		}
+	}
+}
+
+// An inbox is where a call's bulk data and credit arrive.
+type inbox struct {
+	signal spin.Signal
+	halted atomic.Bool
+
+	mu      sync.Mutex // also held while reading into the call's buffers
+	closed  bool       // they are no longer to be touched
+	streams map[int]*stream
+}
+
+// A stream is the traffic between a call and one other rank.
+type stream struct {
+	chunks ring.Queue[[]byte]
+	posted bool   // until a chunk is taken, the next bytes may go straight to direct
+	direct []byte // what is left of the destination
+	landed int    // bytes that did, and that the call has not counted
+
+	owed       int // bytes received and not yet given back as credit
+	used       int // the part of them that the call is done with
+	unreturned int // bytes sent and not yet given back
+}
+
+func (b *inbox) wake() { b.signal.Post(1) }
+
+func (b *inbox) halt() {
+	b.halted.Store(true)
+	b.wake()
+}
+
+func (b *inbox) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed, b.streams = true, nil
+}
+
+// stream needs the lock.
+func (b *inbox) stream(rank int) *stream {
+	s := b.streams[rank]
+	if s == nil {
+		s = new(stream)
+		b.streams[rank] = s
+	}
+	return s
+}
+
+func (b *inbox) credit(rank, bytes int) {
+	if b == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.closed {
+		b.stream(rank).unreturned -= bytes
+		b.wake()
+	}
+}
+
+// A landing is where one chunk goes.
+type landing struct {
+	box    *inbox // nil if nobody wants it
+	stream *stream
+	into   []byte
+	direct bool
+}
+
+func (b *inbox) land(rank, length int) (landing, error) {
+	if b == nil {
+		return landing{into: newChunk(length)}, nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed || length == 0 {
+		return landing{into: newChunk(length)}, nil
+	}
+	s := b.stream(rank)
+	if s.owed += length; s.owed > windowBytes {
+		return landing{}, fmt.Errorf("it sent more than its window of %d bytes", windowBytes)
+	}
+	if s.chunks.Len() > 0 || len(s.direct) < length {
+		return landing{box: b, stream: s, into: newChunk(length)}, nil
+	}
+	into := s.direct[:length]
+	s.direct = s.direct[length:]
+	return landing{box: b, stream: s, into: into, direct: true}, nil
+}
+
+// fill reads some of the chunk, from offset at on. read must not wait.
+func (l *landing) fill(at int, read func([]byte) (int, error)) (int, error) {
+	if box := l.box; l.direct {
+		box.mu.Lock()
+		defer box.mu.Unlock()
+		if box.closed {
+			*l = landing{into: newChunk(len(l.into))}
+		}
+	}
+	return read(l.into[at:])
+}
+
+func (l *landing) complete() {
+	if l.box == nil {
+		recycleChunk(l.into)
+		return
+	}
+	l.box.mu.Lock()
+	if l.direct {
+		l.stream.landed += len(l.into)
+	} else {
+		l.stream.chunks.Push(l.into)
+	}
+	l.box.mu.Unlock()
+	l.box.wake()
+}
+
+// Chunks of a good part of the full size come from a pool.
+const minPooledChunk = chunkBytes / 16
+
+var chunkPool = sync.Pool{New: func() any { return (*[chunkBytes]byte)(elem.Alloc(chunkBytes)) }}
+
+func newChunk(length int) []byte {
+	if length < minPooledChunk {
+		return elem.Alloc(length)
+	}
+	return chunkPool.Get().(*[chunkBytes]byte)[:length]
+}
+
+func recycleChunk(chunk []byte) {
+	if cap(chunk) == chunkBytes {
+		chunkPool.Put((*[chunkBytes]byte)(chunk[:chunkBytes]))
+	}
+}

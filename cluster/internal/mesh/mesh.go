@@ -1,0 +1,227 @@
+package mesh
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net"
+	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/netround"
+	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/roundapi"
+)
+
+// A Ballot names the verdict of one Atomic round, within a generation.
+type Ballot = round.Ballot
+
+// Config describes one generation, as one of its processes sees it.
+type Config struct {
+	System     actorapi.System
+	Timeout    time.Duration // of a round with no deadline
+	ScopeLimit int
+	Ranks      []int // how many consecutive ranks each process holds
+	Self       int
+
+	// Dial returns a connection that the peer passes to Accept of its own Mesh.
+	Dial func(ctx context.Context, process int) (Conn, error)
+	// Suspect reports a connection that broke or could not be made. It must not
+	// block. The answer is Lost or Left for that process, or Fence.
+	Suspect func(process int, why error)
+	// Admit returns why this process may start no round, or nil.
+	Admit func() error
+	// Decide proposes a verdict, and returns the one that was written first.
+	Decide func(ctx context.Context, ballot Ballot, commit bool) (bool, error)
+}
+
+// A Conn is a connection whose handshake is over.
+type Conn interface {
+	io.ReadWriter // through TLS if encrypted
+	// Raw returns the socket. Closing it ends the connection.
+	Raw() net.Conn
+	Encrypted() bool
+	// Redirect makes TLS read and write its records through rw from now on.
+	Redirect(rw io.ReadWriter)
+}
+
+// A Mesh is one process's part of a generation. It is safe for concurrent use.
+type Mesh struct {
+	cfg     Config
+	firsts  []int // each process's first rank, and then the size
+	group   roundapi.Group
+	machine *netround.Machine // only the group's actor calls it
+
+	links   []*link // by process; nil for this one
+	awaited atomic.Pointer[link]
+	inboxes inboxes
+	streams atomic.Uint64
+
+	unwatched atomic.Bool
+	closing   atomic.Bool
+	closeOnce sync.Once
+	farewell  []byte
+
+	ctx        context.Context // ends when the sockets close
+	cancel     context.CancelFunc
+	mu         sync.Mutex // orders starting a goroutine against the end of ctx
+	goroutines sync.WaitGroup
+}
+
+// New starts a generation's group. It makes no connection yet.
+func New(cfg Config) (*Mesh, error) {
+	m := &Mesh{cfg: cfg, firsts: []int{0}, links: make([]*link, len(cfg.Ranks))}
+	m.cfg.ScopeLimit = cmp.Or(cfg.ScopeLimit, roundapi.DefaultScopeLimit)
+	m.inboxes.bySerial = map[uint64]*inbox{}
+	for process, ranks := range cfg.Ranks {
+		m.firsts = append(m.firsts, m.firsts[process]+ranks)
+		if process != cfg.Self {
+			m.links[process] = newLink(m, process)
+		}
+	}
+	var err error
+	m.group, err = roundapi.NewGroup(roundapi.Config{
+		System: cfg.System, Size: m.size(), Timeout: cfg.Timeout,
+		Remote: &roundapi.Remote{First: m.firsts[cfg.Self], Local: cfg.Ranks[cfg.Self], Network: (*network)(m)},
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	return m, nil
+}
+
+// Group returns the group, in which only this process's ranks can be used.
+func (m *Mesh) Group() roundapi.Group { return m.group }
+
+// Connections counts the connections that are open.
+func (m *Mesh) Connections() int {
+	n := 0
+	for l := range m.eachLink {
+		if l.open.Load() != nil {
+			n++
+		}
+	}
+	return n
+}
+
+func (m *Mesh) size() int { return m.firsts[len(m.cfg.Ranks)] }
+
+// linkTo returns nil for a rank of this process.
+func (m *Mesh) linkTo(rank int) *link { return m.links[sort.SearchInts(m.firsts, rank+1)-1] }
+
+func (m *Mesh) linkOf(process int) *link {
+	if process < 0 || process >= len(m.links) {
+		return nil
+	}
+	return m.links[process]
+}
+
+func (m *Mesh) eachLink(yield func(*link) bool) {
+	for _, l := range m.links {
+		if l != nil && !yield(l) {
+			return
+		}
+	}
+}
+
+// spawn runs f on a goroutine that Close waits for, unless the sockets have closed.
+func (m *Mesh) spawn(f func()) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ctx.Err() != nil {
+		return false
+	}
+	m.goroutines.Go(f)
+	return true
+}
+
+// after runs f once d has passed, unless stop is called or the sockets close first.
+func (m *Mesh) after(d time.Duration, f func()) (stop func()) {
+	ctx, stop := context.WithCancel(m.ctx)
+	m.spawn(func() {
+		defer stop()
+		select {
+		case <-time.After(d):
+			f()
+		case <-ctx.Done():
+		}
+	})
+	return stop
+}
+
+// Accept takes a connection that a process has dialled.
+func (m *Mesh) Accept(process int, c Conn) {
+	if l := m.linkOf(process); l == nil || !l.accept(c) {
+		c.Raw().Close()
+	}
+}
+
+// Lost fails the rounds that need a process, naming its rank.
+func (m *Mesh) Lost(process int, why error) {
+	if l := m.linkOf(process); l != nil {
+		cause := peerLost(why)
+		l.conclude(cause, func() {
+			for rank := range l.ranks {
+				m.machine.Lost(rank, cause)
+			}
+		})
+	}
+}
+
+func peerLost(why error) error { return errs.New(errs.PeerLost, "%v: %v", errs.PeerLost, why) }
+
+// Left takes the farewell that a process's Close returned.
+func (m *Mesh) Left(process int, farewell []byte) {
+	if l := m.linkOf(process); l != nil {
+		l.expectGoodbye(farewell)
+	}
+}
+
+// Unwatched says that nobody will answer Suspect any more. From then on a broken
+// connection fails the rounds that need it.
+func (m *Mesh) Unwatched() {
+	m.unwatched.Store(true)
+	for l := range m.eachLink {
+		l.giveUpIfBroken()
+	}
+}
+
+// Fence fails every open and later round with cause.
+func (m *Mesh) Fence(cause error) { m.group.Tell(func() { m.machine.Fence(cause) }) }
+
+// Close fails what waits with cause and later calls with refusal. It says goodbye
+// on each connection, and gives the peers until ctx ends to take it. Processes
+// with no connection are to get the farewell through the membership, afterwards.
+func (m *Mesh) Close(ctx context.Context, cause, refusal error) (farewell []byte) {
+	m.closeOnce.Do(func() {
+		m.closing.Store(true)
+		m.group.CloseWith(cause, refusal)
+		m.farewell = m.machine.Farewell() // the actor has stopped
+		var parting []*link
+		for l := range m.eachLink {
+			if l.sayGoodbye(m.farewell) {
+				parting = append(parting, l)
+			}
+		}
+		for _, l := range parting {
+			select {
+			case <-l.ended:
+			case <-ctx.Done():
+			}
+		}
+
+		m.mu.Lock()
+		m.cancel()
+		m.mu.Unlock()
+		for l := range m.eachLink {
+			l.end(net.ErrClosed)
+		}
+		m.goroutines.Wait()
+	})
+	return m.farewell
+}

@@ -1,0 +1,241 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/netround"
+)
+
+// errHalted is never seen by a user: the machine has the round's real failure.
+var errHalted = errors.New("halted")
+
+// A mover is the netround.Pipes of one job. It works on the job's goroutine,
+// sending, reading and reducing by turns.
+type mover struct {
+	mesh *Mesh
+	ctx  context.Context
+	job  *netround.Job
+	box  *inbox
+
+	stage          *netround.Stage
+	sent, received []int // bytes of each entry in the stage
+	head           [headerBytes]byte
+	scratch        []byte
+}
+
+var moverPool = sync.Pool{New: func() any { return new(mover) }}
+
+func (m *Mesh) move(ctx context.Context, job *netround.Job, box *inbox) error {
+	mv := moverPool.Get().(*mover)
+	mv.mesh, mv.ctx, mv.job, mv.box = m, ctx, job, box
+	err := job.Run(mv)
+	box.close()
+	mv.mesh, mv.ctx, mv.job, mv.box, mv.stage = nil, nil, nil, nil, nil
+	moverPool.Put(mv)
+	return err
+}
+
+func (mv *mover) Scratch(bytes int) []byte {
+	if len(mv.scratch) < bytes {
+		mv.scratch = elem.Alloc(bytes)
+	}
+	return mv.scratch[:bytes]
+}
+
+func (mv *mover) Do(stage *netround.Stage) error {
+	mv.stage, mv.sent, mv.received = stage, zeros(mv.sent, len(stage.Sends)), zeros(mv.received, len(stage.Receives))
+	for {
+		// Both are read first, so that whatever happens later ends the wait.
+		mv.box.signal.Take(false)
+		silenced := mv.silentPeers()
+
+		sentSome, allSent := mv.push()
+		mv.read()
+		gotSome, allGot, err := mv.pull()
+		switch {
+		case err != nil:
+			return err
+		case allSent && allGot:
+			return nil
+		case mv.box.halted.Load():
+			return errHalted
+		case mv.ctx.Err() != nil:
+			return errs.FromContext(mv.ctx)
+		case sentSome || gotSome:
+		case silenced != nil:
+			return silenced
+		case !poll(mv.box.signal.Posted, mv.read):
+			mv.box.signal.Park(mv.ctx.Done())
+		}
+	}
+}
+
+func zeros(s []int, n int) []int {
+	s = slices.Grow(s[:0], n)[:n]
+	clear(s)
+	return s
+}
+
+// sending visits the unfinished sends that no earlier one to the same peer is
+// ahead of. Those to one peer are next to each other.
+func (mv *mover) sending(yield func(int, *netround.Send) bool) {
+	sends := mv.stage.Sends
+	for i := range sends {
+		behind := i > 0 && sends[i-1].To == sends[i].To && mv.sent[i-1] < len(sends[i-1].Data)
+		if mv.sent[i] < len(sends[i].Data) && !behind && !yield(i, &sends[i]) {
+			return
+		}
+	}
+}
+
+// receiving is sending for the receives.
+func (mv *mover) receiving(yield func(int, *netround.Receive) bool) {
+	receives := mv.stage.Receives
+	for i := range receives {
+		behind := i > 0 && receives[i-1].From == receives[i].From && mv.received[i-1] < len(receives[i-1].Into)
+		if mv.received[i] < len(receives[i].Into) && !behind && !yield(i, &receives[i]) {
+			return
+		}
+	}
+}
+
+// eachAwaitedLink visits the links that the stage still needs.
+func (mv *mover) eachAwaitedLink(yield func(rank int, l *link) bool) {
+	previous := -1
+	visit := func(rank int) bool {
+		l, again := mv.mesh.linkTo(rank), rank == previous
+		previous = rank
+		return l == nil || again || yield(rank, l)
+	}
+	for _, r := range mv.receiving {
+		if !visit(r.From.Rank) {
+			return
+		}
+	}
+	for _, s := range mv.sending {
+		if !visit(s.To.Rank) {
+			return
+		}
+	}
+}
+
+func (mv *mover) silentPeers() error {
+	for rank, l := range mv.eachAwaitedLink {
+		if cause := l.silent.Load(); cause != nil {
+			return &netround.PeerError{Rank: rank, Err: *cause}
+		}
+	}
+	return nil
+}
+
+func (mv *mover) read() {
+	for _, l := range mv.eachAwaitedLink {
+		l.poll()
+	}
+}
+
+// push sends one chunk of each send that has credit and room.
+func (mv *mover) push() (some, all bool) {
+	all = true
+	for i, s := range mv.sending {
+		chunk := s.Data[mv.sent[i]:]
+		chunk = chunk[:min(len(chunk), chunkBytes)]
+		if mv.spend(s.To.Rank, len(chunk)) {
+			if mv.sendChunk(s.To, chunk) {
+				mv.sent[i] += len(chunk)
+				some = true
+			} else {
+				mv.spend(s.To.Rank, -len(chunk))
+			}
+		}
+		all = all && mv.sent[i] == len(s.Data)
+	}
+	return some, all
+}
+
+// spend takes bytes from the window to a rank, if they fit.
+func (mv *mover) spend(rank, bytes int) bool {
+	mv.box.mu.Lock()
+	defer mv.box.mu.Unlock()
+	s := mv.box.stream(rank)
+	fits := s.unreturned+bytes <= windowBytes
+	if fits {
+		s.unreturned += bytes
+	}
+	return fits
+}
+
+func (mv *mover) sendChunk(to netround.Peer, chunk []byte) bool {
+	if l := mv.mesh.linkTo(to.Rank); l != nil {
+		header{chunkFrame, len(chunk), mv.job.Rank, to.Serial}.put(mv.head[:])
+		return l.sendChunk(mv.head[:], chunk, mv.box)
+	}
+	place, _ := mv.mesh.inboxes.find(to.Serial).land(mv.job.Rank, len(chunk)) // spend has kept the window
+	_, _ = place.fill(0, func(b []byte) (int, error) { return copy(b, chunk), nil })
+	place.complete()
+	return true
+}
+
+// pull uses what has arrived, and gives credit for it.
+func (mv *mover) pull() (some, all bool, err error) {
+	all = true
+	for i, r := range mv.receiving {
+		for mv.received[i] < len(r.Into) {
+			landed, chunk, credit := mv.next(r, mv.received[i])
+			if credit > 0 {
+				mv.sendCredit(r.From, credit)
+			}
+			if landed+len(chunk) == 0 {
+				break
+			}
+			mv.received[i] += landed
+			if left := len(r.Into) - mv.received[i]; len(chunk) > 0 && len(chunk) != min(left, chunkBytes) {
+				return false, false, &netround.PeerError{Rank: r.From.Rank, Err: fmt.Errorf("%w: its data does not fit the round", errs.Internal)}
+			}
+			if len(chunk) > 0 {
+				r.Take(mv.received[i], chunk)
+				mv.received[i] += len(chunk)
+				recycleChunk(chunk)
+			}
+			some = true
+		}
+		all = all && mv.received[i] == len(r.Into)
+	}
+	return some, all, nil
+}
+
+// next returns how many bytes have landed in r after the first done, or else the
+// next chunk. If there is neither, it lets later bytes land there.
+func (mv *mover) next(r *netround.Receive, done int) (landed int, chunk []byte, credit int) {
+	mv.box.mu.Lock()
+	defer mv.box.mu.Unlock()
+	s := mv.box.stream(r.From.Rank)
+	switch {
+	case s.landed > 0:
+		landed, s.landed = s.landed, 0
+		s.posted = done+landed < len(r.Into)
+	case s.chunks.Len() > 0:
+		chunk, s.posted, s.direct = s.chunks.Pop(), false, nil
+	case r.Verbatim() && !s.posted:
+		s.posted, s.direct = true, r.Into[done:]
+	}
+	if s.used += landed + len(chunk); s.used >= windowBytes/2 {
+		credit, s.owed, s.used = s.used, s.owed-s.used, 0
+	}
+	return landed, chunk, credit
+}
+
+func (mv *mover) sendCredit(to netround.Peer, bytes int) {
+	if l := mv.mesh.linkTo(to.Rank); l != nil {
+		header{creditFrame, bytes, mv.job.Rank, to.Serial}.put(mv.head[:])
+		l.send(mv.head[:], nil)
+		return
+	}
+	mv.mesh.inboxes.find(to.Serial).credit(mv.job.Rank, bytes)
+}

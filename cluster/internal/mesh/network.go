@@ -1,0 +1,88 @@
+package mesh
+
+import (
+	"context"
+	"time"
+
+	"github.com/troupe-engine/troupe/internal/netround"
+	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/spin"
+)
+
+// network is a Mesh as its group sees it.
+type network Mesh
+
+func (n *network) Start(effects roundapi.Effects) (round.Machine, any) {
+	m := (*Mesh)(n)
+	cfg := netround.Config{Size: m.size(), First: m.firsts[m.cfg.Self], Local: m.cfg.Ranks[m.cfg.Self], ScopeLimit: m.cfg.ScopeLimit}
+	m.machine = netround.New(cfg, &world{Effects: effects, mesh: m})
+	return m.machine, m.machine.Root()
+}
+
+func (n *network) NewScope() any {
+	handle, serial := new(netround.Shared), n.streams.Add(1)
+	n.group.Tell(func() { n.machine.Bind(handle, serial) })
+	return handle
+}
+
+func (n *network) Decide(ctx context.Context, ballot round.Ballot, commit bool) (bool, error) {
+	return n.cfg.Decide(ctx, ballot, commit)
+}
+
+// Poll reads on the waiter's goroutine, because waking the reader's and then the
+// waiter's takes longer than a small round does.
+func (n *network) Poll(ready func() bool) {
+	poll(ready, func() {
+		if l := n.awaited.Load(); l != nil {
+			l.poll()
+		}
+	})
+}
+
+// poll calls read until ready, for spin.Budget at most.
+func poll(ready func() bool, read func()) bool {
+	for start := time.Now(); time.Since(start) < spin.Budget; yield() {
+		if read(); ready() {
+			return true
+		}
+	}
+	return false
+}
+
+// world is a Mesh as its machine sees it. Only the group's actor calls it.
+type world struct {
+	roundapi.Effects
+	mesh *Mesh
+	head []byte
+}
+
+func (w *world) Admit() error         { return w.mesh.cfg.Admit() }
+func (w *world) Expect(serial uint64) { w.mesh.inboxes.expect(serial) }
+func (w *world) Forget(serial uint64) { w.mesh.inboxes.forget(serial) }
+func (w *world) Halt(serial uint64)   { w.mesh.inboxes.find(serial).halt() }
+
+func (w *world) Await(rank int) {
+	if l := w.mesh.linkTo(rank); l != nil {
+		w.mesh.awaited.Store(l)
+	}
+}
+
+func (w *world) Send(m *netround.Message) {
+	var payload []byte
+	w.head, payload = m.Encode(append(w.head[:0], make([]byte, headerBytes)...), time.Now)
+	header{kind: messageFrame, length: len(w.head) - headerBytes + len(payload)}.put(w.head)
+	w.mesh.linkTo(m.To).send(w.head, payload)
+}
+
+func (w *world) After(d time.Duration, wake func()) (stop func()) {
+	return w.mesh.after(d, func() { w.mesh.group.Tell(wake) })
+}
+
+func (w *world) Move(job *netround.Job) {
+	m, box := w.mesh, w.mesh.inboxes.find(job.Serial)
+	w.Delegate(job.Call, func(ctx context.Context) {
+		err := m.move(ctx, job, box)
+		m.group.Tell(func() { m.machine.Moved(job, err) })
+	})
+}

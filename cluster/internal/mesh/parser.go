@@ -1,0 +1,150 @@
+package mesh
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/troupe-engine/troupe/internal/netround"
+)
+
+// aheadBytes is how far a parser reads without knowing where the bytes belong.
+// It is enough for a small round, and little of a chunk has to be copied.
+const aheadBytes = 2 << 10
+
+// A parser turns a connection's bytes into frames, however they are cut up.
+type parser struct {
+	link *link
+	read func([]byte) (int, error)
+
+	ahead  [aheadBytes]byte
+	unused []byte // of ahead
+
+	frame    header
+	missing  int     // of its body
+	body     []byte  // of a message or a goodbye
+	landing  landing // of a chunk
+	farewell []byte
+	failure  error
+}
+
+// drain reads until that would block, or the connection has ended.
+func (p *parser) drain() error {
+	for {
+		if err := p.step(); err != nil {
+			return err
+		}
+	}
+}
+
+// step reads once, and acts on every frame that is then complete.
+func (p *parser) step() error {
+	if p.failure != nil {
+		return p.failure
+	}
+	err := p.readOnce()
+	if errors.Is(err, io.EOF) {
+		err = errors.New("it closed the connection")
+	}
+	if err != errWouldBlock {
+		p.failure = err
+	}
+	return err
+}
+
+func (p *parser) readOnce() error {
+	if p.missing > aheadBytes {
+		return p.fill(p.read)
+	}
+	kept := copy(p.ahead[:], p.unused)
+	n, readErr := p.read(p.ahead[kept:])
+	p.unused = p.ahead[:kept+n]
+	for {
+		var err error
+		switch {
+		case p.missing > 0 && len(p.unused) > 0:
+			err = p.fill(p.readUnused)
+		case p.missing == 0 && len(p.unused) >= headerBytes:
+			err = p.beginFrame()
+		default:
+			return readErr
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (p *parser) readUnused(b []byte) (int, error) {
+	n := copy(b, p.unused)
+	p.unused = p.unused[n:]
+	return n, nil
+}
+
+func (p *parser) beginFrame() (err error) {
+	if p.frame, err = parseHeader(p.unused); err != nil {
+		return err
+	}
+	h, inboxes := p.frame, &p.link.mesh.inboxes
+	p.unused = p.unused[headerBytes:]
+	if (h.kind == chunkFrame || h.kind == creditFrame) && !p.link.holds(h.rank) {
+		return fmt.Errorf("it sent a frame as rank %d, which it does not hold", h.rank)
+	}
+	switch h.kind {
+	case creditFrame:
+		inboxes.find(h.serial).credit(h.rank, h.length)
+		return nil
+	case chunkFrame:
+		if p.landing, err = inboxes.find(h.serial).land(h.rank, h.length); err != nil {
+			return err
+		}
+	default:
+		p.body = slices.Grow(p.body[:0], h.length)[:h.length]
+	}
+	if p.missing = h.length; p.missing == 0 {
+		return p.endFrame()
+	}
+	return nil
+}
+
+// fill reads some of the body into its place.
+func (p *parser) fill(read func([]byte) (int, error)) error {
+	var n int
+	var readErr error
+	switch at := p.frame.length - p.missing; p.frame.kind {
+	case chunkFrame:
+		n, readErr = p.landing.fill(at, read)
+	default:
+		n, readErr = read(p.body[at:])
+	}
+	if p.missing -= n; p.missing == 0 {
+		if err := p.endFrame(); err != nil {
+			return err
+		}
+	}
+	return readErr
+}
+
+func (p *parser) endFrame() error {
+	switch p.frame.kind {
+	case chunkFrame:
+		p.landing.complete()
+		p.landing = landing{}
+	case goodbyeFrame:
+		p.farewell = p.body
+		return errGoodbye
+	case messageFrame:
+		msg, rest, err := netround.Decode(p.body, time.Now)
+		if err != nil || len(rest) > 0 || !p.link.holds(msg.From) {
+			return errors.New("it sent a malformed message")
+		}
+		if cap(p.body) > maxKeptBuffer {
+			p.body = nil
+		}
+		m := p.link.mesh
+		m.group.Tell(func() { m.machine.Receive(msg) })
+	}
+	return nil
+}

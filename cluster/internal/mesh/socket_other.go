@@ -1,0 +1,12 @@
+//go:build !linux
+
+package mesh
+
+import (
+	"net"
+	"runtime"
+)
+
+func newSocket(c net.Conn) socket { return &portableSocket{Conn: c} }
+
+func yield() { runtime.Gosched() }
