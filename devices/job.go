@@ -21,13 +21,14 @@ import (
 // That is safe because they only read values that never change, and write
 // outputs that nobody sees unless all of them succeed.
 type job struct {
-	device *device
-	call   ops.Call
-	traits *opapi.Traits
-	stream context.Context
-	lane   uint64
-	sink   deviceapi.Sink
-	placed bool
+	device  *device
+	call    ops.Call
+	traits  *opapi.Traits
+	stream  context.Context
+	closing *atomic.Bool
+	lane    uint64
+	sink    deviceapi.Sink
+	placed  bool
 
 	teams    *division
 	rounds   []roundapi.Scope // of a collective, by team; nil for a team of one
@@ -51,12 +52,13 @@ var spareJobs = sync.Pool{New: func() any { return new(job) }}
 
 func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
 	j := spareJobs.Get().(*job)
-	j.device, j.traits, j.stream, j.lane, j.sink, j.teams = d, r.Traits, r.Context, r.Lane, r.Sink, &d.whole
-	j.call.Op, j.call.Attrs = r.Call.Op, r.Call.Attrs
+	j.device, j.traits, j.sink, j.teams = d, r.Traits, r.Sink, &d.whole
+	j.stream, j.closing, j.lane = r.Context, r.Closing, r.Lane
+	j.call.Op, j.call.Attrs = r.Op, r.Attrs
 	j.placed = r.Placed || d.isParallel()
 	if r.Traits.Leveled {
 		var err error
-		if j.teams, err = d.at(ops.Attr[int](r.Call.Attrs, opapi.LevelAttr)); err != nil {
+		if j.teams, err = d.at(ops.Attr[int](r.Attrs, opapi.LevelAttr)); err != nil {
 			return nil, j.explain(err)
 		}
 	}
@@ -65,8 +67,8 @@ func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
 	}
 	j.scope.Init(r.Context)
 	j.working.Store(int32(len(d.replicas)))
-	j.inputs = sized(j.fewInputs[:], len(r.Call.Inputs))
-	j.outputs = sized(j.fewOutputs[:], r.Call.Outputs())
+	j.inputs = sized(j.fewInputs[:], r.Inputs)
+	j.outputs = sized(j.fewOutputs[:], r.Outputs)
 	j.parts = sized(j.fewParts[:], len(d.seats))
 	for i := range j.parts {
 		j.parts[i].job, j.parts[i].seat = j, int32(i)
@@ -199,13 +201,16 @@ func (j *job) fail(err error) {
 	}
 }
 
-// live reports whether j should go on. The scheduler hears of a cancel a moment
-// after it happens, and nothing may take effect in between.
+// live reports whether j should go on. A cancel or Close reaches the jobs one
+// by one, and ending one must not let the next in its mailbox take effect.
 func (j *job) live() bool {
 	if j.ended.Load() {
 		return false
 	}
 	cause := errs.FromContext(j.stream)
+	if cause == nil && j.closing.Load() {
+		cause = errs.Interrupted
+	}
 	if cause != nil {
 		j.Cancel(cause)
 	}

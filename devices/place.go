@@ -7,10 +7,9 @@ import (
 	"github.com/troupe-engine/troupe/ops"
 )
 
-func (s *set) Place(call ops.Call, traits *opapi.Traits, named deviceapi.Device) (deviceapi.Device, error) {
+func (s *set) Place(kind opapi.Kind, attrs ops.Attrs, inputs []ops.Handle, named deviceapi.Device) (deviceapi.Device, error) {
 	asked, _ := named.(*device)
-	inputs := call.Inputs
-	switch kind := traits.Kind; {
+	switch {
 	case kind == opapi.Const && asked != nil && asked.isCPU():
 		return asked, nil
 	case kind == opapi.Const:
@@ -19,7 +18,7 @@ func (s *set) Place(call ops.Call, traits *opapi.Traits, named deviceapi.Device)
 		return asked, checkPack(asked, inputs)
 	case kind == opapi.Unpack:
 		d := holderOf(inputs[0])
-		return d, checkUnpack(d, ops.Attr[int](call.Attrs, opapi.CountAttr))
+		return d, checkUnpack(d, ops.Attr[int](attrs, opapi.CountAttr))
 	case kind == opapi.Join || kind.UsesVariable():
 		return holderOf(inputs[0]), nil
 	case kind == opapi.Copy && asked != nil:

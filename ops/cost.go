@@ -23,11 +23,12 @@ func perElement(ns float64) cost {
 func visits(specs []Spec) float64 {
 	total := 0.0
 	for i := range specs {
-		n := 1.0
+		n, unknown := 1.0, specs[i].UnknownRank
 		for _, length := range specs[i].Shape {
 			n *= float64(max(length, 1))
+			unknown = unknown || length < 0
 		}
-		if !specs[i].Known() {
+		if unknown {
 			n = 1e18
 		}
 		total += n

@@ -23,26 +23,25 @@ type Call struct {
 }
 
 // Outputs returns how many handles the call gives, which is at least one.
-func (c Call) Outputs() int { return c.Op.outputs(c.Attrs) }
+func (c *Call) Outputs() int { return c.Op.outputs(c.Attrs) }
 
-// Check returns the call with its default attributes filled in, or the reason
-// why it does not fit its op. A Dispatcher that runs ops starts with this.
-func (c Call) Check() (Call, error) {
-	var err error
+// Check fills in the call's default attributes, or returns the reason why it
+// does not fit its op. A Dispatcher that runs ops starts with this.
+func (c *Call) Check() (err error) {
 	if c.Attrs, err = c.Op.check(c.Attrs, len(c.Inputs)); err != nil {
-		return c, err
+		return err
 	}
 	for i, h := range c.Inputs {
-		if h == (Handle{}) {
-			return c, errs.Invalid("%s: input %d is the zero Handle, which no op returned", c.Op.def.Name, i)
+		if node, _ := opapi.Handle(h).Node(); node == nil {
+			return errs.Invalid("%s: input %d is the zero Handle, which no op returned", c.Op.def.Name, i)
 		}
 	}
-	return c, nil
+	return nil
 }
 
 // Apply issues op, and returns a handle for each of its outputs.
 func Apply(d Dispatcher, op *Op, attrs Attrs, inputs ...Handle) []Handle {
-	return dispatch(d, Call{Op: op, Attrs: attrs, Inputs: inputs})
+	return dispatch(d, &Call{Op: op, Attrs: attrs, Inputs: inputs})
 }
 
 // ApplyNamed is [Apply] for the op that [Lookup] finds. If there is none, it
@@ -64,12 +63,12 @@ func apply(d Dispatcher, op *Op, attrs Attrs, inputs ...Handle) Handle {
 // can report the error if nobody reads the handle.
 func fail(d Dispatcher, err error) Handle { return apply(d, &Op{refusal: err}, Attrs{}) }
 
-func dispatch(d Dispatcher, call Call) []Handle {
+func dispatch(d Dispatcher, call *Call) []Handle {
 	want := call.Outputs()
 	var err error
 	if d == nil {
 		err = errs.Invalid("the dispatcher is nil")
-	} else if handles := d.Dispatch(call); len(handles) == want {
+	} else if handles := d.Dispatch(*call); len(handles) == want {
 		return handles
 	} else {
 		err = errs.Invalid("the dispatcher returned %d handles for %s, not %d", len(handles), call.Op.Name(), want)

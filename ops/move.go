@@ -27,7 +27,7 @@ var copyOp = special(opapi.Copy, free, Def{Name: "Copy", Inputs: 1, Shape: sameA
 // replica. A parallel tensor can leave its device only if its components are
 // equal. CPUs share memory, so between them no elements move.
 func Copy(d Dispatcher, x Handle, device string) Handle {
-	return dispatch(d, Call{Op: copyOp, Inputs: []Handle{x}, Device: device})[0]
+	return dispatch(d, &Call{Op: copyOp, Inputs: []Handle{x}, Device: device})[0]
 }
 
 var afterOp = special(opapi.After, free, Def{Name: "After", Inputs: Variadic, Shape: sameAsInput, Kernel: passInput})

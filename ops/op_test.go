@@ -83,8 +83,8 @@ func TestAttributesAreCheckedAndDefaultsFilledIn(t *testing.T) {
 	} {
 		f.Fails(ops.Apply(f.S, op, attrs, x)[0], troupe.ErrInvalidArgument, text)
 	}
-	call, err := ops.Call{Op: op, Attrs: ops.NewAttrs("n", 7), Inputs: []ops.Handle{x}}.Check()
-	f.OK(err)
+	call := ops.Call{Op: op, Attrs: ops.NewAttrs("n", 7), Inputs: []ops.Handle{x}}
+	f.OK(call.Check())
 	ops.Attr[[]int](call.Attrs, "axes")[0] = 9
 	if got := fmt.Sprint(call.Attrs, maps.Collect(call.Attrs.All())); got != "{n=7 axes=[0]} map[axes:[0] n:7]" {
 		t.Error(got)

@@ -25,16 +25,37 @@ func (r *runner) Begin(call any, replica, replicas int) {
 }
 
 func (r *runner) Add(t *tensor.Tensor) {
-	d := (*dense.Tensor)(t)
-	r.AddSpec(tensor.DType(d.Type()), d.Shape())
-	r.shapes.inputs[len(r.shapes.inputs)-1].Value = t
+	r.add(t.DType(), (*dense.Tensor)(t).Shape()).Value = t
 }
 
-func (r *runner) AddSpec(t tensor.DType, shape tensor.Shape) {
+func (r *runner) AddSpec(t tensor.DType, shape tensor.Shape) { r.add(t, shape) }
+
+func (r *runner) add(t tensor.DType, shape tensor.Shape) *Spec {
 	if r.shapes.op.cost == nil {
 		shape = slices.Clone(shape) // a user's rule may write to it
 	}
-	r.shapes.inputs = append(r.shapes.inputs, Spec{DType: t, Shape: shape})
+	n := len(r.shapes.inputs)
+	r.shapes.inputs = extended(r.shapes.inputs, n+1)
+	spec := &r.shapes.inputs[n]
+	spec.DType, spec.Shape = t, shape
+	return spec
+}
+
+// extended returns s at length n. Past its end s holds only zeros, since
+// emptied leaves it so.
+func extended[T any](s []T, n int) []T {
+	if n > cap(s) {
+		s = slices.Grow(s, n-len(s))
+	}
+	return s[:n]
+}
+
+// emptied is quicker than clear for the one or two elements of most ops.
+func emptied[T any](s []T) []T {
+	for i := len(s) - 1; i >= 0; i-- {
+		s[i] = *new(T)
+	}
+	return s[:0]
 }
 
 func (r *runner) Infer() (short bool, err error) {
@@ -62,7 +83,7 @@ func (r *runner) Run(ctx context.Context) ([]*tensor.Tensor, error) {
 	}
 	for i := range k.outputs {
 		spec := &k.shapes.outputs[i]
-		if spec.Known() && slices.Contains(spec.Shape, 0) {
+		if k.outputs[i] == nil && spec.Known() && slices.Contains(spec.Shape, 0) {
 			k.out(i) // a kernel need not ask for an output with no elements
 		}
 		d := (*dense.Tensor)(k.outputs[i])
@@ -81,7 +102,7 @@ func (r *runner) Round() (roundapi.Request, opapi.Assemble) {
 }
 
 func (r *runner) kernelContext() *KernelContext {
-	r.outputs = append(r.outputs[:0], make([]*tensor.Tensor, len(r.shapes.outputs))...)
+	r.outputs = extended(r.outputs, len(r.shapes.outputs))
 	return (*KernelContext)(r)
 }
 
@@ -90,9 +111,7 @@ func (r *runner) End() {
 	if c.op == nil {
 		return
 	}
-	clear(c.inputs)
-	clear(c.outputs)
-	clear(r.outputs)
-	c.inputs, c.outputs, c.lengths, r.outputs = c.inputs[:0], c.outputs[:0], c.lengths[:0], r.outputs[:0]
+	c.inputs, c.outputs, r.outputs = emptied(c.inputs), emptied(c.outputs), emptied(r.outputs)
+	c.lengths = c.lengths[:0]
 	c.op, c.attrs, r.ctx = nil, Attrs{}, nil
 }

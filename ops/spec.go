@@ -99,7 +99,7 @@ func (c *ShapeContext) newShape(rank int) tensor.Shape {
 }
 
 func (c *ShapeContext) infer() error {
-	c.outputs = append(c.outputs[:0], make([]Spec, c.op.outputs(c.attrs))...)
+	c.outputs = extended(c.outputs, c.op.outputs(c.attrs))
 	if err := c.op.def.Shape(c); err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func bare(tb testing.TB, name string, attrs ops.Attrs, inputs ...*tensor.Tensor)
 	for _, in := range inputs {
 		call.Inputs = append(call.Inputs, ops.Const(nil, in)) // Check wants handles, and reads none
 	}
-	if *call, err = call.Check(); err != nil {
+	if err := call.Check(); err != nil {
 		tb.Fatal(err)
 	}
 	runner, ctx := opapi.NewRunner(), tb.Context()

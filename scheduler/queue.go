@@ -55,7 +55,7 @@ func (q *queue) refusal() error {
 }
 
 // constant wraps a host tensor. There is nothing for a device to do.
-func (q *queue) constant(call ops.Call, device deviceapi.Device) *task {
+func (q *queue) constant(call *ops.Call, device deviceapi.Device) *task {
 	if err := q.refusal(); err != nil {
 		return q.refuse(err)
 	}
@@ -66,9 +66,12 @@ func (q *queue) constant(call ops.Call, device deviceapi.Device) *task {
 }
 
 // submit makes the task of a checked call, and starts it if it is ready.
-func (q *queue) submit(call ops.Call, traits *opapi.Traits, device deviceapi.Device, placed bool) *task {
+func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.Device, placed bool) *task {
 	t := &task{queue: q, device: device, kind: traits.Kind, stateful: traits.Stateful}
-	job, err := device.NewJob(deviceapi.Request{Context: q.ctx, Lane: q.lane, Call: call, Traits: traits, Placed: placed, Sink: t})
+	job, err := device.NewJob(deviceapi.Request{
+		Context: q.ctx, Lane: q.lane, Closing: &q.scheduler.closed, Op: call.Op, Attrs: call.Attrs,
+		Traits: traits, Inputs: len(call.Inputs), Outputs: call.Outputs(), Placed: placed, Sink: t,
+	})
 	if err != nil {
 		return q.refuse(err)
 	}
@@ -113,7 +116,7 @@ func (q *queue) submit(call ops.Call, traits *opapi.Traits, device deviceapi.Dev
 // export issues the op that brings h, which from holds, to the host.
 func (q *queue) export(h ops.Handle, from deviceapi.Device, kind opapi.Kind) *task {
 	op := opapi.Implicit[kind].(*ops.Op)
-	return q.submit(ops.Call{Op: op, Inputs: []ops.Handle{h}}, opapi.TraitsOf(op), from, true)
+	return q.submit(&ops.Call{Op: op, Inputs: []ops.Handle{h}}, opapi.TraitsOf(op), from, true)
 }
 
 // admit waits for room, and makes t pending. It reports whether the caller

@@ -61,7 +61,7 @@ func (s *Stream) Dispatch(call ops.Call) []ops.Handle {
 	if s == nil || s.queue == nil {
 		return handles(make([]ops.Handle, call.Outputs()), &opapi.Failed{Err: errNoEngine})
 	}
-	t := s.issue(call)
+	t := s.issue(&call)
 	if s.queue.synchronous {
 		t.await(context.Background()) // the stream's context ends the op itself
 	}
@@ -79,9 +79,9 @@ func handles(into []ops.Handle, n opapi.Node) []ops.Handle {
 }
 
 // issue checks and places a call, and hands it to the queue.
-func (s *Stream) issue(call ops.Call) *task {
+func (s *Stream) issue(call *ops.Call) *task {
 	q := s.queue
-	call, err := call.Check()
+	err := call.Check()
 	if q.misuse != nil {
 		err = q.misuse
 	}
@@ -109,7 +109,7 @@ func (s *Stream) issue(call ops.Call) *task {
 		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err))
 	}
 	traits := opapi.TraitsOf(call.Op)
-	device, err := q.scheduler.devices.Place(call, traits, asked)
+	device, err := q.scheduler.devices.Place(traits.Kind, call.Attrs, call.Inputs, asked)
 	if err != nil {
 		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err))
 	}
@@ -120,7 +120,7 @@ func (s *Stream) issue(call ops.Call) *task {
 }
 
 // asked returns the device that the call or the view names, or nil.
-func (s *Stream) asked(call ops.Call) (deviceapi.Device, error) {
+func (s *Stream) asked(call *ops.Call) (deviceapi.Device, error) {
 	switch {
 	case call.Device != "":
 		return s.queue.scheduler.devices.Find(call.Device)

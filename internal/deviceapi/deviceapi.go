@@ -5,6 +5,7 @@ package deviceapi
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/internal/roundapi"
@@ -24,7 +25,7 @@ type Set interface {
 	Names() []string
 	// Place picks the device of a checked call, whose inputs are Results.
 	// asked is the device that the caller named, or nil.
-	Place(call ops.Call, traits *opapi.Traits, asked Device) (Device, error)
+	Place(kind opapi.Kind, attrs ops.Attrs, inputs []ops.Handle, asked Device) (Device, error)
 	// AddParallel returns the full name of a new parallel device.
 	AddParallel(members []string) (string, error)
 	// AddCustom takes a devices.Custom.
@@ -70,7 +71,11 @@ type Device interface {
 type Request struct {
 	Context context.Context // the stream's
 	Lane    uint64          // the stream's
-	Call    ops.Call        // checked; the job does not keep its Inputs
+	Closing *atomic.Bool    // set before Close cancels the first job
+	Op      *ops.Op
+	Attrs   ops.Attrs // checked
+	Inputs  int
+	Outputs int
 	Traits  *opapi.Traits
 	Placed  bool // the caller named this device
 	Sink    Sink
