@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -179,4 +180,4 @@ func buffersMayPassTwoGiB(f *fixture) {
 }
 
 // light says that the largest inputs would take too long.
-func light() bool { return Race || testing.Short() }
+func light() bool { return testenv.Race || testing.Short() }

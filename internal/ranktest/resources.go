@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 var resources = topic{
@@ -140,7 +141,7 @@ func finishedKeysAndScopesLeaveNoMemory(f *fixture) {
 }
 
 func warmRoundsAllocateNothing(f *fixture) {
-	if Race {
+	if testenv.Race {
 		f.Skip("the race detector allocates")
 	}
 	for _, size := range []int{1, 2, 5} {

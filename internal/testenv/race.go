@@ -1,6 +1,6 @@
 //go:build race
 
-package ranktest
+package testenv
 
 // Race says that the race detector is on.
 const Race = true
