@@ -1,0 +1,126 @@
+// Package blob lets package checkpoint use S3, Google Cloud Storage and Azure
+// Blob Storage, through gocloud.dev. Import it, and the driver that you need:
+//
+//	import (
+//		_ "github.com/troupe-engine/troupe/checkpoint/blob"
+//		_ "gocloud.dev/blob/s3blob"    // s3://bucket/name
+//		_ "gocloud.dev/blob/gcsblob"   // gs://bucket/name
+//		_ "gocloud.dev/blob/azureblob" // azblob://container/name
+//	)
+//
+// A URL's query goes to the driver, which also finds the credentials.
+package blob
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/url"
+	"strings"
+
+	"gocloud.dev/blob"
+	"gocloud.dev/gcerrors"
+
+	"github.com/troupe-engine/troupe/checkpoint"
+	"github.com/troupe-engine/troupe/checkpoint/internal/cloud"
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+func init() {
+	for scheme := range cloud.Drivers {
+		_ = checkpoint.Register(scheme, openURL) // a store that the program registered first stays
+	}
+}
+
+func openURL(ctx context.Context, u *url.URL) (checkpoint.Store, error) {
+	if !blob.DefaultURLMux().ValidBucketScheme(u.Scheme) {
+		return nil, errs.New(errs.NotFound, "the scheme %q has no driver: import _ %q", u.Scheme, cloud.Drivers[u.Scheme])
+	}
+	if u.Host == "" {
+		return nil, errs.Invalid("the URL names no bucket")
+	}
+	bucket, err := blob.OpenBucket(ctx, u.String())
+	if err != nil {
+		// Drivers quote the URL, whose password or query may be secret.
+		return nil, errs.Invalid("%s", strings.ReplaceAll(err.Error(), u.String(), u.Scheme+"://"+u.Host))
+	}
+	return owned{store{bucket}}, nil
+}
+
+// Opener gives [checkpoint.Register] a bucket that you have set up yourself, and
+// close yourself. It ignores the host and query of a URL.
+func Opener(bucket *blob.Bucket) checkpoint.Opener {
+	return func(context.Context, *url.URL) (checkpoint.Store, error) {
+		if bucket == nil {
+			return nil, errs.Invalid("the bucket is nil")
+		}
+		return store{bucket}, nil
+	}
+}
+
+type store struct{ bucket *blob.Bucket }
+
+// owned is a store that was opened for one use.
+type owned struct{ store }
+
+func (o owned) Close() error { return o.bucket.Close() }
+
+func (s store) List(ctx context.Context, prefix string) ([]string, error) {
+	if ctx == nil {
+		return nil, errNilContext
+	}
+	var names []string
+	for pages := s.bucket.List(&blob.ListOptions{Prefix: prefix}); ; {
+		item, err := pages.Next(ctx)
+		if err == io.EOF {
+			return names, nil
+		} else if err != nil {
+			return nil, classify(ctx, err)
+		}
+		names = append(names, item.Key)
+	}
+}
+
+func (s store) Delete(ctx context.Context, name string) error {
+	if err := check(ctx, name); err != nil {
+		return err
+	}
+	return classify(ctx, s.bucket.Delete(ctx, name))
+}
+
+var errNilContext = errs.Invalid("the context is nil")
+
+func check(ctx context.Context, name string) error {
+	switch {
+	case ctx == nil:
+		return errNilContext
+	case name == "":
+		return errs.Invalid("the name is empty")
+	}
+	return errs.FromContext(ctx)
+}
+
+var kinds = map[gcerrors.ErrorCode]error{
+	gcerrors.NotFound:           errs.NotFound,
+	gcerrors.AlreadyExists:      errs.AlreadyExists,
+	gcerrors.InvalidArgument:    errs.InvalidArgument,
+	gcerrors.FailedPrecondition: errs.FailedPrecondition,
+	gcerrors.PermissionDenied:   errs.FailedPrecondition,
+	gcerrors.Unimplemented:      errs.FailedPrecondition,
+	gcerrors.ResourceExhausted:  errs.ResourceExhausted,
+}
+
+// classify gives a driver's error one of Troupe's kinds.
+func classify(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	if ended := errs.FromContext(ctx); ended != nil {
+		return fmt.Errorf("%w (%v)", ended, err)
+	}
+	kind, ok := kinds[gcerrors.Code(err)]
+	if !ok {
+		kind = errs.Unavailable
+	}
+	return errs.New(kind, "%w", err)
+}

@@ -1,0 +1,83 @@
+package blob_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"go.uber.org/goleak"
+	gocloud "gocloud.dev/blob"
+	"gocloud.dev/blob/memblob"
+
+	"github.com/troupe-engine/troupe/checkpoint"
+	"github.com/troupe-engine/troupe/checkpoint/blob"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/storetest"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+func TestMain(m *testing.M) {
+	gocloud.DefaultURLMux().RegisterBucket("azblob", refusing{})
+	goleak.VerifyTestMain(m)
+}
+
+// refusing is a driver that quotes the URL, as the real ones do.
+type refusing struct{}
+
+func (refusing) OpenBucketURL(_ context.Context, u *url.URL) (*gocloud.Bucket, error) {
+	return nil, fmt.Errorf("open bucket %v: unknown parameter", u)
+}
+
+var schemes atomic.Int32
+
+func inMemory(t *testing.T) (root string) {
+	bucket := memblob.OpenBucket(nil)
+	t.Cleanup(func() { bucket.Close() })
+	scheme := fmt.Sprint("memory", schemes.Add(1))
+	if err := checkpoint.Register(scheme, blob.Opener(bucket)); err != nil {
+		t.Fatal(err)
+	}
+	return scheme + "://bucket/"
+}
+
+func TestABucketPassesTheStoreSuite(t *testing.T) {
+	root := inMemory(t)
+	storetest.Run(t, func(name string) string { return root + name })
+}
+
+func TestAMissingDriverIsNamed(t *testing.T) {
+	_, err := checkpoint.Load(t.Context(), "gs://bucket/file")
+	if !errors.Is(err, errs.NotFound) || !strings.Contains(err.Error(), `import _ "gocloud.dev/blob/gcsblob"`) {
+		t.Errorf("got the error %v", err)
+	}
+}
+
+func TestErrorsLeaveOutThePasswordAndQuery(t *testing.T) {
+	_, err := checkpoint.Load(t.Context(), "azblob://user:hidden@container/file?sig=hidden")
+	if !errors.Is(err, errs.InvalidArgument) || !strings.Contains(err.Error(), "unknown parameter") || strings.Contains(err.Error(), "hidden") {
+		t.Errorf("got the error %v", err)
+	}
+}
+
+func TestAnObjectReplacedWhileOpenIsNotCalledDamaged(t *testing.T) {
+	location := inMemory(t) + "file"
+	save := func(w *tensor.Tensor) {
+		if err := checkpoint.Save(t.Context(), location, &checkpoint.Checkpoint{Tensors: map[string]*tensor.Tensor{"w": w}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	save(tensor.Scalar(int8(1)))
+	f, err := checkpoint.Open(t.Context(), location)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	save(tensor.Scalar(int64(2)))
+	if _, err := f.Tensor(t.Context(), "w"); !errors.Is(err, errs.Unavailable) {
+		t.Errorf("got the error %v", err)
+	}
+}

@@ -1,0 +1,86 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// ErrDamaged is an invalid argument: a file is cut short, is not safetensors or
+// does not match its checksums.
+var ErrDamaged = errs.Invalid("the file is damaged")
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
+}
+
+// A Checkpoint is the state of a program at one step. Names and metadata are
+// UTF-8, and have at most 100 MB in all.
+type Checkpoint struct {
+	// Step is not negative. It is 0 in a file that another tool wrote.
+	Step    int
+	Tensors map[string]*tensor.Tensor
+	// Metadata holds the program's own notes, such as its place in the data.
+	// Keys that start with "troupe." are reserved.
+	Metadata map[string]string
+}
+
+// Save writes c to a file, and replaces any that is there. It copies no tensor.
+// After an error the location holds its old content, unless only the last step,
+// making the new content durable, went wrong.
+func Save(ctx context.Context, location string, c *Checkpoint) error {
+	at, err := openFile(ctx, location)
+	if err != nil {
+		return err
+	}
+	defer at.close()
+	return at.save(ctx, c)
+}
+
+func (at place) save(ctx context.Context, c *Checkpoint) (err error) {
+	defer at.explain(ctx, "saving", &err)
+	w, err := need[Writer](at, "Write")
+	if err != nil {
+		return err
+	}
+	e, err := encode(ctx, c)
+	if err != nil {
+		return err
+	}
+	if err := w.Write(ctx, at.name, e); err != nil {
+		return err
+	}
+	if e.left > 0 {
+		return errs.New(errs.Internal, "the store reported success with %d bytes still to write", e.left)
+	}
+	return nil
+}
+
+// Load reads a whole file.
+func Load(ctx context.Context, location string) (*Checkpoint, error) {
+	at, err := openFile(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	defer at.close()
+	return at.load(ctx)
+}
+
+func (at place) load(ctx context.Context) (c *Checkpoint, err error) {
+	defer at.explain(ctx, "loading", &err)
+	object, err := at.store.Open(ctx, at.name)
+	if err != nil {
+		return nil, err
+	}
+	defer object.Close()
+	return decode(ctx, object)
+}
+
+func checkContext(ctx context.Context) error {
+	if ctx == nil {
+		return errs.Invalid("the context is nil")
+	}
+	return errs.FromContext(ctx)
+}

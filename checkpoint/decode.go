@@ -1,0 +1,92 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+
+	"github.com/troupe-engine/troupe/internal/dense"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// maxRead bounds one request to a store. Each can cost a round trip, so it is
+// larger than a chunk.
+const maxRead = 64 << 20
+
+// decode reads each byte once, from first to last.
+func decode(ctx context.Context, from Object) (*Checkpoint, error) {
+	h, err := readHeader(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	var size int64
+	for _, e := range h.entries {
+		if _, err := e.elementType(); err != nil {
+			return nil, err
+		}
+		size = max(size, e.Offsets[1])
+	}
+	if size > int64(dense.MaxBytes()) {
+		return nil, errs.New(errs.ResourceExhausted, "the tensors take %d bytes, past this machine's %d: open the file and read them one by one",
+			size, dense.MaxBytes())
+	}
+	c := &Checkpoint{Step: h.step, Tensors: map[string]*tensor.Tensor{}, Metadata: h.metadata}
+	for _, e := range h.inFileOrder() {
+		if c.Tensors[e.name], err = h.readTensor(ctx, from, e); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (e *entry) elementType() (tensor.DType, error) {
+	t := typeNamed(e.DType)
+	if t == 0 {
+		return 0, errs.Invalid("tensor %.200q has the element type %.40q, which Troupe lacks", e.name, e.DType)
+	}
+	return t, nil
+}
+
+func (h *header) readTensor(ctx context.Context, from Object, e *entry) (*tensor.Tensor, error) {
+	dtype, err := e.elementType()
+	if err != nil {
+		return nil, err
+	}
+	t, err := tensor.Zeros(dtype, e.Shape...)
+	if err != nil {
+		return nil, fmt.Errorf("tensor %.200q: %w", e.name, err)
+	}
+	data := (*dense.Tensor)(t).Bytes()
+	if err := readFull(ctx, from, data, h.start+e.Offsets[0]); err != nil {
+		return nil, err
+	}
+	switch {
+	case h.sealed && crc32.Checksum(data, castagnoli) != e.sum:
+		return nil, damaged("tensor %.200q does not match its checksum", e.name)
+	case dtype == tensor.Bool && slices.ContainsFunc(data, func(b byte) bool { return b > 1 }):
+		return nil, damaged("tensor %.200q has a bool that is neither 0 nor 1", e.name)
+	case bigEndian:
+		return tensor.FromBytes(dtype, data, e.Shape...)
+	}
+	return t, nil
+}
+
+func readFull(ctx context.Context, from Object, p []byte, offset int64) error {
+	for part := range slices.Chunk(p, maxRead) {
+		if err := errs.FromContext(ctx); err != nil {
+			return err
+		}
+		n, err := from.ReadAt(ctx, part, offset)
+		if offset += int64(n); n < len(part) {
+			// Not errors.Is: a broken connection can wrap io.EOF, and is no damage.
+			if err == nil || err == io.EOF {
+				return damaged("it ends early, at byte %d", offset)
+			}
+			return err
+		}
+	}
+	return nil
+}

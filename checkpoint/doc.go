@@ -1,0 +1,13 @@
+// Package checkpoint saves named tensors and variables as safetensors files,
+// and loads such files whoever wrote them.
+//
+// [Save] and [Load] work on one file, [Open] reads single tensors, and a
+// [Series] keeps the last few steps of a job. [Variables] moves values between a
+// [Checkpoint] and devices, and [Share] moves a Checkpoint between ranks.
+//
+// A location is a path on the local disk, or a URL whose scheme picks a [Store].
+// Package checkpoint/blob adds the cloud ones.
+//
+// A save is visible whole or not at all, and is durable once it has returned. A
+// load gives exactly what was saved, or an error that matches [ErrDamaged].
+package checkpoint

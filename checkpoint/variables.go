@@ -1,0 +1,127 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// Variables names the variables that make up a program's state, such as its
+// weights and those of its optimiser.
+type Variables map[string]Variable
+
+// A Variable is an ops.Variable, and how its replicas make up one tensor.
+type Variable struct {
+	variable     ops.Variable
+	sharded      bool
+	axis, length int
+}
+
+// Mirrored is for a variable from ops.NewVariable, on any device.
+func Mirrored(v ops.Variable) Variable { return Variable{variable: v} }
+
+// Sharded is for a variable from ops.NewShardedVariable. length is that of the
+// whole tensor along axis.
+func Sharded(v ops.Variable, axis, length int) Variable {
+	return Variable{variable: v, sharded: true, axis: axis, length: length}
+}
+
+// Capture returns the variables' values, as they are after the ops issued to d
+// so far. Later updates do not change them, so they can be saved meanwhile.
+//
+// A mirrored variable gives one tensor, which on a CPU is not a copy, and is an
+// invalid argument if its replicas differ. A sharded one is joined into a copy.
+func (vs Variables) Capture(ctx context.Context, d ops.Dispatcher, step int) (*Checkpoint, error) {
+	c := &Checkpoint{Step: step, Tensors: map[string]*tensor.Tensor{}, Metadata: map[string]string{}}
+	values := map[string]ops.Handle{}
+	err := vs.each(ctx, "capturing", func(name string, v Variable) error {
+		if values[name] = v.variable.Read(d); v.sharded {
+			values[name] = ops.Join(d, values[name], v.axis)
+		}
+		return nil
+	}, func(name string, v Variable) (err error) {
+		if c.Tensors[name], err = values[name].Value(ctx); err != nil {
+			return err
+		}
+		return v.admits(ctx, c.Tensors[name])
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Restore assigns each variable the tensor of its name, whatever number of
+// replicas it was saved from, and waits for that. c may hold other tensors too.
+// If a tensor is missing or has the wrong type or shape, no variable changes.
+func (vs Variables) Restore(ctx context.Context, d ops.Dispatcher, c *Checkpoint) error {
+	if c == nil {
+		return errs.Invalid("the checkpoint is nil")
+	}
+	return vs.each(ctx, "restoring", func(name string, v Variable) error {
+		t, ok := c.Tensors[name]
+		if !ok {
+			return errs.New(errs.NotFound, "the checkpoint has no tensor of that name")
+		}
+		return v.admits(ctx, t)
+	}, func(name string, v Variable) error {
+		value := ops.Const(d, c.Tensors[name])
+		if v.sharded && d != nil {
+			value = ops.Split(placed{d, v.variable.Handle().Device()}, value, v.axis)
+		}
+		return v.variable.Assign(d, value).Wait(ctx)
+	})
+}
+
+// each makes one pass after another over the variables, until the first error.
+func (vs Variables) each(ctx context.Context, doing string, passes ...func(string, Variable) error) error {
+	if err := checkContext(ctx); err != nil {
+		return err
+	}
+	names := slices.Sorted(maps.Keys(vs))
+	for _, pass := range passes {
+		for _, name := range names {
+			if err := pass(name, vs[name]); err != nil {
+				return fmt.Errorf("%s variable %q: %w", doing, name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// admits checks t against the type and shape of the whole variable.
+func (v Variable) admits(ctx context.Context, t *tensor.Tensor) (err error) {
+	var whole ops.Spec
+	if whole.DType, err = v.variable.Handle().DType(ctx); err != nil {
+		return err
+	}
+	if whole.Shape, err = v.variable.Handle().Shape(ctx); err != nil {
+		return err
+	}
+	if axes := len(whole.Shape); v.sharded {
+		if v.axis < -axes || v.axis >= axes {
+			return errs.Invalid("it has %d axes, so it is not sharded along axis %d", axes, v.axis)
+		}
+		whole.Shape[(v.axis+axes)%axes] = v.length
+	}
+	if !whole.Admits(t.DType(), t.Shape()) {
+		return errs.Invalid("it holds %v, but the tensor is %v", whole, ops.Spec{DType: t.DType(), Shape: t.Shape()})
+	}
+	return nil
+}
+
+// placed sends every op to one device.
+type placed struct {
+	ops.Dispatcher
+	device string
+}
+
+func (p placed) Dispatch(call ops.Call) []ops.Handle {
+	call.Device = p.device
+	return p.Dispatcher.Dispatch(call)
+}
