@@ -23,14 +23,6 @@ type device struct {
 	groups map[int]roundapi.Group // by size
 }
 
-// A message is something that a device's actor does.
-type message interface {
-	actorapi.Message
-	handle()
-}
-
-func receive(m actorapi.Message) { m.(message).handle() }
-
 func (d *device) isParallel() bool { return d.members != nil }
 func (d *device) isCPU() bool      { return d.members == nil && d.custom == nil }
 

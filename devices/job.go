@@ -34,12 +34,12 @@ type job struct {
 	rounds   []roundapi.Scope // of a collective, by team; nil for a team of one
 	variable *variable        // that the op uses
 
-	inputs  []value
-	outputs []value // on a parallel device each is a *spread, which the replicas fill in
-	parts   []part  // by seat
-	working atomic.Int32
-	ended   atomic.Bool
-	scope   cancellation.Scope // the context of the kernels
+	inputs   []value
+	outputs  []value      // on a parallel device each is a *spread, which the replicas fill in
+	parts    []part       // by seat
+	finished atomic.Int32 // replicas
+	ended    atomic.Bool
+	scope    cancellation.Scope // the context of the kernels
 
 	// Room for the commonest sizes, which spares three allocations.
 	fewInputs  [2]value
@@ -66,12 +66,13 @@ func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
 		j.nameRounds()
 	}
 	j.scope.Init(r.Context)
-	j.working.Store(int32(len(d.replicas)))
 	j.inputs = sized(j.fewInputs[:], r.Inputs)
 	j.outputs = sized(j.fewOutputs[:], r.Outputs)
 	j.parts = sized(j.fewParts[:], len(d.seats))
 	for i := range j.parts {
-		j.parts[i].job, j.parts[i].seat = j, int32(i)
+		p := &j.parts[i]
+		p.job, p.seat = j, &d.seats[i]
+		p.long = p.device.custom != nil || !p.device.isParallel() && !r.Traits.Builtin
 	}
 	return j, nil
 }
@@ -244,9 +245,9 @@ func (j *job) halt(cause error) {
 
 // unfinished lists the replicas of a parallel device that have not done their part.
 func (j *job) unfinished() (replicas []int) {
-	for i, s := range j.device.seats[1:] {
-		if !s.device.isParallel() && !j.parts[i+1].done.Load() {
-			replicas = append(replicas, s.replica)
+	for i := range j.parts {
+		if p := &j.parts[i]; !p.isRoot() && !p.device.isParallel() && !p.done.Load() {
+			replicas = append(replicas, p.replica)
 		}
 	}
 	return replicas

@@ -24,6 +24,7 @@ type layout struct {
 // A seat is one device's place in a layout.
 type seat struct {
 	device  *device
+	index   int
 	replica int // the first one at or below it
 }
 
@@ -40,7 +41,7 @@ func newLayout(d *device) layout {
 	l := layout{seats: []seat{{device: d}}}
 	for _, m := range d.members {
 		for _, s := range m.seats {
-			l.seats = append(l.seats, seat{s.device, len(l.replicas) + s.replica})
+			l.seats = append(l.seats, seat{s.device, len(l.seats), len(l.replicas) + s.replica})
 		}
 		l.replicas = append(l.replicas, m.replicas...)
 		l.depth = max(l.depth, m.depth+1)

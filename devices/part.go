@@ -11,20 +11,15 @@ import (
 
 // A part is the message that brings a job to one device of its layout.
 type part struct {
+	*seat
 	job  *job
 	done atomic.Bool
-	seat int32
 	long bool // it must run on the device's worker
 }
 
-func (p *part) device() *device { return p.job.device.seats[p.seat].device }
-func (p *part) replica() int    { return p.job.device.seats[p.seat].replica }
+func (p *part) isRoot() bool { return p.index == 0 }
 
-func (p *part) send() {
-	d := p.device()
-	p.long = p.long || d.custom != nil || !d.isParallel() && !p.job.traits.Builtin
-	d.actor.Send(p)
-}
+func (p *part) send() { p.device.actor.Send(p) }
 
 func (p *part) Route() actorapi.Route { return actorapi.Route{Lane: p.job.lane, Short: !p.long} }
 
@@ -34,17 +29,22 @@ func (p *part) Fail(err error) { p.job.Fail(err) }
 // Fail is what all of a job's messages do when the mailbox gives up on them.
 func (j *job) Fail(err error) { j.fail(fmt.Errorf("%s: %w", j.call.Op.Name(), err)) }
 
-func (p *part) handle() {
-	j := p.job
-	if !j.live() || p.seat == 0 && j.variable != nil && !j.variable.admit(j) {
+// receive is every device's actor. It handles a part itself, because a small op
+// runs on its sender, and each frame deeper costs a mispredicted return.
+func receive(m actorapi.Message) {
+	p, ok := m.(*part)
+	if !ok {
+		m.(interface{ handle() }).handle()
 		return
 	}
-	p.perform()
-}
-
-func (p *part) perform() {
-	j, d := p.job, p.device()
+	j, d := p.job, p.device
 	switch {
+	case !j.live():
+	case p.isRoot() && j.variable != nil && !j.variable.admit(j):
+	case d.isCPU() && j.traits.Kind == opapi.Compute:
+		if err := p.compute(d); err != nil {
+			p.blame(err)
+		}
 	case !d.isParallel():
 		if err := p.work(d); err != nil {
 			p.blame(err)
@@ -52,10 +52,10 @@ func (p *part) perform() {
 	case j.traits.Kind == opapi.Unpack:
 		j.succeed(d.memberValues(componentsOf(j.inputs[0]))...)
 	default:
-		seat := int(p.seat) + 1
+		next := p.index + 1
 		for _, m := range d.members {
-			j.parts[seat].send()
-			seat += len(m.seats)
+			j.parts[next].send()
+			next += len(m.seats)
 		}
 	}
 }
@@ -126,17 +126,17 @@ func (p *part) infer(d *device, inputs int, input func(int) value) (now bool, er
 
 // rank returns the replica's place among those that the op spans.
 func (p *part) rank() (rank, replicas int) {
-	at := p.job.teams.places[p.replica()]
+	at := p.job.teams.places[p.replica]
 	return at.rank, len(p.job.teams.teams[at.team])
 }
 
-func (p *part) input(i int) value { return componentOf(p.job.inputs[i], p.replica()) }
+func (p *part) input(i int) value { return componentOf(p.job.inputs[i], p.replica) }
 
 func (p *part) setOutput(i int, v value) {
-	if p.seat == 0 {
+	if p.isRoot() {
 		p.job.outputs[i] = v
 	} else {
-		p.job.outputs[i].(*spread).components[p.replica()] = v
+		p.job.outputs[i].(*spread).components[p.replica] = v
 	}
 }
 
@@ -151,17 +151,18 @@ func (p *part) give(v value, err error) error {
 
 func (p *part) finish() {
 	p.done.Store(true)
-	if p.job.working.Add(-1) == 0 {
-		p.job.conclude()
+	// Another replica may end the job, and reuse it, once this one has counted.
+	if j, replicas := p.job, len(p.job.device.replicas); int(j.finished.Add(1)) == replicas {
+		j.conclude()
 	}
 }
 
 // blame fails the job in this replica's name.
 func (p *part) blame(err error) {
 	j := p.job
-	if p.seat == 0 {
+	if p.isRoot() {
 		j.fail(j.explain(err))
 		return
 	}
-	j.fail(fmt.Errorf("%s on %s, replica %d of %s: %w", j.call.Op.Name(), p.device().short, p.replica(), j.device.short, err))
+	j.fail(fmt.Errorf("%s on %s, replica %d of %s: %w", j.call.Op.Name(), p.device.short, p.replica, j.device.short, err))
 }

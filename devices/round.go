@@ -54,7 +54,7 @@ func (p *part) joinRound(d *device) error {
 	d.runner.End()
 	_, request.HasDeadline = j.stream.Deadline()
 
-	at := j.teams.places[p.replica()]
+	at := j.teams.places[p.replica]
 	j.rounds[at.team].Start(at.rank, request, func(result roundapi.Result, err error) {
 		end := roundEnd{p, assemble, result}
 		switch {
@@ -84,7 +84,7 @@ func (e roundEnd) Route() actorapi.Route {
 	for _, part := range e.result.Parts {
 		size += len(part)
 	}
-	return actorapi.Route{Lane: e.job.lane, Short: e.device().isCPU() && size <= shortAssembly, Exempt: true}
+	return actorapi.Route{Lane: e.job.lane, Short: e.device.isCPU() && size <= shortAssembly, Exempt: true}
 }
 
 func (e roundEnd) handle() {
@@ -93,7 +93,7 @@ func (e roundEnd) handle() {
 	}
 	t, err := e.assemble(e.result)
 	if err == nil {
-		err = e.give(e.device().copyIn(&e.job.scope, t))
+		err = e.give(e.device.copyIn(&e.job.scope, t))
 	}
 	if err != nil {
 		e.blame(err)

@@ -63,8 +63,11 @@ func (k *KernelContext) in(i int) *dense.Tensor { return (*dense.Tensor)(k.Input
 // out returns output i, for writing, and allocates it the first time. The
 // shape rule must have given every length.
 func (k *KernelContext) out(i int) *dense.Tensor {
-	if k.outputs[i] == nil {
-		spec := &k.shapes.outputs[i]
+	switch spec := &k.shapes.outputs[i]; {
+	case k.outputs[i] != nil:
+	case len(spec.Shape) == 0:
+		k.outputs[i] = (*tensor.Tensor)(dense.NewScalar(elem.Type(spec.DType)))
+	default:
 		// Infer has checked that a tensor of this size can be made.
 		d, _ := dense.New(elem.Type(spec.DType), spec.Shape)
 		k.outputs[i] = (*tensor.Tensor)(d)

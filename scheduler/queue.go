@@ -65,15 +65,16 @@ func (q *queue) constant(call *ops.Call, device deviceapi.Device) *task {
 	return t
 }
 
-// submit makes the task of a checked call, and starts it if it is ready.
-func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.Device, placed bool) *task {
+// submit makes the task of a checked call. The caller must launch it, with the
+// job if one is returned, which is when it is ready to start.
+func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.Device, placed bool) (*task, deviceapi.Job) {
 	t := &task{queue: q, device: device, kind: traits.Kind, stateful: traits.Stateful}
 	job, err := device.NewJob(deviceapi.Request{
 		Context: q.ctx, Lane: q.lane, Closing: &q.scheduler.closed, Op: call.Op, Attrs: call.Attrs,
 		Traits: traits, Inputs: len(call.Inputs), Outputs: call.Outputs(), Placed: placed, Sink: t,
 	})
 	if err != nil {
-		return q.refuse(err)
+		return q.refuse(err), nil
 	}
 	t.job = job
 
@@ -85,7 +86,7 @@ func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.De
 		if from := in.Holder(output); !device.Takes(t.kind, i, from) {
 			in, output = q.export(h, from, opapi.Export), 0
 			if in.device == nil {
-				return in
+				return in, nil
 			}
 		}
 		if in.done.Load() && in.failure == nil {
@@ -99,16 +100,25 @@ func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.De
 
 	ready, err := q.admit(t)
 	if err != nil {
-		return q.refuse(err)
+		return q.refuse(err), nil
 	}
 	if ready {
-		job.Start()
+		return t, job
 	}
 	for _, s := range later {
 		s.task.feed(s.edge)
 	}
+	return t, nil
+}
+
+// launch is apart from submit because a small op runs to its end inside Start,
+// and each frame above that costs a mispredicted return.
+func launch(t *task, ready deviceapi.Job) *task {
+	if ready != nil {
+		ready.Start()
+	}
 	if !t.done.Load() {
-		q.watch()
+		t.queue.watch()
 	}
 	return t
 }
@@ -116,7 +126,7 @@ func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.De
 // export issues the op that brings h, which from holds, to the host.
 func (q *queue) export(h ops.Handle, from deviceapi.Device, kind opapi.Kind) *task {
 	op := opapi.Implicit[kind].(*ops.Op)
-	return q.submit(&ops.Call{Op: op, Inputs: []ops.Handle{h}}, opapi.TraitsOf(op), from, true)
+	return launch(q.submit(&ops.Call{Op: op, Inputs: []ops.Handle{h}}, opapi.TraitsOf(op), from, true))
 }
 
 // admit waits for room, and makes t pending. It reports whether the caller

@@ -61,7 +61,7 @@ func (s *Stream) Dispatch(call ops.Call) []ops.Handle {
 	if s == nil || s.queue == nil {
 		return handles(make([]ops.Handle, call.Outputs()), &opapi.Failed{Err: errNoEngine})
 	}
-	t := s.issue(&call)
+	t := launch(s.issue(&call))
 	if s.queue.synchronous {
 		t.await(context.Background()) // the stream's context ends the op itself
 	}
@@ -79,42 +79,42 @@ func handles(into []ops.Handle, n opapi.Node) []ops.Handle {
 }
 
 // issue checks and places a call, and hands it to the queue.
-func (s *Stream) issue(call *ops.Call) *task {
+func (s *Stream) issue(call *ops.Call) (*task, deviceapi.Job) {
 	q := s.queue
 	err := call.Check()
 	if q.misuse != nil {
 		err = q.misuse
 	}
 	if err != nil {
-		return q.refuse(err)
+		return q.refuse(err), nil
 	}
 	for i, h := range call.Inputs {
 		switch in, _ := opapi.Handle(h).Node(); in := in.(type) {
 		case *opapi.Failed:
-			return q.refuse(in.Err)
+			return q.refuse(in.Err), nil
 		case *task:
 			if in.queue.scheduler != q.scheduler {
-				return q.refuse(errs.Invalid("%s: input %d belongs to another engine", call.Op.Name(), i))
+				return q.refuse(errs.Invalid("%s: input %d belongs to another engine", call.Op.Name(), i)), nil
 			}
 			if in.device == nil {
-				return q.refuseLike(in)
+				return q.refuseLike(in), nil
 			}
 		default:
-			return q.refuse(errs.Invalid("%s: input %d did not come from a stream", call.Op.Name(), i))
+			return q.refuse(errs.Invalid("%s: input %d did not come from a stream", call.Op.Name(), i)), nil
 		}
 	}
 
 	asked, err := s.asked(call)
 	if err != nil {
-		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err))
+		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err)), nil
 	}
 	traits := opapi.TraitsOf(call.Op)
 	device, err := q.scheduler.devices.Place(traits.Kind, call.Attrs, call.Inputs, asked)
 	if err != nil {
-		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err))
+		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err)), nil
 	}
 	if traits.Kind == opapi.Const {
-		return q.constant(call, device)
+		return q.constant(call, device), nil
 	}
 	return q.submit(call, traits, device, asked == device)
 }
