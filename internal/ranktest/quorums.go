@@ -39,13 +39,15 @@ func (p poll) calls() []rankFunc {
 		gathered[i] = make([]int, i)
 		mean += float64(i * i)
 	}
-	return []rankFunc{
-		p.call(func(ctx context.Context, r *rank, quorum collectives.Option) (got, want any, err error) {
-			const n = 20_000 // enough to be shared out
+	averaging := func(n int) rankFunc {
+		return p.call(func(ctx context.Context, r *rank, quorum collectives.Option) (got, want any, err error) {
 			buf := filled(n, float64(r.ID()*r.ID()))
 			err = collectives.Reduce(ctx, r, buf, buf, collectives.Mean, p.root, quorum)
 			return sameBits(buf, filled(n, mean/float64(len(p.want)))), nil, err
-		}),
+		})
+	}
+	return []rankFunc{
+		averaging(3),
 		p.call(func(ctx context.Context, r *rank, quorum collectives.Option) (got, want any, err error) {
 			got, err = collectives.Gather(ctx, r, make([]int, r.ID()), p.root, quorum)
 			return got, gathered[:r.Size()], err
@@ -56,6 +58,7 @@ func (p poll) calls() []rankFunc {
 			}
 			return got, tree(names, bracket), err
 		}),
+		averaging(140_000), // shared out in one process, and too long to ride with an offer between two
 	}
 }
 

@@ -1,0 +1,233 @@
+package collectives_test
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"slices"
+	"time"
+
+	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/collectives"
+)
+
+// run calls f on each rank of a new group.
+func run(size int, f func(ctx context.Context, r *collectives.Rank) error) {
+	eng, err := troupe.New()
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer eng.Close()
+	group, err := eng.NewGroup(size)
+	if err == nil {
+		err = group.Run(context.Background(), f)
+	}
+	if err != nil {
+		fmt.Println(err)
+	}
+}
+
+func Example() {
+	eng, err := troupe.New()
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer eng.Close()
+	group, err := eng.NewGroup(4)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	err = group.Run(context.Background(), func(ctx context.Context, r *collectives.Rank) error {
+		buf := []float32{1, float32(r.ID())}
+		if err := collectives.AllReduce(ctx, r, buf, buf, collectives.Sum); err != nil {
+			return err
+		}
+		if r.ID() == 0 {
+			fmt.Println(buf)
+		}
+		return nil
+	})
+	fmt.Println(err)
+	// Output:
+	// [4 6]
+	// <nil>
+}
+
+// A failure costs one round. The next works, with nothing to reset.
+func ExampleRoundError() {
+	run(2, func(ctx context.Context, r *collectives.Rank) error {
+		buf := []int32{1, 2, 3}[:2+r.ID()]
+		failure := collectives.AllReduce(ctx, r, buf, buf, collectives.Sum, collectives.Key("votes"))
+
+		buf = buf[:2]
+		err := collectives.AllReduce(ctx, r, buf, buf, collectives.Sum, collectives.Key("votes"))
+		if failed, ok := errors.AsType[*collectives.RoundError](failure); ok && r.ID() == 0 {
+			fmt.Println(failed.Key, errors.Is(failed, collectives.ErrMismatch))
+			fmt.Println(failed.Err)
+			fmt.Println(buf)
+		}
+		return err
+	})
+	// Output:
+	// votes true
+	// the ranks disagree: rank 0 brought all-reduce of 2 int32, op Sum; rank 1 brought all-reduce of 3 int32, op Sum
+	// [2 4]
+}
+
+func ExampleAllGather() {
+	run(3, func(ctx context.Context, r *collectives.Rank) error {
+		parts, err := collectives.AllGather(ctx, r, slices.Repeat([]int{r.ID()}, r.ID()))
+		if r.ID() == 0 {
+			fmt.Println(parts)
+		}
+		return err
+	})
+	// Output: [[] [1] [2 2]]
+}
+
+// Each shard of an index has its own best hits, and the root wants the best of all.
+func ExampleReducer_topK() {
+	type hit struct {
+		Doc   string
+		Score float64
+	}
+	const k = 3
+	topK := collectives.Reducer[[]hit]{
+		Merge: func(a, b []hit) ([]hit, error) {
+			both := slices.Concat(a, b) // a copy, since a and b must not change
+			slices.SortStableFunc(both, func(x, y hit) int { return cmp.Compare(y.Score, x.Score) })
+			return both[:min(k, len(both))], nil
+		},
+		// These two are needed only across processes.
+		Encode: func(hits []hit) ([]byte, error) { return json.Marshal(hits) },
+		Decode: func(text []byte) (hits []hit, err error) { err = json.Unmarshal(text, &hits); return },
+	}
+	shards := [][]hit{{{"ant", 0.9}, {"bee", 0.2}}, {}, {{"cat", 0.95}, {"dog", 0.5}, {"eel", 0.4}}}
+
+	run(len(shards), func(ctx context.Context, r *collectives.Rank) error {
+		best, err := collectives.ReduceValue(ctx, r, shards[r.ID()], topK, 0)
+		if r.ID() == 0 {
+			fmt.Println(best)
+		}
+		return err
+	})
+	// Output: [{cat 0.95} {ant 0.9} {dog 0.5}]
+}
+
+// Merging moments avoids the cancellation that ruins a sum of squares.
+func ExampleReducer_variance() {
+	type moments struct{ count, mean, variance float64 }
+	merge := func(a, b moments) (moments, error) {
+		count := a.count + b.count
+		if count == 0 {
+			return a, nil
+		}
+		gap, shareA, shareB := b.mean-a.mean, a.count/count, b.count/count
+		return moments{count, a.mean + gap*shareB, shareA*a.variance + shareB*b.variance + shareA*shareB*gap*gap}, nil
+	}
+	shards := [][]float64{{2, 4, 4}, {}, {4, 5, 5, 7}, {9}}
+
+	run(len(shards), func(ctx context.Context, r *collectives.Rank) error {
+		var mine moments
+		for _, x := range shards[r.ID()] {
+			mine, _ = merge(mine, moments{count: 1, mean: 1e9 + x})
+		}
+		all, err := collectives.AllReduceValue(ctx, r, mine, collectives.Reducer[moments]{Merge: merge})
+		if r.ID() == 0 {
+			fmt.Printf("count %.0f, mean %.3f, variance %.3f\n", all.count, all.mean, all.variance)
+		}
+		return err
+	})
+	// Output: count 8, mean 1000000005.000, variance 4.000
+}
+
+// The root answers without a rank that is slow.
+func ExampleQuorum() {
+	answered := make(chan struct{})
+	run(4, func(ctx context.Context, r *collectives.Rank) error {
+		if r.ID() == 2 {
+			<-answered
+		}
+		var contributors []int
+		buf := []float64{float64(3 * r.ID())}
+		err := collectives.Reduce(ctx, r, buf, buf, collectives.Mean, 0, collectives.Quorum(3, 10*time.Millisecond, &contributors))
+		switch r.ID() {
+		case 0:
+			fmt.Println("mean", buf[0], "from ranks", contributors)
+			close(answered)
+		case 2:
+			fmt.Println(err)
+		}
+		return err // ErrLeftOut does not fail the run
+	})
+	// Output:
+	// mean 4 from ranks [0 1 3]
+	// reduce failed: rank 2: left out of the quorum: it came after the cut-off
+}
+
+// Six ranks form two rows, and each row has sums of its own.
+func ExampleSplit() {
+	totals := make([]int, 6)
+	run(6, func(ctx context.Context, r *collectives.Rank) error {
+		row, err := collectives.Split(ctx, r, r.ID()/3, 0)
+		if err != nil {
+			return err
+		}
+		return collectives.AllReduce(ctx, row, totals[r.ID():r.ID()+1], []int{r.ID()}, collectives.Sum)
+	})
+	fmt.Println(totals)
+	// Output: [3 3 3 12 12 12]
+}
+
+// A rank computes while its round is under way.
+func ExampleStart() {
+	run(2, func(ctx context.Context, r *collectives.Rank) error {
+		gradient := []float32{float32(r.ID() + 1)}
+		averaging := collectives.Start(ctx, r, func(ctx context.Context, r *collectives.Rank) error {
+			return collectives.AllReduce(ctx, r, gradient, gradient, collectives.Mean)
+		})
+		// Other work goes here. It must leave gradient alone.
+		if err := averaging.Wait(ctx); err != nil || r.ID() != 0 {
+			return err
+		}
+		fmt.Println(gradient)
+		return nil
+	})
+	// Output: [1.5]
+}
+
+// Rank 0 spreads a request, with its deadline, and all ranks answer it together.
+func ExampleOpen() {
+	shards := [][]string{{"ant", "bee"}, {"bee", "bee"}, {"cat"}}
+	run(len(shards), func(ctx context.Context, r *collectives.Rank) (err error) {
+		var scope *collectives.Scope
+		if r.ID() == 0 {
+			request, cancel := context.WithTimeout(ctx, time.Minute)
+			defer cancel()
+			scope, err = collectives.Open(request, r, []byte("bee"))
+		} else {
+			scope, err = collectives.Accept(ctx, r, 0)
+		}
+		if err != nil {
+			return err
+		}
+		defer func() { scope.Close(err) }()
+
+		count := []int{0}
+		for _, word := range shards[r.ID()] {
+			if word == string(scope.Payload()) {
+				count[0]++
+			}
+		}
+		err = collectives.Reduce(scope.Context(), scope.Rank(), count, count, collectives.Sum, 0)
+		if r.ID() == 0 {
+			fmt.Println(count[0], "matches")
+		}
+		return err
+	})
+	// Output: 3 matches
+}
