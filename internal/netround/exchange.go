@@ -127,7 +127,7 @@ func (x *exchange) begin() {
 	case x.failure != nil:
 		x.finish(x.failure)
 	case x.verdict != nil:
-		x.finish(round.LeftOut(c.Kind, c.Rank, nil))
+		x.finishLeftOut()
 	case c.Kind == round.Skip:
 		x.withdraw(c.Withdrawn, nil)
 	case x.doomed():
@@ -154,7 +154,8 @@ func (x *exchange) receive(m *Message) {
 		x.heard = append(x.heard, m)
 	case verdictMessage:
 		x.verdict = m
-	case dropMessage:
+	case dropMessage, rollCallMessage:
+		x.drops = slices.DeleteFunc(x.drops, func(d drop) bool { return d.rank == m.From })
 		x.drops = append(x.drops, drop{rank: m.From, cause: m.cause, missing: m.ranks})
 	case failMessage:
 		x.fail(&round.Failure{Rank: m.rank, Missing: m.ranks, Cause: m.cause})
@@ -163,7 +164,7 @@ func (x *exchange) receive(m *Message) {
 	}
 	if x.serial == 0 && m.kind >= verdictMessage {
 		x.heard = slices.DeleteFunc(x.heard, func(old *Message) bool {
-			return m.kind != dropMessage || old.From == m.From || old.desc.Quorum == 0
+			return m.kind == failMessage || m.kind == verdictMessage || old.From == m.From || old.desc.Quorum == 0
 		})
 		x.line.scope.keepUnattended(x)
 	}
@@ -251,7 +252,7 @@ func (x *exchange) tellOthers(m *Message) {
 
 // move hands the call's buffers to a job.
 func (x *exchange) move(job *Job) {
-	x.stopRollCall()
+	x.stopRollCall() // the job sees the cancel for itself
 	x.phase, x.heard = moving, slices.DeleteFunc(x.heard, func(m *Message) bool { return m.kind == offerMessage })
 	job.Call, job.Rank, job.Serial, job.seats, job.seat = x.call, x.seats[x.seat], x.serial, x.seats, x.seat
 	x.line.scope.world.Move(job)

@@ -9,8 +9,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/round"
 )
 
-// rollCallLimit is how long a rank whose deadline has passed spends on finding
-// out who is missing.
+// rollCallLimit is how long a rank that gives up spends on finding out who is missing.
 const rollCallLimit = 200 * time.Millisecond
 
 // A drop is a rank that a round no longer waits for.
@@ -115,75 +114,99 @@ func (x *exchange) cancel(cause error) {
 	c := x.call
 	switch {
 	case x.failure != nil || x.rollCall != nil:
-	case x.phase != describing:
+	case x.phase == moving:
 		x.failAll(&round.Failure{Rank: c.Rank, Cause: cause})
-	case round.IsDeadline(cause) && (c.Quorum == 0 || c.Root == c.Rank):
+	case x.phase == voting: // the vote is about to end, unless someone is stuck
+		x.linger(cause, func() { x.failAll(&round.Failure{Rank: c.Rank, Cause: cause}) })
+	case c.Quorum == 0 || c.Root == c.Rank:
 		x.callRoll(cause)
 	default:
-		x.withdraw(cause, nil)
+		x.retractOffer(cause)
 	}
 }
 
 // withdraw takes this rank out. Only a quorum round can go on without it.
 func (x *exchange) withdraw(cause error, missing []int) {
-	c := x.call
+	if x.dropOut(cause, missing) {
+		x.finishLeftOut()
+	}
+}
+
+// dropOut reports whether the round goes on.
+func (x *exchange) dropOut(cause error, missing []int) bool {
 	m := x.message(dropMessage)
 	m.cause, m.ranks = cause, missing
 	x.tellOthers(m)
 	x.drops = append(x.drops, drop{rank: x.seats[x.seat], cause: cause, missing: missing})
-	if !x.doomed() {
-		x.finish(round.LeftOut(c.Kind, c.Rank, cause))
-	}
+	return !x.doomed()
 }
 
-// A rollCall asks the others whether they have come. The round goes on meanwhile.
+// A rollCall asks the others whether they have come. Those that have not now
+// know that the round has failed; if all have, it may still succeed meanwhile.
 type rollCall struct {
 	cause   error
 	answers map[int]bool
 	stop    func()
 }
 
+// linger gives the round rollCallLimit to end by itself.
+func (x *exchange) linger(cause error, giveUp func()) {
+	s, roll := x.line.scope, &rollCall{cause: cause, answers: map[int]bool{}}
+	x.rollCall = roll
+	roll.stop = s.world.After(rollCallLimit, func() {
+		if x.rollCall == roll {
+			giveUp()
+			s.settle()
+		}
+	})
+}
+
 func (x *exchange) callRoll(cause error) {
 	s := x.line.scope
-	x.rollCall = &rollCall{cause: cause, answers: map[int]bool{}}
+	x.linger(cause, x.closeRoll)
 	for seat, rank := range x.seats {
 		if d := s.departureOf(rank); d != nil && d.final && seat != x.seat { // it may not answer
 			x.rollCall.answers[rank] = x.number < x.line.reported[rank]
 		}
 	}
-	x.rollCall.stop = s.world.After(rollCallLimit, func() {
-		if x.rollCall != nil {
-			x.closeRoll()
-			s.settle()
-		}
-	})
-	x.tellOthers(x.message(rollCallMessage))
+	m := x.message(rollCallMessage)
+	if x.call.Quorum == 0 { // a quorum can still be met
+		m.cause = cause
+	}
+	x.tellOthers(m)
 	x.closeRollIfAnswered()
 }
 
 func (x *exchange) answered(m *Message) {
-	if x.rollCall != nil {
+	switch {
+	case x.rollCall == nil:
+	case x.call.Quorum > 0 && x.call.Rank != x.call.Root:
+		x.finishLeftOut()
+	default:
 		x.rollCall.answers[m.From] = m.flag
 		x.closeRollIfAnswered()
 	}
 }
 
+// closeRollIfAnswered lets a round that all have come to run on, so that it ends
+// alike on every rank if it can.
 func (x *exchange) closeRollIfAnswered() {
-	if len(x.rollCall.answers) >= len(x.seats)-1 {
+	if len(x.rollCall.answers) >= len(x.seats)-1 && x.missing() != nil {
 		x.closeRoll()
 	}
 }
 
-func (x *exchange) closeRoll() {
-	s, roll := x.line.scope, x.rollCall
-	var missing []int
+func (x *exchange) missing() (ranks []int) {
+	s := x.line.scope
 	for seat, rank := range x.seats {
-		if seat != x.seat && !roll.answers[rank] {
-			missing = append(missing, s.placeOf(s.members, rank))
+		if seat != x.seat && !x.rollCall.answers[rank] {
+			ranks = append(ranks, s.placeOf(s.members, rank))
 		}
 	}
-	x.withdraw(roll.cause, missing)
+	return ranks
 }
+
+func (x *exchange) closeRoll() { x.withdraw(x.rollCall.cause, x.missing()) }
 
 func (x *exchange) stopRollCall() {
 	if x.rollCall != nil {

@@ -7,7 +7,7 @@ import (
 )
 
 // retireBatch is how many lines a rank uses before it reports their counts.
-const retireBatch = 1024
+const retireBatch = 256
 
 var resyncLine = lineKey{LineID: round.LineID{Class: round.Resyncs}}
 
@@ -141,14 +141,17 @@ func (s *scope) receiveForRound(m *Message) {
 	}
 	l := s.line(key)
 	number := m.number + l.reported[m.From]
-	switch x := l.rounds[number]; {
-	case m.kind == rollCallMessage:
+	if m.kind == rollCallMessage {
 		answer := s.message(answerMessage)
 		answer.line, answer.number, answer.flag = key, number-l.retired, number < l.next
 		s.send(answer, m.From)
+	}
+	awaitsCall := number >= max(l.next, l.forgotten) && !s.ignores(key)
+	switch x := l.rounds[number]; {
+	case m.kind == rollCallMessage && (m.cause == nil || !awaitsCall):
 	case x != nil:
 		x.receive(m)
-	case number >= max(l.next, l.forgotten) && !s.ignores(key) && m.kind != answerMessage:
+	case awaitsCall && m.kind != answerMessage:
 		l.round(number).receive(m)
 	}
 	l.tidy()

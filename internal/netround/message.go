@@ -39,7 +39,7 @@ const (
 	verdictMessage                     // ranks are a quorum's contributors; digest has the root's record
 	dropMessage                        // the sender withdraws, with cause; ranks were missing
 	failMessage                        // the round has failed, with cause; ranks were missing
-	rollCallMessage                    // has the receiver come to the round?
+	rollCallMessage                    // has the receiver come to the round? If not, a cause makes this a dropMessage
 	answerMessage                      // flag says that it has
 
 	// About a scope.

@@ -18,6 +18,25 @@ func (x *exchange) offer() {
 	x.records, x.payload = nil, nil
 }
 
+// retractOffer waits for the root to have heard, or to have counted the offer
+// already, so that a rank that is told it was left out really was.
+func (x *exchange) retractOffer(cause error) {
+	if x.dropOut(cause, nil) {
+		x.linger(cause, x.finishLeftOut)
+		x.line.scope.send(x.message(rollCallMessage), x.seats[x.call.Root])
+	}
+}
+
+func (x *exchange) finishLeftOut() {
+	var why error
+	for _, d := range x.drops {
+		if d.rank == x.seats[x.seat] {
+			why = d.cause
+		}
+	}
+	x.finish(round.LeftOut(x.call.Kind, x.call.Rank, why))
+}
+
 // breaksQuorum returns the drop after which the round cannot succeed, if any.
 func (x *exchange) breaksQuorum(drops []drop) *drop {
 	c := x.call
@@ -44,7 +63,7 @@ func (x *exchange) awaitQuorum() {
 	case x.verdict == nil:
 		x.await(x.seats[c.Root])
 	case !slices.Contains(x.verdict.ranks, c.Rank):
-		x.finish(round.LeftOut(c.Kind, c.Rank, nil))
+		x.finishLeftOut()
 	case x.rides:
 		x.finish(nil)
 	default:

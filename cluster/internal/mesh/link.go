@@ -323,13 +323,12 @@ func (l *link) giveUpIfBroken() {
 }
 
 // sayGoodbye reports whether the peer will answer by closing the connection.
-func (l *link) sayGoodbye(farewell []byte) bool {
-	var head [headerBytes]byte
-	header{kind: goodbyeFrame, length: len(farewell)}.put(head[:])
+func (l *link) sayGoodbye(frame []byte) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.state == idle {
-		l.endLocked(errGoodbye)
+		l.early = frame // for a peer that dials now, and would take a refusal for a fault
+		return false
 	}
-	return l.state != ended && l.sendLocked(head[:], farewell) == nil
+	return l.state != ended && l.sendLocked(nil, frame) == nil
 }

@@ -58,6 +58,7 @@ type Mesh struct {
 
 	links   []*link // by process; nil for this one
 	awaited atomic.Pointer[link]
+	poller  poller
 	inboxes inboxes
 	streams atomic.Uint64
 
@@ -202,9 +203,11 @@ func (m *Mesh) Close(ctx context.Context, cause, refusal error) (farewell []byte
 		m.closing.Store(true)
 		m.group.CloseWith(cause, refusal)
 		m.farewell = m.machine.Farewell() // the actor has stopped
+		goodbye := append(make([]byte, headerBytes), m.farewell...)
+		header{kind: goodbyeFrame, length: len(m.farewell)}.put(goodbye)
 		var parting []*link
 		for l := range m.eachLink {
-			if l.sayGoodbye(m.farewell) {
+			if l.sayGoodbye(goodbye) {
 				parting = append(parting, l)
 			}
 		}

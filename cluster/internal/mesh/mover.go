@@ -70,7 +70,7 @@ func (mv *mover) Do(stage *netround.Stage) error {
 		case sentSome || gotSome:
 		case silenced != nil:
 			return silenced
-		case !poll(mv.box.signal.Posted, mv.read):
+		case !mv.mesh.poller.poll(mv.box.signal.Posted, mv.read):
 			mv.box.signal.Park(mv.ctx.Done())
 		}
 	}

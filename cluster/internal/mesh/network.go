@@ -7,7 +7,6 @@ import (
 	"github.com/troupe-engine/troupe/internal/netround"
 	"github.com/troupe-engine/troupe/internal/round"
 	"github.com/troupe-engine/troupe/internal/roundapi"
-	"github.com/troupe-engine/troupe/internal/spin"
 )
 
 // network is a Mesh as its group sees it.
@@ -33,21 +32,11 @@ func (n *network) Decide(ctx context.Context, ballot round.Ballot, commit bool) 
 // Poll reads on the waiter's goroutine, because waking the reader's and then the
 // waiter's takes longer than a small round does.
 func (n *network) Poll(ready func() bool) {
-	poll(ready, func() {
+	n.poller.poll(ready, func() {
 		if l := n.awaited.Load(); l != nil {
 			l.poll()
 		}
 	})
-}
-
-// poll calls read until ready, for spin.Budget at most.
-func poll(ready func() bool, read func()) bool {
-	for start := time.Now(); time.Since(start) < spin.Budget; yield() {
-		if read(); ready() {
-			return true
-		}
-	}
-	return false
 }
 
 // world is a Mesh as its machine sees it. Only the group's actor calls it.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"time"
 
@@ -32,11 +33,12 @@ type parser struct {
 
 // drain reads until that would block, or the connection has ended.
 func (p *parser) drain() error {
-	for {
+	for p.link.open.Load() != nil {
 		if err := p.step(); err != nil {
 			return err
 		}
 	}
+	return net.ErrClosed
 }
 
 // step reads once, and acts on every frame that is then complete.

@@ -1,0 +1,150 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"golang.org/x/sync/errgroup"
+
+	_ "github.com/troupe-engine/troupe/actors"
+	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/ranktest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+type plainConn struct{ net.Conn }
+
+func (c plainConn) Raw() net.Conn        { return c.Conn }
+func (plainConn) Encrypted() bool        { return false }
+func (plainConn) Redirect(io.ReadWriter) {}
+
+// A job is several meshes on loopback, with a membership that the test plays.
+type job struct {
+	meshes    []*Mesh
+	ranks     []*collectives.Rank
+	suspicion chan error
+	wrap      func(from, to int, c net.Conn) net.Conn
+	system    actorapi.System
+	listener  net.Listener
+
+	mu        sync.Mutex
+	verdicts  map[Ballot]bool
+	keeperErr error
+}
+
+func newJob(t testing.TB, ranks []int, opts ranktest.Options) *job {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	j := &job{
+		system: actorapi.Start(actorapi.Config{}), listener: listener, verdicts: map[Ballot]bool{},
+		suspicion: make(chan error, 1000), wrap: func(_, _ int, c net.Conn) net.Conn { return c },
+	}
+	t.Cleanup(func() { j.close() })
+	for self := range ranks {
+		m, err := New(Config{
+			System: j.system, Timeout: opts.RoundTimeout, ScopeLimit: opts.ScopeLimit, Ranks: ranks, Self: self,
+			Dial:    func(_ context.Context, process int) (Conn, error) { return j.dial(self, process) },
+			Suspect: func(_ int, why error) { j.suspicion <- why },
+			Admit:   func() error { return nil },
+			Decide:  j.decide,
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		j.meshes = append(j.meshes, m)
+		for range ranks[self] {
+			j.ranks = append(j.ranks, j.group(self).Rank(len(j.ranks)))
+		}
+	}
+	return j
+}
+
+func (j *job) group(process int) *collectives.Group {
+	return j.meshes[process].Group().Public().(*collectives.Group)
+}
+
+func (j *job) socketPair() (near, far net.Conn, err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if near, err = net.Dial("tcp", j.listener.Addr().String()); err == nil {
+		far, err = j.listener.Accept()
+	}
+	return near, far, err
+}
+
+func (j *job) dial(from, to int) (Conn, error) {
+	near, far, err := j.socketPair()
+	if err != nil {
+		return nil, err
+	}
+	j.meshes[to].Accept(from, plainConn{j.wrap(to, from, far)})
+	return plainConn{j.wrap(from, to, near)}, nil
+}
+
+func (j *job) decide(_ context.Context, ballot Ballot, commit bool) (bool, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if _, written := j.verdicts[ballot]; !written {
+		j.verdicts[ballot] = commit
+	}
+	return j.verdicts[ballot], j.keeperErr
+}
+
+// leave closes one process, and passes its farewell on as a membership would.
+func (j *job) leave(process int) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	farewell := j.meshes[process].Close(ctx, errs.Interrupted, errs.Closed)
+	for _, m := range j.meshes {
+		m.Left(process, farewell)
+	}
+}
+
+func (j *job) close() error {
+	var all sync.WaitGroup
+	for process := range j.meshes {
+		all.Go(func() { j.leave(process) })
+	}
+	all.Wait()
+	j.listener.Close()
+	j.system.Close()
+	return nil
+}
+
+// run returns the first cause, as one Run would.
+func (j *job) run(ctx context.Context, f func(context.Context, *collectives.Rank) error) error {
+	var all errgroup.Group
+	failures := make([]error, len(j.meshes))
+	for process := range j.meshes {
+		all.Go(func() error {
+			failures[process] = j.group(process).Run(ctx, f)
+			return failures[process]
+		})
+	}
+	first := all.Wait()
+	for _, err := range failures {
+		if _, echo := errors.AsType[*collectives.RoundError](err); err != nil && !echo && !errors.Is(err, context.Canceled) {
+			return err
+		}
+	}
+	return first
+}
+
+// spread deals size ranks to processes that hold perProcess each, but for the last.
+func spread(size, perProcess int) (ranks []int) {
+	for ; size > 0; size -= perProcess {
+		ranks = append(ranks, min(size, perProcess))
+	}
+	return ranks
+}
