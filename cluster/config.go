@@ -5,16 +5,33 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/troupe-engine/troupe/cluster/internal/keeper"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/membership"
 )
+
+const (
+	defaultHeartbeatLimit = 10 * time.Second
+	minHeartbeatLimit     = 100 * time.Millisecond
+	maxHeartbeatLimit     = 24 * time.Hour
+)
+
+// A Keeper keeps a job's membership outside its processes, so that any of them
+// may die. Package [github.com/troupe-engine/troupe/cluster/etcd] makes one.
+type Keeper interface{ keeper.Keeper }
 
 // Config says how a process joins a job. Printing or logging it never shows
 // the secret.
 type Config struct {
 	// Rank is this process's place among the Size processes that start the job.
-	// Once the job runs, whoever joins is a newcomer, whatever its Rank.
+	// Once the job runs, whoever joins is a newcomer: its Size is not compared,
+	// and its Rank must only differ from that of every running process's Config.
 	Rank, Size int
-	// Addr is the rendezvous, as host:port. Process 0 serves it.
+	// Addr is the rendezvous, as host:port. Process 0 serves it, and is reached there.
 	Addr string
+	// Keeper, if set, keeps the membership in place of process 0, and Addr is not used.
+	Keeper Keeper
 	// Secret is shared by the job's processes. It must be random and have at
 	// least 16 bytes. It may be empty if TLS is set.
 	Secret string
@@ -30,11 +47,12 @@ type Config struct {
 	// MinSize is the fewest processes that Regroup goes on with. 0 means 1.
 	MinSize int
 	// HeartbeatLimit is how long a frozen or cut-off process can go unreported.
-	// 0 means 10 s. All must agree on it.
+	// 0 means 10 s, and it may be from 100 ms to a day. All must agree on it.
 	HeartbeatLimit time.Duration
 
-	// Listen is where this process listens, as host or host:port. The default is
-	// a free port on the interface that reaches the rendezvous.
+	// Listen is where this process listens, as host, host:port or :port. The default
+	// is a free port on the interface that reaches the rendezvous, or Addr itself
+	// for the process that serves it.
 	Listen string
 	// Advertise is where peers reach that listener, as host or host:port, if
 	// that differs, as behind a NAT.
@@ -52,3 +70,19 @@ func (c Config) Format(f fmt.State, _ rune) { fmt.Fprint(f, c.String()) }
 
 // LogValue keeps the secret from log/slog's handlers.
 func (c Config) LogValue() slog.Value { return slog.StringValue(c.String()) }
+
+func (c *Config) check() error {
+	switch {
+	case c.Size < 1 || c.Size > membership.MaxProcesses:
+		return errs.Invalid("the size must be between 1 and %d, not %d", membership.MaxProcesses, c.Size)
+	case c.Rank < 0 || c.Rank >= c.Size:
+		return errs.Invalid("the rank must be between 0 and %d, not %d", c.Size-1, c.Rank)
+	case c.Local < 0 || c.Local > membership.MaxRanks:
+		return errs.Invalid("Local must be between 0 and %d, not %d", membership.MaxRanks, c.Local)
+	case c.MinSize < 0 || c.MinSize > membership.MaxProcesses:
+		return errs.Invalid("MinSize must be between 0 and %d, not %d", membership.MaxProcesses, c.MinSize)
+	case c.HeartbeatLimit != 0 && (c.HeartbeatLimit < minHeartbeatLimit || c.HeartbeatLimit > maxHeartbeatLimit):
+		return errs.Invalid("the heartbeat limit must be between %v and %v, not %v", minHeartbeatLimit, maxHeartbeatLimit, c.HeartbeatLimit)
+	}
+	return nil
+}

@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -34,8 +35,7 @@ type Entry struct {
 	Commit bool `json:"C,omitzero"`
 }
 
-var errForgotten = errs.New(errs.FailedPrecondition,
-	"the verdict is unknown: only the latest %d, of the latest %d generations, are kept", keptVerdicts, keptGenerations)
+var errForgotten = fmt.Errorf("%w: only the latest %d, of the latest %d generations, are kept", errs.Undecided, keptVerdicts, keptGenerations)
 
 // Lookup returns b's verdict, if it has one. A ballot that may have had one is an error.
 func (l *Ledger) Lookup(b Ballot) (commit, found bool, err error) {

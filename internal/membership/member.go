@@ -8,11 +8,10 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/round"
 )
 
 // ErrExpelled tells a process that the job goes on, if at all, without it.
-var ErrExpelled = errs.New(round.ErrPeerLost, "this process is out of the job")
+var ErrExpelled = errs.New(errs.PeerLost, "this process is out of the job")
 
 // Forever is a lease that does not end.
 const Forever = time.Duration(math.MaxInt64)
@@ -121,7 +120,7 @@ func (m *Member) Broken(now time.Duration, why error) {
 	if m.holdsLease(now) {
 		why = fmt.Errorf("the connection to %s ended: %v", m.terms.Keeper, why)
 		m.blameKeeper(why)
-		m.end(fmt.Errorf("%w: %w", round.ErrPeerLost, why))
+		m.end(fmt.Errorf("%w: %w", errs.PeerLost, why))
 	}
 }
 
@@ -199,7 +198,7 @@ func (m *Member) hear(n Notice) {
 	case n.Kind == Left:
 		m.do.Left(n.Peer, n.Farewell)
 	case n.Peer == m.index:
-		m.do.Fence(fmt.Errorf("%w: this process, %v, must regroup: %s", round.ErrPeerLost, m.view.Places[m.index], n.Why))
+		m.do.Fence(fmt.Errorf("%w: this process, %v, must regroup: %s", errs.PeerLost, m.view.Places[m.index], n.Why))
 	default:
 		m.do.Lost(n.Peer, fmt.Errorf("%v: %s", m.view.Places[n.Peer], n.Why))
 	}
@@ -210,7 +209,7 @@ func (m *Member) keeperClosed(n Notice) {
 	if m.view != nil {
 		m.do.Unwatched()
 	}
-	cause := fmt.Errorf("%w: %s has closed", round.ErrPeerLost, m.terms.Keeper)
+	cause := fmt.Errorf("%w: %s has closed", errs.PeerLost, m.terms.Keeper)
 	if n.Why != "" {
 		cause = fmt.Errorf("%w while waiting for %s", cause, n.Why)
 	}
@@ -281,5 +280,5 @@ func (m *Member) recall(b Ballot) {
 			return
 		}
 	}
-	m.do.Decided(b, false, fmt.Errorf("the verdict is unknown: %w", m.ended))
+	m.do.Decided(b, false, fmt.Errorf("%w: %w", errs.Undecided, m.ended))
 }

@@ -61,7 +61,11 @@ func Absent(err error) bool {
 
 // InterfaceTo returns this machine's address on the route to addr. It sends nothing.
 func InterfaceTo(ctx context.Context, addr string) (string, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "udp", addr)
+	// A listener on a name with both kinds of address takes the IPv4 one.
+	conn, err := new(net.Dialer).DialContext(ctx, "udp4", addr)
+	if err != nil {
+		conn, err = new(net.Dialer).DialContext(ctx, "udp", addr)
+	}
 	if err != nil {
 		return "", errs.New(errs.Unavailable, "finding the interface that reaches %q: %w", addr, err)
 	}

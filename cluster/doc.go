@@ -1,0 +1,14 @@
+// Package cluster runs collectives across processes. Each process calls [Join],
+// and gets a [Node] whose Rank works like a rank of a group in one process.
+//
+// When a process dies, freezes or is cut off, the rounds that need it fail with
+// collectives.ErrPeerLost. The survivors may then call [Node.Regroup] and go on,
+// with any newcomers. Process 0 keeps the membership, and so must live, unless
+// Config.Keeper is set.
+//
+// Every connection is authenticated. A Node is safe for concurrent use, and its
+// engine's Close closes it.
+//
+// Importing this package imports gRPC, which adds /debug/requests and
+// /debug/events to http.DefaultServeMux.
+package cluster

@@ -1,0 +1,54 @@
+package etcd
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/troupe-engine/troupe/cluster"
+	"github.com/troupe-engine/troupe/cluster/internal/keeper"
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+// minLimit leaves room for etcd's shortest lease, 2 s, and for its expiry to be noticed.
+const minLimit = 3 * time.Second
+
+// Keeper returns a value for cluster.Config.Keeper. Every process of a job gives
+// the same name. The job owns the keys under /troupe/NAME/, and the last process
+// to close deletes them. Close client after the node.
+//
+// The heartbeat limit must be at least 3 s.
+func Keeper(client *clientv3.Client, name string) cluster.Keeper { return job{client, name} }
+
+type job struct {
+	client *clientv3.Client
+	name   string
+}
+
+func (j job) Addr() (string, error) {
+	switch {
+	case j.client == nil || len(j.client.Endpoints()) == 0:
+		return "", errs.Invalid("the etcd client is nil or has no endpoint")
+	case j.name == "" || strings.Contains(j.name, "/"):
+		return "", errs.Invalid("the job's name in etcd, %q, must not be empty or hold a slash", j.name)
+	}
+	endpoint := j.client.Endpoints()[0]
+	if _, rest, ok := strings.Cut(endpoint, "://"); ok {
+		endpoint = strings.TrimSuffix(rest, "/")
+	}
+	return endpoint, nil
+}
+
+func (j job) Open(ctx context.Context, n keeper.Node) (keeper.Session, error) {
+	if n.Self.Limit < minLimit {
+		return nil, errs.Invalid("with etcd the heartbeat limit must be at least %v, not %v", minLimit, n.Self.Limit)
+	}
+	s, err := open(ctx, &store{client: j.client, prefix: "/troupe/" + j.name + "/", credentials: n.Credentials, self: n.Self.ID}, n)
+	if err != nil {
+		return nil, fmt.Errorf("job %q in etcd at %q: %w", j.name, j.client.Endpoints(), err)
+	}
+	return s, nil
+}

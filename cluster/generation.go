@@ -1,0 +1,99 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe-engine/troupe/cluster/internal/mesh"
+	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/membership"
+)
+
+// flushLimit is the part of closeLimit that the rounds get.
+const flushLimit = 700 * time.Millisecond
+
+// A generation is one membership and its rounds.
+type generation struct {
+	view      *membership.View
+	self      int
+	mesh      *mesh.Mesh
+	group     *collectives.Group
+	newcomers atomic.Int32
+	left      bool // Regroup has asked for the next; only Regroup touches it
+
+	closeOnce sync.Once
+	farewell  []byte
+}
+
+func (n *Node) newGeneration(view *membership.View, self int) (*generation, error) {
+	g := &generation{view: view, self: self}
+	ranks := make([]int, len(view.Places))
+	for i, p := range view.Places {
+		ranks[i] = p.Local
+	}
+	rounds := n.engine.Rounds()
+	var err error
+	g.mesh, err = mesh.New(mesh.Config{
+		System: rounds.System, Timeout: rounds.Timeout, ScopeLimit: rounds.ScopeLimit, Ranks: ranks, Self: self,
+		Admit: n.admit,
+		Dial:  func(ctx context.Context, process int) (mesh.Conn, error) { return n.dial(ctx, g, process) },
+		Suspect: func(process int, why error) {
+			n.tell(func() { n.member.Suspect(view.Generation, process, why) })
+		},
+		Decide: func(ctx context.Context, b mesh.Ballot, commit bool) (bool, error) {
+			return n.decide(ctx, membership.Ballot{Generation: view.Generation, Origin: b.Origin, Serial: b.Serial}, commit)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	g.group = g.mesh.Group().Public().(*collectives.Group)
+	return g, nil
+}
+
+func (g *generation) rank() *collectives.Rank { return g.group.Rank(g.view.Places[g.self].First) }
+
+func (g *generation) close(cause, refusal error) (farewell []byte) {
+	g.closeOnce.Do(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), flushLimit)
+		defer cancel()
+		g.farewell = g.mesh.Close(ctx, cause, refusal)
+	})
+	return g.farewell
+}
+
+var errLapsed = fmt.Errorf("%w: its lease has lapsed", ErrExpelled)
+
+// admit reads the clock itself: a process that has just thawed may start a round
+// before its actor has run.
+func (n *Node) admit() error {
+	if end := time.Duration(n.leaseEnd.Load()); end != membership.Forever && n.now() >= end {
+		return errLapsed
+	}
+	return nil
+}
+
+type verdict struct {
+	commit bool
+	err    error
+}
+
+func (n *Node) decide(ctx context.Context, b membership.Ballot, commit bool) (bool, error) {
+	answer := make(chan verdict, 1)
+	n.tell(func() {
+		n.asks[b] = append(n.asks[b], answer)
+		n.member.Decide(b, commit)
+	})
+	select {
+	case v := <-answer:
+		return v.commit, v.err
+	case <-ctx.Done():
+		return false, errs.FromContext(ctx)
+	case <-n.alive.Done():
+		return false, errNodeClosed
+	}
+}

@@ -1,0 +1,129 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/cluster/internal/keeper"
+	"github.com/troupe-engine/troupe/cluster/internal/secure"
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/engineapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/membership"
+)
+
+// defaultWait bounds a Join or Regroup whose context has no deadline.
+const defaultWait = 5 * time.Minute
+
+// Join adds this process to a job, and returns when it has a rank. The processes
+// may start in any order. If the job is running already, this one is a newcomer,
+// and waits for the others to call Regroup.
+//
+// ctx bounds the joining only; without a deadline, the limit is 5 minutes.
+func Join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
+	n, err := join(ctx, e, cfg)
+	if err != nil {
+		return nil, fmt.Errorf("join as rank %d of %d: %w", cfg.Rank, cfg.Size, err)
+	}
+	return n, nil
+}
+
+func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
+	engine, err := engineapi.Of(e)
+	if err = cmp.Or(err, checkContext(ctx), cfg.check()); err != nil {
+		return nil, err
+	}
+	var k keeper.Keeper = keeper.Rendezvous(cfg.Addr)
+	if cfg.Keeper != nil {
+		k = cfg.Keeper
+	}
+	at, err := cfg.addresses(k)
+	if err != nil {
+		return nil, err
+	}
+	credentials, err := secure.NewCredentials(cfg.Secret, cfg.TLS, cfg.Plaintext)
+	if err != nil {
+		return nil, err
+	}
+
+	n := newNode(engine, credentials)
+	if cfg.Keeper == nil {
+		n.rendezvous = cfg.Addr
+	}
+	ctx, cancel := n.bound(ctx)
+	defer cancel()
+	if err = n.start(ctx, &cfg, k, at); err == nil {
+		_, err = n.await(ctx, nil)
+	}
+	if err != nil {
+		n.Close()
+		return nil, err
+	}
+	return n, nil
+}
+
+func checkContext(ctx context.Context) error {
+	if ctx == nil {
+		return errs.Invalid("the context is nil")
+	}
+	return errs.FromContext(ctx)
+}
+
+// bound returns a context that also ends at the default deadline, and when n closes.
+func (n *Node) bound(ctx context.Context) (context.Context, func()) {
+	stopTimer := func() {}
+	if _, ok := ctx.Deadline(); !ok {
+		ctx, stopTimer = context.WithTimeout(ctx, defaultWait)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	unlink := context.AfterFunc(n.open, func() { cancel(context.Cause(n.open)) })
+	return ctx, func() {
+		unlink()
+		cancel(nil)
+		stopTimer()
+	}
+}
+
+// start sends the hello. Close undoes whatever part of it succeeded.
+func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addresses) error {
+	n.starting.Lock()
+	defer n.starting.Unlock()
+	var err error
+	if n.forget, err = n.engine.OnClose(func() error { n.close(errs.Interrupted, errs.Closed); return nil }); err != nil {
+		return err
+	}
+	self := membership.Process{
+		Rank: cfg.Rank, Size: cfg.Size, Local: max(cfg.Local, 1), MinSize: cfg.MinSize,
+		Plaintext: cfg.Plaintext, Limit: cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit),
+	}
+	if n.listener, self.Addr, err = at.bind(ctx, n.credentials, n.engine.Logger()); err != nil {
+		return err
+	}
+	self.ID = membership.ID(n.listener.ID())
+	n.listener.Handle(secure.Bulk, n.accept)
+
+	system := n.engine.Rounds().System
+	if n.actor, err = system.Spawn("member", func(m actorapi.Message) { m.(keeper.Task)() }); err != nil {
+		return err
+	}
+	// The actor waits for its member, since a session can break as soon as it opens.
+	made := make(chan struct{})
+	defer close(made)
+	n.tell(func() { <-made })
+	n.session, err = k.Open(ctx, keeper.Node{
+		Self: self, System: system, Credentials: n.credentials, Listener: n.listener,
+		Notify: func(notice membership.Notice) { n.tell(func() { n.member.Receive(n.now(), notice) }) },
+		Broken: func(why error) { n.tell(func() { n.member.Broken(n.now(), why) }) },
+	})
+	if err != nil {
+		return err
+	}
+	n.member = membership.NewMember(n.now(), self, n.session.Terms(), (*effects)(n))
+	n.listener.Serve()
+	tick := func() { n.member.Tick(n.now()) }
+	n.ticker.Go(func() { keeper.Every(n.alive, membership.TickEvery(self.Limit), func() { n.tell(tick) }) })
+	return nil
+}

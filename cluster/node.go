@@ -1,0 +1,163 @@
+package cluster
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe-engine/troupe/cluster/internal/keeper"
+	"github.com/troupe-engine/troupe/cluster/internal/secure"
+	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/engineapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/membership"
+)
+
+// ErrExpelled is a collectives.ErrPeerLost which says that the job has dropped
+// this process, as after it was frozen or cut off. To take part again, close
+// the node and Join as a newcomer.
+var ErrExpelled = membership.ErrExpelled
+
+var (
+	errNoNode      = errs.Invalid("the node is nil or did not come from Join")
+	errNodeClosing = errs.New(context.Canceled, "cancelled because the node closed")
+	errNodeClosed  = errs.New(errs.FailedPrecondition, "the node is closed")
+)
+
+// closeLimit is how long Close waits for other processes.
+const closeLimit = time.Second
+
+// A Node is one process's part in a job.
+type Node struct {
+	engine      engineapi.Engine
+	credentials *secure.Credentials
+	rendezvous  string // where process 0 is reached, if it keeps the membership
+	started     time.Time
+
+	starting sync.Mutex // held while the next four are set
+	forget   func()
+	listener *secure.Listener
+	actor    actorapi.Ref
+	session  keeper.Session
+
+	open      context.Context // until Close begins
+	stopOpen  context.CancelCauseFunc
+	alive     context.Context // until Close has stopped the actor
+	stopAlive context.CancelFunc
+	ticker    sync.WaitGroup
+	closeOnce sync.Once
+
+	current    atomic.Pointer[generation] // the last that Join or Regroup returned
+	progress   atomic.Pointer[progress]
+	leaseEnd   atomic.Int64
+	regrouping atomic.Bool
+	status     chan string
+
+	// The actor's alone.
+	member *membership.Member
+	early  []arrival
+	asks   map[membership.Ballot][]chan<- verdict
+}
+
+// progress is how far the membership has come. Only the actor replaces it.
+type progress struct {
+	latest     *generation
+	ended      error // why no generation will follow
+	superseded chan struct{}
+}
+
+func newNode(engine engineapi.Engine, credentials *secure.Credentials) *Node {
+	n := &Node{
+		engine: engine, credentials: credentials, started: time.Now(),
+		status: make(chan string, 1), asks: map[membership.Ballot][]chan<- verdict{},
+	}
+	n.open, n.stopOpen = context.WithCancelCause(context.Background())
+	n.alive, n.stopAlive = context.WithCancel(context.Background())
+	n.progress.Store(&progress{superseded: make(chan struct{})})
+	return n
+}
+
+func (n *Node) usable() bool       { return n != nil && n.engine != nil }
+func (n *Node) now() time.Duration { return time.Since(n.started) }
+
+// tell has the actor run f.
+func (n *Node) tell(f func()) { n.actor.Send(keeper.Task(f)) }
+
+// call also waits for that, unless Close has finished with the actor.
+func (n *Node) call(f func()) {
+	done := make(chan struct{})
+	n.tell(func() {
+		defer close(done)
+		f()
+	})
+	select {
+	case <-done:
+	case <-n.alive.Done():
+	}
+}
+
+// Rank returns this process's rank, or the first of them if it holds several,
+// in the generation that Join or Regroup last gave it.
+func (n *Node) Rank() *collectives.Rank {
+	if !n.usable() {
+		return nil
+	}
+	return n.current.Load().rank()
+}
+
+// Run calls f once for each rank that this process holds, as a Group's Run
+// does. Every process calls it: their n-th Runs are one.
+func (n *Node) Run(ctx context.Context, f func(ctx context.Context, r *collectives.Rank) error) error {
+	if !n.usable() {
+		return errNoNode
+	}
+	return n.current.Load().group.Run(ctx, f)
+}
+
+// Close fails this process's pending calls, says goodbye, waits 1 s at most for
+// the others to hear it, and frees the port. It fails no round that this process
+// has finished. Closing twice is harmless.
+func (n *Node) Close() error {
+	if !n.usable() {
+		return errNoNode
+	}
+	n.close(errNodeClosing, errNodeClosed)
+	return nil
+}
+
+func (n *Node) close(cause, refusal error) {
+	n.closeOnce.Do(func() {
+		n.stopOpen(cause)
+		n.starting.Lock()
+		defer n.starting.Unlock()
+		ctx, cancel := context.WithTimeout(context.Background(), closeLimit)
+		defer cancel()
+		if n.session != nil {
+			n.sayGoodbye(cause, refusal)
+			n.session.Close(ctx)
+		}
+		if n.listener != nil {
+			n.listener.Close() // after the goodbye, or a closed port would be taken for a crash
+		}
+		if n.actor != nil {
+			n.call(n.dropEarly)
+			n.actor.Stop()
+		}
+		n.stopAlive()
+		n.ticker.Wait()
+		if n.forget != nil {
+			n.forget()
+		}
+	})
+}
+
+func (n *Node) sayGoodbye(cause, refusal error) {
+	n.call(n.member.Close)
+	var farewell []byte
+	if g := n.progress.Load().latest; g != nil {
+		farewell = g.close(cause, refusal)
+	}
+	n.call(func() { n.member.Goodbye(farewell, refusal) })
+}

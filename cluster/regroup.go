@@ -1,0 +1,141 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+// Regroup ends this process's rounds, and returns its rank in the next
+// generation. That begins when every process has called Regroup or been lost,
+// and with the newcomers there are at least MinSize. Survivors keep their order
+// and come first. The old generation's ranks fail from then on.
+//
+// Without a deadline, ctx gets one of 5 minutes. If it ends, the request stands,
+// and calling again goes on waiting. Any other error but a second Regroup at
+// the same time is final.
+func (n *Node) Regroup(ctx context.Context) (*collectives.Rank, error) {
+	g, err := n.regroup(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("regroup: %w", err)
+	}
+	return g.rank(), nil
+}
+
+func (n *Node) regroup(ctx context.Context) (*generation, error) {
+	if !n.usable() {
+		return nil, errNoNode
+	}
+	if err := checkContext(ctx); err != nil {
+		return nil, err
+	}
+	if n.open.Err() != nil {
+		return nil, errNodeClosed
+	}
+	if !n.regrouping.CompareAndSwap(false, true) {
+		return nil, errs.New(errs.FailedPrecondition, "another Regroup of this node is in progress")
+	}
+	defer n.regrouping.Store(false)
+	ctx, cancel := n.bound(ctx)
+	defer cancel()
+
+	// An earlier call may have asked already, and even been answered since.
+	old := n.current.Load()
+	if p := n.progress.Load(); p.latest == old && p.ended == nil && !old.left {
+		old.left = true
+		n.call(n.member.Leave)
+		over := errs.New(errs.FailedPrecondition, "generation %d is over: use the rank that Regroup returns", old.view.Generation)
+		farewell := old.close(over, over)
+		n.tell(func() { n.member.Ready(farewell) })
+	}
+	return n.await(ctx, old)
+}
+
+// await makes the generation after old the current one.
+func (n *Node) await(ctx context.Context, old *generation) (*generation, error) {
+	for {
+		p := n.progress.Load()
+		switch {
+		case n.open.Err() != nil:
+			return nil, context.Cause(n.open)
+		case p.latest != old:
+			n.current.Store(p.latest)
+			return p.latest, nil
+		case p.ended != nil:
+			return nil, p.ended
+		case ctx.Err() != nil:
+			return nil, n.explain(errs.FromContext(ctx))
+		}
+		select {
+		case <-p.superseded:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// explain adds what the keeper is waiting for, if it says so in time.
+func (n *Node) explain(err error) error {
+	select {
+	case <-n.status: // too late for an earlier call
+	default:
+	}
+	n.tell(n.member.Inquire)
+	select {
+	case awaited := <-n.status:
+		if awaited != "" {
+			return fmt.Errorf("%w while waiting for %s", err, awaited)
+		}
+	case <-time.After(250 * time.Millisecond):
+	}
+	return err
+}
+
+// Newcomers returns how many processes wait to be let in by Regroup. It is a
+// collective on r, with a key of its own, so every rank gets the same number at
+// the same step.
+func (n *Node) Newcomers(ctx context.Context, r *collectives.Rank) (int, error) {
+	if !n.usable() {
+		return 0, errNoNode
+	}
+	count := []int32{n.current.Load().newcomers.Load()}
+	if err := collectives.AllReduce(ctx, r, count, count, collectives.Max, collectives.Key("cluster.Newcomers")); err != nil {
+		return 0, err
+	}
+	return int(count[0]), nil
+}
+
+// Membership describes one generation of a job. It is the same in every process.
+type Membership struct {
+	// Job is random, and lasts through the generations.
+	Job string
+	// Generation is 1 when the job starts, and grows by 1 with each Regroup.
+	Generation int
+	// Survivors is how many ranks were in the generation before. They come
+	// first, so the ranks from Survivors on are new.
+	Survivors int
+	// Previous holds, for each rank, its rank in the generation before, or -1.
+	Previous []int
+}
+
+// Membership describes the generation that Join or Regroup last gave this process.
+func (n *Node) Membership() Membership {
+	if !n.usable() {
+		return Membership{}
+	}
+	view := n.current.Load().view
+	m := Membership{Job: fmt.Sprintf("%016x", view.Job), Generation: view.Generation}
+	for _, p := range view.Places {
+		for i := range p.Local {
+			if p.Was < 0 {
+				m.Previous = append(m.Previous, -1)
+			} else {
+				m.Previous = append(m.Previous, p.Was+i)
+				m.Survivors++
+			}
+		}
+	}
+	return m
+}
