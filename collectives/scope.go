@@ -86,10 +86,23 @@ func Accept(ctx context.Context, r *Rank, opener int) (*Scope, error) {
 	s := &Scope{ctx: scopeCtx, cancel: cancel, rank: r.admitted(&c.Admission), payload: bytes.Clone(c.Payload)}
 	if !c.Deadline.IsZero() {
 		var stop context.CancelFunc
-		s.ctx, stop = context.WithDeadline(scopeCtx, c.Deadline)
+		scopeCtx, stop = context.WithDeadline(scopeCtx, c.Deadline)
+		s.ctx = openersDeadline{scopeCtx}
 		s.cancel = func(cause error) { cancel(cause); stop() }
 	}
 	return s, nil
+}
+
+// openersDeadline names the deadline also when word of it comes from another
+// process, a moment before this one's timer.
+type openersDeadline struct{ context.Context }
+
+func (c openersDeadline) Err() error {
+	err := c.Context.Err()
+	if err != nil && round.IsDeadline(context.Cause(c.Context)) {
+		return context.DeadlineExceeded
+	}
+	return err
 }
 
 // Context ends at the opener's deadline or cancel, and when s or the group closes.
