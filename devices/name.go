@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
 )
 
 // localTask starts the full name of every device in this process.
@@ -14,7 +15,7 @@ const localTask = "/job:localhost/replica:0/task:0/device:"
 // The device types that the engine keeps for itself.
 const (
 	cpuType      = "CPU"
-	parallelType = "PARALLEL"
+	parallelType = opapi.ParallelType
 )
 
 const typeSyntax = `[A-Za-z][A-Za-z0-9_]{0,63}`

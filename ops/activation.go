@@ -1,6 +1,10 @@
 package ops
 
-import "github.com/troupe-engine/troupe/ops/internal/loops"
+import (
+	"math"
+
+	"github.com/troupe-engine/troupe/ops/internal/loops"
+)
 
 var reluOp = builtin(perElement(1), unaryDef("ReLU", numberTypes, loops.ReLU))
 
@@ -22,3 +26,18 @@ var geluOp = builtin(perElement(25), unaryDef("GELU", floatTypes, loops.GELU))
 // GELU returns x times the standard normal distribution function at x, for
 // floats. It is the exact form, not the approximation by Tanh.
 func GELU(d Dispatcher, x Handle) Handle { return apply(d, geluOp, Attrs{}, x) }
+
+// ReLUGrad gives its first input where its second is positive, and 0 elsewhere.
+var reluGradOp = builtin(perElement(1), binaryDef("ReLUGrad", floatTypes, loops.WherePositive))
+
+func init() {
+	reluOp.chain(func(d Dispatcher, g, _, y Handle) Handle { return apply(d, reluGradOp, Attrs{}, g, y) })
+	reluGradOp.chainBoth(func(d Dispatcher, g, _, y, _ Handle) Handle { return apply(d, reluGradOp, Attrs{}, g, y) }, nil)
+	tanhOp.chain(func(d Dispatcher, g, _, y Handle) Handle { return Mul(d, g, Sub(d, number(d, 1, y), Square(d, y))) })
+	sigmoidOp.chain(func(d Dispatcher, g, _, y Handle) Handle { return Mul(d, g, Mul(d, y, Sub(d, number(d, 1, y), y))) })
+	geluOp.chain(func(d Dispatcher, g, x, _ Handle) Handle {
+		distribution := scale(d, Add(d, number(d, 1, x), Erf(d, scale(d, x, 1/math.Sqrt2))), 0.5)
+		density := scale(d, Exp(d, scale(d, Square(d, x), -0.5)), 1/(math.Sqrt2*math.SqrtPi))
+		return Mul(d, g, Add(d, distribution, Mul(d, x, density)))
+	})
+}

@@ -116,3 +116,44 @@ var biasAddOp = builtin(perElement(1), Def{
 // BiasAdd adds the vector bias along x's last axis. Unlike [Add], it refuses a
 // bias of any other shape.
 func BiasAdd(d Dispatcher, x, bias Handle) Handle { return apply(d, biasAddOp, Attrs{}, x, bias) }
+
+func init() {
+	whole := func(_ Dispatcher, g, _, _, _ Handle) Handle { return g }
+	addOp.chainBoth(whole, whole)
+	biasAddOp.chainBoth(whole, whole)
+	subOp.chainBoth(whole, func(d Dispatcher, g, _, _, _ Handle) Handle { return Neg(d, g) })
+	mulOp.chainBoth(
+		func(d Dispatcher, g, _, b, _ Handle) Handle { return Mul(d, g, b) },
+		func(d Dispatcher, g, a, _, _ Handle) Handle { return Mul(d, g, a) })
+	for _, op := range []*Op{divOp, divNoNaNOp} {
+		op.chainBoth(
+			func(d Dispatcher, g, _, b, _ Handle) Handle { return apply(d, op, Attrs{}, g, b) },
+			func(d Dispatcher, g, _, b, y Handle) Handle { return apply(d, op, Attrs{}, Neg(d, Mul(d, g, y)), b) })
+	}
+	powOp.chainBoth(baseGradient, exponentGradient)
+	minimumOp.chainBoth(ifChosen(Less), ifChosen(Greater))
+	maximumOp.chainBoth(ifChosen(Greater), ifChosen(Less))
+	addNOp.chainEach(func(d Dispatcher, b Backward, i int) Handle { return SumLike(d, b.Upstream[0], b.Inputs[i]) })
+}
+
+// baseGradient gives 0 for 0 to the power 0, where the formula has 0 times Inf.
+func baseGradient(d Dispatcher, g, a, b, _ Handle) Handle {
+	zero, one := number(d, 0, a), number(d, 1, a)
+	base := Select(d, And(d, Equal(d, a, zero), Equal(d, b, zero)), one, a)
+	return Mul(d, g, Mul(d, b, Pow(d, base, Sub(d, b, one))))
+}
+
+// exponentGradient gives 0 where the base has no logarithm.
+func exponentGradient(d Dispatcher, g, a, _, y Handle) Handle {
+	zero := number(d, 0, a)
+	lacking := LessEqual(d, a, zero)
+	return Mul(d, g, Mul(d, Select(d, lacking, zero, y), Log(d, Select(d, lacking, number(d, 1, a), a))))
+}
+
+// ifChosen gives the gradient to an operand where chosen(a, b), and half of it
+// where the two tie.
+func ifChosen(chosen func(d Dispatcher, a, b Handle) Handle) partial {
+	return func(d Dispatcher, g, a, b, _ Handle) Handle {
+		return Select(d, chosen(d, a, b), g, where(d, Equal(d, a, b), scale(d, g, 0.5)))
+	}
+}

@@ -49,3 +49,8 @@ var checkNumericsOp = builtin(perElement(1), Def{
 func CheckNumerics(d Dispatcher, x Handle, text string) Handle {
 	return apply(d, checkNumericsOp, NewAttrs("text", text), x)
 }
+
+func init() {
+	noGradient(assertOp)
+	checkNumericsOp.differentiate(passUpstream)
+}

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -15,14 +16,16 @@ var castOp = builtin(perElement(2), Def{
 		c.SetOutput(0, out)
 		return err
 	},
-	Kernel: func(k *KernelContext) error {
-		if k.Input(0).DType() == k.shapes.outputs[0].DType {
-			return passInput(k)
-		}
-		loops.Cast(k.result(), k.array(0))
-		return nil
-	},
+	Kernel: castKernel,
 })
+
+func castKernel(k *KernelContext) error {
+	if k.Input(0).DType() == k.shapes.outputs[0].DType {
+		return passInput(k)
+	}
+	loops.Cast(k.result(), k.array(0))
+	return nil
+}
 
 // Cast converts x to type t, with the same result on every CPU. To a float, a
 // number rounds to the nearest. To an integer, an integer wraps, and a float
@@ -30,4 +33,30 @@ var castOp = builtin(perElement(2), Def{
 // bool, all but zero is true; and a bool is 0 or 1.
 func Cast(d Dispatcher, x Handle, t tensor.DType) Handle {
 	return apply(d, castOp, NewAttrs("dtype", t), x)
+}
+
+var castLikeOp = builtin(func(c *ShapeContext) float64 { return 2 * visits(c.outputs) }, Def{
+	Name:   "CastLike",
+	Inputs: 2,
+	Shape: func(c *ShapeContext) error {
+		out := c.inputs[0]
+		out.DType = c.inputs[1].DType
+		c.SetOutput(0, out)
+		return floatTypes.require(c.inputs[1])
+	},
+	Kernel: castKernel,
+})
+
+// CastLike is [Cast] to the type of the floats like. With it, a formula that
+// holds constants serves for every floating-point type.
+func CastLike(d Dispatcher, x, like Handle) Handle { return apply(d, castLikeOp, Attrs{}, x, like) }
+
+func init() {
+	castOp.chainFirst(func(d Dispatcher, b Backward) Handle {
+		if !elem.Type(Attr[tensor.DType](b.Attrs, "dtype")).IsFloat() {
+			return Handle{}
+		}
+		return CastLike(d, b.Upstream[0], b.Inputs[0])
+	})
+	castLikeOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return CastLike(d, g, x) })
 }

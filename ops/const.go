@@ -45,3 +45,8 @@ func passInput(k *KernelContext) error {
 	k.SetOutput(0, k.Input(0))
 	return nil
 }
+
+func init() {
+	noGradient(constOp)
+	identityOp.differentiate(passUpstream)
+}

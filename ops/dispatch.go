@@ -59,8 +59,16 @@ func apply(d Dispatcher, op *Op, attrs Attrs, inputs ...Handle) Handle {
 	return Apply(d, op, attrs, inputs...)[0]
 }
 
-// fail returns a handle that carries err. It goes through d, so that a stream
-// can report the error if nobody reads the handle.
+// Fail returns a handle that carries err, for a function that is built from ops
+// and finds a mistake of its own. It goes through d, so that a stream can report
+// the error if nobody reads the handle.
+func Fail(d Dispatcher, err error) Handle {
+	if err == nil {
+		err = errs.Invalid("Fail was given no error")
+	}
+	return fail(d, err)
+}
+
 func fail(d Dispatcher, err error) Handle { return apply(d, &Op{refusal: err}, Attrs{}) }
 
 func dispatch(d Dispatcher, call *Call) []Handle {

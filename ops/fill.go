@@ -2,7 +2,9 @@ package ops
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -88,3 +90,47 @@ var onesLikeOp = builtin(perElement(1), Def{
 
 // OnesLike returns ones of x's type and shape.
 func OnesLike(d Dispatcher, x Handle) Handle { return apply(d, onesLikeOp, Attrs{}, x) }
+
+var sumLikeOp = builtin(func(c *ShapeContext) float64 {
+	if c.inputs[0].Shape.Equal(c.inputs[1].Shape) {
+		return 0
+	}
+	return visits(c.inputs)
+}, Def{
+	Name:   "SumLike",
+	Inputs: 2,
+	Shape: func(c *ShapeContext) error {
+		x, like := c.inputs[0], c.inputs[1]
+		c.SetOutput(0, like)
+		if shape, ok := c.broadcastShapes(x.Shape, like.Shape); !x.UnknownRank && (!ok || !x.Admits(x.DType, shape)) {
+			return fmt.Errorf("shape %v does not broadcast to %v", like.Shape, x.Shape)
+		}
+		return floatTypes.require(c.inputs...)
+	},
+	Kernel: func(k *KernelContext) error {
+		from, to := k.in(0).Shape(), k.in(1).Shape()
+		if slices.Equal(from, to) {
+			return passInput(k)
+		}
+		var axes loops.Axes
+		for axis, extra := 0, len(from)-len(to); axis < len(from); axis++ {
+			if axis < extra || to[axis-extra] == 1 {
+				axes |= 1 << axis
+			}
+		}
+		loops.Reduce(elem.Sum, k.result(), k.array(0), axes)
+		return nil
+	},
+})
+
+// SumLike adds up the floats x along the axes on which like would repeat to
+// reach x's shape, and so has like's shape. It is the gradient of broadcasting.
+func SumLike(d Dispatcher, x, like Handle) Handle { return apply(d, sumLikeOp, Attrs{}, x, like) }
+
+func init() {
+	noGradient(zerosLikeOp, onesLikeOp)
+	for _, op := range []*Op{broadcastToOp, broadcastToDynamicOp, fillOp, fillDynamicOp} {
+		op.chain(func(d Dispatcher, g, x, _ Handle) Handle { return SumLike(d, g, x) })
+	}
+	sumLikeOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return BroadcastToDynamic(d, g, ShapeOf(d, x)) })
+}

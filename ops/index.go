@@ -140,23 +140,24 @@ var gatherOp = builtin(func(c *ShapeContext) float64 { return 2*visits(c.inputs[
 	Name:   "Gather",
 	Inputs: 2,
 	Attrs:  NewAttrs("axis", 0),
-	Shape: func(c *ShapeContext) error {
-		x, indices := c.inputs[0], c.inputs[1]
-		if err := integerTypes.require(indices); err != nil {
-			return fmt.Errorf("the tensor of indices %w", err)
-		}
-		c.outputs[0] = Spec{DType: x.DType, UnknownRank: true}
-		if x.UnknownRank {
-			return nil
-		}
-		axis, err := axisIndex(Attr[int](c.attrs, "axis"), x.Shape)
-		if err == nil && !indices.UnknownRank {
-			c.outputs[0] = Spec{DType: x.DType, Shape: c.copyShape(x.Shape[:axis], indices.Shape, x.Shape[axis+1:])}
-		}
-		return err
-	},
+	Shape:  func(c *ShapeContext) error { return c.gathered(c.inputs[0], c.inputs[1]) },
 	Kernel: func(k *KernelContext) error { return loops.Gather(k.result(), k.array(0), k.array(1), k.axisOf()) },
 })
+
+func (c *ShapeContext) gathered(x, indices Spec) error {
+	if err := integerTypes.require(indices); err != nil {
+		return fmt.Errorf("the tensor of indices %w", err)
+	}
+	c.outputs[0] = Spec{DType: x.DType, UnknownRank: true}
+	if x.UnknownRank {
+		return nil
+	}
+	axis, err := axisIndex(Attr[int](c.attrs, "axis"), x.Shape)
+	if err == nil && !indices.UnknownRank {
+		c.outputs[0] = Spec{DType: x.DType, Shape: c.copyShape(x.Shape[:axis], indices.Shape, x.Shape[axis+1:])}
+	}
+	return err
+}
 
 // Gather picks entries of x along an axis. In the result, the shape of the
 // integer indices takes that axis's place. An index that is negative or too
@@ -191,4 +192,49 @@ var oneHotOp = builtin(perElement(2), Def{
 // one at that index. An index outside [0, depth) is an invalid argument.
 func OneHot(d Dispatcher, indices Handle, depth int, t tensor.DType) Handle {
 	return apply(d, oneHotOp, NewAttrs("depth", depth, "dtype", t), indices)
+}
+
+// GatherGrad takes the gradient of a Gather's result, its operand and its
+// indices. Entries that were picked more than once add up.
+var gatherGradOp = builtin(perElement(2), Def{
+	Name:   "GatherGrad",
+	Inputs: 3,
+	Attrs:  gatherOp.def.Attrs,
+	Shape: func(c *ShapeContext) error {
+		if err := c.gathered(c.inputs[1], c.inputs[2]); err != nil {
+			return err
+		}
+		return c.undo()
+	},
+	Kernel: func(k *KernelContext) error {
+		out := k.result()
+		return loops.ScatterAdd(out, k.array(0), k.array(2), fromStart(Attr[int](k.Attrs(), "axis"), len(out.Shape)))
+	},
+})
+
+func init() {
+	noGradient(oneHotOp)
+	sliceOp.chainFirst(func(d Dispatcher, b Backward) Handle {
+		start := Scalar(d, int64(Attr[int](b.Attrs, "start")))
+		return padLike(d, b.Upstream[0], b.Inputs[0], start, Attr[int](b.Attrs, "axis"))
+	})
+	concatOp.differentiate(func(d Dispatcher, b Backward) []Handle {
+		axis, start := Attr[int](b.Attrs, "axis"), Scalar(d, int64(0))
+		gradients := make([]Handle, len(b.Inputs))
+		for i, part := range b.Inputs {
+			if i > 0 {
+				start = Add(d, start, lengthOf(d, b.Inputs[i-1], axis))
+			}
+			if b.Wanted[i] {
+				gradients[i] = sliceLike(d, b.Upstream[0], part, start, axis)
+			}
+		}
+		return gradients
+	})
+	gatherOp.chainFirst(func(d Dispatcher, b Backward) Handle {
+		return apply(d, gatherGradOp, b.Attrs, b.Upstream[0], b.Inputs[0], b.Inputs[1])
+	})
+	gatherGradOp.chainFirst(func(d Dispatcher, b Backward) Handle {
+		return apply(d, gatherOp, b.Attrs, b.Upstream[0], b.Inputs[2])
+	})
 }

@@ -91,3 +91,20 @@ var selectOp = builtin(perElement(2), Def{
 
 // Select returns a where cond is true and b elsewhere. All three broadcast.
 func Select(d Dispatcher, cond, a, b Handle) Handle { return apply(d, selectOp, Attrs{}, cond, a, b) }
+
+// where returns the floats x where cond is true, and 0 elsewhere.
+func where(d Dispatcher, cond, x Handle) Handle { return Select(d, cond, x, number(d, 0, x)) }
+
+func init() {
+	noGradient(equalOp, notEqualOp, lessOp, lessEqualOp, greaterOp, greaterEqualOp, andOp, orOp, notOp)
+	selectOp.chainEach(func(d Dispatcher, b Backward, i int) Handle {
+		cond := b.Inputs[0]
+		switch i {
+		case 0:
+			return Handle{}
+		case 2:
+			cond = Not(d, cond)
+		}
+		return SumLike(d, where(d, cond, b.Upstream[0]), b.Inputs[i])
+	})
+}

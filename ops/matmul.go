@@ -116,3 +116,36 @@ func matMulCost(c *ShapeContext) float64 {
 	_, _, inner := matrixOf(c.inputs[0], Attr[bool](c.attrs, "transpose_a"))
 	return visits(c.outputs) * float64(max(inner, 1))
 }
+
+func init() {
+	matMulOp.chainEach(func(d Dispatcher, b Backward, i int) Handle { return matMulGradient(d, matMulOp, b, i) })
+	batchMatMulOp.chainEach(func(d Dispatcher, b Backward, i int) Handle {
+		return SumLike(d, matMulGradient(d, batchMatMulOp, b, i), b.Inputs[i])
+	})
+}
+
+// matMulGradient returns G·Bᵀ for A, or Aᵀ·G for B. An operand that is stored
+// transposed gets the transpose of that, which is again one product.
+func matMulGradient(d Dispatcher, op *Op, b Backward, operand int) Handle {
+	product := func(x Handle, transposeX bool, y Handle, transposeY bool) Handle {
+		var set MatMulOption
+		if transposeX {
+			set |= TransposeA
+		}
+		if transposeY {
+			set |= TransposeB
+		}
+		return apply(d, op, matMulAttrs[set], x, y)
+	}
+	g, left, right := b.Upstream[0], b.Inputs[0], b.Inputs[1]
+	leftTransposed, rightTransposed := Attr[bool](b.Attrs, "transpose_a"), Attr[bool](b.Attrs, "transpose_b")
+	switch {
+	case operand == 0 && leftTransposed:
+		return product(right, rightTransposed, g, true)
+	case operand == 0:
+		return product(g, false, right, !rightTransposed)
+	case rightTransposed:
+		return product(g, true, left, leftTransposed)
+	}
+	return product(left, !leftTransposed, g, false)
+}

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/opapi"
@@ -91,4 +92,42 @@ func Unpack(d Dispatcher, x Handle, n int) []Handle {
 
 func needsParallel(*KernelContext) error {
 	return errs.Invalid("only a parallel device can run this op")
+}
+
+// A gradient may be left on any device: whoever asked for it brings it to the
+// input's, and adds it up over the replicas that were given that input.
+func init() {
+	copyOp.differentiate(passUpstream)
+	afterOp.differentiate(passUpstream)
+	packOp.differentiate(func(d Dispatcher, b Backward) []Handle { return Unpack(d, b.Upstream[0], len(b.Inputs)) })
+	unpackOp.chainFirst(func(d Dispatcher, b Backward) Handle {
+		components := slices.Clone(b.Upstream)
+		for i, output := range b.Outputs {
+			if components[i] == (Handle{}) {
+				components[i] = ZerosLike(beside{d, output}, output)
+			}
+		}
+		return Pack(beside{d, b.Inputs[0]}, components...)
+	})
+
+	packOp.traits.Varies = variesEverywhere
+	unpackOp.traits.Varies = func(_ any, input opapi.Varies) opapi.Varies {
+		if input == opapi.Nowhere {
+			return input
+		}
+		return opapi.Everywhere // a member numbers its levels afresh
+	}
+}
+
+func variesEverywhere(any, opapi.Varies) opapi.Varies { return opapi.Everywhere }
+
+// beside runs ops on the device that holds a handle.
+type beside struct {
+	next   Dispatcher
+	handle Handle
+}
+
+func (b beside) Dispatch(call Call) []Handle {
+	call.Device = b.handle.Device()
+	return b.next.Dispatch(call)
 }

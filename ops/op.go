@@ -2,6 +2,7 @@ package ops
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/opapi"
@@ -34,9 +35,12 @@ type Def struct {
 	// Kernel computes the outputs on one replica. Replicas call it at the same
 	// time. A panic in it fails the op and nothing else.
 	Kernel func(k *KernelContext) error
-	// Gradient, for a Dispatcher that differentiates, issues the ops that turn
-	// the gradients of call's outputs into those of its inputs. It may be nil.
-	Gradient func(d Dispatcher, call Call, outputs, upstream []Handle) []Handle
+	// Gradient differentiates the op. With neither it nor NoGradient, asking
+	// for a gradient through the op is an error.
+	Gradient Gradient
+	// NoGradient declares that the op is not differentiable: its outputs count
+	// as constants.
+	NoGradient bool
 }
 
 // An Op is a checked definition, which can no longer change.
@@ -46,6 +50,9 @@ type Op struct {
 	cost    cost      // nil for a user's op
 	round   roundPlan // set only for a collective
 	refusal error     // set only by fail
+
+	ownGradient  bool                     // this package wrote def.Gradient, so its results need no check
+	lateGradient atomic.Pointer[Gradient] // set by RegisterGradient
 }
 
 // A roundPlan takes the place of a collective's kernel among several replicas.
@@ -64,6 +71,8 @@ func NewOp(def Def) (*Op, error) {
 		return nil, errs.Invalid("op %q needs a shape rule", def.Name)
 	case def.Kernel == nil:
 		return nil, errs.Invalid("op %q needs a kernel", def.Name)
+	case def.Gradient != nil && def.NoGradient:
+		return nil, errs.Invalid("op %q has both a Gradient and NoGradient", def.Name)
 	}
 	if err := def.Attrs.err(); err != nil {
 		return nil, errs.Invalid("op %q: %w", def.Name, err)

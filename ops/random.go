@@ -2,6 +2,7 @@ package ops
 
 import (
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -60,4 +61,16 @@ var randomNormalOp = builtin(perElement(40), randomDef("RandomNormal", loops.Nor
 // variance 1.
 func RandomNormal(d Dispatcher, t tensor.DType, shape tensor.Shape, seed uint64, opts ...RandomOption) Handle {
 	return applyRandom(d, randomNormalOp, t, shape, seed, opts)
+}
+
+func init() {
+	for _, op := range []*Op{randomUniformOp, randomNormalOp} {
+		noGradient(op)
+		op.traits.Varies = func(attrs any, _ opapi.Varies) opapi.Varies {
+			if Attr[bool](attrs.(Attrs), "per_replica") {
+				return opapi.Everywhere
+			}
+			return opapi.Nowhere
+		}
+	}
 }

@@ -23,7 +23,7 @@ func reductionDef(op elem.Op, class typeClass) Def {
 			if err := class.require(c.inputs[0]); err != nil {
 				return err
 			}
-			return c.reduceAxes(c.attrs.ints("axes"), Attr[bool](c.attrs, "keep_dims"), op == elem.Min || op == elem.Max)
+			return c.reduceAxes(&c.inputs[0], c.attrs.ints("axes"), Attr[bool](c.attrs, "keep_dims"), op == elem.Min || op == elem.Max)
 		},
 		Kernel: func(k *KernelContext) error {
 			axes, err := axisSet(k.Attrs().ints("axes"), k.in(0).Shape())
@@ -35,10 +35,9 @@ func reductionDef(op elem.Op, class typeClass) Def {
 	}
 }
 
-// reduceAxes describes the one input, reduced along axes. An op that picks one
+// reduceAxes describes as the output x, reduced along axes. An op that picks one
 // of the elements cannot reduce an empty axis.
-func (c *ShapeContext) reduceAxes(axes []int, keep, picks bool) error {
-	x := &c.inputs[0]
+func (c *ShapeContext) reduceAxes(x *Spec, axes []int, keep, picks bool) error {
 	if x.UnknownRank {
 		c.outputs[0] = Spec{DType: x.DType, UnknownRank: keep || len(axes) > 0}
 		return nil
@@ -133,7 +132,7 @@ var argMaxOp = builtin(perElement(2), Def{
 		if err := numberTypes.require(c.inputs[0]); err != nil {
 			return err
 		}
-		err := c.reduceAxes([]int{Attr[int](c.attrs, "axis")}, false, true)
+		err := c.reduceAxes(&c.inputs[0], []int{Attr[int](c.attrs, "axis")}, false, true)
 		c.outputs[0].DType = tensor.Int64
 		return err
 	},
@@ -147,4 +146,56 @@ var argMaxOp = builtin(perElement(2), Def{
 // must not be empty. The first of equals wins, and a NaN beats any number.
 func ArgMax(d Dispatcher, x Handle, axis int) Handle {
 	return apply(d, argMaxOp, NewAttrs("axis", axis), x)
+}
+
+// reductionGradDef defines an op that repeats the gradient of a reduction's
+// result to the shape of the operand, which is its second input.
+func reductionGradDef(op elem.Op) Def {
+	return Def{
+		Name:   op.String() + "Grad",
+		Inputs: 2,
+		Attrs:  sumOp.def.Attrs,
+		Shape: func(c *ShapeContext) error {
+			if err := c.reduceAxes(&c.inputs[1], c.attrs.ints("axes"), Attr[bool](c.attrs, "keep_dims"), false); err != nil {
+				return err
+			}
+			return c.undo()
+		},
+		Kernel: func(k *KernelContext) error {
+			g, out := k.array(0), k.result()
+			axes, err := axisSet(k.Attrs().ints("axes"), out.Shape)
+			g.Shape = k.shapes.copyShape(out.Shape)
+			for axis := range g.Shape {
+				if axes.Has(axis) {
+					g.Shape[axis] = 1
+				}
+			}
+			loops.Repeat(out, g, op == elem.Mean)
+			return err
+		},
+	}
+}
+
+var (
+	sumGradOp  = builtin(perElement(1), reductionGradDef(elem.Sum))
+	meanGradOp = builtin(perElement(1), reductionGradDef(elem.Mean))
+)
+
+func init() {
+	noGradient(anyOp, allOp, argMaxOp)
+	for op, grad := range map[*Op]*Op{sumOp: sumGradOp, meanOp: meanGradOp} {
+		op.chainFirst(func(d Dispatcher, b Backward) Handle { return apply(d, grad, b.Attrs, b.Upstream[0], b.Inputs[0]) })
+		grad.chainFirst(func(d Dispatcher, b Backward) Handle { return apply(d, op, b.Attrs, b.Upstream[0]) })
+	}
+	minOp.chainFirst(extremeGradient)
+	maxOp.chainFirst(extremeGradient)
+}
+
+// extremeGradient shares the gradient evenly among the elements that tie.
+func extremeGradient(d Dispatcher, b Backward) Handle {
+	x := b.Inputs[0]
+	repeat := func(reduced Handle) Handle { return apply(d, sumGradOp, b.Attrs, reduced, x) }
+	chosen := Equal(d, x, repeat(b.Outputs[0]))
+	ties := apply(d, sumOp, b.Attrs, Cast(d, chosen, tensor.Int64))
+	return where(d, chosen, repeat(divideByCount(d, b.Upstream[0], ties)))
 }

@@ -120,3 +120,38 @@ var joinOp = special(opapi.Join, perElement(1), Def{
 func Join(d Dispatcher, x Handle, axis int) Handle {
 	return apply(d, joinOp, NewAttrs("axis", axis), x)
 }
+
+func init() {
+	noGradient(replicaIndexOp, replicaCountOp)
+	splitOp.chainFirst(func(d Dispatcher, b Backward) Handle {
+		x, axis, level := b.Inputs[0], Attr[int](b.Attrs, "axis"), levelOf(b.Attrs)
+		replica, replicas := Cast(d, ReplicaIndex(d, level...), tensor.Int64), Cast(d, ReplicaCount(d, level...), tensor.Int64)
+		n := lengthOf(d, x, axis)
+		each := Div(d, n, replicas)
+		extra := Sub(d, n, Mul(d, each, replicas))
+		return padLike(d, b.Upstream[0], x, Add(d, Mul(d, replica, each), Minimum(d, replica, extra)), axis)
+	})
+	joinOp.chainFirst(func(d Dispatcher, b Backward) Handle {
+		x, axis := b.Inputs[0], Attr[int](b.Attrs, "axis")
+		d = beside{d, x}
+		return Gather(d, b.Upstream[0], replicaRows(d, ownRows, Join(d, lengthOf(d, x, axis), 0), nil), axis)
+	})
+
+	replicaIndexOp.traits.Varies, splitOp.traits.Varies = variesAlongLevel, variesAlongLevel
+}
+
+// levelOf returns the Level, if any, that an op was issued with.
+func levelOf(attrs Attrs) []Level {
+	if level := Attr[int](attrs, opapi.LevelAttr); level != opapi.AllLevels {
+		return []Level{Level(level)}
+	}
+	return nil
+}
+
+func variesAlongLevel(attrs any, inputs opapi.Varies) opapi.Varies {
+	return inputs | opapi.Along(Attr[int](attrs.(Attrs), opapi.LevelAttr))
+}
+
+func sameAlongLevel(attrs any, inputs opapi.Varies) opapi.Varies {
+	return inputs &^ opapi.Along(Attr[int](attrs.(Attrs), opapi.LevelAttr))
+}

@@ -219,3 +219,27 @@ var sizeOp = builtin(free, Def{
 // Size returns the number of x's elements as an int64 scalar, on each replica
 // its own.
 func Size(d Dispatcher, x Handle) Handle { return apply(d, sizeOp, Attrs{}, x) }
+
+func init() {
+	noGradient(shapeOfOp, sizeOp)
+	for _, op := range []*Op{reshapeOp, reshapeDynamicOp} {
+		op.chain(func(d Dispatcher, g, x, _ Handle) Handle { return ReshapeDynamic(d, g, ShapeOf(d, x)) })
+	}
+	transposeOp.chainFirst(func(d Dispatcher, b Backward) Handle {
+		perm := b.Attrs.ints("perm")
+		inverse := make([]int, len(perm))
+		for i := range inverse {
+			inverse[i] = slices.IndexFunc(perm, func(axis int) bool { return fromStart(axis, len(perm)) == i })
+		}
+		return Transpose(d, b.Upstream[0], inverse...)
+	})
+}
+
+// lengthOf returns the length of one axis of x, as a vector of one int64.
+func lengthOf(d Dispatcher, x Handle, axis int) Handle {
+	end := axis + 1
+	if end == 0 {
+		end = ToEnd
+	}
+	return Slice(d, ShapeOf(d, x), 0, axis, end)
+}

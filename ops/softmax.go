@@ -42,34 +42,65 @@ func LogSoftmax(d Dispatcher, logits Handle) Handle { return apply(d, logSoftmax
 var softmaxCrossEntropyOp = builtin(perElement(15), Def{
 	Name:   "SoftmaxCrossEntropy",
 	Inputs: 2,
-	Shape: func(c *ShapeContext) error {
-		logits, labels := c.inputs[0], c.inputs[1]
-		if err := checkLogits(logits); err != nil {
-			return err
-		}
-		if err := integerTypes.require(labels); err != nil {
-			return fmt.Errorf("the tensor of labels %w", err)
-		}
-		if logits.UnknownRank {
-			c.outputs[0] = Spec{DType: logits.DType, Shape: labels.Shape, UnknownRank: labels.UnknownRank}
-			return nil
-		}
-		rows := c.copyShape(logits.Shape[:len(logits.Shape)-1])
-		if !labels.Admits(labels.DType, rows) {
-			return fmt.Errorf("the logits %v need labels of shape %v, not %v", logits, rows, labels.Shape)
-		}
-		for i, n := range labels.Shape {
-			rows[i], _ = sameLength(rows[i], n)
-		}
-		c.outputs[0] = Spec{DType: logits.DType, Shape: rows}
-		return nil
-	},
+	Shape:  func(c *ShapeContext) error { return c.perLabel(c.inputs[0], c.inputs[1]) },
 	Kernel: func(k *KernelContext) error { return loops.CrossEntropy(k.result(), k.array(0), k.array(1)) },
 })
+
+// perLabel describes an output of the type of logits, with an element for each label.
+func (c *ShapeContext) perLabel(logits, labels Spec) error {
+	if err := checkLogits(logits); err != nil {
+		return err
+	}
+	if err := integerTypes.require(labels); err != nil {
+		return fmt.Errorf("the tensor of labels %w", err)
+	}
+	if logits.UnknownRank {
+		c.outputs[0] = Spec{DType: logits.DType, Shape: labels.Shape, UnknownRank: labels.UnknownRank}
+		return nil
+	}
+	rows := c.copyShape(logits.Shape[:len(logits.Shape)-1])
+	if !labels.Admits(labels.DType, rows) {
+		return fmt.Errorf("the logits %v need labels of shape %v, not %v", logits, rows, labels.Shape)
+	}
+	for i, n := range labels.Shape {
+		rows[i], _ = sameLength(rows[i], n)
+	}
+	c.outputs[0] = Spec{DType: logits.DType, Shape: rows}
+	return nil
+}
 
 // SoftmaxCrossEntropy returns a loss for each label: minus the [LogSoftmax] of
 // the logits, at that label. The labels are integers, with the shape of logits
 // less its last axis. A label out of range is an invalid argument.
 func SoftmaxCrossEntropy(d Dispatcher, logits, labels Handle) Handle {
 	return apply(d, softmaxCrossEntropyOp, Attrs{}, logits, labels)
+}
+
+// OneHotLike is OneHot with the type and depth of the logits, its second input.
+var oneHotLikeOp = builtin(perElement(2), Def{
+	Name:   "OneHotLike",
+	Inputs: 2,
+	Shape: func(c *ShapeContext) error {
+		err := c.perLabel(c.inputs[1], c.inputs[0])
+		c.SetOutput(0, c.inputs[1])
+		return err
+	},
+	Kernel: oneHotOp.def.Kernel,
+})
+
+var lastAxis = NewAttrs("axes", []int{-1}, "keep_dims", false)
+
+func init() {
+	noGradient(oneHotLikeOp)
+	softmaxOp.chain(func(d Dispatcher, g, _, y Handle) Handle {
+		return Mul(d, y, Sub(d, g, Sum(d, Mul(d, g, y), -1, KeepDims)))
+	})
+	logSoftmaxOp.chain(func(d Dispatcher, g, _, y Handle) Handle {
+		return Sub(d, g, Mul(d, Exp(d, y), Sum(d, g, -1, KeepDims)))
+	})
+	softmaxCrossEntropyOp.chainFirst(func(d Dispatcher, b Backward) Handle {
+		logits, labels := b.Inputs[0], b.Inputs[1]
+		excess := Sub(d, Softmax(d, logits), apply(d, oneHotLikeOp, Attrs{}, labels, logits))
+		return Mul(d, excess, apply(d, sumGradOp, lastAxis, b.Upstream[0], logits))
+	})
 }

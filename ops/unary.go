@@ -1,6 +1,10 @@
 package ops
 
-import "github.com/troupe-engine/troupe/ops/internal/loops"
+import (
+	"math"
+
+	"github.com/troupe-engine/troupe/ops/internal/loops"
+)
 
 // unaryDef defines an elementwise op that keeps its input's type and shape.
 func unaryDef(name string, class typeClass, f loops.Unary) Def {
@@ -80,3 +84,20 @@ var erfOp = builtin(perElement(20), unaryDef("Erf", floatTypes, loops.Erf))
 
 // Erf returns the error function of x, for floats.
 func Erf(d Dispatcher, x Handle) Handle { return apply(d, erfOp, Attrs{}, x) }
+
+func init() {
+	noGradient(signOp, floorOp)
+	negOp.chain(func(d Dispatcher, g, _, _ Handle) Handle { return Neg(d, g) })
+	absOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Mul(d, g, Sign(d, x)) })
+	squareOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Mul(d, g, Add(d, x, x)) })
+	expOp.chain(func(d Dispatcher, g, _, y Handle) Handle { return Mul(d, g, y) })
+	logOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Div(d, g, x) })
+	log1pOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Div(d, g, Add(d, x, number(d, 1, x))) })
+	sqrtOp.chain(func(d Dispatcher, g, _, y Handle) Handle { return Div(d, g, Add(d, y, y)) })
+	rsqrtOp.chain(func(d Dispatcher, g, x, y Handle) Handle { return Mul(d, scale(d, g, -0.5), Div(d, y, x)) })
+	sinOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Mul(d, g, Cos(d, x)) })
+	cosOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Neg(d, Mul(d, g, Sin(d, x))) })
+	erfOp.chain(func(d Dispatcher, g, x, _ Handle) Handle {
+		return Mul(d, scale(d, g, 2/math.SqrtPi), Exp(d, Neg(d, Square(d, x))))
+	})
+}

@@ -122,3 +122,18 @@ var destroyVariableOp = special(opapi.DestroyVariable, free, Def{
 // Destroy lets go of v's value now, and returns true. Any later op on v is a
 // not-found error. Values that were read stay valid.
 func (v Variable) Destroy(d Dispatcher) Handle { return apply(d, destroyVariableOp, Attrs{}, v.handle) }
+
+// A variable's gradient is that of the values which were read from it.
+func init() {
+	noGradient(createVariableOp, destroyVariableOp)
+	readVariableOp.differentiate(passUpstream)
+	assignVariableOp.differentiate(func(_ Dispatcher, b Backward) []Handle { return []Handle{{}, b.Upstream[0]} })
+	assignAddOp.chainEach(func(_ Dispatcher, b Backward, _ int) Handle { return b.Upstream[0] })
+	assignSubOp.chainEach(func(d Dispatcher, b Backward, i int) Handle {
+		if i == 0 {
+			return b.Upstream[0]
+		}
+		return Neg(d, b.Upstream[0])
+	})
+	createVariableOp.traits.Varies = variesEverywhere
+}

@@ -83,6 +83,7 @@ func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.De
 	for i, h := range call.Inputs {
 		node, output := opapi.Handle(h).Node()
 		in := node.(*task)
+		t.varies |= in.Varies(output)
 		if from := in.Holder(output); !device.Takes(t.kind, i, from) {
 			in, output = q.export(h, from, opapi.Export), 0
 			if in.device == nil {
@@ -97,6 +98,9 @@ func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.De
 		t.foreign = t.foreign || in.queue != q
 	}
 	t.blockers = int32(len(later))
+	if traits.Varies != nil || t.varies != opapi.Nowhere {
+		t.inferVaries(call, traits)
+	}
 
 	ready, err := q.admit(t)
 	if err != nil {

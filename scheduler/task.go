@@ -17,6 +17,7 @@ type task struct {
 	device   deviceapi.Device // nil if the op was refused
 	kind     opapi.Kind
 	stateful bool
+	varies   opapi.Varies
 	foreign  bool // waits for a task of another stream
 
 	// Guarded by the queue's lock.

@@ -16,6 +16,7 @@ var replicaCases = []opCase{
 	{"Unpack", allTypes, drawRepack},
 	{"ReplicaIndex", []tensor.DType{tensor.Int32}, counting(ops.ReplicaIndex, func(replica, _ int) int { return replica })},
 	{"ReplicaCount", []tensor.DType{tensor.Int32}, counting(ops.ReplicaCount, func(_, replicas int) int { return replicas })},
+	{"ReplicaRows", []tensor.DType{tensor.Int64}, drawReplicaRows},
 	{"Split", allTypes, drawSplit},
 	{"Join", allTypes, drawJoin},
 	{"AllReduce", allTypes, reducing(ops.AllReduce, 0, func(a array, _, _ int) array { return a })},

@@ -26,6 +26,9 @@ type Traits struct {
 	Builtin bool
 	// Leveled says that the op's LevelAttr picks which replicas it counts.
 	Leveled bool
+	// Varies, given an ops.Attrs and what the inputs vary along between them,
+	// tells what the outputs do. It is nil if they vary as the inputs do.
+	Varies func(attrs any, inputs Varies) Varies
 }
 
 // Kind tells which ops mean more than a kernel run on every replica.

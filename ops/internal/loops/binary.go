@@ -24,6 +24,7 @@ const (
 	Maximum
 	DivNoNaN
 	Pow
+	WherePositive // a where b > 0, and 0 elsewhere
 )
 
 var vectorKernels = [...]kernels.Binary{
@@ -150,6 +151,22 @@ func zipRow[T number](op Binary, dst []T, a, b strided[T]) {
 	case Pow:
 		for i := range dst {
 			dst[i] = power(a.at(i), b.at(i))
+		}
+	case WherePositive:
+		wherePositive(dst, a, b)
+	}
+}
+
+func wherePositive[T number](dst []T, a, b strided[T]) {
+	if isFloat32[T]() && a.stride == 1 && b.stride == 1 {
+		kernels.ReLUGrad(asFloat32(dst), asFloat32(a.data), asFloat32(b.data))
+		return
+	}
+	for i := range dst {
+		if b.at(i) > 0 {
+			dst[i] = a.at(i)
+		} else {
+			dst[i] = 0
 		}
 	}
 }

@@ -39,6 +39,37 @@ func Gather(out, in, indices Array, axis int) error {
 	return nil
 }
 
+// ScatterAdd undoes Gather: it sets out to zeros, and adds each entry of the
+// floats in to the entry of out at its index along an axis.
+func ScatterAdd(out, in, indices Array, axis int) error {
+	list, s, err := positions(indices, out.Shape[axis], "index")
+	if err != nil {
+		return err
+	}
+	defer s.release()
+	z, x := standIn(out), widen(in)
+	defer x.release()
+	defer z.finish(out)
+	clear(z.Data)
+	if x.Type == elem.Float32 {
+		scatterAdd(values[float32](z.Array), values[float32](x.Array), list, out.Shape[axis:])
+	} else {
+		scatterAdd(values[float64](z.Array), values[float64](x.Array), list, out.Shape[axis:])
+	}
+	return nil
+}
+
+// scatterAdd takes dst in blocks of the given shape.
+func scatterAdd[T float](dst, src []T, list []int64, block []int) {
+	for entry := product(block[1:]); len(src) > 0; dst = dst[block[0]*entry:] {
+		for _, i := range list {
+			sum := dst[int(i)*entry:][:entry]
+			zipRow(Add, sum, strided[T]{sum, 1}, strided[T]{src, 1})
+			src = src[entry:]
+		}
+	}
+}
+
 var (
 	one = Array{Type: elem.Uint8, Data: []byte{1}}
 	// ones holds a scalar 1 of each type.

@@ -43,6 +43,20 @@ func Reduce(op elem.Op, out, in Array, axes Axes) {
 	}
 }
 
+// Repeat undoes Reduce: it broadcasts the floats in to out, and with mean set
+// divides each by the number of its copies.
+func Repeat(out, in Array, mean bool) {
+	if !mean || len(out.Data) == 0 {
+		Broadcast(out, in)
+		return
+	}
+	z, x := standIn(out), widen(in)
+	Broadcast(z.Array, x.Array)
+	kernels.Divide(z.Type, z.Data, out.Len()/in.Len())
+	x.release()
+	z.finish(out)
+}
+
 func reduceNothing(op elem.Op, out Array) {
 	switch {
 	case op == elem.All:

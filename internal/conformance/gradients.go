@@ -1,0 +1,154 @@
+package conformance
+
+import (
+	"slices"
+
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// gradientCases holds the ops that gradient rules are made of.
+var gradientCases = []opCase{
+	{"StopGradient", allTypes, unary(ops.StopGradient, 0, same)},
+	{"CheckGradient", floatTypes, alike(named("CheckGradient").binary, first)},
+	{"ReLUGrad", floatTypes, pairwise(named("ReLUGrad").binary, func(g, x float64) float64 {
+		if x > 0 {
+			return g
+		}
+		return 0
+	})},
+	{"CastLike", floatTypes, drawCastLike},
+	{"SumLike", floatTypes, drawSumLike},
+	{"SumGrad", floatTypes, unreducing("SumGrad", false)},
+	{"MeanGrad", floatTypes, unreducing("MeanGrad", true)},
+	{"SliceLike", allTypes, windowed("SliceLike", false)},
+	{"PadLike", allTypes, windowed("PadLike", true)},
+	{"GatherGrad", floatTypes, drawGatherGrad},
+	{"OneHotLike", floatTypes, drawOneHotLike},
+}
+
+// named is an op that has no function of its own.
+type named string
+
+func (op named) with(pairs ...any) func(ops.Dispatcher, []ops.Handle) ops.Handle {
+	return func(d ops.Dispatcher, in []ops.Handle) ops.Handle {
+		return ops.ApplyNamed(d, string(op), ops.NewAttrs(pairs...), in...)[0]
+	}
+}
+
+func (op named) binary(d ops.Dispatcher, a, b ops.Handle) ops.Handle {
+	return op.with()(d, []ops.Handle{a, b})
+}
+
+func drawCastLike(s source) trial {
+	return trial{
+		inputs: []input{s.inputOf(pick(s, []tensor.DType{tensor.Int32, tensor.Float64, s.dtype}), s.shape(0)), s.input(s.shape(0))},
+		issue:  binaryOp(ops.CastLike).issue,
+		model:  func(in []array) array { return in[0].each(s.dtype, same) },
+	}
+}
+
+// scattered adds each element of a to the place in zeros of like's shape that to picks.
+func scattered(a, like array, to func(index []int) []int) array {
+	out := like.each(like.dtype, func(float64) float64 { return 0 })
+	for index := range indices(a.shape) {
+		out.values[out.offset(to(index))] += a.at(index...)
+	}
+	return out
+}
+
+func drawSumLike(s source) trial {
+	shape := s.shape(0)
+	model := func(in []array) array { return scattered(in[0], in[1], slices.Clone) }
+	return trial{
+		inputs:    []input{s.input(shape), s.input(s.within(shape))},
+		issue:     binaryOp(ops.SumLike).issue,
+		model:     model,
+		tolerance: ofMagnitudes(16, model),
+	}
+}
+
+func unreducing(op named, mean bool) func(source) trial {
+	return func(s source) trial {
+		shape, keep := s.shape(0), s.coin()
+		axes := s.Perm(len(shape))[:s.between(min(1, len(shape)), len(shape))]
+		zeros := tabulate(s.dtype, shape, func([]int) float64 { return 0 })
+		return trial{
+			inputs: []input{s.input(fold(zeros, axes, keep, sum).shape), s.input(shape)},
+			issue:  op.with("axes", axes, "keep_dims", keep),
+			model: func(in []array) array {
+				g := array{s.dtype, fold(zeros, axes, true, sum).shape, in[0].values}
+				return tabulate(s.dtype, shape, func(index []int) float64 {
+					if mean {
+						return g.at(index...) / float64(count(shape)/count(g.shape))
+					}
+					return g.at(index...)
+				})
+			},
+			tolerance: tolerance{ulps: truth(mean)},
+		}
+	}
+}
+
+func windowed(op named, pads bool) func(source) trial {
+	return func(s source) trial {
+		shape := s.shape(1)
+		axis, written := s.axis(shape)
+		start := s.between(0, shape[axis]/2)
+		end, given := s.between(start, shape[axis]), s.eitherEnd(start, shape[axis])
+		whole, window := s.input(shape), s.input(with(shape, axis, end-start))
+		tr := trial{
+			inputs: []input{whole, window, {tensor.Int64, nil, func() float64 { return float64(given) }}},
+			issue:  op.with("axis", written),
+			model:  modelSlice(shape, axis, start, end),
+		}
+		if pads {
+			tr.inputs[0], tr.inputs[1] = window, whole
+			tr.model = func(in []array) array {
+				return tabulate(s.dtype, shape, func(index []int) float64 {
+					if index[axis] < start || index[axis] >= end {
+						return 0
+					}
+					return in[0].at(with(index, axis, index[axis]-start)...)
+				})
+			}
+		}
+		return tr
+	}
+}
+
+func drawGatherGrad(s source) trial {
+	shape := s.shape(1)
+	axis, written := s.axis(shape)
+	picks := min(shape[axis], 1) * s.IntN(5)
+	model := func(in []array) array {
+		return scattered(in[0], in[1], func(index []int) []int { return with(index, axis, int(in[2].at(index[axis]))) })
+	}
+	return trial{
+		inputs:    []input{s.input(with(shape, axis, picks)), s.input(shape), s.positions([]int{picks}, shape[axis])},
+		issue:     named("GatherGrad").with("axis", written),
+		model:     model,
+		tolerance: ofMagnitudes(16, model),
+	}
+}
+
+func drawOneHotLike(s source) trial {
+	tr := drawOneHot(s)
+	tr.inputs = append(tr.inputs, s.input(tr.model([]array{tr.inputs[0].draw()}).shape))
+	tr.issue = named("OneHotLike").with()
+	return tr
+}
+
+// drawReplicaRows leaves the rows of an all-to-all to the check of its gradient.
+func drawReplicaRows(s source) trial {
+	return trial{
+		inputs: []input{{tensor.Int64, []int{s.device.size()}, func() float64 { return float64(s.IntN(4)) }}},
+		issue:  named("ReplicaRows").with(),
+		across: func(all [][]array, replica int) array {
+			lengths := all[replica][0].values
+			return tabulate(tensor.Int64, []int{int(lengths[replica])}, func(index []int) float64 {
+				return sum(lengths[:replica]) + float64(index[0])
+			})
+		},
+	}
+}

@@ -1,0 +1,187 @@
+package autodiff
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+)
+
+// Gradient returns the gradient of target with respect to each source, on that
+// source's device. A target that is not a scalar counts as the sum of its
+// elements. A source is anything watched or computed on the tape from what is
+// watched, and holds floats. If target does not depend on it, its gradient is
+// the zero Handle. Errors ride in the other handles.
+//
+// The call uses up a tape that is not [Persistent], which then only passes ops on.
+func (t *Tape) Gradient(target ops.Handle, sources ...ops.Handle) []ops.Handle {
+	if t == nil || t.next == nil {
+		return failAll(nil, len(sources), errs.Invalid("the tape has no dispatcher"))
+	}
+	p, err := t.begin(target, sources)
+	if err != nil {
+		return failAll(t.next, len(sources), err)
+	}
+	return p.run()
+}
+
+func failAll(d ops.Dispatcher, n int, err error) []ops.Handle {
+	return slices.Repeat([]ops.Handle{ops.Fail(d, err)}, n)
+}
+
+// A pass is one walk from a target back to its sources.
+type pass struct {
+	d       ops.Dispatcher
+	records []record
+	owned   bool // nobody else will read the records
+	target  end
+	sources []end
+	values  []value // by number
+}
+
+// An end is the target or a source.
+type end struct {
+	handle ops.Handle
+	number int
+	varies opapi.Varies
+}
+
+// A value is the pass's state of one tracked handle.
+type value struct {
+	source, wanted bool
+	// sums holds the gradient so far, in one part for each device.
+	sums []ops.Handle
+	// read is what a variable held when it was used.
+	read ops.Handle
+}
+
+func (t *Tape) begin(target ops.Handle, sources []ops.Handle) (*pass, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.usedUp {
+		return nil, errs.New(errs.FailedPrecondition, "the tape has already given its gradients: to ask again, make it Persistent")
+	}
+	if target == (ops.Handle{}) {
+		return nil, errs.Invalid("the target is the zero Handle, which no op returned")
+	}
+	endOf := func(h ops.Handle) end { return end{h, t.number(h), t.variesOf(h)} }
+	p := &pass{d: t.next, records: t.records, owned: !t.persistent, target: endOf(target), values: make([]value, len(t.tracked))}
+	for i, h := range sources {
+		if !t.isTracked(h) {
+			return nil, errs.Invalid("source %d is not on the tape: Watch it before the ops that use it", i)
+		}
+		p.sources = append(p.sources, endOf(h))
+	}
+	if p.owned {
+		t.usedUp, t.records, t.tracked, t.varies = true, nil, nil, nil
+	}
+	return p, nil
+}
+
+func (p *pass) run() []ops.Handle {
+	p.markWanted()
+	if p.wants(p.target.number) {
+		p.add(p.target.number, weightOf(p.d, p.target.handle, p.target.varies))
+	}
+	for i := len(p.records) - 1; i >= 0; i-- {
+		r := &p.records[i]
+		if upstream := p.upstream(r); upstream != nil && r.refused {
+			return slices.Repeat(r.outputs[:1], len(p.sources))
+		} else if upstream != nil {
+			p.step(r, upstream)
+		}
+		if p.owned {
+			*r = record{} // the op's tensors can go
+		}
+	}
+	gradients := make([]ops.Handle, len(p.sources))
+	for i, source := range p.sources {
+		gradients[i] = p.finish(i, source)
+	}
+	return gradients
+}
+
+// markWanted finds the values that depend on a source.
+func (p *pass) markWanted() {
+	for _, source := range p.sources {
+		p.values[source.number] = value{source: true, wanted: true}
+	}
+	for i := range p.records {
+		if r := &p.records[i]; r.refused || slices.ContainsFunc(r.from, p.wants) {
+			for output := range r.outputs {
+				p.values[r.first+output].wanted = true
+			}
+		}
+	}
+}
+
+func (p *pass) wants(number int) bool { return number != untracked && p.values[number].wanted }
+
+// upstream returns the gradients of r's outputs, or nil if there are none.
+func (p *pass) upstream(r *record) (gradients []ops.Handle) {
+	for i, output := range r.outputs {
+		if v := &p.values[r.first+i]; v.sums != nil {
+			if gradients == nil {
+				gradients = make([]ops.Handle, len(r.outputs))
+			}
+			gradients[i] = p.total(v, output.Device())
+		}
+	}
+	return gradients
+}
+
+// step differentiates one call, on the device where it ran.
+func (p *pass) step(r *record, upstream []ops.Handle) {
+	b := ops.Backward{Attrs: r.attrs, Inputs: r.inputs, Outputs: r.outputs, Upstream: upstream, Wanted: make([]bool, len(r.from))}
+	for i, number := range r.from {
+		b.Wanted[i] = p.wants(number)
+	}
+	if !slices.Contains(b.Wanted, true) {
+		return
+	}
+	for i, g := range r.op.Differentiate(placed{p.d, r.outputs[0].Device()}, b) {
+		if b.Wanted[i] && g != (ops.Handle{}) {
+			p.add(r.from[i], g)
+		}
+	}
+	if opapi.TraitsOf(r.op).Kind.UsesVariable() && b.Wanted[0] {
+		p.values[r.from[0]].read = r.outputs[0]
+	}
+}
+
+func (p *pass) add(number int, g ops.Handle) {
+	v, device := &p.values[number], g.Device()
+	if i := slices.IndexFunc(v.sums, func(sum ops.Handle) bool { return sum.Device() == device }); i >= 0 {
+		v.sums[i] = ops.Add(placed{p.d, device}, v.sums[i], g)
+	} else {
+		v.sums = append(v.sums, g)
+	}
+}
+
+// total returns all of v's gradient, on v's device.
+func (p *pass) total(v *value, home string) ops.Handle {
+	g := bring(p.d, v.sums[0], home)
+	for _, part := range v.sums[1:] {
+		g = ops.Add(placed{p.d, home}, g, bring(p.d, part, home))
+	}
+	if v.sums = nil; v.source {
+		v.sums = []ops.Handle{g}
+	}
+	return g
+}
+
+// finish returns the gradient of source i, as the caller gets it.
+func (p *pass) finish(i int, source end) ops.Handle {
+	v, like := &p.values[source.number], source.handle
+	if v.sums == nil {
+		return ops.Handle{}
+	}
+	if v.read != (ops.Handle{}) {
+		like = v.read
+	}
+	d := placed{p.d, like.Device()}
+	g := ops.ApplyNamed(d, "CheckGradient", ops.NewAttrs("text", fmt.Sprint("source ", i)), p.total(v, d.device), like)[0]
+	return sumOverCopies(d, g, source.varies)
+}

@@ -1,0 +1,150 @@
+package autodiff
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+)
+
+// A Tape is an [ops.Dispatcher] that records ops. It keeps their inputs and
+// outputs alive until it is used up or dropped.
+//
+// It is safe for concurrent use. Across processes, each must issue the same ops
+// in the same order, as for any collective.
+type Tape struct {
+	next       ops.Dispatcher
+	persistent bool
+
+	mu      sync.Mutex
+	usedUp  bool
+	records []record
+	// tracked numbers what is watched, and all that was computed from it.
+	tracked map[ops.Handle]int
+	// varies holds what the tape knows better than the handles do.
+	varies map[ops.Handle]opapi.Varies
+}
+
+// A record is a call whose outputs are tracked.
+type record struct {
+	op              *ops.Op
+	attrs           ops.Attrs
+	inputs, outputs []ops.Handle
+	from            []int // the number of each input, or untracked
+	first           int   // the number of the first output; the others follow
+	refused         bool
+}
+
+const untracked = -1
+
+// An Option configures a tape.
+type Option struct{ persistent bool }
+
+// Persistent lets a tape answer [Tape.Gradient] more than once.
+func Persistent() Option { return Option{persistent: true} }
+
+// NewTape returns a tape that passes every op on to d.
+func NewTape(d ops.Dispatcher, opts ...Option) *Tape {
+	return &Tape{next: d, persistent: slices.Contains(opts, Persistent())}
+}
+
+// Watch makes the tape record, from now on, the ops that depend on sources. To
+// watch a variable, pass its Handle.
+func (t *Tape) Watch(sources ...ops.Handle) { t.watch(sources, false) }
+
+// WatchShared is [Tape.Watch] for sources whose components the caller knows to
+// be equal, such as the mirrored variables of a model. Each counts as one
+// tensor, and so every replica gets the gradient from all of them.
+func (t *Tape) WatchShared(sources ...ops.Handle) { t.watch(sources, true) }
+
+func (t *Tape) watch(sources []ops.Handle, shared bool) {
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, h := range sources {
+		if t.usedUp || h == (ops.Handle{}) {
+			continue
+		}
+		t.track(h)
+		if shared {
+			t.noteVaries(h, opapi.Nowhere)
+		}
+	}
+}
+
+// On returns a view of the tape that places ops on the named device.
+func (t *Tape) On(device string) ops.Dispatcher { return placed{t, device} }
+
+// placed runs on its device each op that names none.
+type placed struct {
+	next   ops.Dispatcher
+	device string
+}
+
+func (p placed) Dispatch(call ops.Call) []ops.Handle {
+	if call.Device == "" {
+		call.Device = p.device
+	}
+	return p.next.Dispatch(call)
+}
+
+// Dispatch issues one op. The functions of package ops call it.
+func (t *Tape) Dispatch(call ops.Call) []ops.Handle {
+	if t == nil || t.next == nil {
+		return ops.Apply(nil, call.Op, call.Attrs, call.Inputs...) // which names the mistake
+	}
+	outputs := t.next.Dispatch(call)
+	refused := call.Check() != nil
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.usedUp && len(outputs) == call.Outputs() {
+		if !refused {
+			t.inferVaries(&call, outputs)
+		}
+		t.record(&call, outputs, refused)
+	}
+	return outputs
+}
+
+// record keeps a call that depends on what is tracked. It keeps a refused one
+// too, whose inputs may be lost, so that its error reaches the gradients.
+func (t *Tape) record(call *ops.Call, outputs []ops.Handle, refused bool) {
+	if !refused && (call.Op.Def().NoGradient || !slices.ContainsFunc(call.Inputs, t.isTracked)) {
+		return
+	}
+	r := record{op: call.Op, attrs: call.Attrs, inputs: slices.Clone(call.Inputs), outputs: slices.Clone(outputs), first: len(t.tracked), refused: refused}
+	r.from = make([]int, len(call.Inputs))
+	for i, h := range call.Inputs {
+		r.from[i] = t.number(h)
+	}
+	if slices.ContainsFunc(outputs, t.isTracked) {
+		return // the dispatcher gave the result of an earlier call, which is on record
+	}
+	for _, h := range outputs {
+		t.track(h)
+	}
+	if len(t.tracked) == r.first+len(outputs) {
+		t.records = append(t.records, r)
+	}
+}
+
+func (t *Tape) track(h ops.Handle) {
+	if t.tracked == nil {
+		t.tracked = map[ops.Handle]int{}
+	}
+	if !t.isTracked(h) {
+		t.tracked[h] = len(t.tracked)
+	}
+}
+
+func (t *Tape) isTracked(h ops.Handle) bool { return t.number(h) != untracked }
+
+func (t *Tape) number(h ops.Handle) int {
+	if n, ok := t.tracked[h]; ok {
+		return n
+	}
+	return untracked
+}

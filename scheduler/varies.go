@@ -1,0 +1,29 @@
+package scheduler
+
+import (
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+)
+
+// Varies lets a tape tell which tensors are the same on all replicas by
+// construction, also if it has not seen the ops that made them.
+func (t *task) Varies(output int) opapi.Varies {
+	if t.kind == opapi.Unpack && t.device != nil && !t.queue.hasReplicas(t.Holder(output).Name()) {
+		return opapi.Nowhere
+	}
+	return t.varies
+}
+
+// inferVaries starts from what t's inputs vary along.
+func (t *task) inferVaries(call *ops.Call, traits *opapi.Traits) {
+	if traits.Varies != nil {
+		t.varies = traits.Varies(call.Attrs, t.varies)
+	}
+	if t.kind != opapi.Unpack && !t.queue.hasReplicas(t.Holder(0).Name()) {
+		t.varies = opapi.Nowhere
+	}
+}
+
+// hasReplicas reports whether an op of this stream on device has more than one
+// instance.
+func (q *queue) hasReplicas(device string) bool { return opapi.IsParallel(device) }
