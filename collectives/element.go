@@ -37,7 +37,7 @@ const (
 	BitXor = Op(elem.BitXor)
 )
 
-// String returns the op's name, such as "sum".
+// String returns the op's name, such as "Sum".
 func (op Op) String() string { return elem.Op(op).String() }
 
 // describeElement records T in d.
