@@ -1,0 +1,121 @@
+// Package runner repeats scenarios, watches them for hangs and leaks, and
+// reports how they did.
+package runner
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe-engine/troupe/stress/internal/trial"
+)
+
+// Config says how much to run.
+type Config struct {
+	// Duration is shared among the scenarios, and Iterations is for each. Zero
+	// sets no limit.
+	Duration   time.Duration
+	Iterations int
+	Seed       uint64 // of the first iteration; each later one adds 1
+	Replicas   int
+	FailFast   bool
+	// Patience is how long an iteration may lie idle before it counts as hung.
+	Patience time.Duration
+	// Deterministic scenarios leave GOMAXPROCS alone, and have a trace.
+	Deterministic bool
+	// Command starts the command line that repeats a failure.
+	Command  string
+	Progress io.Writer
+	// Interrupt ends the run early.
+	Interrupt <-chan os.Signal
+}
+
+// Run runs the scenarios in turn.
+func Run(c Config, scenarios []trial.Scenario) *Report {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	report := &Report{Seed: c.Seed, Passed: true}
+	began := time.Now()
+	var trace uint64
+	for i, scenario := range scenarios {
+		s := &series{Config: c, scenario: scenario}
+		if c.Duration > 0 {
+			s.until = time.Now().Add((c.Duration - time.Since(began)) / time.Duration(len(scenarios)-i))
+		}
+		row, sound := s.supervise()
+		report.add(row)
+		trace = mix(trace, s.trace.Load())
+		if report.Interrupted = s.interrupted.Load(); report.Interrupted || !sound || c.FailFast && !report.Passed {
+			break
+		}
+	}
+	if c.Deterministic {
+		report.Trace = fmt.Sprintf("%016x", trace)
+	}
+	return report
+}
+
+func mix(hash, next uint64) uint64 { return (hash<<7 | hash>>57 ^ next) * 0x9e3779b97f4a7c15 }
+
+// A series is the iterations of one scenario.
+type series struct {
+	Config
+	scenario trial.Scenario
+	until    time.Time
+
+	current            atomic.Pointer[trial.Trial]
+	iterations, faults atomic.Int64
+	trace              atomic.Uint64
+	interrupted        atomic.Bool
+}
+
+// supervise runs the series. sound says that the process is fit for another,
+// as it is not after a hang or a leak.
+func (s *series) supervise() (row Row, sound bool) {
+	began := time.Now()
+	fmt.Fprintf(s.Progress, "%s: %s\n", s.scenario.Name, s.scenario.About)
+	before := measure()
+	s.current.Store(trial.New(s.Seed, s.Replicas))
+	ended := make(chan error, 1)
+	go func() { ended <- s.iterate() }()
+	sound, err := s.watch(ended)
+
+	seed, count := s.current.Load().Seed, int64(1)
+	if sound {
+		if leak := before.restored(s.iterations.Load()); leak != nil {
+			if sound = false; err == nil {
+				err, seed, count = leak, s.Seed, s.iterations.Load()
+			}
+		}
+	}
+	row = Row{Name: s.scenario.Name, Iterations: s.iterations.Load(), Faults: s.faults.Load(), Seconds: time.Since(began).Seconds()}
+	if err != nil {
+		row.Failures, row.Error = 1, err.Error()
+		row.Repeat = fmt.Sprintf("%s -run '^%s$' -seed %d -iterations %d", s.Command, row.Name, seed, count)
+		fmt.Fprintf(s.Progress, "FAIL %s: %s\nrepeat with: %s\n", row.Name, row.Error, row.Repeat)
+	}
+	return row, sound
+}
+
+// iterate stops at the first failure, and runs at least once.
+func (s *series) iterate() error {
+	for t := s.current.Load(); ; s.current.Store(t) {
+		if !s.Deterministic {
+			// Changing it stops the world, so it holds for a run of seeds.
+			runtime.GOMAXPROCS(trial.Pick(trial.NewDice(t.Seed/16), 1, 2, 3, 4, 8, runtime.NumCPU()))
+		}
+		err := t.Run(s.scenario.Run)
+		done := s.iterations.Add(1)
+		s.faults.Add(t.Faults())
+		// How many seeds fit in a duration varies, and the trace must not.
+		if done == 1 || s.Duration == 0 {
+			s.trace.Store(mix(s.trace.Load(), t.Trace))
+		}
+		if err != nil || s.interrupted.Load() || done == int64(s.Iterations) || s.Duration > 0 && time.Now().After(s.until) {
+			return err
+		}
+		t = trial.New(t.Seed+1, s.Replicas)
+	}
+}

@@ -1,0 +1,158 @@
+// Package trial holds what a scenario of the stress binary is given: seeded
+// choices, a place to report to, and engines that a hang report can look into.
+package trial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+// A Scenario is one kind of trial.
+type Scenario struct {
+	Name, About string
+	Run         func(t *Trial)
+}
+
+// A Trial is one iteration of a scenario. Its Dice belong to the goroutine that
+// runs the scenario; the rest is safe for concurrent use.
+type Trial struct {
+	*Dice
+	Seed uint64
+	// Replicas is how many ranks or replicas to use, at least 1.
+	Replicas int
+	// Trace is set by a deterministic scenario to the hash of all that happened.
+	Trace uint64
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	faults atomic.Int64
+	tasks  sync.WaitGroup
+
+	mu       sync.Mutex
+	failure  error
+	cleanups []func()
+	watches  []func() string
+}
+
+// New returns the trial of a seed. If replicas is 0 the seed chooses from 2 to 8.
+func New(seed uint64, replicas int) *Trial {
+	t := &Trial{Dice: NewDice(seed), Seed: seed}
+	if t.Replicas = t.Between(2, 8); replicas > 0 {
+		t.Replicas = replicas
+	}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	return t
+}
+
+// Run runs a scenario, waits for its goroutines, cleans up, and returns the
+// first failure.
+func (t *Trial) Run(scenario func(t *Trial)) error {
+	t.Go(func() { scenario(t) })
+	t.tasks.Wait()
+	for i := len(t.cleanups) - 1; i >= 0; i-- {
+		t.cleanups[i]()
+	}
+	t.cancel()
+	return t.Failure()
+}
+
+// Context ends when the trial has failed, so that what waits gives up.
+func (t *Trial) Context() context.Context { return t.ctx }
+
+// Go runs f on a goroutine that the trial waits for. So does the result.
+func (t *Trial) Go(f func()) (wait func()) {
+	done := make(chan struct{})
+	t.tasks.Go(func() {
+		defer close(done)
+		errs.Guard(func() error { f(); return nil }, func(err error) { t.OK(err, "the scenario") })
+	})
+	return func() { <-done }
+}
+
+// Each runs f on n goroutines, each with dice of its own, and waits for them.
+func (t *Trial) Each(n int, f func(i int, d *Dice)) {
+	waits := make([]func(), n)
+	for i := range waits {
+		d := t.Fork()
+		waits[i] = t.Go(func() { f(i, d) })
+	}
+	for _, wait := range waits {
+		wait()
+	}
+}
+
+// Cleanup has f called when the scenario has ended, the last added first.
+func (t *Trial) Cleanup(f func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cleanups = append(t.cleanups, f)
+}
+
+// Watch adds to what is printed if the trial hangs.
+func (t *Trial) Watch(describe func() string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.watches = append(t.watches, describe)
+}
+
+// Describe says who waits for whom.
+func (t *Trial) Describe() (text string) {
+	t.mu.Lock()
+	watches := t.watches
+	t.mu.Unlock()
+	for _, describe := range watches {
+		text += describe()
+	}
+	return text
+}
+
+// Injected counts n faults.
+func (t *Trial) Injected(n int) { t.faults.Add(int64(n)) }
+
+// Faults returns how many were injected.
+func (t *Trial) Faults() int64 { return t.faults.Load() }
+
+// Fault counts a fault, and returns an error that no other fault matches.
+func (t *Trial) Fault() error { return fmt.Errorf("injected fault %d", t.faults.Add(1)) }
+
+// Failf fails the trial. Only the first failure is kept: the rest are its echoes.
+func (t *Trial) Failf(format string, args ...any) {
+	t.mu.Lock()
+	if t.failure == nil {
+		t.failure = fmt.Errorf(format, args...)
+	}
+	t.mu.Unlock()
+	t.cancel()
+}
+
+// Failure returns the first failure so far, or nil.
+func (t *Trial) Failure() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.failure
+}
+
+// OK fails the trial unless err is nil.
+func (t *Trial) OK(err error, what string) bool {
+	if err != nil {
+		t.Failf("%s failed with no fault injected: %w", what, err)
+	}
+	return err == nil
+}
+
+// Caused fails the trial unless err matches one of causes. A nil among them
+// allows success.
+func (t *Trial) Caused(err error, what string, causes ...error) bool {
+	for _, cause := range causes {
+		if errors.Is(err, cause) {
+			return true
+		}
+	}
+	t.Failf("%s ended with %v, want one of %v", what, err, causes)
+	return false
+}
