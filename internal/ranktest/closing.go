@@ -3,6 +3,7 @@ package ranktest
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 
 	"github.com/troupe-engine/troupe"
@@ -87,6 +88,7 @@ func closeAtAnyMomentGivesNoWrongAnswer(f *fixture) {
 				if *k == try%4 {
 					reached()
 				}
+				runtime.Gosched() // on one core, each of the closer's yields would cost it a time slice
 				if err := mixedRound(ctx, r, try+*k); err != nil {
 					return err
 				}

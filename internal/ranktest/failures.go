@@ -221,8 +221,8 @@ func receiveAndAcceptOutlastTheGroupTimeout(f *fixture) {
 		f.fails(sum(f.ctx, w.Ranks[1]), context.DeadlineExceeded)
 	}
 	s, err := collectives.Open(f.ctx, w.Ranks[0], nil)
-	defer s.Close(nil)
 	f.ok(err, sends(7, 1)(f.within(patience), w.Ranks[0]), f.wait(receiving), f.wait(accepting))
+	s.Close(nil)
 }
 
 func leaveFailsWhatNeedsTheRank(f *fixture) {
