@@ -66,11 +66,8 @@ func newProtoSystem(logger *slog.Logger) *actor.ActorSystem {
 
 func (s *system) Spawn(name string, receive func(actorapi.Message)) (actorapi.Ref, error) {
 	r := &ref{system: s, mailbox: newMailbox(s, name)}
-	props := actor.PropsFromFunc(func(c actor.Context) {
-		if m, ok := c.Message().(actorapi.Message); ok {
-			receive(m)
-		}
-	}, actor.WithMailbox(func() actor.Mailbox { return r.mailbox }))
+	props := actor.PropsFromProducer(func() actor.Actor { return receiver(receive) },
+		actor.WithMailbox(func() actor.Mailbox { return r.mailbox }))
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -78,6 +75,7 @@ func (s *system) Spawn(name string, receive func(actorapi.Message)) (actorapi.Re
 		return nil, errs.Closed
 	}
 	r.pid = s.proto.Root.Spawn(props)
+	r.process, _ = s.proto.ProcessRegistry.Get(r.pid)
 	s.live[r] = struct{}{}
 	return r, nil
 }
@@ -116,14 +114,24 @@ func (s *system) Close() {
 	})
 }
 
+// A receiver is an actor.Actor that hands on the engine's messages.
+type receiver func(actorapi.Message)
+
+func (r receiver) Receive(c actor.Context) {
+	if m, ok := c.Message().(actorapi.Message); ok {
+		r(m)
+	}
+}
+
 type ref struct {
+	process  actor.Process // looked up once, which spares a send two frames
 	system   *system
 	pid      *actor.PID
 	mailbox  *mailbox
 	stopOnce sync.Once
 }
 
-func (r *ref) Send(m actorapi.Message) { r.system.proto.Root.Send(r.pid, m) }
+func (r *ref) Send(m actorapi.Message) { r.process.SendUserMessage(r.pid, m) }
 func (r *ref) Received() uint64        { return r.mailbox.received.Load() }
 func (r *ref) Queued() int             { return r.mailbox.UserMessageCount() }
 

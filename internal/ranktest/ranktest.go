@@ -3,7 +3,9 @@
 package ranktest
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"reflect"
 	"runtime"
 	"slices"
@@ -79,4 +81,18 @@ func Run(t *testing.T, transport Transport) {
 func nameOf(test func(*fixture)) string {
 	name := runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name()
 	return name[strings.LastIndex(name, ".")+1:]
+}
+
+// A RankFunc is what a Run calls on each rank.
+type RankFunc = func(ctx context.Context, r *collectives.Rank) error
+
+// FirstCause picks, from what each process's Run returned, the error that the
+// others only echo.
+func FirstCause(failures []error) error {
+	for _, err := range failures {
+		if _, echo := errors.AsType[*collectives.RoundError](err); err != nil && !echo && !errors.Is(err, context.Canceled) {
+			return err
+		}
+	}
+	return cmp.Or(failures...)
 }

@@ -2,7 +2,6 @@ package mesh
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net"
 	"sync"
@@ -10,7 +9,6 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
-	"golang.org/x/sync/errgroup"
 
 	_ "github.com/troupe-engine/troupe/actors"
 	"github.com/troupe-engine/troupe/collectives"
@@ -124,21 +122,13 @@ func (j *job) close() error {
 
 // run returns the first cause, as one Run would.
 func (j *job) run(ctx context.Context, f func(context.Context, *collectives.Rank) error) error {
-	var all errgroup.Group
+	var all sync.WaitGroup
 	failures := make([]error, len(j.meshes))
 	for process := range j.meshes {
-		all.Go(func() error {
-			failures[process] = j.group(process).Run(ctx, f)
-			return failures[process]
-		})
+		all.Go(func() { failures[process] = j.group(process).Run(ctx, f) })
 	}
-	first := all.Wait()
-	for _, err := range failures {
-		if _, echo := errors.AsType[*collectives.RoundError](err); err != nil && !echo && !errors.Is(err, context.Canceled) {
-			return err
-		}
-	}
-	return first
+	all.Wait()
+	return ranktest.FirstCause(failures)
 }
 
 // spread deals size ranks to processes that hold perProcess each, but for the last.

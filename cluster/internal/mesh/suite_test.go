@@ -7,19 +7,11 @@ import (
 	"github.com/troupe-engine/troupe/internal/ranktest"
 )
 
-func runSuite(t *testing.T, perProcess int, prepare func(*job)) {
+// Package cluster runs the suite with one rank a process, on this system's sockets.
+func TestSuiteWithTwoRanksAProcessOnPortableSockets(t *testing.T) {
 	ranktest.Run(t, ranktest.Transport{New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
-		j := newJob(t, spread(size, perProcess), opts)
-		prepare(j)
+		j := newJob(t, spread(size, 2), opts)
+		j.wrap = func(_, _ int, c net.Conn) net.Conn { return struct{ net.Conn }{c} } // hides the socket's type
 		return &ranktest.World{Ranks: j.ranks, Run: j.run, Close: j.close}
 	}})
-}
-
-func TestSuiteWithOneRankAProcess(t *testing.T) { runSuite(t, 1, func(*job) {}) }
-
-// Hiding the socket's type gives the code of systems other than Linux.
-func TestSuiteWithTwoRanksAProcessOnPortableSockets(t *testing.T) {
-	runSuite(t, 2, func(j *job) {
-		j.wrap = func(_, _ int, c net.Conn) net.Conn { return struct{ net.Conn }{c} }
-	})
 }
