@@ -47,6 +47,7 @@ func TestEverySurvivorHearsOfAKilledProcess(t *testing.T) {
 }
 
 func TestAFrozenProcessIsLostAndLearnsThatItIsOut(t *testing.T) {
+	t.Parallel()
 	p := ct.StartAll(t, ct.Configs(t, 4, impatient))
 	survivors := []*ct.Process{p[0], p[1], p[3]}
 	ct.Do(ct.Sum, p...)
@@ -69,6 +70,7 @@ func TestAFrozenProcessIsLostAndLearnsThatItIsOut(t *testing.T) {
 }
 
 func TestTheLossOfRankZeroIsAClearError(t *testing.T) {
+	t.Parallel()
 	for name, lose := range map[string]func(*ct.Process) time.Duration{
 		"killed": func(p *ct.Process) time.Duration { p.Kill(); return time.Second },
 		"frozen": func(p *ct.Process) time.Duration { p.Freeze(); return 2 * shortLimit },
@@ -104,6 +106,7 @@ func TestAProcessRestartedOnItsOldPortIsANewcomer(t *testing.T) {
 }
 
 func TestCloseDoesNotWaitForAFrozenPeer(t *testing.T) {
+	t.Parallel()
 	for frozen := range 2 {
 		p := ct.StartAll(t, ct.Configs(t, 2, nil))
 		ct.Do(ct.Sum, p...)

@@ -80,6 +80,7 @@ func (ns namespace) ip(commands ...string) {
 }
 
 func TestOnceOneSideOfAPartitionHasRegroupedTheOtherCompletesNoRound(t *testing.T) {
+	t.Parallel()
 	near := newNamespace(t, "unshare", "--map-root-user", "--net")
 	far := newNamespace(t, slices.Concat(near.enter, []string{"unshare", "--net"})...)
 	near.ip("link add side0 type veth peer name side1 netns " + far.pid)

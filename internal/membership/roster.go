@@ -156,6 +156,10 @@ func (r *Roster) depart(s *seat, to state, news Notice) {
 }
 
 func (r *Roster) goodbye(s *seat, q Request) {
+	awaited := ""
+	if r.Generation == 0 {
+		awaited = r.Awaited(s.ID)
+	}
 	switch {
 	case q.Why != "":
 		r.depart(s, gone, Notice{Kind: Lost, Why: q.Why})
@@ -167,13 +171,9 @@ func (r *Roster) goodbye(s *seat, q Request) {
 	if s.ID != r.Host {
 		return
 	}
-	why := ""
-	if r.Generation == 0 {
-		why = r.Awaited(s.ID)
-	}
 	for other := range r.seats {
 		other.State = gone
-		r.tell(other.ID, Notice{Kind: Closed, Ledger: r.Ledger.copy(), Why: why})
+		r.tell(other.ID, Notice{Kind: Closed, Ledger: r.Ledger.copy(), Why: awaited})
 	}
 }
 

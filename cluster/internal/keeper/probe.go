@@ -12,9 +12,9 @@ func (n Node) watch(ctx context.Context, p membership.Process) (*secure.Conn, er
 	return n.Credentials.Dial(ctx, p.Addr, secure.Request{Purpose: secure.Watch, To: uint64(p.ID)})
 }
 
-// Reach checks that p's address leads to p, in half the heartbeat limit at most.
+// Reach checks that p's address leads to p, in 5 s at most.
 func (n Node) Reach(ctx context.Context, p membership.Process) error {
-	ctx, cancel := context.WithTimeout(ctx, n.Self.Limit/2)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	conn, err := n.watch(ctx, p)
 	if err == nil {

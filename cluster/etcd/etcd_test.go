@@ -1,0 +1,228 @@
+//go:build unix
+
+package etcd_test
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+
+	"github.com/troupe-engine/troupe/cluster"
+	"github.com/troupe-engine/troupe/cluster/etcd"
+	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
+	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testenv"
+)
+
+const jobName = "test"
+
+// A child finds etcd at its Addr.
+func TestMain(m *testing.M) {
+	ct.ServeIfChild(func(cfg *cluster.Config) func() {
+		client := connect(cfg.Addr)
+		cfg.Keeper = etcd.Keeper(client, jobName)
+		return func() { client.Close() }
+	})
+	goleak.VerifyTestMain(m)
+}
+
+func connect(addr string) *clientv3.Client {
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{addr}, Logger: zap.NewNop()})
+	if err != nil {
+		panic(err)
+	}
+	return client
+}
+
+type server struct {
+	*clientv3.Client
+	t    *testing.T
+	addr string
+	cmd  *exec.Cmd
+}
+
+func startEtcd(t *testing.T) *server {
+	if _, err := exec.LookPath("etcd"); err != nil {
+		testenv.Missing(t, "etcd")
+	}
+	t.Parallel()
+	addr, peer := ct.FreeAddr(t), "http://"+ct.FreeAddr(t)
+	s := &server{t: t, addr: addr, cmd: exec.Command("etcd", "--data-dir", t.TempDir(),
+		"--listen-client-urls", "http://"+addr, "--advertise-client-urls", "http://"+addr,
+		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer,
+		"--heartbeat-interval", "20", "--election-timeout", "200")}
+	if err := s.cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	s.Client = connect(addr)
+	t.Cleanup(func() {
+		s.Close()
+		s.cmd.Process.Kill()
+		s.cmd.Wait()
+	})
+	s.keys()
+	return s
+}
+
+func (s *server) keys() int64 {
+	got, err := s.Get(ct.Context(s.t), "/troupe/", clientv3.WithPrefix(), clientv3.WithCountOnly())
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return got.Count
+}
+
+func (s *server) configs(size int, limit time.Duration) []cluster.Config {
+	return ct.Configs(s.t, size, func(c *cluster.Config) {
+		c.Addr, c.Keeper, c.HeartbeatLimit = s.addr, etcd.Keeper(s.Client, jobName), limit
+	})
+}
+
+func TestWhenRankZeroIsKilledTheRestRegroupAndGoOn(t *testing.T) {
+	configs := startEtcd(t).configs(4, time.Hour)
+	p := ct.StartAll(t, configs)
+	job := ct.Do(ct.Sum, p...)[0].Job
+	ct.Tell(ct.Loop, p...)
+	killed := time.Now()
+	p[0].Kill()
+	p = p[1:]
+	ct.ExpectLost(0, killed, time.Second, p...)
+	ct.Do(ct.Regroup, p...)
+	ct.Do(ct.Sum, p...)
+
+	again := ct.Start(t, configs[0])
+	ct.Do(ct.Newcomers, p...)
+	ct.Do(ct.Regroup, p...)
+	if r := ct.Succeed(again)[0]; r.Job != job || r.Rank != 3 || !slices.Equal(r.Previous, []int{0, 1, 2, -1}) {
+		t.Errorf("the restarted process reports %+v", r)
+	}
+	ct.Do(ct.Sum, append(p, again)...)
+}
+
+func TestAFrozenRankZeroIsLostAndStaysOut(t *testing.T) {
+	const limit = 4 * time.Second
+	p := ct.StartAll(t, startEtcd(t).configs(3, limit))
+	ct.Do(ct.Sum, p...)
+	thaw := p[0].Freeze()
+	ct.Tell(ct.Loop, p[1:]...)
+	ct.ExpectLost(0, time.Now(), 2*limit, p[1:]...)
+	ct.Do(ct.Regroup, p[1:]...)
+	thaw()
+	ct.Tell(ct.Regroup, p[0])
+	if r := p[0].Next(); !r.Expelled {
+		t.Errorf("its Regroup ended with %q", r.Err)
+	}
+	ct.Do(ct.Sum, p[1:]...)
+}
+
+func TestAJobStartsAgainAfterAllWereKilled(t *testing.T) {
+	configs := startEtcd(t).configs(2, time.Hour)
+	p := ct.StartAll(t, configs)
+	job := ct.Do(ct.Sum, p...)[0].Job
+	p[0].Freeze() // so that neither reports the other
+	p[1].Kill()
+	p[0].Kill()
+	if r := ct.Do(ct.Sum, ct.StartAll(t, configs)...)[0]; r.Job == job || r.Generation != 1 {
+		t.Errorf("the second job reports %+v", r)
+	}
+}
+
+func TestTheLogStaysShortAndEndsWithTheJob(t *testing.T) {
+	s, ctx := startEtcd(t), ct.Context(t)
+	configs := s.configs(3, 0)
+	configs[0].Size, configs[1].Size = 2, 2
+	nodes := ct.Join(t, configs[:2])
+	const agreements = 400
+	ct.All(t, 2, func(i int) error {
+		for step := range agreements {
+			x := []int{step}
+			if err := collectives.AllReduce(ctx, nodes[i].Rank(), x, x, collectives.Sum, collectives.Atomic()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if keys := s.keys(); keys >= agreements {
+		t.Errorf("%d keys after %d agreements", keys, agreements)
+	}
+
+	// A newcomer starts from the snapshot.
+	engine := ct.Engine(t)
+	nodes = append(nodes, nil)
+	ct.All(t, 3, func(i int) (err error) {
+		if i == 2 {
+			nodes[i], err = cluster.Join(ctx, engine, configs[i])
+			return err
+		}
+		for waiting := 0; waiting == 0 && err == nil; {
+			waiting, err = nodes[i].Newcomers(ctx, nodes[i].Rank())
+		}
+		if err == nil {
+			_, err = nodes[i].Regroup(ctx)
+		}
+		return err
+	})
+	ct.All(t, 3, func(i int) error { return ct.CheckSum(ctx, nodes[i].Rank()) })
+	for _, n := range nodes {
+		n.Close()
+	}
+	if keys := s.keys(); keys != 0 {
+		t.Errorf("%d keys are left", keys)
+	}
+}
+
+func TestWhoDoesNotFitIsRefusedAndToldWhy(t *testing.T) {
+	s, ctx, engine := startEtcd(t), ct.Context(t), ct.Engine(t)
+	configs := s.configs(2, 0)
+	nodes := ct.Join(t, configs)
+	if _, err := s.Put(ctx, "/troupe/"+jobName+"/log/unsigned", `{"Request":{"Kind":"gone"}}`); err != nil {
+		t.Fatal(err)
+	}
+	for want, edit := range map[string]func(*cluster.Config){
+		"wrong secret":               func(c *cluster.Config) { c.Secret = "not the secret of this job" },
+		"two processes claim rank 1": func(*cluster.Config) {},
+		"cannot be reached":          func(c *cluster.Config) { c.Advertise = ct.FreeAddr(t) },
+		"at least 3s":                func(c *cluster.Config) { c.HeartbeatLimit = time.Second },
+		"client is nil":              func(c *cluster.Config) { c.Keeper = etcd.Keeper(nil, jobName) },
+		"hold a slash":               func(c *cluster.Config) { c.Keeper = etcd.Keeper(s.Client, "a/b") },
+	} {
+		cfg := configs[1]
+		edit(&cfg)
+		if _, err := cluster.Join(ctx, engine, cfg); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	ct.All(t, 2, func(i int) error { return ct.CheckSum(ctx, nodes[i].Rank()) })
+}
+
+func TestWithoutEtcdRoundsStopAndNothingHangs(t *testing.T) {
+	s, ctx := startEtcd(t), ct.Context(t)
+	configs := s.configs(2, 3*time.Second)
+	nodes := ct.Join(t, configs)
+	s.cmd.Process.Kill()
+	if err := collectives.Barrier(ctx, nodes[0].Rank()); !errors.Is(err, cluster.ErrExpelled) || !strings.Contains(err.Error(), "no answer from etcd") {
+		t.Errorf("a barrier ended with %v", err)
+	}
+	ct.All(t, 2, func(i int) error { return nodes[i].Close() })
+
+	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+	defer cancel()
+	if _, err := cluster.Join(ctx, ct.Engine(t), configs[0]); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), s.addr) {
+		t.Errorf("Join ended with %v", err)
+	}
+}
+
+func TestPackageClusterDoesNotLinkTheClient(t *testing.T) {
+	deps, err := exec.Command("go", "list", "-deps", "..").Output()
+	if err != nil || !strings.Contains(string(deps), "grpc") || strings.Contains(string(deps), "etcd") {
+		t.Errorf("%v; it depends on:\n%s", err, deps)
+	}
+}

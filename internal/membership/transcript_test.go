@@ -1,0 +1,92 @@
+package membership
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/datadriven"
+)
+
+// Each case is "run" and then one event a line. Messages are delivered after
+// each line, unless it ends with "&". Rewrite the outputs with -rewrite.
+func TestTranscripts(t *testing.T) {
+	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
+		w := newWorld(t)
+		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			if d.HasArg("afresh") {
+				w = newWorld(t)
+			}
+			w.log.Reset()
+			for line := range strings.Lines(d.Input) {
+				line, hold := strings.CutSuffix(strings.TrimSpace(line), "&")
+				if w.perform(strings.Fields(line)); !hold {
+					w.settle()
+				}
+			}
+			return w.log.String()
+		})
+	})
+}
+
+func (w *world) perform(words []string) {
+	verb, name := words[0], words[1]
+	number := func(key string, otherwise int) int {
+		for _, word := range words[2:] {
+			if text, ok := strings.CutPrefix(word, key+"="); ok {
+				otherwise, _ = strconv.Atoi(text)
+			}
+		}
+		return otherwise
+	}
+	switch verb {
+	case "job": // job 3 starts a, b and c
+		size, _ := strconv.Atoi(name)
+		for rank := range size {
+			w.start(string(rune('a'+rank)), Process{Rank: rank, Size: size, Local: 1, MinSize: number("min", 0)})
+		}
+		w.settle()
+		w.log.Reset()
+		return
+	case "start", "unreachable":
+		p := w.start(name, Process{Rank: number("rank", 0), Size: number("size", 3), Local: number("local", 1), Plaintext: slices.Contains(words, "plaintext")})
+		if verb == "unreachable" {
+			p.up[0].Kind, p.up[0].Why = Unreachable, "connection refused"
+		}
+		return
+	case "wait":
+		d, _ := time.ParseDuration(name)
+		for end := w.now + d; w.now < end; w.settle() {
+			w.tick()
+		}
+		return
+	}
+	p := w.procs[slices.IndexFunc(w.procs, func(p *proc) bool { return p.name == name })]
+	switch verb {
+	case "kill":
+		p.kill()
+	case "freeze", "thaw":
+		p.frozen = verb == "freeze"
+	case "cut", "heal":
+		p.cut = verb == "cut"
+	case "hangup":
+		p.hangUp()
+	case "leave":
+		p.member.Leave()
+	case "regroup":
+		p.regroup()
+	case "close":
+		p.close()
+	case "inquire":
+		p.member.Inquire()
+	case "suspect":
+		p.member.Suspect(number("generation", 1), number("peer", 0), errors.New("EOF"))
+	case "decide":
+		p.member.Decide(Ballot{Generation: 1, Serial: uint64(number("ballot", 0))}, slices.Contains(words, "commit"))
+	default:
+		w.t.Fatalf("unknown event %q", verb)
+	}
+}
