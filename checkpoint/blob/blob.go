@@ -44,7 +44,7 @@ func openURL(ctx context.Context, u *url.URL) (checkpoint.Store, error) {
 		// Drivers quote the URL, whose password or query may be secret.
 		return nil, errs.Invalid("%s", strings.ReplaceAll(err.Error(), u.String(), u.Scheme+"://"+u.Host))
 	}
-	return owned{store{bucket}}, nil
+	return owned{store{bucket: bucket, tidy: u.Scheme == "s3"}}, nil
 }
 
 // Opener gives [checkpoint.Register] a bucket that you have set up yourself, and
@@ -54,11 +54,16 @@ func Opener(bucket *blob.Bucket) checkpoint.Opener {
 		if bucket == nil {
 			return nil, errs.Invalid("the bucket is nil")
 		}
-		return store{bucket}, nil
+		return store{bucket: bucket}, nil
 	}
 }
 
-type store struct{ bucket *blob.Bucket }
+type store struct {
+	bucket *blob.Bucket
+	// tidy says that when content fails the driver commits nothing and removes the
+	// parts it has sent, which it cannot do once its context is cancelled.
+	tidy bool
+}
 
 // owned is a store that was opened for one use.
 type owned struct{ store }

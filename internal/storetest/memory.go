@@ -10,7 +10,7 @@ import (
 
 // SavesInLittleMemory saves one tensor of just over 2 GiB. It counts every
 // allocation, freed or not, which bounds the peak from above.
-func SavesInLittleMemory(t *testing.T, location string) {
+func SavesInLittleMemory(t *testing.T, location string, limitMiB float64) {
 	if testing.Short() {
 		t.Skip("writes 2 GiB")
 	}
@@ -23,8 +23,8 @@ func SavesInLittleMemory(t *testing.T, location string) {
 	f.is(checkpoint.Save(t.Context(), location, &checkpoint.Checkpoint{Tensors: map[string]*tensor.Tensor{"large": large, "last": last}}), nil)
 	runtime.ReadMemStats(&after)
 	allocated := float64(after.TotalAlloc-before.TotalAlloc) / (1 << 20)
-	if t.Logf("saving 2 GiB allocated %.1f MiB", allocated); allocated >= 64 {
-		t.Error("that is not under 64 MiB")
+	if t.Logf("saving 2 GiB allocated %.1f MiB", allocated); allocated >= limitMiB {
+		t.Errorf("that is not under %v MiB", limitMiB)
 	}
 
 	file, err := checkpoint.Open(t.Context(), location)

@@ -181,12 +181,13 @@ func listsPastOnePage(f *fixture) {
 	}
 	var writes errgroup.Group
 	writes.SetLimit(16)
-	for _, name := range append([]string{"ab", "b/n0000"}, names...) {
+	for _, name := range append([]string{"b/n0000", "bc"}, names...) {
 		writes.Go(func() error { return f.write(name, "x") })
 	}
 	f.is(writes.Wait(), nil)
 	f.lists("a/", names...)
-	f.lists("a", append(names, "ab")...)
+	f.lists("a/n", names[1:]...)
+	f.lists("b", "b/n0000", "bc")
 	f.lists("a/n249", names[2491:]...)
 	f.lists("c")
 }
