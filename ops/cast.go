@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -52,11 +51,7 @@ var castLikeOp = builtin(func(c *ShapeContext) float64 { return 2 * visits(c.out
 func CastLike(d Dispatcher, x, like Handle) Handle { return apply(d, castLikeOp, Attrs{}, x, like) }
 
 func init() {
-	castOp.chainFirst(func(d Dispatcher, b Backward) Handle {
-		if !elem.Type(Attr[tensor.DType](b.Attrs, "dtype")).IsFloat() {
-			return Handle{}
-		}
-		return CastLike(d, b.Upstream[0], b.Inputs[0])
-	})
-	castLikeOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return CastLike(d, g, x) })
+	for _, op := range []*Op{castOp, castLikeOp} {
+		op.chain(func(d Dispatcher, g, x, _ Handle) Handle { return CastLike(d, g, x) })
+	}
 }

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/tensor"
 )
 
 // A Gradient issues the ops that turn the gradients of a call's outputs into
@@ -43,6 +45,15 @@ func RegisterGradient(op *Op, rule Gradient) error {
 	return nil
 }
 
+// Differentiable reports whether gradients flow through a call that has been
+// checked. They do not if its op is declared so, or if it casts to integers or bools.
+func (c *Call) Differentiable() bool {
+	if c.Op == castOp {
+		return elem.Type(Attr[tensor.DType](c.Attrs, "dtype")).IsFloat()
+	}
+	return c.Op != nil && !c.Op.def.NoGradient
+}
+
 // Differentiate runs op's [Gradient], and returns a handle for each of b's
 // inputs. If op has no rule, or the rule panics or returns what does not fit
 // the inputs, those handles carry the error.
@@ -72,7 +83,7 @@ func (op *Op) runGradient(d Dispatcher, b Backward) (gradients []Handle, err err
 	switch outputs := op.outputs(b.Attrs); {
 	case len(b.Outputs) != outputs || len(b.Upstream) != outputs || len(b.Wanted) != len(b.Inputs):
 		return nil, errs.Invalid("%s: Outputs and Upstream need %d entries each, and Wanted needs %d", name, outputs, len(b.Inputs))
-	case op.def.NoGradient:
+	case !(&Call{Op: op, Attrs: b.Attrs}).Differentiable():
 		return make([]Handle, len(b.Inputs)), nil
 	case rule == nil:
 		return nil, errs.New(errs.NotFound,
