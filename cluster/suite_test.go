@@ -3,10 +3,13 @@ package cluster_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
+	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/ranktest"
 )
 
@@ -29,4 +32,44 @@ func runSuite(t *testing.T, plaintext bool) {
 		}
 		return w
 	}})
+}
+
+func TestSmallRoundsAndHeartbeatsGoOnDuringLargeBroadcasts(t *testing.T) {
+	const limit = 3 * time.Second
+	ctx := clustertest.Context(t)
+	nodes := clustertest.Join(t, clustertest.Configs(t, 3, func(c *cluster.Config) { c.HeartbeatLimit = limit }))
+	want := make([]uint32, 10<<20/4)
+	for i := range want {
+		want[i] = uint32(i)
+	}
+	// Both kinds of round go on until a lease would have lapsed.
+	until := time.Now().Add(limit)
+	repeat := func(r *collectives.Rank, key string, f func() error) error {
+		for more := true; more; {
+			err := f()
+			if err == nil {
+				more, err = collectives.Agree(ctx, r, time.Now().Before(until), collectives.Key(key))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	clustertest.All(t, 2*len(nodes), func(i int) error {
+		r := nodes[i/2].Rank()
+		if i%2 == 0 {
+			return repeat(r, "small", func() error { return clustertest.CheckSum(ctx, r) })
+		}
+		return repeat(r, "large", func() error {
+			got := make([]uint32, len(want))
+			if r.ID() == 1 {
+				got = want
+			}
+			if err := collectives.Broadcast(ctx, r, got, 1, collectives.Key("large")); err != nil || slices.Equal(got, want) {
+				return err
+			}
+			return errors.New("the broadcast was damaged")
+		})
+	})
 }

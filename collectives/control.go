@@ -62,7 +62,8 @@ func Agree(ctx context.Context, r *Rank, vote bool, opts ...Option) (bool, error
 // Split divides the ranks into subgroups, one for each colour, and returns r's
 // place in its own. A subgroup is numbered by order, and then by rank. A rank
 // with a negative colour joins none, and gets nil. A subgroup has rounds of its
-// own, and needs no closing.
+// own. In one process it needs no closing. Across processes it is remembered until
+// its ranks [Rank.Leave] it or its parent, and a rank can be in 65,536 at most.
 func Split(ctx context.Context, r *Rank, colour, order int, opts ...Option) (*Rank, error) {
 	c, err := r.begin(round.Split, opts)
 	if err != nil {
