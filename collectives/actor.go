@@ -56,6 +56,9 @@ func newGroupActor(g *Group, timeout time.Duration) *groupActor {
 func (a *groupActor) receive(m actorapi.Message) {
 	switch m := m.(type) {
 	case *call:
+		if m.done != nil { // nobody polls for it, until it finishes
+			a.group.noteSleeping(true)
+		}
 		a.machine.Arrive(&m.Call)
 	case *command:
 		m.run(a)

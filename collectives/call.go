@@ -128,6 +128,7 @@ func (c *call) finish(f *round.Failure) {
 		c.signal.Post(finished)
 		return
 	}
+	c.group.noteSleeping(false)
 	done, result, err := c.done, roundapi.Result{Parts: c.Got, Tags: c.Tags}, c.err()
 	c.group.recycle(c, nil)
 	done(result, err)
@@ -204,9 +205,9 @@ func (r *Rank) await(ctx context.Context, c *call) {
 		switch {
 		case events != 0:
 		case cancelled:
-			events = c.signal.Park(nil)
+			events = c.park(nil)
 		default:
-			events = c.signal.Park(ctx.Done())
+			events = c.park(ctx.Done())
 		}
 		if events&helpWanted != 0 {
 			c.pass.work(c.home)
@@ -222,6 +223,18 @@ func (r *Rank) await(ctx context.Context, c *call) {
 			g.cancel(c, errs.FromContext(ctx))
 			c.retained = true
 		}
+	}
+}
+
+func (c *call) park(giveUp <-chan struct{}) (events uint32) {
+	c.group.noteSleeping(true)
+	defer c.group.noteSleeping(false)
+	return c.signal.Park(giveUp)
+}
+
+func (g *Group) noteSleeping(begins bool) {
+	if g.network != nil {
+		g.network.Sleeping(begins)
 	}
 }
 

@@ -55,15 +55,15 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 }
 
 // Decode reads one message from the start of b, and keeps no part of b.
-func Decode(b []byte, now func() time.Time) (m *Message, rest []byte, err error) {
+func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error) {
 	r := reader{b: b}
-	m = &Message{kind: messageKind(r.below(int(messageKinds))), From: r.int(), To: r.int(), step: r.int(), rank: r.int()}
+	m := &Message{kind: messageKind(r.below(int(messageKinds))), From: r.int(), To: r.int(), step: r.int(), rank: r.int()}
 	m.scope, m.epoch, m.flag = r.scope(), uint64(r.int64()), r.bool()
 	if m.kind < retireMessage {
 		m.line, m.number = r.line(), r.int64()
 	}
 	if m.kind <= verdictMessage {
-		m.desc, m.rides, m.records = r.desc(), r.bool(), append([]byte(nil), r.bytes()...)
+		m.desc, m.rides, m.records = r.desc(), r.bool(), r.bytes()
 	}
 	if m.kind >= verdictMessage {
 		for n := r.length(); n > 0 && !r.failed; n-- {
@@ -79,11 +79,11 @@ func Decode(b []byte, now func() time.Time) (m *Message, rest []byte, err error)
 			m.deadline = now().Add(time.Duration(r.int64()))
 		}
 	}
-	m.payload = alignedCopy(r.bytes())
+	m.payload = r.bytes()
 	if r.failed || m.cause == nil && m.kind.needsCause() {
 		return nil, nil, errMalformed
 	}
-	return m, r.b, nil
+	return copyOf(m), r.b, nil
 }
 
 func (k messageKind) needsCause() bool {

@@ -52,15 +52,6 @@ func decodeRecords(b []byte, n int) ([]record, bool) {
 // maxBytes keeps sums of lengths from overflowing.
 const maxBytes = min(1<<46, 1<<(32<<(^uint(0)>>63)-1)-1)
 
-func alignedCopy(b []byte) []byte {
-	if len(b) == 0 {
-		return nil
-	}
-	aligned := elem.Alloc(len(b))
-	copy(aligned, b)
-	return aligned
-}
-
 // contribution returns the bytes that a call brings to every other.
 func contribution(c *round.Call) []byte {
 	if c.Kind == round.Broadcast && c.Rank == c.Root {

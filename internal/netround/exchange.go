@@ -13,10 +13,11 @@ type exchange struct {
 	line   *line
 	number int64
 
-	heard   []*Message // steps and offers that have not been used
-	drops   []drop
-	failure *round.Failure
-	verdict *Message
+	heard    []*Message // steps and offers that have not been used
+	absorbed []*Message // those that have, whose bytes the digest may share
+	drops    []drop
+	failure  *round.Failure
+	verdict  *Message
 
 	call      *round.Call // nil before it comes, and after it has finished
 	serial    uint64
@@ -202,9 +203,10 @@ func (x *exchange) runSteps() bool {
 		st := stepAt(x.seat, len(x.seats), x.step)
 		tag, peer := x.step+int(x.phase)*count, x.seats[st.peer]
 		if st.send && !x.sent {
-			m := x.message(stepMessage)
-			m.step, m.desc, m.digest, x.sent = tag, x.call.Desc, x.digest, true
-			s.send(m, peer)
+			s.outgoing = *x.message(stepMessage)
+			s.outgoing.step, s.outgoing.desc, s.outgoing.digest, x.sent = tag, x.call.Desc, x.digest, true
+			s.send(&s.outgoing, peer)
+			s.outgoing.payload = nil
 		}
 		if !st.receive {
 			continue
@@ -217,6 +219,7 @@ func (x *exchange) runSteps() bool {
 			return false
 		}
 		theirs := x.heard[i].digest
+		x.absorbed = append(x.absorbed, x.heard[i])
 		x.heard = slices.Delete(x.heard, i, i+1)
 		if !x.absorb(theirs, st) {
 			x.failAll(x.garbled())
@@ -295,7 +298,8 @@ func (x *exchange) finish(f *round.Failure) {
 	if c.Kind == round.Skip {
 		f = nil
 	}
-	x.call, x.digest, c.State = nil, digest{}, nil
+	x.call, c.State = nil, nil
+	s.recycle(x)
 	delete(s.live, x.serial)
 	delete(l.rounds, x.number)
 	l.tidy()

@@ -41,7 +41,7 @@ func (s *scope) line(key lineKey) *line {
 func (l *line) round(number int64) *exchange {
 	x := l.rounds[number]
 	if x == nil {
-		x = &exchange{line: l, number: number}
+		x = l.scope.newRound(l, number)
 		l.rounds[number] = x
 	}
 	return x

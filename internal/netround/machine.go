@@ -62,6 +62,9 @@ type Machine struct {
 	timed    int
 	ticks    uint64
 
+	outgoing    Message // the step that is being sent
+	spareRounds []*exchange
+
 	absent   []*departure  // ranks whose process is lost or has closed
 	silent   map[int]error // ranks from which no more messages can come
 	refusal  *round.Failure
@@ -132,9 +135,7 @@ func (m *Machine) send(msg *Message, to int) {
 	case m.endpointOf(to) == nil:
 		m.world.Send(msg)
 	default:
-		own := *msg
-		own.records, own.payload = slices.Clone(msg.records), alignedCopy(msg.payload)
-		m.local.Push(&own)
+		m.local.Push(copyOf(msg))
 	}
 }
 

@@ -20,6 +20,8 @@ type Network interface {
 	NewScope() any
 	// Poll reads the network on a waiter's goroutine, briefly or until ready.
 	Poll(ready func() bool)
+	// Sleeping says that a call begins, or ends, waiting without polling.
+	Sleeping(begins bool)
 	// Decide proposes a verdict, and returns the one that was written first.
 	Decide(ctx context.Context, ballot round.Ballot, commit bool) (bool, error)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"sync"
+	"sync/atomic"
 )
 
 // maxKeptBuffer is the largest emptied buffer that a connection keeps.
@@ -14,6 +15,8 @@ type connection struct {
 	link   *link
 	conn   Conn
 	socket socket
+
+	polled, muted atomic.Bool
 
 	reading sync.Mutex
 	parser  parser
@@ -142,6 +145,7 @@ func (c *connection) poll() {
 	if _, waits := c.socket.(*portableSocket); waits || !c.reading.TryLock() {
 		return
 	}
+	c.link.mesh.poller.notePoll(c)
 	var err error
 	if c.conn.Encrypted() {
 		err = c.parser.drain() // nothing would announce what TLS has read ahead

@@ -77,6 +77,7 @@ type Mesh struct {
 func New(cfg Config) (*Mesh, error) {
 	m := &Mesh{cfg: cfg, firsts: []int{0}, links: make([]*link, len(cfg.Ranks))}
 	m.cfg.ScopeLimit = cmp.Or(cfg.ScopeLimit, roundapi.DefaultScopeLimit)
+	m.poller.mesh = m
 	m.inboxes.bySerial = map[uint64]*inbox{}
 	for process, ranks := range cfg.Ranks {
 		m.firsts = append(m.firsts, m.firsts[process]+ranks)
@@ -201,6 +202,7 @@ func (m *Mesh) Fence(cause error) { m.group.Tell(func() { m.machine.Fence(cause)
 func (m *Mesh) Close(ctx context.Context, cause, refusal error) (farewell []byte) {
 	m.closeOnce.Do(func() {
 		m.closing.Store(true)
+		m.poller.sleeping(true)
 		m.group.CloseWith(cause, refusal)
 		m.farewell = m.machine.Farewell() // the actor has stopped
 		goodbye := append(make([]byte, headerBytes), m.farewell...)

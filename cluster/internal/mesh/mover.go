@@ -71,7 +71,9 @@ func (mv *mover) Do(stage *netround.Stage) error {
 		case silenced != nil:
 			return silenced
 		case !mv.mesh.poller.poll(mv.box.signal.Posted, mv.read):
+			mv.mesh.poller.sleeping(true)
 			mv.box.signal.Park(mv.ctx.Done())
+			mv.mesh.poller.sleeping(false)
 		}
 	}
 }

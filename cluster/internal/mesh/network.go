@@ -29,6 +29,8 @@ func (n *network) Decide(ctx context.Context, ballot round.Ballot, commit bool) 
 	return n.cfg.Decide(ctx, ballot, commit)
 }
 
+func (n *network) Sleeping(begins bool) { n.poller.sleeping(begins) }
+
 // Poll reads on the waiter's goroutine, because waking the reader's and then the
 // waiter's takes longer than a small round does.
 func (n *network) Poll(ready func() bool) {

@@ -16,6 +16,8 @@ type socket interface {
 	// error other than errWouldBlock, or the socket is interrupted.
 	whenReadable(drain func() error) error
 	interrupt()
+	// mute asks that arrivals, for now, wake nobody. They can still be read.
+	mute(on bool)
 }
 
 // wouldBlock is temporary, which tells TLS that the connection is still good.
@@ -44,6 +46,7 @@ func (s *portableSocket) tryRead(p []byte) (int, error) {
 }
 
 func (s *portableSocket) tryWrite(_, _ []byte) int { return 0 }
+func (s *portableSocket) mute(bool)                {}
 func (s *portableSocket) interrupt()               { _ = s.SetReadDeadline(time.Unix(1, 0)) }
 
 func (s *portableSocket) whenReadable(drain func() error) error {

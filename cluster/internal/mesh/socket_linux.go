@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime"
 	"syscall"
 	"time"
 	"unsafe"
@@ -23,12 +22,9 @@ func newSocket(c net.Conn) socket {
 	return &portableSocket{Conn: c}
 }
 
-// yield lets other processes run too. With more of them than cores, the one
+// yieldCore lets other processes run. With more of them than cores, the one
 // that is waited for needs this one's.
-func yield() {
-	runtime.Gosched()
-	_, _, _ = syscall.RawSyscall(syscall.SYS_SCHED_YIELD, 0, 0, 0)
-}
+func yieldCore() { _, _, _ = syscall.RawSyscall(syscall.SYS_SCHED_YIELD, 0, 0, 0) }
 
 // A linuxSocket lets any goroutine read while another waits for bytes.
 type linuxSocket struct {
@@ -89,6 +85,16 @@ func (s *linuxSocket) whenReadable(drain func() error) error {
 		return failure != errWouldBlock
 	})
 	return cmp.Or(err, failure)
+}
+
+// mute raises the low-water mark, which reads that do not wait ignore. Lowering
+// it again announces whatever has come.
+func (s *linuxSocket) mute(on bool) {
+	mark := 1
+	if on {
+		mark = windowBytes
+	}
+	_ = s.raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, mark) })
 }
 
 func (s *linuxSocket) interrupt() { _ = s.conn.SetReadDeadline(time.Unix(1, 0)) }

@@ -9,4 +9,4 @@ import (
 
 func newSocket(c net.Conn) socket { return &portableSocket{Conn: c} }
 
-func yield() { runtime.Gosched() }
+func yieldCore() { runtime.Gosched() }
