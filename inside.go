@@ -6,6 +6,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/streamapi"
 )
 
 func init() {
@@ -24,4 +25,5 @@ type inside Engine
 func (e *inside) Rounds() roundapi.Config                { return e.rounds }
 func (e *inside) Logger() *slog.Logger                   { return e.logger }
 func (e *inside) Devices() deviceapi.Set                 { return e.devices }
+func (e *inside) Scheduler() streamapi.Scheduler         { return e.scheduler }
 func (e *inside) OnClose(f func() error) (func(), error) { return e.closers.add(f) }

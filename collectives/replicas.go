@@ -1,8 +1,6 @@
 package collectives
 
 import (
-	"runtime"
-
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/round"
 	"github.com/troupe-engine/troupe/internal/roundapi"
@@ -34,20 +32,7 @@ func (e engineGroup) Ranks() (size, first, local int) {
 func (e engineGroup) Tell(f func()) { e.group.ref.Send(task(f)) }
 
 func (e engineGroup) NewScope() roundapi.Scope {
-	g := e.group
-	if g.network == nil {
-		return &replicaScope{g, round.NewScope(g.size)}
-	}
-	// Other processes remember the scope until this one has left it.
-	s := &replicaScope{g, g.network.NewScope()}
-	runtime.AddCleanup(s, func(scope any) {
-		g.tell(func(m round.Machine) {
-			for i := range g.ranks {
-				m.Leave(scope, g.ranks[i].id, nil)
-			}
-		})
-	}, s.scope)
-	return s
+	return &replicaScope{e.group, round.NewScope(e.group.size)}
 }
 
 // A replicaScope takes calls from replicas, which are actors and cannot block.
@@ -65,9 +50,15 @@ var kindOf = [...]round.Kind{
 }
 
 func (s *replicaScope) Start(rank int, req roundapi.Request, done func(roundapi.Result, error)) {
-	g := s.group
+	c := s.group.replicaCall(rank, s.group.size, req)
+	c.Scope, c.done = s.scope, done
+	s.group.ref.Send(c)
+}
+
+// replicaCall describes rank's side of a round of size ranks.
+func (g *Group) replicaCall(rank, size int, req roundapi.Request) *call {
 	c := g.newCall(nil)
-	c.Kind, c.Scope, c.Rank, c.done = kindOf[req.Collective], s.scope, rank, done
+	c.Kind, c.Rank = kindOf[req.Collective], rank
 	c.Elem, c.Shape, c.Timed = req.Type, req.Shape, g.timed && !req.HasDeadline
 	c.Buffers = round.Buffers{Dst: req.Dst, Src: req.Src, Parts: req.Parts, Tag: req.Tag}
 	if c.Kind.Reduces() {
@@ -80,14 +71,13 @@ func (s *replicaScope) Start(rank int, req roundapi.Request, done func(roundapi.
 		c.setDst(req.Dst)
 	case round.Broadcast:
 		c.Len = len(c.Dst) / c.Elem.Size()
-		c.setRoot(&g.ranks[0], req.Root)
+		c.setRoot(&Rank{size: size}, req.Root)
 	case round.ReduceScatter:
 		c.partition(c.Src, c.Dst)
 	case round.AllToAll:
-		c.refuse(checkParts(len(c.Parts), g.size))
+		c.refuse(checkParts(len(c.Parts), size))
 	}
-	g.ref.Send(c)
-	runtime.KeepAlive(s)
+	return c
 }
 
 func (s *replicaScope) Abort(rank int, cause error, done func(error)) {

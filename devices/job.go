@@ -31,6 +31,7 @@ type job struct {
 	placed  bool
 
 	teams    *division
+	reach    reach            // zero unless the teams go on in other processes
 	rounds   []roundapi.Scope // of a collective, by team; nil for a team of one
 	variable *variable        // that the op uses
 
@@ -56,14 +57,10 @@ func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
 	j.stream, j.closing, j.lane = r.Context, r.Closing, r.Lane
 	j.call.Op, j.call.Attrs = r.Op, r.Attrs
 	j.placed = r.Placed || d.isParallel()
-	if r.Traits.Leveled {
-		var err error
-		if j.teams, err = d.at(ops.Attr[int](r.Attrs, opapi.LevelAttr)); err != nil {
+	if r.Traits.Leveled || r.Span != nil {
+		if err := j.formTeams(r.Span); err != nil {
 			return nil, j.explain(err)
 		}
-	}
-	if r.Traits.Kind == opapi.Collective {
-		j.nameRounds()
 	}
 	j.scope.Init(r.Context)
 	j.inputs = sized(j.fewInputs[:], r.Inputs)
@@ -75,6 +72,23 @@ func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
 		p.long = p.device.custom != nil || !p.device.isParallel() && !r.Traits.Builtin
 	}
 	return j, nil
+}
+
+// formTeams decides which replicas work together, and names their rounds.
+func (j *job) formTeams(span *deviceapi.Span) (err error) {
+	level := opapi.AllLevels
+	if j.traits.Leveled {
+		level = ops.Attr[int](j.call.Attrs, opapi.LevelAttr)
+	}
+	if span == nil {
+		j.teams, err = j.device.at(level)
+	} else {
+		err = j.span(span, level)
+	}
+	if err == nil && j.traits.Kind == opapi.Collective && j.rounds == nil {
+		j.nameRounds()
+	}
+	return err
 }
 
 func (j *job) SetInput(i int, v value) {

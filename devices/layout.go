@@ -18,6 +18,7 @@ type layout struct {
 	onlyCPUs bool
 	depth    int      // 0 for a leaf
 	whole    division // all replicas as one team
+	apart    division // each replica alone
 	levels   []division
 }
 
@@ -51,6 +52,11 @@ func newLayout(d *device) layout {
 	}
 	l.onlyCPUs = !slices.ContainsFunc(l.replicas, func(r *device) bool { return !r.isCPU() })
 	l.whole = divide([][]int{steps(0, len(l.replicas), 1)}, len(l.replicas))
+	alone := make([][]int, len(l.replicas))
+	for i := range alone {
+		alone[i] = []int{i}
+	}
+	l.apart = divide(alone, len(l.replicas))
 	l.levels = []division{l.whole}
 	if l.depth > 1 {
 		l.levels[0] = across(d, len(l.replicas))

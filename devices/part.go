@@ -69,7 +69,7 @@ func (p *part) work(d *device) error {
 	case opapi.Export, opapi.Fetch, opapi.Join:
 		return p.give(d.copyOut(&j.scope, p.input(0)))
 	case opapi.Collective:
-		if _, replicas := p.rank(); replicas > 1 {
+		if j.rounds[j.teams.places[p.replica].team] != nil {
 			return p.joinRound(d)
 		}
 	}
@@ -127,6 +127,9 @@ func (p *part) infer(d *device, inputs int, input func(int) value) (now bool, er
 // rank returns the replica's place among those that the op spans.
 func (p *part) rank() (rank, replicas int) {
 	at := p.job.teams.places[p.replica]
+	if r := p.job.reach; r.size > 0 {
+		return r.first + at.rank, r.size
+	}
 	return at.rank, len(p.job.teams.teams[at.team])
 }
 

@@ -55,7 +55,7 @@ func (p *part) joinRound(d *device) error {
 	_, request.HasDeadline = j.stream.Deadline()
 
 	at := j.teams.places[p.replica]
-	j.rounds[at.team].Start(at.rank, request, func(result roundapi.Result, err error) {
+	j.rounds[at.team].Start(j.reach.first+at.rank, request, func(result roundapi.Result, err error) {
 		end := roundEnd{p, assemble, result}
 		switch {
 		case err != nil:
@@ -142,6 +142,9 @@ func missingFrom(err error) []int {
 
 // explainRound adds the devices to an error that speaks of ranks.
 func (j *job) explainRound(team int, err error) error {
+	if j.reach.size > 0 {
+		return j.explain(err)
+	}
 	var late []int
 	for _, rank := range missingFrom(err) {
 		late = append(late, j.teams.teams[team][rank])

@@ -21,7 +21,9 @@ type Level int
 func applyAt(d Dispatcher, op *Op, level []Level, pairs []any, inputs ...Handle) Handle {
 	switch {
 	case len(level) > 1 || len(level) == 1 && level[0] < 0:
-		return fail(d, errs.Invalid("%s takes at most one level, which is not negative, and got %v", op.Name(), level))
+		// It keeps its kind, since a collective that is refused still takes its turn.
+		err := errs.Invalid("%s takes at most one level, which is not negative, and got %v", op.Name(), level)
+		return apply(d, &Op{refusal: err, traits: opapi.Traits{Kind: op.traits.Kind}}, Attrs{})
 	case len(level) == 1:
 		pairs = append(pairs, opapi.LevelAttr, int(level[0]))
 	}

@@ -22,6 +22,7 @@ type queue struct {
 	limit       int
 	synchronous bool
 	misuse      error
+	binding     *binding    // nil unless the stream spans processes
 	cancelling  atomic.Bool // cancel may hold jobs that have ended since
 
 	mu         sync.Mutex
@@ -67,11 +68,11 @@ func (q *queue) constant(call *ops.Call, device deviceapi.Device) *task {
 
 // submit makes the task of a checked call. The caller must launch it, with the
 // job if one is returned, which is when it is ready to start.
-func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.Device, placed bool) (*task, deviceapi.Job) {
+func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.Device, placed bool, span *deviceapi.Span) (*task, deviceapi.Job) {
 	t := &task{queue: q, device: device, kind: traits.Kind, stateful: traits.Stateful}
 	job, err := device.NewJob(deviceapi.Request{
 		Context: q.ctx, Lane: q.lane, Closing: &q.scheduler.closed, Op: call.Op, Attrs: call.Attrs,
-		Traits: traits, Inputs: len(call.Inputs), Outputs: call.Outputs(), Placed: placed, Sink: t,
+		Traits: traits, Inputs: len(call.Inputs), Outputs: call.Outputs(), Placed: placed, Span: span, Sink: t,
 	})
 	if err != nil {
 		return q.refuse(err), nil
@@ -130,7 +131,7 @@ func launch(t *task, ready deviceapi.Job) *task {
 // export issues the op that brings h, which from holds, to the host.
 func (q *queue) export(h ops.Handle, from deviceapi.Device, kind opapi.Kind) *task {
 	op := opapi.Implicit[kind].(*ops.Op)
-	return launch(q.submit(&ops.Call{Op: op, Inputs: []ops.Handle{h}}, opapi.TraitsOf(op), from, true))
+	return launch(q.submit(&ops.Call{Op: op, Inputs: []ops.Handle{h}}, opapi.TraitsOf(op), from, true, nil))
 }
 
 // admit waits for room, and makes t pending. It reports whether the caller

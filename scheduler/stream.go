@@ -61,7 +61,12 @@ func (s *Stream) Dispatch(call ops.Call) []ops.Handle {
 	if s == nil || s.queue == nil {
 		return handles(make([]ops.Handle, call.Outputs()), &opapi.Failed{Err: errNoEngine})
 	}
-	t := launch(s.issue(&call))
+	var t *task
+	if s.queue.binding == nil {
+		t = launch(s.issue(&call, nil))
+	} else {
+		t = launch(s.issueBound(&call))
+	}
 	if s.queue.synchronous {
 		t.await(context.Background()) // the stream's context ends the op itself
 	}
@@ -79,7 +84,7 @@ func handles(into []ops.Handle, n opapi.Node) []ops.Handle {
 }
 
 // issue checks and places a call, and hands it to the queue.
-func (s *Stream) issue(call *ops.Call) (*task, deviceapi.Job) {
+func (s *Stream) issue(call *ops.Call, span *deviceapi.Span) (*task, deviceapi.Job) {
 	q := s.queue
 	err := call.Check()
 	if q.misuse != nil {
@@ -116,7 +121,7 @@ func (s *Stream) issue(call *ops.Call) (*task, deviceapi.Job) {
 	if traits.Kind == opapi.Const {
 		return q.constant(call, device), nil
 	}
-	return q.submit(call, traits, device, asked == device)
+	return q.submit(call, traits, device, asked == device, span)
 }
 
 // asked returns the device that the call or the view names, or nil.

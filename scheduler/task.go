@@ -96,6 +96,9 @@ func (t *task) settle() {
 	for ending := append(few[:0], t); len(ending) > 0; {
 		t := ending[len(ending)-1]
 		ending = ending[:len(ending)-1]
+		if t.phase == doomed {
+			t.job.Abandon(t.failure.err)
+		}
 		dependents, successor := t.retire()
 		for _, e := range dependents {
 			if t.follow(e) {

@@ -26,4 +26,4 @@ func (t *task) inferVaries(call *ops.Call, traits *opapi.Traits) {
 
 // hasReplicas reports whether an op of this stream on device has more than one
 // instance.
-func (q *queue) hasReplicas(device string) bool { return opapi.IsParallel(device) }
+func (q *queue) hasReplicas(device string) bool { return q.binding != nil || opapi.IsParallel(device) }

@@ -50,8 +50,7 @@ type Device interface {
 	Takes(kind opapi.Kind, input int, from Device) bool
 	// Holder returns the device that holds an output of a job here.
 	Holder(kind opapi.Kind, output int) Device
-	// NewJob is called at issue, and names the job's rounds. A job that is
-	// never started needs no ending.
+	// NewJob is called at issue, and names the job's rounds.
 	NewJob(Request) (Job, error)
 
 	// Readable reports whether Tensor and Format can see v's elements. If not,
@@ -77,8 +76,16 @@ type Request struct {
 	Inputs  int
 	Outputs int
 	Traits  *opapi.Traits
-	Placed  bool // the caller named this device
+	Placed  bool  // the caller named this device
+	Span    *Span // set if the op has replicas in other processes too
 	Sink    Sink
+}
+
+// A Span is this process's share of an op.
+type Span struct {
+	roundapi.Place
+	Series roundapi.Series
+	Key    string // of a collective's round
 }
 
 // A Job is one op on its device. No method blocks, and Start and Cancel may
@@ -90,6 +97,9 @@ type Job interface {
 	// Cancel ends the job soon, whatever its kernels do, unless it has
 	// succeeded. It too follows every SetInput, but it may overtake Start.
 	Cancel(cause error)
+	// Abandon takes the place of Start and Cancel, and tells other processes why
+	// the job will never run. The Sink hears nothing.
+	Abandon(cause error)
 }
 
 // A Sink hears, exactly once, how a job that was started or cancelled ended.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/streamapi"
 )
 
 // Of returns the inside of a *troupe.Engine, or an error if New did not make
@@ -21,6 +22,7 @@ type Engine interface {
 	// Logger is never nil.
 	Logger() *slog.Logger
 	Devices() deviceapi.Set
+	Scheduler() streamapi.Scheduler
 	// OnClose has Close call f, after it has ended the pending ops and while
 	// the actor system still runs. The last added is called first. Whoever
 	// closes earlier calls forget, which never waits. Once Close has begun, the

@@ -18,6 +18,11 @@ type Network interface {
 	Start(Effects) (machine round.Machine, root any)
 	// NewScope returns the scope that meets the other processes' n-th.
 	NewScope() any
+	// NewAcross is NewScope among the i-th ranks of all processes. The group's
+	// actor sets *scope, before it takes any later message.
+	NewAcross(i int, scope *any)
+	// Place tells where this process is in the group.
+	Place() Place
 	// Poll reads the network on a waiter's goroutine, briefly or until ready.
 	Poll(ready func() bool)
 	// Sleeping says that a call begins, or ends, waiting without polling.

@@ -32,8 +32,12 @@ type Config struct {
 type Group interface {
 	// Public returns the *collectives.Group.
 	Public() any
-	// NewScope returns a set of rounds of its own. It needs no closing.
+	// NewScope returns a set of rounds of its own, in a group that lies in one
+	// process. It needs no closing.
 	NewScope() Scope
+	// NewSeries is NewScope for a group that spans processes. It meets the other
+	// processes' n-th, and ends when it is garbage.
+	NewSeries() Series
 	// Received counts the messages that the group's actor has been handed.
 	Received() uint64
 	// Ranks returns the group's size, and which of its ranks this process holds.

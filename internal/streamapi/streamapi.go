@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/roundapi"
 )
 
 // Start returns a scheduler for devices. Importing package scheduler sets it.
@@ -15,6 +16,8 @@ var Start func(devices deviceapi.Set) Scheduler
 type Scheduler interface {
 	// NewStream takes a []scheduler.Option and returns a *scheduler.Stream.
 	NewStream(ctx context.Context, options any) any
+	// Bind makes the replicas of a new stream part of a group that spans processes.
+	Bind(stream any, series roundapi.Series)
 	// Close refuses new ops, and returns when it has ended all pending ones.
 	// Their kernels have been signalled, but may still be running.
 	Close()
