@@ -1,11 +1,13 @@
 package troupe
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/snapshot"
 	"github.com/troupe-engine/troupe/internal/streamapi"
 )
 
@@ -27,3 +29,30 @@ func (e *inside) Logger() *slog.Logger                   { return e.logger }
 func (e *inside) Devices() deviceapi.Set                 { return e.devices }
 func (e *inside) Scheduler() streamapi.Scheduler         { return e.scheduler }
 func (e *inside) OnClose(f func() error) (func(), error) { return e.closers.add(f) }
+
+func (e *inside) Snapshot(ctx context.Context) snapshot.Engine {
+	s := snapshot.Engine{Streams: e.scheduler.Snapshot()}
+	var answers []roundapi.Inspection
+	for _, actor := range e.rounds.System.Actors() {
+		s.Queues = append(s.Queues, snapshot.Queue{Actor: actor.Name(), Queued: actor.Queued(), Busy: actor.Busy()})
+		if actor.Name() == roundapi.ActorName {
+			answer := make(roundapi.Inspection, 1)
+			actor.Send(answer)
+			answers = append(answers, answer)
+		}
+	}
+	for _, answer := range answers {
+		group, open := snapshot.Group{Unresponsive: true}, true
+		select {
+		case group, open = <-answer:
+		case <-ctx.Done():
+			if len(answer) > 0 { // it answered while another was being waited for
+				group = <-answer
+			}
+		}
+		if open {
+			s.Groups = append(s.Groups, group)
+		}
+	}
+	return s
+}

@@ -28,7 +28,8 @@ type system struct {
 
 	mu      sync.Mutex
 	live    map[*ref]struct{} // nil once Close has begun
-	joining bool              // Close is waiting for goroutines
+	spawned uint64
+	joining bool // Close is waiting for goroutines
 }
 
 func start(cfg actorapi.Config) actorapi.System {
@@ -76,8 +77,18 @@ func (s *system) Spawn(name string, receive func(actorapi.Message)) (actorapi.Re
 	}
 	r.pid = s.proto.Root.Spawn(props)
 	r.process, _ = s.proto.ProcessRegistry.Get(r.pid)
-	s.live[r] = struct{}{}
+	s.spawned++
+	r.birth, s.live[r] = s.spawned, struct{}{}
 	return r, nil
+}
+
+func (s *system) Actors() (actors []actorapi.Ref) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range slices.SortedFunc(maps.Keys(s.live), func(a, b *ref) int { return cmp.Compare(a.birth, b.birth) }) {
+		actors = append(actors, r)
+	}
+	return actors
 }
 
 func (s *system) Go(f func()) bool {
@@ -128,12 +139,15 @@ type ref struct {
 	system   *system
 	pid      *actor.PID
 	mailbox  *mailbox
+	birth    uint64
 	stopOnce sync.Once
 }
 
 func (r *ref) Send(m actorapi.Message) { r.process.SendUserMessage(r.pid, m) }
 func (r *ref) Received() uint64        { return r.mailbox.received.Load() }
 func (r *ref) Queued() int             { return r.mailbox.UserMessageCount() }
+func (r *ref) Name() string            { return r.mailbox.name }
+func (r *ref) Busy() bool              { return r.mailbox.state.Load()&owned != 0 }
 
 func (r *ref) Stop() {
 	r.stopOnce.Do(func() {

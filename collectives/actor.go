@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/roundapi"
 )
 
 // groupRoute is the route of every message to a group. None can be refused for
@@ -64,6 +65,10 @@ func (a *groupActor) receive(m actorapi.Message) {
 		m.run(a)
 	case task:
 		m()
+	case roundapi.Inspection:
+		g, state := a.group, a.machine.Snapshot()
+		state.Size, state.First, state.Local = g.size, g.ranks[0].id, len(g.ranks)
+		m <- state
 	}
 	if a.timer == nil && a.machine.NeedsTick() {
 		a.awaitTick()

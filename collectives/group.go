@@ -50,7 +50,7 @@ func newGroup(cfg roundapi.Config) (*Group, error) {
 	}
 
 	var err error
-	if g.ref, err = cfg.System.Spawn("group", a.receive); err != nil {
+	if g.ref, err = cfg.System.Spawn(roundapi.ActorName, a.receive); err != nil {
 		return nil, err
 	}
 	return g, nil

@@ -24,6 +24,8 @@ type System interface {
 	// Go runs f on a goroutine that Close waits for. Once Close has begun to
 	// wait, it reports false and does not run f.
 	Go(f func()) bool
+	// Actors lists the actors that have not stopped, oldest first.
+	Actors() []Ref
 	// Close stops every actor, then waits for every goroutine.
 	Close()
 }
@@ -37,6 +39,10 @@ type Ref interface {
 	Received() uint64
 	// Queued counts the messages that wait in the mailbox.
 	Queued() int
+	// Name is what Spawn was given.
+	Name() string
+	// Busy reports whether the actor is handling a message.
+	Busy() bool
 	// Stop fails queued messages with errs.Interrupted and later ones with
 	// errs.Closed, and waits for the one in progress. An actor must not stop
 	// itself. Stopping twice is harmless.

@@ -3,10 +3,12 @@
 package engineapi
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/snapshot"
 	"github.com/troupe-engine/troupe/internal/streamapi"
 )
 
@@ -23,6 +25,9 @@ type Engine interface {
 	Logger() *slog.Logger
 	Devices() deviceapi.Set
 	Scheduler() streamapi.Scheduler
+	// Snapshot says who waits for whom. A group that has not answered when ctx
+	// ends is marked unresponsive.
+	Snapshot(ctx context.Context) snapshot.Engine
 	// OnClose has Close call f, after it has ended the pending ops and while
 	// the actor system still runs. The last added is called first. Whoever
 	// closes earlier calls forget, which never waits. Once Close has begun, the

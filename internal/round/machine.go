@@ -1,5 +1,7 @@
 package round
 
+import "github.com/troupe-engine/troupe/internal/snapshot"
+
 // A Machine decides the rounds of one group, one event at a time. Table is the
 // machine of a group that lies in one process.
 type Machine interface {
@@ -11,4 +13,5 @@ type Machine interface {
 	NeedsTick() bool
 	Tick()
 	Close(cause, refusal error)
+	Snapshot() snapshot.Group
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/snapshot"
 )
 
 // Start returns a scheduler for devices. Importing package scheduler sets it.
@@ -18,6 +19,8 @@ type Scheduler interface {
 	NewStream(ctx context.Context, options any) any
 	// Bind makes the replicas of a new stream part of a group that spans processes.
 	Bind(stream any, series roundapi.Series)
+	// Snapshot describes the streams that have ops pending.
+	Snapshot() []snapshot.Stream
 	// Close refuses new ops, and returns when it has ended all pending ones.
 	// Their kernels have been signalled, but may still be running.
 	Close()

@@ -1,0 +1,47 @@
+package troupe_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/engineapi"
+	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/ops"
+)
+
+func TestSnapshotSaysWhoWaitsForWhom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := enginetest.New(t)
+		inside, err := engineapi.Of(f.Engine)
+		f.OK(err)
+		if text := inside.Snapshot(t.Context()).String(); text != "" {
+			t.Errorf("an idle engine waits for:\n%s", text)
+		}
+
+		group, err := f.Engine.NewGroup(3)
+		f.OK(err)
+		collectives.Start(t.Context(), group.Rank(1), func(ctx context.Context, r *collectives.Rank) error {
+			return collectives.Barrier(ctx, r, collectives.Key("a\nb"))
+		})
+		x := enginetest.Nums(f.SP, 1, 2)
+		f.OK(x.Wait(t.Context()))
+		f.Hold("CPU:1")
+		ops.Neg(f.SP, ops.AllReduce(f.SP, x, collectives.Sum))
+		synctest.Wait()
+
+		text := inside.Snapshot(t.Context()).String()
+		for _, want := range []string{
+			`group of 3: barrier, key "a\nb": ranks [1] wait for ranks [0 2]`,
+			"group of 2: all-reduce of float32 [], op Sum: ranks [0] wait for ranks [1]",
+			"stream 1: 1 ops wait for others, 1 started on " + f.P,
+			"CPU:1 is busy, with 1 messages queued",
+		} {
+			if !strings.Contains(text, want) {
+				t.Errorf("the snapshot does not say %q:\n%s", want, text)
+			}
+		}
+	})
+}
