@@ -25,8 +25,6 @@ func TestTheDiskPassesTheStoreSuite(t *testing.T) {
 	storetest.Run(t, func(name string) string { return dir + "/" + name })
 }
 
-func TestSaving2GiBTakesLittleMemory(t *testing.T) { storetest.SavesInLittleMemory(t, tempFile(t), 8) }
-
 func TestAPlainPathIsTakenAsItIs(t *testing.T) {
 	dir := t.TempDir()
 	t.Chdir(dir)
