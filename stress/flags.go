@@ -13,11 +13,13 @@ import (
 
 	"github.com/troupe-engine/troupe/stress/internal/runner"
 	"github.com/troupe-engine/troupe/stress/internal/scenarios"
+	"github.com/troupe-engine/troupe/stress/internal/sim"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
 const (
 	defaultDuration = 30 * time.Second
+	defaultSeeds    = 1000
 	maxReplicas     = 1024
 )
 
@@ -37,6 +39,8 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	flags.IntVar(&o.Iterations, "iterations", 0, "iterations of each scenario")
 	flags.Uint64Var(&o.Seed, "seed", 0, "seed of the first iteration (default random)")
 	flags.IntVar(&o.Replicas, "replicas", 0, "ranks or replicas (default from 2 to 8, by the seed)")
+	flags.BoolVar(&o.Deterministic, "sim", false, "simulate the state machines on one thread, for 1000 iterations unless told")
+	flags.BoolVar(&o.Verbose, "v", false, "with -sim or -procs, print every event")
 	flags.BoolVar(&o.json, "json", false, "print the outcome as JSON")
 	flags.BoolVar(&o.FailFast, "failfast", false, "stop at the first scenario that fails")
 	flags.DurationVar(&o.Patience, "hang", 5*time.Second, "how long an iteration may lie idle before it counts as hung")
@@ -76,6 +80,12 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 		o.Command += fmt.Sprint(" -replicas ", o.Replicas)
 	}
 	o.scenarios = scenarios.All()
+	if o.Deterministic {
+		o.scenarios, o.Command = sim.Scenarios(), o.Command+" -sim"
+		if o.Duration == 0 && o.Iterations == 0 {
+			o.Iterations = defaultSeeds
+		}
+	}
 	if o.Duration == 0 && o.Iterations == 0 {
 		o.Duration = defaultDuration
 	}

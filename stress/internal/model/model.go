@@ -43,35 +43,39 @@ func Rows(seed uint64, ranks, length int) [][]float32 {
 	return rows
 }
 
-// Tree merges values in the documented order: pairwise, split at the largest
+// tree merges values in the documented order: pairwise, split at the largest
 // power of two below their count.
-func Tree[T any](values []T, merge func(a, b T) T) T {
-	if len(values) == 1 {
-		return values[0]
+func tree[T any](ranks []int, value func(rank int) T, merge func(a, b T) T) T {
+	if len(ranks) == 1 {
+		return value(ranks[0])
 	}
-	half := 1 << (bits.Len(uint(len(values)-1)) - 1)
-	return merge(Tree(values[:half], merge), Tree(values[half:], merge))
+	half := 1 << (bits.Len(uint(len(ranks)-1)) - 1)
+	return merge(tree(ranks[:half], value, merge), tree(ranks[half:], value, merge))
 }
 
 // Reduce combines rows with Sum, Mean, Min or Max.
 func Reduce(rows [][]float32, op collectives.Op) []float32 {
-	result := slices.Clone(Tree(rows, func(a, b []float32) []float32 {
-		merged := make([]float32, len(a))
-		for i := range merged {
+	return reduce(UpTo(len(rows)), func(i int) []float32 { return slices.Clone(rows[i]) }, op)
+}
+
+// reduce overwrites the rows that it is given.
+func reduce(ranks []int, row func(rank int) []float32, op collectives.Op) []float32 {
+	result := tree(ranks, row, func(a, b []float32) []float32 {
+		for i := range a {
 			switch op {
 			case collectives.Min:
-				merged[i] = min(a[i], b[i])
+				a[i] = min(a[i], b[i])
 			case collectives.Max:
-				merged[i] = max(a[i], b[i])
+				a[i] = max(a[i], b[i])
 			default:
-				merged[i] = a[i] + b[i]
+				a[i] = a[i] + b[i]
 			}
 		}
-		return merged
-	}))
+		return a
+	})
 	if op == collectives.Mean {
 		for i := range result {
-			result[i] /= float32(len(rows))
+			result[i] /= float32(len(ranks))
 		}
 	}
 	return result

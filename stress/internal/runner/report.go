@@ -17,13 +17,14 @@ type Report struct {
 
 // A Row is the outcome of one scenario, which stops at its first failure.
 type Row struct {
-	Name       string  `json:"name"`
-	Iterations int64   `json:"iterations"`
-	Faults     int64   `json:"faults"`
-	Failures   int     `json:"failures"`
-	Seconds    float64 `json:"seconds"`
-	Error      string  `json:"error,omitempty"`
-	Repeat     string  `json:"repeat,omitempty"`
+	Name       string       `json:"name"`
+	Iterations int64        `json:"iterations"`
+	Faults     int64        `json:"faults"`
+	Failures   int          `json:"failures"`
+	Seconds    float64      `json:"seconds"`
+	Figures    fmt.Stringer `json:"figures,omitempty"`
+	Error      string       `json:"error,omitempty"`
+	Repeat     string       `json:"repeat,omitempty"`
 }
 
 func (r *Report) add(row Row) {
@@ -33,6 +34,11 @@ func (r *Report) add(row Row) {
 
 // Print writes the table, and the verdict below it.
 func (r *Report) Print(w io.Writer) {
+	for _, row := range r.Scenarios {
+		if row.Figures != nil {
+			fmt.Fprintln(w, row.Figures)
+		}
+	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "scenario\titerations\tfaults injected\tfailures")
 	for _, row := range r.Scenarios {

@@ -22,6 +22,7 @@ type Config struct {
 	Seed       uint64 // of the first iteration; each later one adds 1
 	Replicas   int
 	FailFast   bool
+	Verbose    bool
 	// Patience is how long an iteration may lie idle before it counts as hung.
 	Patience time.Duration
 	// Deterministic scenarios leave GOMAXPROCS alone, and have a trace.
@@ -46,7 +47,7 @@ func Run(c Config, scenarios []trial.Scenario) *Report {
 		}
 		row, sound := s.supervise()
 		report.add(row)
-		trace = mix(trace, s.trace.Load())
+		trace = trial.Mix(trace, s.trace.Load())
 		if report.Interrupted = s.interrupted.Load(); report.Interrupted || !sound || c.FailFast && !report.Passed {
 			break
 		}
@@ -56,8 +57,6 @@ func Run(c Config, scenarios []trial.Scenario) *Report {
 	}
 	return report
 }
-
-func mix(hash, next uint64) uint64 { return (hash<<7 | hash>>57 ^ next) * 0x9e3779b97f4a7c15 }
 
 // A series is the iterations of one scenario.
 type series struct {
@@ -77,7 +76,7 @@ func (s *series) supervise() (row Row, sound bool) {
 	began := time.Now()
 	fmt.Fprintf(s.Progress, "%s: %s\n", s.scenario.Name, s.scenario.About)
 	before := measure()
-	s.current.Store(trial.New(s.Seed, s.Replicas))
+	s.current.Store(s.newTrial(s.Seed))
 	ended := make(chan error, 1)
 	go func() { ended <- s.iterate() }()
 	sound, err := s.watch(ended)
@@ -91,12 +90,23 @@ func (s *series) supervise() (row Row, sound bool) {
 		}
 	}
 	row = Row{Name: s.scenario.Name, Iterations: s.iterations.Load(), Faults: s.faults.Load(), Seconds: time.Since(began).Seconds()}
+	if sound {
+		row.Figures = s.current.Load().Figures
+	}
 	if err != nil {
 		row.Failures, row.Error = 1, err.Error()
 		row.Repeat = fmt.Sprintf("%s -run '^%s$' -seed %d -iterations %d", s.Command, row.Name, seed, count)
 		fmt.Fprintf(s.Progress, "FAIL %s: %s\nrepeat with: %s\n", row.Name, row.Error, row.Repeat)
 	}
 	return row, sound
+}
+
+func (s *series) newTrial(seed uint64) *trial.Trial {
+	t := trial.New(seed, s.Replicas)
+	if s.Verbose {
+		t.Log = s.Progress
+	}
+	return t
 }
 
 // iterate stops at the first failure, and runs at least once.
@@ -111,11 +121,11 @@ func (s *series) iterate() error {
 		s.faults.Add(t.Faults())
 		// How many seeds fit in a duration varies, and the trace must not.
 		if done == 1 || s.Duration == 0 {
-			s.trace.Store(mix(s.trace.Load(), t.Trace))
+			s.trace.Store(trial.Mix(s.trace.Load(), t.Trace))
 		}
-		if err != nil || s.interrupted.Load() || done == int64(s.Iterations) || s.Duration > 0 && time.Now().After(s.until) {
+		if err != nil || s.scenario.Once || s.interrupted.Load() || done == int64(s.Iterations) || s.Duration > 0 && time.Now().After(s.until) {
 			return err
 		}
-		t = trial.New(t.Seed+1, s.Replicas)
+		t = s.newTrial(t.Seed + 1)
 	}
 }

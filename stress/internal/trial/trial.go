@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"sync/atomic"
 
@@ -16,6 +17,7 @@ import (
 type Scenario struct {
 	Name, About string
 	Run         func(t *Trial)
+	Once        bool // no seed changes it, so one iteration is enough
 }
 
 // A Trial is one iteration of a scenario. Its Dice belong to the goroutine that
@@ -27,6 +29,10 @@ type Trial struct {
 	Replicas int
 	// Trace is set by a deterministic scenario to the hash of all that happened.
 	Trace uint64
+	// Figures is what a scenario has measured, for the report.
+	Figures fmt.Stringer
+	// Log, unless nil, takes a line for each event.
+	Log io.Writer
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -117,8 +123,9 @@ func (t *Trial) Injected(n int) { t.faults.Add(int64(n)) }
 // Faults returns how many were injected.
 func (t *Trial) Faults() int64 { return t.faults.Load() }
 
-// Fault counts a fault, and returns an error that no other fault matches.
-func (t *Trial) Fault() error { return fmt.Errorf("injected fault %d", t.faults.Add(1)) }
+// Fault counts a fault, and returns an error that no other fault matches. Nor is
+// its text, which is all that crosses a process, part of another's.
+func (t *Trial) Fault() error { return fmt.Errorf("injected fault (%d)", t.faults.Add(1)) }
 
 // Failf fails the trial. Only the first failure is kept: the rest are its echoes.
 func (t *Trial) Failf(format string, args ...any) {
@@ -156,3 +163,6 @@ func (t *Trial) Caused(err error, what string, causes ...error) bool {
 	t.Failf("%s ended with %v, want one of %v", what, err, causes)
 	return false
 }
+
+// Mix adds a value to a trace.
+func Mix(trace, value uint64) uint64 { return (trace<<7 | trace>>57 ^ value) * 0x9e3779b97f4a7c15 }

@@ -1,0 +1,37 @@
+package sim
+
+import (
+	"github.com/troupe-engine/troupe/internal/membership"
+	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/stress/internal/trial"
+)
+
+func simulateTable(t *trial.Trial) {
+	s := newSim(t)
+	s.patient = true
+	p := s.addProcess(0, 1, t.Replicas)
+	n := s.beginGeneration(&membership.View{Generation: 1, Places: []membership.Place{{ID: p.ID, Local: p.Local}}}).nodes[0]
+	p.node, n.machine, n.root = n, round.NewTable(n, roundapi.DefaultScopeLimit), round.NewScope(p.Local)
+	n.start()
+	if t.OneIn(8) {
+		t.Injected(1)
+		p.after(s.upTo(20*s.latency), p.close)
+	}
+	s.run()
+}
+
+// Commit is for a round.Table, which moves no data. Its values are right if the
+// right calls meet.
+func (n *node) Commit(calls []*round.Call, _ *round.Call) {
+	st := calls[0].Owner.(*call).step
+	if st.round != nil && st.quorum == 0 && len(calls) != len(st.round.Ranks()) {
+		n.Failf("%v was committed with %d calls", st, len(calls))
+	}
+	for _, c := range calls {
+		if other := c.Owner.(*call).step; other != st {
+			n.Failf("%v met a call that rank %d made for %v", st, c.Rank, other)
+		}
+		n.Finish(c, nil)
+	}
+}
