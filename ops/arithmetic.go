@@ -88,6 +88,21 @@ var addNOp = builtin(
 // AddN adds one tensor or more, from first to last.
 func AddN(d Dispatcher, terms ...Handle) Handle { return apply(d, addNOp, Attrs{}, terms...) }
 
+var mulAddOp = builtin(perElement(1), Def{
+	Name:   "MulAdd",
+	Inputs: 3,
+	Shape:  broadcastRule(floatTypes),
+	Kernel: func(k *KernelContext) error {
+		loops.MulAdd(k.result(), k.array(0), k.array(1), k.array(2))
+		return nil
+	},
+})
+
+// MulAdd returns a times b plus c, for floats, in one pass over memory. It is
+// not a fused multiply-add: in float32 and float64 it has the bits of [Mul] and
+// then [Add].
+func MulAdd(d Dispatcher, a, b, c Handle) Handle { return apply(d, mulAddOp, Attrs{}, a, b, c) }
+
 var biasAddOp = builtin(perElement(1), Def{
 	Name:   "BiasAdd",
 	Inputs: 2,
@@ -133,6 +148,13 @@ func init() {
 	powOp.chainBoth(baseGradient, exponentGradient)
 	minimumOp.chainBoth(ifChosen(Less), ifChosen(Greater))
 	maximumOp.chainBoth(ifChosen(Greater), ifChosen(Less))
+	mulAddOp.chainEach(func(d Dispatcher, b Backward, i int) Handle {
+		g := b.Upstream[0]
+		if i < 2 {
+			g = Mul(d, g, b.Inputs[1-i])
+		}
+		return SumLike(d, g, b.Inputs[i])
+	})
 	addNOp.chainEach(func(d Dispatcher, b Backward, i int) Handle { return SumLike(d, b.Upstream[0], b.Inputs[i]) })
 }
 

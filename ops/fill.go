@@ -70,7 +70,7 @@ var zerosLikeOp = builtin(perElement(0.25), Def{
 	Inputs: 1,
 	Shape:  sameShapeRule(anyType),
 	Kernel: func(k *KernelContext) error {
-		k.out(0) // born zero
+		clear(k.out(0).Bytes())
 		return nil
 	},
 })

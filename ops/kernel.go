@@ -54,14 +54,16 @@ func Output[T tensor.Element](k *KernelContext, i int) ([]T, error) {
 		return nil, errs.Invalid("the shape rule left output %d as %v, so the kernel must use SetOutput", i, spec)
 	}
 	k.outputs[i] = nil // never hand out the elements of a tensor that was set
-	return dense.Data[T](k.out(i)), nil
+	elements := dense.Data[T](k.out(i))
+	clear(elements)
+	return elements, nil
 }
 
 // in returns input i, for reading.
 func (k *KernelContext) in(i int) *dense.Tensor { return (*dense.Tensor)(k.Input(i)) }
 
 // out returns output i, for writing, and allocates it the first time. The
-// shape rule must have given every length.
+// shape rule must have given every length, and the caller must write every element.
 func (k *KernelContext) out(i int) *dense.Tensor {
 	switch spec := &k.shapes.outputs[i]; {
 	case k.outputs[i] != nil:
@@ -69,7 +71,7 @@ func (k *KernelContext) out(i int) *dense.Tensor {
 		k.outputs[i] = (*tensor.Tensor)(dense.NewScalar(elem.Type(spec.DType)))
 	default:
 		// Infer has checked that a tensor of this size can be made.
-		d, _ := dense.New(elem.Type(spec.DType), spec.Shape)
+		d, _ := dense.NewUnwritten(elem.Type(spec.DType), spec.Shape)
 		k.outputs[i] = (*tensor.Tensor)(d)
 	}
 	return (*dense.Tensor)(k.outputs[i])

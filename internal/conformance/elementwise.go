@@ -104,6 +104,7 @@ var elementwiseCases = []opCase{
 	{"Minimum", numberTypes, pairwise(ops.Minimum, lesser)},
 	{"Maximum", numberTypes, pairwise(ops.Maximum, greater)},
 	{"AddN", numberTypes, drawAddN},
+	{"MulAdd", floatTypes, drawMulAdd},
 	{"BiasAdd", numberTypes, drawBiasAdd},
 
 	{"Equal", allTypes, predicate(ops.Equal, func(a, b float64) bool { return a == b })},
@@ -231,5 +232,15 @@ func passesIf(op func(ops.Dispatcher, ops.Handle, string) ops.Handle, good func(
 		tr := unary(func(d ops.Dispatcher, x ops.Handle) ops.Handle { return op(d, x, "conformance") }, 0, same)(s)
 		tr.inputs[0].element = func() float64 { return good(s) }
 		return tr
+	}
+}
+
+func drawMulAdd(s source) trial {
+	model := zip(s.dtype, func(x []float64) float64 { return float64(x[0]*x[1]) + x[2] })
+	return trial{
+		inputs:    s.broadcasting(3),
+		issue:     func(d ops.Dispatcher, in []ops.Handle) ops.Handle { return ops.MulAdd(d, in[0], in[1], in[2]) },
+		model:     model,
+		tolerance: ofMagnitudes(2, model),
 	}
 }

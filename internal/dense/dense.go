@@ -43,7 +43,13 @@ const (
 )
 
 // New returns a tensor of zeros. It keeps its own copy of shape.
-func New(t elem.Type, shape []int) (*Tensor, error) {
+func New(t elem.Type, shape []int) (*Tensor, error) { return allocate(t, shape, elem.Alloc) }
+
+// NewUnwritten is New for a caller who writes every element. Until then they
+// may hold whatever the memory last did.
+func NewUnwritten(t elem.Type, shape []int) (*Tensor, error) { return allocate(t, shape, unwritten) }
+
+func allocate(t elem.Type, shape []int, alloc func(bytes int) []byte) (*Tensor, error) {
 	count, err := Check(t, shape)
 	if err != nil {
 		return nil, err
@@ -58,7 +64,7 @@ func New(t elem.Type, shape []int) (*Tensor, error) {
 		b.Tensor = Tensor{unsafe.Pointer(&b.words), b.dims[:rank:rank], count, t}
 		return &b.Tensor, nil
 	}
-	return around(unsafe.Pointer(unsafe.SliceData(elem.Alloc(size))), t, shape, count), nil
+	return around(unsafe.Pointer(unsafe.SliceData(alloc(size))), t, shape, count), nil
 }
 
 // NewScalar returns a zero of type t, which must be valid.

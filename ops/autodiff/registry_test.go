@@ -118,6 +118,7 @@ func (t team) uses() map[string][]use {
 		"Pow":     broadcasting(func(d dispatcher, a, b handle) handle { return ops.Pow(d, ops.Abs(d, a), b) }),
 		"AddN":    broadcasting(func(d dispatcher, a, b handle) handle { return ops.AddN(d, a, b, a) }),
 		"Select":  broadcasting(func(d dispatcher, a, b handle) handle { return ops.Select(d, ops.Less(d, a, b), a, b) }),
+		"MulAdd":  {on(named("MulAdd", ops.Attrs{}), dims(2, 1), dims(2), dims(1, 1, 2))},
 		"BiasAdd": {on(binary(ops.BiasAdd), dims(2, 2, 3), dims(3))},
 
 		"Neg": elementwise(ops.Neg), "Abs": elementwise(ops.Abs), "Square": elementwise(ops.Square), "Exp": elementwise(ops.Exp),

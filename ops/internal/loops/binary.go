@@ -79,6 +79,39 @@ func AddAll(out Array, n int, input func(i int) Array) error {
 	return nil
 }
 
+// mulAddBlock is how many products stay in the L1 cache until they are added.
+const mulAddBlock = 1024
+
+// MulAdd sets the floats of out to a times b plus c, with broadcasting.
+func MulAdd(out, a, b, c Array) {
+	z, x, y, w := standIn(out), widen(a), widen(b), widen(c)
+	if z.Type == elem.Float32 {
+		mulAdd[float32](z.Array, x.Array, y.Array, w.Array)
+	} else {
+		mulAdd[float64](z.Array, x.Array, y.Array, w.Array)
+	}
+	x.release()
+	y.release()
+	w.release()
+	z.finish(out)
+}
+
+func mulAdd[T float](out, a, b, c Array) {
+	var w walk
+	w.broadcast(out.Shape, a.Shape, b.Shape, c.Shape)
+	n, stride := w.row()
+	inputs := [...][]T{values[T](a), values[T](b), values[T](c)}
+	from := func(i, at int) strided[T] { return strided[T]{inputs[i][w.at[i]+at*stride[i]:], stride[i]} }
+	for dst := values[T](out); len(dst) > 0; dst = dst[n:] {
+		for at := 0; at < n; at += mulAddBlock {
+			block := dst[at:min(at+mulAddBlock, n)]
+			zipRow(Mul, block, from(0, at), from(1, at))
+			zipRow(Add, block, strided[T]{block, 1}, from(2, at))
+		}
+		w.next()
+	}
+}
+
 func zipFloats[T float](op Binary, out, a, b Array) error {
 	zipRows(op, out, a, b, zipRow[T])
 	return nil
