@@ -76,9 +76,9 @@ func (m *model) step(d ops.Dispatcher, data examples, rows, rate ops.Handle, mom
 	mine := ops.Split(d, rows, 0)
 	images, labels := ops.Gather(d, ops.Const(d, data.images), mine, 0), ops.Gather(d, ops.Const(d, data.labels), mine, 0)
 
-	var sources []ops.Handle
+	var sources, velocities []ops.Handle
 	for _, p := range m.parameters {
-		sources = append(sources, p.value.Handle())
+		sources, velocities = append(sources, p.value.Handle()), append(velocities, p.velocity.Read(d))
 	}
 	tape := autodiff.NewTape(d)
 	tape.WatchShared(sources...) // so every replica gets the gradient of the whole batch
@@ -87,8 +87,9 @@ func (m *model) step(d ops.Dispatcher, data examples, rows, rate ops.Handle, mom
 
 	for i, gradient := range tape.Gradient(loss, sources...) {
 		p := m.parameters[i]
-		velocity := p.velocity.Assign(d, ops.Add(d, ops.Mul(d, p.velocity.Read(d), number(d, momentum)), gradient))
-		p.value.AssignSub(d, ops.Mul(d, velocity, rate))
+		velocities[i] = ops.MulAdd(d, velocities[i], number(d, momentum), gradient)
+		p.velocity.Assign(d, velocities[i])
+		p.value.Assign(d, ops.MulAdd(d, velocities[i], ops.Neg(d, rate), p.value.Read(d)))
 	}
 	return loss
 }

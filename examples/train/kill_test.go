@@ -1,0 +1,47 @@
+//go:build unix
+
+package main
+
+import (
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+)
+
+// command returns the train command, as a process of its own.
+func command(t *testing.T, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
+	cmd.Env = append(os.Environ(), asTrain+"=1", "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+func TestKillingARunChangesNoWeight(t *testing.T) {
+	const kills = 20
+	args := small(t, "-decay", "-epochs", "12", "-save-every", "1", "-checkpoint")
+	began := time.Now()
+	_, want := results(t, output(t, append(args, t.TempDir())...))
+	perStep := time.Since(began) / 48
+
+	args = append(args, t.TempDir())
+	for range kills {
+		cmd := command(t, args...)
+		stdout, err := cmd.StdoutPipe()
+		if err == nil {
+			err = cmd.Start()
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = stdout.Read(make([]byte, 1)) // it has resumed, or ended its first epoch
+		time.Sleep(rand.N(4 * perStep))     // picks the moment; any must do
+		_ = cmd.Process.Kill()
+		if err := cmd.Wait(); cmd.ProcessState.Exited() && err != nil {
+			t.Fatalf("a run failed by itself: %v", err)
+		}
+	}
+	if _, got := results(t, output(t, args...)); got != want {
+		t.Errorf("after %d kills the weights are %s, and without any %s", kills, got, want)
+	}
+}
