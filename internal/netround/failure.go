@@ -78,7 +78,11 @@ func (x *exchange) dropped() []drop {
 	for _, d := range s.departures {
 		if (d.final || l.key != resyncLine) && (d.total || x.number >= l.reported[d.rank]) &&
 			l.key.concerns(d.rank) && s.placeOf(s.members, d.rank) >= 0 && !includes(drops, d.rank) {
-			drops = append(drops, drop{rank: d.rank, cause: d.cause, relay: d.relay})
+			cause := d.cause
+			if d.loss != nil && x.number < l.reported[d.rank] {
+				cause = d.loss
+			}
+			drops = append(drops, drop{rank: d.rank, cause: cause, relay: d.relay})
 		}
 	}
 	return drops

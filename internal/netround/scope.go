@@ -46,9 +46,10 @@ type scope struct {
 type departure struct {
 	rank  int
 	cause error
-	final bool // it has left; otherwise it is out of step until a resync
-	total bool // even the rounds that it came to cannot count on it
-	relay bool // the other ranks may not have heard
+	final bool  // it has left; otherwise it is out of step until a resync
+	total bool  // even the rounds that it came to cannot count on it
+	loss  error // if it had left before it was lost: the cause for those rounds
+	relay bool  // the other ranks may not have heard
 }
 
 func (e *endpoint) scope(id scopeID) *scope {
@@ -104,8 +105,7 @@ func (e *endpoint) receive(m *Message) {
 	case retireMessage:
 		s.applyCounts(m)
 	case lagMessage:
-		if m.epoch == s.epoch {
-			s.applyCounts(m)
+		if s.applyCounts(m); m.epoch == s.epoch { // its count of resyncs holds in any epoch
 			s.depart(&departure{rank: m.From, cause: m.cause})
 		}
 	case leaveMessage:
@@ -131,7 +131,7 @@ func (s *scope) depart(d *departure) {
 		s.departures[i] = d
 	case d.total:
 		first := *s.departures[i]
-		first.total = true
+		first.total, first.loss = true, d.cause
 		s.departures[i] = &first
 	}
 	if d.final && s.members != nil {
