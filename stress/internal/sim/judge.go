@@ -99,6 +99,8 @@ func (h hearing) explains(c *call) bool {
 		return n.closed
 	case h.quit != nil && blames(err, h.quit.cause):
 		return true
+	case h.kind == round.Resync && h.fault != none && blames(err, round.ErrForgotten): // by a flood
+		return true
 	case h.fault == mismatched:
 		return errors.Is(err, round.ErrMismatch)
 	case h.fault == timedOut:

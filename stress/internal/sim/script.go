@@ -175,6 +175,7 @@ func (w *playwright) drawResync(n int) (steps []*step) {
 	}
 	if w.inject(drift, w.IntN(n), drifted); n <= 4 && w.OneIn(8) {
 		drift.fault = flooded
+		steps = append(steps, barrier(w.Dice, n, "")) // so that all have made their earlier calls
 	}
 	steps = append(steps, drift)
 	if w.OneIn(3) {
