@@ -89,8 +89,15 @@ func TestUnderTroupeRun(t *testing.T) {
 		// The job is endless, so it cannot finish before the replacement comes.
 		cmd := launch(t, math.MaxInt32, troupe, "run", "-n", "3", "-restarts", "1", "--")
 		until := follow(t, cmd)
-		pid, _ := strconv.Atoi(until(`^\[1\] rank 1 of 3, pid (\d+)`)[1])
-		if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+		pids := map[string]int{}
+		for range 3 {
+			joined := until(`rank (\d) of 3, pid (\d+)`)
+			pids[joined[1]], _ = strconv.Atoi(joined[2])
+		}
+		if pids["1"] == 0 {
+			t.Fatalf("there is no rank 1 among %v", pids)
+		}
+		if err := syscall.Kill(pids["1"], syscall.SIGKILL); err != nil {
 			t.Fatal(err)
 		}
 		until(`^\[1\] rank 2 of 3`)
