@@ -75,3 +75,27 @@ func TestTheEnginesCloseEndsAJoinThatASilentServerHolds(t *testing.T) {
 	_, err = cluster.Join(clustertest.Context(t), engine, cfg)
 	wantError(t, err, context.Canceled, "engine closed")
 }
+
+func TestAWaitForAStrangerThatClosesAfterRankZeroEnds(t *testing.T) {
+	waits := map[string]func(context.Context, *collectives.Rank) error{
+		"receive": func(ctx context.Context, r *collectives.Rank) error {
+			_, err := collectives.Receive[int32](ctx, r, 2)
+			return err
+		},
+		"accept": func(ctx context.Context, r *collectives.Rank) error {
+			_, err := collectives.Accept(ctx, r, 2)
+			return err
+		},
+	}
+	for name, wait := range waits {
+		t.Run(name, func(t *testing.T) {
+			ctx, nodes := clustertest.Context(t), clustertest.Join(t, clustertest.Configs(t, 3, nil))
+			waiting := collectives.Start(ctx, nodes[1].Rank(), wait)
+			nodes[0].Close()
+			_, err := nodes[2].Regroup(ctx) // fails once it has heard of rank 0
+			wantError(t, err, collectives.ErrPeerLost)
+			nodes[2].Close()
+			wantError(t, waiting.Wait(ctx), collectives.ErrPeerLost, "rank 2")
+		})
+	}
+}

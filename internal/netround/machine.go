@@ -30,7 +30,7 @@ type World interface {
 	// of a Job to its serial. Forget says that it is about to finish.
 	Expect(serial uint64)
 	Forget(serial uint64)
-	// Await hints at the rank whose message a call needs next.
+	// Await names a rank whose message a call needs next.
 	Await(rank int)
 	// Move runs a job off the machine's goroutine, and then calls Moved. Halt
 	// asks for it to end early.

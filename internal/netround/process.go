@@ -86,6 +86,22 @@ func (m *Machine) Silent(rank int, cause error) {
 	m.settle()
 }
 
+// Reawait calls Await again for every call that waits. A World that has nobody
+// left to tell it of losses has to watch those ranks itself.
+func (m *Machine) Reawait() {
+	for _, x := range m.liveInOrder() {
+		x.progress()
+	}
+	for _, e := range m.endpoints {
+		for _, s := range e.scopesInOrder() {
+			for _, c := range s.accepting {
+				m.world.Await(s.members[c.From])
+			}
+		}
+	}
+	m.settle()
+}
+
 // Fence fails every open and later call, and sends nothing more.
 func (m *Machine) Fence(cause error) {
 	f := &round.Failure{Rank: round.Nobody, Cause: cause}

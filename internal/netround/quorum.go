@@ -95,6 +95,8 @@ func (x *exchange) judgeOffers() {
 			x.drops = append(x.drops, drop{rank: rank, cause: cause})
 			x.progress()
 			return
+		} else if cause == nil {
+			s.world.Await(rank)
 		}
 	}
 	if len(contributors)+len(drops) == len(x.seats) || x.cutOff && len(contributors) >= c.Quorum {

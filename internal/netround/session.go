@@ -152,6 +152,7 @@ func (s *scope) accept(c *round.Call) {
 	opener := c.From // c may be finished below
 	c.State, s.accepting = s, append(s.accepting, c)
 	s.accepts++
+	s.world.Await(s.members[opener])
 	s.matchInvites()
 	cause = s.silent[s.members[opener]]
 	if d := s.departureOf(s.members[opener]); d != nil && d.final {

@@ -307,6 +307,19 @@ func (l *link) expectGoodbye(farewell []byte) {
 	l.mesh.after(goodbyeLimit, func() { l.left(farewell) })
 }
 
+// watch connects to a peer that is waited for, once the membership is gone: only
+// a connection can then tell that the peer has closed or died.
+func (l *link) watch() {
+	if !l.mesh.unwatched.Load() {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.state == idle && !l.mesh.closing.Load() {
+		l.dial()
+	}
+}
+
 func (l *link) giveUpIfBroken() {
 	l.mu.Lock()
 	why, broken := l.why, l.state == ended && !l.concluded && !l.hasLeft

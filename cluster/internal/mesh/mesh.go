@@ -191,6 +191,8 @@ func (m *Mesh) Unwatched() {
 	for l := range m.eachLink {
 		l.giveUpIfBroken()
 	}
+	m.group.Tell(m.machine.Reawait)
+	m.inboxes.wakeAll()
 }
 
 // Fence fails every open and later round with cause.

@@ -129,6 +129,7 @@ func (mv *mover) eachAwaitedLink(yield func(rank int, l *link) bool) {
 
 func (mv *mover) silentPeers() error {
 	for rank, l := range mv.eachAwaitedLink {
+		l.watch()
 		if cause := l.silent.Load(); cause != nil {
 			return &netround.PeerError{Rank: rank, Err: *cause}
 		}

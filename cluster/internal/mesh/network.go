@@ -56,6 +56,7 @@ func (w *world) Halt(serial uint64)   { w.mesh.inboxes.find(serial).halt() }
 func (w *world) Await(rank int) {
 	if l := w.mesh.linkTo(rank); l != nil {
 		w.mesh.awaited.Store(l)
+		l.watch()
 	}
 }
 
