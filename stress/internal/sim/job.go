@@ -144,6 +144,7 @@ func (m *mover) obstacle(awaited []int) error {
 		return cause
 	}
 	for _, rank := range awaited {
+		n.Await(rank)
 		if l := n.links[n.nodeOf(rank).index]; l != nil && l.silent != nil {
 			return &netround.PeerError{Rank: rank, Err: l.silent}
 		}

@@ -145,6 +145,15 @@ func (l *link) expectGoodbye(farewell []byte) {
 func (n *node) goUnwatched() {
 	n.unwatched = true
 	n.eachLink((*link).giveUpIfBroken)
+	n.net.Reawait()
+	n.wakeJobs()
+}
+
+// Await connects to the rank's process if nobody else will tell of its end.
+func (n *node) Await(rank int) {
+	if peer := n.nodeOf(rank); n.unwatched && peer != n && !n.link(peer.index).used {
+		n.link(peer.index).send(0, func() {})
+	}
 }
 
 func (l *link) giveUpIfBroken() {

@@ -161,7 +161,6 @@ func (n *node) close(then func()) {
 func (n *node) Finish(c *round.Call, f *round.Failure) { c.Owner.(*call).finish(f) }
 func (n *node) Interrupt(c *round.Call, cause error)   { c.Owner.(*call).interrupt(cause) }
 func (n *node) Release(*round.Call)                    { n.sessions-- }
-func (n *node) Await(int)                              {}
 
 func (n *node) Admit() error {
 	if p := n.process; p.now() >= p.leaseEnd {
