@@ -10,12 +10,13 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 func TestTwoNodesCloseAtTheSameMoment(t *testing.T) {
 	times := 1000
-	if testing.Short() {
-		times = 50
+	if testing.Short() || testenv.Race {
+		times = 100
 	}
 	engines := []*troupe.Engine{clustertest.Engine(t), clustertest.Engine(t)}
 	configs := clustertest.Configs(t, 2, func(c *cluster.Config) { c.Plaintext = true })

@@ -213,9 +213,10 @@ func TestWithoutEtcdRoundsStopAndNothingHangs(t *testing.T) {
 	}
 	ct.All(t, 2, func(i int) error { return nodes[i].Close() })
 
-	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+	engine := ct.Engine(t) // first, so that the deadline is Join's alone
+	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
-	if _, err := cluster.Join(ctx, ct.Engine(t), configs[0]); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), s.addr) {
+	if _, err := cluster.Join(ctx, engine, configs[0]); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), s.addr) {
 		t.Errorf("Join ended with %v", err)
 	}
 }

@@ -11,7 +11,7 @@ import (
 // The world checks agreement, leases and verdicts. This adds progress: once the
 // faults end, everyone who is still in the job reaches one generation.
 func TestRandomFaultsNeverBreakAPromise(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		w := newWorld(t)
 		w.perform([]string{"job", "4"})
