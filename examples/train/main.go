@@ -4,7 +4,8 @@
 //	go run ./examples/train -data DIR -replicas N -epochs N
 //
 // Without -data it learns a generated problem. With -checkpoint it resumes
-// where it stopped.
+// where it stopped. Under troupe run each process is a replica: when one dies
+// the rest go on, and a replacement gets the state from them.
 package main
 
 import (
@@ -31,6 +32,7 @@ type settings struct {
 	seed       uint64
 	checkpoint string
 	saveEvery  int
+	etcd       string
 }
 
 func main() {
@@ -54,7 +56,7 @@ func parse(args []string, complaints io.Writer) (set settings, err error) {
 	flags := flag.NewFlagSet("train", flag.ContinueOnError)
 	flags.SetOutput(complaints)
 	flags.StringVar(&set.data, "data", "", "the `directory` of the four IDX files, gzipped or not (default: a generated problem)")
-	flags.IntVar(&set.replicas, "replicas", 2, "how many replicas share each batch")
+	flags.IntVar(&set.replicas, "replicas", 2, "how many replicas share each batch; under troupe run, each process is one instead")
 	flags.IntVar(&set.epochs, "epochs", 5, "how often to go through the data")
 	flags.IntVar(&set.batch, "batch", 256, "how many images make a step, over all replicas")
 	flags.Float64Var(&set.rate, "rate", 0.05, "the learning rate")
@@ -63,6 +65,7 @@ func parse(args []string, complaints io.Writer) (set settings, err error) {
 	flags.Uint64Var(&set.seed, "seed", 1, "picks the first weights and the order of the data")
 	flags.StringVar(&set.checkpoint, "checkpoint", "", "the `directory` to save in and resume from")
 	flags.IntVar(&set.saveEvery, "save-every", 0, "save after this many `steps`, as well as after each epoch")
+	flags.StringVar(&set.etcd, "etcd", "", "the `address` of an etcd that keeps the job's membership, so that rank 0 may die too")
 	if err := flags.Parse(args); err != nil {
 		return set, err
 	}
@@ -89,27 +92,38 @@ func (set settings) check() error {
 		return fmt.Errorf("-save-every is %d, but cannot be negative", set.saveEvery)
 	case set.saveEvery > 0 && set.checkpoint == "":
 		return errors.New("-save-every needs -checkpoint")
+	case set.etcd != "" && !inJob():
+		return errors.New("-etcd needs a job: start this program with troupe run")
 	}
 	return nil
 }
 
 func run(ctx context.Context, out io.Writer, set settings) error {
+	train := (*trainer).trainAlone
+	if inJob() {
+		train, set.replicas = (*trainer).trainInJob, 1
+	}
 	eng, err := troupe.New(troupe.WithCPUs(set.replicas))
 	if err != nil {
 		return fmt.Errorf("-replicas %d: %w", set.replicas, err)
 	}
 	defer eng.Close()
-	par, err := eng.Parallel(eng.Devices()...)
-	if err != nil {
-		return err
-	}
 	t, err := newTrainer(ctx, eng.Stream(ctx), out, set)
 	if err != nil {
 		return err
 	}
 	defer t.close()
-	if err := t.train(ctx, eng.Stream(ctx).On(par), true, nil); err != nil {
+	if err := train(t, ctx, eng); err != nil {
 		return err
 	}
 	return t.report(ctx, eng.Stream(ctx))
+}
+
+// trainAlone makes each of the engine's CPUs a replica.
+func (t *trainer) trainAlone(ctx context.Context, eng *troupe.Engine) error {
+	par, err := eng.Parallel(eng.Devices()...)
+	if err != nil {
+		return err
+	}
+	return t.train(ctx, eng.Stream(ctx).On(par), true, func() error { return nil })
 }

@@ -45,7 +45,7 @@ func output(t *testing.T, args ...string) string {
 	return out.String()
 }
 
-var ending = regexp.MustCompile(`(?m)seconds_per_epoch \d+\.\d{3}\n(?:\S* )?test_accuracy (\S+)\n(?:\S* )?weights_sha256 ([0-9a-f]{64})\n\z`)
+var ending = regexp.MustCompile(`(?m)seconds_per_epoch \d+\.\d{3}\ntest_accuracy (\S+)\nweights_sha256 ([0-9a-f]{64})\n\z`)
 
 func results(t *testing.T, out string) (accuracy float64, weights string) {
 	t.Helper()

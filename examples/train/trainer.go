@@ -86,7 +86,7 @@ func (t *trainer) close() error {
 }
 
 // train goes on from t.state to the last step. Only the leader saves. After
-// each stretch but the last it calls pause, if that is set.
+// each stretch but the last it calls pause.
 func (t *trainer) train(ctx context.Context, s *scheduler.Stream, leader bool, pause func() error) error {
 	last := t.epochs * t.perEpoch
 	if recipe := t.state.Metadata["recipe"]; recipe != t.recipe {
@@ -125,7 +125,7 @@ func (t *trainer) train(ctx context.Context, s *scheduler.Stream, leader bool, p
 		if save && leader && t.series != nil {
 			err = t.series.Save(ctx, t.state)
 		}
-		if err == nil && pause != nil && step < last {
+		if err == nil && step < last {
 			err = pause()
 		}
 		if err != nil {
