@@ -154,6 +154,10 @@ func (x *exchange) receive(m *Message) {
 		}
 		x.heard = append(x.heard, m)
 	case verdictMessage:
+		if c := x.call; c != nil && m.desc != c.Desc { // the quorum is over, so nobody else will find out
+			x.fail(&round.Failure{Rank: round.Nobody, Cause: round.Mismatch(c.Rank, c.Desc, m.rank, m.desc)})
+			return
+		}
 		x.verdict = m
 	case dropMessage, rollCallMessage:
 		x.drops = slices.DeleteFunc(x.drops, func(d drop) bool { return d.rank == m.From })

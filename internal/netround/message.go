@@ -36,7 +36,7 @@ const (
 	// About one round. rank is the sender, or in a failMessage the culprit.
 	stepMessage     messageKind = iota // desc and digest, for one step of the exchange
 	offerMessage                       // desc and digest, for the root of a quorum
-	verdictMessage                     // ranks are a quorum's contributors; digest has the root's record
+	verdictMessage                     // desc; ranks are a quorum's contributors; digest has the root's record
 	dropMessage                        // the sender withdraws, with cause; ranks were missing
 	failMessage                        // the round has failed, with cause; ranks were missing
 	rollCallMessage                    // has the receiver come to the round? If not, a cause makes this a dropMessage
