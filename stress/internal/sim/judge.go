@@ -89,8 +89,8 @@ func (h hearing) explains(c *call) bool {
 		host := h.nodes[0]
 		return n.unfinished || n.excused || host.closed || host.excused
 	case errors.Is(err, round.ErrLeftOut):
-		return h.quorum > 0 && c.Rank != h.round.Root &&
-			(h.cutoff < horizon || h.fault != none && (c.Rank == h.culprit || c.Timed) || h.quit != nil || h.lossIsExplained())
+		return h.quorum > 0 && (c.Rank != h.round.Root || h.fault == mismatched) &&
+			(h.cutoff < horizon || h.fault != none && (c.Rank == h.culprit || c.Timed || h.fault == mismatched) || h.quit != nil || h.lossIsExplained())
 	case errors.Is(err, round.ErrPeerLost):
 		return h.lossIsExplained()
 	case err == errVotedDown:
@@ -102,7 +102,7 @@ func (h hearing) explains(c *call) bool {
 	case h.kind == round.Resync && h.fault != none && blames(err, round.ErrForgotten): // by a flood
 		return true
 	case h.fault == mismatched:
-		return errors.Is(err, round.ErrMismatch)
+		return errors.Is(err, round.ErrMismatch) || c.Timed && blames(err, round.ErrTimeout)
 	case h.fault == timedOut:
 		return blames(err, round.ErrTimeout)
 	case h.fault == drifted:
@@ -170,7 +170,7 @@ func (h hearing) judgeQuorum() {
 		case !c.ended:
 		case counted && (c.Desc != h.calls[i].Desc || c.Invalid != nil || c.Withdrawn != nil),
 			counted && errors.Is(c.err, round.ErrLeftOut) && !h.disturbed,
-			!counted && c.err == nil && c.Kind != round.Skip:
+			!counted && c.err == nil && c.Kind != round.Skip && len(c.Contributors) != 1: // or it disagrees, and is its own quorum
 			h.Failf("%v: the contributors are %v, and rank %d ended with %v", h.step, contributors, c.Rank, c.err)
 		}
 	}

@@ -197,6 +197,9 @@ func (r *rank) newCall(st *step, at *seat) *call {
 	if st.kind == round.Split {
 		c.Part, c.At = st.colours[at.id], st.orders[at.id]
 	}
+	if st.fault == mismatched && st.quorum > 0 && (st.shorthanded || r.node.hostile) {
+		c.Timed = true // a mismatch is certain to be found only if all ranks come
+	}
 	brought := st.round
 	if at.id == st.culprit {
 		switch st.fault {
@@ -208,7 +211,9 @@ func (r *rank) newCall(st *step, at *seat) *call {
 			c.Desc, c.Blocking, c.Withdrawn, brought = round.Desc{Kind: round.Skip}, false, st.cause, nil
 		case mismatched:
 			if c.Stepped = true; st.other != nil {
-				brought, c.Quorum = st.other, 0
+				if brought = st.other; brought.Kind != round.Gather {
+					c.Quorum = 0
+				}
 			}
 		}
 	}

@@ -29,15 +29,16 @@ type quit struct {
 
 // A step is a round, or a way into a scope.
 type step struct {
-	number   int   // in its script
-	members  []int // the script's
-	kind     round.Kind
-	round    *model.Round // nil for a split, resync, run or open
-	key      string
-	detached bool // the rank goes on without waiting for it
-	atomic   bool
-	quorum   int
-	cutoff   time.Duration
+	number      int   // in its script
+	members     []int // the script's
+	kind        round.Kind
+	round       *model.Round // nil for a split, resync, run or open
+	key         string
+	detached    bool // the rank goes on without waiting for it
+	shorthanded bool // a rank may have quit before it
+	atomic      bool
+	quorum      int
+	cutoff      time.Duration
 
 	fault   fault
 	culprit int // or the opener
@@ -153,7 +154,7 @@ func (w *playwright) drawRound(n int, key string, odds int) *step {
 	case st.fault == mismatched && n == 1:
 		st.fault = late
 	case st.fault == mismatched && !transfer && w.OneIn(2):
-		st.other = model.Draw(w.Dice, trial.Pick(w.Dice, round.Barrier, round.AllReduce, round.Broadcast, round.AllToAll), n, w.IntN(20))
+		st.other = model.Draw(w.Dice, trial.Pick(w.Dice, round.Barrier, round.AllReduce, round.Broadcast, round.AllToAll, round.Gather, round.Gather), n, w.IntN(20))
 	}
 	return st
 }
@@ -235,7 +236,9 @@ func (w *playwright) drawQuit(members []int) *script {
 	sc, n := &script{members: members}, len(members)
 	sc.add(barrier(w.Dice, n, ""))
 	for range w.Between(1, 4) {
-		sc.add(w.drawRound(n, trial.Pick(w.Dice, "", "a"), 6))
+		st := w.drawRound(n, trial.Pick(w.Dice, "", "a"), 6)
+		st.shorthanded = true
+		sc.add(st)
 	}
 	sc.quit = &quit{rank: w.IntN(n), before: w.Between(1, len(sc.steps)-1), cause: w.Fault()}
 	return sc
