@@ -49,7 +49,7 @@ func TestTheEnginesCloseClosesItsNodes(t *testing.T) {
 		t.Fatal(err)
 	}
 	engine.Close()
-	wantError(t, collectives.Barrier(ctx, n.Rank()), troupe.ErrFailedPrecondition, "is closed")
+	wantError(t, collectives.Barrier(ctx, n.Rank()), troupe.ErrFailedPrecondition, "engine is closed")
 	_, err = n.Regroup(ctx)
 	wantError(t, err, troupe.ErrFailedPrecondition, "closed")
 	wantError(t, collectives.Barrier(ctx, joined(t, other).Rank()), collectives.ErrPeerLost, "rank 0")

@@ -21,7 +21,7 @@ func TestSurvivorsComeFirstAndAllSeeWhoIsNew(t *testing.T) {
 	wantError(t, clustertest.CheckSum(ctx, old), collectives.ErrPeerLost, "rank 1")
 	survivors := []*cluster.Node{nodes[0], nodes[2]}
 	regroup(t, survivors...)
-	wantError(t, clustertest.CheckSum(ctx, old), troupe.ErrFailedPrecondition)
+	wantError(t, clustertest.CheckSum(ctx, old), troupe.ErrFailedPrecondition, "generation 1 is over")
 
 	newcomer := startJoin(t, configs[1])
 	var steps [3]int

@@ -61,7 +61,9 @@ func (*call) Route() actorapi.Route { return groupRoute }
 
 func (c *call) Fail(err error) {
 	if errors.Is(err, errs.Closed) || errors.Is(err, errs.Interrupted) {
-		err = errGroupClosed // the mailbox cannot tell a group's end from its engine's
+		if refusal := c.group.refusal.Load(); refusal != nil { // the mailbox does not know why it stopped
+			err = *refusal
+		}
 	}
 	c.finish(&round.Failure{Rank: round.Nobody, Cause: err})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -25,7 +26,8 @@ type Group struct {
 	timed   bool // calls with no deadline get the group's timeout
 
 	spareCalls sync.Pool
-	busy       sync.WaitGroup // passes and the timer, which Close waits for
+	busy       sync.WaitGroup        // passes and the timer, which Close waits for
+	refusal    atomic.Pointer[error] // of calls after Close
 	closeOnce  sync.Once
 	onClose    func()
 }
@@ -96,6 +98,7 @@ func (g *Group) Close() error {
 
 func (g *Group) close(cause, refusal error) {
 	g.closeOnce.Do(func() {
+		g.refusal.Store(&refusal)
 		g.ask(func(a *groupActor) { a.close(cause, refusal) })
 		g.busy.Wait()
 		g.ask(func(*groupActor) {}) // delegated work ends its call by a message

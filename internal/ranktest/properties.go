@@ -64,12 +64,20 @@ func boundaries(elemSize, ranks, budget int) []int {
 	return slices.Compact(lengths)
 }
 
+// sizes returns all, or only few where each rank is costly and the run is light.
+func (f *fixture) sizes(all []int, few ...int) []int {
+	if light() && !f.OneProcess {
+		return few
+	}
+	return all
+}
+
 func randomRoundsMatchTheModel(f *fixture) {
 	budget := 1 << 18
 	if light() {
 		budget = 1 << 14
 	}
-	for size := 1; size <= 17; size++ {
+	for _, size := range f.sizes(counting(17), 1, 2, 4, 7) {
 		f.Run(fmt.Sprint(size, " ranks"), func(t *testing.T) {
 			w := (&fixture{T: t, Transport: f.Transport, ctx: t.Context()}).world(size)
 			rapid.Check(t, func(t *rapid.T) {
@@ -105,7 +113,7 @@ func pick[T any](t *rapid.T, label string, choices []T) T {
 
 func everyTypeAndOpMatchesTheModel(f *fixture) {
 	seed := uint64(0)
-	for _, size := range []int{3, 11} { // within one fold, and past it
+	for _, size := range f.sizes([]int{3, 11}, 3) { // within one fold, and past it
 		w := f.world(size)
 		for _, e := range elements {
 			for _, kind := range trialKinds {
@@ -126,7 +134,7 @@ func everyTypeAndOpMatchesTheModel(f *fixture) {
 
 func lengthsAtTheLargeBoundariesMatchTheModel(f *fixture) {
 	seed := uint64(0)
-	for _, size := range []int{2, 5} {
+	for _, size := range f.sizes([]int{2, 5}, 3) {
 		w := f.world(size)
 		limits := []int{32 * kiB / size, 64 * kiB, 256 * kiB, 2 * miB / size, 4 * miB}
 		if light() {
