@@ -51,6 +51,7 @@ func CheckNumerics(d Dispatcher, x Handle, text string) Handle {
 }
 
 func init() {
+	assertOp.traits.Check, checkNumericsOp.traits.Check = true, true
 	noGradient(assertOp)
 	checkNumericsOp.differentiate(passUpstream)
 }

@@ -15,6 +15,7 @@ type KernelContext struct {
 	shapes  ShapeContext
 	ctx     context.Context
 	outputs []*tensor.Tensor
+	memory  dense.Allocator // nil for the heap
 }
 
 // Context ends when the op is cancelled, another replica fails or the engine
@@ -69,6 +70,8 @@ func (k *KernelContext) out(i int) *dense.Tensor {
 	case k.outputs[i] != nil:
 	case len(spec.Shape) == 0:
 		k.outputs[i] = (*tensor.Tensor)(dense.NewScalar(elem.Type(spec.DType)))
+	case k.memory != nil && k.shapes.op.traits.Builtin:
+		k.outputs[i] = (*tensor.Tensor)(k.memory.Allocate(elem.Type(spec.DType), spec.Shape))
 	default:
 		// Infer has checked that a tensor of this size can be made.
 		d, _ := dense.NewUnwritten(elem.Type(spec.DType), spec.Shape)

@@ -17,6 +17,8 @@ func init() { opapi.NewRunner = func() opapi.Runner { return new(runner) } }
 // runner is the opapi.Runner.
 type runner KernelContext
 
+func (r *runner) Use(a dense.Allocator) { r.memory = a }
+
 func (r *runner) Begin(call any, replica, replicas int) {
 	r.End() // a panic may have skipped it
 	c := call.(*Call)

@@ -67,6 +67,12 @@ func allocate(t elem.Type, shape []int, alloc func(bytes int) []byte) (*Tensor, 
 	return around(unsafe.Pointer(unsafe.SliceData(alloc(size))), t, shape, count), nil
 }
 
+// An Allocator stands in for New where memory is used again.
+type Allocator interface {
+	// Allocate takes a shape that Check has passed. The elements are unspecified.
+	Allocate(t elem.Type, shape []int) *Tensor
+}
+
 // NewScalar returns a zero of type t, which must be valid.
 func NewScalar(t elem.Type) *Tensor {
 	b := new(scalar)

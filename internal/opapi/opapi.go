@@ -5,6 +5,7 @@ package opapi
 import (
 	"context"
 
+	"github.com/troupe-engine/troupe/internal/dense"
 	"github.com/troupe-engine/troupe/internal/roundapi"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -22,6 +23,8 @@ var (
 type Traits struct {
 	Kind     Kind
 	Stateful bool
+	// Check says that the op is there to fail, so a graph keeps it even unused.
+	Check bool
 	// Builtin is false for a user's op, no part of which runs on a sender.
 	Builtin bool
 	// Leveled says that the op's LevelAttr picks which replicas it counts.
@@ -29,6 +32,10 @@ type Traits struct {
 	// Varies, given an ops.Attrs and what the inputs vary along between them,
 	// tells what the outputs do. It is nil if they vary as the inputs do.
 	Varies func(attrs any, inputs Varies) Varies
+	// Body is the graphapi.Function or graphapi.Program of an op of that kind.
+	Body any
+	// Layout is what the ranks of a Collective must agree on beside its shape.
+	Layout string
 }
 
 // Kind tells which ops mean more than a kernel run on every replica.
@@ -46,6 +53,8 @@ const (
 	Unpack
 	After
 	Collective
+	Function // a stream issues its parts
+	Program  // one part of a function, which a device runs as a whole
 	CreateVariable
 	ReadVariable
 	AssignVariable
@@ -69,6 +78,9 @@ const AllLevels = -1
 // A Runner takes an op through its shape rule and kernel, reusing its memory
 // from one op to the next. The calls come in the order declared.
 type Runner interface {
+	// Use has built-in kernels take their outputs from a, or from the heap if
+	// it is nil, until it is called again.
+	Use(a dense.Allocator)
 	// Begin starts on an *ops.Call that has been checked.
 	Begin(call any, replica, replicas int)
 	// Add appends an input.

@@ -1,0 +1,116 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/graphapi"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+)
+
+// maxPlans is for how many placements a function stays compiled.
+const maxPlans = 64
+
+// A cache holds what has been compiled of one function. Each entry is worked
+// out once, outside the lock, by the first who needs it.
+type cache struct {
+	mu        sync.Mutex
+	optimized map[string]func() (*Function, error) // by device type
+	plans     []*cachedPlan                        // the last used comes first
+}
+
+type cachedPlan struct {
+	situation
+	inputs []site
+	plan   func() (*graphapi.Plan, error)
+}
+
+// A situation and the sites of the inputs decide where every node runs.
+type situation struct {
+	home              deviceapi.Device
+	named, replicated bool
+}
+
+// A site is where a value lies.
+type site struct {
+	holder deviceapi.Device
+	varies opapi.Varies
+}
+
+func siteOf(h ops.Handle) site {
+	n, output := opapi.Handle(h).Node()
+	return site{n.(deviceapi.Result).Holder(output), opapi.Handle(h).Varies()}
+}
+
+func (c *callee) Plan(r graphapi.Rehearsal, call ops.Call) (*graphapi.Plan, error) {
+	home, named, err := r.Home(call)
+	if err != nil {
+		return nil, err
+	}
+	entry := c.cache.find(situation{home, named, r.HasReplicas(home)}, call, func(call ops.Call) (*graphapi.Plan, error) {
+		f, err := (*Function)(c).optimizedFor(typeOf(home))
+		if err != nil {
+			return nil, err
+		}
+		return f.plan(r, call)
+	})
+	plan, err := entry.plan()
+	if err != nil {
+		c.cache.forget(entry) // a device that is missing may be added
+		return nil, fmt.Errorf("function %q: %w", c.name, err)
+	}
+	return plan, nil
+}
+
+func (c *cache) find(s situation, call ops.Call, compile func(ops.Call) (*graphapi.Plan, error)) *cachedPlan {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, entry := range c.plans {
+		if entry.situation == s && slices.EqualFunc(entry.inputs, call.Inputs, func(at site, h ops.Handle) bool { return at == siteOf(h) }) {
+			copy(c.plans[1:], c.plans[:i])
+			c.plans[0] = entry
+			return entry
+		}
+	}
+	entry := &cachedPlan{
+		situation: s,
+		inputs:    collect(len(call.Inputs), func(i int) site { return siteOf(call.Inputs[i]) }),
+		plan:      sync.OnceValues(func() (*graphapi.Plan, error) { return compile(call) }),
+	}
+	c.plans = slices.Insert(c.plans[:min(len(c.plans), maxPlans-1)], 0, entry)
+	return entry
+}
+
+func (c *cache) forget(entry *cachedPlan) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.plans = slices.DeleteFunc(c.plans, func(other *cachedPlan) bool { return other == entry })
+}
+
+func (f *Function) optimizedFor(deviceType string) (*Function, error) {
+	c := f.cache
+	c.mu.Lock()
+	optimize := c.optimized[deviceType]
+	if optimize == nil {
+		if c.optimized == nil {
+			c.optimized = map[string]func() (*Function, error){}
+		}
+		optimize = sync.OnceValues(func() (*Function, error) { return f.optimize(deviceType) })
+		c.optimized[deviceType] = optimize
+	}
+	c.mu.Unlock()
+	return optimize()
+}
+
+func typeOf(d deviceapi.Device) string {
+	if host, ok := d.(graphapi.Host); ok {
+		return host.ReplicaType()
+	}
+	_, short, _ := strings.Cut(d.Name(), "/device:")
+	deviceType, _, _ := strings.Cut(short, ":")
+	return deviceType
+}

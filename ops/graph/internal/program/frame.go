@@ -1,0 +1,119 @@
+package program
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/troupe-engine/troupe/internal/graphapi"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// A frame is one replica's run of a program.
+type frame struct {
+	program *Program
+	runner  opapi.Runner
+	values  []slot
+	next    int // the step
+	memory
+}
+
+// A slot holds a value from its step until its last use.
+type slot struct {
+	tensor *tensor.Tensor
+	buffer *buffer // nil if the elements are not the frame's to use again
+}
+
+func (p *Program) Begin(input func(i int) *tensor.Tensor) graphapi.Frame {
+	f, _ := p.frames.Get().(*frame)
+	if f == nil {
+		f = &frame{program: p, runner: opapi.NewRunner(), values: slices.Clone(p.initial), memory: newMemory(p.reuse)}
+		f.runner.Use(&f.memory)
+	}
+	for i, v := range p.inputs {
+		f.values[v].tensor = input(i)
+	}
+	return f
+}
+
+func (f *frame) Advance(ctx context.Context, r graphapi.Replica) (*tensor.Tensor, error) {
+	for steps := f.program.steps; f.next < len(steps); {
+		switch step := &steps[f.next]; {
+		case !r.Live():
+			return nil, context.Canceled // only an echo: the job has its cause
+		case step.isRound:
+			return f.values[step.Inputs[0]].tensor, nil
+		case step.fused > 0 && f.runFused(ctx, r, steps[f.next:][:step.fused]):
+			f.next += step.fused
+		default:
+			if err := f.run(ctx, r, step, &step.Call); err != nil {
+				return nil, fmt.Errorf("node %q (%s): %w", step.Node, step.Call.Op.Name(), err)
+			}
+			f.drop(step.lastUses...)
+			f.next++
+		}
+	}
+	return nil, nil
+}
+
+func (f *frame) run(ctx context.Context, r graphapi.Replica, step *Step, call *ops.Call) error {
+	rank, replicas, err := r.Rank(step.level)
+	if err != nil {
+		return err
+	}
+	f.runner.Begin(call, rank, replicas)
+	defer f.runner.End()
+	for _, v := range step.Inputs {
+		if f.runner.Add(f.values[v].tensor); !step.builtin {
+			f.values[v].buffer.escape() // a user's kernel may keep what it sees
+		}
+	}
+	if _, err := f.runner.Infer(); err != nil {
+		return err
+	}
+	outputs, err := f.runner.Run(ctx)
+	f.store(step, outputs...)
+	return err
+}
+
+func (f *frame) Resume(output *tensor.Tensor) {
+	step := &f.program.steps[f.next]
+	f.store(step, output)
+	f.drop(step.lastUses...)
+	f.next++
+}
+
+// store keeps the outputs of a step, each of which may share an input's elements.
+func (f *frame) store(step *Step, outputs ...*tensor.Tensor) {
+	for i, t := range outputs {
+		var shared *buffer
+		for _, v := range step.Inputs {
+			if b := f.values[v].buffer; b.holds(t) {
+				shared = b
+			}
+		}
+		f.values[step.First+i] = slot{t, f.claim(t, shared)}
+	}
+	f.settle()
+}
+
+func (f *frame) drop(values ...int) {
+	for _, v := range values {
+		f.release(f.values[v].buffer)
+		f.values[v] = slot{}
+	}
+}
+
+func (f *frame) End(output func(i int, t *tensor.Tensor)) {
+	p := f.program
+	for i, v := range p.outputs {
+		output(i, f.values[v].tensor)
+	}
+	// The outputs' buffers are never released, so they are the caller's for good.
+	copy(f.values, p.initial)
+	f.next = 0
+	f.age()
+	p.frames.Put(f)
+}

@@ -1,0 +1,212 @@
+package program
+
+import (
+	"context"
+	"slices"
+
+	"github.com/troupe-engine/troupe/internal/dense"
+	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/graphapi"
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+const (
+	// blockElements keeps a few blocks in a core's own cache.
+	blockElements = 1 << 14
+	// minFused is the size below which whole tensors stay in that cache anyway.
+	minFused = 8 * blockElements
+	// maxFused is how many steps go through a block together.
+	maxFused = 32
+)
+
+// elementwise lists the ops in which an element of the output depends only on
+// the elements of the inputs that broadcast to it.
+var elementwise = []string{
+	"Add", "Sub", "Mul", "Div", "DivNoNaN", "Pow", "Minimum", "Maximum", "AddN", "BiasAdd",
+	"Neg", "Abs", "Sign", "Square", "Exp", "Log", "Log1p", "Sqrt", "Rsqrt", "Floor", "Sin", "Cos", "Erf",
+	"ReLU", "ReLUGrad", "Tanh", "Sigmoid", "GELU", "Cast", "Select", "And", "Or", "Not",
+	"Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual",
+}
+
+var addOp = Builtin("Add")
+
+// fuse moves each elementwise step next to its only user, if that is one too.
+func (s *Source) fuse() {
+	const unused, shared = 0, -1
+	chainOf := make([]int, len(s.Values)) // of a value's users: 1 + the index of its last step
+	for _, v := range s.Outputs {
+		chainOf[v] = shared
+	}
+	chains := make([][]Step, len(s.Steps)) // backwards, at their last steps
+	for i, step := range slices.Backward(s.Steps) {
+		last, chain := i, shared
+		if work(s.Values[step.First].Spec, minFused) >= minFused && step.is(elementwise...) {
+			if users := chainOf[step.First]; users > 0 && len(chains[users-1]) < maxFused {
+				last = users - 1
+			}
+			chain = last + 1
+		}
+		chains[last] = append(chains[last], step)
+		for _, v := range step.Inputs {
+			if chainOf[v] == unused {
+				chainOf[v] = chain
+			} else if chainOf[v] != chain {
+				chainOf[v] = shared
+			}
+		}
+	}
+	s.Steps = s.Steps[:0]
+	for _, chain := range chains {
+		if slices.Reverse(chain); len(chain) > 1 {
+			chain[0].fused = len(chain)
+		}
+		s.Steps = append(s.Steps, chain...)
+	}
+}
+
+// A blocking cuts the operands of a chain along a first axis.
+type blocking struct {
+	operands   []operand
+	out        ops.Spec
+	rows, each int   // in all, and in a block
+	row        []int // the shape of one row of the output
+}
+
+// An operand is a value that a chain takes from outside.
+type operand struct {
+	value int
+	whole *tensor.Tensor
+	cut   bool  // otherwise every block gets all of it
+	shape []int // as the blocks see it, but for the first length
+}
+
+// blocksOf reports false if the chain should run step by step.
+func (f *frame) blocksOf(chain []Step) (b blocking, ok bool) {
+	largest := 0
+	for _, step := range chain {
+		for _, v := range step.Inputs {
+			largest = max(largest, f.values[v].tensor.Len())
+		}
+	}
+	if largest < minFused {
+		return b, false
+	}
+	specs := map[int]ops.Spec{}
+	for _, step := range chain {
+		inputs := make([]ops.Spec, len(step.Inputs))
+		for i, v := range step.Inputs {
+			if _, seen := specs[v]; !seen {
+				t := f.values[v].tensor
+				specs[v], b.operands = ops.SpecOf(t), append(b.operands, operand{value: v, whole: t})
+			}
+			inputs[i] = specs[v]
+		}
+		outputs, err := step.Call.Op.Infer(step.Call.Attrs, inputs...)
+		if err != nil {
+			return b, false
+		}
+		specs[step.First], b.out = outputs[0], outputs[0]
+	}
+	count, err := dense.Check(elem.Type(b.out.DType), b.out.Shape)
+	if err != nil || count == 0 {
+		return b, false
+	}
+
+	flat := !slices.ContainsFunc(b.operands, func(o operand) bool { return o.whole.Len() != count && o.whole.Len() != 1 })
+	if b.rows = count; !flat {
+		b.rows, b.row = b.out.Shape[0], b.out.Shape[1:]
+	}
+	for i := range b.operands {
+		switch o := &b.operands[i]; {
+		case !flat:
+			o.shape = specs[o.value].Shape
+			o.cut = len(o.shape) == len(b.out.Shape) && o.shape[0] == b.rows
+		case o.whole.Len() == count:
+			o.shape, o.cut = []int{count}, true
+		}
+	}
+	// A lone row would take other loops through the kernels than the whole does.
+	b.each = max(2, blockElements/(count/b.rows))
+	return b, b.rows >= 2*b.each
+}
+
+// runFused reports false, having changed nothing, if the chain should run step
+// by step. That includes a failure, whose text may give a position.
+func (f *frame) runFused(ctx context.Context, r graphapi.Replica, chain []Step) bool {
+	b, ok := f.blocksOf(chain)
+	if !ok {
+		return false
+	}
+	out := slot{tensor: (*tensor.Tensor)(f.Allocate(elem.Type(b.out.DType), b.out.Shape))}
+	out.buffer = f.claim(out.tensor, nil)
+	f.settle()
+	shape := append([]int{0}, b.row...)
+	for start, end := 0, 0; ok && start < b.rows; start = end {
+		if end = start + b.each; b.rows-end < b.each {
+			end = b.rows
+		}
+		for _, o := range b.operands {
+			if o.cut {
+				f.values[o.value].tensor = rowsOf(o.whole, o.shape, start, end, b.rows)
+			} else if start == 0 {
+				view, _ := (*dense.Tensor)(o.whole).Reshape(o.shape)
+				f.values[o.value].tensor = (*tensor.Tensor)(view)
+			}
+		}
+		ok = r.Live() && f.runBlock(ctx, r, chain, rowsOf(out.tensor, shape, start, end, b.rows))
+	}
+	for _, o := range b.operands {
+		f.values[o.value].tensor = o.whole
+	}
+	if !ok {
+		f.release(out.buffer)
+		return false
+	}
+	f.values[chain[len(chain)-1].First] = out
+	for i := range chain {
+		f.drop(chain[i].lastUses...)
+	}
+	return true
+}
+
+// runBlock takes one block through the chain, and leaves the result in dst.
+func (f *frame) runBlock(ctx context.Context, r graphapi.Replica, chain []Step, dst *tensor.Tensor) (ok bool) {
+	defer func() {
+		f.target = nil
+		for i := range chain {
+			f.drop(chain[i].First)
+		}
+	}()
+	for i := range chain {
+		step := &chain[i]
+		call := &step.Call
+		if step.is("BiasAdd") { // which has Add's kernel, and a rule that a flat block need not pass
+			call = &ops.Call{Op: addOp}
+		}
+		if i == len(chain)-1 {
+			f.target = (*dense.Tensor)(dst)
+		}
+		if f.run(ctx, r, step, call) != nil {
+			return false
+		}
+		for _, v := range step.lastUses {
+			if v != step.First && slices.ContainsFunc(chain[:i], func(earlier Step) bool { return earlier.First == v }) {
+				f.drop(v)
+			}
+		}
+	}
+	if result := f.values[chain[len(chain)-1].First].tensor; result != dst { // the kernel passed its input on
+		copy((*dense.Tensor)(dst).Bytes(), (*dense.Tensor)(result).Bytes())
+	}
+	return true
+}
+
+// rowsOf views some of t's rows. It writes their number into shape.
+func rowsOf(t *tensor.Tensor, shape []int, start, end, rows int) *tensor.Tensor {
+	whole := (*dense.Tensor)(t)
+	size := len(whole.Bytes()) / rows
+	shape[0] = end - start
+	view, _ := dense.Wrap(whole.Type(), shape, whole.Bytes()[start*size:end*size])
+	return (*tensor.Tensor)(view)
+}

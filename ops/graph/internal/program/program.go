@@ -1,0 +1,187 @@
+// Package program compiles the nodes that a function has on one device into a
+// list of steps, and runs that list on one replica.
+//
+// Every step goes through its op's own shape rule and kernel. The passes only
+// drop steps, reorder them, and choose their memory, so they change no bits.
+package program
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/troupe-engine/troupe/internal/graphapi"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+)
+
+// A Source is a program before its passes. It refers to values by number.
+type Source struct {
+	Values          []Value
+	Steps           []Step // each after those that it needs
+	Inputs, Outputs []int
+}
+
+// A Value is an input, a constant or the output of a step.
+type Value struct {
+	ops.Spec
+	Constant bool // Spec.Value stands for it
+}
+
+// A Step is one op.
+type Step struct {
+	Node           string
+	Call           ops.Call // with no Inputs
+	Inputs         []int
+	First, Outputs int // its outputs are that many values from First on
+
+	layout   string // of the tensors in a merged round
+	fused    int    // how many steps, from this one on, can go block by block
+	lastUses []int  // the values that no later step needs
+	builtin  bool
+	level    int
+	isRound  bool
+}
+
+func (s *Step) traits() *opapi.Traits { return opapi.TraitsOf(s.Call.Op) }
+
+// is reports whether s runs the built-in op of one of those names.
+func (s *Step) is(names ...string) bool {
+	return s.traits().Builtin && slices.Contains(names, s.Call.Op.Name())
+}
+
+// Builtin returns an op that package ops has registered.
+func Builtin(name string) *ops.Op {
+	op, err := ops.Lookup(name)
+	if err != nil {
+		panic(err)
+	}
+	return op
+}
+
+// Add returns the number of a new value.
+func (s *Source) Add(spec ops.Spec, constant bool) int {
+	s.Values = append(s.Values, Value{spec, constant})
+	return len(s.Values) - 1
+}
+
+// Options picks the passes.
+type Options struct {
+	Fold, Fuse, Reuse, Merge bool
+	// Replicated says that collectives need rounds.
+	Replicated bool
+}
+
+// A Program is the graphapi.Program.
+type Program struct {
+	steps           []Step
+	inputs, outputs []int
+	initial         []slot // the constants
+	rounds          []graphapi.Round
+	short, reuse    bool
+	frames          sync.Pool // of those that ended well, with their buffers
+}
+
+// Compile uses up source.
+func Compile(source Source, o Options) *Program {
+	if o.Fold {
+		source.fold()
+	}
+	if o.Merge && o.Replicated {
+		source.mergeAllReduces()
+	}
+	if o.Fuse {
+		source.fuse()
+	}
+	source.findLastUses()
+
+	p := &Program{steps: source.Steps, inputs: source.Inputs, outputs: source.Outputs, short: source.isShort(), reuse: o.Reuse}
+	p.initial = make([]slot, len(source.Values))
+	for i, v := range source.Values {
+		if v.Constant {
+			p.initial[i].tensor = v.Value
+		}
+	}
+	for i := range p.steps {
+		s := &p.steps[i]
+		traits := s.traits()
+		s.builtin, s.level = traits.Builtin, opapi.AllLevels
+		if traits.Leveled {
+			s.level = ops.Attr[int](s.Call.Attrs, opapi.LevelAttr)
+		}
+		if s.isRound = o.Replicated && traits.Kind == opapi.Collective; s.isRound {
+			own := *traits
+			own.Layout = s.layout
+			p.rounds = append(p.rounds, graphapi.Round{Node: s.Node, Call: s.Call, Traits: &own})
+		}
+	}
+	return p
+}
+
+func (p *Program) Rounds() []graphapi.Round { return p.rounds }
+func (p *Program) Short() bool              { return p.short }
+
+// usedLater marks the outputs, as the start of a walk from the last step back.
+func (s *Source) usedLater() []bool {
+	used := make([]bool, len(s.Values))
+	for _, v := range s.Outputs {
+		used[v] = true
+	}
+	return used
+}
+
+func (s *Source) findLastUses() {
+	used := s.usedLater()
+	for i := len(s.Steps) - 1; i >= 0; i-- {
+		step := &s.Steps[i]
+		note := func(v int) {
+			if !used[v] && !s.Values[v].Constant {
+				used[v], step.lastUses = true, append(step.lastUses, v)
+			}
+		}
+		for v := step.First; v < step.First+step.Outputs; v++ {
+			note(v)
+		}
+		for _, v := range step.Inputs {
+			note(v)
+		}
+	}
+}
+
+// The most that a program may hold, and still run on a sender.
+const (
+	shortSteps    = 16
+	shortElements = 128
+)
+
+func (s *Source) isShort() bool {
+	if len(s.Steps) > shortSteps {
+		return false
+	}
+	total := 0
+	for _, step := range s.Steps {
+		most := work(s.Values[step.First].Spec, shortElements)
+		for _, v := range step.Inputs {
+			most = max(most, work(s.Values[v].Spec, shortElements))
+		}
+		if total += most; !step.traits().Builtin {
+			return false
+		}
+	}
+	return total <= shortElements
+}
+
+// work counts elements up to just past limit, which is also the answer if the
+// shape is not known. An empty axis counts as one, for kernels loop over the rest.
+func work(spec ops.Spec, limit int) int {
+	if !spec.Known() {
+		return limit + 1
+	}
+	n := 1
+	for _, length := range spec.Shape {
+		if length = max(length, 1); length > limit/n {
+			return limit + 1
+		}
+		n *= length
+	}
+	return n
+}
