@@ -34,6 +34,7 @@ type job struct {
 	reach    reach            // zero unless the teams go on in other processes
 	rounds   []roundapi.Scope // of a collective, by team; nil for a team of one
 	variable *variable        // that the op uses
+	run *run // of a program
 
 	inputs   []value
 	outputs  []value      // on a parallel device each is a *spread, which the replicas fill in
@@ -70,6 +71,9 @@ func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
 		p := &j.parts[i]
 		p.job, p.seat = j, &d.seats[i]
 		p.long = p.device.custom != nil || !p.device.isParallel() && !r.Traits.Builtin
+	}
+	if r.Traits.Kind == opapi.Program {
+		return j, j.startRun(r)
 	}
 	return j, nil
 }

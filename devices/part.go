@@ -68,6 +68,8 @@ func (p *part) work(d *device) error {
 		return p.give(d.copyIn(&j.scope, p.input(0)))
 	case opapi.Export, opapi.Fetch, opapi.Join:
 		return p.give(d.copyOut(&j.scope, p.input(0)))
+	case opapi.Program:
+		return p.begin()
 	case opapi.Collective:
 		if j.rounds[j.teams.places[p.replica].team] != nil {
 			return p.joinRound(d)

@@ -52,6 +52,7 @@ func (p *part) joinRound(d *device) error {
 	}
 	request, assemble := d.runner.Round()
 	d.runner.End()
+	request.Shape += j.traits.Layout
 	_, request.HasDeadline = j.stream.Deadline()
 
 	at := j.teams.places[p.replica]
@@ -103,6 +104,10 @@ func (e roundEnd) handle() {
 // abortRounds releases the replicas that wait in j's rounds. done gets the
 // error of a round that some replica had not come to, or nil.
 func (j *job) abortRounds(cause error, done func(error)) {
+	if j.run != nil {
+		j.run.abortRounds(cause, done)
+		return
+	}
 	var state struct {
 		sync.Mutex
 		aborting int

@@ -67,7 +67,7 @@ type failureLog struct {
 }
 
 func (l *failureLog) add(f *failure) {
-	if f.logged {
+	if f.logged || errors.As(f.err, new(abandonment)) {
 		return
 	}
 	f.logged, f.period = true, l.period

@@ -84,7 +84,9 @@ func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.De
 	for i, h := range call.Inputs {
 		node, output := opapi.Handle(h).Node()
 		in := node.(*task)
-		t.varies |= in.Varies(output)
+		if i == 0 || t.kind != opapi.After {
+			t.varies |= in.Varies(output)
+		}
 		if from := in.Holder(output); !device.Takes(t.kind, i, from) {
 			in, output = q.export(h, from, opapi.Export), 0
 			if in.device == nil {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/graphapi"
 	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/ops"
 )
@@ -62,7 +63,9 @@ func (s *Stream) Dispatch(call ops.Call) []ops.Handle {
 		return handles(make([]ops.Handle, call.Outputs()), &opapi.Failed{Err: errNoEngine})
 	}
 	var t *task
-	if s.queue.binding == nil {
+	if f := graphapi.FunctionOf(call.Op); f != nil {
+		t = s.callFunction(f, call)
+	} else if s.queue.binding == nil {
 		t = launch(s.issue(&call, nil))
 	} else {
 		t = launch(s.issueBound(&call))
@@ -83,32 +86,39 @@ func handles(into []ops.Handle, n opapi.Node) []ops.Handle {
 	return into
 }
 
-// issue checks and places a call, and hands it to the queue.
-func (s *Stream) issue(call *ops.Call, span *deviceapi.Span) (*task, deviceapi.Job) {
-	q := s.queue
+// vet returns the refusal of a call that no device could run, or nil.
+func (q *queue) vet(call *ops.Call) *task {
 	err := call.Check()
 	if q.misuse != nil {
 		err = q.misuse
 	}
 	if err != nil {
-		return q.refuse(err), nil
+		return q.refuse(err)
 	}
 	for i, h := range call.Inputs {
 		switch in, _ := opapi.Handle(h).Node(); in := in.(type) {
 		case *opapi.Failed:
-			return q.refuse(in.Err), nil
+			return q.refuse(in.Err)
 		case *task:
 			if in.queue.scheduler != q.scheduler {
-				return q.refuse(errs.Invalid("%s: input %d belongs to another engine", call.Op.Name(), i)), nil
+				return q.refuse(errs.Invalid("%s: input %d belongs to another engine", call.Op.Name(), i))
 			}
 			if in.device == nil {
-				return q.refuseLike(in), nil
+				return q.refuseLike(in)
 			}
 		default:
-			return q.refuse(errs.Invalid("%s: input %d did not come from a stream", call.Op.Name(), i)), nil
+			return q.refuse(errs.Invalid("%s: input %d did not come from a stream", call.Op.Name(), i))
 		}
 	}
+	return nil
+}
 
+// issue checks and places a call, and hands it to the queue.
+func (s *Stream) issue(call *ops.Call, span *deviceapi.Span) (*task, deviceapi.Job) {
+	q := s.queue
+	if refused := q.vet(call); refused != nil {
+		return refused, nil
+	}
 	asked, err := s.asked(call)
 	if err != nil {
 		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err)), nil

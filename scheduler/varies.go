@@ -8,6 +8,9 @@ import (
 // Varies lets a tape tell which tensors are the same on all replicas by
 // construction, also if it has not seen the ops that made them.
 func (t *task) Varies(output int) opapi.Varies {
+	if j, ok := t.device.(*junction); ok {
+		return j.varies[output]
+	}
 	if t.kind == opapi.Unpack && t.device != nil && !t.queue.hasReplicas(t.Holder(output).Name()) {
 		return opapi.Nowhere
 	}

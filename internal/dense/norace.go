@@ -2,4 +2,5 @@
 
 package dense
 
-func scribble([]byte) {}
+// Scribble does nothing without the race detector.
+func Scribble([]byte) {}

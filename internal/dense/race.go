@@ -2,9 +2,9 @@
 
 package dense
 
-// scribble makes a test fail if a kernel leaves an element unwritten. Fresh
+// Scribble makes a test fail if a kernel leaves an element unwritten. Fresh
 // memory is mostly zero, which would hide that.
-func scribble(bytes []byte) {
+func Scribble(bytes []byte) {
 	if len(bytes) > 0 {
 		bytes[0] = 0xa5
 	}

@@ -22,6 +22,6 @@ func unwritten(n int) []byte {
 	b.WriteByte(0)
 	start := unsafe.StringData(b.String())
 	bytes := unsafe.Slice(start, n)
-	scribble(bytes)
+	Scribble(bytes)
 	return bytes
 }

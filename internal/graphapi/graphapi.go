@@ -8,6 +8,7 @@ package graphapi
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/troupe-engine/troupe/internal/dense"
 	"github.com/troupe-engine/troupe/internal/deviceapi"
@@ -17,7 +18,8 @@ import (
 )
 
 // Extract makes a *graph.Function of the part of a *graph.Graph that fetches
-// and targets need, given its []graph.Option. Importing package graph sets it.
+// and targets need, given its []graph.Option. It sorts feeds into the order
+// of the function's parameters. Importing package graph sets it.
 var Extract func(graph any, feeds, fetches, targets []ops.Handle, options any) (function any, err error)
 
 // A Function is the Body of an op of kind opapi.Function.
@@ -26,6 +28,8 @@ type Function interface {
 	Inline(d ops.Dispatcher, call ops.Call) []ops.Handle
 	// Plan divides the nodes among devices, for a call that has been checked.
 	Plan(r Rehearsal, call ops.Call) (*Plan, error)
+	// Collectives lists the numbers of the nodes that may be rounds.
+	Collectives() []int
 	// CheckArgument returns why the value that holder has cannot be input i.
 	CheckArgument(i int, holder deviceapi.Device, v deviceapi.Value) error
 }
@@ -52,6 +56,7 @@ type Rehearsal interface {
 
 // A Plan numbers values from 0: the call's inputs, then each step's outputs.
 type Plan struct {
+	Home deviceapi.Device
 	Steps  []Step
 	Values int
 	// Ends lists the results, and then a value of each step that nothing else
@@ -65,7 +70,12 @@ type Plan struct {
 type Step struct {
 	Call   ops.Call
 	Inputs []int
+	// Collectives lists the numbers of the nodes that are rounds in this step.
+	Collectives []int
 }
+
+// RoundKey names the round of one node in a call that spans processes.
+func RoundKey(call string, node int) string { return call + " node " + strconv.Itoa(node) }
 
 // A Host is a device that can say what it is made of. Any other gets a
 // function op by op.
@@ -80,6 +90,8 @@ type Host interface {
 type Program interface {
 	// Rounds lists the collectives, in the order in which they run.
 	Rounds() []Round
+	// Levels holds an op for each level by which other steps count replicas.
+	Levels() []ops.Call
 	// Short reports whether the whole program is quick enough for a sender.
 	Short() bool
 	// Begin returns the state of one replica's run.
@@ -89,14 +101,16 @@ type Program interface {
 // A Round is a collective op that the device runs for a program.
 type Round struct {
 	Node   string
+	Number int // of the node
 	Call   ops.Call
 	Traits *opapi.Traits
 }
 
 // A Replica is where a frame runs.
 type Replica interface {
-	// Rank returns its place among the replicas that a level spans.
-	Rank(level int) (rank, replicas int, err error)
+	// Rank returns its place among the replicas that Levels()[level-1] spans,
+	// or for 0 among all.
+	Rank(level int) (rank, replicas int)
 	// Live reports whether the program should go on.
 	Live() bool
 }

@@ -182,6 +182,9 @@ func (p *pass) finish(i int, source end) ops.Handle {
 		like = v.read
 	}
 	d := placed{p.d, like.Device()}
+	if v.sums[0].Device() == "" { // a graph has captured the source, and places its gradient later
+		d.device = ""
+	}
 	g := ops.ApplyNamed(d, "CheckGradient", ops.NewAttrs("text", fmt.Sprint("source ", i)), p.total(v, d.device), like)[0]
 	return sumOverCopies(d, g, source.varies)
 }

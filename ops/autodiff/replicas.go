@@ -30,8 +30,10 @@ func (t *Tape) noteVaries(h ops.Handle, v opapi.Varies) {
 
 func (t *Tape) inferVaries(call *ops.Call, outputs []ops.Handle) {
 	var v opapi.Varies
-	for _, h := range call.Inputs {
-		v |= t.variesOf(h)
+	for i, h := range call.Inputs {
+		if i == 0 || opapi.TraitsOf(call.Op).Kind != opapi.After {
+			v |= t.variesOf(h)
+		}
 	}
 	if rule := opapi.TraitsOf(call.Op).Varies; rule != nil {
 		v = rule(call.Attrs, v)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/troupe-engine/troupe/internal/graphapi"
 	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/ops"
 )
@@ -95,6 +96,9 @@ func (p placed) Dispatch(call ops.Call) []ops.Handle {
 func (t *Tape) Dispatch(call ops.Call) []ops.Handle {
 	if t == nil || t.next == nil {
 		return ops.Apply(nil, call.Op, call.Attrs, call.Inputs...) // which names the mistake
+	}
+	if f := graphapi.FunctionOf(call.Op); f != nil {
+		return f.Inline(t, call) // the backward pass needs the values inside it
 	}
 	outputs := t.next.Dispatch(call)
 	refused := call.Check() != nil

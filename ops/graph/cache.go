@@ -56,7 +56,7 @@ func (c *callee) Plan(r graphapi.Rehearsal, call ops.Call) (*graphapi.Plan, erro
 		if err != nil {
 			return nil, err
 		}
-		return f.plan(r, call)
+		return f.plan(r, call, home)
 	})
 	plan, err := entry.plan()
 	if err != nil {

@@ -11,7 +11,12 @@ import (
 
 func init() {
 	graphapi.Extract = func(graph any, feeds, fetches, targets []ops.Handle, options any) (any, error) {
-		part, err := graph.(*Graph).extract(feeds, slices.Concat(fetches, targets))
+		g := graph.(*Graph)
+		if err := g.checkOwn(feeds); err != nil {
+			return nil, err
+		}
+		slices.SortFunc(feeds, func(a, b ops.Handle) int { return valueOf(a).number() - valueOf(b).number() })
+		part, err := g.extract(feeds, slices.Concat(fetches, targets))
 		if err != nil {
 			return nil, err
 		}
@@ -33,13 +38,23 @@ func (e extract) all(originals []ops.Handle) []ops.Handle {
 	return collect(len(originals), func(i int) ops.Handle { return e.copies[valueOf(originals[i]).number()] })
 }
 
+func (g *Graph) checkOwn(handles []ops.Handle) error {
+	if g == nil {
+		return errNilGraph
+	}
+	for _, h := range handles {
+		if n := NodeOf(h); n == nil || n.graph != g {
+			return cmp.Or(errorIn(h), errs.Invalid("a handle that was given is not this graph's"))
+		}
+	}
+	return nil
+}
+
 // extract copies the nodes between params and ends. It infers their shapes
 // afresh, since a constant that is fed is no longer known.
 func (g *Graph) extract(params, ends []ops.Handle) (extract, error) {
-	for _, h := range slices.Concat(params, ends) {
-		if n := NodeOf(h); n == nil || n.graph != g {
-			return extract{}, cmp.Or(errorIn(h), errs.Invalid("a handle that was given is not this graph's"))
-		}
+	if err := g.checkOwn(slices.Concat(params, ends)); err != nil {
+		return extract{}, err
 	}
 	nodes, values := g.snapshot()
 	given, needed := make([]bool, values), make([]bool, values)

@@ -24,6 +24,7 @@ type Function struct {
 	captured []ops.Handle
 	results  []value
 	targets  []value // a session's: they run, and are not returned
+	collectives []int // the numbers of the nodes that span processes
 	settings settings
 	op       *ops.Op
 	cache    *cache
@@ -94,6 +95,8 @@ func (g *Graph) seal(name string, params, results, targets []ops.Handle, opts []
 			f.params, f.captured = append(f.params, value{n, 0}), append(f.captured, n.captured)
 		} else if n.isParam() {
 			unlisted++
+		} else if spansProcesses(n.op, n.attrs) {
+			f.collectives = append(f.collectives, n.first)
 		}
 	}
 	if unlisted != 0 {
@@ -108,7 +111,7 @@ func (g *Graph) seal(name string, params, results, targets []ops.Handle, opts []
 // define gives f the op that calls it, and an empty cache.
 func (f *Function) define() (err error) {
 	f.cache = new(cache)
-	f.op, err = compound(f.name, opapi.Function, (*callee)(f), len(f.params), len(f.results), func(c *ops.ShapeContext) error {
+	f.op, err = compound("function "+strconv.Quote(f.name), opapi.Function, (*callee)(f), len(f.params), len(f.results), func(c *ops.ShapeContext) error {
 		for i, p := range f.params {
 			if in := c.Input(i); in.DType != p.spec().DType || !in.UnknownRank && !p.spec().Admits(in.DType, in.Shape) {
 				return f.misfit(i, in)
@@ -125,7 +128,7 @@ func (f *Function) define() (err error) {
 // compound returns an op that stands for many.
 func compound(name string, kind opapi.Kind, body any, inputs, outputs int, rule func(*ops.ShapeContext) error) (*ops.Op, error) {
 	op, err := ops.NewOp(ops.Def{Name: name, Inputs: inputs, Outputs: outputs, Shape: rule, Kernel: func(*ops.KernelContext) error {
-		return errs.Invalid("function %q has no kernel: dispatch it to a stream, a tape or a graph", name)
+		return errs.Invalid("%s has no kernel: dispatch it to a stream, a tape or a graph", name)
 	}})
 	if err == nil {
 		opapi.TraitsOf(op).Kind, opapi.TraitsOf(op).Body = kind, body
@@ -149,8 +152,10 @@ func (f *Function) Call(d ops.Dispatcher, args ...ops.Handle) []ops.Handle {
 		return []ops.Handle{ops.Fail(d, errNoFunction)}
 	}
 	if want := len(f.params) - len(f.captured); len(args) != want {
-		err := errs.Invalid("function %q takes %d arguments, not %d", f.name, want, len(args))
-		return slices.Repeat([]ops.Handle{ops.Fail(d, err)}, len(f.results))
+		// It is still issued, so that other processes hear of it.
+		if err := errs.Invalid("function %q takes %d arguments, not %d", f.name, want, len(args)); len(f.params) > 0 {
+			return ops.Apply(d, f.op, ops.Attrs{}, slices.Repeat([]ops.Handle{ops.Fail(d, err)}, len(f.params))...)
+		}
 	}
 	return ops.Apply(d, f.op, ops.Attrs{}, append(slices.Clip(args), f.captured...)...)
 }
@@ -183,6 +188,8 @@ func (f *Function) Kept() []*Node {
 
 // callee is the graphapi.Function.
 type callee Function
+
+func (c *callee) Collectives() []int { return c.collectives }
 
 func (c *callee) CheckArgument(i int, holder deviceapi.Device, v deviceapi.Value) error {
 	want := c.params[i].spec()

@@ -197,13 +197,13 @@ func (g *Graph) baptise(n *Node, asked string) {
 // is finished once a function or a session has taken it, and renaming it then
 // is a failed precondition.
 func (g *Graph) Rename(h ops.Handle, name string) error {
-	n := NodeOf(h)
-	switch {
-	case n == nil || n.graph != g:
-		return cmp.Or(errorIn(h), errs.Invalid("the handle is not this graph's"))
-	case name == "":
+	if err := g.checkOwn([]ops.Handle{h}); err != nil {
+		return err
+	}
+	if name == "" {
 		return errs.Invalid("a node's name cannot be empty")
 	}
+	n := NodeOf(h)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if n.finished {

@@ -121,7 +121,7 @@ func (f *Function) optimize(deviceType string) (*Function, error) {
 		return nil, fmt.Errorf("the optimizer for %q: %w", deviceType, err)
 	}
 	standIn := *better
-	standIn.name, standIn.settings.off = f.name, f.settings.off|o.Without
+	standIn.op, standIn.settings.off = f.op, f.settings.off|o.Without
 	return &standIn, nil
 }
 

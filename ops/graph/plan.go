@@ -39,7 +39,7 @@ type part struct {
 	nodes []*Node
 }
 
-func (f *Function) plan(r graphapi.Rehearsal, call ops.Call) (*graphapi.Plan, error) {
+func (f *Function) plan(r graphapi.Rehearsal, call ops.Call, home deviceapi.Device) (*graphapi.Plan, error) {
 	p := &planner{
 		Function: f, selection: f.simplify(), rehearsal: r, placed: f.bind(call.Inputs), partOf: make([]*part, f.values),
 		exported: make([]bool, f.values), isVariable: make([]bool, f.values), inPlan: make([]int, f.values),
@@ -54,7 +54,7 @@ func (f *Function) plan(r graphapi.Rehearsal, call ops.Call) (*graphapi.Plan, er
 	for i, v := range f.params {
 		p.inPlan[v.number()] = i
 	}
-	p.result.Values = len(f.params)
+	p.result.Home, p.result.Values = home, len(f.params)
 	for _, part := range p.parts {
 		if err := p.emit(part, call.Device); err != nil {
 			return nil, err
@@ -168,13 +168,22 @@ func (p *planner) emit(part *part, device string) (err error) {
 	n := part.nodes[0]
 	call := ops.Call{Op: n.op, Attrs: n.attrs, Device: cmp.Or(n.device, device)}
 	inputs, outputs := p.inputsOf(n), n.values()
+	var collectives []int
+	if spansProcesses(n.op, n.attrs) && part.host == nil {
+		collectives = []int{n.first}
+	}
 	if part.host != nil {
 		var source program.Source
 		source, inputs, outputs = p.sourceOf(part)
 		body := program.Compile(source, p.passesOn(part.host))
+		for _, round := range body.Rounds() {
+			if spansProcesses(round.Call.Op, round.Call.Attrs) {
+				collectives = append(collectives, round.Number)
+			}
+		}
 		call = ops.Call{Device: part.host.Name()}
 		unused := func(*ops.ShapeContext) error { return nil } // each step has its own rule
-		if call.Op, err = compound(p.name, opapi.Program, body, len(inputs), len(source.Outputs), unused); err != nil {
+		if call.Op, err = compound(p.op.Name(), opapi.Program, body, len(inputs), len(source.Outputs), unused); err != nil {
 			return err
 		}
 	} else if isConstant(n) && !p.exported[n.first] {
@@ -185,9 +194,15 @@ func (p *planner) emit(part *part, device string) (err error) {
 	}
 	p.result.Values += call.Outputs()
 	p.result.Steps = append(p.result.Steps, graphapi.Step{
-		Call: call, Inputs: collect(len(inputs), func(i int) int { return p.inPlan[inputs[i].number()] }),
+		Call: call, Collectives: collectives, Inputs: collect(len(inputs), func(i int) int { return p.inPlan[inputs[i].number()] }),
 	})
 	return nil
+}
+
+// spansProcesses reports whether a stream that is bound to a node would run an
+// op as a round with the other processes.
+func spansProcesses(op *ops.Op, attrs ops.Attrs) bool {
+	return op != nil && opapi.TraitsOf(op).Kind == opapi.Collective && ops.Attr[int](attrs, opapi.LevelAttr) <= 0
 }
 
 func (p *planner) passesOn(host deviceapi.Device) program.Options {
@@ -202,7 +217,7 @@ func (p *planner) passesOn(host deviceapi.Device) program.Options {
 func (p *planner) sourceOf(part *part) (source program.Source, inputs, outputs []value) {
 	local := make(map[value]int, len(part.nodes))
 	for _, n := range part.nodes {
-		step := program.Step{Node: n.name, Call: ops.Call{Op: n.op, Attrs: n.attrs}, Inputs: make([]int, len(n.inputs)), Outputs: len(n.outputs)}
+		step := program.Step{Node: n.name, Number: n.first, Call: ops.Call{Op: n.op, Attrs: n.attrs}, Inputs: make([]int, len(n.inputs)), Outputs: len(n.outputs)}
 		for i, in := range p.inputsOf(n) {
 			number, seen := local[in]
 			if !seen {

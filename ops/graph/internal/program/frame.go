@@ -59,10 +59,7 @@ func (f *frame) Advance(ctx context.Context, r graphapi.Replica) (*tensor.Tensor
 }
 
 func (f *frame) run(ctx context.Context, r graphapi.Replica, step *Step, call *ops.Call) error {
-	rank, replicas, err := r.Rank(step.level)
-	if err != nil {
-		return err
-	}
+	rank, replicas := r.Rank(step.level)
 	f.runner.Begin(call, rank, replicas)
 	defer f.runner.End()
 	for _, v := range step.Inputs {

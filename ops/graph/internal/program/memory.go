@@ -56,16 +56,15 @@ func (m *memory) Allocate(t elem.Type, shape []int) *dense.Tensor {
 		size *= length
 	}
 	if !m.reuse || size == 0 {
-		d, _ := dense.New(t, shape)
+		d, _ := dense.NewUnwritten(t, shape)
 		return d
 	}
 	b := pop(m.free, size)
 	if b != nil {
 		m.idle -= size
 	} else if b = pop(m.stale, size); b == nil {
-		d, _ := dense.New(t, shape)
+		d, _ := dense.NewUnwritten(t, shape)
 		b = &buffer{data: d.Bytes(), tensor: d}
-		scribble(b.data)
 	}
 	if b.tensor.Type() != t || !slices.Equal(b.tensor.Shape(), shape) {
 		b.tensor, _ = dense.Wrap(t, shape, b.data)
@@ -109,7 +108,7 @@ func (m *memory) release(b *buffer) {
 		return
 	}
 	if b.users--; b.users == 0 && m.idle+len(b.data) <= maxIdle {
-		scribble(b.data)
+		dense.Scribble(b.data)
 		m.idle += len(b.data)
 		b.next, m.free[len(b.data)] = m.free[len(b.data)], b
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -41,7 +40,7 @@ func (s *Source) mergeAllReduces() {
 		}
 		after := b.depth
 		if spec := s.Values[step.First].Spec; step.is("AllReduce") && work(spec, maxMergedBytes)*spec.DType.Size() <= maxMergedBytes {
-			b = batch{b.depth, true, spec.DType, ops.Attr[int](step.Call.Attrs, "op"), ops.Attr[int](step.Call.Attrs, opapi.LevelAttr)}
+			b = batch{b.depth, true, spec.DType, ops.Attr[int](step.Call.Attrs, "op"), levelOf(step.Call)}
 			after++
 		}
 		for i := range step.Outputs {
@@ -82,7 +81,7 @@ func (s *Source) appendMerged(members []Step) {
 	node, dtype := members[0].Node, s.Values[members[0].First].DType
 	vector := func(op *ops.Op, attrs ops.Attrs, length int, inputs ...int) int {
 		v := s.Add(ops.Spec{DType: dtype, Shape: tensor.Shape{length}}, false)
-		s.Steps = append(s.Steps, Step{Node: node, Call: ops.Call{Op: op, Attrs: attrs}, Inputs: inputs, First: v, Outputs: 1})
+		s.Steps = append(s.Steps, Step{Node: node, Number: members[0].Number, Call: ops.Call{Op: op, Attrs: attrs}, Inputs: inputs, First: v, Outputs: 1})
 		return v
 	}
 	var pieces []int

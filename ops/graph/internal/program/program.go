@@ -30,6 +30,7 @@ type Value struct {
 // A Step is one op.
 type Step struct {
 	Node           string
+	Number int // of the node
 	Call           ops.Call // with no Inputs
 	Inputs         []int
 	First, Outputs int // its outputs are that many values from First on
@@ -38,7 +39,7 @@ type Step struct {
 	fused    int    // how many steps, from this one on, can go block by block
 	lastUses []int  // the values that no later step needs
 	builtin  bool
-	level    int
+	level    int // as Replica.Rank takes it
 	isRound  bool
 }
 
@@ -77,6 +78,7 @@ type Program struct {
 	inputs, outputs []int
 	initial         []slot // the constants
 	rounds          []graphapi.Round
+	levels []ops.Call
 	short, reuse    bool
 	frames          sync.Pool // of those that ended well, with their buffers
 }
@@ -104,19 +106,29 @@ func Compile(source Source, o Options) *Program {
 	for i := range p.steps {
 		s := &p.steps[i]
 		traits := s.traits()
-		s.builtin, s.level = traits.Builtin, opapi.AllLevels
-		if traits.Leveled {
-			s.level = ops.Attr[int](s.Call.Attrs, opapi.LevelAttr)
-		}
+		s.builtin = traits.Builtin
 		if s.isRound = o.Replicated && traits.Kind == opapi.Collective; s.isRound {
 			own := *traits
 			own.Layout = s.layout
-			p.rounds = append(p.rounds, graphapi.Round{Node: s.Node, Call: s.Call, Traits: &own})
+			p.rounds = append(p.rounds, graphapi.Round{Node: s.Node, Number: s.Number, Call: s.Call, Traits: &own})
+		} else if traits.Leveled {
+			s.level = p.addLevel(s.Call)
 		}
 	}
 	return p
 }
 
+func (p *Program) addLevel(call ops.Call) int {
+	i := slices.IndexFunc(p.levels, func(other ops.Call) bool { return levelOf(other) == levelOf(call) })
+	if i < 0 {
+		i, p.levels = len(p.levels), append(p.levels, call)
+	}
+	return i + 1
+}
+
+func levelOf(call ops.Call) int { return ops.Attr[int](call.Attrs, opapi.LevelAttr) }
+
+func (p *Program) Levels() []ops.Call { return p.levels }
 func (p *Program) Rounds() []graphapi.Round { return p.rounds }
 func (p *Program) Short() bool              { return p.short }
 

@@ -1,0 +1,206 @@
+package devices
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/graphapi"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// This file runs a program: the nodes that a compiled function has on a device.
+// It reaches each replica as one part. A replica that comes to a collective
+// leaves its actor free, and one more message brings it back.
+
+var _ graphapi.Host = (*device)(nil)
+
+func (d *device) RunsPrograms() bool { return d.onlyCPUs }
+
+func (d *device) ReplicaType() string {
+	first := d.replicas[0].short.deviceType()
+	for _, r := range d.replicas {
+		if r.short.deviceType() != first {
+			return parallelType
+		}
+	}
+	return first
+}
+
+// A run is what a program adds to its job.
+type run struct {
+	program  graphapi.Program
+	replicas []runner
+	rounds   []programRound
+	levels   []*job // never started: they only tell ranks
+}
+
+// A runner is one replica's progress. Only that replica's actor changes it.
+type runner struct {
+	*part
+	frame graphapi.Frame
+	round int // the next one
+}
+
+// A programRound is a collective op's own job, whose parts are never sent: each
+// replica does its part when its frame gets there.
+type programRound struct {
+	parent *job
+	node   string
+	job    *job
+}
+
+// startRun names all of a program's rounds, as its call is issued.
+func (j *job) startRun(r deviceapi.Request) error {
+	d, program := j.device, r.Traits.Body.(graphapi.Program)
+	j.run = &run{program: program, replicas: make([]runner, len(d.replicas)), rounds: make([]programRound, len(program.Rounds()))}
+	for i := range j.parts {
+		if p := &j.parts[i]; !p.device.isParallel() {
+			p.long, j.run.replicas[p.replica].part = !program.Short(), p
+		}
+	}
+	r.Inputs, r.Outputs = 1, 1
+	for _, call := range program.Levels() {
+		r.Op, r.Attrs, r.Traits = call.Op, call.Attrs, &opapi.Traits{Leveled: true}
+		level, err := d.NewJob(r)
+		if err != nil {
+			return fmt.Errorf("%s: %w", j.call.Op.Name(), err)
+		}
+		j.run.levels = append(j.run.levels, level.(*job))
+	}
+	call := r.Span
+	for i, round := range program.Rounds() {
+		own := &j.run.rounds[i]
+		own.parent, own.node = j, round.Node
+		r.Op, r.Attrs, r.Traits, r.Sink = round.Call.Op, round.Call.Attrs, round.Traits, own
+		if call != nil {
+			span := *call
+			span.Key, r.Span = graphapi.RoundKey(call.Key, round.Number), &span
+		}
+		made, err := d.NewJob(r)
+		if err != nil {
+			return own.explain(err)
+		}
+		own.job = made.(*job)
+		own.job.SetInput(0, newSpread(len(d.replicas)))
+		if err := own.job.prepare(); err != nil {
+			return own.explain(err)
+		}
+	}
+	return nil
+}
+
+func (p *part) begin() error {
+	r := &p.job.run.replicas[p.replica]
+	r.frame = p.job.run.program.Begin(func(i int) *tensor.Tensor { return p.input(i).(*tensor.Tensor) })
+	return r.advance()
+}
+
+// advance runs to the next round, or to the end.
+func (r *runner) advance() error {
+	input, err := r.frame.Advance(&r.job.scope, r)
+	if err != nil {
+		return err
+	}
+	if input == nil {
+		r.frame.End(func(i int, t *tensor.Tensor) { r.setOutput(i, t) })
+		r.frame = nil
+		r.finish()
+		return nil
+	}
+	round := r.job.run.rounds[r.round].job
+	r.round++
+	round.inputs[0].(*spread).components[r.replica] = input
+	p := &round.parts[r.index]
+	p.long = true // the program has already chosen between sender and worker
+	r.device.runner.Use(r.frame)
+	defer r.device.runner.Use(nil)
+	if err := p.work(r.device); err != nil {
+		p.blame(err)
+	}
+	return nil
+}
+
+func (r *runner) Live() bool { return r.job.live() }
+
+func (r *runner) Rank(level int) (rank, replicas int) {
+	if level == 0 {
+		return r.rank()
+	}
+	return r.job.run.levels[level-1].parts[r.index].rank()
+}
+
+// Finish is the round's deviceapi.Sink.
+func (r *programRound) Finish(outputs []value, err error) (forgotten bool) {
+	if err != nil {
+		r.parent.fail(r.explain(err))
+		return false
+	}
+	output := outputs[0]
+	r.job.inputs[0], r.job.outputs[0] = nil, nil // the job outlasts its tensors
+	for i := range r.parent.run.replicas {
+		replica := &r.parent.run.replicas[i]
+		replica.device.actor.Send(resumption{replica, componentOf(output, i).(*tensor.Tensor)})
+	}
+	return false
+}
+
+func (r *programRound) explain(err error) error {
+	return fmt.Errorf("%s: node %q: %w", r.parent.call.Op.Name(), r.node, err)
+}
+
+// A resumption brings a replica the output of the round that it waited in.
+type resumption struct {
+	*runner
+	output *tensor.Tensor
+}
+
+func (m resumption) Route() actorapi.Route {
+	return actorapi.Route{Lane: m.job.lane, Short: !m.long, Exempt: true}
+}
+
+func (m resumption) handle() {
+	m.frame.Resume(m.output)
+	if !m.Live() {
+		return
+	}
+	if err := m.advance(); err != nil {
+		m.blame(err)
+	}
+}
+
+// abortRounds is job.abortRounds for every round that has not ended, whether or
+// not a replica has come to it.
+func (r *run) abortRounds(cause error, done func(error)) {
+	var mu sync.Mutex
+	var first error
+	aborting := len(r.rounds) + 1
+	leave := func(err error) {
+		mu.Lock()
+		first = cmp.Or(first, err)
+		aborting--
+		last := aborting == 0
+		mu.Unlock()
+		if last {
+			done(first)
+		}
+	}
+	for i := range r.rounds {
+		round := &r.rounds[i]
+		if !round.job.claim() {
+			leave(nil)
+			continue
+		}
+		round.job.halt(cause)
+		round.job.abortRounds(cause, func(err error) {
+			if err != nil {
+				err = round.explain(err)
+			}
+			leave(err)
+		})
+	}
+	leave(nil)
+}

@@ -1,0 +1,118 @@
+package scheduler
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+)
+
+// A junction waits for its inputs, and gives the first few as they are, on the
+// devices where they are. It sends no message. To a task it is both the device
+// and the job.
+type junction struct {
+	deviceapi.Device // the call's, for its name
+	name             string
+	holders          []deviceapi.Device
+	varies           []opapi.Varies // one for each output
+	check            func(i int, holder deviceapi.Device, v deviceapi.Value) error
+	parts            []*task // cancelled if an input fails
+
+	queue  *queue
+	sink   deviceapi.Sink
+	values []deviceapi.Value
+	ended  atomic.Bool
+}
+
+func (j *junction) submit(q *queue, call ops.Call) *task {
+	j.queue, j.holders = q, make([]deviceapi.Device, len(j.varies))
+	for i, h := range call.Inputs {
+		node, output := opapi.Handle(h).Node()
+		if in := node.(*task); in.device == nil {
+			j.Abandon(in.failure.err)
+			return q.refuseLike(in)
+		} else if i < len(j.holders) {
+			j.holders[i] = in.Holder(output)
+		}
+	}
+	return launch(q.submit(&call, opapi.TraitsOf(call.Op), j, false, nil))
+}
+
+func (j *junction) Takes(opapi.Kind, int, deviceapi.Device) bool     { return true }
+func (j *junction) Holder(_ opapi.Kind, output int) deviceapi.Device { return j.holders[output] }
+
+func (j *junction) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
+	j.sink, j.values = r.Sink, make([]deviceapi.Value, len(j.holders))
+	return j, nil
+}
+
+func (j *junction) SetInput(i int, v deviceapi.Value) {
+	if i < len(j.values) {
+		j.values[i] = v
+	}
+}
+
+// claim reports whether the caller ends j. It takes what j holds, for the
+// handles of a call keep its junction alive.
+func (j *junction) claim() (values []deviceapi.Value, parts []*task, ok bool) {
+	if ok = j.ended.CompareAndSwap(false, true); ok {
+		values, parts, j.values, j.parts = j.values, j.parts, nil, nil
+	}
+	return values, parts, ok
+}
+
+func (j *junction) Start() {
+	values, _, ok := j.claim()
+	if !ok {
+		return
+	}
+	for i := 0; j.check != nil && i < len(values); i++ {
+		if err := j.check(i, j.holders[i], values[i]); err != nil {
+			j.sink.Finish(nil, fmt.Errorf("%s: %w", j.name, err))
+			return
+		}
+	}
+	j.sink.Finish(values, nil)
+}
+
+func (j *junction) Cancel(cause error) {
+	if _, _, ok := j.claim(); ok {
+		j.sink.Finish(nil, cause)
+	}
+}
+
+// Abandon cancels what is left of a call that has failed. It spares the
+// stateful ops, so that whether one takes effect is not a matter of timing.
+func (j *junction) Abandon(cause error) {
+	q := j.queue
+	var jobs []deviceapi.Job
+	var stranded []*task
+	q.mu.Lock()
+	for _, t := range j.parts {
+		switch {
+		case t.done.Load() || t.stateful:
+		case t.phase == started:
+			q.cancelling.Store(true)
+			jobs = append(jobs, t.job)
+		case t.phase == waiting:
+			t.phase = doomed
+			stranded = append(stranded, t)
+		}
+	}
+	q.mu.Unlock()
+	j.parts = nil
+	for _, t := range stranded {
+		t.Finish(nil, abandonment{cause})
+	}
+	for _, job := range jobs {
+		job.Cancel(abandonment{cause})
+	}
+}
+
+// An abandonment ends one part of a call because another has failed. Sync
+// reports only that other.
+type abandonment struct{ error }
+
+func (a abandonment) Unwrap() error { return a.error }
