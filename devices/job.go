@@ -34,7 +34,7 @@ type job struct {
 	reach    reach            // zero unless the teams go on in other processes
 	rounds   []roundapi.Scope // of a collective, by team; nil for a team of one
 	variable *variable        // that the op uses
-	run *run // of a program
+	run      *run             // of a program
 
 	inputs   []value
 	outputs  []value      // on a parallel device each is a *spread, which the replicas fill in

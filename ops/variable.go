@@ -53,6 +53,10 @@ func NewShardedVariable(d Dispatcher, axis int, t tensor.DType, shape ...int) Va
 // no value: use [Variable.Read].
 func (v Variable) Handle() Handle { return v.handle }
 
+// VariableOf undoes [Variable.Handle], so that a function can take a variable as
+// an argument. If h is not a variable's, the ops on the result fail.
+func VariableOf(h Handle) Variable { return Variable{h} }
+
 // The first input of these kernels is the variable's value. An assignment and a
 // destroy get only its description.
 

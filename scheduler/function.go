@@ -132,4 +132,3 @@ func (r *rehearsal) Home(call ops.Call) (home deviceapi.Device, named bool, err 
 }
 
 func (r *rehearsal) HasReplicas(d deviceapi.Device) bool { return r.queue.hasReplicas(d.Name()) }
-

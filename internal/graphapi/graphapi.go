@@ -56,7 +56,7 @@ type Rehearsal interface {
 
 // A Plan numbers values from 0: the call's inputs, then each step's outputs.
 type Plan struct {
-	Home deviceapi.Device
+	Home   deviceapi.Device
 	Steps  []Step
 	Values int
 	// Ends lists the results, and then a value of each step that nothing else

@@ -17,17 +17,17 @@ var errNoFunction = errs.Invalid("the function is nil, or was not made by this p
 
 // A Function is a finished graph with parameters and results.
 type Function struct {
-	name     string
-	nodes    []*Node
-	values   int
-	params   []value // those that a caller gives, and then the captured
-	captured []ops.Handle
-	results  []value
-	targets  []value // a session's: they run, and are not returned
-	collectives []int // the numbers of the nodes that span processes
-	settings settings
-	op       *ops.Op
-	cache    *cache
+	name        string
+	nodes       []*Node
+	values      int
+	params      []value // those that a caller gives, and then the captured
+	captured    []ops.Handle
+	results     []value
+	targets     []value // a session's: they run, and are not returned
+	collectives []int   // the numbers of the nodes that span processes
+	settings    settings
+	op          *ops.Op
+	cache       *cache
 }
 
 // Trace runs body once, on a graph with a parameter for each spec, and returns

@@ -291,21 +291,21 @@ func TestArgumentsAreCheckedBeforeAnythingRuns(t *testing.T) {
 			return handles{ops.Size(d, in[0])}
 		})
 		for want, args := range map[string]handles{
-			"takes 1 arguments, not 0":                            nil,
-			"takes 1 arguments, not 2":                            {vec(f.S, 1, 2), vec(f.S, 1, 2)},
-			`parameter "arg0" takes float32[2], not float32[3]`:   {vec(f.S, 1, 2, 3)},
-			"not int32":                                           {ops.Scalar(f.S, int32(1))},
-			"not float32[?]":                                      {ops.Pack(f.SP, vec(f.S, 1, 2), vec(f.S, 1))},
-			"no single shape":                                     {ops.Pack(f.SP, vec(f.S, 1, 2), num(f.S, 1))},
-			"zero Handle":                                         {{}},
-			"did not come from a stream":                          {new(graph.Graph).Param("x", floats(2))},
-			"do not broadcast":                                    {ops.Add(f.S, vec(f.S, 1, 2), vec(f.S, 1, 2, 3))},
+			"takes 1 arguments, not 0":                          nil,
+			"takes 1 arguments, not 2":                          {vec(f.S, 1, 2), vec(f.S, 1, 2)},
+			`parameter "arg0" takes float32[2], not float32[3]`: {vec(f.S, 1, 2, 3)},
+			"not int32":                  {ops.Scalar(f.S, int32(1))},
+			"not float32[?]":             {ops.Pack(f.SP, vec(f.S, 1, 2), vec(f.S, 1))},
+			"no single shape":            {ops.Pack(f.SP, vec(f.S, 1, 2), num(f.S, 1))},
+			"zero Handle":                {{}},
+			"did not come from a stream": {new(graph.Graph).Param("x", floats(2))},
+			"do not broadcast":           {ops.Add(f.S, vec(f.S, 1, 2), vec(f.S, 1, 2, 3))},
 		} {
 			f.Fails(fn.Call(f.S, args...)[0], troupe.ErrInvalidArgument, want)
 		}
 		f.Fails(fn.Call(f.S.On("NoSuchDevice:0"), vec(f.S, 1, 2))[0], troupe.ErrInvalidArgument, "NoSuchDevice:0")
 		f.Holds(v.Read(f.S), "0")
-		f.Reads(fn.Call(f.S, vec(f.S, 1, 2))[0], "int64[] 2")
+		f.Reads(fn.Call(f.S, vec(f.S, 1, 2))[0], "int64 2")
 	})
 }
 

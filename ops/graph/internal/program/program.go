@@ -30,7 +30,7 @@ type Value struct {
 // A Step is one op.
 type Step struct {
 	Node           string
-	Number int // of the node
+	Number         int      // of the node
 	Call           ops.Call // with no Inputs
 	Inputs         []int
 	First, Outputs int // its outputs are that many values from First on
@@ -78,7 +78,7 @@ type Program struct {
 	inputs, outputs []int
 	initial         []slot // the constants
 	rounds          []graphapi.Round
-	levels []ops.Call
+	levels          []ops.Call
 	short, reuse    bool
 	frames          sync.Pool // of those that ended well, with their buffers
 }
@@ -128,7 +128,7 @@ func (p *Program) addLevel(call ops.Call) int {
 
 func levelOf(call ops.Call) int { return ops.Attr[int](call.Attrs, opapi.LevelAttr) }
 
-func (p *Program) Levels() []ops.Call { return p.levels }
+func (p *Program) Levels() []ops.Call       { return p.levels }
 func (p *Program) Rounds() []graphapi.Round { return p.rounds }
 func (p *Program) Short() bool              { return p.short }
 
