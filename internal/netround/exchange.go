@@ -161,7 +161,7 @@ func (x *exchange) receive(m *Message) {
 		x.verdict = m
 	case dropMessage, rollCallMessage:
 		x.drops = slices.DeleteFunc(x.drops, func(d drop) bool { return d.rank == m.From })
-		x.drops = append(x.drops, drop{rank: m.From, cause: m.cause, missing: m.ranks})
+		x.drops = append(x.drops, drop{rank: m.From, cause: m.cause, missing: m.ranks, relay: m.flag})
 	case failMessage:
 		x.fail(&round.Failure{Rank: m.rank, Missing: m.ranks, Cause: m.cause})
 	case answerMessage:

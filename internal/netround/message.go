@@ -37,7 +37,7 @@ const (
 	stepMessage     messageKind = iota // desc and digest, for one step of the exchange
 	offerMessage                       // desc and digest, for the root of a quorum
 	verdictMessage                     // desc; ranks are a quorum's contributors; digest has the root's record
-	dropMessage                        // the sender withdraws, with cause; ranks were missing
+	dropMessage                        // the sender withdraws, with cause; ranks were missing; flag says that not all may hear
 	failMessage                        // the round has failed, with cause; ranks were missing
 	rollCallMessage                    // has the receiver come to the round? If not, a cause makes this a dropMessage
 	answerMessage                      // flag says that it has

@@ -145,7 +145,7 @@ func (m *Machine) composeFarewell() {
 	}
 	for _, x := range m.liveInOrder() {
 		msg := x.message(dropMessage)
-		msg.cause = errClosedPeer
+		msg.cause, msg.flag = errClosedPeer, true // a rank that does not know the scope yet skips it
 		m.farewell = append(m.farewell, msg)
 	}
 	for _, e := range m.endpoints {
