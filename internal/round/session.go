@@ -52,10 +52,14 @@ func (t *Table) admit(s *Scope, c *Call) {
 	t.effects.Finish(c, nil)
 }
 
-// invites reports whether the Accept c may take s.
+// invites reports whether the Accept c may take s. A rank that is out of step
+// may, since only from inside can it resync or leave.
 func (s *Scope) invites(c *Call) bool {
-	return s.parent == c.Scope && s.session.openedBy(c.From) &&
-		s.session.holders[c.Rank] == nil && s.departureOf(c.Rank) == nil
+	if s.parent != c.Scope || !s.session.openedBy(c.From) || s.session.holders[c.Rank] != nil {
+		return false
+	}
+	d := s.departureOf(c.Rank)
+	return d == nil || !d.final
 }
 
 func (t *Table) accept(parent *Scope, c *Call) {
