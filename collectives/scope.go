@@ -3,6 +3,7 @@ package collectives
 import (
 	"bytes"
 	"context"
+	"sync"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/round"
@@ -18,6 +19,7 @@ type Scope struct {
 	cancel  context.CancelCauseFunc
 	rank    *Rank
 	payload []byte
+	closing sync.Once
 }
 
 // A session is what the group's actor needs of a call that leads into a scope.
@@ -130,10 +132,12 @@ func (s *Scope) Payload() []byte {
 }
 
 // Close ends this rank's part, as [Rank.Leave] does. If the opener gives a cause,
-// that also cancels the others' contexts. Closing twice is harmless.
+// that also cancels the others' contexts. Only the first Close counts.
 func (s *Scope) Close(cause error) {
 	if s.Rank() != nil {
-		s.rank.Leave(cause)
-		s.cancel(cause)
+		s.closing.Do(func() {
+			s.rank.Leave(cause)
+			s.cancel(cause)
+		})
 	}
 }

@@ -14,7 +14,7 @@ var scopes = topic{
 	everywhere: []func(*fixture){
 		aScopeCarriesItsPayload, scopesAreAcceptedInOrderAndKeptApart, theOpenersCancelSpreads,
 		theOpenersDeadlineSpreads, theOpenersCloseCauseSpreads, anAcceptorsCloseFailsOnlyItsRounds,
-		acceptsContextOnlyBoundsTheWait, openScopesAreLimited, scopesNest,
+		aSecondCloseChangesNothing, acceptsContextOnlyBoundsTheWait, openScopesAreLimited, scopesNest,
 	},
 	oneProcess: []func(*fixture){aWithdrawnScopeIsNeverAccepted},
 }
@@ -152,6 +152,19 @@ func anAcceptorsCloseFailsOnlyItsRounds(f *fixture) {
 	}
 	f.ok(sides[0].Context().Err(), sides[1].Context().Err())
 	w.works()
+}
+
+func aSecondCloseChangesNothing(f *fixture) {
+	w := f.world(2)
+	opened, err := collectives.Open(f.ctx, w.Ranks[0], []byte("first"))
+	f.ok(err)
+	opened.Close(nil)
+	opened.Close(errCause) // as a deferred one would
+	w.works()
+
+	accepted := w.open(f.ctx, 0, []byte("second"))[1]
+	f.equal(string(accepted.Payload()), "first")
+	f.ok(accepted.Context().Err())
 }
 
 func acceptsContextOnlyBoundsTheWait(f *fixture) {
