@@ -81,7 +81,7 @@ func newRoundError(kind round.Kind, key string, f *round.Failure) *RoundError {
 func onlyLeftOut(err error) bool {
 	switch err := err.(type) {
 	case *RoundError:
-		return err != nil && err.leftOut
+		return err.leftOut
 	case interface{ Unwrap() error }:
 		return onlyLeftOut(err.Unwrap())
 	case interface{ Unwrap() []error }:

@@ -82,7 +82,7 @@ func (run *run) complete() error {
 	ranks.Add(len(run.ranks))
 	for i := range run.ranks {
 		r := &run.ranks[i]
-		go errs.Guard(func() error { return run.f(run.ctx, r) }, func(err error) {
+		go errs.Guard(func() error { return run.play(r) }, func(err error) {
 			defer ranks.Done()
 			run.rankEnded(r, err)
 		})
@@ -91,8 +91,16 @@ func (run *run) complete() error {
 	return run.first
 }
 
+// play runs under the guard, since an error's methods are the user's code too.
+func (run *run) play(r *Rank) error {
+	if err := run.f(run.ctx, r); !onlyLeftOut(err) {
+		return err
+	}
+	return nil
+}
+
 func (run *run) rankEnded(r *Rank, err error) {
-	if err == nil || onlyLeftOut(err) {
+	if err == nil {
 		r.Leave(nil)
 		return
 	}

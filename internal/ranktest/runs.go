@@ -3,6 +3,7 @@ package ranktest
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,7 @@ var runs = topic{
 	everywhere: []func(*fixture){
 		aRunHasRoundsOfItsOwn, aRanksErrorFailsTheOthersRounds, aRankThatReturnsEarlyFailsWhatNeedsIt,
 		aCrashFailsOnlyItsRun, aCrashInStartFailsOnlyThatCall, aRunsDeadlineEndsItsRounds, aRankIsNoUseAfterItsRun,
+		aNilPointerAsAnErrorFailsOnlyItsRun,
 	},
 	oneProcess: []func(*fixture){runCancelsWaitsAndReturnsTheFirstCause, manyRunsShareAGroup},
 }
@@ -73,6 +75,15 @@ func aCrashFailsOnlyItsRun(f *fixture) {
 	for says, crash := range crashes {
 		err := w.Run(f.ctx, except(1, func(context.Context, *rank) error { crash(); return nil }, sum))
 		f.fails(err, troupe.ErrInternal, says, "aCrashFailsOnlyItsRun")
+		f.ok(w.Run(f.ctx, sum))
+	}
+}
+
+func aNilPointerAsAnErrorFailsOnlyItsRun(f *fixture) {
+	w := f.world(2)
+	for _, none := range []error{(*fs.PathError)(nil), (*collectives.RoundError)(nil)} {
+		err := w.Run(f.ctx, except(1, func(context.Context, *rank) error { return none }, sum))
+		f.fails(err, troupe.ErrInternal, "nil pointer")
 		f.ok(w.Run(f.ctx, sum))
 	}
 }
