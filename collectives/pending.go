@@ -8,7 +8,8 @@ import (
 )
 
 // A Pending is a round or a Run that has been started. It goes on whether or not
-// anyone waits for it, and the engine's Close waits for it to end.
+// anyone waits for it, and the engine's Close waits for it to end, so its
+// function must not close the engine.
 type Pending struct {
 	done chan struct{}
 	err  error

@@ -23,7 +23,9 @@ func Send[T Element](ctx context.Context, r *Rank, src []T, to int, opts ...Opti
 }
 
 // Receive returns what rank from gives to Send. The group's timeout does not
-// apply, so that a server can wait for work.
+// apply, so that a server can wait for work. A Receive that gives up still takes
+// its turn, and fails the Send that it stood for: to poll, [Start] one and call
+// [Pending.Wait] as often as you like.
 func Receive[T Element](ctx context.Context, r *Rank, from int, opts ...Option) ([]T, error) {
 	c, err := beginWith[T](r, round.Transfer, nil, opts)
 	if err != nil {
