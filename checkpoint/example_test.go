@@ -23,7 +23,7 @@ func train(ctx context.Context, dir string, steps int) error {
 	s := engine.Stream(ctx)
 	w := ops.NewVariable(s, tensor.Float32)
 	w.Assign(s, ops.Scalar(s, float32(0)))
-	vars := checkpoint.Variables{"w": checkpoint.Mirrored(w)}
+	vars := checkpoint.Variables{"w": w}
 
 	series, err := checkpoint.OpenSeries(ctx, dir, 3)
 	if err != nil {

@@ -13,23 +13,7 @@ import (
 
 // Variables names the variables that make up a program's state, such as its
 // weights and those of its optimiser.
-type Variables map[string]Variable
-
-// A Variable is an ops.Variable, and how its replicas make up one tensor.
-type Variable struct {
-	variable     ops.Variable
-	sharded      bool
-	axis, length int
-}
-
-// Mirrored is for a variable from ops.NewVariable, on any device.
-func Mirrored(v ops.Variable) Variable { return Variable{variable: v} }
-
-// Sharded is for a variable from ops.NewShardedVariable. length is that of the
-// whole tensor along axis.
-func Sharded(v ops.Variable, axis, length int) Variable {
-	return Variable{variable: v, sharded: true, axis: axis, length: length}
-}
+type Variables map[string]ops.Variable
 
 // Capture returns the variables' values, as they are after the ops issued to d
 // so far. Later updates do not change them, so they can be saved meanwhile.
@@ -39,16 +23,17 @@ func Sharded(v ops.Variable, axis, length int) Variable {
 func (vs Variables) Capture(ctx context.Context, d ops.Dispatcher, step int) (*Checkpoint, error) {
 	c := &Checkpoint{Step: step, Tensors: map[string]*tensor.Tensor{}, Metadata: map[string]string{}}
 	values := map[string]ops.Handle{}
-	err := vs.each(ctx, "capturing", func(name string, v Variable) error {
-		if values[name] = v.variable.Read(d); v.sharded {
-			values[name] = ops.Join(d, values[name], v.axis)
+	err := vs.each(ctx, "capturing", func(name string, v ops.Variable) error {
+		values[name] = v.Read(d)
+		if axis, _, sharded := v.Sharding(); sharded {
+			values[name] = ops.Join(d, values[name], axis)
 		}
 		return nil
-	}, func(name string, v Variable) (err error) {
+	}, func(name string, v ops.Variable) (err error) {
 		if c.Tensors[name], err = values[name].Value(ctx); err != nil {
 			return err
 		}
-		return v.admits(ctx, c.Tensors[name])
+		return admits(ctx, v, c.Tensors[name])
 	})
 	if err != nil {
 		return nil, err
@@ -63,23 +48,23 @@ func (vs Variables) Restore(ctx context.Context, d ops.Dispatcher, c *Checkpoint
 	if c == nil {
 		return errs.Invalid("the checkpoint is nil")
 	}
-	return vs.each(ctx, "restoring", func(name string, v Variable) error {
+	return vs.each(ctx, "restoring", func(name string, v ops.Variable) error {
 		t, ok := c.Tensors[name]
 		if !ok {
 			return errs.New(errs.NotFound, "the checkpoint has no tensor of that name")
 		}
-		return v.admits(ctx, t)
-	}, func(name string, v Variable) error {
+		return admits(ctx, v, t)
+	}, func(name string, v ops.Variable) error {
 		value := ops.Const(d, c.Tensors[name])
-		if v.sharded && d != nil {
-			value = ops.Split(placed{d, v.variable.Handle().Device()}, value, v.axis)
+		if axis, _, sharded := v.Sharding(); sharded && d != nil {
+			value = ops.Split(placed{d, v.Handle().Device()}, value, axis)
 		}
-		return v.variable.Assign(d, value).Wait(ctx)
+		return v.Assign(d, value).Wait(ctx)
 	})
 }
 
 // each makes one pass after another over the variables, until the first error.
-func (vs Variables) each(ctx context.Context, doing string, passes ...func(string, Variable) error) error {
+func (vs Variables) each(ctx context.Context, doing string, passes ...func(string, ops.Variable) error) error {
 	if err := checkContext(ctx); err != nil {
 		return err
 	}
@@ -95,19 +80,16 @@ func (vs Variables) each(ctx context.Context, doing string, passes ...func(strin
 }
 
 // admits checks t against the type and shape of the whole variable.
-func (v Variable) admits(ctx context.Context, t *tensor.Tensor) (err error) {
+func admits(ctx context.Context, v ops.Variable, t *tensor.Tensor) (err error) {
 	var whole ops.Spec
-	if whole.DType, err = v.variable.Handle().DType(ctx); err != nil {
+	if whole.DType, err = v.Handle().DType(ctx); err != nil {
 		return err
 	}
-	if whole.Shape, err = v.variable.Handle().Shape(ctx); err != nil {
+	if whole.Shape, err = v.Handle().Shape(ctx); err != nil {
 		return err
 	}
-	if axes := len(whole.Shape); v.sharded {
-		if v.axis < -axes || v.axis >= axes {
-			return errs.Invalid("it has %d axes, so it is not sharded along axis %d", axes, v.axis)
-		}
-		whole.Shape[(v.axis+axes)%axes] = v.length
+	if axis, length, sharded := v.Sharding(); sharded {
+		whole.Shape[axis] = length
 	}
 	if !whole.Admits(t.DType(), t.Shape()) {
 		return errs.Invalid("it holds %v, but the tensor is %v", whole, ops.Spec{DType: t.DType(), Shape: t.Shape()})

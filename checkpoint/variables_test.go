@@ -23,9 +23,7 @@ func newModel(d ops.Dispatcher) model {
 		rows:    ops.NewShardedVariable(d, 0, tensor.Int32, 7),
 		columns: ops.NewShardedVariable(d, -1, tensor.Float32, 2, 3),
 	}
-	m.vars = checkpoint.Variables{
-		"a/w": checkpoint.Mirrored(m.w), "rows": checkpoint.Sharded(m.rows, 0, 7), "columns": checkpoint.Sharded(m.columns, -1, 3),
-	}
+	m.vars = checkpoint.Variables{"a/w": m.w, "rows": m.rows, "columns": m.columns}
 	return m
 }
 
@@ -76,16 +74,15 @@ func TestACaptureIsNoCopyAndLaterUpdatesLeaveItAlone(t *testing.T) {
 func TestWhatHasNoSingleValueIsNotCaptured(t *testing.T) {
 	f := enginetest.New(t)
 	m := newModel(f.SP)
-	capture := func(v checkpoint.Variable) error {
+	capture := func(v ops.Variable) error {
 		return failure(checkpoint.Variables{"v": v}.Capture(t.Context(), f.S, 0))
 	}
-	is(t, capture(checkpoint.Mirrored(m.w)), errs.FailedPrecondition, `variable "v"`, "never been assigned")
-	is(t, capture(checkpoint.Variable{}), errs.InvalidArgument, `variable "v"`)
+	is(t, capture(m.w), errs.FailedPrecondition, `variable "v"`, "never been assigned")
+	is(t, capture(ops.Variable{}), errs.InvalidArgument, `variable "v"`)
 	f.OK(m.vars.Restore(t.Context(), f.S, modelState()))
-	is(t, capture(checkpoint.Sharded(m.w, 0, 2)), errs.InvalidArgument, "float32[2]", "float32[4]")
-	is(t, capture(checkpoint.Sharded(m.rows, 1, 7)), errs.InvalidArgument, "axis 1")
+	is(t, capture(ops.NewShardedVariable(f.SP, 1, tensor.Int32, 7)), errs.InvalidArgument, "axis 1")
 	m.w.Assign(f.SP, ops.Pack(f.SP, enginetest.Vec(f.S, 1, 2), enginetest.Vec(f.S, 1, 3)))
-	is(t, capture(checkpoint.Mirrored(m.w)), errs.InvalidArgument, `variable "v"`, "CPU:0 and CPU:1 hold different")
+	is(t, capture(m.w), errs.InvalidArgument, `variable "v"`, "CPU:0 and CPU:1 hold different")
 }
 
 func TestACheckpointThatDoesNotFitChangesNoVariable(t *testing.T) {

@@ -136,6 +136,16 @@ func TestAShardedVariableHoldsOnePieceOnEachReplica(t *testing.T) {
 	})
 }
 
+func TestAVariableTellsHowItIsSharded(t *testing.T) {
+	f := enginetest.New(t)
+	if axis, length, sharded := ops.NewShardedVariable(f.SP, -1, tensor.Float32, 2, 5).Sharding(); axis != 1 || length != 5 || !sharded {
+		t.Errorf("got the axis %d, the length %d and %t", axis, length, sharded)
+	}
+	if _, _, sharded := ops.NewVariable(f.SP, tensor.Float32, 2, 5).Sharding(); sharded {
+		t.Error("a mirrored variable says that it is sharded")
+	}
+}
+
 func TestAnUnknownLengthAdmitsAnyAssignment(t *testing.T) {
 	f := enginetest.New(t)
 	v := ops.NewVariable(f.S, tensor.Float32, tensor.Unknown)

@@ -14,7 +14,11 @@ import (
 // One stream's ops on variables take effect in the order of issue. Any stream
 // of the engine may use a variable, and each update is atomic: it lands on
 // every replica or on none. The garbage collector frees an unused variable.
-type Variable struct{ handle Handle }
+type Variable struct {
+	handle       Handle
+	sharded      bool
+	axis, length int
+}
 
 var createVariableOp = special(opapi.CreateVariable, free, Def{
 	Name:     "CreateVariable",
@@ -38,15 +42,23 @@ var createVariableOp = special(opapi.CreateVariable, free, Def{
 // is mirrored: every replica has a component of this shape. A length of
 // tensor.Unknown admits any.
 func NewVariable(d Dispatcher, t tensor.DType, shape ...int) Variable {
-	return Variable{apply(d, createVariableOp, NewAttrs("dtype", t, "shape", shape))}
+	return Variable{handle: apply(d, createVariableOp, NewAttrs("dtype", t, "shape", shape))}
 }
 
 // NewShardedVariable is [NewVariable] for a tensor of which each replica holds
 // only the piece that [Split] would give it along axis. Assign it the result of
 // a Split, and [Join] what it reads.
 func NewShardedVariable(d Dispatcher, axis int, t tensor.DType, shape ...int) Variable {
-	return Variable{apply(d, createVariableOp, NewAttrs("dtype", t, "shape", shape, "sharded", true, "axis", axis))}
+	v := Variable{handle: apply(d, createVariableOp, NewAttrs("dtype", t, "shape", shape, "sharded", true, "axis", axis))}
+	if axis, err := axisIndex(axis, shape); err == nil { // otherwise the handle has the error
+		v.sharded, v.axis, v.length = true, axis, shape[axis]
+	}
+	return v
 }
+
+// Sharding reports whether v came from [NewShardedVariable]. If so, it gives the
+// axis, counted from 0, and the whole tensor's length along it, as declared.
+func (v Variable) Sharding() (axis, length int, sharded bool) { return v.axis, v.length, v.sharded }
 
 // Handle returns the handle of the op that made v. It tells v's device, type
 // and shape, or why there is no v, and it is the first input of v's ops. It has
@@ -54,8 +66,9 @@ func NewShardedVariable(d Dispatcher, axis int, t tensor.DType, shape ...int) Va
 func (v Variable) Handle() Handle { return v.handle }
 
 // VariableOf undoes [Variable.Handle], so that a function can take a variable as
-// an argument. If h is not a variable's, the ops on the result fail.
-func VariableOf(h Handle) Variable { return Variable{h} }
+// an argument. If h is not a variable's, the ops on the result fail. The result
+// is for ops only: a handle does not carry [Variable.Sharding].
+func VariableOf(h Handle) Variable { return Variable{handle: h} }
 
 // The first input of these kernels is the variable's value. An assignment and a
 // destroy get only its description.

@@ -35,7 +35,7 @@ func newModel(d ops.Dispatcher) *model {
 	add := func(name string, shape ...int) {
 		p := parameter{name, shape, ops.NewVariable(d, tensor.Float32, shape...), ops.NewVariable(d, tensor.Float32, shape...)}
 		m.parameters = append(m.parameters, p)
-		m.variables[name], m.variables[name+".velocity"] = checkpoint.Mirrored(p.value), checkpoint.Mirrored(p.velocity)
+		m.variables[name], m.variables[name+".velocity"] = p.value, p.velocity
 	}
 	for layer := 1; layer < len(widths); layer++ {
 		add(fmt.Sprintf("layer%d.weights", layer), widths[layer-1], widths[layer])
