@@ -1,15 +1,17 @@
 package main
 
 import (
+	"flag"
 	"io"
+	"strconv"
 	"testing"
 )
 
-// BenchmarkEpoch times 32 steps on two replicas. It is for profiling.
+var benchData = flag.String("data", "", "the data set of BenchmarkEpoch (default: the generated one)")
+
+// BenchmarkEpoch is for profiling. Its time includes loading the data.
 func BenchmarkEpoch(b *testing.B) {
-	set, _ := parse(nil, io.Discard)
-	set.epochs, set.rate = b.N, 0.001
-	if err := run(b.Context(), io.Discard, set); err != nil {
+	if err := attempt(b.Context(), io.Discard, "-data", *benchData, "-epochs", strconv.Itoa(b.N)); err != nil {
 		b.Fatal(err)
 	}
 }
