@@ -98,7 +98,7 @@ var mulAddOp = builtin(perElement(1), Def{
 	},
 })
 
-// MulAdd returns a times b plus c, for floats, in one pass over memory. It is
+// MulAdd returns a times b plus c, for floats, with no tensor in between. It is
 // not a fused multiply-add: in float32 and float64 it has the bits of [Mul] and
 // then [Add].
 func MulAdd(d Dispatcher, a, b, c Handle) Handle { return apply(d, mulAddOp, Attrs{}, a, b, c) }

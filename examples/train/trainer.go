@@ -22,6 +22,9 @@ const (
 	// stretch is the most steps between two captures of the state, and so the
 	// most that are repeated after a process is lost.
 	stretch = 32
+	// ahead is how many steps are issued before they can run. More would only
+	// gather batches early, to go cold in the cache.
+	ahead = 1
 	// kept is how many checkpoints stay on disk.
 	kept = 3
 )
@@ -113,6 +116,9 @@ func (t *trainer) train(ctx context.Context, s *scheduler.Stream, leader bool, p
 		}
 		losses = append(losses, m.step(s, t.training, ops.Const(s, rows), number(s, t.rateAt(step, last)), t.momentum))
 		step++
+		if n := len(losses); n > ahead {
+			_ = losses[n-1-ahead].Wait(ctx) // settle reports a failure
+		}
 
 		save := step%t.perEpoch == 0 || t.saveEvery > 0 && step%t.saveEvery == 0
 		if !save && step%t.perEpoch%stretch != 0 {

@@ -74,6 +74,9 @@ func zipLeftMaxAVX2(dst []float32, x []float32, scalar float32)
 func reluGradAVX2(dst []float32, x []float32, y []float32)
 
 //go:noescape
+func scaleAddAVX2(dst []float32, x []float32, y []float32, scalar float32)
+
+//go:noescape
 func reluAVX2(dst []float32, x []float32)
 
 //go:noescape

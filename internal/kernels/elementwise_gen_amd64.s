@@ -1652,6 +1652,74 @@ DATA splat00000000<>+16(SB)/8, $0x0000000000000000
 DATA splat00000000<>+24(SB)/8, $0x0000000000000000
 GLOBL splat00000000<>(SB), RODATA|NOPTR, $32
 
+// func scaleAddAVX2(dst []float32, x []float32, y []float32, scalar float32)
+// Requires: AVX, AVX2, SSE
+TEXT ·scaleAddAVX2(SB), NOSPLIT, $0-76
+	MOVSS        scalar+72(FP), X15
+	VBROADCASTSS X15, Y15
+	MOVQ         y_base+48(FP), AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         x_base+24(FP), DX
+	MOVQ         dst_len+8(FP), BX
+	XORL         SI, SI
+	LEAQ         -32(BX), DI
+	CMPQ         SI, DI
+	JGT          unrolled_done
+
+unrolled:
+	VMOVUPS (DX)(SI*4), Y0
+	VMULPS  Y15, Y0, Y0
+	VADDPS  (AX)(SI*4), Y0, Y0
+	VMOVUPS 32(DX)(SI*4), Y1
+	VMULPS  Y15, Y1, Y1
+	VADDPS  32(AX)(SI*4), Y1, Y1
+	VMOVUPS 64(DX)(SI*4), Y2
+	VMULPS  Y15, Y2, Y2
+	VADDPS  64(AX)(SI*4), Y2, Y2
+	VMOVUPS 96(DX)(SI*4), Y3
+	VMULPS  Y15, Y3, Y3
+	VADDPS  96(AX)(SI*4), Y3, Y3
+	VMOVUPS Y0, (CX)(SI*4)
+	VMOVUPS Y1, 32(CX)(SI*4)
+	VMOVUPS Y2, 64(CX)(SI*4)
+	VMOVUPS Y3, 96(CX)(SI*4)
+	ADDQ    $0x20, SI
+	CMPQ    SI, DI
+	JLE     unrolled
+
+unrolled_done:
+	LEAQ -8(BX), DI
+	CMPQ SI, DI
+	JGT  vector_done
+
+vector:
+	VMOVUPS (DX)(SI*4), Y0
+	VMULPS  Y15, Y0, Y0
+	VADDPS  (AX)(SI*4), Y0, Y0
+	VMOVUPS Y0, (CX)(SI*4)
+	ADDQ    $0x08, SI
+	CMPQ    SI, DI
+	JLE     vector
+
+vector_done:
+	LEAQ -1(BX), BX
+	CMPQ SI, BX
+	JGT  element_done
+
+element:
+	VMOVSS (DX)(SI*4), X0
+	VMULPS Y15, Y0, Y0
+	VMOVSS (AX)(SI*4), X14
+	VADDPS Y14, Y0, Y0
+	VMOVSS X0, (CX)(SI*4)
+	ADDQ   $0x01, SI
+	CMPQ   SI, BX
+	JLE    element
+
+element_done:
+	VZEROUPPER
+	RET
+
 // func reluAVX2(dst []float32, x []float32)
 // Requires: AVX
 TEXT ·reluAVX2(SB), NOSPLIT, $0-48

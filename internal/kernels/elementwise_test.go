@@ -65,6 +65,16 @@ func TestZip(t *testing.T) {
 	})
 }
 
+func TestScaleAddRoundsTwice(t *testing.T) {
+	const scale = float32(0.9)
+	eachVariant(t, func(t *testing.T) {
+		eachOperands(func(x, y []float32) {
+			checkBinary(t, "ScaleAdd", x, y, func(dst, x, y []float32) { ScaleAdd(dst, x, y, scale) },
+				func(x, y float64) float64 { return float64(float32(x*float64(scale))) + y })
+		})
+	})
+}
+
 func TestReLUAndItsGradient(t *testing.T) {
 	wherePositive := func(v, x float64) float64 {
 		if x > 0 {

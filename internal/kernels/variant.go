@@ -20,6 +20,7 @@ type variant struct {
 	zip      [binaryCount]func(dst, a, b []float32)
 	zipRight [binaryCount]func(dst, a []float32, b float32)
 	zipLeft  [binaryCount]func(dst, b []float32, a float32)
+	scaleAdd func(dst, x, y []float32, scale float32)
 
 	relu, exp, tanh, sigmoid func(dst, x []float32)
 	reluGrad                 func(dst, grad, x []float32)
@@ -51,6 +52,7 @@ func portable() *variant {
 		widenBFloat16:  widenBFloat16Go,
 		narrowFloat16:  narrowFloat16Go,
 		narrowBFloat16: narrowBFloat16Go,
+		scaleAdd:       scaleAddGo,
 		relu:           reluGo,
 		reluGrad:       reluGradGo,
 		exp:            expGo,

@@ -33,6 +33,7 @@ func avx2() *variant {
 	v.zip[Div], v.zipRight[Div], v.zipLeft[Div] = zipDivAVX2, zipRightDivAVX2, zipLeftDivAVX2
 	v.zip[Minimum], v.zipRight[Minimum], v.zipLeft[Minimum] = zipMinAVX2, zipRightMinAVX2, zipLeftMinAVX2
 	v.zip[Maximum], v.zipRight[Maximum], v.zipLeft[Maximum] = zipMaxAVX2, zipRightMaxAVX2, zipLeftMaxAVX2
+	v.scaleAdd = scaleAddAVX2
 	v.relu, v.reluGrad = reluAVX2, reluGradAVX2
 	v.exp, v.tanh, v.sigmoid = expAVX2, tanhAVX2, sigmoidAVX2
 	v.sum, v.max = sumAVX2, maxAVX2

@@ -27,6 +27,18 @@ func ZipScalarLeft(op Binary, dst []float32, a float32, b []float32) {
 	zipScalar(active.zipLeft[op], dst, b, a)
 }
 
+// ScaleAdd sets dst[i] = x[i]*scale + y[i], and rounds the product before it
+// adds. dst may be x or y.
+func ScaleAdd(dst, x, y []float32, scale float32) {
+	inPieces(len(dst), func(lo, hi int) { active.scaleAdd(output(dst, lo, hi), input(x, lo, hi), input(y, lo, hi), scale) })
+}
+
+func scaleAddGo(dst, x, y []float32, scale float32) {
+	for i := range dst {
+		dst[i] = float32(x[i]*scale) + y[i]
+	}
+}
+
 func zipWith(kernel func(dst, a, b []float32), dst, a, b []float32) {
 	inPieces(len(dst), func(lo, hi int) { kernel(output(dst, lo, hi), input(a, lo, hi), input(b, lo, hi)) })
 }

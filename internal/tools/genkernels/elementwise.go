@@ -30,6 +30,7 @@ func (g *gen) elementwise() {
 		g.VCMPPS(greater, g.splat(0), x, ymm(temp0))
 		g.VANDPS(ymm(temp0), grad, grad)
 	}})
+	g.scaleAdd()
 
 	g.unary("relu", g.relu)
 	g.unary("exp", g.exp)
@@ -81,6 +82,16 @@ func (g *gen) zipScalar(name string, transform func(x reg.Register)) {
 	g.begin(name+"AVX2", "func(dst, x []float32, scalar float32)")
 	g.VBROADCASTSS(g.Load(g.Param("scalar"), xmm(uniform)), ymm(uniform))
 	g.mapLoop(float32s, float32s, func(_ stage, v int, _ reg.Register) { transform(ymm(v)) })
+}
+
+func (g *gen) scaleAdd() {
+	g.begin("scaleAddAVX2", "func(dst, x, y []float32, scalar float32)")
+	g.VBROADCASTSS(g.Load(g.Param("scalar"), xmm(uniform)), ymm(uniform))
+	y := g.base("y")
+	g.mapLoop(float32s, float32s, func(s stage, v int, i reg.Register) {
+		g.VMULPS(ymm(uniform), ymm(v), ymm(v))
+		g.apply(simple("Add", g.VADDPS), float32s, s, v, element(float32s, y, i, v))
+	})
 }
 
 func (g *gen) unary(name string, transform func(x reg.Register)) {
