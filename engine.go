@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/roundapi"
 	"github.com/troupe-engine/troupe/internal/streamapi"
 	"github.com/troupe-engine/troupe/scheduler"
@@ -41,20 +42,28 @@ func New(opts ...Option) (*Engine, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
-	system := actorapi.Start(actorapi.Config{Logger: c.logger})
+	observer, err := observe.New(c.observe)
+	if err != nil {
+		return nil, err
+	}
+	system := actorapi.Start(actorapi.Config{Logger: c.observe.Logger, Observer: observer, ProfileLabels: c.profileLabels})
 	e := &Engine{
-		logger: cmp.Or(c.logger, slog.New(slog.DiscardHandler)),
+		logger: cmp.Or(c.observe.Logger, slog.New(slog.DiscardHandler)),
 		rounds: roundapi.Config{System: system, Timeout: c.roundTimeout, ScopeLimit: c.scopeLimit},
 	}
-	var err error
 	if e.devices, err = deviceapi.Start(c.cpus, e.rounds); err != nil {
 		system.Close()
 		return nil, err
 	}
-	e.scheduler = streamapi.Start(e.devices)
+	stopWatching, err := observer.WatchQueues(e.devices.Snapshot)
+	if err != nil {
+		system.Close()
+		return nil, err
+	}
+	e.scheduler = streamapi.Start(e.devices, observer)
 	e.close = sync.OnceValue(func() error {
 		e.scheduler.Close()
-		err := errors.Join(e.closers.closeAll(), e.devices.Close())
+		err := errors.Join(e.closers.closeAll(), e.devices.Close(), stopWatching())
 		system.Close()
 		e.logger.Debug("engine closed")
 		return err

@@ -5,25 +5,30 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/observe"
 )
 
 // An Option configures an engine. [New] refuses a bad one.
 type Option struct{ apply func(*config) }
 
 type config struct {
-	cpus         int
-	logger       *slog.Logger
-	roundTimeout time.Duration
-	scopeLimit   int
+	cpus          int
+	roundTimeout  time.Duration
+	scopeLimit    int
+	observe       observe.Config
+	profileLabels bool
 }
 
 // WithCPUs sets the number of CPU devices, from 1 to 4,096. The default is
 // GOMAXPROCS. Each runs one kernel at a time, and is not tied to a core.
 func WithCPUs(n int) Option { return Option{func(c *config) { c.cpus = n }} }
 
-// WithLogger sends the engine's diagnostics to logger. The default, and nil, is
-// to log nothing.
-func WithLogger(logger *slog.Logger) Option { return Option{func(c *config) { c.logger = logger }} }
+// WithLogger sends the engine's diagnostics to logger: failures at Warn, and
+// every op and round at Debug. Its handler is called on the engine's goroutines,
+// so it should not block. The default, and nil, is to log nothing.
+func WithLogger(logger *slog.Logger) Option {
+	return Option{func(c *config) { c.observe.Logger = logger }}
+}
 
 // WithRoundTimeout sets how long a collective whose context has no deadline
 // waits for the other ranks. The default is 5 minutes, and 0 waits for ever.
@@ -39,6 +44,8 @@ func (c *config) check() error {
 		return errs.Invalid("the round timeout cannot be negative, and is %v", c.roundTimeout)
 	case c.scopeLimit < 1:
 		return errs.Invalid("the scope limit must be at least 1, not %d", c.scopeLimit)
+	case c.observe.Entries < 0 || c.observe.Entries > maxRecorded:
+		return errs.Invalid("the flight recorder keeps from 0 to %d entries, not %d", maxRecorded, c.observe.Entries)
 	}
 	return nil
 }

@@ -14,12 +14,15 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/observe"
 )
 
 func init() { actorapi.Start = start }
 
 type system struct {
 	proto        *actor.ActorSystem
+	observer     *observe.Observer
+	labelled     bool
 	mailboxLimit int
 	cores        int32
 	awakeWorkers atomic.Int32
@@ -35,6 +38,8 @@ type system struct {
 func start(cfg actorapi.Config) actorapi.System {
 	return &system{
 		proto:        newProtoSystem(cfg.Logger),
+		observer:     cfg.Observer,
+		labelled:     cfg.ProfileLabels,
 		mailboxLimit: cmp.Or(cfg.MailboxLimit, actorapi.DefaultMailboxLimit),
 		cores:        int32(runtime.GOMAXPROCS(0)),
 		live:         map[*ref]struct{}{},
@@ -90,6 +95,8 @@ func (s *system) Actors() (actors []actorapi.Ref) {
 	}
 	return actors
 }
+
+func (s *system) Observer() *observe.Observer { return s.observer }
 
 func (s *system) Go(f func()) bool {
 	s.mu.Lock()

@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"context"
+	"runtime/pprof"
 	"sync"
 
 	"github.com/troupe-engine/troupe/internal/spin"
@@ -33,6 +35,7 @@ func (b *mailbox) handToWorker() {
 
 // work starts as the owner of b.
 func (b *mailbox) work() {
+	b.label()
 	b.system.awakeWorkers.Add(1)
 	returned := false
 	defer func() {
@@ -45,6 +48,16 @@ func (b *mailbox) work() {
 		b.serve(true)
 	}
 	returned = true
+}
+
+// label replaces the pprof labels that the worker inherited from whichever sender
+// started it, which would claim all its later work for that sender.
+func (b *mailbox) label() {
+	ctx := context.Background()
+	if b.system.labelled {
+		ctx = pprof.WithLabels(ctx, pprof.Labels("troupe.device", b.name))
+	}
+	pprof.SetGoroutineLabels(ctx)
 }
 
 func (b *mailbox) rest() uint32 {

@@ -68,6 +68,7 @@ func (a *groupActor) receive(m actorapi.Message) {
 	case roundapi.Inspection:
 		g, state := a.group, a.machine.Snapshot()
 		state.Size, state.First, state.Local = g.size, g.ranks[0].id, len(g.ranks)
+		state.Device, state.Replicas = g.device, g.replicas
 		m <- state
 	}
 	if a.timer == nil && a.machine.NeedsTick() {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/round"
 	"github.com/troupe-engine/troupe/internal/roundapi"
 	"github.com/troupe-engine/troupe/internal/spin"
@@ -37,6 +38,7 @@ type callState struct {
 	quorum  quorum
 	value   *valueCall
 	session *session
+	began   observe.Moment // zero unless the call is observed
 	// retained says that the machine or a message may still point to the call
 	// after it has finished, so it is never reused.
 	retained bool
@@ -132,6 +134,9 @@ func (c *call) finish(f *round.Failure) {
 	}
 	c.group.noteSleeping(false)
 	done, result, err := c.done, roundapi.Result{Parts: c.Got, Tags: c.Tags}, c.err()
+	if c.began != 0 {
+		c.observe(context.Background(), 0, err)
+	}
 	c.group.recycle(c, nil)
 	done(result, err)
 }
@@ -175,6 +180,8 @@ func (r *Rank) exchange(ctx context.Context, c *call) error {
 		c.Timed = !hasDeadline
 	}
 	switch {
+	case r.group.observer != nil && c.unobserved():
+		return r.exchangeObserved(ctx, c)
 	case c.Quorum > 0 && c.Root == c.Rank:
 		return r.chairQuorum(ctx, c)
 	case c.Atomic && r.group.network != nil:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/round"
 	"github.com/troupe-engine/troupe/internal/roundapi"
 )
@@ -25,6 +26,10 @@ type Group struct {
 	cores   int
 	timed   bool // calls with no deadline get the group's timeout
 
+	observer *observe.Observer // may be nil
+	device   string            // with replicas, as in roundapi.Config
+	replicas []string
+
 	spareCalls sync.Pool
 	busy       sync.WaitGroup        // passes and the timer, which Close waits for
 	refusal    atomic.Pointer[error] // of calls after Close
@@ -37,6 +42,7 @@ func newGroup(cfg roundapi.Config) (*Group, error) {
 		return nil, errs.Invalid("a group of %d ranks: the size must be between 1 and %d", cfg.Size, maxGroupSize)
 	}
 	g := &Group{system: cfg.System, size: cfg.Size, cores: runtime.GOMAXPROCS(0), timed: cfg.Timeout > 0, onClose: cfg.OnClose}
+	g.observer, g.device, g.replicas = cfg.System.Observer(), cfg.Device, cfg.Replicas
 	a := newGroupActor(g, cfg.Timeout)
 	var scope any
 	first, local := 0, cfg.Size

@@ -61,6 +61,9 @@ func (g *Group) replicaCall(rank, size int, req roundapi.Request) *call {
 	c.Kind, c.Rank = kindOf[req.Collective], rank
 	c.Elem, c.Shape, c.Timed = req.Type, req.Shape, g.timed && !req.HasDeadline
 	c.Buffers = round.Buffers{Dst: req.Dst, Src: req.Src, Parts: req.Parts, Tag: req.Tag}
+	if g.observer != nil {
+		c.began = g.observer.Now()
+	}
 	if c.Kind.Reduces() {
 		c.Op = req.Op
 		c.refuse(c.Op.Check(c.Elem))

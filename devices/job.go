@@ -63,6 +63,9 @@ func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
 			return nil, j.explain(err)
 		}
 	}
+	if d.set.observer != nil {
+		j.observe()
+	}
 	j.scope.Init(r.Context)
 	j.inputs = sized(j.fewInputs[:], r.Inputs)
 	j.outputs = sized(j.fewOutputs[:], r.Outputs)
@@ -103,6 +106,9 @@ func (j *job) SetInput(i int, v value) {
 }
 
 func (j *job) Start() {
+	if s, ok := j.sink.(*observedSink); ok {
+		s.begin()
+	}
 	if err := j.prepare(); err != nil {
 		j.fail(j.explain(err))
 		return

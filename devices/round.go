@@ -20,6 +20,7 @@ func (d *device) startGroups() error {
 			if config.Size = len(team); config.Size == 1 || d.groups[config.Size] != nil {
 				continue
 			}
+			config.Device, config.Replicas = string(d.short), d.replicaNames()
 			g, err := roundapi.NewGroup(config)
 			if err != nil {
 				return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/internal/roundapi"
 )
@@ -19,8 +20,9 @@ func init() { deviceapi.Start = start }
 
 // set is the deviceapi.Set. It only grows.
 type set struct {
-	rounds roundapi.Config
-	host   *device // CPU:0
+	rounds   roundapi.Config
+	host     *device           // CPU:0
+	observer *observe.Observer // may be nil
 
 	mu        sync.RWMutex
 	all       []*device
@@ -35,6 +37,7 @@ func start(cpus int, rounds roundapi.Config) (deviceapi.Set, error) {
 		return nil, errs.Invalid("the number of CPUs must be from 1 to %d, not %d", maxDevices, cpus)
 	}
 	s := &set{rounds: rounds, byName: map[shortName]*device{}, backends: map[string]Backend{}}
+	s.observer = rounds.System.Observer()
 	leaves := make([]*device, cpus)
 	for i := range leaves {
 		leaves[i] = s.newDevice(nameOf(cpuType, i), nil, nil)

@@ -70,7 +70,9 @@ func (j *junction) Start() {
 	}
 	for i := 0; j.check != nil && i < len(values); i++ {
 		if err := j.check(i, j.holders[i], values[i]); err != nil {
-			j.sink.Finish(nil, fmt.Errorf("%s: %w", j.name, err))
+			err = fmt.Errorf("%s: %w", j.name, err)
+			j.queue.observeRefusal(j.name, opapi.FunctionLabel, err)
+			j.sink.Finish(nil, err)
 			return
 		}
 	}

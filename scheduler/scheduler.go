@@ -9,12 +9,13 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/streamapi"
 )
 
 func init() {
-	streamapi.Start = func(devices deviceapi.Set) streamapi.Scheduler {
-		s := &scheduler{devices: devices, busy: map[*queue]struct{}{}}
+	streamapi.Start = func(devices deviceapi.Set, observer *observe.Observer) streamapi.Scheduler {
+		s := &scheduler{devices: devices, observer: observer, busy: map[*queue]struct{}{}}
 		s.idle.L = &s.mu
 		return s
 	}
@@ -23,9 +24,10 @@ func init() {
 // A scheduler knows a stream only while it has ops pending, so a stream that
 // is dropped is garbage.
 type scheduler struct {
-	devices deviceapi.Set
-	lanes   atomic.Uint64
-	closed  atomic.Bool
+	devices  deviceapi.Set
+	observer *observe.Observer // may be nil
+	lanes    atomic.Uint64
+	closed   atomic.Bool
 
 	mu   sync.Mutex // taken after a queue's
 	busy map[*queue]struct{}

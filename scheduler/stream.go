@@ -70,6 +70,9 @@ func (s *Stream) Dispatch(call ops.Call) []ops.Handle {
 	} else {
 		t = launch(s.issueBound(&call))
 	}
+	if t.device == nil {
+		s.queue.observeRefusedOp(call.Op, t.failure.err)
+	}
 	if s.queue.synchronous {
 		t.await(context.Background()) // the stream's context ends the op itself
 	}

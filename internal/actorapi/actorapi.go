@@ -2,15 +2,21 @@
 // exports nothing because users have no call to make on it.
 package actorapi
 
-import "log/slog"
+import (
+	"log/slog"
+
+	"github.com/troupe-engine/troupe/internal/observe"
+)
 
 // Start starts an actor system. Importing package actors sets it.
 var Start func(Config) System
 
 // Config is what Start needs. The zero value works.
 type Config struct {
-	Logger       *slog.Logger // nil logs nothing
-	MailboxLimit int          // 0 means DefaultMailboxLimit
+	Logger        *slog.Logger // nil logs nothing
+	MailboxLimit  int          // 0 means DefaultMailboxLimit
+	Observer      *observe.Observer
+	ProfileLabels bool // label each worker with its actor's name
 }
 
 // DefaultMailboxLimit is how many messages may wait in one mailbox.
@@ -26,6 +32,8 @@ type System interface {
 	Go(f func()) bool
 	// Actors lists the actors that have not stopped, oldest first.
 	Actors() []Ref
+	// Observer is whom the actors tell of their ops and rounds, or nil.
+	Observer() *observe.Observer
 	// Close stops every actor, then waits for every goroutine.
 	Close()
 }

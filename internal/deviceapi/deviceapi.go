@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/snapshot"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -23,6 +24,8 @@ type Set interface {
 	Find(name string) (Device, error)
 	// Names lists the full names, in the order of creation.
 	Names() []string
+	// Snapshot describes the devices, in that order.
+	Snapshot() []snapshot.Device
 	// Place picks the device of a checked call, whose inputs are Results.
 	// asked is the device that the caller named, or nil.
 	Place(kind opapi.Kind, attrs ops.Attrs, inputs []ops.Handle, asked Device) (Device, error)

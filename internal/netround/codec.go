@@ -33,6 +33,7 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 		w.desc(&m.desc)
 		w.bool(m.rides)
 		w.bytes(m.records)
+		w.ints(m.last)
 	}
 	if m.kind >= verdictMessage {
 		w.ints(len(m.ranks))
@@ -63,7 +64,7 @@ func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error)
 		m.line, m.number = r.line(), r.int64()
 	}
 	if m.kind <= verdictMessage {
-		m.desc, m.rides, m.records = r.desc(), r.bool(), r.bytes()
+		m.desc, m.rides, m.records, m.last = r.desc(), r.bool(), r.bytes(), r.int()
 	}
 	if m.kind >= verdictMessage {
 		for n := r.length(); n > 0 && !r.failed; n-- {

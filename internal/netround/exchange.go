@@ -34,6 +34,11 @@ type exchange struct {
 	cutOff   bool
 	owing    []int // to the root of a quorum: contributors whose data did not ride
 	rollCall *rollCall
+
+	// Clocks differ, so who came last is found by following the waits: a rank that
+	// has to wait for a step takes over the sender's answer, and otherwise keeps its own.
+	last   int  // in the scope
+	waited bool // for this step
 }
 
 type phase uint8
@@ -102,6 +107,9 @@ func (x *exchange) attach(c *round.Call, seats []int, seat int) {
 	s := x.line.scope
 	s.Machine.serial++
 	x.call, x.seats, x.seat, x.serial, c.State = c, seats, seat, s.Machine.serial, x
+	if x.last = c.Rank; c.Quorum > 0 && c.Rank != c.Root {
+		x.last = round.Nobody // only the root hears from all
+	}
 	delete(s.unattended, x)
 	s.live[x.serial] = x
 	s.calls = append(s.calls, x)
@@ -151,6 +159,9 @@ func (x *exchange) receive(m *Message) {
 	case stepMessage, offerMessage:
 		if x.failure != nil || x.call != nil && x.mismatched(m) {
 			return
+		}
+		if m.kind == offerMessage && x.call != nil && x.phase == describing {
+			x.last = m.rank
 		}
 		x.heard = append(x.heard, m)
 	case verdictMessage:
@@ -209,6 +220,7 @@ func (x *exchange) runSteps() bool {
 		if st.send && !x.sent {
 			s.outgoing = *x.message(stepMessage)
 			s.outgoing.step, s.outgoing.desc, s.outgoing.digest, x.sent = tag, x.call.Desc, x.digest, true
+			s.outgoing.last = x.last
 			s.send(&s.outgoing, peer)
 			s.outgoing.payload = nil
 		}
@@ -218,9 +230,13 @@ func (x *exchange) runSteps() bool {
 		i := slices.IndexFunc(x.heard, func(m *Message) bool { return m.kind == stepMessage && m.step == tag })
 		if i < 0 {
 			if x.call.Quorum == 0 {
+				x.waited = x.phase == describing
 				x.await(peer)
 			}
 			return false
+		}
+		if x.waited {
+			x.last, x.waited = x.heard[i].last, false
 		}
 		theirs := x.heard[i].digest
 		x.absorbed = append(x.absorbed, x.heard[i])
@@ -302,7 +318,7 @@ func (x *exchange) finish(f *round.Failure) {
 	if c.Kind == round.Skip {
 		f = nil
 	}
-	x.call, c.State = nil, nil
+	x.call, c.State, c.Last = nil, nil, x.last
 	s.recycle(x)
 	delete(s.live, x.serial)
 	delete(l.rounds, x.number)

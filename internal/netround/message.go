@@ -16,6 +16,7 @@ type Message struct {
 	line   lineKey // as the sender has it
 	number int64   // counted from where the sender last retired the line
 	step   int
+	last   int // in a step: who the sender thinks came last, in the scope
 	desc   round.Desc
 	digest
 

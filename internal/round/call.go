@@ -41,6 +41,9 @@ type Call struct {
 	State  any     // the machine's record of the call
 	Ballot *Ballot // set once an Atomic call has voted: the membership has the last word
 
+	// Last is, after success, the rank that arrived last, or Nobody if that is not known.
+	Last int
+
 	round     *round
 	expiresAt uint64
 }

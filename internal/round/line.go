@@ -89,6 +89,7 @@ type round struct {
 	number  uint64
 	calls   []*Call // those waiting, by seat
 	waiting int
+	last    int // the rank that was seated last
 	awaited int // seats that have not come and still may
 	dropped []departure
 

@@ -113,7 +113,7 @@ func (t *Table) join(r *round, c *Call) {
 }
 
 func (t *Table) seatCall(r *round, c *Call) {
-	c.round, r.calls[c.Seat()] = r, c
+	c.round, r.calls[c.Seat()], r.last = r, c, c.Rank
 	r.waiting++
 	t.pending++
 	if c.Blocking {
@@ -126,7 +126,7 @@ func (t *Table) seatCall(r *round, c *Call) {
 }
 
 func (t *Table) unseatCall(r *round, c *Call) {
-	c.round, r.calls[c.Seat()] = nil, nil
+	c.round, r.calls[c.Seat()], c.Last = nil, nil, r.last
 	r.waiting--
 	t.pending--
 	if c.Blocking {

@@ -26,6 +26,10 @@ type Config struct {
 	ScopeLimit int           // open Runs and Opens; 0 means DefaultScopeLimit
 	OnClose    func()        // if set, called once when the group has closed
 	Remote     *Remote       // set if some ranks are in other processes
+
+	// Set by a parallel device, for snapshots.
+	Device   string
+	Replicas []string
 }
 
 // A Group is the inside of a *collectives.Group.

@@ -11,9 +11,19 @@ import (
 
 // An Engine is the whole snapshot.
 type Engine struct {
+	Devices []Device
 	Queues  []Queue
 	Streams []Stream // those with ops pending
 	Groups  []Group
+}
+
+// A Device is one of the engine's, with its actor's mailbox.
+type Device struct {
+	Name, FullName string
+	Label          string   // stands for it in metrics
+	Replicas       []string // of a parallel device
+	Queued         int
+	Busy           bool
 }
 
 // A Queue is an actor's mailbox.
@@ -35,6 +45,8 @@ type Group struct {
 	Size, First, Local int  // this process has Local ranks, from First on
 	Unresponsive       bool // its actor did not answer, so the rest is empty
 	Rounds             []Round
+	Device             string   // the parallel device whose group it is, if any
+	Replicas           []string // of that device
 	// Scopes counts the scopes that are kept in memory. Across processes each
 	// rank counts its own, and also its Lines, which are the counts of keys, and
 	// the rounds Ahead, which only other ranks have come to.

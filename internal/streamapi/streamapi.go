@@ -6,12 +6,13 @@ import (
 	"context"
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/roundapi"
 	"github.com/troupe-engine/troupe/internal/snapshot"
 )
 
 // Start returns a scheduler for devices. Importing package scheduler sets it.
-var Start func(devices deviceapi.Set) Scheduler
+var Start func(devices deviceapi.Set, observer *observe.Observer) Scheduler
 
 // A Scheduler makes the streams of one engine.
 type Scheduler interface {

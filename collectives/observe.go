@@ -1,0 +1,58 @@
+package collectives
+
+import (
+	"context"
+
+	"github.com/troupe-engine/troupe/internal/observe"
+	"github.com/troupe-engine/troupe/internal/round"
+)
+
+// unobserved reports whether c is a round whose clock has not been started.
+func (c *call) unobserved() bool { return c.began == 0 && c.Kind != round.Skip && c.Kind < round.Run }
+
+func (r *Rank) exchangeObserved(ctx context.Context, c *call) error {
+	c.began = r.group.observer.Now()
+	err := r.exchange(ctx, c)
+	c.observe(ctx, r.size, err)
+	return err
+}
+
+// observe reports the end of c, which was one of size calls.
+func (c *call) observe(ctx context.Context, size int, err error) {
+	e := observe.Event{Round: true, Name: c.Kind.String(), Key: c.Key, Rank: c.Rank, Last: round.Nobody, Began: c.began, Bytes: c.brought(), Err: err}
+	switch {
+	case err != nil:
+		if c.failure != nil {
+			e.Missing = c.failure.Missing
+		}
+	case c.Quorum > 0 && c.Rank == c.Root:
+		e.Last, e.Missing = c.Last, allBut(c.Contributors, size)
+	default:
+		e.Last = c.Last
+	}
+	c.group.observer.Ended(ctx, &e)
+}
+
+// brought counts the bytes that c gives to its round.
+func (c *call) brought() int {
+	if c.Kind == round.Broadcast && c.Rank == c.Root {
+		return len(c.Dst)
+	}
+	bytes := len(c.Src)
+	for _, part := range c.Parts {
+		bytes += len(part)
+	}
+	return bytes
+}
+
+// allBut lists the ranks below size that are not in present, which ascends.
+func allBut(present []int, size int) (absent []int) {
+	for rank := range size {
+		if len(present) > 0 && present[0] == rank {
+			present = present[1:]
+		} else {
+			absent = append(absent, rank)
+		}
+	}
+	return absent
+}

@@ -1,0 +1,167 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/troupe-engine/troupe/internal/snapshot"
+)
+
+// The attributes of metrics and spans.
+const (
+	opKey         = attribute.Key("troupe.op")
+	deviceKey     = attribute.Key("troupe.device")
+	collectiveKey = attribute.Key("troupe.collective")
+	rankKey       = attribute.Key("troupe.rank")
+	errorKey      = attribute.Key("error.type")
+
+	// Only spans have these.
+	keyKey     = attribute.Key("troupe.key")
+	bytesKey   = attribute.Key("troupe.bytes")
+	lastKey    = attribute.Key("troupe.last_rank")
+	missingKey = attribute.Key("troupe.missing_ranks")
+)
+
+// labelledRanks is how many ranks have a series of their own. The rest share one.
+const labelledRanks = 256
+
+// seconds has buckets from 1 µs to 100 s. The SDK's own begin at 5 s.
+var seconds = []float64{1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100}
+
+type meters struct {
+	meter                  metric.Meter
+	ops, rounds            instruments
+	lastArrivals, absences metric.Int64Counter
+	ranks                  [labelledRanks + 1][]metric.AddOption
+	options                sync.Map // series to *options
+}
+
+type instruments struct {
+	duration        metric.Float64Histogram
+	bytes, failures metric.Int64Counter
+}
+
+// A series is a set of labels. Users choose none of them, so there are few.
+type series struct {
+	round              bool
+	name, device, kind string
+}
+
+// options is a series as the instruments take it. Making one allocates.
+type options struct {
+	record []metric.RecordOption
+	add    []metric.AddOption
+}
+
+func newMeters(meter metric.Meter) (*meters, error) {
+	var failures []error
+	counter := func(name, unit, about string) metric.Int64Counter {
+		c, err := meter.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(about))
+		failures = append(failures, err)
+		return c
+	}
+	histogram := func(name, about string) metric.Float64Histogram {
+		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(about), metric.WithExplicitBucketBoundaries(seconds...))
+		failures = append(failures, err)
+		return h
+	}
+	m := &meters{
+		meter: meter,
+		ops: instruments{
+			histogram("troupe.op.duration", "Time from an op's inputs being ready to its end."),
+			counter("troupe.op.bytes", "By", "Size of the outputs of ops."),
+			counter("troupe.op.failures", "{op}", "Ops that failed or were refused."),
+		},
+		rounds: instruments{
+			histogram("troupe.round.duration", "Time from a rank's call to its end."),
+			counter("troupe.round.bytes", "By", "Data that ranks brought to rounds that succeeded."),
+			counter("troupe.round.failures", "{call}", "Calls that failed."),
+		},
+		lastArrivals: counter("troupe.round.last_arrivals", "{call}", "Calls that succeeded, by the rank that came last to their round."),
+		absences:     counter("troupe.round.absences", "{call}", "Calls that failed without a rank, or whose quorum went on without it."),
+	}
+	for rank := range m.ranks {
+		label := strconv.Itoa(rank)
+		if rank == labelledRanks {
+			label = "other"
+		}
+		m.ranks[rank] = []metric.AddOption{metric.WithAttributes(rankKey.String(label))}
+	}
+	return m, errors.Join(failures...)
+}
+
+func (m *meters) record(ctx context.Context, e *Event) {
+	of, s := &m.ops, series{name: e.NameLabel, device: e.DeviceLabel}
+	if e.Round {
+		of, s = &m.rounds, series{round: true, name: e.Name}
+		m.recordRanks(ctx, e)
+	}
+	labels := m.optionsOf(s)
+	if e.Began != 0 {
+		of.duration.Record(ctx, e.took.Seconds(), labels.record...)
+	}
+	if s.kind = e.kind; e.Err != nil {
+		of.failures.Add(ctx, 1, m.optionsOf(s).add...)
+	} else if e.Bytes > 0 {
+		of.bytes.Add(ctx, int64(e.Bytes), labels.add...)
+	}
+}
+
+func (m *meters) recordRanks(ctx context.Context, e *Event) {
+	if e.Last >= 0 {
+		m.lastArrivals.Add(ctx, 1, m.ranks[min(e.Last, labelledRanks)]...)
+	}
+	for i, rank := range e.Missing { // which ascend
+		if rank >= labelledRanks {
+			m.absences.Add(ctx, int64(len(e.Missing)-i), m.ranks[labelledRanks]...)
+			return
+		}
+		m.absences.Add(ctx, 1, m.ranks[rank]...)
+	}
+}
+
+func (m *meters) optionsOf(s series) *options {
+	if known, ok := m.options.Load(s); ok {
+		return known.(*options)
+	}
+	attrs := []attribute.KeyValue{opKey.String(s.name), deviceKey.String(s.device)}
+	if s.round {
+		attrs = []attribute.KeyValue{collectiveKey.String(s.name)}
+	}
+	if s.kind != "" {
+		attrs = append(attrs, errorKey.String(s.kind))
+	}
+	option := metric.WithAttributes(attrs...)
+	made := &options{[]metric.RecordOption{option}, []metric.AddOption{option}}
+	m.options.Store(s, made)
+	return made
+}
+
+// watchQueues uses a sum and not a gauge, so that devices which share a label,
+// and engines which share a provider, add up.
+func (m *meters) watchQueues(devices func() []snapshot.Device) (stop func() error, err error) {
+	queued, err := m.meter.Int64ObservableUpDownCounter("troupe.device.queued",
+		metric.WithUnit("{message}"), metric.WithDescription("Messages that wait for a device."))
+	if err != nil {
+		return nil, err
+	}
+	registration, err := m.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		depths := map[string]int{}
+		for _, d := range devices() {
+			depths[d.Label] += d.Queued
+		}
+		for label, depth := range depths {
+			o.ObserveInt64(queued, int64(depth), metric.WithAttributes(deviceKey.String(label)))
+		}
+		return nil
+	}, queued)
+	if err != nil {
+		return nil, err
+	}
+	return registration.Unregister, nil
+}

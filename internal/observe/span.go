@@ -1,0 +1,37 @@
+package observe
+
+import (
+	"context"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+)
+
+// span makes e's span after the fact, so none is ever left open. Without a
+// sampled parent there is none: each op would be a trace of its own.
+func (o *Observer) span(ctx context.Context, e *Event) {
+	if !trace.SpanContextFromContext(ctx).IsSampled() {
+		return
+	}
+	attrs := append(make([]attribute.KeyValue, 0, 6), bytesKey.Int(e.Bytes))
+	if e.Round {
+		attrs = append(attrs, keyKey.String(e.Key), rankKey.Int(e.Rank))
+		if e.Last >= 0 {
+			attrs = append(attrs, lastKey.Int(e.Last))
+		}
+		if len(e.Missing) > 0 {
+			attrs = append(attrs, missingKey.IntSlice(e.someMissing()))
+		}
+	} else {
+		attrs = append(attrs, deviceKey.String(e.Device))
+	}
+	if e.Err != nil {
+		attrs = append(attrs, errorKey.String(e.kind))
+	}
+	_, span := o.tracer.Start(ctx, e.Name, trace.WithTimestamp(e.end.Add(-e.took)), trace.WithAttributes(attrs...))
+	if e.failed() {
+		span.SetStatus(codes.Error, e.errorText())
+	}
+	span.End(trace.WithTimestamp(e.end))
+}
