@@ -42,7 +42,7 @@ func TestTranscripts(t *testing.T) {
 
 // A cast is the World of every machine in a group.
 type cast struct {
-	t      *testing.T
+	t      testing.TB
 	line   *datadriven.TestData
 	output []string
 

@@ -64,10 +64,10 @@ type series struct {
 	scenario trial.Scenario
 	until    time.Time
 
-	current            atomic.Pointer[trial.Trial]
-	iterations, faults atomic.Int64
-	trace              atomic.Uint64
-	interrupted        atomic.Bool
+	current                atomic.Pointer[trial.Trial]
+	iterations, faults     atomic.Int64
+	trace                  atomic.Uint64
+	interrupted, abandoned atomic.Bool
 }
 
 // supervise runs the series. sound says that the process is fit for another,
@@ -112,6 +112,9 @@ func (s *series) newTrial(seed uint64) *trial.Trial {
 // iterate stops at the first failure, and runs at least once.
 func (s *series) iterate() error {
 	for t := s.current.Load(); ; s.current.Store(t) {
+		if s.abandoned.Load() { // it may have missed this trial
+			return nil
+		}
 		if !s.Deterministic {
 			// Changing it stops the world, so it holds for a run of seeds.
 			runtime.GOMAXPROCS(trial.Pick(trial.NewDice(t.Seed/16), 1, 2, 3, 4, 8, runtime.NumCPU()))
@@ -123,7 +126,7 @@ func (s *series) iterate() error {
 		if done == 1 || s.Duration == 0 {
 			s.trace.Store(trial.Mix(s.trace.Load(), t.Trace))
 		}
-		if err != nil || s.scenario.Once || s.interrupted.Load() || done == int64(s.Iterations) || s.Duration > 0 && time.Now().After(s.until) {
+		if err != nil || s.scenario.Once || done == int64(s.Iterations) || s.Duration > 0 && time.Now().After(s.until) {
 			return err
 		}
 		t = s.newTrial(t.Seed + 1)

@@ -15,8 +15,8 @@ const (
 	// An iteration that is busy gets this many times the patience of an idle one.
 	busyFactor    = 30
 	progressTicks = int(5 * time.Second / tick)
-	// After Ctrl-C, the iteration in progress gets this long to end.
-	graceTicks = int(2 * time.Second / tick)
+	// grace is how long an iteration that is abandoned gets to clean up.
+	grace = 2 * time.Second
 )
 
 // watch waits for the series to end, or gives it up. It counts the ticks that
@@ -26,34 +26,47 @@ func (s *series) watch(ended <-chan error) (finished bool, err error) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	var watched *trial.Trial
+	var advances int64
 	var waited time.Duration
-	for ticks, interrupted := 1, 0; interrupted < graceTicks; ticks++ {
+	for ticks := 1; ; ticks++ {
 		select {
 		case err := <-ended:
 			return true, err
 		case <-s.Interrupt:
 			s.interrupted.Store(true)
+			return false, s.abandon(ended)
 		case <-ticker.C:
 		}
 		switch t := s.current.Load(); {
-		case t != watched:
-			watched, waited = t, 0
+		case t != watched || t.Advances() != advances:
+			watched, advances, waited = t, t.Advances(), 0
 		case idle():
 			waited += tick
 		default:
 			waited += tick / busyFactor
 		}
 		if waited >= s.Patience {
-			return false, hang(watched)
+			err := hang(watched)
+			_ = s.abandon(ended) // the hang has the trial's failure
+			return false, err
 		}
 		if ticks%progressTicks == 0 {
 			fmt.Fprintf(s.Progress, "%s: %d iterations, %d faults\n", s.scenario.Name, s.iterations.Load(), s.faults.Load())
 		}
-		if s.interrupted.Load() {
-			interrupted++
-		}
 	}
-	return false, watched.Failure()
+}
+
+// abandon ends the series, and returns the failure that it had by then.
+func (s *series) abandon(ended <-chan error) error {
+	s.abandoned.Store(true)
+	t := s.current.Load()
+	t.Abandon()
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(grace):
+		return t.Failure()
+	}
 }
 
 // idle reports whether no goroutine but the caller has work. One whose thread
@@ -71,5 +84,5 @@ func hang(t *trial.Trial) error {
 	}
 	var stacks strings.Builder // first, since looking inside may wake what was stuck
 	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
-	return fmt.Errorf("%sthe iteration hung\n%s\n%s", &text, t.Describe(), &stacks)
+	return fmt.Errorf("%sthe iteration hung\n%s\n%s", &text, t.Waits(), &stacks)
 }

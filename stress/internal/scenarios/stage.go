@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/scheduler"
 	"github.com/troupe-engine/troupe/stress/internal/model"
@@ -24,10 +25,22 @@ type stage struct {
 
 func newStage(t *trial.Trial, opts ...troupe.Option) *stage {
 	s := &stage{Trial: t, engine: must(troupe.New(append(opts, troupe.WithCPUs(t.Replicas))...))}
-	t.Cleanup(func() { t.OK(s.engine.Close(), "Close") })
+	t.Watch(func() string { return trial.Describe(s.engine) })
+	t.Cleanup(func() {
+		s.checkNoRoundIsOpen()
+		t.OK(s.engine.Close(), "Close")
+	})
 	s.cpus = s.engine.Devices()
 	s.parallel = must(s.engine.Parallel(s.cpus...))
 	return s
+}
+
+func (s *stage) checkNoRoundIsOpen() {
+	for _, g := range must(engineapi.Of(s.engine)).Snapshot(s.Context()).Groups {
+		if len(g.Rounds)+g.Scopes > 0 {
+			s.Failf("every call has ended, and a group still has %d scopes, and these rounds:\n%v", g.Scopes, g)
+		}
+	}
 }
 
 // must is for setting up. The trial reports the panic as its failure.

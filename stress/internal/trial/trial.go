@@ -9,7 +9,10 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 )
 
@@ -34,10 +37,11 @@ type Trial struct {
 	// Log, unless nil, takes a line for each event.
 	Log io.Writer
 
-	ctx    context.Context
-	cancel context.CancelFunc
-	faults atomic.Int64
-	tasks  sync.WaitGroup
+	ctx              context.Context
+	cancel           context.CancelFunc
+	faults, advances atomic.Int64
+	abandoned        atomic.Bool
+	tasks            sync.WaitGroup
 
 	mu       sync.Mutex
 	failure  error
@@ -81,10 +85,13 @@ func (t *Trial) Go(f func()) (wait func()) {
 }
 
 // Each runs f on n goroutines, each with dice of its own, and waits for them.
-func (t *Trial) Each(n int, f func(i int, d *Dice)) {
+func (t *Trial) Each(n int, f func(i int, d *Dice)) { t.EachWith(t.Dice, n, f) }
+
+// EachWith is Each for a goroutine that has other dice than the trial's.
+func (t *Trial) EachWith(parent *Dice, n int, f func(i int, d *Dice)) {
 	waits := make([]func(), n)
 	for i := range waits {
-		d := t.Fork()
+		d := parent.Fork()
 		waits[i] = t.Go(func() { f(i, d) })
 	}
 	for _, wait := range waits {
@@ -106,8 +113,8 @@ func (t *Trial) Watch(describe func() string) {
 	t.watches = append(t.watches, describe)
 }
 
-// Describe says who waits for whom.
-func (t *Trial) Describe() (text string) {
+// Waits says who waits for whom.
+func (t *Trial) Waits() (text string) {
 	t.mu.Lock()
 	watches := t.watches
 	t.mu.Unlock()
@@ -115,6 +122,29 @@ func (t *Trial) Describe() (text string) {
 		text += describe()
 	}
 	return text
+}
+
+// Describe says what an engine waits for.
+func Describe(engine *troupe.Engine) string {
+	inside, err := engineapi.Of(engine)
+	if err != nil {
+		return err.Error()
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	return inside.Snapshot(ctx).String()
+}
+
+// Advance says that a long trial is not stuck.
+func (t *Trial) Advance() { t.advances.Add(1) }
+
+// Advances counts the calls of Advance.
+func (t *Trial) Advances() int64 { return t.advances.Load() }
+
+// Abandon tells the trial to give up, and keeps no failure from now on.
+func (t *Trial) Abandon() {
+	t.abandoned.Store(true)
+	t.cancel()
 }
 
 // Injected counts n faults.
@@ -130,7 +160,7 @@ func (t *Trial) Fault() error { return fmt.Errorf("injected fault (%d)", t.fault
 // Failf fails the trial. Only the first failure is kept: the rest are its echoes.
 func (t *Trial) Failf(format string, args ...any) {
 	t.mu.Lock()
-	if t.failure == nil {
+	if t.failure == nil && !t.abandoned.Load() {
 		t.failure = fmt.Errorf(format, args...)
 	}
 	t.mu.Unlock()

@@ -1,0 +1,52 @@
+package play
+
+import (
+	"context"
+
+	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/stress/internal/trial"
+)
+
+// A Play is acts that each rank goes through at its own pace.
+type Play []*Act
+
+// Write returns a play of n acts on one key. About half have one of faults, and
+// the last has none.
+func Write(d *trial.Dice, size, n int, key string, faults ...Fault) (p Play) {
+	for i := range n {
+		fault := None
+		if len(faults) > 0 && i < n-1 && d.OneIn(2) {
+			fault = trial.Pick(d, faults...)
+		}
+		p = append(p, Draw(d, size, fault))
+		p[i].Key = key
+	}
+	return p
+}
+
+// Faults counts the acts that have one.
+func (p Play) Faults() (n int) {
+	for _, a := range p {
+		if a.fault != None {
+			n++
+		}
+	}
+	return n
+}
+
+// Perform takes r through the play, until an error that its act does not account
+// for. It returns the outcomes so far, by act.
+func (p Play) Perform(ctx context.Context, d *trial.Dice, r *collectives.Rank) (outcomes []*Outcome, err error) {
+	for _, a := range p {
+		o, problem := a.Perform(ctx, d, r)
+		if outcomes, err = append(outcomes, o), problem; err != nil {
+			break
+		}
+	}
+	for _, o := range outcomes {
+		if problem := o.Recheck(); problem != nil {
+			return outcomes, problem
+		}
+	}
+	return outcomes, err
+}

@@ -1,0 +1,138 @@
+package scenarios
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/scheduler"
+	"github.com/troupe-engine/troupe/stress/internal/trial"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// A term is an op, and what the model knows of it.
+type term struct {
+	handle ops.Handle
+	value  int64
+	causes []error // that may fail it
+	doomed bool    // one of them must
+}
+
+// A pool is the terms that streams may build on, whichever stream issued them.
+type pool struct {
+	mu    sync.Mutex
+	terms []term
+}
+
+func (p *pool) add(t term) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.terms = append(p.terms, t)
+}
+
+// draw prefers recent terms, which are the likeliest to be pending.
+func (p *pool) draw(d *trial.Dice) term {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.terms[len(p.terms)-1-d.IntN(min(len(p.terms), 12))]
+}
+
+func manyStreams(t *trial.Trial) {
+	s := newStage(t)
+	if t.OneIn(2) {
+		s.parallel = s.cpus[0]
+	}
+	shared := &pool{terms: []term{{handle: ops.Scalar(s.engine.Stream(t.Context()), int64(1)), value: 1}}}
+	t.Each(8, func(i int, d *trial.Dice) {
+		for range 3 {
+			if i == 0 {
+				s.orderedEffects(d)
+			} else {
+				s.request(shared, d)
+			}
+		}
+	})
+	s.parallel = must(s.engine.Parallel(s.cpus...))
+	s.goodJob(t.Dice, "streams failed")
+}
+
+// request issues a formula on a stream of its own. A failure must reach what
+// depends on it, and nothing else.
+func (s *stage) request(shared *pool, d *trial.Dice) {
+	ctx, cancel := context.WithCancelCause(s.Context())
+	defer cancel(nil)
+	on := s.stream(ctx, d)
+	var cancelled []error
+	if d.OneIn(4) {
+		d := d.Fork()
+		cancelled = []error{s.Fault()}
+		defer s.Go(func() {
+			d.Linger()
+			cancel(cancelled[0])
+		})()
+	}
+	var issued []term
+	var causes []error
+	for range 10 {
+		next := s.extend(on, shared, d)
+		next.causes = append(next.causes, cancelled...)
+		issued, causes = append(issued, next), append(causes, next.causes...)
+		if len(next.causes) == 0 || d.OneIn(3) {
+			shared.add(next)
+		}
+	}
+	s.Caused(on.Sync(s.Context()), "Sync", append(causes, nil)...)
+	for _, t := range issued {
+		got, err := read[int64](s.Context(), t.handle)
+		if err == nil && (t.doomed || got[0] != t.value) {
+			s.Failf("an op gave %v, want %d or, if doomed (%v), one of %v", got, t.value, t.doomed, t.causes)
+		}
+		s.Caused(err, "an op", append(slices.Clone(t.causes), nil)...)
+	}
+}
+
+func (s *stage) extend(on *scheduler.Stream, shared *pool, d *trial.Dice) term {
+	a, b, k := shared.draw(d), shared.draw(d), d.Int64()
+	next := term{
+		handle: ops.Add(on, ops.Mul(on, a.handle, ops.Scalar(on, k)), b.handle),
+		value:  a.value*k + b.value, doomed: a.doomed || b.doomed, causes: slices.Clone(a.causes),
+	}
+	for _, cause := range b.causes {
+		if !slices.ContainsFunc(next.causes, func(known error) bool { return errors.Is(known, cause) }) {
+			next.causes = append(next.causes, cause)
+		}
+	}
+	switch roll := d.IntN(24); {
+	case roll == 0:
+		fault := s.Fault()
+		next.handle = through(on, next.handle, onReplica(0, func() error { return fault }))
+		next.causes, next.doomed = append(next.causes, fault), true
+	case roll < 8: // a user's kernel runs on the worker, so later ops find it pending
+		d := d.Fork()
+		next.handle = through(on, next.handle, onReplica(0, func() error { d.Dawdle(); return nil }))
+	}
+	return next
+}
+
+// orderedEffects checks that a stream's updates land in the order of issue,
+// though their inputs are ready in another.
+func (s *stage) orderedEffects(d *trial.Dice) {
+	on := s.stream(s.Context(), d)
+	v := ops.NewVariable(on, tensor.Int64)
+	var reads []ops.Handle
+	for i := range int64(8) {
+		x := ops.Scalar(on, i)
+		if d.OneIn(2) {
+			x = through(on, x, func(*ops.KernelContext) error { return nil })
+		}
+		v.Assign(on, x)
+		reads = append(reads, v.Read(on))
+	}
+	for i, h := range reads {
+		if got, err := read[int64](s.Context(), h); s.OK(err, "Read") && got[0] != int64(i) {
+			s.Failf("the read after assignment %d gave %v", i, got)
+		}
+	}
+}
