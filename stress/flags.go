@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe-engine/troupe/stress/internal/procs"
 	"github.com/troupe-engine/troupe/stress/internal/runner"
 	"github.com/troupe-engine/troupe/stress/internal/scenarios"
 	"github.com/troupe-engine/troupe/stress/internal/sim"
@@ -20,6 +21,8 @@ import (
 const (
 	defaultDuration = 30 * time.Second
 	defaultSeeds    = 1000
+	defaultPatience = 5 * time.Second
+	maxProcesses    = 64
 	maxReplicas     = 1024
 )
 
@@ -40,10 +43,11 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	flags.Uint64Var(&o.Seed, "seed", 0, "seed of the first iteration (default random)")
 	flags.IntVar(&o.Replicas, "replicas", 0, "ranks or replicas (default from 2 to 8, by the seed)")
 	flags.BoolVar(&o.Deterministic, "sim", false, "simulate the state machines on one thread, for 1000 iterations unless told")
+	processes := flags.Int("procs", 0, "run the scenarios with real processes, this many to a job")
 	flags.BoolVar(&o.Verbose, "v", false, "with -sim or -procs, print every event")
 	flags.BoolVar(&o.json, "json", false, "print the outcome as JSON")
 	flags.BoolVar(&o.FailFast, "failfast", false, "stop at the first scenario that fails")
-	flags.DurationVar(&o.Patience, "hang", 5*time.Second, "how long an iteration may lie idle before it counts as hung")
+	flags.DurationVar(&o.Patience, "hang", defaultPatience, "how long an iteration may lie idle before it counts as hung; with -procs, 1m unless told")
 	if err := flags.Parse(args); err != nil {
 		if errors.Is(err, flag.ErrHelp) {
 			fmt.Fprintln(stderr, "usage: stress [flags]")
@@ -66,6 +70,10 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 		return nil, fmt.Errorf("-iterations must be positive, not %d", o.Iterations)
 	case given["replicas"] && (o.Replicas < 1 || o.Replicas > maxReplicas):
 		return nil, fmt.Errorf("-replicas must be from 1 to %d, not %d", maxReplicas, o.Replicas)
+	case given["procs"] && (*processes < 2 || *processes > maxProcesses):
+		return nil, fmt.Errorf("-procs must be from 2 to %d, not %d", maxProcesses, *processes)
+	case given["procs"] && (o.Deterministic || given["replicas"]):
+		return nil, errors.New("-procs goes with neither -sim nor -replicas")
 	case o.Patience <= 0:
 		return nil, fmt.Errorf("-hang must be positive, not %v", o.Patience)
 	}
@@ -80,6 +88,12 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 		o.Command += fmt.Sprint(" -replicas ", o.Replicas)
 	}
 	o.scenarios = scenarios.All()
+	if *processes > 0 {
+		o.scenarios, o.Command = procs.Scenarios(*processes), fmt.Sprint(o.Command, " -procs ", *processes)
+		if !given["hang"] { // this process is idle however hard its children work
+			o.Patience = time.Minute
+		}
+	}
 	if o.Deterministic {
 		o.scenarios, o.Command = sim.Scenarios(), o.Command+" -sim"
 		if o.Duration == 0 && o.Iterations == 0 {

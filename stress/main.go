@@ -15,6 +15,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/troupe-engine/troupe/stress/bench"
+	"github.com/troupe-engine/troupe/stress/internal/procs"
 	"github.com/troupe-engine/troupe/stress/internal/runner"
 )
 
@@ -30,8 +31,13 @@ func main() {
 }
 
 func run(args []string, stdout, stderr io.Writer) int {
-	if len(args) > 0 && args[0] == "bench" {
-		return bench.Main(args[1:], stdout, stderr)
+	if len(args) > 0 {
+		switch args[0] {
+		case "bench":
+			return bench.Main(args[1:], stdout, stderr)
+		case procs.ChildCommand:
+			return procs.Child(os.Stdin, stdout)
+		}
 	}
 	o, err := parse(args, stderr)
 	if errors.Is(err, flag.ErrHelp) {

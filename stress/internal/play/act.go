@@ -180,6 +180,7 @@ func (a *Act) judge(o *Outcome, got model.Result) error {
 		}
 	case (a.Atomic || !a.Remote) && o.buffers.Checksum() != o.checksum:
 		return fmt.Errorf("%v: the call of rank %d failed, and its buffers were written: %v", a, o.rank, o.Err)
+	case racy && errors.Is(o.Err, collectives.ErrUndecided): // the keeper was slow, and the context has ended
 	case !a.explains(o):
 		return fmt.Errorf("%v: rank %d failed for another cause: %w", a, o.rank, o.Err)
 	default:

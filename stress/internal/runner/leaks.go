@@ -16,13 +16,14 @@ const (
 	leakSearches = 8
 )
 
-// A level is what the process holds while no scenario runs.
-type level struct {
+// A Level is what the process holds while no scenario runs.
+type Level struct {
 	heap  uint64
 	files int // 0 where the system does not list them
 }
 
-func measure() level {
+// Measure returns the present level.
+func Measure() Level {
 	// The first use of a pipe or a socket opens the runtime's poller for good.
 	if r, w, err := os.Pipe(); err == nil {
 		r.Close()
@@ -33,11 +34,11 @@ func measure() level {
 	runtime.GC() // the second empties the pools
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	return level{stats.HeapAlloc, len(files)}
+	return Level{stats.HeapAlloc, len(files)}
 }
 
-// restored checks that the process is back at the level.
-func (before level) restored(iterations int64) error {
+// Restored checks that the process is back at the level.
+func (before Level) Restored() error {
 	err := goleak.Find()
 	for i := 1; err != nil && i < leakSearches; i++ {
 		err = goleak.Find()
@@ -45,11 +46,11 @@ func (before level) restored(iterations int64) error {
 	if err != nil {
 		return fmt.Errorf("goroutines were left running: %w", err)
 	}
-	switch after := measure(); {
+	switch after := Measure(); {
 	case after.files > before.files:
-		return fmt.Errorf("%d files were open before %d iterations, and %d after", before.files, iterations, after.files)
+		return fmt.Errorf("%d files were open before, and %d after", before.files, after.files)
 	case after.heap > before.heap+heapSlack:
-		return fmt.Errorf("the heap held %d bytes before %d iterations, and %d after", before.heap, iterations, after.heap)
+		return fmt.Errorf("the heap held %d bytes before, and %d after", before.heap, after.heap)
 	}
 	return nil
 }

@@ -75,7 +75,7 @@ type series struct {
 func (s *series) supervise() (row Row, sound bool) {
 	began := time.Now()
 	fmt.Fprintf(s.Progress, "%s: %s\n", s.scenario.Name, s.scenario.About)
-	before := measure()
+	before := Measure()
 	s.current.Store(s.newTrial(s.Seed))
 	ended := make(chan error, 1)
 	go func() { ended <- s.iterate() }()
@@ -83,7 +83,7 @@ func (s *series) supervise() (row Row, sound bool) {
 
 	seed, count := s.current.Load().Seed, int64(1)
 	if sound {
-		if leak := before.restored(s.iterations.Load()); leak != nil {
+		if leak := before.Restored(); leak != nil {
 			if sound = false; err == nil {
 				err, seed, count = leak, s.Seed, s.iterations.Load()
 			}

@@ -1,0 +1,192 @@
+package procs
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/troupe-engine/troupe/cluster"
+	"github.com/troupe-engine/troupe/stress/internal/trial"
+)
+
+// steadyPlays is how many plays in a row show that a job has recovered.
+const steadyPlays = 2
+
+// A job is the children of one trial.
+type job struct {
+	*trial.Trial
+	template  briefing
+	processes []*process
+	events    chan event
+	verdicts  map[[2]int]report // by generation and step
+
+	generation int // the latest that any process has played in
+	// A peer may be lost only in these generations, or if lossy.
+	disturbed map[int]bool
+	lossy     bool
+	blamed    map[[2]int]bool // by generation and rank
+	hostless  bool
+}
+
+func newJob(t *trial.Trial, size int) *job {
+	j := &job{Trial: t, events: make(chan event), verdicts: map[[2]int]report{}, disturbed: map[int]bool{}, blamed: map[[2]int]bool{}}
+	j.template = briefing{Seed: t.Seed, Config: cluster.Config{
+		Size: size, Addr: freeAddr(), Secret: rand.Text(), Plaintext: t.OneIn(2),
+		HeartbeatLimit: 30 * time.Second, // so that a busy machine loses nobody
+	}}
+	return j
+}
+
+// listen returns a listener on loopback. On Linux its host is random, so that no
+// other program is given the address once it is closed.
+func listen() net.Listener {
+	ip := net.IP{127, 0, 0, 1}
+	if runtime.GOOS == "linux" {
+		rand.Read(ip[1:])
+		ip[1] = ip[1]%128 + 1
+	}
+	return must(net.ListenTCP("tcp", &net.TCPAddr{IP: ip}))
+}
+
+func freeAddr() string {
+	l := listen()
+	defer l.Close()
+	return l.Addr().String()
+}
+
+func (j *job) brief(rank int) briefing {
+	b := j.template
+	b.Config.Rank, b.Config.Size = rank, max(rank+1, b.Config.Size)
+	b.Config.Local, b.Cores = trial.Pick(j.Dice, 1, 1, 2), trial.Pick(j.Dice, 1, 2, 4)
+	return b
+}
+
+func (j *job) found() {
+	for rank := range j.template.Config.Size {
+		j.start(j.brief(rank))
+	}
+	j.settle(0)
+}
+
+func (j *job) log(format string, args ...any) {
+	if j.Log != nil {
+		fmt.Fprintln(j.Log, time.Now().Format("15:04:05.000"), fmt.Sprintf(format, args...))
+	}
+}
+
+// inject counts a fault, which excuses losses in the present generation.
+func (j *job) inject(what string, victim *process) {
+	j.log("%s %v", what, victim)
+	j.Injected(1)
+	j.disturbed[j.generation] = true
+}
+
+func (j *job) live() []*process {
+	return slices.DeleteFunc(slices.Clone(j.processes), func(p *process) bool { return p.state != running })
+}
+
+// guest picks a process other than the one that keeps the membership.
+func (j *job) guest() *process { return trial.Pick(j.Dice, j.live()[1:]...) }
+
+func (j *job) post(e event) {
+	select {
+	case j.events <- e:
+	case <-j.Context().Done():
+	}
+}
+
+// await handles events until done. If the trial fails first, it ends the scenario.
+func (j *job) await(done func() bool) {
+	for !done() {
+		select {
+		case e := <-j.events:
+			j.handle(e)
+		case <-j.Context().Done():
+			runtime.Goexit()
+		}
+	}
+	j.Advance()
+}
+
+// settle waits until the running processes, and no others, play together in a
+// generation later than after.
+func (j *job) settle(after int) {
+	for _, p := range j.processes {
+		p.plays = 0
+	}
+	j.await(func() bool {
+		size := 0
+		for _, p := range j.live() {
+			size += p.Config.Local
+		}
+		return j.generation > after && !slices.ContainsFunc(j.live(), func(p *process) bool {
+			return p.generation != j.generation || p.size != size || p.plays < steadyPlays
+		})
+	})
+	j.log("generation %d is steady", j.generation)
+	time.Sleep(time.Duration(j.IntN(3000)) * time.Microsecond) // so that the next fault lands anywhere in a play
+}
+
+func (j *job) handle(e event) {
+	p := e.from
+	if e.Kind == lost || e.Kind == out {
+		j.log("%v: %s: %s", p, e.Kind, e.Text)
+	}
+	switch {
+	case e.exited:
+		if p.state != killed && (p.state != dismissed || e.err != nil) {
+			j.Failf("%v ended with %v:\n%s", p, e.err, &p.stderr)
+		}
+		p.state = exited
+	case e.Kind == failed:
+		j.Failf("%v: %s", p, e.Text)
+	case e.Kind == played:
+		if e.Generation != p.generation {
+			p.plays = 0
+		}
+		p.generation, p.size, p.rank, p.plays = e.Generation, e.Size, e.Rank, p.plays+1
+		if j.generation = max(j.generation, e.Generation); p.Config.Rank == 0 {
+			j.Injected(e.Faults)
+		}
+	case e.Kind == decided:
+		key := [2]int{e.Generation, e.Step}
+		if other, known := j.verdicts[key]; known && other.Succeeded != e.Succeeded {
+			j.Failf("an atomic round ended both ways:\n%s\n%s", other.Text, e.Text)
+		}
+		j.verdicts[key] = e.report
+	case !j.lossy && !j.disturbed[e.Generation]:
+		j.Failf("%v reports %q with no fault injected: %s", p, e.Kind, e.Text)
+	case e.Kind == lost:
+		j.blamed[[2]int{e.Generation, e.Blamed}] = true
+	case j.hostless:
+		p.isOut = true
+	default:
+		p.send(rejoin)
+	}
+}
+
+func (j *job) awaitExit(processes ...*process) {
+	j.await(func() bool {
+		return !slices.ContainsFunc(processes, func(p *process) bool { return p.state != exited })
+	})
+}
+
+// finish ends the job, now and then by way of its keeper's death. Each child
+// checks itself for leaks as it exits.
+func (j *job) finish() {
+	j.lossy, j.hostless = true, true
+	if host := j.processes[0]; !j.template.Tolerant && j.OneIn(3) {
+		j.inject("kill", host)
+		host.kill()
+		j.await(func() bool { return !slices.ContainsFunc(j.live(), func(p *process) bool { return !p.isOut }) })
+	}
+	live := j.live()
+	for _, i := range j.Perm(len(live)) {
+		live[i].dismiss()
+		j.Dawdle()
+	}
+	j.awaitExit(j.processes...)
+}

@@ -1,0 +1,50 @@
+// Package procs holds the scenarios with real processes. The stress binary starts
+// copies of itself, which join a job on loopback and play rounds for as long as
+// they live, while it kills, freezes, cuts off and replaces them.
+package procs
+
+import "github.com/troupe-engine/troupe/cluster"
+
+// ChildCommand is the argument that makes the stress binary call [Child].
+const ChildCommand = "child"
+
+// A briefing is the first line of a child's input. Orders follow, and the end of
+// the input tells it to close.
+type briefing struct {
+	Config cluster.Config
+	Seed   uint64
+	Cores  int
+	// Tolerant lets a Join be tried again: with a short heartbeat limit, a busy
+	// machine can fail one.
+	Tolerant bool
+}
+
+type order string
+
+const (
+	rejoin order = "rejoin"
+	dump   order = "dump"
+)
+
+// A report is a line of a child's output.
+type report struct {
+	Kind       reportKind
+	Generation int    `json:",omitzero"`
+	Size, Rank int    `json:",omitzero"`
+	Step       int    `json:",omitzero"`
+	Faults     int    `json:",omitzero"`
+	Blamed     int    `json:",omitzero"`
+	Succeeded  bool   `json:",omitzero"`
+	Text       string `json:",omitzero"`
+}
+
+type reportKind string
+
+const (
+	played  reportKind = "played"  // a play with Faults went as it should, as Rank of Size
+	decided reportKind = "decided" // the atomic round Step has Succeeded or not
+	lost    reportKind = "lost"    // the generation ended with ErrPeerLost, and the rank Blamed
+	out     reportKind = "out"     // Regroup failed for good, and the child awaits orders
+	failed  reportKind = "failed"
+	dumped  reportKind = "dumped"
+)
