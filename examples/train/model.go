@@ -7,6 +7,7 @@ import (
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
+	"github.com/troupe-engine/troupe/ops/graph"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -92,6 +93,15 @@ func (m *model) step(d ops.Dispatcher, data examples, rows, rate ops.Handle, mom
 		p.value.Assign(d, ops.MulAdd(d, velocities[i], ops.Neg(d, rate), p.value.Read(d)))
 	}
 	return loss
+}
+
+// compile returns step as a function of the rows and the rate. It gives the same
+// bits, but reaches each replica as one message and reuses its buffers.
+func (m *model) compile(data examples, batch int, momentum float64) (*graph.Function, error) {
+	params := []ops.Spec{{DType: tensor.Int32, Shape: tensor.Shape{batch}}, {DType: tensor.Float32}}
+	return graph.Trace("step", params, func(d ops.Dispatcher, args []ops.Handle) []ops.Handle {
+		return []ops.Handle{m.step(d, data, args[0], args[1], momentum)}
+	})
 }
 
 // accuracy returns the fraction of data that the model gets right, as a float64.

@@ -101,6 +101,10 @@ func (t *trainer) train(ctx context.Context, s *scheduler.Stream, leader bool, p
 	if err := m.variables.Restore(ctx, s, t.state); err != nil {
 		return err
 	}
+	learn, err := m.compile(t.training, t.batch, t.momentum)
+	if err != nil {
+		return err
+	}
 	t.progress.start(t.state.Step)
 	defer t.progress.stop()
 
@@ -114,7 +118,7 @@ func (t *trainer) train(ctx context.Context, s *scheduler.Stream, leader bool, p
 		if err != nil {
 			return err
 		}
-		losses = append(losses, m.step(s, t.training, ops.Const(s, rows), number(s, t.rateAt(step, last)), t.momentum))
+		losses = append(losses, learn.Call(s, ops.Const(s, rows), number(s, t.rateAt(step, last)))[0])
 		step++
 		if n := len(losses); n > ahead {
 			_ = losses[n-1-ahead].Wait(ctx) // settle reports a failure
