@@ -260,12 +260,15 @@ func TestEveryGradientAndItsOwnMatchCentralDifferences(t *testing.T) {
 	}
 }
 
-func (u use) check(t *testing.T, d dispatcher, op string) {
-	var inputs []*tensor.Tensor
+func (u use) inputs() (inputs []*tensor.Tensor) {
 	for i, shape := range u.shapes {
 		inputs = append(inputs, wave(float64(i+1), shape...))
 	}
-	w := &witness{next: d, op: op}
+	return inputs
+}
+
+func (u use) check(t *testing.T, d dispatcher, op string) {
+	inputs, w := u.inputs(), &witness{next: d, op: op}
 	if u.f(w, constants(d, inputs...)); !w.seen {
 		t.Error("the use never issued the op")
 	}
