@@ -179,6 +179,55 @@ func TestTheLogStaysShortAndEndsWithTheJob(t *testing.T) {
 	}
 }
 
+// A breakable watcher ends its first watch on demand, and holds back the later ones.
+type breakable struct {
+	clientv3.Watcher
+	first  chan context.CancelFunc
+	broken chan struct{}
+	resume chan struct{}
+	calls  int
+}
+
+func (b *breakable) Watch(ctx context.Context, key string, opts ...clientv3.OpOption) clientv3.WatchChan {
+	switch b.calls++; b.calls {
+	case 1:
+		watching, cancel := context.WithCancel(ctx)
+		b.first <- cancel
+		return b.Watcher.Watch(watching, key, opts...)
+	case 2:
+		close(b.broken)
+		select {
+		case <-b.resume:
+		case <-ctx.Done():
+		}
+	}
+	return b.Watcher.Watch(ctx, key, opts...)
+}
+
+func TestAQuietJobOutlivesABrokenWatchAndEtcdsCompaction(t *testing.T) {
+	s, ctx := startEtcd(t), ct.Context(t)
+	configs, client := s.configs(2, time.Hour), connect(s.addr)
+	t.Cleanup(func() { client.Close() })
+	watcher := &breakable{Watcher: client.Watcher, first: make(chan context.CancelFunc, 1), broken: make(chan struct{}), resume: make(chan struct{})}
+	client.Watcher, configs[0].Keeper = watcher, etcd.Keeper(client, jobName)
+	nodes := ct.Join(t, configs)
+
+	(<-watcher.first)()
+	<-watcher.broken
+	nodes[1].Close() // unseen by the other
+	put, err := s.Put(ctx, "/elsewhere", "")
+	if err == nil {
+		_, err = s.Compact(ctx, put.Header.Revision)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	close(watcher.resume)
+	if r, err := nodes[0].Regroup(ctx); err != nil || r.Size() != 1 {
+		t.Errorf("Regroup gave %d ranks and the error %v", r.Size(), err)
+	}
+}
+
 func TestWhoDoesNotFitIsRefusedAndToldWhy(t *testing.T) {
 	s, ctx, engine := startEtcd(t), ct.Context(t), ct.Engine(t)
 	configs := s.configs(2, 0)

@@ -104,14 +104,53 @@ func (r *replica) follow() {
 			}
 		}
 		cancel()
-		if errors.Is(err, rpctypes.ErrCompacted) || r.store.client.Ctx().Err() != nil {
-			r.fail(errs.New(errs.Unavailable, "following the job's keys: %v", errors.Join(err, r.store.client.Ctx().Err())))
+		failure := r.store.client.Ctx().Err()
+		if failure == nil && errors.Is(err, rpctypes.ErrCompacted) {
+			failure = r.catchUp()
+		}
+		if failure != nil {
+			r.fail(errs.New(errs.Unavailable, "following the job's keys: %v", failure))
 			return
 		}
 		if !keeper.Sleep(r.open, 100*time.Millisecond) {
 			return
 		}
 	}
+}
+
+// catchUp works out from the keys what a watch can no longer tell. In a quiet job
+// the last change is soon older than etcd's history, so any broken watch ends here.
+func (r *replica) catchUp() error {
+	var all *clientv3.GetResponse
+	err := persist(r.open, func(ctx context.Context) (err error) {
+		all, err = r.store.list(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var puts, deletes []*clientv3.Event
+	present := map[membership.ID]bool{}
+	for _, kv := range all.Kvs {
+		var stored snapshot
+		if string(kv.Key) == r.store.prefix+snapshotKey && r.store.read(kv, &stored) && stored.Revision > r.state.Revision {
+			return errors.New("entries that this process has not seen are gone from the log, and from etcd's history")
+		}
+		if present[r.store.owner(kv.Key)] = true; kv.ModRevision > r.state.Revision {
+			puts = append(puts, &clientv3.Event{Type: clientv3.EventTypePut, Kv: kv})
+		}
+	}
+	for id := range r.alive {
+		if !present[id] {
+			kv := &mvccpb.KeyValue{Key: []byte(r.store.aliveKey(id)), ModRevision: r.state.Revision}
+			deletes = append(deletes, &clientv3.Event{Type: clientv3.EventTypeDelete, Kv: kv})
+		}
+	}
+	r.update(append(deletes, puts...))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.state.Revision = all.Header.Revision
+	return nil
 }
 
 func (r *replica) update(events []*clientv3.Event) {

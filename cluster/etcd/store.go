@@ -114,7 +114,7 @@ func (s *store) enter(ctx context.Context, ttl time.Duration) ([]*mvccpb.KeyValu
 		}
 		_, err := s.client.Do(ctx, s.put(s.aliveKey(s.self), s.self, clientv3.WithLease(s.lease)))
 		if err == nil {
-			all, err = s.client.Get(ctx, s.prefix, clientv3.WithPrefix(), clientv3.WithSort(clientv3.SortByModRevision, clientv3.SortAscend))
+			all, err = s.list(ctx)
 		}
 		return err
 	})
@@ -122,6 +122,11 @@ func (s *store) enter(ctx context.Context, ttl time.Duration) ([]*mvccpb.KeyValu
 		return nil, 0, err
 	}
 	return all.Kvs, all.Header.Revision, nil
+}
+
+// list reads the job's keys, oldest first.
+func (s *store) list(ctx context.Context) (*clientv3.GetResponse, error) {
+	return s.client.Get(ctx, s.prefix, clientv3.WithPrefix(), clientv3.WithSort(clientv3.SortByModRevision, clientv3.SortAscend))
 }
 
 func (s *store) leave(ctx context.Context) {
