@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/collectives"
@@ -67,20 +69,29 @@ func (n *Node) attempt(ctx context.Context, work func(context.Context, func() er
 	defer func() { cancel(err) }()
 	var passed atomic.Bool
 	err = work(ctx, func() error {
-		var waiting atomic.Int64
-		err := n.Run(ctx, func(ctx context.Context, r *collectives.Rank) error {
-			count, err := n.Newcomers(ctx, r)
-			waiting.Store(int64(count))
-			return err
-		})
-		switch {
+		switch waiting, err := n.countNewcomers(ctx); {
 		case err != nil:
 			return err
-		case waiting.Load() > 0:
+		case waiting > 0:
 			return errNewcomers
 		}
 		passed.Store(true)
 		return nil
 	})
 	return passed.Load(), err
+}
+
+// countNewcomers is Newcomers for all of this process's ranks. It is no Run,
+// whose end every rank announces to every other: n² messages at each step.
+func (n *Node) countNewcomers(ctx context.Context) (waiting int, err error) {
+	g := n.current.Load()
+	place := g.view.Places[g.self]
+	failures := make([]error, place.Local)
+	var others sync.WaitGroup
+	for i := 1; i < place.Local; i++ {
+		others.Go(func() { _, failures[i] = n.Newcomers(ctx, g.group.Rank(place.First+i)) })
+	}
+	waiting, failures[0] = n.Newcomers(ctx, g.rank())
+	others.Wait()
+	return waiting, cmp.Or(failures...)
 }

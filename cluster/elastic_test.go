@@ -63,6 +63,22 @@ func TestElasticKeepsAFinishedProcessForTheOthers(t *testing.T) {
 	}
 }
 
+func TestAdmittingCostsNoMoreConnectionsThanAnAllReduce(t *testing.T) {
+	ctx := clustertest.Context(t)
+	nodes := clustertest.Join(t, clustertest.Configs(t, 4, nil))
+	clustertest.All(t, len(nodes), func(i int) error {
+		return nodes[i].Elastic(ctx, func(_ context.Context, admit func() error) (err error) {
+			for step := 0; step < 200 && err == nil; step++ {
+				err = admit()
+			}
+			if got := nodes[i].Connections(); got != 2 {
+				t.Errorf("process %d has %d connections", i, got)
+			}
+			return err
+		})
+	})
+}
+
 func TestElasticEndsOnWhatRegroupingCannotMend(t *testing.T) {
 	ctx := clustertest.Context(t)
 	nodes := clustertest.Join(t, clustertest.Configs(t, 2, nil))
