@@ -36,7 +36,7 @@ func serveHTTP(ctx, stopping context.Context, s settings, r *collectives.Rank, m
 	mux.Handle("POST /search", &front{s, r, make(chan struct{}, s.inFlight)})
 	mux.Handle("GET /metrics", metrics)
 	mux.Handle("GET /debug/troupe", recorder)
-	server := &http.Server{Handler: mux, ReadTimeout: 2 * time.Second, WriteTimeout: drainLimit, IdleTimeout: time.Minute}
+	server := &http.Server{Handler: mux, ReadTimeout: drainLimit - maxTimeout, WriteTimeout: drainLimit, IdleTimeout: time.Minute}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
 	fmt.Printf("serving %d vectors in %d shards at http://%s\n", s.vectors, s.shards, listener.Addr())

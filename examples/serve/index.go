@@ -18,8 +18,8 @@ type index struct {
 	stalled          bool
 }
 
-// appendVector stands in for a store of embeddings. Its numbers are bytes, as in
-// SIFT descriptors, so up to 256 dimensions float32 products with them are exact.
+// appendVector stands in for a store of embeddings. Its numbers are whole and below
+// 256, so up to 256 dimensions the float32 product of two such vectors is exact.
 func appendVector(to []float32, id, dim int) []float32 {
 	random := rand.NewPCG(uint64(id), 0)
 	for range dim {

@@ -41,7 +41,7 @@ import (
 // that searched would be the one shard that may not be slow.
 const frontRank = 0
 
-// drainLimit is longer than any request, and shorter than troupe run's grace.
+// drainLimit is the longest that a request can take, and is shorter than troupe run's grace.
 const drainLimit = 8 * time.Second
 
 type settings struct {
