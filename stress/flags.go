@@ -50,7 +50,7 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	flags.DurationVar(&o.Patience, "hang", defaultPatience, "how long an iteration may lie idle before it counts as hung; with -procs, 1m unless told")
 	if err := flags.Parse(args); err != nil {
 		if errors.Is(err, flag.ErrHelp) {
-			fmt.Fprintln(stderr, "usage: stress [flags]")
+			fmt.Fprintln(stderr, "usage: stress [flags]\n       stress plant [-list] [-run regexp]\n       stress bench [-help]")
 			flags.SetOutput(stderr)
 			flags.PrintDefaults()
 		}

@@ -15,6 +15,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/troupe-engine/troupe/stress/bench"
+	"github.com/troupe-engine/troupe/stress/internal/plant"
 	"github.com/troupe-engine/troupe/stress/internal/procs"
 	"github.com/troupe-engine/troupe/stress/internal/runner"
 )
@@ -35,6 +36,8 @@ func run(args []string, stdout, stderr io.Writer) int {
 		switch args[0] {
 		case "bench":
 			return bench.Main(args[1:], stdout, stderr)
+		case "plant":
+			return plant.Main(args[1:], stdout, stderr)
 		case procs.ChildCommand:
 			return procs.Child(os.Stdin, stdout)
 		}

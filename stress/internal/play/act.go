@@ -149,7 +149,11 @@ func (a *Act) call(ctx context.Context, d *trial.Dice, r *collectives.Rank, brou
 		ctx, stop = context.WithTimeoutCause(ctx, time.Duration(d.IntN(300))*time.Microsecond, a.cause)
 		defer stop()
 	case a.fault == Straggler:
-		opts = append(opts, collectives.Quorum(a.round.Size-1, time.Duration(d.IntN(200))*time.Microsecond, &contributors))
+		k := a.round.Size - 1
+		if a.Remote { // if a process dies, the quorum must not come to need the straggler
+			k = 1
+		}
+		opts = append(opts, collectives.Quorum(k, time.Duration(d.IntN(200))*time.Microsecond, &contributors))
 	case !guilty:
 	case a.fault == EarlyCancel:
 		cancel(a.cause)
@@ -207,7 +211,7 @@ func (a *Act) explains(o *Outcome) bool {
 	case BadArgument:
 		return errors.Is(err, troupe.ErrInvalidArgument) && failed != nil && failed.Rank == a.culprit
 	case Straggler:
-		return errors.Is(err, collectives.ErrLeftOut) && o.rank == a.culprit
+		return errors.Is(err, collectives.ErrLeftOut) && (o.rank == a.culprit || a.Remote && o.rank != a.round.Root)
 	case Late:
 		return caused && errors.Is(err, context.DeadlineExceeded) && failed != nil && (a.Remote || slices.Contains(failed.Missing, a.culprit))
 	case Storm:

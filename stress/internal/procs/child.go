@@ -9,9 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/pprof"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/troupe-engine/troupe"
@@ -81,9 +79,7 @@ func (c *child) live(orders *json.Decoder) (err error) {
 			c.rejoins <- struct{}{}
 			continue
 		}
-		var stacks strings.Builder
-		_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
-		c.tell(report{Kind: dumped, Text: trial.Describe(c.engine) + stacks.String()})
+		c.tell(report{Kind: dumped, Goroutines: trial.Goroutines(), Text: trial.Describe(c.engine)})
 	}
 	beginClosing()
 	defer working.Wait()

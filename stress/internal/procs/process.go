@@ -17,7 +17,7 @@ type process struct {
 	briefing
 	cmd    *exec.Cmd
 	stderr bytes.Buffer
-	dumps  chan string
+	dumps  chan report
 
 	mu     sync.Mutex
 	orders io.WriteCloser
@@ -48,7 +48,7 @@ type event struct {
 
 // start has the process killed if the trial fails or is abandoned.
 func (j *job) start(b briefing) *process {
-	p := &process{briefing: b, dumps: make(chan string, 1)}
+	p := &process{briefing: b, dumps: make(chan report, 1)}
 	p.cmd = exec.CommandContext(j.Context(), must(os.Executable()), ChildCommand)
 	p.cmd.Stderr, p.orders = &p.stderr, must(p.cmd.StdinPipe())
 	reports := json.NewDecoder(must(p.cmd.StdoutPipe()))
@@ -61,7 +61,7 @@ func (j *job) start(b briefing) *process {
 	j.Go(func() {
 		for e := (event{from: p}); reports.Decode(&e.report) == nil; e.report = (report{}) {
 			if e.Kind == dumped {
-				p.dumps <- e.Text
+				p.dumps <- e.report
 			} else {
 				j.post(e)
 			}
@@ -81,18 +81,18 @@ func (p *process) String() string {
 	return fmt.Sprintf("process %d (pid %d)", p.Config.Rank, p.cmd.Process.Pid)
 }
 
-func (p *process) describe() string {
+func (p *process) describe() (waits, goroutines string) {
 	p.mu.Lock()
 	err := json.NewEncoder(p.orders).Encode(dump)
 	p.mu.Unlock()
 	if err != nil { // it has ended, or been told to
-		return ""
+		return "", ""
 	}
 	select {
-	case text := <-p.dumps:
-		return fmt.Sprintf("%v:\n%s\n", p, text)
+	case r := <-p.dumps:
+		return fmt.Sprintf("%v:\n%s", p, r.Text), fmt.Sprintf("%v: %s", p, r.Goroutines)
 	case <-time.After(5 * time.Second):
-		return fmt.Sprintf("%v does not answer\n", p)
+		return fmt.Sprintf("%v does not answer\n", p), ""
 	}
 }
 

@@ -35,6 +35,7 @@ type report struct {
 	Faults     int    `json:",omitzero"`
 	Blamed     int    `json:",omitzero"`
 	Succeeded  bool   `json:",omitzero"`
+	Goroutines string `json:",omitzero"`
 	Text       string `json:",omitzero"`
 }
 

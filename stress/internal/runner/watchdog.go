@@ -3,8 +3,6 @@ package runner
 import (
 	"fmt"
 	"runtime/metrics"
-	"runtime/pprof"
-	"strings"
 	"time"
 
 	"github.com/troupe-engine/troupe/stress/internal/trial"
@@ -78,11 +76,8 @@ func idle() bool {
 }
 
 func hang(t *trial.Trial) error {
-	var text strings.Builder
 	if err := t.Failure(); err != nil {
-		fmt.Fprintf(&text, "%v\nand then ", err)
+		return fmt.Errorf("%w\nand then the iteration hung\n%s", err, t.Waits())
 	}
-	var stacks strings.Builder // first, since looking inside may wake what was stuck
-	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1)
-	return fmt.Errorf("%sthe iteration hung\n%s\n%s", &text, t.Waits(), &stacks)
+	return fmt.Errorf("the iteration hung\n%s", t.Waits())
 }

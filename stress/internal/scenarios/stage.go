@@ -25,7 +25,7 @@ type stage struct {
 
 func newStage(t *trial.Trial, opts ...troupe.Option) *stage {
 	s := &stage{Trial: t, engine: must(troupe.New(append(opts, troupe.WithCPUs(t.Replicas))...))}
-	t.Watch(func() string { return trial.Describe(s.engine) })
+	t.Watch(func() (_, _ string) { return trial.Describe(s.engine), "" })
 	t.Cleanup(func() {
 		s.checkNoRoundIsOpen()
 		t.OK(s.engine.Close(), "Close")
@@ -61,6 +61,20 @@ func (s *stage) stream(ctx context.Context, d *trial.Dice) *scheduler.Stream {
 		opts = append(opts, scheduler.WithInFlightLimit(d.Between(1, 4)))
 	}
 	return s.engine.Stream(ctx, opts...).On(s.parallel)
+}
+
+// perhapsCancelled returns a context that, once in five, is soon cancelled with
+// the one cause in causes. Call wait when done.
+func (s *stage) perhapsCancelled(d *trial.Dice) (ctx context.Context, causes []error, wait func()) {
+	if !d.OneIn(5) {
+		return s.Context(), nil, func() {}
+	}
+	ctx, cancel := context.WithCancelCause(s.Context())
+	fault, d := s.Fault(), d.Fork()
+	return ctx, []error{fault}, s.Go(func() {
+		d.Linger()
+		cancel(fault)
+	})
 }
 
 func vector[T tensor.Element](d ops.Dispatcher, values []T) ops.Handle {

@@ -1,8 +1,6 @@
 package scenarios
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"sync"
 
@@ -20,23 +18,27 @@ type term struct {
 	doomed bool    // one of them must
 }
 
-// A pool is the terms that streams may build on, whichever stream issued them.
-type pool struct {
+// A pool is what goroutines may build on, whichever of them made it.
+type pool[T any] struct {
 	mu    sync.Mutex
-	terms []term
+	items []T
 }
 
-func (p *pool) add(t term) {
+func (p *pool[T]) add(item T) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.terms = append(p.terms, t)
+	p.items = append(p.items, item)
 }
 
-// draw prefers recent terms, which are the likeliest to be pending.
-func (p *pool) draw(d *trial.Dice) term {
+// draw takes a recent item, which is the likeliest to be pending.
+func (p *pool[T]) draw(d *trial.Dice) T {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.terms[len(p.terms)-1-d.IntN(min(len(p.terms), 12))]
+	return p.items[len(p.items)-1-d.IntN(min(len(p.items), 12))]
+}
+
+func union(a, b []error) []error {
+	return append(slices.DeleteFunc(slices.Clone(a), func(cause error) bool { return slices.Contains(b, cause) }), b...)
 }
 
 func manyStreams(t *trial.Trial) {
@@ -44,7 +46,7 @@ func manyStreams(t *trial.Trial) {
 	if t.OneIn(2) {
 		s.parallel = s.cpus[0]
 	}
-	shared := &pool{terms: []term{{handle: ops.Scalar(s.engine.Stream(t.Context()), int64(1)), value: 1}}}
+	shared := &pool[term]{items: []term{{handle: ops.Scalar(s.engine.Stream(t.Context()), int64(1)), value: 1}}}
 	t.Each(8, func(i int, d *trial.Dice) {
 		for range 3 {
 			if i == 0 {
@@ -60,19 +62,10 @@ func manyStreams(t *trial.Trial) {
 
 // request issues a formula on a stream of its own. A failure must reach what
 // depends on it, and nothing else.
-func (s *stage) request(shared *pool, d *trial.Dice) {
-	ctx, cancel := context.WithCancelCause(s.Context())
-	defer cancel(nil)
+func (s *stage) request(shared *pool[term], d *trial.Dice) {
+	ctx, cancelled, wait := s.perhapsCancelled(d)
+	defer wait()
 	on := s.stream(ctx, d)
-	var cancelled []error
-	if d.OneIn(4) {
-		d := d.Fork()
-		cancelled = []error{s.Fault()}
-		defer s.Go(func() {
-			d.Linger()
-			cancel(cancelled[0])
-		})()
-	}
 	var issued []term
 	var causes []error
 	for range 10 {
@@ -93,16 +86,11 @@ func (s *stage) request(shared *pool, d *trial.Dice) {
 	}
 }
 
-func (s *stage) extend(on *scheduler.Stream, shared *pool, d *trial.Dice) term {
+func (s *stage) extend(on *scheduler.Stream, shared *pool[term], d *trial.Dice) term {
 	a, b, k := shared.draw(d), shared.draw(d), d.Int64()
 	next := term{
 		handle: ops.Add(on, ops.Mul(on, a.handle, ops.Scalar(on, k)), b.handle),
-		value:  a.value*k + b.value, doomed: a.doomed || b.doomed, causes: slices.Clone(a.causes),
-	}
-	for _, cause := range b.causes {
-		if !slices.ContainsFunc(next.causes, func(known error) bool { return errors.Is(known, cause) }) {
-			next.causes = append(next.causes, cause)
-		}
+		value:  a.value*k + b.value, doomed: a.doomed || b.doomed, causes: union(a.causes, b.causes),
 	}
 	switch roll := d.IntN(24); {
 	case roll == 0:

@@ -1,7 +1,6 @@
 package scenarios
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -82,17 +81,8 @@ func variables(t *trial.Trial) {
 
 // access reports whether the op succeeded, and checks that the replicas agree.
 func (s *stage) access(v ops.Variable, a access, d *trial.Dice, broken error) (value int64, ok bool) {
-	ctx, cancel := context.WithCancelCause(s.Context())
-	defer cancel(nil)
-	causes := []error{nil, broken}
-	if d.OneIn(6) {
-		fault, d := s.Fault(), d.Fork()
-		causes = append(causes, fault)
-		defer s.Go(func() {
-			d.Dawdle()
-			cancel(fault)
-		})()
-	}
+	ctx, cancelled, wait := s.perhapsCancelled(d)
+	defer wait()
 	var h ops.Handle
 	switch on := s.stream(ctx, d); a.op {
 	case "assign":
@@ -103,7 +93,7 @@ func (s *stage) access(v ops.Variable, a access, d *trial.Dice, broken error) (v
 		h = v.Read(on)
 	}
 	if err := h.Wait(s.Context()); err != nil {
-		s.Caused(err, "an op on a variable", causes...)
+		s.Caused(err, "an op on a variable", append(cancelled, broken)...)
 		return 0, false
 	}
 	got, err := read[int64](s.Context(), h)

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/pprof"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,7 +48,7 @@ type Trial struct {
 	mu       sync.Mutex
 	failure  error
 	cleanups []func()
-	watches  []func() string
+	watches  []func() (waits, goroutines string)
 }
 
 // New returns the trial of a seed. If replicas is 0 the seed chooses from 2 to 8.
@@ -107,21 +109,31 @@ func (t *Trial) Cleanup(f func()) {
 }
 
 // Watch adds to what is printed if the trial hangs.
-func (t *Trial) Watch(describe func() string) {
+func (t *Trial) Watch(describe func() (waits, goroutines string)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.watches = append(t.watches, describe)
 }
 
-// Waits says who waits for whom.
-func (t *Trial) Waits() (text string) {
+// Waits says who waits for whom, and then lists the goroutines.
+func (t *Trial) Waits() string {
+	var waits string
+	goroutines := Goroutines() // first, since looking inside may wake what was stuck
 	t.mu.Lock()
 	watches := t.watches
 	t.mu.Unlock()
 	for _, describe := range watches {
-		text += describe()
+		w, g := describe()
+		waits, goroutines = waits+w, goroutines+g
 	}
-	return text
+	return waits + "\n" + goroutines
+}
+
+// Goroutines returns the stacks of this process, with equal ones counted.
+func Goroutines() string {
+	var stacks strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 1) // a Builder does not fail
+	return stacks.String()
 }
 
 // Describe says what an engine waits for.

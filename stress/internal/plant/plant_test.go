@@ -1,0 +1,35 @@
+package plant
+
+import (
+	"go/parser"
+	"go/token"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const root = "../../.."
+
+func TestEveryBugStillFitsItsFile(t *testing.T) {
+	for _, b := range bugs {
+		source, err := b.planted(root)
+		if err == nil {
+			_, err = parser.ParseFile(token.NewFileSet(), b.file, source, 0)
+		}
+		if err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestABugWhoseSourceHasMovedOnSaysSo(t *testing.T) {
+	for _, find := range []string{"no such text", "return"} {
+		_, err := bug{name: "stale", file: "engine.go", find: find}.planted(root)
+		if err == nil || !strings.Contains(err.Error(), "engine.go has changed") {
+			t.Errorf("finding %q gave the error %v", find, err)
+		}
+	}
+}
