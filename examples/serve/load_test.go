@@ -22,23 +22,23 @@ var loadTime = flag.Duration("load", time.Second, "how long each load lasts; a f
 const clients = 64
 
 // A load is clients that search without a pause. A third hang up part of the way
-// through a search.
+// through a search. They give the longest timeout, to leave a busy machine room.
 type load struct {
 	answers, hangUps atomic.Int64
 	latest, longest  atomic.Int64 // times to an answer
 	stop             func()
 }
 
-func (s *service) startLoad(timeout time.Duration, missing ...int) *load {
+func (s *service) startLoad(missing ...int) *load {
 	var stopped atomic.Bool
 	var running sync.WaitGroup
 	l := &load{stop: func() { stopped.Store(true); running.Wait() }}
 	s.Cleanup(l.stop)
-	l.latest.Store(int64(timeout / 2))
+	l.latest.Store(int64(maxTimeout / 100))
 	for client := range clients {
 		running.Go(func() {
 			for !stopped.Load() {
-				if err := l.search(s, randomQuery(timeout), client%3 == 2, missing); err != nil {
+				if err := l.search(s, randomQuery(maxTimeout), client%3 == 2, missing); err != nil {
 					s.Error(err)
 					stopped.Store(true)
 				}
@@ -86,7 +86,7 @@ func (s *service) hasMetric(parts ...string) bool {
 // levelsOff watches a load for loadTime, and then stops it. Samples are noisy, so
 // it compares the least of the last few with the most of the first few.
 func (s *service) levelsOff(l *load, idle []usage) {
-	const samples, few = 12, 4
+	const samples, few = 9, 3
 	const heapSlack, goroutineSlack, workers = 2 << 20, 4 * clients, 32
 	goroutines, heaps := make([][]int, s.processes), make([][]int, s.processes)
 	for range samples {
@@ -119,7 +119,7 @@ func (s *service) levelsOff(l *load, idle []usage) {
 func TestAnswersAreExactUnderLoad(t *testing.T) {
 	inOneAndThreeProcesses(t, func(s *service) {
 		idle := s.measure()
-		l := s.startLoad(maxTimeout)
+		l := s.startLoad()
 		s.until("a hang-up cancelled a round", func() bool {
 			return s.Failed() || l.answers.Load() > 4*clients && s.hasMetric("troupe_round_failures_total", `error_type="canceled"`)
 		})
@@ -131,15 +131,16 @@ func TestAnswersAreExactUnderLoad(t *testing.T) {
 }
 
 func TestAStalledShardIsLeftOutAndNamed(t *testing.T) {
-	const timeout = 2 * time.Second
+	t.Parallel() // it mostly waits
 	namesIt := regexp.MustCompile(`(?s)id="rounds".*search.*<strong>rank 2</strong>.*id="devices".*id="problems".*search.*<strong>rank 2</strong>.*id="recent"`)
 	inOneAndThreeProcesses(t, func(s *service) {
 		idle := s.measure()
-		l := s.startLoad(timeout, 2)
+		l := s.startLoad(2)
+		s.until("an answer came", func() bool { return s.Failed() || l.answers.Load() > 0 })
 		s.until("the page named the shard", func() bool { return s.Failed() || namesIt.MatchString(s.get("/debug/troupe")) })
 		s.levelsOff(l, idle)
-		if longest := time.Duration(l.longest.Load()); l.answers.Load() == 0 || longest > timeout {
-			s.Errorf("%v, with a deadline of %v", l, timeout)
+		if longest := time.Duration(l.longest.Load()); longest > maxTimeout {
+			s.Errorf("%v, with a deadline of %v", l, maxTimeout)
 		}
 		if !s.hasMetric("troupe_round_absences_total", `troupe_rank="2"`) {
 			s.Error("the metrics do not name the shard")

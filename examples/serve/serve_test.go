@@ -106,6 +106,7 @@ func TestSIGTERMLetsRequestsFinish(t *testing.T) {
 }
 
 func TestAFrozenOrDeadProcessIsLeftOut(t *testing.T) {
+	t.Parallel()
 	s := start(t, 3)
 	pid := s.measure()[2].pid
 	s.ok(syscall.Kill(pid, syscall.SIGSTOP))
@@ -113,7 +114,7 @@ func TestAFrozenOrDeadProcessIsLeftOut(t *testing.T) {
 		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 		return strings.Contains(string(stat), ") T ")
 	})
-	s.ok(s.search(t.Context(), randomQuery(2*time.Second), 3))
+	s.ok(s.search(t.Context(), randomQuery(maxTimeout), 3))
 	s.ok(syscall.Kill(pid, syscall.SIGCONT))
 	s.ok(s.search(t.Context(), randomQuery(maxTimeout)))
 

@@ -26,6 +26,9 @@ func TestRanksLearnWhoCameLast(t *testing.T) {
 			c.deliver(-1, -1)
 		}
 		for rank := range calls {
+			if job := c.jobs[&calls[rank]]; job != nil {
+				c.machines[rank].Moved(job, nil)
+			}
 			want := order[size-1]
 			if quorum && rank != 0 {
 				want = round.Nobody
