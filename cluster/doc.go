@@ -6,6 +6,9 @@
 // with any newcomers. Process 0 keeps the membership, and so must live, unless
 // Config.Keeper is set.
 //
+// One program can also drive the devices of others: they call [Serve], and it
+// calls [Connect] with a [Description] of them.
+//
 // Every connection is authenticated. A Node is safe for concurrent use, and its
 // engine's Close closes it.
 //

@@ -93,7 +93,7 @@ func BufferOf(ctx context.Context, h ops.Handle, deviceType string) (Buffer, err
 		return nil, err
 	}
 	node, output := opapi.Handle(h).Node()
-	if result, ok := node.(deviceapi.Result); ok && shorten(h.Device()).deviceType() == deviceType {
+	if result, ok := node.(deviceapi.Result); ok && holderOf(h).custom != nil && holderOf(h).short.deviceType() == deviceType {
 		if v, ok := result.Output(output).(*held); ok {
 			return v.buffer, nil
 		}
@@ -102,13 +102,13 @@ func BufferOf(ctx context.Context, h ops.Handle, deviceType string) (Buffer, err
 }
 
 func (s *set) AddCustom(name string, custom any) error {
-	short := shorten(name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	short := s.shorten(name)
 	if err := short.check(); err != nil {
 		return err
 	}
 	c, _ := custom.(Custom)
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if err := s.checkCustom(short, c); err != nil {
 		return err
 	}

@@ -1,42 +1,75 @@
 package devices
 
 import (
+	"sync/atomic"
+
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/internal/roundapi"
 )
 
-// A device is a CPU, a custom device or a parallel device. The first two are
-// leaves: they have no members, and are their own only replica.
+// A device is a CPU, a custom, a remote or a parallel device. All but the last
+// are leaves: they have no members, and are their own only replica.
 type device struct {
 	set   *set
-	short shortName
-	full  string
+	short shortName              // a remote device has only its full name
+	full  atomic.Pointer[string] // changes when the engine joins a cluster
 	actor actorapi.Ref
 
+	cpu     bool         // of this process
 	custom  Custom       // set for a custom device
 	runner  opapi.Runner // a leaf's; only its actor uses it
 	members []*device    // set for a parallel device
+	packed  []*device    // set for a packed handle's: where its variables are
+
+	task   deviceapi.Task // set for a remote device
+	inTask string         // its short name there
 
 	layout
 	groups map[int]roundapi.Group // by size
 }
 
 func (d *device) isParallel() bool { return d.members != nil }
-func (d *device) isCPU() bool      { return d.members == nil && d.custom == nil }
+func (d *device) isCPU() bool      { return d.cpu }
 
-func (d *device) Name() string { return d.full }
+func (d *device) Name() string { return *d.full.Load() }
+
+// init completes a new device. The caller holds the set's lock.
+func (d *device) init() *device {
+	d.cpu = d.members == nil && d.custom == nil && !d.isRemote() && !d.isComposite()
+	if !d.isParallel() {
+		d.runner = opapi.NewRunner()
+	}
+	d.layout = newLayout(d)
+	d.rename()
+	return d
+}
+
+func (d *device) rename() {
+	full := string(d.short)
+	if !d.isRemote() {
+		full = d.set.prefix + full
+	}
+	d.full.Store(&full)
+}
 
 func (d *device) Takes(kind opapi.Kind, input int, from deviceapi.Device) bool {
 	holder := from.(*device)
 	switch {
 	case holder == d || holder.isCPU():
 		return true
+	case holder.isComposite() || d.isComposite():
+		return true // only variables belong there, and the job checks that
 	case kind == opapi.Pack:
-		return holder == d.members[input]
+		return holder == d.members[input] || d.members[input].pulls(holder)
 	}
-	return kind == opapi.After && input > 0
+	return kind == opapi.After && input > 0 || d.pulls(holder)
+}
+
+// pulls reports whether d's replicas can get a tensor from holder without this process.
+func (d *device) pulls(holder *device) bool {
+	return holder.isRemote() && d.remotes == len(d.replicas)
 }
 
 func (d *device) Holder(kind opapi.Kind, output int) deviceapi.Device {

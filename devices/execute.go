@@ -50,7 +50,7 @@ func hold(b Buffer, want ops.Spec, method string) (*held, error) {
 	if _, err := got.Shape.Elements(); err != nil || !want.Admits(got.DType, got.Shape) {
 		return nil, errs.Invalid("the device's %s returned %v in place of %v", method, got, want)
 	}
-	return &held{got, b}, nil
+	return &held{spec: got, buffer: b}, nil
 }
 
 // execute runs the op on a custom device.

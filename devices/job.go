@@ -29,6 +29,8 @@ type job struct {
 	lane    uint64
 	sink    deviceapi.Sink
 	placed  bool
+	reserve func(bytes int64) error
+	away    *away // set if a replica is remote
 
 	teams    *division
 	reach    reach            // zero unless the teams go on in other processes
@@ -58,6 +60,13 @@ func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
 	j.stream, j.closing, j.lane = r.Context, r.Closing, r.Lane
 	j.call.Op, j.call.Attrs = r.Op, r.Attrs
 	j.placed = r.Placed || d.isParallel()
+	j.reserve = r.Reserve
+	if d.remotes > 0 {
+		if err := d.reachable(r.Traits.Kind); err != nil {
+			return nil, j.explain(err)
+		}
+		j.away = new(away)
+	}
 	if r.Traits.Leveled || r.Span != nil {
 		if err := j.formTeams(r.Span); err != nil {
 			return nil, j.explain(err)
@@ -73,7 +82,10 @@ func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
 	for i := range j.parts {
 		p := &j.parts[i]
 		p.job, p.seat = j, &d.seats[i]
-		p.long = p.device.custom != nil || !p.device.isParallel() && !r.Traits.Builtin
+		p.long = p.device.custom != nil || p.device.isCPU() && !r.Traits.Builtin
+	}
+	if j.away != nil {
+		j.planErrands()
 	}
 	if r.Traits.Kind == opapi.Program {
 		return j, j.startRun(r)
@@ -100,7 +112,12 @@ func (j *job) formTeams(span *deviceapi.Span) (err error) {
 
 func (j *job) SetInput(i int, v value) {
 	if i == 0 && j.traits.Kind.UsesVariable() {
-		j.variable, _ = v.(*variable)
+		if j.variable, _ = v.(*variable); j.variable != nil && j.variable.packed != nil {
+			j.variable = j.variable.packed[j.device]
+		}
+	}
+	if j.away != nil && j.away.early {
+		j.supply(i, v)
 	}
 	j.inputs[i] = v
 }
@@ -119,6 +136,9 @@ func (j *job) Start() {
 // prepare checks the inputs, and leaves those that the replicas need.
 func (j *job) prepare() error {
 	d, kind := j.device, j.traits.Kind
+	if kind == opapi.PackVariables {
+		return nil
+	}
 	if kind == opapi.After {
 		j.inputs = j.inputs[:1]
 	}
@@ -262,6 +282,9 @@ func (j *job) Cancel(cause error) {
 // halt signals the kernels of a job that has failed, and frees its variable.
 func (j *job) halt(cause error) {
 	j.scope.Cancel(cause)
+	if j.away != nil {
+		j.away.recall(cause)
+	}
 	if j.writesVariable() {
 		j.device.actor.Send((*settlement)(j))
 	}

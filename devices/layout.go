@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/opapi"
 )
@@ -16,6 +17,7 @@ type layout struct {
 	seats    []seat    // depth first, starting with the device itself
 	replicas []*device // the leaves, in that order
 	onlyCPUs bool
+	remotes  int      // how many replicas are
 	depth    int      // 0 for a leaf
 	whole    division // all replicas as one team
 	apart    division // each replica alone
@@ -31,9 +33,10 @@ type seat struct {
 
 // A division says which replicas work together in an op.
 type division struct {
-	teams  [][]int // each lists replicas, by rank
-	places []place // by replica
-	err    error   // why the level has no teams
+	teams  [][]int          // each lists replicas, by rank
+	places []place          // by replica
+	remote []deviceapi.Team // by team, if the device has a remote replica; nil for one that has none, or is one replica
+	err    error            // why the level has no teams
 }
 
 type place struct{ team, rank int }
@@ -51,6 +54,11 @@ func newLayout(d *device) layout {
 		l.replicas = []*device{d}
 	}
 	l.onlyCPUs = !slices.ContainsFunc(l.replicas, func(r *device) bool { return !r.isCPU() })
+	for _, r := range l.replicas {
+		if r.isRemote() {
+			l.remotes++
+		}
+	}
 	l.whole = divide([][]int{steps(0, len(l.replicas), 1)}, len(l.replicas))
 	alone := make([][]int, len(l.replicas))
 	for i := range alone {

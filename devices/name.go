@@ -9,13 +9,18 @@ import (
 	"github.com/troupe-engine/troupe/internal/opapi"
 )
 
-// localTask starts the full name of every device in this process.
-const localTask = "/job:localhost/replica:0/task:0/device:"
+const (
+	devicePart = "/device:"
+	// localTask starts the full name of every device in this process, until it
+	// takes a place in a cluster.
+	localTask = "/job:localhost/replica:0/task:0" + devicePart
+)
 
 // The device types that the engine keeps for itself.
 const (
-	cpuType      = "CPU"
-	parallelType = opapi.ParallelType
+	cpuType       = "CPU"
+	compositeType = "COMPOSITE"
+	parallelType  = opapi.ParallelType
 )
 
 const typeSyntax = `[A-Za-z][A-Za-z0-9_]{0,63}`
@@ -32,8 +37,8 @@ func nameOf(deviceType string, index int) shortName {
 	return shortName(deviceType + ":" + strconv.Itoa(index))
 }
 
-// shorten takes a full or a short name, and does not check it.
-func shorten(name string) shortName { return shortName(strings.TrimPrefix(name, localTask)) }
+// shorten takes a full or a short name, and does not check it. The caller holds the lock.
+func (s *set) shorten(name string) shortName { return shortName(strings.TrimPrefix(name, s.prefix)) }
 
 func (n shortName) check() error {
 	if !shortPattern.MatchString(string(n)) {
@@ -52,7 +57,7 @@ func checkType(deviceType string) error {
 	switch {
 	case !typePattern.MatchString(deviceType):
 		return errs.Invalid("%q is not a device type: write a letter, then up to 63 letters, digits or underscores", deviceType)
-	case deviceType == cpuType || deviceType == parallelType:
+	case deviceType == cpuType || deviceType == parallelType || deviceType == compositeType:
 		return errs.New(errs.AlreadyExists, "the device type %s is the engine's own", deviceType)
 	}
 	return nil

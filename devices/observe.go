@@ -60,6 +60,9 @@ func (d *device) label() string {
 	if d.isCPU() || d.isParallel() {
 		return string(d.short)
 	}
+	if d.isRemote() {
+		return "remote"
+	}
 	return "custom"
 }
 

@@ -63,7 +63,12 @@ func receive(m actorapi.Message) {
 // work does a replica's share, or sees to it that it will be done.
 func (p *part) work(d *device) error {
 	j := p.job
+	if d.isRemote() {
+		return p.delegate(d)
+	}
 	switch j.traits.Kind {
+	case opapi.PackVariables:
+		return p.give(d.packVariables(j.inputs))
 	case opapi.Copy, opapi.After, opapi.Pack:
 		return p.give(d.copyIn(&j.scope, p.input(0)))
 	case opapi.Export, opapi.Fetch, opapi.Join:
@@ -116,7 +121,12 @@ func (p *part) infer(d *device, inputs int, input func(int) value) (now bool, er
 	}
 	short, err := d.runner.Infer()
 	if err == nil && (short || p.long) {
-		return true, nil
+		if p.job.reserve == nil {
+			return true, nil
+		}
+		if err = p.job.reserve(d.runner.OutputBytes()); err == nil {
+			return true, nil
+		}
 	}
 	d.runner.End()
 	if err == nil {

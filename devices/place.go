@@ -19,6 +19,12 @@ func (s *set) Place(kind opapi.Kind, attrs ops.Attrs, inputs []ops.Handle, named
 	case kind == opapi.Unpack:
 		d := holderOf(inputs[0])
 		return d, checkUnpack(d, ops.Attr[int](attrs, opapi.CountAttr))
+	case kind == opapi.PackVariables:
+		return s.newComposite(inputs)
+	case kind.UsesVariable() && holderOf(inputs[0]).isComposite():
+		return holderOf(inputs[0]).choose(asked)
+	case kind == opapi.Join && holderOf(inputs[0]).isComposite():
+		return s.host, nil
 	case kind == opapi.Join || kind.UsesVariable():
 		return holderOf(inputs[0]), nil
 	case kind == opapi.Copy && asked != nil:
@@ -32,7 +38,7 @@ func (s *set) Place(kind opapi.Kind, attrs ops.Attrs, inputs []ops.Handle, named
 	if asked.isParallel() {
 		for _, h := range inputs {
 			if from := holderOf(h); from.isParallel() && !asked.contains(from) && !from.contains(asked) {
-				return nil, errs.Invalid("the op is placed on %s, but an input is on %s, which is unrelated: unpack or copy it", asked.full, from.full)
+				return nil, errs.Invalid("the op is placed on %s, but an input is on %s, which is unrelated: unpack or copy it", asked.Name(), from.Name())
 			}
 		}
 	}
@@ -45,21 +51,24 @@ func holderOf(h ops.Handle) *device {
 }
 
 // follow places an op on the device that contains all its inputs' devices, not
-// counting CPUs.
+// counting CPUs and remote devices. Failing that, it takes the first remote one.
 func (s *set) follow(inputs []ops.Handle) (*device, error) {
 	outermost := s.host
 	for _, h := range inputs {
-		if from := holderOf(h); !from.isCPU() && (outermost.isCPU() || from.depth > outermost.depth) {
+		switch from := holderOf(h); {
+		case from.isRemote() && outermost.isCPU(), from.attracts() && (!outermost.attracts() || from.depth > outermost.depth):
 			outermost = from
 		}
 	}
 	for _, h := range inputs {
-		if from := holderOf(h); !from.isCPU() && !outermost.contains(from) {
-			return nil, errs.Invalid("the inputs are on two unrelated devices, %s and %s: copy one of them", outermost.full, from.full)
+		if from := holderOf(h); from.attracts() && !outermost.contains(from) {
+			return nil, errs.Invalid("the inputs are on two unrelated devices, %s and %s: copy one of them", outermost.Name(), from.Name())
 		}
 	}
 	return outermost, nil
 }
+
+func (d *device) attracts() bool { return d.isParallel() || d.custom != nil }
 
 func checkPack(d *device, components []ops.Handle) error {
 	switch {

@@ -21,9 +21,9 @@ var _ graphapi.Host = (*device)(nil)
 func (d *device) RunsPrograms() bool { return d.onlyCPUs }
 
 func (d *device) ReplicaType() string {
-	first := d.replicas[0].short.deviceType()
+	first := d.replicas[0].deviceType()
 	for _, r := range d.replicas {
-		if r.short.deviceType() != first {
+		if r.deviceType() != first {
 			return parallelType
 		}
 	}

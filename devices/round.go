@@ -14,8 +14,22 @@ import (
 // since every round has a scope of its own.
 func (d *device) startGroups() error {
 	d.groups = map[int]roundapi.Group{}
-	for _, level := range append([]division{d.whole}, d.levels...) {
-		for _, team := range level.teams {
+	levels := []*division{&d.whole}
+	for i := range d.levels {
+		levels = append(levels, &d.levels[i])
+	}
+	for i, level := range levels {
+		if d.remotes > 0 && i > 0 && d.depth <= 1 {
+			level.remote = d.whole.remote
+		} else if d.remotes > 0 {
+			if err := d.formRemoteTeams(level); err != nil {
+				return err
+			}
+		}
+		for t, team := range level.teams {
+			if level.remote != nil && level.remote[t] != nil {
+				continue
+			}
 			config := d.set.rounds
 			if config.Size = len(team); config.Size == 1 || d.groups[config.Size] != nil {
 				continue
@@ -34,8 +48,13 @@ func (d *device) startGroups() error {
 // nameRounds makes the scopes in which only this job's replicas can meet.
 func (j *job) nameRounds() {
 	j.rounds = make([]roundapi.Scope, len(j.teams.teams))
+	if j.away != nil {
+		j.away.key = j.device.set.newRoundKey()
+	}
 	for i, team := range j.teams.teams {
-		if len(team) > 1 {
+		if j.away != nil && j.teams.remote[i] != nil {
+			j.rounds[i] = j.teams.remote[i].Round(j.away.key)
+		} else if len(team) > 1 {
 			j.rounds[i] = j.device.groups[len(team)].NewScope()
 		}
 	}

@@ -4,12 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
-	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/internal/roundapi"
 )
 
@@ -18,14 +19,18 @@ const maxDevices = 4096
 
 func init() { deviceapi.Start = start }
 
-// set is the deviceapi.Set. It only grows.
+// set is the deviceapi.Set.
 type set struct {
-	rounds   roundapi.Config
-	host     *device           // CPU:0
-	observer *observe.Observer // may be nil
+	rounds    roundapi.Config
+	host      *device           // CPU:0
+	observer  *observe.Observer // may be nil
+	roundKeys atomic.Uint64
 
 	mu        sync.RWMutex
-	all       []*device
+	all       []*device // that have names
+	started   []*device
+	prefix    string // of the full names of this process's devices
+	cluster   deviceapi.Cluster
 	byName    map[shortName]*device
 	backends  map[string]Backend
 	parallels int
@@ -36,7 +41,7 @@ func start(cpus int, rounds roundapi.Config) (deviceapi.Set, error) {
 	if cpus < 1 || cpus > maxDevices {
 		return nil, errs.Invalid("the number of CPUs must be from 1 to %d, not %d", maxDevices, cpus)
 	}
-	s := &set{rounds: rounds, byName: map[shortName]*device{}, backends: map[string]Backend{}}
+	s := &set{rounds: rounds, prefix: localTask, byName: map[shortName]*device{}, backends: map[string]Backend{}}
 	s.observer = rounds.System.Observer()
 	leaves := make([]*device, cpus)
 	for i := range leaves {
@@ -47,12 +52,7 @@ func start(cpus int, rounds roundapi.Config) (deviceapi.Set, error) {
 }
 
 func (s *set) newDevice(name shortName, custom Custom, members []*device) *device {
-	d := &device{set: s, short: name, full: localTask + string(name), custom: custom, members: members}
-	if !d.isParallel() {
-		d.runner = opapi.NewRunner()
-	}
-	d.layout = newLayout(d)
-	return d
+	return (&device{set: s, short: name, custom: custom, members: members}).init()
 }
 
 // add starts and lists all of devices, or none. The caller holds the lock.
@@ -74,6 +74,7 @@ func (s *set) add(devices ...*device) error {
 	for _, d := range devices {
 		s.all, s.byName[d.short] = append(s.all, d), d
 	}
+	s.started = append(s.started, devices...)
 	return nil
 }
 
@@ -104,8 +105,13 @@ func (s *set) Find(name string) (deviceapi.Device, error) {
 }
 
 func (s *set) find(name string) (*device, error) {
-	if d := s.byName[shorten(name)]; d != nil {
+	if d := s.byName[s.shorten(name)]; d != nil {
 		return d, nil
+	}
+	if job, rest, ok := strings.Cut(name, "/task:"); ok && !strings.Contains(job, "/replica:") {
+		if d := s.byName[s.shorten(job+"/replica:0/task:"+rest)]; d != nil {
+			return d, nil
+		}
 	}
 	return nil, errs.Invalid("there is no device %q", name)
 }
@@ -115,7 +121,7 @@ func (s *set) Names() []string {
 	defer s.mu.RUnlock()
 	names := make([]string, len(s.all))
 	for i, d := range s.all {
-		names[i] = d.full
+		names[i] = d.Name()
 	}
 	return names
 }
@@ -150,7 +156,7 @@ func (s *set) AddParallel(names []string) (string, error) {
 		return "", err
 	}
 	s.parallels++
-	return d.full, nil
+	return d.Name(), nil
 }
 
 func (s *set) Close() error {
@@ -158,7 +164,7 @@ func (s *set) Close() error {
 	s.closed = true
 	s.mu.Unlock()
 
-	for _, d := range slices.Backward(s.all) {
+	for _, d := range slices.Backward(s.started) {
 		d.stop()
 	}
 	var failures []error

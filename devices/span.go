@@ -17,6 +17,10 @@ func (j *job) span(s *deviceapi.Span, level int) (err error) {
 	d := j.device
 	replicas := len(d.replicas)
 	switch {
+	case d.remotes > 0 && j.traits.Leveled:
+		return errs.Invalid("a stream that is bound to a node cannot count the replicas of remote devices")
+	case d.remotes > 0:
+		return nil
 	case level > 0 && !d.isParallel():
 		return errs.Invalid("%s has no level %d: on a stream that is bound to a node its last is 0", d.short, level)
 	case level > 0 && level > len(d.levels):
@@ -55,7 +59,11 @@ func (j *job) span(s *deviceapi.Span, level int) (err error) {
 }
 
 func (j *job) Abandon(cause error) {
-	if j.reach.size > 0 && j.claim() {
-		j.abortRounds(cause, func(error) {})
+	if j.reach.size == 0 && j.away == nil || !j.claim() {
+		return
 	}
+	if j.away != nil {
+		j.away.recall(cause)
+	}
+	j.abortRounds(cause, func(error) {})
 }

@@ -12,14 +12,15 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-// A value is a *tensor.Tensor on the host, a *held on a custom device, a
-// *spread on a parallel device, or a *variable.
+// A value is a *tensor.Tensor on the host, a *held on a custom or remote
+// device, a *spread on a parallel device, or a *variable.
 type value = deviceapi.Value
 
 // A held is a tensor whose elements the host cannot see.
 type held struct {
 	spec   ops.Spec
-	buffer Buffer // nil where it only describes a variable
+	buffer Buffer            // on a custom device, unless it only describes a variable
+	remote *deviceapi.Remote // on a remote one, likewise
 }
 
 // A spread has a component for each replica, depth first.
@@ -140,7 +141,7 @@ func (d *device) Format(v value) string {
 	case *spread:
 		var items []string
 		for i, component := range d.memberValues(v.components) {
-			items = append(items, fmt.Sprintf("%s: %s", d.members[i].short, d.members[i].Format(component)))
+			items = append(items, fmt.Sprintf("%s: %s", d.memberName(d.members[i]), d.members[i].Format(component)))
 		}
 		return "{" + strings.Join(items, ", ") + "}"
 	}

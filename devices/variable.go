@@ -21,7 +21,8 @@ var (
 // it in when all have succeeded. So a read is a snapshot that waits for nobody,
 // and a failed update has nothing to undo.
 type variable struct {
-	declared value // a *held with no buffer for each replica; never changes
+	declared value                 // a *held with no buffer for each replica; never changes
+	packed   map[*device]*variable // set for a packed handle, which has no value of its own
 
 	current   value
 	destroyed bool

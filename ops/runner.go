@@ -77,6 +77,15 @@ func (r *runner) Infer() (short bool, err error) {
 
 func (r *runner) Specs() any { return r.shapes.specs() }
 
+func (r *runner) OutputBytes() (bytes int64) {
+	for _, spec := range r.shapes.outputs {
+		if count, err := dense.Count(spec.Shape); err == nil && !spec.UnknownRank {
+			bytes += int64(count * spec.DType.Size())
+		}
+	}
+	return bytes
+}
+
 func (r *runner) Run(ctx context.Context) ([]*tensor.Tensor, error) {
 	k := r.kernelContext()
 	k.ctx = ctx

@@ -48,6 +48,8 @@ func (j *junction) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
 	return j, nil
 }
 
+func (j *junction) Ahead() deviceapi.Ahead { return nil }
+
 func (j *junction) SetInput(i int, v deviceapi.Value) {
 	if i < len(j.values) {
 		j.values[i] = v

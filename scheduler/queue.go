@@ -105,8 +105,21 @@ func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.De
 		t.inferVaries(call, traits)
 	}
 
+	ahead := job.Ahead()
+	if ahead != nil {
+		if err := q.refusal(); err != nil {
+			return q.refuse(err), nil
+		}
+		for _, s := range later {
+			s.task.promise(ahead, s.edge)
+		}
+		ahead.Send()
+	}
 	ready, err := q.admit(t)
 	if err != nil {
+		if ahead != nil {
+			job.Abandon(err)
+		}
 		return q.refuse(err), nil
 	}
 	if ready {

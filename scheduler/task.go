@@ -76,6 +76,15 @@ func (t *task) Finish(outputs []deviceapi.Value, err error) (forgotten bool) {
 	return !t.queue.cancelling.Load()
 }
 
+// promise tells the job at the end of e that t's job will give its input.
+func (t *task) promise(to deviceapi.Ahead, e edge) {
+	t.queue.mu.Lock()
+	defer t.queue.mu.Unlock()
+	if t.job != nil {
+		to.Expect(int(e.input), t.job, int(e.output))
+	}
+}
+
 // feed has e followed when t has ended, which may be now.
 func (t *task) feed(e edge) {
 	t.queue.mu.Lock()

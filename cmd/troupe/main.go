@@ -1,6 +1,7 @@
-// Troupe starts the processes of a job.
+// Troupe starts the processes of a job, or serves remote devices.
 //
 //	troupe run -n 4 -- PROGRAM ARGS
+//	troupe worker -listen HOST:PORT
 //
 // Run "troupe help" for the commands, and "troupe COMMAND -h" for their flags.
 package main
@@ -23,6 +24,7 @@ type command struct {
 
 var commands = []command{
 	{"run", "start the processes of a job on this machine", runMain},
+	{"worker", "offer this machine's CPUs to other programs", workerMain},
 	{guardCommand, "", guardMain},
 }
 

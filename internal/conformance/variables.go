@@ -11,6 +11,7 @@ var variableCases = []opCase{
 	{"ReadVariable", allTypes, updating(ops.Variable.Assign, second)},
 	{"AssignAddVariable", numberTypes, updating(ops.Variable.AssignAdd, add)},
 	{"AssignSubVariable", numberTypes, updating(ops.Variable.AssignSub, subtract)},
+	{"PackVariables", allTypes, drawPacked},
 	{"DestroyVariable", allTypes, drawDestroy},
 }
 
@@ -40,5 +41,19 @@ func drawDestroy(s source) trial {
 			return v.Destroy(d)
 		},
 		model: func([]array) array { return scalarOf(tensor.Bool, 1) },
+	}
+}
+
+func drawPacked(s source) trial {
+	x := s.input(s.shape(0))
+	return trial{
+		inputs: []input{x},
+		issue: func(d ops.Dispatcher, in []ops.Handle) ops.Handle {
+			v := ops.NewVariable(d, s.dtype, x.shape...)
+			v.Assign(d, in[0])
+			return ops.PackVariables(d, v).Read(d)
+		},
+		model:   func(in []array) array { return in[0] },
+		refused: len(s.device.Replicas) > 0,
 	}
 }

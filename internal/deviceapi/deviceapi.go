@@ -36,6 +36,12 @@ type Set interface {
 	// AddBackend takes, and Backend returns, a devices.Backend.
 	AddBackend(backend any) error
 	Backend(deviceType string) (any, error)
+	// Leaves lists the short names of this process's CPUs and custom devices.
+	Leaves() []string
+	// Attach makes the remote devices those of tasks, and names this process self.
+	// An engine has one cluster at a time.
+	Attach(cluster Cluster, self string, tasks []Task) error
+	Detach(cluster Cluster)
 	// Close stops the devices, waits for their kernels, and releases custom ones.
 	Close() error
 }
@@ -82,6 +88,8 @@ type Request struct {
 	Placed  bool  // the caller named this device
 	Span    *Span // set if the op has replicas in other processes too
 	Sink    Sink
+	// Reserve, if set, may refuse a replica the bytes of its outputs, before it makes them.
+	Reserve func(bytes int64) error
 }
 
 // A Span is this process's share of an op.
@@ -103,6 +111,8 @@ type Job interface {
 	// Abandon takes the place of Start and Cancel, and tells other processes why
 	// the job will never run. The Sink hears nothing.
 	Abandon(cause error)
+	// Ahead returns nil unless the job is one.
+	Ahead() Ahead
 }
 
 // A Sink hears, exactly once, how a job that was started or cancelled ended.

@@ -234,7 +234,11 @@ func (s *scope) keepUnattended(x *exchange) {
 		s.unattended = map[*exchange]struct{}{}
 	}
 	s.unattended[x] = struct{}{}
-	if len(s.unattended) > round.MaxUnattended {
+	limit := round.MaxUnattended
+	if s.id.family == streamFamily { // a cancel ends all of a stream's pending ops at once
+		limit = round.MaxPending
+	}
+	if len(s.unattended) > limit {
 		s.fallOutOfStep(round.ErrLagging)
 	}
 }

@@ -55,6 +55,7 @@ const (
 	Collective
 	Function // a stream issues its parts
 	Program  // one part of a function, which a device runs as a whole
+	PackVariables
 	CreateVariable
 	ReadVariable
 	AssignVariable
@@ -92,6 +93,8 @@ type Runner interface {
 	Infer() (short bool, err error)
 	// Specs returns a copy of what Infer found, as a []ops.Spec.
 	Specs() any
+	// OutputBytes adds up the outputs whose shapes Infer knows.
+	OutputBytes() int64
 	// Run runs the kernel. The slice is the Runner's, until End.
 	Run(ctx context.Context) ([]*tensor.Tensor, error)
 	// Round takes the place of Run for a Collective among several replicas.

@@ -229,7 +229,7 @@ func (c *callee) Inline(d ops.Dispatcher, call ops.Call) []ops.Handle {
 	}
 	results := r.all(c.results)
 	for i, v := range c.results {
-		if len(effects) > 0 && (v.node.isParam() || v.node.traits().Kind != opapi.CreateVariable) {
+		if len(effects) > 0 && (v.node.isParam() || v.node.traits().Kind != opapi.CreateVariable && v.node.traits().Kind != opapi.PackVariables) {
 			results[i] = ops.After(placed{d, results[i].Device()}, results[i], effects...)
 		}
 	}

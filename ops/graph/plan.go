@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/graphapi"
@@ -85,7 +86,7 @@ func (p *planner) place(device string) error {
 			return fmt.Errorf("node %q: %w", n.name, outputs[0].Wait(context.Background()))
 		}
 		p.placed.set(n, outputs)
-		if kind := n.traits().Kind; kind == opapi.CreateVariable {
+		if kind := n.traits().Kind; kind == opapi.CreateVariable || kind == opapi.PackVariables {
 			p.isVariable[n.first] = true
 		} else if kind.UsesVariable() {
 			p.isVariable[inputs[0].number()] = true
@@ -181,7 +182,8 @@ func (p *planner) emit(part *part, device string) (err error) {
 				collectives = append(collectives, round.Number)
 			}
 		}
-		call = ops.Call{Device: part.host.Name()}
+		call = ops.Call{}
+		_, call.Device, _ = strings.Cut(part.host.Name(), "/device:") // the rest changes when the engine joins a cluster
 		unused := func(*ops.ShapeContext) error { return nil } // each step has its own rule
 		if call.Op, err = compound(p.op.Name(), opapi.Program, body, len(inputs), len(source.Outputs), unused); err != nil {
 			return err

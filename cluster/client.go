@@ -1,0 +1,111 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/cluster/internal/remote"
+	"github.com/troupe-engine/troupe/cluster/internal/secure"
+	"github.com/troupe-engine/troupe/internal/engineapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+var (
+	errNoClient   = errs.Invalid("the client is nil or did not come from Connect")
+	errNilContext = errs.Invalid("the context is nil")
+)
+
+// ClientConfig says how an engine reaches workers. Printing or logging it never
+// shows the secret.
+type ClientConfig struct {
+	// Secret, TLS and Plaintext are as in [Config], and must match the workers'.
+	// Plaintext covers rounds and tensors of more than 8 KiB, and all that are read.
+	Secret    string
+	TLS       *tls.Config
+	Plaintext bool
+	// HeartbeatLimit is how long either end can be frozen or cut off before the
+	// other drops it. 0 means 10 s, and it may be from 100 ms to a day.
+	HeartbeatLimit time.Duration
+}
+
+// String describes c without its secret.
+func (c ClientConfig) String() string {
+	return fmt.Sprintf("{Plaintext:%t HeartbeatLimit:%v}", c.Plaintext, c.HeartbeatLimit)
+}
+
+// Format prints String for every verb.
+func (c ClientConfig) Format(f fmt.State, _ rune) { fmt.Fprint(f, c.String()) }
+
+// LogValue keeps the secret from log/slog's handlers.
+func (c ClientConfig) LogValue() slog.Value { return slog.StringValue(c.String()) }
+
+// A Client keeps an engine connected to the workers of a cluster.
+type Client struct {
+	client  *remote.Client
+	forget  func()
+	closing sync.Once
+}
+
+// Connect adds to e the devices of every task in d but its own, under names such
+// as /job:worker/replica:0/task:1/device:CPU:0, and renames e's own devices after
+// d.Job and d.Task. The workers must be listening. ctx bounds the connecting only.
+// An engine has one client at a time, which closes with it.
+func Connect(ctx context.Context, e *troupe.Engine, d Description, cfg ClientConfig) (*Client, error) {
+	engine, err := engineapi.Of(e)
+	if err != nil {
+		return nil, err
+	}
+	if err := (&Config{Size: 1, HeartbeatLimit: cfg.HeartbeatLimit}).check(); err != nil {
+		return nil, err
+	}
+	credentials, err := secure.NewCredentials(cfg.Secret, cfg.TLS, cfg.Plaintext)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{client: remote.NewClient(engine, credentials, cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit))}
+	if c.forget, err = engine.OnClose(func() error { c.close(errs.Closed); return nil }); err != nil {
+		return nil, err
+	}
+	if err := c.Update(ctx, d); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Update makes the cluster that of d. A task stays, with all that it holds, if its
+// name and address are the same and its worker has run since it was connected. Any
+// use of what another task held is then a failed precondition. If a new task cannot
+// be reached, the error is unavailable and nothing changes.
+func (c *Client) Update(ctx context.Context, d Description) error {
+	switch {
+	case c == nil || c.client == nil:
+		return errNoClient
+	case ctx == nil:
+		return errNilContext
+	}
+	layout, err := d.layout()
+	if err != nil {
+		return err
+	}
+	return c.client.Update(ctx, layout)
+}
+
+// Close cancels the ops on remote devices and removes those. The workers free what
+// they held for this client. Closing twice is harmless.
+func (c *Client) Close() error {
+	if c == nil || c.client == nil {
+		return errNoClient
+	}
+	c.close(remote.ErrClientClosed)
+	c.forget()
+	return nil
+}
+
+func (c *Client) close(refusal error) { c.closing.Do(func() { c.client.Close(refusal) }) }

@@ -1,0 +1,200 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"io"
+	"sync"
+
+	"github.com/troupe-engine/troupe/cluster/internal/secure"
+	"github.com/troupe-engine/troupe/internal/dense"
+	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// A label says what a bulk connection is for: the rounds of a team, or with no
+// team the tensors of a session.
+type label struct {
+	Token, Team uint64
+	From, To    uint32 // runs of the team
+}
+
+func parseLabel(detail []byte) (l label, ok bool) {
+	used, err := binary.Decode(detail, binary.BigEndian, &l)
+	return l, err == nil && used == len(detail)
+}
+
+func (p peer) dial(ctx context.Context, c *secure.Credentials, l label) (*secure.Conn, error) {
+	l.Token = p.token
+	detail, err := binary.Append(nil, binary.BigEndian, l)
+	if err != nil {
+		return nil, err
+	}
+	return c.Dial(ctx, p.addr, secure.Request{Purpose: secure.Bulk, To: p.listener, Detail: detail})
+}
+
+// A connection for tensors carries one exchange at a time: a request, an answer
+// that is an error or empty, and then the elements.
+const (
+	downloadRequest = iota + 1 // a tensor's number
+	uploadRequest              // an order's number, an input's index, and a spec
+
+	maxFrame = errs.MaxText + 1<<10
+	// maxTransfers is how many tensors move at once between two processes.
+	maxTransfers = 8
+)
+
+func writeFrame(c io.Writer, write func(*writer)) error {
+	w := writer{make([]byte, 2, 64)}
+	write(&w)
+	binary.LittleEndian.PutUint16(w.b, uint16(len(w.b)-2))
+	_, err := c.Write(w.b)
+	return err
+}
+
+func readFrame(c io.Reader) (*reader, error) {
+	var head [2]byte
+	if _, err := io.ReadFull(c, head[:]); err != nil {
+		return nil, err
+	}
+	size := binary.LittleEndian.Uint16(head[:])
+	if size > maxFrame {
+		return nil, errMalformed
+	}
+	r := &reader{b: make([]byte, size)}
+	_, err := io.ReadFull(c, r.b)
+	return r, err
+}
+
+func answer(c io.Writer, refusal error) error {
+	return writeFrame(c, func(w *writer) { w.error(refusal) })
+}
+
+// ask sends a request, and returns its answer.
+func ask(c io.ReadWriter, request func(*writer)) (refusal, broken error) {
+	if err := writeFrame(c, request); err != nil {
+		return nil, err
+	}
+	r, err := readFrame(c)
+	if err != nil {
+		return nil, err
+	}
+	refusal = r.error()
+	return refusal, r.err
+}
+
+func writeElements(c io.Writer, t *tensor.Tensor) error {
+	_, err := c.Write((*dense.Tensor)(t).Bytes())
+	return err
+}
+
+func allocate(s ops.Spec) (*tensor.Tensor, error) {
+	t, err := dense.New(elem.Type(s.DType), s.Shape)
+	return (*tensor.Tensor)(t), err
+}
+
+func readElements(c io.Reader, into *tensor.Tensor) error {
+	_, err := io.ReadFull(c, (*dense.Tensor)(into).Bytes())
+	return err
+}
+
+// A ferry moves tensors to and from one session of a worker.
+type ferry struct {
+	peer
+	credentials *secure.Credentials
+	turns       chan struct{}
+
+	mu     sync.Mutex
+	idle   []*secure.Conn
+	closed bool
+}
+
+func newFerry(p peer, c *secure.Credentials) *ferry {
+	return &ferry{peer: p, credentials: c, turns: make(chan struct{}, maxTransfers)}
+}
+
+// download calls prepare, which may refuse, when its turn has come.
+func (f *ferry) download(ctx context.Context, id uint64, s ops.Spec, prepare func() error) (t *tensor.Tensor, err error) {
+	err = f.exchange(ctx, func(c *secure.Conn) (refusal, broken error) {
+		if refusal = prepare(); refusal == nil {
+			t, refusal = allocate(s)
+		}
+		if refusal == nil {
+			refusal, broken = ask(c, func(w *writer) { w.uint(downloadRequest); w.uint(id) })
+		}
+		if refusal != nil || broken != nil {
+			return refusal, broken
+		}
+		return nil, readElements(c, t)
+	})
+	return t, err
+}
+
+func (f *ferry) upload(ctx context.Context, order uint64, input int, t *tensor.Tensor) error {
+	return f.exchange(ctx, func(c *secure.Conn) (refusal, broken error) {
+		refusal, broken = ask(c, func(w *writer) { w.uint(uploadRequest); w.uint(order); w.count(input); w.spec(specOf(t)) })
+		if refusal != nil || broken != nil {
+			return refusal, broken
+		}
+		return nil, writeElements(c, t)
+	})
+}
+
+// exchange lends talk a connection. The end of ctx closes it.
+func (f *ferry) exchange(ctx context.Context, talk func(*secure.Conn) (refusal, broken error)) error {
+	select {
+	case f.turns <- struct{}{}:
+		defer func() { <-f.turns }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	c, err := f.connection(ctx)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	keep := context.AfterFunc(ctx, func() { c.Close() })
+	refusal, broken := talk(c)
+	if keep() && broken == nil {
+		f.giveBack(c)
+	} else {
+		c.Close()
+	}
+	if broken != nil {
+		return cmp.Or(context.Cause(ctx), errs.New(errs.Unavailable, "moving a tensor to or from %q: %v", f.addr, broken))
+	}
+	return refusal
+}
+
+func (f *ferry) connection(ctx context.Context) (*secure.Conn, error) {
+	f.mu.Lock()
+	if n := len(f.idle); n > 0 {
+		defer f.mu.Unlock()
+		c := f.idle[n-1]
+		f.idle = f.idle[:n-1]
+		return c, nil
+	}
+	f.mu.Unlock()
+	return f.dial(ctx, f.credentials, label{})
+}
+
+func (f *ferry) giveBack(c *secure.Conn) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.closed {
+		c.Close()
+	} else {
+		f.idle = append(f.idle, c)
+	}
+}
+
+func (f *ferry) close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, c := range f.idle {
+		c.Close()
+	}
+	f.idle, f.closed = nil, true
+}

@@ -1,0 +1,224 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/troupe-engine/troupe/cluster/internal/secure"
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/engineapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+// ErrClientClosed is what is left of a client's tasks once it has closed.
+var ErrClientClosed = errs.New(errs.FailedPrecondition, "the cluster's client is closed")
+
+// A Layout names this process and the tasks that it uses.
+type Layout struct {
+	Self, SelfAddr string            // SelfAddr may be empty
+	Tasks          map[string]string // addresses, by name
+}
+
+// A Client gives an engine the devices of workers.
+type Client struct {
+	engine      engineapi.Engine
+	credentials *secure.Credentials
+	heartbeat   time.Duration
+	league      *league
+	crew        *crew
+	ending      sync.WaitGroup // one for each task, until its goroutines have ended
+	updating    chan struct{}  // held by Update, and for good by Close
+
+	mu       sync.Mutex // never held while the devices are called
+	tasks    map[string]*task
+	selfAddr string
+	listener *secure.Listener // nil until a team has a replica in this process
+	self     peer
+	teams    uint64
+}
+
+// NewClient returns a client with no tasks.
+func NewClient(engine engineapi.Engine, c *secure.Credentials, heartbeat time.Duration) *Client {
+	return &Client{
+		engine: engine, credentials: c, heartbeat: heartbeat, crew: newCrew(), updating: make(chan struct{}, 1),
+		league: newLeague(newToken(), c, engine.Rounds()),
+	}
+}
+
+func newToken() uint64 {
+	var b [8]byte
+	rand.Read(b[:])
+	return binary.BigEndian.Uint64(b[:])
+}
+
+func (c *Client) snapshot() map[string]*task {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.tasks // which is replaced, never changed
+}
+
+// Update keeps the tasks that have the same name and address and still answer,
+// connects to the others, and drops the rest. After an error nothing has changed.
+func (c *Client) Update(ctx context.Context, layout Layout) error {
+	ctx, stop := c.crew.within(ctx)
+	defer stop()
+	select {
+	case c.updating <- struct{}{}:
+		defer func() { <-c.updating }()
+	case <-ctx.Done():
+	}
+	if err := cmp.Or(context.Cause(c.crew.ctx), errs.FromContext(ctx)); err != nil {
+		return err
+	}
+
+	old, names := c.snapshot(), slices.Sorted(maps.Keys(layout.Tasks))
+	reached, failures := make([]*task, len(names)), make([]error, len(names))
+	var calls sync.WaitGroup
+	for i, name := range names {
+		calls.Go(func() {
+			if t := old[name]; t != nil && t.addr == layout.Tasks[name] && t.ping(ctx) {
+				reached[i] = t
+			} else {
+				reached[i], failures[i] = c.connect(ctx, name, layout.Tasks[name])
+			}
+		})
+	}
+	calls.Wait()
+
+	tasks, listed := map[string]*task{}, []deviceapi.Task{}
+	for _, t := range reached {
+		if t != nil {
+			tasks[t.name], listed = t, append(listed, t)
+		}
+	}
+	err := errors.Join(failures...)
+	if err != nil {
+		err = cmp.Or(errs.FromContext(ctx), err)
+	} else {
+		err = c.engine.Devices().Attach(c, layout.Self, listed)
+	}
+	if err != nil {
+		retire(tasks, old)
+		return err
+	}
+	c.mu.Lock()
+	c.tasks, c.selfAddr = tasks, layout.SelfAddr
+	c.mu.Unlock()
+	retire(old, tasks)
+	return nil
+}
+
+// retire ends the tasks that are not among those staying.
+func retire(tasks, staying map[string]*task) {
+	for name, t := range tasks {
+		if staying[name] != t {
+			err := errs.New(errs.FailedPrecondition, "task %s has been replaced or removed, and what it held is gone", name)
+			t.gone.Store(&err)
+			t.end(err)
+		}
+	}
+}
+
+// lose fails what the other tasks are doing with one that has ended.
+func (c *Client) lose(lost *task, cause error) {
+	for _, t := range c.snapshot() {
+		if t != lost {
+			t.forget(lost, cause)
+		}
+	}
+	c.league.forget(lost.token, cause)
+}
+
+// NewTeam is the deviceapi.Cluster.
+func (c *Client) NewTeam(ranks []deviceapi.Task) (deviceapi.Team, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var runs []run
+	var tasks []*task
+	for _, rank := range ranks {
+		if t, ok := rank.(*task); ok && !slices.Contains(tasks, t) {
+			if err := t.Err(); err != nil {
+				return nil, err
+			}
+			tasks = append(tasks, t)
+		}
+	}
+	if slices.Contains(ranks, nil) && c.listener == nil {
+		if err := c.listen(tasks[0].addr); err != nil {
+			return nil, err
+		}
+	}
+	for i, rank := range ranks {
+		switch t, remote := rank.(*task); {
+		case i > 0 && rank == ranks[i-1]:
+			runs[len(runs)-1].ranks++
+		case remote:
+			runs = append(runs, run{t.peer, 1})
+		default:
+			runs = append(runs, run{c.self, 1})
+		}
+	}
+	c.teams++
+	team, err := c.league.add(c.teams, runs)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range tasks {
+		if err := t.pipe.post(func(w *writer) { w.uint(teamRecord); w.uint(team.id); w.runs(runs) }); err != nil {
+			return nil, err
+		}
+	}
+	return team, nil
+}
+
+// listen lets workers reach this process's replicas: at its own address if it has
+// one, or else on a free port of the interface that reaches a worker.
+func (c *Client) listen(worker string) (err error) {
+	ctx, cancel := context.WithTimeout(c.crew.ctx, earlyLimit)
+	defer cancel()
+	host, port, _ := net.SplitHostPort(c.selfAddr)
+	if c.selfAddr == "" {
+		if host, err = secure.InterfaceTo(ctx, worker); err != nil {
+			return err
+		}
+	}
+	l, err := c.credentials.Listen(ctx, net.JoinHostPort(host, cmp.Or(port, "0")), c.engine.Logger())
+	if err != nil {
+		return errs.New(errs.Unavailable, "workers must reach this process's replicas: %w", err)
+	}
+	l.Handle(secure.Bulk, func(conn *secure.Conn, detail []byte) {
+		if at, ok := parseLabel(detail); ok && at.Token == c.league.token {
+			c.league.accept(c.crew.ctx, at, conn)
+		} else {
+			conn.Close()
+		}
+	})
+	l.Serve()
+	c.listener, c.self = l, peer{net.JoinHostPort(host, strconv.Itoa(l.Addr().Port)), l.ID(), c.league.token}
+	return nil
+}
+
+// Close fails what is pending on the tasks, and waits for all goroutines. Call it once.
+func (c *Client) Close(refusal error) {
+	c.crew.dismiss(refusal)
+	c.updating <- struct{}{}
+	c.engine.Devices().Detach(c)
+	for _, t := range c.snapshot() {
+		t.gone.Store(&refusal)
+		t.end(errs.New(context.Canceled, "cancelled because the cluster's client closed"))
+	}
+	c.ending.Wait()
+	c.league.close(refusal)
+	if c.listener != nil {
+		c.listener.Close()
+	}
+}

@@ -1,0 +1,77 @@
+package remote
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"weak"
+
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+)
+
+// garbage finds the tensors in a task that nothing here points to any more. It
+// looks after each collection, and collects when the worker is short of room.
+// Cleanups could not tell it when they had all run.
+type garbage struct {
+	sweeping sync.Mutex // a sweep during a collection would keep all alive through it
+
+	mu      sync.Mutex
+	tracked []tracked
+}
+
+type tracked struct {
+	remote weak.Pointer[deviceapi.Remote]
+	id     uint64
+}
+
+func (g *garbage) track(t *task, first uint64, count int) []*deviceapi.Remote {
+	remotes := make([]*deviceapi.Remote, count)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for i := range remotes {
+		remotes[i] = &deviceapi.Remote{Task: t, ID: first + uint64(i)}
+		g.tracked = append(g.tracked, tracked{weak.Make(remotes[i]), remotes[i].ID})
+	}
+	return remotes
+}
+
+func (t *task) sweep() {
+	g := &t.garbage
+	g.mu.Lock()
+	all := g.tracked
+	g.tracked = nil
+	g.mu.Unlock()
+
+	live := slices.DeleteFunc(all, func(r tracked) bool {
+		dead := r.remote.Value() == nil
+		if dead {
+			t.pipe.say(releaseRecord, r.id)
+		}
+		return dead
+	})
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.tracked = append(g.tracked, live...)
+}
+
+// watchGarbage sweeps after the next collection, and so on until the task ends.
+func (t *task) watchGarbage() {
+	runtime.AddCleanup(new(*byte), func(t *task) {
+		if t.Err() != nil {
+			return
+		}
+		t.watchGarbage()
+		if t.garbage.sweeping.TryLock() {
+			defer t.garbage.sweeping.Unlock()
+			t.sweep()
+		}
+	}, t)
+}
+
+func (t *task) collect() {
+	t.garbage.sweeping.Lock()
+	defer t.garbage.sweeping.Unlock()
+	runtime.GC()
+	t.sweep()
+	t.pipe.say(collectedRecord)
+}

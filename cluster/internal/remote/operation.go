@@ -1,0 +1,378 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// maxOperations bounds the orders of one client that have not ended.
+const maxOperations = 1 << 18
+
+var (
+	// errNoRoom ends a job that is to be tried again.
+	errNoRoom = errors.New("no room yet")
+	// anInput stands for an input when a call is checked.
+	anInput = ops.Handle(opapi.NewHandle(new(opapi.Failed), 0))
+	// An update is arithmetic here: the client keeps the variable.
+	updateTraits = opapi.Traits{Kind: opapi.Compute, Builtin: true}
+)
+
+// An operation is an order that a worker has taken. It belongs to the session's actor.
+type operation struct {
+	order
+	session *session
+	call    ops.Call
+	traits  *opapi.Traits
+	on      deviceapi.Device
+	seat    roundapi.Scope // its side of a round, or nil
+	expires time.Time
+
+	values  []deviceapi.Value
+	missing int
+	slots   []*slot
+	job     deviceapi.Job
+	ended   bool
+
+	claim   claim
+	wanted  atomic.Int64 // by its outputs, when they did not fit
+	prepaid bool
+
+	ctx  context.Context // nil until a goroutine works for it
+	stop context.CancelFunc
+}
+
+func (s *session) begin(r *reader) {
+	op := &operation{session: s}
+	if r.order(&op.order); r.err != nil || op.id < s.next {
+		r.fail()
+		return
+	}
+	s.next, s.operations[op.id] = op.id+uint64(op.outputs), op
+	op.slots = make([]*slot, op.outputs)
+	for i := range op.slots {
+		op.slots[i] = new(slot)
+		s.table[op.id+uint64(i)] = op.slots[i]
+	}
+	if err := op.check(); err != nil {
+		op.end(nil, err)
+		return
+	}
+	op.values, op.missing = make([]deviceapi.Value, len(op.inputs)), len(op.inputs)+1
+	for i := range op.inputs {
+		if !op.ended {
+			op.obtain(i)
+		}
+	}
+	op.countDown()
+}
+
+func (op *operation) check() (err error) {
+	s := op.session
+	if op.team != 0 {
+		if team := s.league.find(op.team); team != nil {
+			op.seat = team.seat(op.key, op.rank)
+		}
+		if op.seat == nil {
+			return errs.New(errs.Unavailable, "another replica's task is lost")
+		}
+	}
+	if len(s.operations) > maxOperations {
+		return errs.New(errs.ResourceExhausted, "the client already has %d ops pending on the worker", maxOperations)
+	}
+	if op.on = s.devices[op.device]; op.on == nil {
+		return errs.Invalid("the worker has no device %q", op.device)
+	}
+	if op.call.Op, err = ops.Lookup(op.op); err != nil {
+		return errs.New(errs.NotFound, "the worker's program has not registered an op named %q", op.op)
+	}
+	op.call.Attrs, op.call.Inputs = op.attrs, slices.Repeat([]ops.Handle{anInput}, len(op.inputs))
+	if err := op.call.Check(); err != nil {
+		return errs.Invalid("the worker defines the op differently: %w", err)
+	}
+	if n := op.call.Outputs(); n != op.outputs {
+		return errs.Invalid("the worker defines the op differently: it has %d outputs, not %d", n, op.outputs)
+	}
+	if op.patience > 0 {
+		op.expires = time.Now().Add(op.patience)
+	}
+	switch op.traits = opapi.TraitsOf(op.call.Op); op.traits.Kind {
+	case opapi.UpdateVariable:
+		op.traits = &updateTraits
+	case opapi.Collective:
+		if (op.size > 1) != (op.seat != nil) {
+			return errMalformed
+		}
+	case opapi.Compute, opapi.Copy:
+	default:
+		return errs.Invalid("a worker does not run %q", op.op)
+	}
+	return nil
+}
+
+// supply reports false unless the input was still to come.
+func (op *operation) supply(input int, from *source) bool {
+	if input >= len(op.inputs) || op.inputs[input].kind != later {
+		return false
+	}
+	op.inputs[input] = *from
+	op.obtain(input)
+	return true
+}
+
+// obtain sees to it that an input arrives.
+func (op *operation) obtain(i int) {
+	s := op.session
+	switch from := op.inputs[i]; from.kind {
+	case inline:
+		op.receive(i, from.tensor, nil)
+	case uploaded:
+		s.pipe.say(readyRecord, op.id, uint64(i))
+	case pulled:
+		ctx, ferry := op.lifetime(), s.ferryTo(from.from)
+		id, spec := from.id, from.spec
+		s.crew.spawn(func() {
+			t, err := ferry.download(ctx, id, spec, func() error { return op.makeRoom(bytesOf(spec)) })
+			s.tell(func() { op.receive(i, t, err) })
+		})
+	case inTable:
+		switch sl := s.table[from.id]; {
+		case sl == nil:
+			op.end(nil, errNoTensor)
+		case sl.holder == nil && sl.err == nil:
+			sl.waiting = append(sl.waiting, waiter{op, i})
+		default:
+			op.take(i, sl)
+		}
+	}
+}
+
+// take uses a slot that has been filled.
+func (op *operation) take(i int, sl *slot) {
+	switch {
+	case op.ended:
+	case sl.err != nil:
+		op.end(nil, sl.err)
+	case op.on.Takes(op.traits.Kind, i, sl.holder):
+		op.values[i] = sl.value
+		op.countDown()
+	default:
+		op.session.onHost(sl, func(t *tensor.Tensor, err error) { op.receive(i, t, err) })
+	}
+}
+
+func (op *operation) receive(i int, t *tensor.Tensor, err error) {
+	switch {
+	case op.ended:
+	case err != nil:
+		op.end(nil, err)
+	default:
+		op.values[i] = t
+		op.countDown()
+	}
+}
+
+func (op *operation) countDown() {
+	if op.missing--; op.missing == 0 && !op.ended {
+		op.run()
+	}
+}
+
+// lifetime returns a context that ends with op.
+func (op *operation) lifetime() context.Context {
+	if op.ctx == nil {
+		op.ctx, op.stop = context.WithCancel(op.session.crew.ctx)
+	}
+	return op.ctx
+}
+
+// makeRoom runs off the actor, after lifetime has been called on it.
+func (op *operation) makeRoom(bytes int64) error {
+	account := &op.session.account
+	if err := account.await(op.ctx, bytes); err != nil {
+		return err
+	}
+	op.claim.keep(account, bytes)
+	return nil
+}
+
+func (op *operation) run() {
+	s := op.session
+	request := deviceapi.Request{
+		Context: context.Background(), Lane: s.lanes + op.lane, Closing: &s.closing, Op: op.call.Op, Attrs: op.call.Attrs,
+		Traits: op.traits, Inputs: len(op.values), Outputs: op.outputs, Placed: true, Sink: sink{s, op.finished},
+	}
+	if !op.prepaid {
+		request.Reserve = op.reserve
+	}
+	if !op.expires.IsZero() {
+		request.Context = clientsDeadline{request.Context, op.expires}
+	}
+	if op.size > 1 {
+		place := roundapi.Place{First: op.rank, Local: 1, Size: op.size, Process: op.rank, Processes: op.size, Fewest: 1}
+		request.Span = &deviceapi.Span{Place: place, Series: patientSeat{op.seat, place}}
+	}
+	job, err := op.on.NewJob(request)
+	if err != nil {
+		op.end(nil, err)
+		return
+	}
+	op.job = job
+	for i, v := range op.values {
+		job.SetInput(i, v)
+	}
+	job.Start()
+}
+
+// reserve runs on the device's actor.
+func (op *operation) reserve(bytes int64) error {
+	if bytes += int64(op.outputs) * entryCost; !op.pay(bytes) {
+		op.wanted.Store(bytes)
+		return errNoRoom
+	}
+	return nil
+}
+
+func (op *operation) pay(bytes int64) (fits bool) {
+	account := &op.session.account
+	if fits = account.add(bytes, true); fits {
+		op.claim.keep(account, bytes)
+	}
+	return fits
+}
+
+func (op *operation) finished(outputs []deviceapi.Value, err error) {
+	op.job = nil
+	switch {
+	case op.ended:
+	case errors.Is(err, errNoRoom):
+		op.prepaid = true
+		op.withRoom(op.wanted.Load(), op.run)
+	case err != nil:
+		// The client says where it happened, in its own names.
+		op.end(nil, cmp.Or(errors.Unwrap(err), err))
+	default:
+		op.succeed(outputs)
+	}
+}
+
+// succeed pays for what no shape rule foretold, such as a copy or an all-gather.
+func (op *operation) succeed(outputs []deviceapi.Value) {
+	specs, unpaid := make([]ops.Spec, len(outputs)), -op.claim.size()
+	for i, v := range outputs {
+		specs[i].DType, _ = op.on.DType(v)
+		specs[i].Shape, _ = op.on.Shape(v)
+		unpaid += entryCost + bytesOf(specs[i])
+	}
+	result := &result{outputs, specs}
+	if unpaid > 0 && !op.pay(unpaid) {
+		op.withRoom(unpaid, func() { op.end(result, nil) })
+		return
+	}
+	op.end(result, nil)
+}
+
+type result struct {
+	values []deviceapi.Value
+	specs  []ops.Spec
+}
+
+// withRoom has the actor call next once bytes fit, or else fails op.
+func (op *operation) withRoom(bytes int64, next func()) {
+	s := op.session
+	op.lifetime()
+	s.crew.spawn(func() {
+		err := op.makeRoom(bytes)
+		s.tell(func() {
+			if err != nil {
+				op.end(nil, err)
+			} else if !op.ended {
+				next()
+			}
+		})
+	})
+}
+
+func (op *operation) cancel(cause error) {
+	if op.job != nil {
+		op.job.Cancel(cause)
+	}
+	op.end(nil, cause)
+}
+
+// end answers the client, and passes the outcome to the orders that wait for it.
+func (op *operation) end(r *result, err error) {
+	if op.ended {
+		return
+	}
+	s := op.session
+	op.ended, op.values = true, nil
+	delete(s.operations, op.id)
+	if op.stop != nil {
+		op.stop()
+	}
+	if err != nil && op.seat != nil {
+		op.seat.Abort(-1, err, func(error) {})
+	}
+
+	growth := -op.claim.close()
+	var specs []ops.Spec
+	for i, sl := range op.slots {
+		if sl.err, sl.bytes = err, entryCost; err == nil {
+			sl.holder, sl.value = op.on, r.values[i]
+			specs = r.specs
+			sl.bytes += bytesOf(specs[i])
+		}
+		if !sl.released {
+			growth += sl.bytes
+		}
+	}
+	s.account.add(growth, false)
+	s.pipe.post(func(w *writer) {
+		w.uint(doneRecord)
+		w.uint(op.id)
+		w.error(err)
+		w.count(len(specs))
+		for _, spec := range specs {
+			w.spec(spec)
+		}
+	})
+	for _, sl := range op.slots {
+		waiting := sl.waiting
+		sl.waiting = nil
+		for _, w := range waiting {
+			w.op.take(w.input, sl)
+		}
+	}
+}
+
+// clientsDeadline shows a kernel the deadline, which the client enforces.
+type clientsDeadline struct {
+	context.Context
+	at time.Time
+}
+
+func (c clientsDeadline) Deadline() (time.Time, bool) { return c.at, true }
+
+// A patientSeat is a series of one round, which goes on while its op waits for room.
+type patientSeat struct {
+	roundapi.Scope
+	place roundapi.Place
+}
+
+func (p patientSeat) Place() roundapi.Place                 { return p.place }
+func (p patientSeat) Round(string, int, int) roundapi.Scope { return p }
+func (p patientSeat) Across(string, int) roundapi.Scope     { return p }
+
+// Abort leaves that to the operation's end.
+func (p patientSeat) Abort(_ int, cause error, done func(error)) { done(cause) }

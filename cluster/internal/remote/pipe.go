@@ -1,0 +1,168 @@
+package remote
+
+import (
+	"context"
+	"encoding/binary"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe-engine/troupe/cluster/internal/transport"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/ring"
+)
+
+const (
+	// maxRecord bounds an op's name, attributes and small inputs together.
+	maxRecord = 3 << 20
+	// A letter takes no more records once it has fullLetter bytes.
+	fullLetter = 64 << 10
+	// window is how many bytes may be on their way to the peer's actor. Each letter
+	// counts for letterCost more, so that they always fit its mailbox.
+	window     = 4 << 20
+	letterCost = 256
+	// A letter starts with how many bytes of the peer's window it gives back.
+	creditBytes = 4
+	// beats is how many heartbeats there are in the limit.
+	beats = 5
+)
+
+// A pipe packs records into the letters of a link, no faster than the peer reads
+// them, and notices when the peer falls silent. What waits in it is bounded by the
+// ops in flight.
+type pipe struct {
+	link  *transport.Link
+	peer  transport.Peer
+	wake  chan struct{}
+	heard atomic.Bool
+	limit atomic.Int64 // of silence
+
+	mu         sync.Mutex
+	open       writer
+	full       ring.Queue[[]byte]
+	sent, owed int
+}
+
+func newPipe(link *transport.Link, peer string, limit time.Duration) *pipe {
+	p := &pipe{link: link, peer: link.Peer(peer), wake: make(chan struct{}, 1)}
+	p.limit.Store(int64(limit))
+	return p
+}
+
+// post has write append one record. It fails only if that is too long.
+func (p *pipe) post(write func(*writer)) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.open.b == nil {
+		p.open.b = make([]byte, creditBytes, 256)
+	}
+	before := len(p.open.b)
+	write(&p.open)
+	if size := len(p.open.b) - before; size > maxRecord {
+		p.open.b = append([]byte(nil), p.open.b[:before]...)
+		return errs.New(errs.ResourceExhausted, "its attributes and small inputs take %d bytes, and the limit on a remote device is %d", size, maxRecord)
+	}
+	if len(p.open.b) >= fullLetter {
+		p.full.Push(p.open.b)
+		p.open.b = nil
+	}
+	p.nudge()
+	return nil
+}
+
+// say posts a record that is only numbers.
+func (p *pipe) say(numbers ...uint64) {
+	p.post(func(w *writer) {
+		for _, n := range numbers {
+			w.uint(n)
+		}
+	})
+}
+
+func (p *pipe) nudge() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// read passes each record of a letter to handle, and returns the first mistake.
+func (p *pipe) read(letter []byte, handle func(kind uint64, r *reader)) error {
+	if len(letter) < creditBytes {
+		return errMalformed
+	}
+	p.mu.Lock()
+	stalled := p.sent >= window
+	p.sent -= int(binary.LittleEndian.Uint32(letter))
+	if p.owed += costOf(letter); stalled || p.owed >= window/4 {
+		p.nudge()
+	}
+	p.mu.Unlock()
+
+	r := reader{b: letter[creditBytes:]}
+	for r.more() {
+		handle(r.uint(), &r)
+	}
+	return r.err
+}
+
+func costOf(letter []byte) int {
+	if len(letter) == creditBytes {
+		return 0
+	}
+	return len(letter) + letterCost
+}
+
+// run sends until ctx ends. It returns an error if the peer falls silent first.
+// Silence is counted in beats, so that a process that was frozen blames nobody.
+func (p *pipe) run(ctx context.Context) error {
+	limit := p.limit.Load()
+	heart := time.NewTicker(time.Duration(limit / beats))
+	defer heart.Stop()
+	for silent := 0; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-p.wake:
+			runtime.Gosched() // whoever posted may have more
+			p.flush(false)
+		case <-heart.C:
+			if silent++; p.heard.Swap(false) {
+				silent = 0
+			}
+			if silent == beats-1 {
+				return errs.New(errs.Unavailable, "it has been silent for too long: the heartbeat limit is %v", time.Duration(limit))
+			}
+			p.flush(true)
+		}
+		if now := p.limit.Load(); now != limit {
+			limit = now
+			heart.Reset(time.Duration(limit / beats))
+		}
+	}
+}
+
+func (p *pipe) flush(beat bool) {
+	for letter := p.next(beat); letter != nil; letter = p.next(false) {
+		p.peer.Send(letter)
+	}
+}
+
+func (p *pipe) next(beat bool) (letter []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.sent < window && p.full.Len() > 0:
+		letter = p.full.Pop()
+	case p.sent < window && len(p.open.b) > creditBytes:
+		letter, p.open.b = p.open.b, nil
+	case beat || p.owed >= window/4:
+		letter = make([]byte, creditBytes)
+	default:
+		return nil
+	}
+	binary.LittleEndian.PutUint32(letter, uint32(p.owed))
+	p.sent, p.owed = p.sent+costOf(letter), 0
+	return letter
+}

@@ -1,0 +1,154 @@
+package remote
+
+import (
+	"context"
+
+	"github.com/troupe-engine/troupe/cluster/internal/secure"
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+var errNoTensor = errs.New(errs.FailedPrecondition, "the worker no longer holds the tensor")
+
+// A slot is one entry of a session's table: a tensor, its error, or neither yet.
+type slot struct {
+	holder   deviceapi.Device
+	value    deviceapi.Value
+	err      error
+	bytes    int64
+	released bool
+	waiting  []waiter
+}
+
+type waiter struct {
+	op    *operation
+	input int
+}
+
+func (s *session) release(id uint64) {
+	if sl := s.table[id]; sl != nil {
+		delete(s.table, id)
+		sl.released = true
+		s.account.add(-sl.bytes, false)
+	}
+}
+
+// A sink passes the end of a job to the session's actor.
+type sink struct {
+	session *session
+	done    func(outputs []deviceapi.Value, err error)
+}
+
+func (k sink) Finish(outputs []deviceapi.Value, err error) (forgotten bool) {
+	k.session.tell(func() { k.done(outputs, err) })
+	return false // so the job is not reused, and outputs stay as they are
+}
+
+// onHost has the actor call done with a finished slot's tensor.
+func (s *session) onHost(sl *slot, done func(*tensor.Tensor, error)) {
+	if sl.holder.Readable(sl.value) {
+		done(sl.holder.Tensor(sl.value))
+		return
+	}
+	export := opapi.Implicit[opapi.Export].(*ops.Op)
+	job, err := sl.holder.NewJob(deviceapi.Request{
+		Context: s.crew.ctx, Lane: s.lanes, Closing: &s.closing, Op: export, Traits: opapi.TraitsOf(export), Inputs: 1, Outputs: 1, Placed: true,
+		Sink: sink{s, func(outputs []deviceapi.Value, err error) {
+			if err != nil {
+				done(nil, err)
+			} else {
+				done(outputs[0].(*tensor.Tensor), nil)
+			}
+		}},
+	})
+	if err != nil {
+		done(nil, err)
+		return
+	}
+	job.SetInput(0, sl.value)
+	job.Start()
+}
+
+// serveTensors answers a ferry until either end is done.
+func (s *session) serveTensors(c *secure.Conn) {
+	defer c.Close()
+	defer context.AfterFunc(s.crew.ctx, func() { c.Close() })()
+	for err := error(nil); err == nil; {
+		var r *reader
+		if r, err = readFrame(c); err != nil {
+			return
+		}
+		switch r.uint() {
+		case downloadRequest:
+			err = s.sendTensor(c, r)
+		case uploadRequest:
+			err = s.receiveTensor(c, r)
+		default:
+			return
+		}
+	}
+}
+
+// consult runs f on the actor, and waits for what it passes to reply.
+func consult[T any](s *session, f func(reply func(T, error))) (T, error) {
+	var value T
+	var failure error
+	done := make(chan struct{})
+	s.tell(func() { f(func(v T, err error) { value, failure = v, err; close(done) }) })
+	select {
+	case <-done:
+		return value, failure
+	case <-s.crew.ctx.Done():
+		return *new(T), context.Cause(s.crew.ctx)
+	}
+}
+
+func (s *session) sendTensor(c *secure.Conn, r *reader) error {
+	id := r.uint()
+	t, refusal := consult(s, func(reply func(*tensor.Tensor, error)) {
+		if sl := s.table[id]; sl == nil || sl.holder == nil {
+			reply(nil, errNoTensor)
+		} else {
+			s.onHost(sl, reply)
+		}
+	})
+	if err := answer(c, refusal); err != nil || refusal != nil {
+		return err
+	}
+	return writeElements(c, t)
+}
+
+func (s *session) receiveTensor(c *secure.Conn, r *reader) error {
+	id, input, spec := r.uint(), r.upTo(maxRecord), r.spec()
+	if r.err != nil {
+		return r.err
+	}
+	op, refusal := consult(s, func(reply func(*operation, error)) {
+		if op := s.operations[id]; op != nil && input < len(op.inputs) && op.inputs[input].kind == uploaded {
+			op.inputs[input].kind = inline // it comes once
+			op.lifetime()
+			reply(op, nil)
+		} else {
+			reply(nil, errs.New(context.Canceled, "the op has ended"))
+		}
+	})
+	var t *tensor.Tensor
+	if refusal == nil {
+		refusal = op.makeRoom(bytesOf(spec))
+	}
+	if refusal == nil {
+		t, refusal = allocate(spec)
+	}
+	if err := answer(c, refusal); err != nil || refusal != nil {
+		return err
+	}
+	err := readElements(c, t)
+	if err != nil {
+		err = errs.New(errs.Unavailable, "receiving a tensor: %v", err)
+	}
+	s.tell(func() { op.receive(input, t, err) })
+	return err
+}

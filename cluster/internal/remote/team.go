@@ -1,0 +1,197 @@
+package remote
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/troupe-engine/troupe/cluster/internal/mesh"
+	"github.com/troupe-engine/troupe/cluster/internal/secure"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/roundapi"
+)
+
+const (
+	// maxTeams bounds the teams of one client.
+	maxTeams = 1 << 16
+	// earlyLimit is how long a connection waits for word of its team.
+	earlyLimit = 10 * time.Second
+)
+
+// A team is this process's share of the replicas that meet in a collective. There
+// is no membership: the client cancels the rounds of a task that it has lost.
+type team struct {
+	id     uint64
+	runs   []run
+	shares []share
+}
+
+// A share is one run in this process. A mesh wants a process's ranks to be
+// consecutive, so each run counts as a process.
+type share struct {
+	mesh   *mesh.Mesh
+	series roundapi.Series
+	roundapi.Place
+}
+
+// A league is the teams of one client, as one process sees them.
+type league struct {
+	token       uint64 // of the runs in this process
+	credentials *secure.Credentials
+	rounds      roundapi.Config
+	closing     sync.WaitGroup
+
+	mu      sync.Mutex
+	teams   map[uint64]*team // nil once closed
+	last    uint64           // the highest number that a team has had
+	changed chan struct{}
+}
+
+func newLeague(token uint64, c *secure.Credentials, rounds roundapi.Config) *league {
+	return &league{token: token, credentials: c, rounds: rounds, teams: map[uint64]*team{}, changed: make(chan struct{})}
+}
+
+func (l *league) add(id uint64, runs []run) (*team, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.teams == nil:
+		return nil, errs.Closed
+	case id <= l.last:
+		return nil, errMalformed
+	case len(l.teams) == maxTeams:
+		return nil, errs.New(errs.ResourceExhausted, "a client's parallel devices can have at most %d teams of replicas", maxTeams)
+	}
+	t, ranks := &team{id: id, runs: runs}, make([]int, len(runs))
+	for i, r := range runs {
+		ranks[i] = r.ranks
+	}
+	for self, r := range runs {
+		if r.token != l.token {
+			continue
+		}
+		m, err := mesh.New(mesh.Config{
+			System: l.rounds.System, Timeout: l.rounds.Timeout, Ranks: ranks, Self: self,
+			Admit: func() error { return nil }, Suspect: func(int, error) {},
+			Dial: func(ctx context.Context, to int) (mesh.Conn, error) {
+				c, err := runs[to].dial(ctx, l.credentials, label{Team: id, From: uint32(self), To: uint32(to)})
+				if err != nil {
+					return nil, err
+				}
+				return c, nil
+			},
+		})
+		if err != nil {
+			l.disband(t, err)
+			return nil, err
+		}
+		m.Unwatched()
+		series := m.Group().NewSeries()
+		t.shares = append(t.shares, share{m, series, series.Place()})
+	}
+	l.teams[id], l.last = t, id
+	close(l.changed)
+	l.changed = make(chan struct{})
+	return t, nil
+}
+
+func (l *league) find(id uint64) *team {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.teams[id]
+}
+
+// accept takes a connection. Its dialler may have heard of the team first.
+func (l *league) accept(ctx context.Context, at label, c *secure.Conn) {
+	ctx, cancel := context.WithTimeout(ctx, earlyLimit)
+	defer cancel()
+	for ctx.Err() == nil {
+		l.mu.Lock()
+		t, known, changed := l.teams[at.Team], l.last >= at.Team, l.changed
+		l.mu.Unlock()
+		if t != nil {
+			if i := slices.IndexFunc(t.shares, func(s share) bool { return s.Process == int(at.To) }); i >= 0 {
+				t.shares[i].mesh.Accept(int(at.From), c)
+				return
+			}
+		}
+		if known {
+			break
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	c.Close()
+}
+
+// forget ends the teams that have a run in the session with that token.
+func (l *league) forget(token uint64, cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, t := range l.teams {
+		if slices.ContainsFunc(t.runs, func(r run) bool { return r.token == token }) {
+			delete(l.teams, id)
+			l.disband(t, cause)
+		}
+	}
+}
+
+// disband says no goodbye, since no round of the team can succeed any more.
+func (l *league) disband(t *team, cause error) {
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	for _, s := range t.shares {
+		l.closing.Go(func() { s.mesh.Close(now, cause, cause) })
+	}
+}
+
+func (l *league) close(cause error) {
+	l.mu.Lock()
+	for _, t := range l.teams {
+		l.disband(t, cause)
+	}
+	l.teams = nil
+	l.mu.Unlock()
+	l.closing.Wait()
+}
+
+// seat returns one rank's side of a round, or nil if the rank is not here.
+func (t *team) seat(key string, rank int) roundapi.Scope {
+	for _, s := range t.shares {
+		if rank >= s.First && rank < s.First+s.Local {
+			return s.series.Round(key, rank, 1)
+		}
+	}
+	return nil
+}
+
+// Round is the deviceapi.Team.
+func (t *team) Round(key string) roundapi.Scope {
+	r := &localRound{team: t, scopes: make([]roundapi.Scope, len(t.shares))}
+	for i, s := range t.shares {
+		r.scopes[i] = s.series.Round(key, s.First, s.Local)
+	}
+	return r
+}
+
+// A localRound is a round of all the client's own ranks, which may be none.
+type localRound struct {
+	team   *team
+	scopes []roundapi.Scope // by share
+}
+
+func (r *localRound) Start(rank int, req roundapi.Request, done func(roundapi.Result, error)) {
+	i := slices.IndexFunc(r.team.shares, func(s share) bool { return rank < s.First+s.Local })
+	r.scopes[i].Start(rank, req, done)
+}
+
+// Abort does not wait to hear who was missing: the client knows that itself.
+func (r *localRound) Abort(rank int, cause error, done func(error)) {
+	for _, s := range r.scopes {
+		s.Abort(rank, cause, func(error) {})
+	}
+	done(cause)
+}

@@ -1,0 +1,117 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/cluster/internal/remote"
+	"github.com/troupe-engine/troupe/cluster/internal/secure"
+	"github.com/troupe-engine/troupe/internal/dense"
+	"github.com/troupe-engine/troupe/internal/engineapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+// WorkerConfig says how an engine serves its devices. Printing or logging it never
+// shows the secret.
+type WorkerConfig struct {
+	// Listen is host:port, or a host alone for a free port. To listen on every
+	// interface, write 0.0.0.0 or [::] as the host.
+	Listen string
+	// Secret, TLS and Plaintext are as in [ClientConfig].
+	Secret    string
+	TLS       *tls.Config
+	Plaintext bool
+	// MemoryLimit is how many bytes the tensors of all clients may take. 0 means
+	// half of the machine's memory.
+	MemoryLimit int64
+}
+
+// String describes c without its secret.
+func (c WorkerConfig) String() string {
+	return fmt.Sprintf("{Listen:%q Plaintext:%t MemoryLimit:%d}", c.Listen, c.Plaintext, c.MemoryLimit)
+}
+
+// Format prints String for every verb.
+func (c WorkerConfig) Format(f fmt.State, _ rune) { fmt.Fprint(f, c.String()) }
+
+// LogValue keeps the secret from log/slog's handlers.
+func (c WorkerConfig) LogValue() slog.Value { return slog.StringValue(c.String()) }
+
+// A Worker lets other processes use an engine's devices.
+type Worker struct {
+	worker *remote.Worker
+	addr   string
+	close  func()
+	forget func()
+}
+
+// Serve offers e's CPUs and custom devices, and the ops registered in this program,
+// to every client that has the secret. ctx bounds the starting only. The worker
+// closes with the engine.
+func Serve(ctx context.Context, e *troupe.Engine, cfg WorkerConfig) (*Worker, error) {
+	engine, err := engineapi.Of(e)
+	if err != nil {
+		return nil, err
+	}
+	at, err := parseAddress("Listen", cfg.Listen)
+	switch {
+	case err != nil:
+		return nil, err
+	case ctx == nil:
+		return nil, errNilContext
+	case at.host == "":
+		return nil, errs.Invalid("Listen %q names no host: write one, or 0.0.0.0 for every interface", cfg.Listen)
+	case cfg.MemoryLimit < 0:
+		return nil, errs.Invalid("the memory limit cannot be negative, and is %d", cfg.MemoryLimit)
+	}
+	credentials, err := secure.NewCredentials(cfg.Secret, cfg.TLS, cfg.Plaintext)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := credentials.Listen(ctx, at.String(), engine.Logger())
+	if err != nil {
+		return nil, err
+	}
+	w := &Worker{addr: listener.Addr().String()}
+	w.worker = remote.Serve(engine, credentials, listener, cmp.Or(cfg.MemoryLimit, int64(dense.MaxBytes()/2)))
+	w.close = sync.OnceFunc(w.worker.Close)
+	if w.forget, err = engine.OnClose(func() error { w.close(); return nil }); err != nil {
+		w.close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *Worker) usable() bool { return w != nil && w.worker != nil }
+
+// Addr returns the address that the worker listens on.
+func (w *Worker) Addr() string {
+	if !w.usable() {
+		return ""
+	}
+	return w.addr
+}
+
+// Memory returns how many bytes count against the memory limit now.
+func (w *Worker) Memory() int64 {
+	if !w.usable() {
+		return 0
+	}
+	return w.worker.Memory()
+}
+
+// Close fails the clients' ops as unavailable, signals their kernels, drops their
+// tensors and frees the port. The engine goes on. Closing twice is harmless.
+func (w *Worker) Close() error {
+	if !w.usable() {
+		return errs.Invalid("the worker is nil or did not come from Serve")
+	}
+	w.close()
+	w.forget()
+	return nil
+}

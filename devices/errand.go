@@ -1,0 +1,212 @@
+package devices
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// away is the side of a job that is in other processes.
+type away struct {
+	errands []errand // by seat
+	key     string   // of a collective's rounds
+	early   bool     // the errands are sent at issue
+	sent    bool
+	mu      sync.Mutex // orders sending an errand against the job's end
+}
+
+// An errand is the work of one remote replica. It ends when both the task's answer
+// and the job's part have come, so nothing ends before its inputs have.
+type errand struct {
+	*part
+	id       uint64
+	inputs   []deviceapi.Input // the zero ones are still to be supplied
+	outputs  []*deviceapi.Remote
+	specs    []ops.Spec
+	err      error
+	arrivals atomic.Int32
+}
+
+// copyOp brings a component to a remote replica.
+var copyOp, _ = ops.Lookup("Copy")
+
+func (j *job) planErrands() {
+	kind := j.traits.Kind
+	j.away.errands = make([]errand, len(j.parts))
+	j.away.early = !j.traits.Stateful && (kind == opapi.Compute || kind == opapi.Collective || kind == opapi.Copy)
+	for i := range j.parts {
+		if p := &j.parts[i]; p.device.isRemote() {
+			j.away.errands[i].part, j.away.errands[i].inputs = p, make([]deviceapi.Input, len(j.inputs))
+		}
+	}
+}
+
+func (a *away) each(yield func(*errand) bool) {
+	for i := range a.errands {
+		if e := &a.errands[i]; e.part != nil && !yield(e) {
+			return
+		}
+	}
+}
+
+func (j *job) Ahead() deviceapi.Ahead {
+	if j.away == nil || !j.away.early {
+		return nil
+	}
+	return j
+}
+
+func (j *job) Expect(input int, producer deviceapi.Job, output int) {
+	from, ok := producer.(*job)
+	if !ok || from.away == nil || !from.away.early {
+		return
+	}
+	for e := range j.away.each {
+		source := &from.away.errands[0]
+		if from.device == j.device {
+			source = &from.away.errands[e.index]
+		}
+		if source.outputs != nil && source.device.task == e.device.task {
+			e.inputs[input].Remote = source.outputs[output]
+		}
+	}
+}
+
+func (j *job) Send() {
+	for e := range j.away.each {
+		e.send(j.call.Op, j.call.Attrs)
+	}
+	j.away.sent = true
+}
+
+// supply passes on an input that the errands of an early job could not name before.
+func (j *job) supply(i int, v value) {
+	for e := range j.away.each {
+		if e.inputs[i].Remote != nil {
+			continue
+		}
+		in, ok := inputOf(componentOf(v, e.replica))
+		if e.inputs[i] = in; ok && j.away.sent && e.id != 0 {
+			e.device.task.Supply(e.id, i, in)
+		}
+	}
+}
+
+// inputOf reports false for a variable, which Start will refuse.
+func inputOf(component value) (in deviceapi.Input, ok bool) {
+	switch c := component.(type) {
+	case *tensor.Tensor:
+		return deviceapi.Input{Tensor: c}, true
+	case *held:
+		return deviceapi.Input{Remote: c.remote, Spec: c.spec}, true
+	}
+	return in, false
+}
+
+func (e *errand) send(op *ops.Op, attrs ops.Attrs) {
+	j := e.job
+	order := deviceapi.Order{Device: e.device.inTask, Op: op, Attrs: attrs, Lane: j.lane, Inputs: e.inputs, Outputs: len(j.outputs)}
+	order.Deadline, _ = j.stream.Deadline()
+	if order.Rank, order.Size = e.rank(); j.rounds != nil {
+		order.Team, order.Key = j.teams.remote[j.teams.places[e.replica].team], j.away.key
+	}
+	j.away.mu.Lock()
+	defer j.away.mu.Unlock()
+	if j.ended.Load() {
+		return
+	}
+	var err error
+	if e.id, e.outputs, err = e.device.task.Send(&order, e); err != nil {
+		e.Receive(nil, err) // the part has yet to arrive, so this ends nothing
+	}
+}
+
+// Receive is the deviceapi.Receipt.
+func (e *errand) Receive(specs []ops.Spec, err error) {
+	e.specs, e.err = specs, err
+	e.arrive()
+}
+
+func (e *errand) arrive() {
+	switch {
+	case e.arrivals.Add(1) != 2:
+	case e.err != nil:
+		e.blame(e.err)
+	default:
+		for i, spec := range e.specs {
+			e.setOutput(i, &held{spec: spec, remote: e.outputs[i]})
+		}
+		e.finish()
+	}
+}
+
+// recall cancels the errands of a job that has ended.
+func (a *away) recall(cause error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for e := range a.each {
+		if e.id != 0 {
+			e.device.task.Cancel(e.id, cause)
+		}
+	}
+}
+
+// delegate is work for a remote replica. What needs no elements is done here.
+func (p *part) delegate(d *device) error {
+	j := p.job
+	e := &j.away.errands[p.index]
+	switch j.traits.Kind {
+	case opapi.CreateVariable, opapi.DestroyVariable:
+		return p.compute(d)
+	case opapi.ReadVariable:
+		return p.give(p.input(0), nil)
+	case opapi.AssignVariable:
+		if now, err := p.infer(d, len(j.inputs), p.input); !now {
+			return err
+		}
+		d.runner.End()
+		return e.bring(p.input(1))
+	case opapi.After, opapi.Pack:
+		return e.bring(p.input(0))
+	case opapi.Export, opapi.Fetch, opapi.Join:
+		return p.fetch(p.input(0))
+	}
+	if !j.away.early {
+		for i := range e.inputs {
+			e.inputs[i], _ = inputOf(p.input(i))
+		}
+		e.send(j.call.Op, j.call.Attrs)
+	}
+	e.arrive()
+	return nil
+}
+
+// bring gives a component as the output, once the replica holds it.
+func (e *errand) bring(component value) error {
+	in, _ := inputOf(component)
+	if in.Remote != nil && in.Remote.Task == e.device.task && e.device.deviceType() == cpuType {
+		return e.give(component, nil)
+	}
+	e.inputs = []deviceapi.Input{in}
+	e.send(copyOp, ops.Attrs{})
+	e.arrive()
+	return nil
+}
+
+// fetch gives a component as the output, once it is on the host.
+func (p *part) fetch(component value) error {
+	in, _ := inputOf(component)
+	if in.Remote == nil {
+		return p.give(component, nil)
+	}
+	in.Remote.Task.Fetch(&p.job.scope, in, func(t *tensor.Tensor, err error) {
+		if err := p.give(t, err); err != nil {
+			p.blame(err)
+		}
+	})
+	return nil
+}

@@ -1,0 +1,132 @@
+package devices
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
+)
+
+// A remote device is a leaf whose actor here keeps its variables, and passes its
+// ops on to the device's own actor in another process.
+
+func (d *device) isRemote() bool { return d.task != nil }
+
+func (d *device) deviceType() string { return cmp.Or(shortName(d.inTask), d.short).deviceType() }
+
+func (s *set) Leaves() (names []string) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, d := range s.all {
+		if !d.isParallel() && !d.isRemote() {
+			names = append(names, string(d.short))
+		}
+	}
+	return names
+}
+
+func (s *set) Attach(cluster deviceapi.Cluster, self string, tasks []deviceapi.Task) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cluster != nil && s.cluster != cluster {
+		return errs.New(errs.AlreadyExists, "the engine is already connected to a cluster: update or close that client")
+	}
+	var fresh []*device
+	for _, task := range tasks {
+		if slices.ContainsFunc(s.all, func(d *device) bool { return d.task == task }) {
+			continue
+		}
+		for _, name := range task.Devices() {
+			d := &device{set: s, short: shortName(task.Name() + devicePart + name), task: task, inTask: name}
+			fresh = append(fresh, d.init())
+		}
+	}
+	before := s.all
+	s.unlist(tasks)
+	if err := s.add(fresh...); err != nil {
+		s.all = before
+		for _, d := range before {
+			s.byName[d.short] = d
+		}
+		return err
+	}
+	s.cluster, s.prefix = cluster, self+devicePart
+	for _, d := range s.all {
+		d.rename()
+	}
+	return nil
+}
+
+func (s *set) Detach(cluster deviceapi.Cluster) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cluster == cluster {
+		s.cluster = nil
+		s.unlist(nil)
+	}
+}
+
+// unlist forgets the names of the devices of all tasks but these. Their actors
+// stay, for handles and parallel devices may still lead there.
+func (s *set) unlist(staying []deviceapi.Task) {
+	s.all = slices.DeleteFunc(slices.Clone(s.all), func(d *device) bool {
+		goes := d.isRemote() && !slices.Contains(staying, d.task)
+		if goes {
+			delete(s.byName, d.short)
+		}
+		return goes
+	})
+}
+
+// formRemoteTeams prepares the rounds of each team that has a remote replica.
+func (d *device) formRemoteTeams(level *division) error {
+	level.remote = make([]deviceapi.Team, len(level.teams))
+	for i, team := range level.teams {
+		ranks := make([]deviceapi.Task, len(team))
+		for rank, replica := range team {
+			ranks[rank] = d.replicas[replica].task
+		}
+		if len(team) == 1 || !slices.ContainsFunc(ranks, func(t deviceapi.Task) bool { return t != nil }) {
+			continue
+		}
+		if d.set.cluster == nil {
+			return d.reachable(opapi.Collective)
+		}
+		var err error
+		if level.remote[i], err = d.set.cluster.NewTeam(ranks); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reachable returns why an op cannot run on d's remote replicas, or nil.
+func (d *device) reachable(kind opapi.Kind) error {
+	if d.isParallel() && (kind == opapi.Unpack || kind == opapi.ReadVariable) {
+		return nil // so that the components in the other tasks can be saved
+	}
+	for _, r := range d.replicas {
+		if r.isRemote() {
+			if err := r.task.Err(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *set) newRoundKey() string { return "op " + strconv.FormatUint(s.roundKeys.Add(1), 10) }
+
+// memberName names one of d's members in print: in full only if d spans tasks.
+func (d *device) memberName(member *device) string {
+	switch {
+	case slices.ContainsFunc(d.replicas, func(r *device) bool { return r.task != d.replicas[0].task }):
+		return member.Name()
+	case member.isRemote():
+		return member.inTask
+	}
+	return string(member.short)
+}
