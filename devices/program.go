@@ -113,6 +113,9 @@ func (r *runner) advance() error {
 	}
 	round := r.job.run.rounds[r.round].job
 	r.round++
+	if s, ok := round.sink.(*observedSink); ok && r.replica == 0 {
+		s.begin()
+	}
 	round.inputs[0].(*spread).components[r.replica] = input
 	p := &round.parts[r.index]
 	p.long = true // the program has already chosen between sender and worker

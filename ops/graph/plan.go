@@ -218,6 +218,7 @@ func (p *planner) passesOn(host deviceapi.Device) program.Options {
 // sourceOf describes a program, and lists the values that it takes and gives.
 func (p *planner) sourceOf(part *part) (source program.Source, inputs, outputs []value) {
 	local := make(map[value]int, len(part.nodes))
+	source.Steps, source.Values = make([]program.Step, 0, len(part.nodes)), make([]program.Value, 0, len(part.nodes))
 	for _, n := range part.nodes {
 		step := program.Step{Node: n.name, Number: n.first, Call: ops.Call{Op: n.op, Attrs: n.attrs}, Inputs: make([]int, len(n.inputs)), Outputs: len(n.outputs)}
 		for i, in := range p.inputsOf(n) {

@@ -71,7 +71,7 @@ func BenchmarkCall(b *testing.B) {
 		args handles
 	}{
 		{"scalars", chain, handles{random()}},
-		{"4MiB", chain, handles{random(1 << 20)}},
+		{"16MiB", chain, handles{random(1 << 22)}},
 		{"gradients", networkGradients, network},
 	} {
 		run := func(way string, call body) {
