@@ -1,0 +1,68 @@
+package remote_test
+
+import (
+	"runtime"
+	"runtime/debug"
+	"testing"
+
+	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/collectives"
+	. "github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+const mebibyte = 1 << 20
+
+func mebibytes(d ops.Dispatcher, n int) ops.Handle { return ops.Fill(d, Num(d, 1), n*mebibyte/4) }
+
+func TestMemoryGoesWithItsHandleOrItsClient(t *testing.T) {
+	s := newSite(t)
+	w := s.workers[1]
+	kept := mebibytes(s.at(1), 1)
+	s.OK(mebibytes(s.at(1), 4).Wait(s.Context()))
+	s.eventually("the dropped tensor is freed", func() bool { return w.Memory() < 2*mebibyte })
+	s.Reads(ops.Sum(s.S, kept), "float32 262144")
+	s.OK(s.client.Close())
+	s.eventually("the client's tensors are freed", func() bool { return w.Memory() == 0 })
+	runtime.KeepAlive(kept)
+}
+
+func TestPastTheLimitAnOpFailsAndTheWorkerLives(t *testing.T) {
+	s := newSite(t, func(s *site) { s.limit = 8 * mebibyte })
+	p, kept := s.across(), mebibytes(s.at(1), 6)
+	s.OK(kept.Wait(s.Context()))
+	host, _ := tensor.Zeros(tensor.Uint8, 3*mebibyte)
+	for _, h := range []ops.Handle{
+		mebibytes(s.at(1), 3), mebibytes(s.at(1), 1024), ops.Copy(s.S, ops.Const(s.S, host), cpu(1)), ops.Copy(s.S, mebibytes(s.at(2), 3), cpu(1)),
+		ops.AllGather(p, ops.Fill(p, Num(p, 1), 200_000)),
+	} {
+		s.Fails(h, troupe.ErrResourceExhausted, "limit of 8388608")
+	}
+	s.Reads(ops.AllReduce(p, Num(p, 1), collectives.Sum), "float32 2")
+	s.Reads(ops.Max(s.S, kept), "float32 1")
+}
+
+func TestSmallCopiesCountToo(t *testing.T) {
+	s := newSite(t, func(s *site) { s.limit = 64 << 10 })
+	small, _ := tensor.Zeros(tensor.Uint8, 4<<10)
+	var kept []ops.Handle
+	var err error
+	for err == nil && len(kept) < 100 {
+		kept = append(kept, ops.Copy(s.S, ops.Const(s.S, small), cpu(1)))
+		err = kept[len(kept)-1].Wait(s.Context())
+	}
+	s.Is(err, troupe.ErrResourceExhausted)
+	runtime.KeepAlive(kept)
+}
+
+func TestGarbageNeverFillsAWorker(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // so that only the worker's requests free anything
+	s := newSite(t, func(s *site) { s.limit = 4 * mebibyte })
+	p := s.across()
+	x := ops.Fill(p, Num(p, 0), mebibyte/16)
+	for range 60 {
+		x = ops.AllReduce(p, ops.Add(p, x, Num(p, 1)), collectives.Max)
+	}
+	s.Reads(ops.Min(p, x), "float32 60")
+}
