@@ -82,7 +82,7 @@ func (l *Ledger) advance(generation int) {
 	l.Floors = slices.DeleteFunc(l.Floors, func(f Ballot) bool { return f.Generation < l.Oldest })
 }
 
-// copy gives each member a Ledger with an index of its own.
+// copy shares only the entries, which never change.
 func (l *Ledger) copy() *Ledger {
-	return &Ledger{Written: l.Written, Floors: l.Floors, Oldest: l.Oldest}
+	return &Ledger{Written: slices.Clip(l.Written), Floors: slices.Clone(l.Floors), Oldest: l.Oldest}
 }

@@ -88,6 +88,9 @@ func TestAForgottenBallotIsNeverDecidedAnew(t *testing.T) {
 			t.Errorf("%v is %t, %v; want it %s", b, commit, err, want)
 		}
 	}
+	if l.Floors[0] != ballot(0, 18) {
+		t.Errorf("its copies moved its floor to %v", l.Floors[0])
+	}
 	l.advance(1 + keptGenerations)
 	if _, err := l.decide(ballot(2, 0), true); !errors.Is(err, errs.Undecided) || len(l.Floors) != 0 {
 		t.Errorf("a ballot of a dropped generation gives %v, and %d floors are left", err, len(l.Floors))
