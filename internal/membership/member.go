@@ -141,7 +141,6 @@ func (m *Member) end(cause error) {
 
 func (m *Member) part(cause error) {
 	m.ended = cause
-	m.do.Lease(Forever)
 	for _, b := range m.asked {
 		m.recall(b)
 	}
@@ -206,6 +205,7 @@ func (m *Member) hear(n Notice) {
 
 func (m *Member) keeperClosed(n Notice) {
 	m.ledger = n.Ledger
+	m.do.Lease(Forever) // nobody can regroup without this process now
 	if m.view != nil {
 		m.do.Unwatched()
 	}
