@@ -11,5 +11,5 @@ import (
 )
 
 func TestSaving2GiBTakesLittleMemory(t *testing.T) {
-	storetest.SavesInLittleMemory(t, tempFile(t), 8)
+	storetest.SavesInLittleMemory(t, tempFile(t), 8, storetest.Allocated)
 }

@@ -17,7 +17,7 @@ const tidyTime = 5 * time.Second
 
 // An upload holds a few parts in memory at a time.
 const (
-	minPart      = 8 << 20
+	minPart      = 6 << 20
 	maxParts     = 9000 // S3 takes 10,000
 	partsAtATime = 2
 )

@@ -145,7 +145,9 @@ func TestARealServer(t *testing.T) {
 			t.Errorf("got the error %v", err)
 		}
 	})
-	t.Run("memory", func(t *testing.T) { storetest.SavesInLittleMemory(t, locate(endpoint, bucket, "large"), 96) })
+	t.Run("memory", func(t *testing.T) {
+		storetest.SavesInLittleMemory(t, locate(endpoint, bucket, "large"), 64, func(save func()) uint64 { return peakOf(t, save) })
+	})
 }
 
 func latest(t *testing.T, location string) error {

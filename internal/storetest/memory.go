@@ -8,9 +8,18 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-// SavesInLittleMemory saves one tensor of just over 2 GiB. It counts every
-// allocation, freed or not, which bounds the peak from above.
-func SavesInLittleMemory(t *testing.T, location string, limitMiB float64) {
+// Allocated counts every byte that f allocates, freed or not, which bounds its
+// peak from above.
+func Allocated(f func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+// SavesInLittleMemory saves one tensor of just over 2 GiB, under measure.
+func SavesInLittleMemory(t *testing.T, location string, limitMiB float64, measure func(save func()) (bytes uint64)) {
 	if testing.Short() {
 		t.Skip("writes 2 GiB")
 	}
@@ -18,12 +27,10 @@ func SavesInLittleMemory(t *testing.T, location string, limitMiB float64) {
 	large, err := tensor.Zeros(tensor.Float32, 1<<29+1)
 	f.is(err, nil)
 	last := tensor.Scalar(int8(7)) // the narrowest comes last in the file
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	f.is(checkpoint.Save(t.Context(), location, &checkpoint.Checkpoint{Tensors: map[string]*tensor.Tensor{"large": large, "last": last}}), nil)
-	runtime.ReadMemStats(&after)
-	allocated := float64(after.TotalAlloc-before.TotalAlloc) / (1 << 20)
-	if t.Logf("saving 2 GiB allocated %.1f MiB", allocated); allocated >= limitMiB {
+	c := &checkpoint.Checkpoint{Tensors: map[string]*tensor.Tensor{"large": large, "last": last}}
+	extra := float64(measure(func() { f.is(checkpoint.Save(t.Context(), location, c), nil) })) / (1 << 20)
+	runtime.KeepAlive(c)
+	if t.Logf("saving 2 GiB took %.1f MiB", extra); extra >= limitMiB {
 		t.Errorf("that is not under %v MiB", limitMiB)
 	}
 
