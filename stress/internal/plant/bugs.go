@@ -24,12 +24,12 @@ var bugs = []bug{
 	{
 		name: "write-after-cancel", about: "a cancelled call returns while its round may still be moving data",
 		file: "collectives/call.go",
-		find: "cancelled = true\n",
-		replace: `c.retained = true
-			g.cancel(c, errs.FromContext(ctx))
-			c.failure = &round.Failure{Rank: c.Rank, Cause: errs.FromContext(ctx)}
-			return
-`,
+		find: "g.cancel(c, errs.FromContext(ctx))",
+		replace: `g.cancel(c, errs.FromContext(ctx))
+			if g.ask(func(*groupActor) {}); !c.signal.Posted() {
+				c.retained, c.failure = true, &round.Failure{Rank: c.Rank, Cause: errs.FromContext(ctx)}
+				return
+			}`,
 	},
 	{
 		name: "echo", about: "Run returns the last rank's error in place of the first",

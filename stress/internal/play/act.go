@@ -53,6 +53,12 @@ type Act struct {
 	companion int // another rank of the round
 	cause     error
 
+	// An ambush holds its cancels until the last rank calls, so that they land
+	// while the data moves.
+	ambush   bool
+	awaited  atomic.Int32
+	complete chan struct{}
+
 	succeeded, failed atomic.Bool
 }
 
@@ -70,6 +76,10 @@ func Draw(d *trial.Dice, size int, fault Fault) *Act {
 	a := &Act{fault: fault, round: model.Draw(d, kind, size, model.Length(d)), cause: fmt.Errorf("injected fault (%d)", d.Uint32())}
 	a.Atomic = fault != Straggler && (kind == round.Agree || d.OneIn(6))
 	ranks := a.round.Ranks()
+	if a.ambush = (fault == Cancel || fault == Storm) && d.OneIn(4); a.ambush {
+		a.round.Len, a.complete = d.Between(20_000, 60_000), make(chan struct{})
+		a.awaited.Store(int32(len(ranks)))
+	}
 	i := d.IntN(len(ranks))
 	a.culprit, a.companion = ranks[i], ranks[(i+1)%len(ranks)]
 	if fault == Straggler {
@@ -140,7 +150,15 @@ func (a *Act) call(ctx context.Context, d *trial.Dice, r *collectives.Rank, brou
 		d, cancelled := d.Fork(), make(chan struct{})
 		go func() {
 			defer close(cancelled)
-			d.Linger()
+			if a.ambush && !a.Remote {
+				select {
+				case <-a.complete:
+				case <-ctx.Done():
+				}
+				d.Dawdle()
+			} else {
+				d.Linger()
+			}
 			cancel(a.cause)
 		}()
 		defer func() { <-cancelled }()
@@ -163,6 +181,9 @@ func (a *Act) call(ctx context.Context, d *trial.Dice, r *collectives.Rank, brou
 		opts = append(opts, collectives.Step(1))
 	case a.fault == BadArgument:
 		opts = append(opts, collectives.Quorum(-1, 0, nil))
+	}
+	if a.ambush && a.awaited.Add(-1) == 0 {
+		close(a.complete)
 	}
 	got, err := brought.Call(ctx, r, b, opts...)
 	got.Contributors = contributors

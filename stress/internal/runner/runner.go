@@ -126,7 +126,7 @@ func (s *series) iterate() error {
 		if done == 1 || s.Duration == 0 {
 			s.trace.Store(trial.Mix(s.trace.Load(), t.Trace))
 		}
-		if err != nil || s.scenario.Once || done == int64(s.Iterations) || s.Duration > 0 && time.Now().After(s.until) {
+		if err != nil || s.abandoned.Load() || s.scenario.Once || done == int64(s.Iterations) || s.Duration > 0 && time.Now().After(s.until) {
 			return err
 		}
 		t = s.newTrial(t.Seed + 1)

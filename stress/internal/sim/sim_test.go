@@ -1,0 +1,47 @@
+package sim
+
+import (
+	"math/bits"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/stress/internal/trial"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestSeedsPassAndReplayExactly(t *testing.T) {
+	for _, s := range Scenarios() {
+		for seed := uint64(1); seed <= 30 && !s.Once; seed++ {
+			first, again := trial.New(seed, 0), trial.New(seed, 0)
+			if err := first.Run(s.Run); err != nil {
+				t.Fatalf("%s, seed %d: %v", s.Name, seed, err)
+			}
+			if err := again.Run(s.Run); err != nil || again.Trace != first.Trace || first.Trace == 0 {
+				t.Fatalf("%s, seed %d: the trace was %x, and then %x with the error %v", s.Name, seed, first.Trace, again.Trace, err)
+			}
+		}
+	}
+}
+
+func TestAllReduceTakesLogNStepsAndNearlyTheLeastBytes(t *testing.T) {
+	for ranks := 2; ranks <= 1024; ranks *= 2 {
+		levels := bits.Len(uint(ranks)) - 1
+		err := trial.New(1, 0).Run(func(run *trial.Trial) {
+			if c := measure(run, ranks, smallLength); c.Steps != levels || c.Messages != levels {
+				t.Errorf("got %+v, want %d steps and messages", c, levels)
+			}
+			if testenv.Race && ranks > 64 { // the detector makes the buffers cost a gigabyte
+				return
+			}
+			if c := measure(run, ranks, largeLength); c.Steps != 3*levels || c.Ratio() < 1 || c.Ratio() > 1.1 {
+				t.Errorf("got %+v, which is %.3f times the bound; want %d steps, and 1.1 times at most", c, c.Ratio(), 3*levels)
+			}
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
