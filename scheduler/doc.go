@@ -12,4 +12,7 @@
 //
 // When the stream's context ends or the engine closes, every pending op ends
 // at once, and the kernels that are running are signalled.
+//
+// A stream also runs the compiled functions of package graph, and a [Session]
+// runs parts of a graph on one.
 package scheduler

@@ -105,8 +105,8 @@ func (j *junction) Abandon(cause error) {
 			stranded = append(stranded, t)
 		}
 	}
+	j.parts, j.values = nil, nil
 	q.mu.Unlock()
-	j.parts = nil
 	for _, t := range stranded {
 		t.Finish(nil, abandonment{cause})
 	}

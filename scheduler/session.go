@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -36,8 +37,10 @@ type Request struct {
 }
 
 type compiledRequest struct {
-	feeds, fetches, targets []ops.Handle
-	function                func() (*graph.Function, error)
+	fed              map[ops.Handle]bool
+	fetches, targets []ops.Handle
+	function         func() (*graph.Function, error)
+	feeds            []ops.Handle // in the order of the parameters, once function has returned
 }
 
 // NewSession returns a session on g, whose runs are compiled with opts.
@@ -85,9 +88,9 @@ func (sess *Session) find(r Request) *compiledRequest {
 			return c
 		}
 	}
-	c := &compiledRequest{fetches: slices.Clone(r.Fetches), targets: slices.Clone(r.Targets)}
+	c := &compiledRequest{fed: map[ops.Handle]bool{}, fetches: slices.Clone(r.Fetches), targets: slices.Clone(r.Targets)}
 	for h := range r.Feeds {
-		c.feeds = append(c.feeds, h)
+		c.fed[h], c.feeds = true, append(c.feeds, h)
 	}
 	c.function = sync.OnceValues(func() (*graph.Function, error) {
 		f, err := graphapi.Extract(sess.graph, c.feeds, c.fetches, c.targets, sess.options)
@@ -99,7 +102,6 @@ func (sess *Session) find(r Request) *compiledRequest {
 }
 
 func (c *compiledRequest) serves(r Request) bool {
-	unfed := func(h ops.Handle) bool { _, fed := r.Feeds[h]; return !fed }
 	return slices.Equal(c.fetches, r.Fetches) && slices.Equal(c.targets, r.Targets) &&
-		len(c.feeds) == len(r.Feeds) && !slices.ContainsFunc(c.feeds, unfed)
+		maps.EqualFunc(c.fed, r.Feeds, func(bool, ops.Handle) bool { return true })
 }

@@ -127,17 +127,18 @@ func TestCancellingEndsOnlyItsOwnRun(t *testing.T) {
 
 func TestRunsOverlapWhileTheGraphGrows(t *testing.T) {
 	f, g := enginetest.New(t), new(graph.Graph)
-	x := g.Param("x", int32Scalar)
-	shared := ops.AllReduce(g, x, collectives.Sum)
+	x, y := g.Param("x", int32Scalar), g.Param("y", int32Scalar)
+	shared := ops.AllReduce(g, ops.Sub(g, x, y), collectives.Sum)
 	session := scheduler.NewSession(g)
 	var users sync.WaitGroup
 	for k := range int32(8) {
 		users.Go(func() {
 			s, own := f.Stream(t.Context()).On(f.P), shared
+			fed := feeds{x: ops.Scalar(s, 2*k), y: ops.Scalar(s, k)}
 			for i := range int32(20) { // more kinds of request, in all, than a session keeps
 				own = ops.Add(g, own, ops.Scalar(g, int32(1)))
-				f.Reads(fetch(session, s, feeds{x: ops.Scalar(s, k)}, own), fmt.Sprint("int32 ", 2*k+i+1))
-				f.Reads(fetch(session, s, feeds{x: ops.Scalar(s, k)}, shared), fmt.Sprint("int32 ", 2*k))
+				f.Reads(fetch(session, s, fed, own), fmt.Sprint("int32 ", 2*k+i+1))
+				f.Reads(fetch(session, s, fed, shared), fmt.Sprint("int32 ", 2*k))
 			}
 		})
 	}

@@ -184,7 +184,7 @@ func (p *planner) emit(part *part, device string) (err error) {
 		}
 		call = ops.Call{}
 		_, call.Device, _ = strings.Cut(part.host.Name(), "/device:") // the rest changes when the engine joins a cluster
-		unused := func(*ops.ShapeContext) error { return nil } // each step has its own rule
+		unused := func(*ops.ShapeContext) error { return nil }        // each step has its own rule
 		if call.Op, err = compound(p.op.Name(), opapi.Program, body, len(inputs), len(source.Outputs), unused); err != nil {
 			return err
 		}

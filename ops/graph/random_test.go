@@ -53,7 +53,7 @@ func (p recipe) body(d ops.Dispatcher, in handles) handles {
 		case 5, 6, 7, 8, 9:
 			x = pick(r, ops.Add, ops.Sub, ops.Mul, ops.Div, ops.DivNoNaN, ops.Pow, ops.Minimum, ops.Maximum)(d, x, some())
 		case 10:
-			x = ops.Select(d, pick(r, ops.Less, ops.Equal, ops.GreaterEqual)(d, x, some()), x, ops.AddN(d, some(), x, some()))
+			x = ops.Select(d, pick(r, ops.Less, ops.Equal, ops.GreaterEqual)(d, x, some()), x, ops.AddN(d, some(), ops.MulAdd(d, x, some(), some()), some()))
 		case 11:
 			x = ops.Mul(d, x, ops.CastLike(d, ops.Exp(d, ops.Fill(d, num(d, float32(r.IntN(2))), p.columns)), x))
 		case 12:

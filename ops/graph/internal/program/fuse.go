@@ -23,7 +23,7 @@ const (
 // elementwise lists the ops in which an element of the output depends only on
 // the elements of the inputs that broadcast to it.
 var elementwise = []string{
-	"Add", "Sub", "Mul", "Div", "DivNoNaN", "Pow", "Minimum", "Maximum", "AddN", "BiasAdd",
+	"Add", "Sub", "Mul", "Div", "DivNoNaN", "Pow", "Minimum", "Maximum", "AddN", "MulAdd", "BiasAdd",
 	"Neg", "Abs", "Sign", "Square", "Exp", "Log", "Log1p", "Sqrt", "Rsqrt", "Floor", "Sin", "Cos", "Erf",
 	"ReLU", "ReLUGrad", "Tanh", "Sigmoid", "GELU", "Cast", "Select", "And", "Or", "Not",
 	"Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual",
