@@ -10,4 +10,6 @@
 //
 // An engine changes no process-wide state, opens no port, and logs nothing
 // unless it is given a logger. Its methods are safe for concurrent use.
+// Options turn on OpenTelemetry metrics and spans, and [Engine.DebugHandler] shows
+// who is waiting for whom.
 package troupe

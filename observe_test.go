@@ -150,6 +150,9 @@ func TestMetricsOfRounds(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		f.Is(collectives.Barrier(ctx, group.Rank(1)), context.DeadlineExceeded)
+		ctx, cancel = context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, cancel)
+		f.Is(collectives.Barrier(ctx, group.Rank(0), collectives.Key("makes nobody absent")), context.Canceled)
 		text := metrics()
 		says(t, text, "round.failures{error.type=deadline_exceeded,collective=barrier} 1\n",
 			"round.absences{rank=1} 1\n", "round.absences{rank=255} 1\n", "round.absences{rank=other} 44\n")

@@ -18,6 +18,20 @@ type index struct {
 	stalled          bool
 }
 
+// shardDevices makes a parallel device for each shard of this process. CPU:0 is in
+// none, so a stalled shard holds up no op that goes there by default.
+func shardDevices(eng *troupe.Engine, shards, replicas int) (devices []string, err error) {
+	devices = make([]string, shards)
+	for i := 0; i < shards && err == nil; i++ {
+		cpus := make([]string, replicas)
+		for j := range cpus {
+			cpus[j] = fmt.Sprint("CPU:", 1+i*replicas+j)
+		}
+		devices[i], err = eng.Parallel(cpus...)
+	}
+	return devices, err
+}
+
 // appendVector stands in for a store of embeddings. Its numbers are whole and below
 // 256, so up to 256 dimensions the float32 product of two such vectors is exact.
 func appendVector(to []float32, id, dim int) []float32 {
@@ -29,7 +43,7 @@ func appendVector(to []float32, id, dim int) []float32 {
 }
 
 // newIndex loads every vector whose id falls to a shard, which counts from 1.
-func newIndex(ctx context.Context, eng *troupe.Engine, set settings, shard, firstCPU int) (*index, error) {
+func newIndex(ctx context.Context, eng *troupe.Engine, device string, set settings, shard int) (*index, error) {
 	var rows []float32
 	var ids []int32
 	for id := shard - 1; id < set.vectors; id += set.shards {
@@ -43,14 +57,7 @@ func newIndex(ctx context.Context, eng *troupe.Engine, set settings, shard, firs
 	if err != nil {
 		return nil, err
 	}
-	var cpus []string
-	for i := range set.replicas {
-		cpus = append(cpus, fmt.Sprint("CPU:", firstCPU+i))
-	}
-	x := &index{eng: eng, stalled: shard == set.stall}
-	if x.device, err = eng.Parallel(cpus...); err != nil {
-		return nil, err
-	}
+	x := &index{eng: eng, device: device, stalled: shard == set.stall}
 	s := eng.Stream(ctx).On(x.device)
 	x.rows, x.ids = ops.Split(s, ops.Const(s, matrix), 0), ops.Split(s, ops.Const(s, column), 0)
 	x.norms = ops.Sum(s, ops.Square(s, x.rows), 1)

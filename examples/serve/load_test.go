@@ -21,6 +21,10 @@ var loadTime = flag.Duration("load", time.Second, "how long each load lasts; a f
 
 const clients = 64
 
+// roomy sheds no load. While the service waits for a CPU, the requests of clients
+// that have hung up collect in its backlog, and each then takes a place for a moment.
+const roomy = "-in-flight=1024"
+
 // A load is clients that search without a pause. A third hang up part of the way
 // through a search. They give the longest timeout, to leave a busy machine room.
 type load struct {
@@ -34,7 +38,7 @@ func (s *service) startLoad(missing ...int) *load {
 	var running sync.WaitGroup
 	l := &load{stop: func() { stopped.Store(true); running.Wait() }}
 	s.Cleanup(l.stop)
-	l.latest.Store(int64(maxTimeout / 100))
+	l.latest.Store(int64(maxTimeout / 2))
 	for client := range clients {
 		running.Go(func() {
 			for !stopped.Load() {
@@ -90,6 +94,9 @@ func (s *service) levelsOff(l *load, idle []usage) {
 	const heapSlack, goroutineSlack, workers = 2 << 20, 4 * clients, 32
 	goroutines, heaps := make([][]int, s.processes), make([][]int, s.processes)
 	for range samples {
+		if s.Failed() {
+			s.FailNow()
+		}
 		time.Sleep(*loadTime / samples)
 		for rank, u := range s.measure() {
 			goroutines[rank], heaps[rank] = append(goroutines[rank], u.goroutines), append(heaps[rank], u.heap>>10)
@@ -127,7 +134,7 @@ func TestAnswersAreExactUnderLoad(t *testing.T) {
 		if !s.hasMetric("troupe_op_duration_seconds_count", `troupe_op="MatMul"`, `troupe_device="PARALLEL:0"`) {
 			s.Error("the metrics have no product on a parallel device")
 		}
-	})
+	}, roomy)
 }
 
 func TestAStalledShardIsLeftOutAndNamed(t *testing.T) {
@@ -145,5 +152,5 @@ func TestAStalledShardIsLeftOutAndNamed(t *testing.T) {
 		if !s.hasMetric("troupe_round_absences_total", `troupe_rank="2"`) {
 			s.Error("the metrics do not name the shard")
 		}
-	}, "-stall", "2")
+	}, roomy, "-stall", "2")
 }

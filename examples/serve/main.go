@@ -125,6 +125,10 @@ func run(stopping context.Context, s settings) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }() // and with it the group or the node
+	devices, err := shardDevices(eng, localShards, s.replicas)
+	if err != nil {
+		return err
+	}
 	ranks, err := connect(stopping, eng, job, 1+s.shards)
 	if err != nil {
 		return err
@@ -140,8 +144,7 @@ func run(stopping context.Context, s settings) (err error) {
 		if r.ID() == frontRank {
 			return serveHTTP(ctx, stopping, s, r, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), eng.DebugHandler())
 		}
-		// CPU:0 is left to the ops that join the replicas' results.
-		return serveShard(ctx, eng, s, r, 1+(r.ID()-1)%localShards*s.replicas)
+		return serveShard(ctx, eng, devices[(r.ID()-1)%localShards], s, r)
 	})
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 // serveShard takes part in every scope that the front opens, until the front leaves.
-func serveShard(ctx context.Context, eng *troupe.Engine, s settings, r *collectives.Rank, firstCPU int) error {
-	x, err := newIndex(ctx, eng, s, r.ID(), firstCPU)
+func serveShard(ctx context.Context, eng *troupe.Engine, device string, s settings, r *collectives.Rank) error {
+	x, err := newIndex(ctx, eng, device, s, r.ID())
 	if err != nil {
 		return err
 	}

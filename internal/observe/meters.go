@@ -116,6 +116,9 @@ func (m *meters) recordRanks(ctx context.Context, e *Event) {
 	if e.Last >= 0 {
 		m.lastArrivals.Add(ctx, 1, m.ranks[min(e.Last, labelledRanks)]...)
 	}
+	if e.kind == canceled {
+		return // the caller did not wait for them
+	}
 	for i, rank := range e.Missing { // which ascend
 		if rank >= labelledRanks {
 			m.absences.Add(ctx, int64(len(e.Missing)-i), m.ranks[labelledRanks]...)
