@@ -28,7 +28,7 @@ type Description struct {
 	// Jobs gives each task's address as host:port, by job and index. An empty
 	// address, which is null in JSON, leaves that index out.
 	Jobs map[string][]string
-	// Job and Task name this process, which need not be in Jobs. An empty Job is
+	// Job and Task name this process. Job need not be in Jobs. An empty Job is
 	// "localhost".
 	Job  string
 	Task int
@@ -57,6 +57,15 @@ func (d Description) layout() (remote.Layout, error) {
 	for _, job := range append(jobs, own) {
 		if !jobPattern.MatchString(job) {
 			return l, errs.Invalid("%.80q is not a job's name: write a letter, then up to 63 letters, digits, hyphens or underscores", job)
+		}
+	}
+	// Otherwise a process that mistyped its own name would connect to itself.
+	for _, job := range jobs {
+		switch tasks := len(d.Jobs[job]); {
+		case d.Job == job && d.Task >= tasks:
+			return l, errs.Invalid("this process is task %d of job %q, which has %d", d.Task, job, tasks)
+		case d.Jobs[own] == nil && job != own && strings.EqualFold(job, own):
+			return l, errs.Invalid("this process's job is %q, but the cluster spells it %q", own, job)
 		}
 	}
 	for _, job := range jobs {

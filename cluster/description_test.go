@@ -68,6 +68,8 @@ func TestAMistakeInADescriptionIsNamed(t *testing.T) {
 		{`, "index": 2`, ``, `needs a "type"`},
 		{`"index": 2`, `"index": 1.5`, "whole number"},
 		{`"index": 2`, `"index": -2`, "from 0 to"},
+		{`"index": 2`, `"index": 3`, `task 3 of job "worker", which has 3`},
+		{`"worker", "index"`, `"Worker", "index"`, `spells it "worker"`},
 		{`7001"]`, `7001"],`, "line 5: invalid character '}'"},
 		{"}\n}\n", "}\n}\n{}", "more text"},
 	} {

@@ -7,6 +7,7 @@
 // replicas. When one replica fails, the op fails with that error and the others
 // are cancelled. A replica that waits in a collective is free for other ops.
 //
-// An engine makes the CPUs and the parallel devices. This package exports only
-// what it takes to add others: see [Custom] and [Backend].
+// An engine makes the CPUs and the parallel devices, and package cluster adds
+// those of other processes. This package exports only what
+// it takes to add others: see [Custom] and [Backend].
 package devices

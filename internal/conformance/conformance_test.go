@@ -36,7 +36,7 @@ func parallel(t *testing.T, e *troupe.Engine, members ...Device) Device {
 	}
 	name, err := e.Parallel(names...)
 	check(t, err)
-	return Device{name, members}
+	return Device{Name: name, Replicas: members}
 }
 
 func TestCPU(t *testing.T) { Run(t, newEngine(t).Stream(t.Context()), cpu1) }

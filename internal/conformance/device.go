@@ -10,6 +10,8 @@ type Device struct {
 	Name string
 	// Replicas lists the children of a parallel device.
 	Replicas []Device
+	// Sparse draws each type in one style, for a device where all would take too long.
+	Sparse bool
 }
 
 // size counts the replicas that run kernels.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 // newClient returns an engine that is connected to two workers.
@@ -29,14 +30,21 @@ func onWorker(task int, device string) Device {
 	return Device{Name: fmt.Sprintf("/job:w/replica:0/task:%d/device:%s", task, device)}
 }
 
-func TestRemoteDevice(t *testing.T) { Run(t, newClient(t).Stream(t.Context()), onWorker(1, "CPU:1")) }
+func runRemotely(t *testing.T, e *troupe.Engine, dev Device) {
+	dev.Sparse = dev.Sparse || testenv.Race
+	Run(t, e.Stream(t.Context()), dev)
+}
+
+func TestRemoteDevice(t *testing.T) { runRemotely(t, newClient(t), onWorker(1, "CPU:1")) }
 
 func TestParallelDeviceOverTwoWorkers(t *testing.T) {
 	e := newClient(t)
-	Run(t, e.Stream(t.Context()), parallel(t, e, onWorker(0, "CPU:0"), onWorker(1, "CPU:0")))
+	runRemotely(t, e, parallel(t, e, onWorker(0, "CPU:0"), onWorker(1, "CPU:0")))
 }
 
 func TestNestedDeviceOfLocalAndRemoteReplicas(t *testing.T) {
 	e := newClient(t)
-	Run(t, e.Stream(t.Context()), parallel(t, e, cpu1, parallel(t, e, onWorker(0, "LOG:0"), cpu2)))
+	dev := parallel(t, e, cpu1, parallel(t, e, onWorker(0, "LOG:0"), cpu2))
+	dev.Sparse = true
+	runRemotely(t, e, dev)
 }

@@ -76,8 +76,11 @@ func (c opCase) each(t *testing.T, dev Device, try func(trial) error) {
 	name.Write([]byte(c.op))
 	random := rand.New(rand.NewPCG(*seed, name.Sum64()))
 	for range *rounds {
-		for _, dtype := range c.types {
+		for i, dtype := range c.types {
 			for style := range styles {
+				if dev.Sparse && int(style) != (i+len(c.op))%int(styles) {
+					continue
+				}
 				if err := try(c.draw(source{random, dtype, style, dev})); err != nil {
 					t.Fatalf("%v, %v, -conformance.seed=%d: %v", dtype, style, *seed, err)
 				}

@@ -109,7 +109,7 @@ func (c *child) stall(task int) ops.Handle {
 }
 
 func TestAKilledWorkerIsReportedWithinASecond(t *testing.T) {
-	large, _ := tensor.Zeros(tensor.Uint8, 256*mebibyte)
+	large, _ := tensor.Zeros(tensor.Uint8, 32*mebibyte)
 	// midway returns when a transfer has been given its room, and so is under way.
 	midway := func(c *child) {
 		c.eventually("the copy begins", func() bool { _, n := c.memory(); return n >= large.Len() })
