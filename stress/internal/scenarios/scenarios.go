@@ -22,6 +22,7 @@ func All() []trial.Scenario {
 		{Name: "variables", About: "concurrent updates of a mirrored variable, checked for linearizability", Run: variables},
 		{Name: "gradients", About: "tapes on a parallel device, sharing a variable, while replicas fail", Run: gradients},
 		{Name: "graphs", About: "a graph grows while sessions and functions run parts of it", Run: growingGraph},
+		{Name: "remote", About: "replicas and a variable on workers, of which one closes and is replaced", Run: remoteDevices},
 		{Name: "close", About: "Close at any moment, under streams, kernels and rounds", Run: closeAnyMoment},
 		{Name: "engines", About: "engines and groups opened and closed in a loop, side by side", Run: engineLoop},
 	}

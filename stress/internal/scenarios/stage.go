@@ -21,13 +21,17 @@ type stage struct {
 	engine   *troupe.Engine
 	cpus     []string
 	parallel string
+	// networked says that word of a round's end may still be on its way.
+	networked bool
 }
 
 func newStage(t *trial.Trial, opts ...troupe.Option) *stage {
 	s := &stage{Trial: t, engine: must(troupe.New(append(opts, troupe.WithCPUs(t.Replicas))...))}
 	t.Watch(func() (_, _ string) { return trial.Describe(s.engine), "" })
 	t.Cleanup(func() {
-		s.checkNoRoundIsOpen()
+		if !s.networked {
+			s.checkNoRoundIsOpen()
+		}
 		t.OK(s.engine.Close(), "Close")
 	})
 	s.cpus = s.engine.Devices()

@@ -34,8 +34,6 @@ var register = porcupine.Model{
 	},
 }
 
-// variables leaves the ops that failed out of the history, so one that had any
-// effect makes it wrong.
 func variables(t *trial.Trial) {
 	s := newStage(t)
 	var armed atomic.Bool
@@ -49,6 +47,14 @@ func variables(t *trial.Trial) {
 			return nil
 		})
 	}
+	s.checkHistory(broken, armed.Store)
+}
+
+// checkHistory has clients share a variable, whose device may fail with broken
+// while it is armed. The ops that failed are left out of the history, so one that
+// had any effect makes it wrong.
+func (s *stage) checkHistory(broken error, arm func(bool)) {
+	t := s.Trial
 	setup := s.stream(t.Context(), t.Dice)
 	v := ops.NewVariable(setup, tensor.Int64)
 	t.OK(v.Assign(setup, ops.Scalar(setup, int64(0))).Wait(t.Context()), "Assign")
@@ -61,13 +67,13 @@ func variables(t *trial.Trial) {
 			histories[client] = append(histories[client], porcupine.Operation{ClientId: client, Input: a, Call: began, Output: value, Return: clock.Add(1)})
 		}
 	}
-	armed.Store(true)
+	arm(true)
 	t.Each(len(histories)-1, func(client int, d *trial.Dice) {
 		for range 20 {
 			record(client, access{trial.Pick(d, "read", "read", "add", "add", "assign"), d.Int64N(1e9)}, d)
 		}
 	})
-	armed.Store(false)
+	arm(false)
 	record(len(histories)-1, access{op: "read"}, t.Dice)
 
 	if history := slices.Concat(histories...); !porcupine.CheckOperations(register, history) {
