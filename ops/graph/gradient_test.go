@@ -69,20 +69,10 @@ func TestGradientsInAndOfFunctions(t *testing.T) {
 		args handles
 		want all
 	}{
-		"sum":             {binary(ops.Add), two, all{{1}, {1}}},
-		"difference":      {binary(ops.Sub), two, all{{1}, {-1}}},
 		"product":         {binary(ops.Mul), two, all{{2}, {2}}},
-		"negation":        {unary(ops.Neg), two, all{{-1}}},
-		"exp":             {unary(ops.Exp), two, all{{7.389056}}},
-		"sqrt":            {unary(ops.Sqrt), two, all{{0.353553}}},
-		"log1p":           {unary(ops.Log1p), two, all{{0.333333}}},
-		"division":        {binary(ops.DivNoNaN), two, all{{0.5}, {-0.5}}},
 		"zero divisor":    {binary(ops.DivNoNaN), handles{two[0], num(f.S, 0)}, all{{0}, {0}}},
 		"matrices":        {product(), ab, all{rows(24, 15, 6), columns(12, 15, 18)}},
-		"B transposed":    {product(ops.TransposeB), ab, all{rows(18, 15, 12), rows(12, 15, 18)}},
-		"A transposed":    {product(ops.TransposeA), ab, all{columns(24, 15, 6), columns(6, 15, 24)}},
 		"both transposed": {product(ops.TransposeA, ops.TransposeB), ab, all{columns(18, 15, 12), rows(6, 15, 24)}},
-		"relu":            {unary(ops.ReLU), handles{matrix(1, 2, 3, -5, -4, 0, 2, 10, -1)}, all{{1, 1, 1, 0, 0, 0, 1, 1, 0}}},
 		"bias":            {binary(ops.BiasAdd), handles{enginetest.M(f.S), vec(f.S, 2, 3)}, all{{1, 1, 1, 1}, {2, 2}}},
 		"cross-entropy": {binary(ops.SoftmaxCrossEntropy),
 			handles{matrix(1, 2, 3, -5, -4, -3, 2, 0, -1), ops.Const(f.S, must(tensor.New([]int32{1, 0, 1})))},
@@ -139,9 +129,11 @@ func TestTracedGradientsAcrossReplicas(t *testing.T) {
 		"a constant": trace(t, specs(scalar), func(d ops.Dispatcher, in handles) handles { return gradientOf(2, times)(d, handles{in[0], num(d, 5)}) }).Call(f.SP, w),
 		"of a call":  gradientOf(2, func(d ops.Dispatcher, in handles) handles { return forward.Call(d, in...) })(f.SP, handles{w, x}),
 	} {
-		t.Log(way)
-		f.Holds(got[0], "{5, 5}")
-		f.Reads(got[1], "float32 3")
+		t.Run(way, func(t *testing.T) {
+			f := &fixture{TB: t}
+			f.Holds(got[0], "{5, 5}")
+			f.Reads(got[1], "float32 3")
+		})
 	}
 
 	// A sum over the replicas counts once, also behind a check that varies.

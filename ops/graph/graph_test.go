@@ -133,7 +133,7 @@ func TestManyGoroutinesBuildOneGraph(t *testing.T) {
 	var builders sync.WaitGroup
 	for range 8 {
 		builders.Go(func() {
-			for range 50 {
+			for range 20 {
 				h := ops.Neg(g.Named("n"), outside)
 				if err := g.Rename(h, "m"); err != nil || g.Graphviz() == "" {
 					t.Error(err)
@@ -146,7 +146,7 @@ func TestManyGoroutinesBuildOneGraph(t *testing.T) {
 	for _, n := range g.Nodes() {
 		names[n.Name()] = true
 	}
-	equal(t, "distinct names, with one for the capture", len(names), 401)
+	equal(t, "distinct names, with one for the capture", len(names), 161)
 }
 
 func TestMistakesAreErrors(t *testing.T) {

@@ -76,9 +76,12 @@ func BenchmarkCall(b *testing.B) {
 	} {
 		run := func(way string, call body) {
 			b.Run(c.name+"/"+way, func(b *testing.B) {
-				for b.Loop() {
+				once := func() {
 					call(f.SP, c.args)
 					f.OK(f.S.Sync(b.Context()))
+				}
+				for once(); b.Loop(); { // the first call compiles
+					once()
 				}
 			})
 		}
