@@ -26,14 +26,15 @@ type exchange struct {
 	expiresAt uint64
 	reserved  int // of the endpoint's credit
 
-	phase    phase
-	step     int
-	sent     bool // this step's message
-	digest        // of the seats heard from so far
-	ballot   round.Ballot
-	cutOff   bool
-	owing    []int // to the root of a quorum: contributors whose data did not ride
-	rollCall *rollCall
+	phase     phase
+	step      int
+	sent      bool // this step's message
+	digest         // of the seats heard from so far
+	ballot    round.Ballot
+	cutOff    bool
+	owing     []int // to the root of a quorum: contributors whose data did not ride
+	rollCall  *rollCall
+	overtaken error // the cause of a cancel whose roll call a job cut short
 
 	// Clocks differ, so who came last is found by following the waits: a rank that
 	// has to wait for a step takes over the sender's answer, and otherwise keeps its own.
@@ -275,7 +276,10 @@ func (x *exchange) tellOthers(m *Message) {
 
 // move hands the call's buffers to a job.
 func (x *exchange) move(job *Job) {
-	x.stopRollCall() // the job sees the cancel for itself
+	if x.rollCall != nil { // the job sees the cancel for itself, unless it need not wait
+		x.overtaken = x.rollCall.cause
+	}
+	x.stopRollCall()
 	x.phase, x.heard = moving, slices.DeleteFunc(x.heard, func(m *Message) bool { return m.kind == offerMessage })
 	job.Call, job.Rank, job.Serial, job.seats, job.seat = x.call, x.seats[x.seat], x.serial, x.seats, x.seat
 	x.line.scope.world.Move(job)
@@ -301,6 +305,9 @@ func (x *exchange) delivered() {
 	}
 	ballot := x.ballot
 	x.phase, x.step, x.sent, x.digest, x.call.Ballot = voting, 0, false, digest{}, &ballot
+	if x.overtaken != nil {
+		x.cancel(x.overtaken)
+	}
 	x.progress()
 }
 
