@@ -82,7 +82,7 @@ func (r *rank) attend(st *step, at *seat) {
 		r.sleep(n.upTo(3 * roundTimeout))
 	}
 	r.make(c)
-	if errors.Is(c.err, round.ErrPeerLost) && n.OneIn(2) { // otherwise later rounds meet the loss too
+	if errors.Is(c.err, round.ErrPeerLost) && (st.vital || n.OneIn(2)) { // otherwise later rounds meet the loss too
 		n.process.moveOn()
 	}
 }

@@ -37,6 +37,7 @@ type step struct {
 	detached    bool // the rank goes on without waiting for it
 	shorthanded bool // a rank may have quit before it
 	atomic      bool
+	vital       bool // the script cannot go on if it meets a loss
 	quorum      int
 	cutoff      time.Duration
 
@@ -164,7 +165,7 @@ func (w *playwright) inject(st *step, culprit int, faults ...fault) {
 }
 
 func barrier(d *trial.Dice, n int, key string) *step {
-	return &step{kind: round.Barrier, round: model.Draw(d, round.Barrier, n, 0), key: key}
+	return &step{kind: round.Barrier, round: model.Draw(d, round.Barrier, n, 0), key: key, vital: true}
 }
 
 // drawResync puts the ranks out of step first, and may fail one resync.
