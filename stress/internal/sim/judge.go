@@ -93,6 +93,8 @@ func (h hearing) explains(c *call) bool {
 			(h.cutoff < horizon || h.fault != none && (c.Rank == h.culprit || c.Timed || h.fault == mismatched) || h.quit != nil || h.lossIsExplained())
 	case errors.Is(err, round.ErrPeerLost):
 		return h.lossIsExplained()
+	case errors.Is(err, round.ErrOutOfStep) && h.fault != drifted: // a loss can fail a resync on some ranks only
+		return slices.ContainsFunc(h.nodes, func(n *node) bool { return n.excused || n.unfinished })
 	case err == errVotedDown:
 		return h.fault != none || h.quit != nil || h.lossIsExplained()
 	case err == errClosed:
