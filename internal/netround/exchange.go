@@ -135,6 +135,7 @@ func (x *exchange) begin() {
 	case x.number < x.line.forgotten:
 		x.failAll(&round.Failure{Rank: c.Rank, Cause: round.ErrForgotten})
 	case x.failure != nil:
+		x.passOn(x.failure)
 		x.finish(x.failure)
 	case x.verdict != nil:
 		x.finishLeftOut()
@@ -175,7 +176,11 @@ func (x *exchange) receive(m *Message) {
 		x.drops = slices.DeleteFunc(x.drops, func(d drop) bool { return d.rank == m.From })
 		x.drops = append(x.drops, drop{rank: m.From, cause: m.cause, missing: m.ranks, relay: m.flag})
 	case failMessage:
-		x.fail(&round.Failure{Rank: m.rank, Missing: m.ranks, Cause: m.cause})
+		f := &round.Failure{Rank: m.rank, Missing: m.ranks, Cause: m.cause}
+		if x.failure == nil {
+			x.passOn(f)
+		}
+		x.fail(f)
 	case answerMessage:
 		x.answered(m)
 	}

@@ -40,10 +40,22 @@ func (x *exchange) failAll(f *round.Failure) {
 	if x.failure != nil {
 		return
 	}
+	x.announce(f)
+	x.fail(f)
+}
+
+func (x *exchange) announce(f *round.Failure) {
 	m := x.message(failMessage)
 	m.rank, m.ranks, m.cause = f.Rank, f.Missing, f.Cause
 	x.tellOthers(m)
-	x.fail(f)
+}
+
+// passOn repeats another rank's word of a failure, in what may be a quorum round.
+// If that rank is lost before it has told all, the loss does not end the round.
+func (x *exchange) passOn(f *round.Failure) {
+	if c := x.call; c != nil && (c.Quorum > 0 || c.Kind == round.Skip) {
+		x.announce(f)
+	}
 }
 
 func (x *exchange) garbled() *round.Failure {

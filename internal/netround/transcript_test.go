@@ -153,6 +153,9 @@ func (c *cast) call(rank, repeat int) *round.Call {
 		Desc:  round.Desc{Kind: kind, Quorum: argument(c, "quorum", 0), Atomic: c.line.HasArg("atomic")},
 		Scope: c.scope(rank), Rank: rank, From: argument(c, "from", 0), Key: argument(c, "key", ""), Owner: name,
 	}
+	if c.line.HasArg("invalid") {
+		call.Invalid = errors.New("a bad argument")
+	}
 	if c.line.HasArg("keys") {
 		call.Key = fmt.Sprint(repeat)
 	}
