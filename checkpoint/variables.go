@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -56,8 +57,8 @@ func (vs Variables) Restore(ctx context.Context, d ops.Dispatcher, c *Checkpoint
 		return admits(ctx, v, t)
 	}, func(name string, v ops.Variable) error {
 		value := ops.Const(d, c.Tensors[name])
-		if axis, _, sharded := v.Sharding(); sharded && d != nil {
-			value = ops.Split(placed{d, v.Handle().Device()}, value, axis)
+		if axis, _, sharded := v.Sharding(); sharded {
+			value = ops.Split(placing.On(d, v.Handle().Device()), value, axis)
 		}
 		return v.Assign(d, value).Wait(ctx)
 	})
@@ -95,15 +96,4 @@ func admits(ctx context.Context, v ops.Variable, t *tensor.Tensor) (err error) {
 		return errs.Invalid("it holds %v, but the tensor is %v", whole, ops.Spec{DType: t.DType(), Shape: t.Shape()})
 	}
 	return nil
-}
-
-// placed sends every op to one device.
-type placed struct {
-	ops.Dispatcher
-	device string
-}
-
-func (p placed) Dispatch(call ops.Call) []ops.Handle {
-	call.Device = p.device
-	return p.Dispatcher.Dispatch(call)
 }

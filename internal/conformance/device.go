@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -32,7 +33,7 @@ func (dev Device) put(d ops.Dispatcher, values []*tensor.Tensor) ops.Handle {
 	for _, child := range dev.Replicas {
 		parts, values = append(parts, child.put(d, values)), values[child.size():]
 	}
-	return ops.Pack(placed{d, dev.Name}, parts...)
+	return ops.Pack(placing.On(d, dev.Name), parts...)
 }
 
 // components undoes put.
@@ -45,17 +46,4 @@ func (dev Device) components(d ops.Dispatcher, h ops.Handle) []ops.Handle {
 		all = append(all, dev.Replicas[i].components(d, part)...)
 	}
 	return all
-}
-
-// placed runs on its device each op that names none.
-type placed struct {
-	next   ops.Dispatcher
-	device string
-}
-
-func (p placed) Dispatch(call ops.Call) []ops.Handle {
-	if call.Device == "" {
-		call.Device = p.device
-	}
-	return p.next.Dispatch(call)
 }

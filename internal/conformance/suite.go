@@ -18,6 +18,7 @@ import (
 	"testing"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -103,7 +104,7 @@ func (tr trial) run(ctx context.Context, d ops.Dispatcher, dev Device) error {
 		}
 		handles[i] = dev.put(d, given[i])
 	}
-	result := tr.issue(placed{d, dev.Name}, handles)
+	result := tr.issue(placing.On(d, dev.Name), handles)
 	if tr.refused {
 		if err := result.Wait(ctx); !errors.Is(err, errs.InvalidArgument) {
 			return fmt.Errorf("got error %v, want an invalid argument", err)

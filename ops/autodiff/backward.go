@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -141,7 +142,7 @@ func (p *pass) step(r *record, upstream []ops.Handle) {
 	if !slices.Contains(b.Wanted, true) {
 		return
 	}
-	for i, g := range r.op.Differentiate(placed{p.d, r.outputs[0].Device()}, b) {
+	for i, g := range r.op.Differentiate(placing.On(p.d, r.outputs[0].Device()), b) {
 		if b.Wanted[i] && g != (ops.Handle{}) {
 			p.add(r.from[i], g)
 		}
@@ -154,7 +155,7 @@ func (p *pass) step(r *record, upstream []ops.Handle) {
 func (p *pass) add(number int, g ops.Handle) {
 	v, device := &p.values[number], g.Device()
 	if i := slices.IndexFunc(v.sums, func(sum ops.Handle) bool { return sum.Device() == device }); i >= 0 {
-		v.sums[i] = ops.Add(placed{p.d, device}, v.sums[i], g)
+		v.sums[i] = ops.Add(placing.On(p.d, device), v.sums[i], g)
 	} else {
 		v.sums = append(v.sums, g)
 	}
@@ -164,7 +165,7 @@ func (p *pass) add(number int, g ops.Handle) {
 func (p *pass) total(v *value, home string) ops.Handle {
 	g := bring(p.d, v.sums[0], home)
 	for _, part := range v.sums[1:] {
-		g = ops.Add(placed{p.d, home}, g, bring(p.d, part, home))
+		g = ops.Add(placing.On(p.d, home), g, bring(p.d, part, home))
 	}
 	if v.sums = nil; v.source {
 		v.sums = []ops.Handle{g}
@@ -181,10 +182,11 @@ func (p *pass) finish(i int, source end) ops.Handle {
 	if v.read != (ops.Handle{}) {
 		like = v.read
 	}
-	d := placed{p.d, like.Device()}
+	home := like.Device()
 	if v.sums[0].Device() == "" { // a graph has captured the source, and places its gradient later
-		d.device = ""
+		home = ""
 	}
-	g := ops.ApplyNamed(d, "CheckGradient", ops.NewAttrs("text", fmt.Sprint("source ", i)), p.total(v, d.device), like)[0]
+	d := placing.On(p.d, home)
+	g := ops.ApplyNamed(d, "CheckGradient", ops.NewAttrs("text", fmt.Sprint("source ", i)), p.total(v, home), like)[0]
 	return sumOverCopies(d, g, source.varies)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -114,7 +115,7 @@ func (c *checker) trace(inputs []*tensor.Tensor) (tape *Tape, sources []ops.Hand
 // which is 1.
 func (c *checker) weigh() error {
 	_, _, target := c.trace(c.inputs)
-	d := placed{c.d, target.Device()}
+	d := placing.On(c.d, target.Device())
 	most, err := item[int64](c.ctx, ops.AllReduce(d, ops.Size(d, target), collectives.Max))
 	if err != nil {
 		return err
@@ -127,7 +128,7 @@ func (c *checker) weigh() error {
 	plain := c.f
 	c.f = func(d ops.Dispatcher, inputs []ops.Handle) ops.Handle {
 		y := plain(d, inputs)
-		d = placed{d, y.Device()}
+		d = placing.On(d, y.Device())
 		y = ops.Reshape(d, y, -1)
 		return ops.Mul(d, y, ops.ApplyNamed(d, "SliceLike", ops.Attrs{}, ops.Const(d, weights), y, ops.Scalar(d, int64(0)))[0])
 	}
@@ -191,7 +192,7 @@ func (c *checker) objective(input int, point []float64, i int, x float64) (float
 		return 0, err
 	}
 	tape, _, target := c.trace(inputs)
-	d := placed{c.d, target.Device()}
+	d := placing.On(c.d, target.Device())
 	own := ops.Sum(d, ops.Mul(d, target, weightOf(d, target, tape.variesOf(target))))
 	return item[float64](c.ctx, ops.AllReduce(d, own, collectives.Sum))
 }

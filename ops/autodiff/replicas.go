@@ -3,6 +3,7 @@ package autodiff
 import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -56,7 +57,7 @@ func namedLevels(v opapi.Varies) (levels []ops.Level) {
 // weightOf returns the gradient that the backward pass starts from: one,
 // divided by the number of replicas that hold copies of each component.
 func weightOf(d ops.Dispatcher, target ops.Handle, v opapi.Varies) ops.Handle {
-	d = placed{d, target.Device()}
+	d = placing.On(d, target.Device())
 	ones := ops.OnesLike(d, target)
 	if v == opapi.Everywhere {
 		return ones
@@ -92,14 +93,14 @@ func bring(d ops.Dispatcher, g ops.Handle, home string) ops.Handle {
 		return g
 	}
 	if opapi.IsParallel(from) { // every replica was given the input
-		there := placed{d, from}
+		there := placing.On(d, from)
 		rows := ops.Join(d, ops.Reshape(there, g, 1, -1), 0)
-		host := placed{d, rows.Device()}
+		host := placing.On(d, rows.Device())
 		g = ops.ReshapeDynamic(host, ops.Sum(host, rows, 0), ops.ShapeOf(there, g))
 	}
 	g = ops.Copy(d, g, home)
 	if opapi.IsParallel(home) { // its equal components left as one
-		d = placed{d, home}
+		d = placing.On(d, home)
 		replicas := ops.Size(d, ops.Join(d, ops.Fill(d, ops.Scalar(d, true), 1), 0))
 		g = ops.Div(d, g, ops.CastLike(d, replicas, g))
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/graphapi"
 	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -77,20 +78,7 @@ func (t *Tape) watch(sources []ops.Handle, shared bool) {
 }
 
 // On returns a view of the tape that places ops on the named device.
-func (t *Tape) On(device string) ops.Dispatcher { return placed{t, device} }
-
-// placed runs on its device each op that names none.
-type placed struct {
-	next   ops.Dispatcher
-	device string
-}
-
-func (p placed) Dispatch(call ops.Call) []ops.Handle {
-	if call.Device == "" {
-		call.Device = p.device
-	}
-	return p.next.Dispatch(call)
-}
+func (t *Tape) On(device string) ops.Dispatcher { return placing.On(t, device) }
 
 // Dispatch issues one op. The functions of package ops call it.
 func (t *Tape) Dispatch(call ops.Call) []ops.Handle {

@@ -216,7 +216,7 @@ func (c *callee) Inline(d ops.Dispatcher, call ops.Call) []ops.Handle {
 	if err := call.Check(); err != nil {
 		return slices.Repeat([]ops.Handle{ops.Fail(d, err)}, len(c.results))
 	}
-	d = placed{d, call.Device}
+	d = On(d, call.Device)
 	r := (*Function)(c).bind(call.Inputs)
 	effects := []ops.Handle{}
 	for _, n := range c.nodes {
@@ -230,7 +230,7 @@ func (c *callee) Inline(d ops.Dispatcher, call ops.Call) []ops.Handle {
 	results := r.all(c.results)
 	for i, v := range c.results {
 		if len(effects) > 0 && (v.node.isParam() || v.node.traits().Kind != opapi.CreateVariable && v.node.traits().Kind != opapi.PackVariables) {
-			results[i] = ops.After(placed{d, results[i].Device()}, results[i], effects...)
+			results[i] = ops.After(On(d, results[i].Device()), results[i], effects...)
 		}
 	}
 	return results

@@ -10,6 +10,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/graphapi"
 	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/graph/internal/program"
 )
@@ -265,17 +266,4 @@ func (g *Graph) Err() error {
 
 // On returns a view of d that places ops on the named device. With it, one Go
 // function places its ops alike on a stream, a tape and a graph.
-func On(d ops.Dispatcher, device string) ops.Dispatcher { return placed{d, device} }
-
-type placed struct {
-	next   ops.Dispatcher
-	device string
-}
-
-func (p placed) Dispatch(call ops.Call) []ops.Handle {
-	if p.next == nil {
-		return ops.Apply(nil, call.Op, call.Attrs, call.Inputs...) // which names the mistake
-	}
-	call.Device = cmp.Or(call.Device, p.device)
-	return p.next.Dispatch(call)
-}
+func On(d ops.Dispatcher, device string) ops.Dispatcher { return placing.On(d, device) }

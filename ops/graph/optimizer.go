@@ -168,7 +168,7 @@ func (f *Function) Rewrite(replace func(d ops.Dispatcher, n *Node, inputs []ops.
 		for _, n := range f.nodes {
 			var outputs []ops.Handle
 			if !n.isParam() {
-				outputs = replace(placed{g.Named(n.name), n.device}, n, copies.all(n.inputs))
+				outputs = replace(On(g.Named(n.name), n.device), n, copies.all(n.inputs))
 			}
 			if outputs == nil {
 				outputs = g.copyOf(n, copies)
