@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/tensor"
@@ -272,7 +273,11 @@ func (u use) check(t *testing.T, d dispatcher, op string) {
 	if u.f(w, constants(d, inputs...)); !w.seen {
 		t.Error("the use never issued the op")
 	}
-	for order, f := range []autodiff.Func{differing(u.f), derived(differing(u.f))} {
+	orders := []autodiff.Func{differing(u.f)}
+	if !testenv.Race { // the second derivative takes most of the time
+		orders = append(orders, derived(differing(u.f)))
+	}
+	for order, f := range orders {
 		if err := autodiff.Check(t.Context(), d, f, inputs...); err != nil {
 			t.Errorf("derivative %d, shapes %v: %v", order+1, u.shapes, err)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/tensor"
@@ -212,8 +213,12 @@ func TestALongChainCostsInProportionToItsLength(t *testing.T) {
 		runtime.ReadMemStats(&after)
 		return c, after.TotalAlloc - before.TotalAlloc
 	}
-	short, shortBytes := cost(10_000)
-	long, longBytes := cost(100_000)
+	length := 100_000
+	if testenv.Race {
+		length = 10_000
+	}
+	short, shortBytes := cost(length / 10)
+	long, longBytes := cost(length)
 	if long.ops > 10*short.ops || longBytes > 15*shortBytes || long.depth > 2*short.depth {
 		t.Errorf("ten times the chain took %d ops for %d, %d bytes for %d, and a stack of %d for %d",
 			long.ops, short.ops, longBytes, shortBytes, long.depth, short.depth)
