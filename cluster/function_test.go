@@ -89,3 +89,17 @@ func TestMergedRoundsStillCompareShapes(t *testing.T) {
 		return failsWith(f.Call(all[i].stream(ctx))[0].Wait(ctx), collectives.ErrMismatch, "[3][2]")
 	})
 }
+
+func TestAFunctionThatRanInOneProcessStillSpansThemAll(t *testing.T) {
+	all, ctx := joinWithDevices(t, 1, 1), clustertest.Context(t)
+	clustertest.All(t, len(all), func(i int) error {
+		f := traced(t, func(d ops.Dispatcher, _ []ops.Handle) []ops.Handle {
+			d = graph.On(d, "CPU:0")
+			return []ops.Handle{ops.AllReduce(d, ops.Scalar(d, float32(1)), collectives.Sum)}
+		})
+		// The call's own device has replicas on either stream, and CPU:0 on only one.
+		parallel, err := all[i].engine.Parallel("CPU:0")
+		alone, bound := all[i].engine.Stream(ctx), all[i].Stream(ctx)
+		return errors.Join(err, holds(ctx, alone, f.Call(alone.On(parallel))[0], 1), holds(ctx, bound, f.Call(bound.On(parallel))[0], 2))
+	})
+}

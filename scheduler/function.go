@@ -132,3 +132,5 @@ func (r *rehearsal) Home(call ops.Call) (home deviceapi.Device, named bool, err 
 }
 
 func (r *rehearsal) HasReplicas(d deviceapi.Device) bool { return r.queue.hasReplicas(d.Name()) }
+
+func (r *rehearsal) Bound() bool { return r.queue.binding != nil }

@@ -52,6 +52,8 @@ type Rehearsal interface {
 	Home(call ops.Call) (home deviceapi.Device, named bool, err error)
 	// HasReplicas reports whether an op on d has more than one instance.
 	HasReplicas(d deviceapi.Device) bool
+	// Bound reports whether the stream's replicas span processes.
+	Bound() bool
 }
 
 // A Plan numbers values from 0: the call's inputs, then each step's outputs.

@@ -31,8 +31,8 @@ type cachedPlan struct {
 
 // A situation and the sites of the inputs decide where every node runs.
 type situation struct {
-	home              deviceapi.Device
-	named, replicated bool
+	home         deviceapi.Device
+	named, bound bool
 }
 
 // A site is where a value lies.
@@ -51,7 +51,7 @@ func (c *callee) Plan(r graphapi.Rehearsal, call ops.Call) (*graphapi.Plan, erro
 	if err != nil {
 		return nil, err
 	}
-	entry := c.cache.find(situation{home, named, r.HasReplicas(home)}, call, func(call ops.Call) (*graphapi.Plan, error) {
+	entry := c.cache.find(situation{home, named, r.Bound()}, call, func(call ops.Call) (*graphapi.Plan, error) {
 		f, err := (*Function)(c).optimizedFor(typeOf(home))
 		if err != nil {
 			return nil, err
