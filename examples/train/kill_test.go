@@ -6,8 +6,11 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"strconv"
 	"testing"
 	"time"
+
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 // command returns the train command, as a process of its own.
@@ -18,11 +21,14 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 }
 
 func TestKillingARunChangesNoWeight(t *testing.T) {
-	const kills = 20
-	args := small(t, "-decay", "-epochs", "12", "-save-every", "1", "-checkpoint")
+	kills, epochs := 20, 12
+	if testenv.Race {
+		kills, epochs = 3, 2
+	}
+	args := small(t, "-decay", "-epochs", strconv.Itoa(epochs), "-save-every", "1", "-checkpoint")
 	began := time.Now()
 	_, want := results(t, output(t, append(args, t.TempDir())...))
-	perStep := time.Since(began) / 48
+	perStep := time.Since(began) / time.Duration(4*epochs)
 
 	args = append(args, t.TempDir())
 	for range kills {

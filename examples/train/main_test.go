@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/examples/internal/idx"
 )
 
 // With asTrain set, the test binary is the train command.
@@ -90,6 +92,31 @@ func TestItLearnsTheGeneratedProblem(t *testing.T) {
 	out := output(t, "-epochs", "1")
 	if accuracy, _ := results(t, out); accuracy < 0.95 || !strings.Contains(out, "generated") || strings.Contains(out, "\r") {
 		t.Errorf("got %q", out)
+	}
+}
+
+func TestAStepReadsEveryVariableBeforeItUpdatesAny(t *testing.T) {
+	eng, err := troupe.New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer eng.Close()
+	data, err := load(dataSet(t, 42, side, classes), idx.Train)
+	if err != nil {
+		t.Fatal(err)
+	}
+	step, err := newModel(eng.Stream(t.Context())).compile(data, 10, 0.9)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var uses []string
+	for _, n := range step.Nodes() {
+		if op := n.Op(); op != nil && strings.HasSuffix(op.Name(), "Variable") {
+			uses = append(uses, op.Name())
+		}
+	}
+	if got, want := slices.Compact(uses), []string{"ReadVariable", "AssignVariable"}; !slices.Equal(got, want) {
+		t.Errorf("got runs of %q, want %q: each further run adds a program", got, want)
 	}
 }
 

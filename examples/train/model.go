@@ -60,13 +60,20 @@ func (m *model) initialize(d ops.Dispatcher, seed uint64) {
 
 func number(d ops.Dispatcher, v float64) ops.Handle { return ops.Scalar(d, float32(v)) }
 
-func (m *model) logits(d ops.Dispatcher, images ops.Handle) ops.Handle {
+func (m *model) read(d ops.Dispatcher) (values []ops.Handle) {
+	for _, p := range m.parameters {
+		values = append(values, p.value.Read(d))
+	}
+	return values
+}
+
+func logits(d ops.Dispatcher, values []ops.Handle, images ops.Handle) ops.Handle {
 	x := ops.Mul(d, ops.Cast(d, ops.Reshape(d, images, -1, side*side), tensor.Float32), number(d, 1.0/255))
-	for i := 0; i < len(m.parameters); i += 2 {
+	for i := 0; i < len(values); i += 2 {
 		if i > 0 {
 			x = ops.ReLU(d, x)
 		}
-		x = ops.BiasAdd(d, ops.MatMul(d, x, m.parameters[i].value.Read(d)), m.parameters[i+1].value.Read(d))
+		x = ops.BiasAdd(d, ops.MatMul(d, x, values[i]), values[i+1])
 	}
 	return x
 }
@@ -77,20 +84,22 @@ func (m *model) step(d ops.Dispatcher, data examples, rows, rate ops.Handle, mom
 	mine := ops.Split(d, rows, 0)
 	images, labels := ops.Gather(d, ops.Const(d, data.images), mine, 0), ops.Gather(d, ops.Const(d, data.labels), mine, 0)
 
-	var sources, velocities []ops.Handle
+	// A read after an update would cut the compiled step into several programs.
+	values := m.read(d)
+	var velocities []ops.Handle
 	for _, p := range m.parameters {
-		sources, velocities = append(sources, p.value.Handle()), append(velocities, p.velocity.Read(d))
+		velocities = append(velocities, p.velocity.Read(d))
 	}
 	tape := autodiff.NewTape(d)
-	tape.WatchShared(sources...) // so every replica gets the gradient of the whole batch
-	losses := ops.SoftmaxCrossEntropy(tape, m.logits(tape, images), labels)
+	tape.WatchShared(values...) // so every replica gets the gradient of the whole batch
+	losses := ops.SoftmaxCrossEntropy(tape, logits(tape, values, images), labels)
 	loss := ops.Div(tape, ops.Sum(tape, losses), ops.Cast(tape, ops.Size(tape, rows), tensor.Float32))
 
-	for i, gradient := range tape.Gradient(loss, sources...) {
+	for i, gradient := range tape.Gradient(loss, values...) {
 		p := m.parameters[i]
 		velocities[i] = ops.MulAdd(d, velocities[i], number(d, momentum), gradient)
 		p.velocity.Assign(d, velocities[i])
-		p.value.Assign(d, ops.MulAdd(d, velocities[i], ops.Neg(d, rate), p.value.Read(d)))
+		p.value.Assign(d, ops.MulAdd(d, velocities[i], ops.Neg(d, rate), values[i]))
 	}
 	return loss
 }
@@ -106,7 +115,7 @@ func (m *model) compile(data examples, batch int, momentum float64) (*graph.Func
 
 // accuracy returns the fraction of data that the model gets right, as a float64.
 func (m *model) accuracy(d ops.Dispatcher, data examples) ops.Handle {
-	guesses := ops.ArgMax(d, m.logits(d, ops.Const(d, data.images)), 1)
+	guesses := ops.ArgMax(d, logits(d, m.read(d), ops.Const(d, data.images)), 1)
 	right := ops.Equal(d, guesses, ops.Cast(d, ops.Const(d, data.labels), tensor.Int64))
 	return ops.Mean(d, ops.Cast(d, right, tensor.Float64))
 }
