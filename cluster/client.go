@@ -56,6 +56,9 @@ type Client struct {
 // as /job:worker/replica:0/task:1/device:CPU:0, and renames e's own devices after
 // d.Job and d.Task. The workers must be listening. ctx bounds the connecting only.
 // An engine has one client at a time, which closes with it.
+//
+// The client calls [runtime.GC] to find the remote tensors that are no longer used:
+// for a tenth of the time at most while they grow, and at once if a worker is full.
 func Connect(ctx context.Context, e *troupe.Engine, d Description, cfg ClientConfig) (*Client, error) {
 	engine, err := engineapi.Of(e)
 	if err != nil {

@@ -35,6 +35,7 @@ type Client struct {
 	heartbeat   time.Duration
 	league      *league
 	crew        *crew
+	pace        pace
 	ending      sync.WaitGroup // one for each task, until its goroutines have ended
 	updating    chan struct{}  // held by Update, and for good by Close
 
@@ -217,6 +218,7 @@ func (c *Client) Close(refusal error) {
 		t.end(errs.New(context.Canceled, "cancelled because the cluster's client closed"))
 	}
 	c.ending.Wait()
+	c.crew.running.Wait()
 	c.league.close(refusal)
 	if c.listener != nil {
 		c.listener.Close()

@@ -1,9 +1,12 @@
 package remote
 
 import (
+	"maps"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 	"weak"
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
@@ -68,10 +71,49 @@ func (t *task) watchGarbage() {
 	}, t)
 }
 
+// collect answers a worker that has no room for an op.
 func (t *task) collect() {
-	t.garbage.sweeping.Lock()
-	defer t.garbage.sweeping.Unlock()
-	runtime.GC()
-	t.sweep()
+	collectFor(t)
 	t.pipe.say(collectedRecord)
+}
+
+func collectFor(tasks ...*task) {
+	for _, t := range tasks {
+		t.garbage.sweeping.Lock()
+		defer t.garbage.sweeping.Unlock()
+	}
+	runtime.GC()
+	for _, t := range tasks {
+		t.sweep()
+	}
+}
+
+// restFactor is how many times as long as a collection the pause after it lasts.
+const restFactor = 9
+
+// A pace keeps the collections that no op waits for to a tenth of the time, whatever
+// the size of this program's heap and the number of workers.
+type pace struct {
+	due  atomic.Bool
+	turn sync.Mutex // held through a collection and the pause after it
+}
+
+func (c *Client) collectSoon() {
+	if !c.pace.due.CompareAndSwap(false, true) {
+		return
+	}
+	c.crew.spawn(func() {
+		c.pace.turn.Lock()
+		defer c.pace.turn.Unlock()
+		if c.crew.ctx.Err() != nil {
+			return
+		}
+		c.pace.due.Store(false)
+		start := time.Now()
+		collectFor(slices.Collect(maps.Values(c.snapshot()))...)
+		select {
+		case <-time.After(restFactor * time.Since(start)):
+		case <-c.crew.ctx.Done():
+		}
+	})
 }

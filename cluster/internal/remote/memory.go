@@ -11,7 +11,7 @@ import (
 const (
 	// entryCost is what a tensor counts for besides its elements.
 	entryCost = 256
-	// slack is how far the memory in use may grow, at least, between collections.
+	// slack is how far a client's tensors may grow, at least, before it is told.
 	slack = 64 << 20
 	// collectLimit bounds the wait for the clients' collections.
 	collectLimit = 5 * time.Second
@@ -19,34 +19,44 @@ const (
 
 // memory counts the bytes of a worker's tensors.
 //
-// A client's collector does not feel them, so the worker asks for a collection
-// whenever they have doubled, and again before it refuses an op.
+// A client's collector does not feel them. So the worker tells a client whenever
+// its own have doubled, and has all that hold any collect before it refuses an op.
 type memory struct {
 	worker *Worker
 	limit  int64
 
-	mu         sync.Mutex
+	mu         sync.Mutex // taken before a pipe's
 	used       int64
-	freed      int64 // ever
-	trigger    int64
-	collecting bool
+	collecting *collection
+}
+
+// A collection is one request to the clients, shared by the ops that wait for room.
+type collection struct {
+	done   chan struct{}
+	lowest int64 // that was in use while it lasted
 }
 
 // An account is one session's share. Closing it gives back all at once.
 type account struct {
 	*memory
+	pipe   *pipe
 	own    int64
+	least  int64 // of own, since the client was last told that it had grown
 	closed bool
-}
-
-func (m *memory) init(w *Worker, limit int64) {
-	m.worker, m.limit, m.trigger = w, limit, min(slack, limit/2)
 }
 
 func (m *memory) inUse() int64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.used
+}
+
+// count needs the lock.
+func (a *account) count(bytes int64) {
+	a.own, a.used = a.own+bytes, a.used+bytes
+	if c := a.collecting; c != nil {
+		c.lowest = min(c.lowest, a.used)
+	}
 }
 
 // add counts bytes, which may be negative. With checked, it does so only if they fit.
@@ -59,42 +69,58 @@ func (a *account) add(bytes int64, checked bool) (fits bool) {
 	if a.closed {
 		return true
 	}
-	a.own, a.used, a.freed = a.own+bytes, a.used+bytes, a.freed-min(bytes, 0)
-	if a.used > a.trigger && !a.collecting {
-		a.collecting = a.worker.crew.spawn(a.collectAhead)
+	a.count(bytes)
+	if a.least = min(a.least, a.own); a.own-a.least > max(a.least, min(slack, a.limit/2)) {
+		a.least = a.own
+		a.pipe.say(grownRecord)
 	}
-	a.trigger = min(a.trigger, a.nextTrigger())
 	return true
 }
 
-func (m *memory) nextTrigger() int64 { return m.used + max(m.used, min(slack, m.limit/2)) }
-
-func (m *memory) collectAhead() {
-	m.collect(m.worker.crew.ctx)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.collecting, m.trigger = false, m.nextTrigger()
+func (a *account) holdsAny() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.own > 0
 }
 
 func (a *account) close() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.used, a.freed = a.used-a.own, a.freed+a.own
-	a.own, a.closed = 0, true
+	a.count(-a.own)
+	a.closed = true
 }
 
-// collect has every client release its garbage.
-func (m *memory) collect(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, collectLimit)
-	defer cancel()
-	sessions := m.worker.allSessions()
-	answers := make([]<-chan struct{}, len(sessions))
-	for i, s := range sessions {
-		answers[i] = s.askToCollect()
+// collect returns the collection under way, or starts one. It never ends if the
+// worker is closing, but then every op does.
+func (m *memory) collect() *collection {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.collecting == nil {
+		m.collecting = &collection{done: make(chan struct{}), lowest: m.used}
+		m.worker.crew.spawn(func() {
+			m.askClients()
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			close(m.collecting.done)
+			m.collecting = nil
+		})
 	}
-	for i, s := range sessions {
+	return m.collecting
+}
+
+// askClients has every client that holds a tensor release its garbage.
+func (m *memory) askClients() {
+	ctx, cancel := context.WithTimeout(m.worker.crew.ctx, collectLimit)
+	defer cancel()
+	answers := map[*session]<-chan struct{}{}
+	for _, s := range m.worker.allSessions() {
+		if s.account.holdsAny() {
+			answers[s] = s.askToCollect()
+		}
+	}
+	for s, answer := range answers {
 		select {
-		case <-answers[i]:
+		case <-answer:
 		case <-s.ended:
 		case <-ctx.Done():
 		}
@@ -102,23 +128,23 @@ func (m *memory) collect(ctx context.Context) {
 }
 
 // await counts bytes once they fit. It gives up when two collections running have
-// freed nothing: the first may have been asked for before the garbage was made.
+// neither made room, which another op may take first, nor come closer than any
+// before. The first may have been asked for before the garbage was made.
 func (a *account) await(ctx context.Context, bytes int64) error {
+	closest := a.inUse()
 	for fruitless := 0; !a.add(bytes, true); {
-		a.mu.Lock()
-		used, before := a.used, a.freed
-		a.mu.Unlock()
 		if bytes > a.limit || fruitless == 2 {
-			return errs.New(errs.ResourceExhausted, "the worker has no room for %d more bytes: %d of its limit of %d are in use", bytes, used, a.limit)
+			return errs.New(errs.ResourceExhausted, "the worker has no room for %d more bytes: %d of its limit of %d are in use", bytes, a.inUse(), a.limit)
 		}
-		if a.collect(ctx); ctx.Err() != nil {
+		c := a.collect()
+		select {
+		case <-c.done:
+		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		a.mu.Lock()
-		if fruitless++; a.freed != before {
-			fruitless = 0
+		if fruitless++; c.lowest < closest || bytes <= a.limit-c.lowest {
+			fruitless, closest = 0, min(closest, c.lowest)
 		}
-		a.mu.Unlock()
 	}
 	return nil
 }

@@ -1,11 +1,15 @@
 package remote_test
 
 import (
+	"context"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
 	. "github.com/troupe-engine/troupe/internal/enginetest"
 	"github.com/troupe-engine/troupe/ops"
@@ -65,4 +69,58 @@ func TestGarbageNeverFillsAWorker(t *testing.T) {
 		x = ops.AllReduce(p, ops.Add(p, x, Num(p, 1)), collectives.Max)
 	}
 	s.Reads(ops.Min(p, x), "float32 60")
+}
+
+func TestAnOpThatCannotFitFailsWhileAnotherStreamMakesGarbage(t *testing.T) {
+	s := newSite(t, func(s *site) { s.limit = 8 * mebibyte })
+	kept := mebibytes(s.at(1), 6)
+	s.OK(kept.Wait(s.Context()))
+
+	ctx, stop := context.WithCancel(s.Context())
+	var churn sync.WaitGroup
+	defer churn.Wait()
+	defer stop()
+	for range 4 {
+		churn.Go(func() {
+			for own := s.Engine.Stream(ctx).On(cpu(1)); ctx.Err() == nil; {
+				ops.Neg(own, Num(own, 1)).Wait(ctx)
+			}
+		})
+	}
+	for range 10 {
+		s.Is(mebibytes(s.at(1), 3).Wait(clustertest.Context(s)), troupe.ErrResourceExhausted)
+	}
+	runtime.KeepAlive(kept)
+}
+
+func forcedCollections() uint32 {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return stats.NumForcedGC
+}
+
+func TestOnlyAClientThatHoldsTensorsIsMadeToCollect(t *testing.T) {
+	s := newSite(t, func(s *site) { s.limit = 8 * mebibyte })
+	kept := mebibytes(s.at(1), 3)
+	s.OK(kept.Wait(s.Context()))
+	for range 4 {
+		s.another()
+	}
+	before := forcedCollections()
+	s.Fails(mebibytes(s.at(1), 6), troupe.ErrResourceExhausted)
+	if n := forcedCollections() - before; n > 2 {
+		t.Errorf("one refusal cost %d collections", n)
+	}
+	runtime.KeepAlive(kept)
+}
+
+func TestGarbageIsFreedBeforeTheWorkerIsFull(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	s := newSite(t, func(s *site) { s.limit = 16 * mebibyte })
+	for range 12 {
+		s.OK(mebibytes(s.at(1), 1).Wait(s.Context()))
+	}
+	for ctx := clustertest.Context(s); s.workers[1].Memory() >= 12*mebibyte; time.Sleep(time.Millisecond) {
+		s.OK(ctx.Err())
+	}
 }

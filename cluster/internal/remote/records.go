@@ -34,6 +34,7 @@ const (
 	readyRecord                // an order's number and an input's index, which may now be uploaded
 	collectRecord              // asks for the release of all garbage
 	pongRecord
+	grownRecord // the client's tensors have doubled, so a collection would be welcome
 )
 
 const (

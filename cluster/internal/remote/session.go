@@ -44,10 +44,11 @@ func (chore) Fail(error)            {}
 
 func newSession(w *Worker, link *transport.Link, serial uint64) (s *session, err error) {
 	s = &session{
-		worker: w, pipe: newPipe(link, clientActor, helloLimit), crew: newCrew(), account: account{memory: &w.memory},
+		worker: w, pipe: newPipe(link, clientActor, helloLimit), crew: newCrew(),
 		league: newLeague(newToken(), w.credentials, w.engine.Rounds()), lanes: serial << 40, ended: make(chan struct{}),
 		table: map[uint64]*slot{}, operations: map[uint64]*operation{}, ferries: map[uint64]*ferry{},
 	}
+	s.account = account{memory: &w.memory, pipe: s.pipe}
 	s.actor, err = w.engine.Rounds().System.Spawn("session", s.receive)
 	return s, err
 }
@@ -177,15 +178,7 @@ func (s *session) askToCollect() <-chan struct{} {
 	if s.collected == nil {
 		s.collected = make(chan struct{})
 		// By way of the actor, so that it follows the answers that are due.
-		s.crew.spawn(func() {
-			s.tell(func() {
-				if s.devices == nil {
-					s.hasCollected()
-				} else {
-					s.pipe.say(collectRecord)
-				}
-			})
-		})
+		s.crew.spawn(func() { s.tell(func() { s.pipe.say(collectRecord) }) })
 	}
 	return s.collected
 }

@@ -125,6 +125,8 @@ func (t *task) handle(kind uint64, r *reader) {
 		t.upload(r.uint(), r.upTo(maxRecord))
 	case kind == collectRecord:
 		t.crew.spawn(t.collect)
+	case kind == grownRecord:
+		t.client.collectSoon()
 	case kind == pongRecord:
 		t.pong()
 	default:

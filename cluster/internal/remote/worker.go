@@ -42,7 +42,7 @@ func Serve(engine engineapi.Engine, c *secure.Credentials, listener *secure.List
 		engine: engine, credentials: c, listener: listener, crew: newCrew(),
 		endpoint: transport.New(engine.Rounds().System, c), sessions: map[*transport.Link]*session{},
 	}
-	w.memory.init(w, limit)
+	w.memory.worker, w.memory.limit = w, limit
 	w.endpoint.Publish(workerActor, (*porter)(w))
 	w.endpoint.Accept(listener)
 	listener.Handle(secure.Bulk, w.accept)
