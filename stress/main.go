@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"text/tabwriter"
 
-	"github.com/troupe-engine/troupe/stress/bench"
+	"github.com/troupe-engine/troupe/stress/internal/bench"
 	"github.com/troupe-engine/troupe/stress/internal/plant"
 	"github.com/troupe-engine/troupe/stress/internal/procs"
 	"github.com/troupe-engine/troupe/stress/internal/runner"

@@ -1,0 +1,66 @@
+// What the manual's fragments take for granted.
+package manual
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"log/slog"
+	"net/http"
+	"os"
+	"strconv"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/checkpoint"
+	"github.com/troupe-engine/troupe/cluster"
+	"github.com/troupe-engine/troupe/cluster/etcd"
+	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/devices"
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/ops/autodiff"
+	"github.com/troupe-engine/troupe/ops/graph"
+	"github.com/troupe-engine/troupe/scheduler"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+var (
+	ctx         context.Context
+	err         error
+	eng, engine *troupe.Engine
+	r           *collectives.Rank
+	s           *scheduler.Stream
+	d           ops.Dispatcher
+	par         string
+	cfg         cluster.Config
+	node        *cluster.Node
+	tape        *autodiff.Tape
+	g           *graph.Graph
+	params      []ops.Spec
+	body        func(ops.Dispatcher, []ops.Handle) []ops.Handle
+	softplus    func(ops.Dispatcher, ops.Handle) ops.Handle
+	vars        checkpoint.Variables
+	logger      *slog.Logger
+	meters      metric.MeterProvider
+	tracers     trace.TracerProvider
+	admin       *http.ServeMux
+	grads       []float32
+	seed        int
+	started     bool
+
+	weights, m, e, fresh ops.Variable
+	point, embedding     *tensor.Tensor
+
+	x, y, w, b, bias, images, labels, initial, rows, update ops.Handle
+)
+
+// What a name means on one page alone:
+// checkpoints.md: var (step int; w ops.Variable)
+// clusters.md: var step func(context.Context, *collectives.Rank) error
+// devices.md: var step ops.Handle
+// remote.md: var w ops.Variable
