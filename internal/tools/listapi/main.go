@@ -30,15 +30,19 @@ func main() {
 		}
 		return strings.TrimSpace(string(out))
 	}
+	public := slices.DeleteFunc(strings.Fields(list("-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, "./...")),
+		func(path string) bool { return strings.Contains(path+"/", "/internal/") })
+	exports := map[string]string{}
+	for line := range strings.SplitSeq(list(append([]string{"-export", "-f", "{{.ImportPath}} {{.Export}}"}, public...)...), "\n") {
+		path, export, _ := strings.Cut(line, " ")
+		exports[path] = export
+	}
 	packages := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
-		return os.Open(list("-export", "-f", "{{.Export}}", path))
+		return os.Open(exports[path])
 	})
 
 	var lines []string
-	for path := range strings.FieldsSeq(list("-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, "./...")) {
-		if strings.Contains(path+"/", "/internal/") {
-			continue
-		}
+	for _, path := range public {
 		pkg, err := packages.Import(path)
 		if err != nil {
 			log.Fatal(err)
