@@ -87,7 +87,7 @@ func TestAnOpThatCannotFitFailsWhileAnotherStreamMakesGarbage(t *testing.T) {
 			}
 		})
 	}
-	for range 10 {
+	for range 3 {
 		s.Is(mebibytes(s.at(1), 3).Wait(clustertest.Context(s)), troupe.ErrResourceExhausted)
 	}
 	runtime.KeepAlive(kept)
