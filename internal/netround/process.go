@@ -14,7 +14,8 @@ const maxFarewellBytes = 1 << 20
 
 var errClosedPeer = errs.New(round.ErrPeerLost, "%v: its process has closed, or has gone on to regroup", round.ErrPeerLost)
 
-// Lost says that a rank's process has died or been cut off.
+// Lost says that a rank's process has died or been cut off. It counts after Left
+// too, since ranks that got no farewell fail their rounds and tell nobody.
 func (m *Machine) Lost(rank int, cause error) {
 	m.absence(&departure{rank: rank, cause: cause, final: true, total: true})
 	m.Silent(rank, cause)
@@ -51,10 +52,14 @@ func (m *Machine) Left(first, count int, farewell []byte) {
 }
 
 func (m *Machine) absence(d *departure) {
-	if m.refusal != nil || slices.ContainsFunc(m.absent, func(old *departure) bool { return old.rank == d.rank }) {
+	switch i := slices.IndexFunc(m.absent, func(old *departure) bool { return old.rank == d.rank }); {
+	case m.refusal != nil || i >= 0 && (m.absent[i].total || !d.total):
 		return
+	case i >= 0:
+		m.absent[i] = d
+	default:
+		m.absent = append(m.absent, d)
 	}
-	m.absent = append(m.absent, d)
 	for _, e := range m.endpoints {
 		for _, s := range e.scopesInOrder() {
 			if before := s.departureOf(d.rank); s.openedBy(d.rank) && (before == nil || !before.final) {

@@ -272,7 +272,7 @@ func (l *link) react() {
 }
 
 // conclude ends the link, tells the machine why, and wakes the calls that move data.
-func (l *link) conclude(cause error, tell func()) {
+func (l *link) conclude(cause error, tell func()) (first bool) {
 	l.mu.Lock()
 	again := l.concluded
 	l.concluded = true
@@ -281,6 +281,7 @@ func (l *link) conclude(cause error, tell func()) {
 	if !again {
 		l.mesh.group.Tell(func() { tell(); l.fallSilent(cause) })
 	}
+	return !again
 }
 
 func (l *link) fallSilent(cause error) {

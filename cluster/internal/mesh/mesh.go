@@ -167,11 +167,14 @@ func (m *Mesh) Accept(process int, c Conn) {
 func (m *Mesh) Lost(process int, why error) {
 	if l := m.linkOf(process); l != nil {
 		cause := peerLost(why)
-		l.conclude(cause, func() {
+		tell := func() {
 			for rank := range l.ranks {
 				m.machine.Lost(rank, cause)
 			}
-		})
+		}
+		if !l.conclude(cause, tell) { // its goodbye came first
+			m.group.Tell(tell)
+		}
 	}
 }
 

@@ -115,11 +115,10 @@ func peerLost(why error) error { return errs.New(errs.PeerLost, "%v: %v", errs.P
 
 func (l *link) lost(why error) {
 	cause := peerLost(why)
-	l.conclude(cause, func() {
-		for i := range l.peer.Local {
-			l.net.Lost(l.peer.First+i, cause)
-		}
-	})
+	for i := range l.peer.Local { // even if its goodbye came first
+		l.net.Lost(l.peer.First+i, cause)
+	}
+	l.conclude(cause, func() {})
 }
 
 func (l *link) left(farewell []byte) {
