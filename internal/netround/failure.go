@@ -41,6 +41,7 @@ func (x *exchange) failAll(f *round.Failure) {
 		return
 	}
 	x.announce(f)
+	x.regret(f.Cause)
 	x.fail(f)
 }
 
@@ -153,6 +154,7 @@ func (x *exchange) dropOut(cause error, missing []int) bool {
 	m := x.message(dropMessage)
 	m.cause, m.ranks = cause, missing
 	x.tellOthers(m)
+	x.regret(cause)
 	x.drops = append(x.drops, drop{rank: x.seats[x.seat], cause: cause, missing: missing})
 	return !x.doomed()
 }

@@ -69,6 +69,7 @@ type Machine struct {
 	silent   map[int]error // ranks from which no more messages can come
 	refusal  *round.Failure
 	farewell []*Message
+	regrets  ring.Queue[regret]
 }
 
 // An endpoint is one rank of this process.

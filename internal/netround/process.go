@@ -140,6 +140,25 @@ func (m *Machine) stop(open, later *round.Failure) {
 	}
 }
 
+// maxRegrets bounds how many are kept. Only the latest can still be on their way.
+const maxRegrets = 64
+
+// A regret is a round that this process has told the others it gave up on. The
+// farewell repeats it: a rank whose connection broke before it heard would take
+// the round for finished, and wait for ranks that have given up too.
+type regret struct {
+	line   *line
+	number int64
+	cause  error
+}
+
+func (x *exchange) regret(cause error) {
+	regrets := &x.line.scope.regrets
+	if regrets.Push(regret{x.line, x.number, cause}); regrets.Len() > maxRegrets {
+		regrets.Pop()
+	}
+}
+
 // composeFarewell says who was lost first, which rounds this process gives up
 // on, and how many it has come to.
 func (m *Machine) composeFarewell() {
@@ -152,6 +171,13 @@ func (m *Machine) composeFarewell() {
 		msg := x.message(dropMessage)
 		msg.cause, msg.flag = errClosedPeer, true // a rank that does not know the scope yet skips it
 		m.farewell = append(m.farewell, msg)
+	}
+	for i := range m.regrets.Len() {
+		if r := m.regrets.At(i); r.line.scope.lines[r.line.key] == r.line {
+			msg := r.line.scope.message(dropMessage)
+			msg.line, msg.number, msg.cause, msg.flag = r.line.key, r.number-r.line.retired, r.cause, true
+			m.farewell = append(m.farewell, msg)
+		}
 	}
 	for _, e := range m.endpoints {
 		for _, s := range e.scopesInOrder() {

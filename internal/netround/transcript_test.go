@@ -22,6 +22,7 @@ import (
 //	group size=N
 //	KIND NAME rank=N ...       a call arrives; see cast.call for its arguments
 //	deliver [from=N] [to=N]    messages arrive, as do the ones they lead to
+//	cut to=N                   messages are lost
 //	cancel|cut-off|moved NAME
 //	leave rank=N [in=NAME]
 //	lose|close rank=N          the others are told at once
@@ -89,6 +90,8 @@ func (c *cast) do() {
 		c.form(argument(c, "size", 0))
 	case "deliver":
 		c.deliver(argument(c, "from", -1), argument(c, "to", -1))
+	case "cut":
+		c.inFlight = slices.DeleteFunc(c.inFlight, func(m *Message) bool { return m.To == argument(c, "to", -1) })
 	case "cancel":
 		m, call := c.named()
 		m.Cancel(call, context.Canceled)
