@@ -54,7 +54,7 @@ func (l *link) send(bytes int, deliver func()) {
 	if !l.used && (l.peer.closed || l.peer.process.stopped || l.out.cut) { // the dial fails
 		l.process.hangUp(&far.out, l.broken)
 	}
-	l.used, far.used = true, true
+	l.used, far.used = true, far.used || !l.out.cut
 	l.messages++
 	l.bytes += frameBytes + bytes
 	l.stir()
@@ -71,8 +71,10 @@ func (l *link) send(bytes int, deliver func()) {
 func (l *link) sever() {
 	far := l.farEnd()
 	l.out.cut, far.out.cut = true, true
-	if l.used {
+	if far.used {
 		l.process.hangUp(&l.out, far.broken)
+	}
+	if l.used {
 		l.process.hangUp(&far.out, l.broken)
 	}
 }
