@@ -19,7 +19,7 @@ const (
 
 // A Keeper keeps a job's membership outside its processes, so that any of them
 // may die. Package [github.com/troupe-engine/troupe/cluster/etcd] makes one.
-type Keeper interface{ keeper.Keeper }
+type Keeper interface{ keeper.Sealed }
 
 // Config says how a process joins a job. Printing or logging it never shows
 // the secret.

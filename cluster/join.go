@@ -38,7 +38,7 @@ func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 	}
 	var k keeper.Keeper = keeper.Rendezvous(cfg.Addr)
 	if cfg.Keeper != nil {
-		k = cfg.Keeper
+		k = keeper.Unseal(cfg.Keeper)
 	}
 	at, err := cfg.addresses(k)
 	if err != nil {

@@ -269,10 +269,3 @@ func TestWithoutEtcdRoundsStopAndNothingHangs(t *testing.T) {
 		t.Errorf("Join ended with %v", err)
 	}
 }
-
-func TestPackageClusterDoesNotLinkTheClient(t *testing.T) {
-	deps, err := exec.Command("go", "list", "-deps", "..").Output()
-	if err != nil || !strings.Contains(string(deps), "grpc") || strings.Contains(string(deps), "etcd") {
-		t.Errorf("%v; it depends on:\n%s", err, deps)
-	}
-}

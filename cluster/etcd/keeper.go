@@ -21,7 +21,9 @@ const minLimit = 3 * time.Second
 // to close deletes them. Close client after the node.
 //
 // The heartbeat limit must be at least 3 s.
-func Keeper(client *clientv3.Client, name string) cluster.Keeper { return job{client, name} }
+func Keeper(client *clientv3.Client, name string) cluster.Keeper {
+	return keeper.Seal(job{client, name})
+}
 
 type job struct {
 	client *clientv3.Client

@@ -19,6 +19,19 @@ type Keeper interface {
 	Open(ctx context.Context, n Node) (Session, error)
 }
 
+// Sealed is a Keeper as users hold it, so that its methods are not public API.
+type Sealed interface{ unseal() Keeper }
+
+type sealed struct{ k Keeper }
+
+func (s sealed) unseal() Keeper { return s.k }
+
+// Seal hides k's methods.
+func Seal(k Keeper) Sealed { return sealed{k} }
+
+// Unseal undoes Seal.
+func Unseal(s Sealed) Keeper { return s.unseal() }
+
 // Node is what a Keeper may use of the node that opens a session.
 type Node struct {
 	Self        membership.Process
