@@ -101,8 +101,8 @@ func (h hearing) explains(c *call) bool {
 		return n.closed
 	case h.quit != nil && blames(err, h.quit.cause):
 		return true
-	case h.kind == round.Resync && h.fault != none && blames(err, round.ErrForgotten): // by a flood
-		return true
+	case h.kind == round.Resync && blames(err, round.ErrForgotten): // a flood has hidden the cause
+		return h.fault != none || h.lossIsExplained()
 	case h.fault == mismatched:
 		return errors.Is(err, round.ErrMismatch) || c.Timed && blames(err, round.ErrTimeout)
 	case h.fault == timedOut:
