@@ -62,15 +62,13 @@ func (s *sim) disturb() {
 func (p *process) trouble(serious bool, d time.Duration) {
 	if serious {
 		p.troubledUntil = max(p.troubledUntil, p.sim.now+d+2*heartbeatLimit)
-		p.sim.excuse(p)
+		p.excuse()
 	}
 }
 
-func (s *sim) excuse(p *process) {
-	for _, g := range s.generations {
-		for _, n := range g.nodes {
-			n.excused = n.excused || n.process == p && !(p.closing && n.closed)
-		}
+func (p *process) excuse() {
+	for _, n := range p.nodes() {
+		n.excused = n.excused || !p.closing || !n.closed
 	}
 }
 
@@ -88,12 +86,8 @@ func (p *process) crash() {
 	p.trouble(true, horizon)
 	p.stop()
 	s.after(s.upTo(2*s.latency), func() { // some of what it had sent still arrives
-		for _, g := range s.generations {
-			for _, n := range g.nodes {
-				if n.process == p {
-					n.eachLink((*link).sever)
-				}
-			}
+		for _, n := range p.nodes() {
+			n.eachLink((*link).sever)
 		}
 	})
 	if p != s.host() && s.OneIn(2) {

@@ -224,7 +224,7 @@ func (p *process) close() {
 	}
 	if p.node == nil || p.node.closed {
 		p.troubledUntil = horizon // a generation may have begun with it in it
-		p.sim.excuse(p)
+		p.excuse()
 	}
 	if p.node == nil {
 		leave()
@@ -244,6 +244,11 @@ func (p *process) stop() {
 	if p.member == nil {
 		return
 	}
+	for _, n := range p.nodes() {
+		if n.machine == nil { // it never reached that generation
+			n.eachLink((*link).sever)
+		}
+	}
 	if p != s.host() {
 		p.hangUp(&p.up, p.tellKeeperBroken)
 		return
@@ -251,6 +256,18 @@ func (p *process) stop() {
 	for _, guest := range s.processes[1:] {
 		p.hangUp(&guest.down, guest.loseKeeper)
 	}
+}
+
+// nodes lists its part in each generation.
+func (p *process) nodes() (nodes []*node) {
+	for _, g := range p.sim.generations {
+		for _, n := range g.nodes {
+			if n.process == p {
+				nodes = append(nodes, n)
+			}
+		}
+	}
+	return nodes
 }
 
 // hangUp has the far end of a wire notice that it has ended, cut or not.
