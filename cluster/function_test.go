@@ -11,6 +11,7 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/devices/logging"
 	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/ops/graph"
 	"github.com/troupe-engine/troupe/scheduler"
 	"github.com/troupe-engine/troupe/tensor"
@@ -65,6 +66,36 @@ func TestACallThatFailsInOneProcessFailsOnlyItsRounds(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestATracedGradientIsSummedOverTheProcessesIfItsSourceIsShared(t *testing.T) {
+	scalar := ops.Spec{DType: tensor.Float32}
+	f := traced(t, func(d ops.Dispatcher, args []ops.Handle) []ops.Handle {
+		tape := autodiff.NewTape(d)
+		tape.Watch(args[0])
+		sum := ops.AllReduce(tape, ops.Mul(tape, args[0], args[1]), collectives.Sum)
+		return tape.Gradient(ops.Add(tape, sum, args[0]), args[0])
+	}, scalar, scalar)
+	for _, locals := range [][]int{{1, 1}, {2, 2}} {
+		all, ctx := joinWithDevices(t, locals...), clustertest.Context(t)
+		size := all[0].Rank().Size()
+		clustertest.All(t, len(all), func(i int) error {
+			s := all[i].stream(ctx)
+			x, me := ops.Scalar(all[i].engine.Stream(ctx), float32(5)), ops.Cast(s, ops.ReplicaIndex(s), tensor.Float32)
+			args := []ops.Handle{x, me}
+			bad := f.Call(s, args[:2-i]...) // which has no plan in one process, and must release the other
+			good := f.Call(s, args...)
+			return errors.Join(failsWith(bad[0].Wait(ctx), troupe.ErrInvalidArgument, "2 arguments"),
+				holds(ctx, s, good[0], slices.Repeat([]float32{float32(size*(size-1)/2 + 1)}, locals[i])...))
+		})
+	}
+
+	all, ctx := joinWithDevices(t, 2, 2), clustertest.Context(t)
+	clustertest.All(t, len(all), func(i int) error {
+		s, cpu := all[i].stream(ctx), all[i].Stream(ctx).On("CPU:0")
+		own := ops.Cast(cpu, ops.ReplicaIndex(cpu), tensor.Float32)
+		return failsWith(f.Call(s, own, own)[0].Wait(ctx), troupe.ErrInvalidArgument, `"arg0" differs between processes`)
+	})
 }
 
 func TestAFunctionOnCustomDevicesSpansTheProcesses(t *testing.T) {

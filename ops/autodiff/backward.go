@@ -1,6 +1,7 @@
 package autodiff
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -42,13 +43,6 @@ type pass struct {
 	values  []value // by number
 }
 
-// An end is the target or a source.
-type end struct {
-	handle ops.Handle
-	number int
-	varies opapi.Varies
-}
-
 // A value is the pass's state of one tracked handle.
 type value struct {
 	source, wanted bool
@@ -67,16 +61,15 @@ func (t *Tape) begin(target ops.Handle, sources []ops.Handle) (*pass, error) {
 	if target == (ops.Handle{}) {
 		return nil, errs.Invalid("the target is the zero Handle, which no op returned")
 	}
-	endOf := func(h ops.Handle) end { return end{h, t.number(h), t.variesOf(h)} }
-	p := &pass{d: t.next, records: t.records, owned: !t.persistent, target: endOf(target), values: make([]value, len(t.tracked))}
+	p := &pass{d: t.next, records: t.records, owned: !t.persistent, target: t.endOf(target), values: make([]value, len(t.tracked))}
 	for i, h := range sources {
 		if !t.isTracked(h) {
 			return nil, errs.Invalid("source %d is not on the tape: Watch it before the ops that use it", i)
 		}
-		p.sources = append(p.sources, endOf(h))
+		p.sources = append(p.sources, t.endOf(h))
 	}
 	if p.owned {
-		t.usedUp, t.records, t.tracked, t.varies = true, nil, nil, nil
+		t.usedUp, t.records, t.tracked, t.varies, t.witnesses = true, nil, nil, nil, nil
 	}
 	return p, nil
 }
@@ -84,7 +77,7 @@ func (t *Tape) begin(target ops.Handle, sources []ops.Handle) (*pass, error) {
 func (p *pass) run() []ops.Handle {
 	p.markWanted()
 	if p.wants(p.target.number) {
-		p.add(p.target.number, weightOf(p.d, p.target.handle, p.target.varies))
+		p.add(p.target.number, p.target.weight(p.d))
 	}
 	for i := len(p.records) - 1; i >= 0; i-- {
 		r := &p.records[i]
@@ -186,7 +179,15 @@ func (p *pass) finish(i int, source end) ops.Handle {
 	if v.sums[0].Device() == "" { // a graph has captured the source, and places its gradient later
 		home = ""
 	}
-	d := placing.On(p.d, home)
-	g := ops.ApplyNamed(d, "CheckGradient", ops.NewAttrs("text", fmt.Sprint("source ", i)), p.total(v, home), like)[0]
-	return sumOverCopies(d, g, source.varies)
+	check := func(d ops.Dispatcher, g ops.Handle) ops.Handle {
+		return ops.ApplyNamed(d, "CheckGradient", ops.NewAttrs("text", fmt.Sprint("source ", i)), g, like)[0]
+	}
+	// A call may copy what is unplaced to every replica, and a sum must not count those copies.
+	there := cmp.Or(home, v.sums[0].Device())
+	d := placing.On(p.d, there)
+	g := source.sum(d, check(d, p.total(v, there)))
+	if there != home {
+		g = check(p.d, g)
+	}
+	return g
 }

@@ -193,7 +193,7 @@ func (c *checker) objective(input int, point []float64, i int, x float64) (float
 	}
 	tape, _, target := c.trace(inputs)
 	d := placing.On(c.d, target.Device())
-	own := ops.Sum(d, ops.Mul(d, target, weightOf(d, target, tape.variesOf(target))))
+	own := ops.Sum(d, ops.Mul(d, target, tape.endOf(target).weight(d)))
 	return item[float64](c.ctx, ops.AllReduce(d, own, collectives.Sum))
 }
 

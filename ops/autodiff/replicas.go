@@ -1,16 +1,18 @@
 package autodiff
 
 import (
-	"github.com/troupe-engine/troupe/collectives"
+	"slices"
+
 	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/ops/internal/sharing"
 )
 
 // Inside the backward pass, every component of a parallel tensor is a value of
 // its own with a gradient of its own, even where the components are equal. That
 // needs no knowledge of which are. Equality matters only at the two ends, which
-// this file handles: the target is weighted, and a source's gradient is summed.
+// package sharing handles with what this file has found out.
 
 func (t *Tape) variesOf(h ops.Handle) opapi.Varies {
 	if v, ok := t.varies[h]; ok {
@@ -30,11 +32,17 @@ func (t *Tape) noteVaries(h ops.Handle, v opapi.Varies) {
 }
 
 func (t *Tape) inferVaries(call *ops.Call, outputs []ops.Handle) {
+	inputs := call.Inputs
+	if opapi.TraitsOf(call.Op).Kind == opapi.After || sharing.IsMark(call.Op) {
+		inputs = inputs[:1]
+	}
+	if sharing.IsTraced(outputs[0]) {
+		t.inferWitness(call, inputs, outputs)
+		return
+	}
 	var v opapi.Varies
-	for i, h := range call.Inputs {
-		if i == 0 || opapi.TraitsOf(call.Op).Kind != opapi.After {
-			v |= t.variesOf(h)
-		}
+	for _, h := range inputs {
+		v |= t.variesOf(h)
 	}
 	if rule := opapi.TraitsOf(call.Op).Varies; rule != nil {
 		v = rule(call.Attrs, v)
@@ -44,45 +52,82 @@ func (t *Tape) inferVaries(call *ops.Call, outputs []ops.Handle) {
 	}
 }
 
-// namedLevels lists the levels that an op has set apart from the rest.
-func namedLevels(v opapi.Varies) (levels []ops.Level) {
-	for level := range opapi.Deeper {
-		if v.Has(level) != v.Has(opapi.Deeper) {
-			levels = append(levels, ops.Level(level))
-		}
+// witnessOf returns a handle that will bound what h varies along when its graph
+// is called, or the zero Handle if WatchShared has made h shared.
+func (t *Tape) witnessOf(h ops.Handle) ops.Handle {
+	if v, ok := t.varies[h]; ok && v == opapi.Nowhere {
+		return ops.Handle{}
 	}
-	return levels
+	if w, ok := t.witnesses[h]; ok {
+		return w
+	}
+	return h
 }
 
-// weightOf returns the gradient that the backward pass starts from: one,
-// divided by the number of replicas that hold copies of each component.
-func weightOf(d ops.Dispatcher, target ops.Handle, v opapi.Varies) ops.Handle {
-	d = placing.On(d, target.Device())
-	ones := ops.OnesLike(d, target)
-	if v == opapi.Everywhere {
-		return ones
+// inferWitness is inferVaries on a graph, where it can only write the inference
+// down. What owes nothing to WatchShared is its own witness.
+func (t *Tape) inferWitness(call *ops.Call, inputs, outputs []ops.Handle) {
+	if call.Op == sharing.Witness || !slices.ContainsFunc(inputs, func(h ops.Handle) bool { return t.witnessOf(h) != h }) {
+		return
 	}
-	copies := ops.Scalar(d, int32(1))
-	for _, level := range namedLevels(v) {
-		copies = ops.Mul(d, copies, ops.ReplicaCount(d, level))
-	}
-	if !v.Has(opapi.Deeper) { // the named levels are the ones that differ
-		copies = ops.Div(d, ops.ReplicaCount(d), copies)
-	}
-	return ops.Div(d, ones, ops.CastLike(d, copies, target))
-}
-
-// sumOverCopies adds up g among the replicas that hold copies of its source.
-func sumOverCopies(d ops.Dispatcher, g ops.Handle, v opapi.Varies) ops.Handle {
-	if v == opapi.Nowhere {
-		return ops.AllReduce(d, g, collectives.Sum)
-	}
-	if v.Has(opapi.Deeper) {
-		for _, level := range namedLevels(v) {
-			g = ops.AllReduce(d, g, collectives.Sum, level)
+	others := make([]ops.Handle, 0, len(inputs))
+	for _, h := range inputs {
+		if w := t.witnessOf(h); w != (ops.Handle{}) {
+			others = append(others, w)
 		}
 	}
-	return g
+	others = slices.Compact(others)
+	rule, along := opapi.TraitsOf(call.Op).Varies, opapi.Nowhere
+	if rule != nil {
+		along = rule(call.Attrs, opapi.Nowhere) // the levels that it takes away show in the outputs
+	}
+	if len(others) == 0 && along == opapi.Nowhere {
+		for _, h := range outputs {
+			t.noteVaries(h, opapi.Nowhere)
+		}
+		return
+	}
+	if len(others) > 1 || rule != nil || call.Op == sharing.Sum {
+		others = ops.Apply(t.next, sharing.Witness, ops.NewAttrs(sharing.AlongAttr, int(along)), slices.Insert(others, 0, outputs[0])...)
+	}
+	if t.witnesses == nil {
+		t.witnesses = map[ops.Handle]ops.Handle{}
+	}
+	for _, h := range outputs {
+		t.witnesses[h] = others[0]
+	}
+}
+
+// An end is the target or a source.
+type end struct {
+	handle  ops.Handle
+	number  int
+	varies  opapi.Varies
+	witness ops.Handle // takes the place of varies on a graph
+}
+
+func (t *Tape) endOf(h ops.Handle) end { return end{h, t.number(h), t.variesOf(h), t.witnessOf(h)} }
+
+// weight returns the gradient that the backward pass starts from: one, divided
+// by the number of replicas that hold copies of each component of the target.
+func (target end) weight(d ops.Dispatcher) ops.Handle {
+	d = placing.On(d, target.handle.Device())
+	ones := ops.OnesLike(d, target.handle)
+	if !sharing.IsTraced(ones) {
+		return sharing.DivideByCopies(d, ones, target.varies)
+	}
+	if target.witness == (ops.Handle{}) {
+		target.witness = ops.Apply(d, sharing.Witness, ops.Attrs{}, ones)[0]
+	}
+	return ops.Apply(d, sharing.Divide, ops.Attrs{}, ones, target.witness)[0]
+}
+
+// sum adds up g among the replicas that hold copies of the source.
+func (source end) sum(d ops.Dispatcher, g ops.Handle) ops.Handle {
+	if !sharing.IsTraced(g) || source.varies == opapi.Nowhere {
+		return sharing.SumOverCopies(d, g, source.varies)
+	}
+	return ops.Apply(d, sharing.Sum, ops.Attrs{}, g, source.witness, source.handle)[0]
 }
 
 // bring undoes the move that an op made of an input which is on another device.

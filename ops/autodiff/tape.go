@@ -26,6 +26,8 @@ type Tape struct {
 	tracked map[ops.Handle]int
 	// varies holds what the tape knows better than the handles do.
 	varies map[ops.Handle]opapi.Varies
+	// witnesses holds the same for a graph's handles that may still vary.
+	witnesses map[ops.Handle]ops.Handle
 }
 
 // A record is a call whose outputs are tracked.

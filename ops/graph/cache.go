@@ -53,6 +53,9 @@ func (c *callee) Plan(r graphapi.Rehearsal, call ops.Call) (*graphapi.Plan, erro
 	}
 	entry := c.cache.find(situation{home, named, r.Bound()}, call, func(call ops.Call) (*graphapi.Plan, error) {
 		f, err := (*Function)(c).optimizedFor(typeOf(home))
+		if err == nil {
+			f, err = f.settled(r, call)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/ops/internal/sharing"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -24,10 +25,14 @@ type Function struct {
 	captured    []ops.Handle
 	results     []value
 	targets     []value // a session's: they run, and are not returned
-	collectives []int   // the numbers of the nodes that span processes
+	collectives []int   // the numbers of the nodes that may span processes
 	settings    settings
 	op          *ops.Op
 	cache       *cache
+
+	// Set only in what settled returns: see roundOf.
+	rounds     map[int]int
+	firstLocal int
 }
 
 // Trace runs body once, on a graph with a parameter for each spec, and returns
@@ -95,7 +100,7 @@ func (g *Graph) seal(name string, params, results, targets []ops.Handle, opts []
 			f.params, f.captured = append(f.params, value{n, 0}), append(f.captured, n.captured)
 		} else if n.isParam() {
 			unlisted++
-		} else if spansProcesses(n.op, n.attrs) {
+		} else if spansProcesses(n.op, n.attrs) || n.op == sharing.Sum {
 			f.collectives = append(f.collectives, n.first)
 		}
 	}
@@ -218,10 +223,14 @@ func (c *callee) Inline(d ops.Dispatcher, call ops.Call) []ops.Handle {
 	}
 	d = On(d, call.Device)
 	r := (*Function)(c).bind(call.Inputs)
-	effects := []ops.Handle{}
+	effects, w := []ops.Handle{}, witnesses{}
+	feeds := (*Function)(c).feedsGradient()
 	for _, n := range c.nodes {
 		if !n.isParam() {
-			r.set(n, d.Dispatch(r.call(n)))
+			r.set(n, w.inline(d, n, r))
+			if feeds[n.first] && r.leftParallel(n) {
+				r.set(n, slices.Repeat([]ops.Handle{ops.Fail(d, errLeaves(n))}, len(n.outputs)))
+			}
 		}
 		if n.isEffect() {
 			effects = append(effects, r[n.first])

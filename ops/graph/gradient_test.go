@@ -161,4 +161,5 @@ func TestATracedGradientCannotLeaveAParallelDevice(t *testing.T) {
 	}))
 	f.Holds(elsewhere.Call(f.S, num(f.S, 3))[0], "6")
 	f.Fails(elsewhere.Call(f.SP, num(f.S, 3))[0], troupe.ErrInvalidArgument, "off a parallel device")
+	f.Fails(elsewhere.Call(autodiff.NewTape(f.SP), num(f.S, 3))[0], troupe.ErrInvalidArgument, "off a parallel device")
 }

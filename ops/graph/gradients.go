@@ -5,6 +5,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops/internal/sharing"
 )
 
 // A tape undoes each move between devices by looking at where its handles are.
@@ -14,22 +15,42 @@ import (
 // gradientOp is the op that every gradient from a tape passes through.
 var gradientOp = builtin("CheckGradient")
 
-// checkGradients fails if a gradient depends on a node for which leaves holds.
-func (f *Function) checkGradients(leaves func(n *Node) bool) error {
+// feedsGradient tells, at a node's first number, whether a gradient depends on it.
+func (f *Function) feedsGradient() []bool {
 	feeds := make([]bool, f.values)
 	for _, n := range slices.Backward(f.nodes) {
-		if n.isParam() || n.op != gradientOp && !feeds[n.first] {
-			continue
+		if feeds[n.first] = feeds[n.first] || n.op == gradientOp; feeds[n.first] {
+			for _, in := range n.inputs {
+				feeds[in.node.first] = true
+			}
 		}
-		if leaves(n) {
-			return errs.Invalid("a gradient that was traced depends on node %q, which takes a tensor off a parallel device: "+
-				"call the function on a tape, or move that node out of it", n.name)
-		}
-		for _, in := range n.inputs {
-			feeds[in.node.first] = true
+	}
+	return feeds
+}
+
+// checkGradients fails if a gradient depends on a node for which leaves holds.
+func (f *Function) checkGradients(leaves func(n *Node) bool) error {
+	feeds := f.feedsGradient()
+	for _, n := range slices.Backward(f.nodes) {
+		if !n.isParam() && feeds[n.first] && leaves(n) {
+			return errLeaves(n)
 		}
 	}
 	return nil
+}
+
+func errLeaves(n *Node) error {
+	return errs.Invalid("a gradient that was traced depends on node %q, which takes a tensor off a parallel device: "+
+		"trace without the tape and call the function on a tape, or move that node out of it", n.name)
+}
+
+// leftParallel is planner.leavesParallel for a node that has been inlined.
+func (r replay) leftParallel(n *Node) bool {
+	here := r[n.first].Device()
+	return here != "" && !sharing.IsTraced(r[n.first]) && n.traits().Kind != opapi.Pack && slices.ContainsFunc(n.inputs, func(in value) bool {
+		from := r[in.number()].Device()
+		return from != here && opapi.IsParallel(from)
+	})
 }
 
 // movesComponents needs no Pack, whose gradient is an Unpack.

@@ -59,8 +59,7 @@ func (g *Graph) param(name string, spec ops.Spec, captured ops.Handle) (*Node, e
 	if err != nil {
 		return nil, errs.Invalid("parameter %q cannot be a %v: it needs an element type, and at most 16 lengths that are not negative", name, spec)
 	}
-	// The zero Handle varies everywhere, as any argument may.
-	return g.add(&Node{outputs: outputs, captured: captured, varies: opapi.Handle(captured).Varies()}, cmp.Or(name, "param"))
+	return g.add(&Node{outputs: outputs, captured: captured}, cmp.Or(name, "param"))
 }
 
 // Dispatch adds one op. The functions of package ops call it.
@@ -129,16 +128,6 @@ func (g *Graph) apply(name string, call ops.Call) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{op: call.Op, attrs: call.Attrs, device: call.Device, inputs: inputs, outputs: outputs}
-	traits := n.traits()
-	if traits.Kind == opapi.After {
-		inputs = inputs[:1]
-	}
-	for _, in := range inputs {
-		n.varies |= in.node.varies
-	}
-	if traits.Varies != nil {
-		n.varies = traits.Varies(n.attrs, n.varies)
-	}
 	return g.add(n, cmp.Or(name, call.Op.Name()))
 }
 

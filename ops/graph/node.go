@@ -21,7 +21,6 @@ type Node struct {
 	inputs  []value
 	outputs []ops.Spec
 	first   int // the number of the first output; the others follow
-	varies  opapi.Varies
 	// captured is the handle from elsewhere that a parameter stands for.
 	captured ops.Handle
 
@@ -149,7 +148,7 @@ type traced Node
 
 func (t *traced) Wait(context.Context) error { return nil }
 func (t *traced) Device(int) string          { return t.device }
-func (t *traced) Varies(int) opapi.Varies    { return t.varies }
+func (t *traced) Traced()                    {}
 func (t *traced) DType(_ context.Context, i int) (tensor.DType, error) {
 	return t.outputs[i].DType, nil
 }

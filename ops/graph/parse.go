@@ -11,6 +11,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/ops/internal/sharing"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -115,7 +116,7 @@ func (p *parser) newName() string {
 func (p *parser) node() {
 	name := p.newName()
 	p.expect("=")
-	op, err := ops.Lookup(p.word("an op"))
+	op, err := sharing.Lookup(p.word("an op"))
 	p.check(err)
 	call := ops.Call{Op: op, Inputs: p.values()}
 	var pairs []any

@@ -171,7 +171,7 @@ func (p *planner) emit(part *part, device string) (err error) {
 	inputs, outputs := p.inputsOf(n), n.values()
 	var collectives []int
 	if spansProcesses(n.op, n.attrs) && part.host == nil {
-		collectives = []int{n.first}
+		collectives = []int{p.roundOf(n)}
 	}
 	if part.host != nil {
 		var source program.Source
@@ -183,8 +183,8 @@ func (p *planner) emit(part *part, device string) (err error) {
 			}
 		}
 		call = ops.Call{}
-		_, call.Device, _ = strings.Cut(part.host.Name(), "/device:") // the rest changes when the engine joins a cluster
-		unused := func(*ops.ShapeContext) error { return nil }        // each step has its own rule
+		call.Device = lastingName(part.host)
+		unused := func(*ops.ShapeContext) error { return nil } // each step has its own rule
 		if call.Op, err = compound(p.op.Name(), opapi.Program, body, len(inputs), len(source.Outputs), unused); err != nil {
 			return err
 		}
@@ -199,6 +199,16 @@ func (p *planner) emit(part *part, device string) (err error) {
 		Call: call, Collectives: collectives, Inputs: collect(len(inputs), func(i int) int { return p.inPlan[inputs[i].number()] }),
 	})
 	return nil
+}
+
+// lastingName leaves out what changes in a local device's name when the engine
+// joins a cluster.
+func lastingName(d deviceapi.Device) string {
+	if host, ok := d.(graphapi.Host); !ok || !host.RunsPrograms() {
+		return d.Name()
+	}
+	_, short, _ := strings.Cut(d.Name(), "/device:")
+	return short
 }
 
 // spansProcesses reports whether a stream that is bound to a node would run an
@@ -220,7 +230,7 @@ func (p *planner) sourceOf(part *part) (source program.Source, inputs, outputs [
 	local := make(map[value]int, len(part.nodes))
 	source.Steps, source.Values = make([]program.Step, 0, len(part.nodes)), make([]program.Value, 0, len(part.nodes))
 	for _, n := range part.nodes {
-		step := program.Step{Node: n.name, Number: n.first, Call: ops.Call{Op: n.op, Attrs: n.attrs}, Inputs: make([]int, len(n.inputs)), Outputs: len(n.outputs)}
+		step := program.Step{Node: n.name, Number: p.roundOf(n), Call: ops.Call{Op: n.op, Attrs: n.attrs}, Inputs: make([]int, len(n.inputs)), Outputs: len(n.outputs)}
 		for i, in := range p.inputsOf(n) {
 			number, seen := local[in]
 			if !seen {

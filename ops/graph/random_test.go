@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/enginetest"
 	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/ops/graph"
 	"github.com/troupe-engine/troupe/scheduler"
 	"github.com/troupe-engine/troupe/tensor"
@@ -138,7 +139,12 @@ func (p recipe) compare(f *fixture, r *rand.Rand, s *scheduler.Stream, device st
 	var params []ops.Spec
 	for _, shape := range p.shapes() {
 		arg := p.draw(r, f.S, shape)
-		if replicas > 1 && (len(args) == 0 || r.IntN(2) == 0) {
+		if p.differentiated && (replicas == 1 || r.IntN(2) == 0) {
+			// The source goes to the device, for the sum that brings a gradient off it rounds in its own way.
+			if len(args) == 0 || r.IntN(2) == 0 {
+				arg = ops.Identity(s, arg)
+			}
+		} else if replicas > 1 && (len(args) == 0 || r.IntN(2) == 0) {
 			components := handles{arg}
 			for len(components) < replicas {
 				components = append(components, p.draw(r, f.S, shape))
@@ -155,13 +161,14 @@ func (p recipe) compare(f *fixture, r *rand.Rand, s *scheduler.Stream, device st
 	}
 	b := p.body
 	if p.differentiated {
-		// A trace takes every argument to differ between replicas, so make that so.
+		declared := r.IntN(2 * len(args)) // half the time, one argument is said to be shared, whatever it is
 		b = func(d ops.Dispatcher, in handles) handles {
-			in = slices.Clone(in)
-			for i := range in {
-				in[i] = ops.Add(d, in[i], ops.Cast(d, ops.ReplicaIndex(d), p.dtype))
+			tape := autodiff.NewTape(d)
+			tape.Watch(in[0])
+			if declared < len(in) {
+				tape.WatchShared(in[declared])
 			}
-			return gradientOf(1, p.body)(d, in)
+			return tape.Gradient(p.body(tape, in)[3], in[0])
 		}
 	}
 
@@ -171,6 +178,9 @@ func (p recipe) compare(f *fixture, r *rand.Rand, s *scheduler.Stream, device st
 		"optimised":        compiled,
 		"run again":        compiled,
 		"with some passes": must(graph.ParseFunction(must(compiled.MarshalText()), graph.Without(graph.Passes(r.Uint32())))),
+	}
+	if p.differentiated {
+		ways["inside another"] = trace(f, params, func(d ops.Dispatcher, in handles) handles { return compiled.Call(d, in...) })
 	}
 	want := b(s, args)
 	for way, fn := range ways {

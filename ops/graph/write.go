@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/ops/internal/sharing"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -65,7 +66,7 @@ func appendNodes(text []byte, nodes []*Node) ([]byte, error) {
 			text = fmt.Appendf(appendWord(append(text, "param "...), n.name), " %v\n", n.outputs[0])
 			continue
 		}
-		if registered, _ := ops.Lookup(n.op.Name()); registered != n.op {
+		if registered, _ := sharing.Lookup(n.op.Name()); registered != n.op {
 			return nil, errs.New(errs.FailedPrecondition, "node %q cannot be saved: its op %q is not registered, or has a custom gradient", n.name, n.op.Name())
 		}
 		text = appendWord(append(text, "node "...), n.name)
