@@ -134,7 +134,7 @@ func TestAnswersAreExactUnderLoad(t *testing.T) {
 		if !s.hasMetric("troupe_op_duration_seconds_count", `troupe_op="MatMul"`, `troupe_device="PARALLEL:0"`) {
 			s.Error("the metrics have no product on a parallel device")
 		}
-	}, roomy)
+	}, roomy, fmt.Sprint("-quorum=", testShards)) // or a shard that a busy machine slows would be left out
 }
 
 func TestAStalledShardIsLeftOutAndNamed(t *testing.T) {
