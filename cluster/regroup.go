@@ -42,6 +42,9 @@ func (n *Node) regroup(ctx context.Context) (*generation, error) {
 	ctx, cancel := n.bound(ctx)
 	defer cancel()
 
+	// A process that has just thawed must learn that it is out before it leaves.
+	n.call(func() { n.member.Tick(n.now()) })
+
 	// An earlier call may have asked already, and even been answered since.
 	old := n.current.Load()
 	if p := n.progress.Load(); p.latest == old && p.ended == nil && !old.left {
