@@ -9,6 +9,8 @@ import (
 	"runtime/debug"
 )
 
+//lint:file-ignore ST1012 The package's name is the prefix: errs.NotFound.
+
 // The kinds, matched with errors.Is.
 var (
 	InvalidArgument    = errors.New("invalid argument")

@@ -26,9 +26,12 @@ func (s *settings) measure(ctx context.Context, r *collectives.Rank, w workload)
 	if s.rewrite {
 		t.call = func(ctx context.Context) error { w.rewrite(); return w.call(ctx) }
 	}
-	calls := 1 // two tries at each count, so that one stall cannot end the warming up
-	for enough := min(batchTime, s.duration) * 7 / 10; (t.batch(calls) < enough || t.batch(calls) < enough) && t.err == nil; {
-		calls *= 2
+	calls := 1
+	// Two long batches in a row end the warming up, so that one stall cannot.
+	for long := 0; long < 2 && t.err == nil; {
+		if long++; t.batch(calls) < min(batchTime, s.duration)*7/10 {
+			long, calls = 0, 2*calls
+		}
 	}
 	var batches []time.Duration
 	for spent := time.Duration(0); (len(batches) < minBatches || spent < s.duration) && t.err == nil; {
