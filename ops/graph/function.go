@@ -223,13 +223,15 @@ func (c *callee) Inline(d ops.Dispatcher, call ops.Call) []ops.Handle {
 	}
 	d = On(d, call.Device)
 	r := (*Function)(c).bind(call.Inputs)
-	effects, w := []ops.Handle{}, witnesses{}
+	effects, w, v := []ops.Handle{}, witnesses{}, venue{}
 	feeds := (*Function)(c).feedsGradient()
 	for _, n := range c.nodes {
 		if !n.isParam() {
 			r.set(n, w.inline(d, n, r))
-			if feeds[n.first] && r.leftParallel(n) {
-				r.set(n, slices.Repeat([]ops.Handle{ops.Fail(d, errLeaves(n))}, len(n.outputs)))
+			if feeds[n.first] {
+				if err := r.checkInlined(n, &v); err != nil {
+					r.set(n, slices.Repeat([]ops.Handle{ops.Fail(d, err)}, len(n.outputs)))
+				}
 			}
 		}
 		if n.isEffect() {

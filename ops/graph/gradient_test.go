@@ -163,3 +163,46 @@ func TestATracedGradientCannotLeaveAParallelDevice(t *testing.T) {
 	f.Fails(elsewhere.Call(f.SP, num(f.S, 3))[0], troupe.ErrInvalidArgument, "off a parallel device")
 	f.Fails(elsewhere.Call(autodiff.NewTape(f.SP), num(f.S, 3))[0], troupe.ErrInvalidArgument, "off a parallel device")
 }
+
+// On an unplaced stream each node follows its inputs, so a rule's ops can land
+// on other replicas than the op that they differentiate.
+func TestATracedGradientSeesTheReplicasOfItsOp(t *testing.T) {
+	f := enginetest.New(t)
+	parallel, ordinary, w := ops.Pack(f.SP, vec(f.S, 1, 2), vec(f.S, 3, 4)), vec(f.S, 1, 2), nums(f.SP, 5, 7)
+	type op = func(ops.Dispatcher, ops.Handle) ops.Handle
+	reduce := func(by collectives.Op) op {
+		return func(d ops.Dispatcher, x ops.Handle) ops.Handle { return ops.AllReduce(d, x, by) }
+	}
+	for name, op := range map[string]op{
+		"broadcast":  func(d ops.Dispatcher, x ops.Handle) ops.Handle { return ops.Broadcast(d, x, 0) },
+		"split":      func(d ops.Dispatcher, x ops.Handle) ops.Handle { return ops.Split(d, x, 0) },
+		"mean":       func(d ops.Dispatcher, x ops.Handle) ops.Handle { return ops.ReduceScatter(d, x, collectives.Mean) },
+		"all-gather": func(d ops.Dispatcher, x ops.Handle) ops.Handle { return ops.AllGather(d, x) },
+		"product":    reduce(collectives.Prod),
+		"sum":        reduce(collectives.Sum),
+	} {
+		b := gradientOf(1, func(d ops.Dispatcher, in handles) handles { return handles{ops.Mul(d, op(d, in[0]), in[1])} })
+		fn := trace(t, specs(floats(2), scalar), b)
+		for source, x := range map[string]ops.Handle{"parallel": parallel, "ordinary": ordinary} {
+			for way, d := range map[string]ops.Dispatcher{"placed": f.SP, "unplaced": f.S, "on a tape": autodiff.NewTape(f.S)} {
+				t.Run(name+"/"+source+"/"+way, func(t *testing.T) {
+					f := &fixture{TB: t, S: f.S}
+					got, want := fn.Call(d, x, w)[0], b(d, handles{x, w})[0]
+					// The gradient of a sum or a gathering has no op without inputs.
+					mayRefuse := way != "placed" && (source == "ordinary" || name != "sum" && name != "all-gather")
+					if mayRefuse && got.Wait(t.Context()) != nil {
+						f.Fails(got, troupe.ErrInvalidArgument, "other replicas", "place the call")
+						return
+					}
+					all := func(h ops.Handle) string {
+						if source == "parallel" {
+							h = ops.Join(f.S, h, 0)
+						}
+						return must(h.Value(t.Context())).String()
+					}
+					equal(t, "the gradient", all(got), all(want))
+				})
+			}
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/internal/sharing"
 )
 
@@ -56,4 +57,58 @@ func (r replay) leftParallel(n *Node) bool {
 // movesComponents needs no Pack, whose gradient is an Unpack.
 func movesComponents(n *Node) bool {
 	return n.traits().Kind == opapi.Unpack || n.traits().Kind == opapi.Join
+}
+
+// replicaOps are the ops, besides collectives, whose results depend on the
+// replicas that they run on.
+var replicaOps = []*ops.Op{builtin("ReplicaIndex"), builtin("ReplicaCount"), builtin("ReplicaRows"), builtin("Split")}
+
+// A venue is where a gradient's collectives and replicaOps run if they name no
+// device. A rule's ops must see the replicas of the op that they differentiate,
+// but in an unplaced call each follows its own inputs, and some have none.
+type venue struct {
+	first  *Node
+	device string
+}
+
+// admit takes a node that a gradient depends on, and the device that it got.
+func (v *venue) admit(n *Node, device string) error {
+	if n.device != "" || device == "" || n.traits().Kind != opapi.Collective && !slices.Contains(replicaOps, n.op) {
+		return nil
+	}
+	if v.first == nil {
+		v.first, v.device = n, device
+	}
+	if device != v.device {
+		return errs.Invalid("a gradient that was traced depends on node %q, on %s, which sees other replicas than node %q, on %s: "+
+			"place the call on the parallel device, or trace without the tape and call the function on a tape", n.name, device, v.first.name, v.device)
+	}
+	return nil
+}
+
+func (p *planner) checkVenue() error {
+	var v venue
+	feeds := p.feedsGradient()
+	for _, n := range p.nodes {
+		if n.isParam() || !feeds[n.first] {
+			continue
+		}
+		if d := p.holder(value{n, 0}); d != nil {
+			if err := v.admit(n, d.Name()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkInlined makes the planner's checks on a node that a gradient depends on.
+func (r replay) checkInlined(n *Node, v *venue) error {
+	if r.leftParallel(n) {
+		return errLeaves(n)
+	}
+	if sharing.IsTraced(r[n.first]) {
+		return nil // the other graph's call will tell
+	}
+	return v.admit(n, r[n.first].Device())
 }

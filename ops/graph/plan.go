@@ -51,6 +51,9 @@ func (f *Function) plan(r graphapi.Rehearsal, call ops.Call, home deviceapi.Devi
 	if err := f.checkGradients(p.leavesParallel); err != nil {
 		return nil, err
 	}
+	if err := p.checkVenue(); err != nil {
+		return nil, err
+	}
 	p.divide()
 	for i, v := range f.params {
 		p.inPlan[v.number()] = i
