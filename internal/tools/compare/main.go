@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"syscall"
 )
 
 func main() {
@@ -21,7 +22,7 @@ func main() {
 	python := flag.String("python", "python3", "a Python that has PyTorch")
 	only := flag.String("only", "", "run only the series that match this regular expression, and print the tables without writing them")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := compare(ctx, *runs, *python, *only)
 	stop()
 	if err != nil {

@@ -10,14 +10,15 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"syscall"
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/collectives"
 )
 
-// Main runs the command, and returns its exit status: 2 for bad arguments, and 1
-// for a failure or a wrong value.
+// Main runs the command, and returns its exit status: 2 for bad arguments, 1 for
+// a failure or a wrong value, and 130 for an interrupt.
 func Main(args []string, stdout, stderr io.Writer) int {
 	s, err := parse(args, stderr)
 	if errors.Is(err, flag.ErrHelp) {
@@ -27,12 +28,16 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintln(stderr, "bench:", err)
 		return 2
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if s.transport != inProcess && !launched() {
 		err = launch(ctx, s, args, stdout)
 	} else {
 		err = s.run(ctx, stdout)
+	}
+	if err != nil && ctx.Err() != nil {
+		fmt.Fprintln(stderr, "bench: interrupted")
+		return 130
 	}
 	if err != nil {
 		fmt.Fprintln(stderr, "bench:", err)
