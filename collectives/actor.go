@@ -54,13 +54,18 @@ func newGroupActor(g *Group, timeout time.Duration) *groupActor {
 	}
 }
 
+func (a *groupActor) arrive(c *call) {
+	if c.done != nil { // nobody polls for it, until it finishes
+		c.unpolled = true
+		a.group.noteSleeping(true)
+	}
+	a.machine.Arrive(&c.Call)
+}
+
 func (a *groupActor) receive(m actorapi.Message) {
 	switch m := m.(type) {
 	case *call:
-		if m.done != nil { // nobody polls for it, until it finishes
-			a.group.noteSleeping(true)
-		}
-		a.machine.Arrive(&m.Call)
+		a.arrive(m)
 	case *command:
 		m.run(a)
 	case task:

@@ -31,6 +31,8 @@ type callState struct {
 
 	// done is set where no goroutine waits for the call.
 	done func(roundapi.Result, error)
+	// unpolled says that the network counts the call among its sleepers.
+	unpolled bool
 
 	round.Call
 
@@ -132,7 +134,9 @@ func (c *call) finish(f *round.Failure) {
 		c.signal.Post(finished)
 		return
 	}
-	c.group.noteSleeping(false)
+	if c.unpolled {
+		c.group.noteSleeping(false)
+	}
 	done, result, err := c.done, roundapi.Result{Parts: c.Got, Tags: c.Tags}, c.err()
 	if c.began != 0 {
 		c.observe(context.Background(), 0, err)

@@ -93,7 +93,7 @@ func (r *keyedRound) Start(rank int, req roundapi.Request, done func(roundapi.Re
 			}
 			done(result, err)
 		}
-		a.machine.Arrive(&c.Call)
+		a.arrive(c)
 	}})
 }
 
@@ -118,7 +118,7 @@ func (r *keyedRound) Abort(_ int, cause error, done func(error)) {
 				c := g.newCall(nil)
 				c.Kind, c.Scope, c.Rank, c.Key, c.Withdrawn = round.Skip, *r.scope, r.first+i, r.key, cause
 				c.done, c.retained = func(roundapi.Result, error) {}, true
-				a.machine.Arrive(&c.Call)
+				a.arrive(c)
 			}
 		}
 		pending := done

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/bits"
 	"net"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -14,7 +15,9 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/ranktest"
+	"github.com/troupe-engine/troupe/internal/roundapi"
 )
 
 func (j *job) each(t *testing.T, f func(r *collectives.Rank) error) {
@@ -268,4 +271,26 @@ func FuzzFrames(f *testing.F) {
 			t.Error("a round succeeded that one rank never came to")
 		}
 	})
+}
+
+// A count that is off lets sockets be muted while a call sleeps, or never again.
+func TestAKeyedRoundIsASleeperOnlyWhileItIsOpen(t *testing.T) {
+	j := newJob(t, spread(2, 1), ranktest.Options{})
+	ended := make(chan error, len(j.meshes))
+	for rank, m := range j.meshes {
+		series := m.Group().NewSeries()
+		defer runtime.KeepAlive(series)
+		series.Round("key", rank, 1).Start(rank, roundapi.Request{Collective: roundapi.AllGather, Type: elem.Uint8, Src: []byte{1}},
+			func(_ roundapi.Result, err error) { ended <- err })
+	}
+	for range j.meshes {
+		if err := <-ended; err != nil {
+			t.Error(err)
+		}
+	}
+	for process, m := range j.meshes {
+		if n := m.poller.sleepers.Load(); n != 0 {
+			t.Errorf("process %d counts %d sleepers, and no call is open", process, n)
+		}
+	}
 }
