@@ -12,7 +12,7 @@ import (
 // segmentBytes is how much of a buffer goes through an algorithm at a time. It
 // bounds scratch memory, keeps data in the cache between stages, and lets the
 // levels of a tree work at once.
-const segmentBytes = 4 << 20
+const segmentBytes = 1 << 20
 
 // A Job is one rank's share of moving a round's data, after the exchange. It
 // says what goes where; the Pipes that it is given move the bytes.

@@ -136,7 +136,7 @@ func lengthsAtTheLargeBoundariesMatchTheModel(f *fixture) {
 	seed := uint64(0)
 	for _, size := range f.sizes([]int{2, 5}, 3) {
 		w := f.world(size)
-		limits := []int{32 * kiB / size, 64 * kiB, 256 * kiB, 2 * miB / size, 4 * miB}
+		limits := []int{32 * kiB / size, 64 * kiB, 256 * kiB, 2 * miB / size, miB, 4 * miB}
 		if light() {
 			limits = limits[:3]
 		}

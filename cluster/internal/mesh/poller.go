@@ -17,7 +17,7 @@ const (
 	// A yield that takes slowYield went to a thread that does not yield back. A
 	// sleeper would have been woken ahead of that thread, so polling then costs
 	// more than it saves, and rests for restFactor times as long.
-	slowYield  = time.Millisecond
+	slowYield  = 2 * time.Millisecond
 	restFactor = 8
 	maxRest    = time.Second
 	// muteCheck is how often connections that nobody polls any more are unmuted.
