@@ -98,7 +98,7 @@ func (reducer Reducer[T]) reduceAcross(ctx context.Context, r *Rank, c *call, va
 	var none, result T
 	if reducer.Encode == nil || reducer.Decode == nil {
 		c.refuse(errs.Invalid("across processes a reducer needs Encode and Decode functions"))
-	} else if err := guarded(func() (err error) { c.Src, err = reducer.Encode(value); return err }); err != nil {
+	} else if err := errs.Isolate("the reducer", func() (err error) { c.Src, err = reducer.Encode(value); return err }); err != nil {
 		c.refuse(fmt.Errorf("encoding: %w", err))
 	}
 	kind, key := c.Kind, c.Key
@@ -106,7 +106,7 @@ func (reducer Reducer[T]) reduceAcross(ctx context.Context, r *Rank, c *call, va
 	if err != nil || parts == nil {
 		return none, err
 	}
-	err = guarded(func() (err error) {
+	err = errs.Isolate("the reducer", func() (err error) {
 		var values []T
 		for rank, part := range parts {
 			if part == nil {
@@ -125,13 +125,6 @@ func (reducer Reducer[T]) reduceAcross(ctx context.Context, r *Rank, c *call, va
 		return none, newRoundError(kind, key, mergeFailure(err))
 	}
 	return result, nil
-}
-
-// guarded runs a user's code on a goroutine that it is free to end.
-func guarded(f func() error) error {
-	done := make(chan error, 1)
-	go errs.Guard(f, func(err error) { done <- err })
-	return <-done
 }
 
 func mergeFailure(err error) *round.Failure {

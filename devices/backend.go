@@ -24,7 +24,7 @@ func (s *set) AddBackend(backend any) error {
 	}
 	var deviceType string
 	var customs []Custom
-	err := guarded(func() (err error) {
+	err := errs.Isolate("the backend", func() (err error) {
 		deviceType = b.Type()
 		if err := s.precheckBackend(deviceType); err != nil {
 			return err
@@ -101,7 +101,7 @@ func (s *set) discard(customs []Custom) error {
 	for i, c := range customs {
 		kept := slices.ContainsFunc(inUse, func(d *device) bool { return sameDevice(c, d.custom) })
 		if !kept && !isNil(c) && !repeats(customs, i) {
-			failures = append(failures, guarded(c.Close))
+			failures = append(failures, errs.Isolate("its Close", c.Close))
 		}
 	}
 	return errors.Join(failures...)

@@ -172,17 +172,9 @@ func (s *set) Close() error {
 		if d.custom == nil {
 			continue
 		}
-		if err := guarded(d.custom.Close); err != nil {
+		if err := errs.Isolate("its Close", d.custom.Close); err != nil {
 			failures = append(failures, fmt.Errorf("closing %s: %w", d.short, err))
 		}
 	}
 	return errors.Join(failures...)
-}
-
-// guarded runs a user's function, which may panic or call runtime.Goexit.
-func guarded(f func() error) (err error) {
-	var running sync.WaitGroup
-	running.Go(func() { errs.Guard(f, func(result error) { err = result }) })
-	running.Wait()
-	return err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 )
 
 //lint:file-ignore ST1012 The package's name is the prefix: errs.NotFound.
@@ -87,4 +88,19 @@ func Guard(f func() error, done func(error)) {
 	}()
 	err = f()
 	returned = true
+}
+
+// Isolate calls a user's function on a goroutine that it is free to end, and
+// waits for it. The error of a panic or a runtime.Goexit begins with what.
+func Isolate(what string, f func() error) (err error) {
+	var running sync.WaitGroup
+	running.Go(func() {
+		Guard(func() error { err = f(); return nil }, func(crash error) {
+			if crash != nil {
+				err = fmt.Errorf("%s: %w", what, crash)
+			}
+		})
+	})
+	running.Wait()
+	return err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"runtime"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -53,5 +54,17 @@ func TestFromContextMatchesTheCauseAndTheCancel(t *testing.T) {
 	cancel(NotFound)
 	if err := FromContext(ctx); !errors.Is(err, NotFound) || !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestIsolateNamesACrashAndPassesAnErrorOn(t *testing.T) {
+	if err := Isolate("it", func() error { return NotFound }); err != NotFound {
+		t.Errorf("an error became %v", err)
+	}
+	for want, crash := range map[string]func(){"it: panic: boom": func() { panic("boom") }, "it: called runtime.Goexit": runtime.Goexit} {
+		err := Isolate("it", func() error { crash(); return nil })
+		if !errors.Is(err, Internal) || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
 	}
 }

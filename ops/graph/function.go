@@ -46,7 +46,7 @@ func Trace(name string, params []ops.Spec, body func(d ops.Dispatcher, args []op
 	var results []ops.Handle
 	err := g.Err()
 	if err == nil {
-		err = guarded("its body", func() error {
+		err = errs.Isolate("its body", func() error {
 			results = body(g, slices.Clone(args))
 			return g.Err()
 		})

@@ -114,7 +114,7 @@ func (g *Graph) infer(call ops.Call) (inputs []value, outputs []ops.Spec, err er
 		}
 		return inputs, outputs, err
 	}
-	err = guarded("the shape rule of "+strconv.Quote(call.Op.Name()), func() (err error) {
+	err = errs.Isolate("the shape rule of "+strconv.Quote(call.Op.Name()), func() (err error) {
 		outputs, err = call.Op.Infer(call.Attrs, specs...)
 		return err
 	})

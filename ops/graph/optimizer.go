@@ -109,7 +109,7 @@ func (f *Function) optimize(deviceType string) (*Function, error) {
 	plain.settings.optimizers = nil
 	var better *Function
 	if err = plain.define(); err == nil {
-		err = guarded("Optimize", func() (err error) {
+		err = errs.Isolate("Optimize", func() (err error) {
 			better, err = o.Optimize(&plain)
 			return err
 		})
@@ -164,7 +164,7 @@ func (f *Function) Rewrite(replace func(d ops.Dispatcher, n *Node, inputs []ops.
 		return nil, errs.Invalid("Rewrite needs a function")
 	}
 	g, copies := new(Graph), make(replay, f.values)
-	err := guarded("the rewrite", func() error {
+	err := errs.Isolate("the rewrite", func() error {
 		for _, n := range f.nodes {
 			var outputs []ops.Handle
 			if !n.isParam() {
