@@ -27,10 +27,10 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 	return Option{func(c *config) { c.observe.Tracers = provider }}
 }
 
-// WithProfileLabels gives each device's goroutine the pprof label troupe.device.
+// ProfileLabels gives each device's goroutine the pprof label troupe.device.
 // An op that is small enough to run on the goroutine that issues it keeps that
 // goroutine's labels.
-func WithProfileLabels() Option { return Option{func(c *config) { c.profileLabels = true }} }
+func ProfileLabels() Option { return Option{func(c *config) { c.profileLabels = true }} }
 
 // WithFlightRecorder keeps the last n ops and collective calls, and apart from
 // them the last n that went wrong, for [Engine.DebugHandler] to show. n is at most

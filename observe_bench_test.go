@@ -33,7 +33,7 @@ func BenchmarkObserved(b *testing.B) {
 		ctx    context.Context
 	}{
 		{"Nothing", troupe.Option{}, b.Context()},
-		{"ProfileLabels", troupe.WithProfileLabels(), b.Context()},
+		{"ProfileLabels", troupe.ProfileLabels(), b.Context()},
 		{"LoggerAtInfo", logger(slog.LevelInfo), b.Context()},
 		{"LoggerAtDebug", logger(slog.LevelDebug), b.Context()},
 		{"FlightRecorder", troupe.WithFlightRecorder(1024), b.Context()},

@@ -215,7 +215,7 @@ func ExampleOpen() {
 		if err != nil {
 			return err
 		}
-		defer func() { scope.Close(err) }()
+		defer func() { scope.Leave(err) }()
 
 		count := []int{0}
 		for _, word := range shards[r.ID()] {

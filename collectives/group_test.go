@@ -153,7 +153,7 @@ func TestMisuseIsAnInvalidArgument(t *testing.T) {
 		wantError(t, none.Wait(ctx), invalid, "Pending is nil")
 	}
 	for _, none := range []*collectives.Scope{nil, {}} {
-		none.Close(nil)
+		none.Leave(nil)
 		wantError(t, collectives.Send(none.Context(), none.Rank(), none.Payload(), 0), invalid, "rank is nil")
 	}
 	wantError(t, g.Run(ctx, barrier), nil, "")

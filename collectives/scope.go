@@ -13,13 +13,13 @@ const maxPayloadBytes = 1 << 20
 
 // A Scope is a set of rounds of its own, which one rank opens and the others
 // accept. It is how a request spreads from one rank to all. Each rank must
-// Close its Scope: until all have, it counts against the engine's limit.
+// Leave its Scope: until all have, it counts against the engine's limit.
 type Scope struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	rank    *Rank
 	payload []byte
-	closing sync.Once
+	leaving sync.Once
 }
 
 // A session is what the group's actor needs of a call that leads into a scope.
@@ -107,7 +107,8 @@ func (c openersDeadline) Err() error {
 	return err
 }
 
-// Context ends at the opener's deadline or cancel, and when s or the group closes.
+// Context ends at the opener's deadline or cancel, when this rank leaves s, and
+// when the group closes.
 func (s *Scope) Context() context.Context {
 	if s == nil || s.ctx == nil {
 		return context.Background()
@@ -131,11 +132,11 @@ func (s *Scope) Payload() []byte {
 	return s.payload
 }
 
-// Close ends this rank's part, as [Rank.Leave] does. If the opener gives a cause,
-// that also cancels the others' contexts. Only the first Close counts.
-func (s *Scope) Close(cause error) {
+// Leave ends this rank's part, as [Rank.Leave] does, and its context. If the opener
+// gives a cause, that also cancels the others' contexts. Only the first Leave counts.
+func (s *Scope) Leave(cause error) {
 	if s.Rank() != nil {
-		s.closing.Do(func() {
+		s.leaving.Do(func() {
 			s.rank.Leave(cause)
 			s.cancel(cause)
 		})

@@ -107,7 +107,7 @@ func (f *front) search(ctx context.Context, q *query) (*answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer scope.Close(errAnswered)
+	defer scope.Leave(errAnswered)
 	parts, err := collectives.Gather[float64](ctx, scope.Rank(), nil, frontRank,
 		collectives.Key("search"), collectives.Quorum(1+f.quorum, q.timeout()/2, nil))
 	if err != nil {

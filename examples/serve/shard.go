@@ -31,7 +31,7 @@ func serveShard(ctx context.Context, eng *troupe.Engine, device string, s settin
 			return err
 		}
 		// An error here only leaves this shard out of one answer.
-		searches.Go(func() { scope.Close(contribute(scope, x, s.quorum)) })
+		searches.Go(func() { scope.Leave(contribute(scope, x, s.quorum)) })
 	}
 }
 

@@ -214,7 +214,7 @@ func receiveAndAcceptOutlastTheGroupTimeout(f *fixture) {
 	receiving := w.start(f.ctx, 1, receives(7, 0))
 	accepting := w.start(f.ctx, 1, func(ctx context.Context, r *rank) error {
 		s, err := collectives.Accept(ctx, r, 0)
-		s.Close(nil)
+		s.Leave(nil)
 		return err
 	})
 	for range 2 {
@@ -222,7 +222,7 @@ func receiveAndAcceptOutlastTheGroupTimeout(f *fixture) {
 	}
 	s, err := collectives.Open(f.ctx, w.Ranks[0], nil)
 	f.ok(err, sends(7, 1)(f.within(patience), w.Ranks[0]), f.wait(receiving), f.wait(accepting))
-	s.Close(nil)
+	s.Leave(nil)
 }
 
 func leaveFailsWhatNeedsTheRank(f *fixture) {

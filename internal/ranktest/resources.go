@@ -120,7 +120,7 @@ func finishedKeysAndScopesLeaveNoMemory(f *fixture) {
 			key := collectives.Key(fmt.Sprint("request ", k))
 			w.all(func(ctx context.Context, r *rank) error {
 				s, err := collectives.Open(ctx, r, nil)
-				s.Close(errCause)
+				s.Leave(errCause)
 				if err != nil {
 					return err
 				}

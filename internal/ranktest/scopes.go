@@ -13,8 +13,8 @@ var scopes = topic{
 	name: "scopes",
 	everywhere: []func(*fixture){
 		aScopeCarriesItsPayload, scopesAreAcceptedInOrderAndKeptApart, theOpenersCancelSpreads,
-		theOpenersDeadlineSpreads, theOpenersCloseCauseSpreads, anAcceptorsCloseFailsOnlyItsRounds,
-		aSecondCloseChangesNothing, acceptsContextOnlyBoundsTheWait, openScopesAreLimited, scopesNest,
+		theOpenersDeadlineSpreads, theOpenersCauseSpreads, anAcceptorsLeavingFailsOnlyItsRounds,
+		aSecondLeaveChangesNothing, acceptsContextOnlyBoundsTheWait, openScopesAreLimited, scopesNest,
 	},
 	oneProcess: []func(*fixture){aWithdrawnScopeIsNeverAccepted},
 }
@@ -31,13 +31,13 @@ func (w world) open(ctx context.Context, opener int, payload []byte) []*collecti
 		}
 		return err
 	})
-	w.f.Cleanup(func() { closeAll(sides) })
+	w.f.Cleanup(func() { leaveAll(sides) })
 	return sides
 }
 
-func closeAll(sides []*collectives.Scope) {
+func leaveAll(sides []*collectives.Scope) {
 	for _, s := range sides {
-		s.Close(nil)
+		s.Leave(nil)
 	}
 }
 
@@ -61,7 +61,7 @@ func aScopeCarriesItsPayload(f *fixture) {
 		for _, c := range everyCollective {
 			f.inside(sides).all(c.with())
 		}
-		closeAll(sides)
+		leaveAll(sides)
 		f.fails(f.ended(sides[0].Context()), context.Canceled)
 		f.inside(sides).allFail(sum, troupe.ErrFailedPrecondition)
 	}
@@ -74,7 +74,7 @@ func scopesAreAcceptedInOrderAndKeptApart(f *fixture) {
 	for k := range 5 {
 		s, err := collectives.Open(f.ctx, w.Ranks[0], []byte{byte(k)}) // with nobody accepting yet
 		f.ok(err)
-		defer s.Close(nil)
+		defer s.Leave(nil)
 		pending = append(pending, collectives.Start(f.ctx, s.Rank(), adds(k, 3*k)))
 	}
 	var accepted []*collectives.Scope
@@ -83,7 +83,7 @@ func scopesAreAcceptedInOrderAndKeptApart(f *fixture) {
 		f.ok(expect(err, s.Payload(), []byte{byte(k)}))
 		accepted = append(accepted, s)
 	}
-	defer closeAll(accepted)
+	defer leaveAll(accepted)
 	for k := 4; k >= 0; k-- {
 		f.ok(sumTo(f.ctx, accepted[k].Rank(), 2*k, 3*k))
 	}
@@ -124,10 +124,10 @@ func theOpenersDeadlineSpreads(f *fixture) {
 	w.works()
 }
 
-func theOpenersCloseCauseSpreads(f *fixture) {
+func theOpenersCauseSpreads(f *fixture) {
 	w := f.world(3)
 	sides := w.open(f.ctx, 0, nil)
-	sides[0].Close(errCause)
+	sides[0].Leave(errCause)
 	for _, s := range sides {
 		f.hasCause(f.ended(s.Context()))
 	}
@@ -135,17 +135,17 @@ func theOpenersCloseCauseSpreads(f *fixture) {
 
 	// With no cause, the others carry on among themselves.
 	sides = w.open(f.ctx, 0, nil)
-	sides[0].Close(nil)
+	sides[0].Leave(nil)
 	f.fails(sum(f.ctx, sides[1].Rank()), troupe.ErrFailedPrecondition, "rank 0")
 	sent := collectives.Start(sides[1].Context(), sides[1].Rank(), sends(7, 2))
 	f.ok(receives(7, 1)(sides[2].Context(), sides[2].Rank()), f.wait(sent))
 }
 
-func anAcceptorsCloseFailsOnlyItsRounds(f *fixture) {
+func anAcceptorsLeavingFailsOnlyItsRounds(f *fixture) {
 	w := f.world(3)
 	sides := w.open(f.ctx, 0, nil)
 	waiting := collectives.Start(f.ctx, sides[0].Rank(), sum)
-	sides[2].Close(errCause)
+	sides[2].Leave(errCause)
 	for _, err := range []error{f.wait(waiting), sum(f.ctx, sides[1].Rank())} {
 		f.hasCause(err)
 		f.blames(err, 2)
@@ -154,12 +154,12 @@ func anAcceptorsCloseFailsOnlyItsRounds(f *fixture) {
 	w.works()
 }
 
-func aSecondCloseChangesNothing(f *fixture) {
+func aSecondLeaveChangesNothing(f *fixture) {
 	w := f.world(2)
 	opened, err := collectives.Open(f.ctx, w.Ranks[0], []byte("first"))
 	f.ok(err)
-	opened.Close(nil)
-	opened.Close(errCause) // as a deferred one would
+	opened.Leave(nil)
+	opened.Leave(errCause) // as a deferred one would
 	w.works()
 
 	accepted := w.open(f.ctx, 0, []byte("second"))[1]
@@ -180,7 +180,7 @@ func acceptsContextOnlyBoundsTheWait(f *fixture) {
 	accepted, err := collectives.Accept(ctx, w.Ranks[1], 0)
 	cancel()
 	sides := []*collectives.Scope{opened, accepted}
-	defer closeAll(sides)
+	defer leaveAll(sides)
 	f.ok(openErr, err, accepted.Context().Err())
 	f.equal([]any{string(accepted.Payload()), accepted.Context().Value(key{})}, []any{"next", "kept"})
 	f.inside(sides).works()
@@ -190,19 +190,19 @@ func openScopesAreLimited(f *fixture) {
 	w := f.worldWith(2, Options{ScopeLimit: 2})
 	first, _ := w.open(f.ctx, 0, nil), w.open(f.ctx, 0, nil)
 	f.fails(second(collectives.Open(f.ctx, w.Ranks[0], nil)), troupe.ErrResourceExhausted, "2 scopes")
-	first[0].Close(nil)
-	if f.OneProcess { // a scope counts until all have closed it, and a Run is one too
+	first[0].Leave(nil)
+	if f.OneProcess { // a scope counts until all have left it, and a Run is one too
 		f.fails(second(collectives.Open(f.ctx, w.Ranks[1], nil)), troupe.ErrResourceExhausted)
 		f.fails(w.Run(f.ctx, sum), troupe.ErrResourceExhausted)
 	}
 	w.works()
-	first[1].Close(nil)
+	first[1].Leave(nil)
 
 	// A scope that nobody accepted gives its place back once it is withdrawn.
 	for range 20 {
 		f.soon(func() error {
 			s, err := collectives.Open(f.ctx, w.Ranks[0], nil)
-			s.Close(errCause)
+			s.Leave(errCause)
 			return err
 		})
 	}
@@ -214,7 +214,7 @@ func scopesNest(f *fixture) {
 	inner := f.inside(f.inside(outer).open(f.ctx, 2, nil))
 	inner.works()
 	waiting := inner.start(f.ctx, 0, sum)
-	outer[1].Close(errCause)
+	outer[1].Leave(errCause)
 	f.hasCause(f.wait(waiting))
 	w.works()
 }
@@ -224,7 +224,7 @@ func aWithdrawnScopeIsNeverAccepted(f *fixture) {
 	ctx, cancel := context.WithCancelCause(f.ctx)
 	withdrawn, err := collectives.Open(ctx, w.Ranks[0], []byte("withdrawn"))
 	f.ok(err)
-	defer withdrawn.Close(nil)
+	defer withdrawn.Leave(nil)
 	waiting := collectives.Start(f.ctx, withdrawn.Rank(), sum)
 	cancel(errCause)
 	f.hasCause(f.wait(waiting))

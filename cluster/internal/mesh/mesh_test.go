@@ -103,9 +103,9 @@ func (j *job) connect(t *testing.T) {
 		t.Fatal("a cancelled barrier succeeded")
 	}
 	scope, err := collectives.Open(t.Context(), j.ranks[0], nil)
-	scope.Close(nil)
+	scope.Leave(nil)
 	scope, acceptErr := collectives.Accept(t.Context(), j.ranks[1], 0)
-	scope.Close(nil)
+	scope.Leave(nil)
 	if err := errors.Join(err, acceptErr, collectives.Abort(j.ranks[1], nil)); err != nil {
 		t.Fatal(err)
 	}

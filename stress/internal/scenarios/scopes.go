@@ -82,7 +82,7 @@ func (s *stage) openedScope(g *collectives.Group, d *trial.Dice) {
 		if !s.OK(err, "entering a scope") {
 			return
 		}
-		defer scope.Close(nil)
+		defer scope.Leave(nil)
 		if string(scope.Payload()) != string(payload) {
 			s.Failf("rank %d got the payload %q, want %q", id, scope.Payload(), payload)
 		}
