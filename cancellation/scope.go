@@ -12,8 +12,10 @@ import (
 // Unlike a context from package context, it can be a field of another struct,
 // and it neither allocates nor registers with its parent until somebody calls
 // Done. From then on, Cancel is what frees it. The zero Scope is live and has
-// no parent. A Scope is safe for concurrent use, and must not be copied.
+// no parent. A Scope is safe for concurrent use, and must not be copied after its
+// first use.
 type Scope struct {
+	_      [0]func() // not comparable
 	parent context.Context
 
 	mu     sync.Mutex
@@ -24,9 +26,6 @@ type Scope struct {
 
 // New returns a live scope under parent. A nil parent never ends.
 func New(parent context.Context) *Scope { return &Scope{parent: parent} }
-
-// Init puts a zero Scope under parent. It must come before any other call.
-func (s *Scope) Init(parent context.Context) { s.parent = parent }
 
 // Cancel ends the scope with cause, or with context.Canceled if that is nil.
 // It changes nothing once the scope has ended.

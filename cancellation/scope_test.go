@@ -92,7 +92,7 @@ func TestAScopeThatNobodyWatchesAllocatesNothing(t *testing.T) {
 	allocations := testing.AllocsPerRun(100, func() {
 		s := &scopes[0]
 		scopes = scopes[1:]
-		s.Init(t.Context())
+		*s = *cancellation.New(t.Context())
 		if s.Cancel(nil); s.Err() == nil {
 			t.Error("the scope is live after Cancel")
 		}

@@ -89,7 +89,7 @@ func loads(t testing.TB, location string, want *checkpoint.Checkpoint) {
 
 // pair is a checkpoint in which a and b hold only the step.
 func pair(step, length int) *checkpoint.Checkpoint {
-	values := must(tensor.Wrap(slices.Repeat([]float32{float32(step)}, length)))
+	values := must(tensor.Wrap(slices.Repeat([]float32{float32(step)}, length), length))
 	return &checkpoint.Checkpoint{Step: step, Tensors: tensors{"a": values, "b": values}}
 }
 

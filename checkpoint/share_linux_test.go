@@ -25,7 +25,7 @@ func init() { roles["worker"] = worker }
 // atStep10 has enough besides w that a hand-over takes many rounds.
 func atStep10() *checkpoint.Checkpoint {
 	c := pair(10, 4<<20)
-	c.Tensors["w"] = must(tensor.New([]float32{7}))
+	c.Tensors["w"] = tensor.Vector([]float32{7})
 	return c
 }
 

@@ -30,7 +30,7 @@ func shareAll(g *collectives.Group, contextOf func(rank int) context.Context, br
 func TestShareGivesEveryRankTheNewestState(t *testing.T) {
 	f := enginetest.New(t)
 	rival := pair(10, 1)
-	rival.Tensors["b"] = must(tensor.New([]float32{0}))
+	rival.Tensors["b"] = tensor.Vector([]float32{0})
 	for name, c := range map[string]struct {
 		brought states
 		winner  int

@@ -20,8 +20,8 @@ type model struct {
 func newModel(d ops.Dispatcher) model {
 	m := model{
 		w:       ops.NewVariable(d, tensor.Float32, 2),
-		rows:    ops.NewShardedVariable(d, 0, tensor.Int32, 7),
-		columns: ops.NewShardedVariable(d, -1, tensor.Float32, 2, 3),
+		rows:    ops.NewShardedVariable(d, tensor.Int32, tensor.Shape{7}, 0),
+		columns: ops.NewShardedVariable(d, tensor.Float32, tensor.Shape{2, 3}, -1),
 	}
 	m.vars = checkpoint.Variables{"a/w": m.w, "rows": m.rows, "columns": m.columns}
 	return m
@@ -29,8 +29,8 @@ func newModel(d ops.Dispatcher) model {
 
 func modelState() *checkpoint.Checkpoint {
 	return &checkpoint.Checkpoint{Step: 4, Tensors: tensors{
-		"a/w":     must(tensor.New([]float32{7, 8})),
-		"rows":    must(tensor.New([]int32{0, 1, 2, 3, 4, 5, 6})),
+		"a/w":     tensor.Vector([]float32{7, 8}),
+		"rows":    tensor.Vector([]int32{0, 1, 2, 3, 4, 5, 6}),
 		"columns": must(tensor.New([]float32{1, 2, 3, 4, 5, 6}, 2, 3)),
 	}}
 }
@@ -80,7 +80,7 @@ func TestWhatHasNoSingleValueIsNotCaptured(t *testing.T) {
 	is(t, capture(m.w), errs.FailedPrecondition, `variable "v"`, "never been assigned")
 	is(t, capture(ops.Variable{}), errs.InvalidArgument, `variable "v"`)
 	f.OK(m.vars.Restore(t.Context(), f.S, modelState()))
-	is(t, capture(ops.NewShardedVariable(f.SP, 1, tensor.Int32, 7)), errs.InvalidArgument, "axis 1")
+	is(t, capture(ops.NewShardedVariable(f.SP, tensor.Int32, tensor.Shape{7}, 1)), errs.InvalidArgument, "axis 1")
 	m.w.Assign(f.SP, ops.Pack(f.SP, enginetest.Vec(f.S, 1, 2), enginetest.Vec(f.S, 1, 3)))
 	is(t, capture(m.w), errs.InvalidArgument, `variable "v"`, "CPU:0 and CPU:1 hold different")
 }
@@ -90,7 +90,7 @@ func TestACheckpointThatDoesNotFitChangesNoVariable(t *testing.T) {
 	m := newModel(f.SP)
 	f.OK(m.vars.Restore(t.Context(), f.S, modelState()))
 	bad := modelState()
-	bad.Tensors["a/w"] = must(tensor.New([]float32{0, 0})) // would be assigned first
+	bad.Tensors["a/w"] = tensor.Vector([]float32{0, 0}) // would be assigned first
 	for _, rows := range []*tensor.Tensor{
 		must(tensor.Zeros(tensor.Int32, 8)), must(tensor.Zeros(tensor.Int32, 7, 1)), must(tensor.Zeros(tensor.Int64, 7)),
 	} {

@@ -24,6 +24,8 @@ var (
 // ClientConfig says how an engine reaches workers. Printing or logging it never
 // shows the secret.
 type ClientConfig struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	// Secret, TLS and Plaintext are as in [Config], and must match the workers'.
 	// Plaintext covers rounds and tensors of more than 8 KiB, and all that are read.
 	Secret    string

@@ -32,7 +32,7 @@ func checkedSums(d ops.Dispatcher, args []ops.Handle) []ops.Handle {
 	ops.Assert(d, args[0], "the flag is down")
 	me := ops.Cast(d, ops.ReplicaIndex(d), tensor.Float32)
 	sum := ops.Sub(d, ops.AllReduce(d, me, collectives.Sum), ops.AllReduce(d, ops.Neg(d, me), collectives.Sum))
-	return []ops.Handle{ops.AllReduce(d, sum, collectives.Max, 0)}
+	return []ops.Handle{ops.AllReduce(d, sum, collectives.Max, ops.Level(0))}
 }
 
 func TestACallThatFailsInOneProcessFailsOnlyItsRounds(t *testing.T) {
@@ -125,7 +125,7 @@ func TestAFunctionThatRanInOneProcessStillSpansThemAll(t *testing.T) {
 	all, ctx := joinWithDevices(t, 1, 1), clustertest.Context(t)
 	clustertest.All(t, len(all), func(i int) error {
 		f := traced(t, func(d ops.Dispatcher, _ []ops.Handle) []ops.Handle {
-			d = graph.On(d, "CPU:0")
+			d = ops.On(d, "CPU:0")
 			return []ops.Handle{ops.AllReduce(d, ops.Scalar(d, float32(1)), collectives.Sum)}
 		})
 		// The call's own device has replicas on either stream, and CPU:0 on only one.

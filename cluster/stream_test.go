@@ -114,10 +114,10 @@ func TestProcessesAreTheOutermostLevel(t *testing.T) {
 		host, inside := s.On("CPU:0"), float32(1+4*i)
 		three, _ := all[i].engine.Parallel("CPU:0", "CPU:1", "CPU:2")
 		return errors.Join(
-			holds(ctx, s, ops.AllReduce(s, index(s), collectives.Sum, 0), 2, 4),
-			holds(ctx, s, ops.AllReduce(s, index(s), collectives.Sum, 1), inside, inside),
+			holds(ctx, s, ops.AllReduce(s, index(s), collectives.Sum, ops.Level(0)), 2, 4),
+			holds(ctx, s, ops.AllReduce(s, index(s), collectives.Sum, ops.Level(1)), inside, inside),
 			holds(ctx, s, ops.AllGather(host, ops.Reshape(host, index(host), 1)), 0, 1),
-			failsWith(ops.ReplicaIndex(s, 2).Wait(ctx), troupe.ErrInvalidArgument, "its last is 1"),
+			failsWith(ops.ReplicaIndex(s, ops.Level(2)).Wait(ctx), troupe.ErrInvalidArgument, "its last is 1"),
 			failsWith(ops.AllReduce(s.On(three), index(host), collectives.Sum).Wait(ctx), troupe.ErrInvalidArgument, "set cluster.Config.Local to 3"),
 			holds(ctx, s, ops.AllReduce(s, index(s), collectives.Sum), 6, 6),
 		)
@@ -132,9 +132,11 @@ func TestAnOpThatNeverRunsFailsOnlyItsRound(t *testing.T) {
 		"a failed input": func(s *scheduler.Stream) ops.Handle {
 			return ops.AllReduce(s, ops.After(s, index(s), ops.Assert(s, ops.Scalar(s, false), "a failed input")), collectives.Sum)
 		},
-		"zero Handle":  func(s *scheduler.Stream) ops.Handle { return ops.AllReduce(s, ops.Handle{}, collectives.Sum) },
-		"NOWHERE":      func(s *scheduler.Stream) ops.Handle { return ops.AllReduce(s.On("NOWHERE"), index(s), collectives.Sum) },
-		"not negative": func(s *scheduler.Stream) ops.Handle { return ops.AllReduce(s, index(s), collectives.Sum, -4) },
+		"zero Handle": func(s *scheduler.Stream) ops.Handle { return ops.AllReduce(s, ops.Handle{}, collectives.Sum) },
+		"NOWHERE":     func(s *scheduler.Stream) ops.Handle { return ops.AllReduce(s.On("NOWHERE"), index(s), collectives.Sum) },
+		"not negative": func(s *scheduler.Stream) ops.Handle {
+			return ops.AllReduce(s, index(s), collectives.Sum, ops.Level(-4))
+		},
 		"no replica 9": func(s *scheduler.Stream) ops.Handle { return ops.Broadcast(s, index(s), 9) },
 	}
 	for _, locals := range [][]int{{1, 1, 1}, {2, 2}} {

@@ -19,6 +19,8 @@ import (
 // WorkerConfig says how an engine serves its devices. Printing or logging it never
 // shows the secret.
 type WorkerConfig struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	// Listen is host:port, or a host alone for a free port. To listen on every
 	// interface, write 0.0.0.0 or [::] as the host.
 	Listen string

@@ -124,7 +124,7 @@ func TestACustomDeviceCanBeAReplica(t *testing.T) {
 		x := ops.Split(s, vec(s, 1, 2, 3, 4), 0)
 		f.Holds(ops.AllReduce(s, x, collectives.Sum), "{[4 6], [4 6]}")
 		f.Reads(ops.AllGather(s, x), "float32[4] [1 2 3 4]")
-		v := ops.NewShardedVariable(s, 0, tensor.Float32, 4)
+		v := ops.NewShardedVariable(s, tensor.Float32, tensor.Shape{4}, 0)
 		v.Assign(s, x)
 		f.Holds(ops.Join(s, v.AssignAdd(s, x), 0), "[2 4 6 8]")
 		components := ops.Unpack(s, v.Read(s), 2)

@@ -75,7 +75,7 @@ func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
 	if d.set.observer != nil {
 		j.observe()
 	}
-	j.scope.Init(r.Context)
+	j.scope = *cancellation.New(r.Context)
 	j.inputs = sized(j.fewInputs[:], r.Inputs)
 	j.outputs = sized(j.fewOutputs[:], r.Outputs)
 	j.parts = sized(j.fewParts[:], len(d.seats))

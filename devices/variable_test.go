@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -57,7 +58,7 @@ func TestVariablesAndTensorsAreNotConfused(t *testing.T) {
 			for _, misuse := range []ops.Handle{ops.Neg(s, h), ops.Copy(s, h, "CPU:2"), ops.Join(s, h, 0), ops.Unpack(s, h, 2)[0]} {
 				f.Fails(misuse, invalid)
 			}
-			f.Fails(ops.ApplyNamed(s, "ReadVariable", ops.Attrs{}, m(s))[0], invalid, "not a variable")
+			f.Fails(ops.VariableOf(m(s)).Read(s), invalid, "not a variable")
 			f.Fails(ops.Variable{}.Read(s), invalid)
 			f.Fails(ops.NewVariable(s, 0).Read(s), invalid, "element type")
 		}
@@ -127,21 +128,21 @@ func TestDestroyFreesEveryComponent(t *testing.T) {
 func TestAShardedVariableHoldsOnePieceOnEachReplica(t *testing.T) {
 	enginetest.BothModes(t, func(f *fixture) {
 		s := f.SP
-		v, whole := ops.NewShardedVariable(s, 0, tensor.Float32, 3), vec(s, 1, 2, 3)
+		v, whole := ops.NewShardedVariable(s, tensor.Float32, tensor.Shape{3}, 0), vec(s, 1, 2, 3)
 		f.Fails(v.Assign(s, whole), invalid, "not float32[3]")
 		v.Assign(s, ops.Split(s, whole, 0))
 		f.Holds(v.AssignAdd(s, v.Read(s)), "{[2 4], [6]}")
 		f.Holds(ops.Join(s, v.Read(s), 0), "[2 4 6]")
-		f.Fails(ops.NewShardedVariable(s, 1, tensor.Float32, 3).Handle(), invalid, "no axis 1")
+		f.Fails(ops.NewShardedVariable(s, tensor.Float32, tensor.Shape{3}, 1).Handle(), invalid, "no axis 1")
 	})
 }
 
 func TestAVariableTellsHowItIsSharded(t *testing.T) {
 	f := enginetest.New(t)
-	if axis, length, sharded := ops.NewShardedVariable(f.SP, -1, tensor.Float32, 2, 5).Sharding(); axis != 1 || length != 5 || !sharded {
+	if axis, length, sharded := opapi.ShardingOf(ops.NewShardedVariable(f.SP, tensor.Float32, tensor.Shape{2, 5}, -1)); axis != 1 || length != 5 || !sharded {
 		t.Errorf("got the axis %d, the length %d and %t", axis, length, sharded)
 	}
-	if _, _, sharded := ops.NewVariable(f.SP, tensor.Float32, 2, 5).Sharding(); sharded {
+	if _, _, sharded := opapi.ShardingOf(ops.NewVariable(f.SP, tensor.Float32, 2, 5)); sharded {
 		t.Error("a mirrored variable says that it is sharded")
 	}
 }

@@ -35,8 +35,8 @@ var allReduceOp = collective("AllReduce", func(c *ShapeContext) error {
 
 // AllReduce gives every replica the reduction of the components of x, which
 // have one shape. The bits are those that [collectives.AllReduce] gives.
-func AllReduce(d Dispatcher, x Handle, op collectives.Op, level ...Level) Handle {
-	return applyAt(d, allReduceOp, level, []any{"op", int(op)}, x)
+func AllReduce(d Dispatcher, x Handle, op collectives.Op, opts ...ReplicaOption) Handle {
+	return applyAt(d, allReduceOp, opts, []any{"op", int(op)}, x)
 }
 
 var reduceScatterOp = collective("ReduceScatter", func(c *ShapeContext) error {
@@ -48,8 +48,8 @@ var reduceScatterOp = collective("ReduceScatter", func(c *ShapeContext) error {
 
 // ReduceScatter is [AllReduce] and then [Split] along the first axis, in one
 // round.
-func ReduceScatter(d Dispatcher, x Handle, op collectives.Op, level ...Level) Handle {
-	return applyAt(d, reduceScatterOp, level, []any{"op", int(op)}, x)
+func ReduceScatter(d Dispatcher, x Handle, op collectives.Op, opts ...ReplicaOption) Handle {
+	return applyAt(d, reduceScatterOp, opts, []any{"op", int(op)}, x)
 }
 
 func (c *ShapeContext) checkReducer() error {
@@ -108,8 +108,8 @@ var broadcastOp = collective("Broadcast", func(c *ShapeContext) error {
 
 // Broadcast gives every replica the component of x that replica root holds. The
 // components have one shape.
-func Broadcast(d Dispatcher, x Handle, root int, level ...Level) Handle {
-	return applyAt(d, broadcastOp, level, []any{"root", root}, x)
+func Broadcast(d Dispatcher, x Handle, root int, opts ...ReplicaOption) Handle {
+	return applyAt(d, broadcastOp, opts, []any{"root", root}, x)
 }
 
 var allGatherOp = collective("AllGather", anyRowsRule, func(k *KernelContext) (roundapi.Request, opapi.Assemble) {
@@ -120,8 +120,8 @@ var allGatherOp = collective("AllGather", anyRowsRule, func(k *KernelContext) (r
 
 // AllGather gives every replica the components of x, concatenated along the
 // first axis. They may differ in that axis only.
-func AllGather(d Dispatcher, x Handle, level ...Level) Handle {
-	return applyAt(d, allGatherOp, level, nil, x)
+func AllGather(d Dispatcher, x Handle, opts ...ReplicaOption) Handle {
+	return applyAt(d, allGatherOp, opts, nil, x)
 }
 
 var allToAllOp = collective("AllToAll", anyRowsRule, func(k *KernelContext) (roundapi.Request, opapi.Assemble) {
@@ -143,8 +143,8 @@ var allToAllOp = collective("AllToAll", anyRowsRule, func(k *KernelContext) (rou
 // AllToAll cuts each component of x along the first axis as [Split] does, and
 // gives replica i all the i-th pieces, concatenated. The components may differ
 // in that axis only.
-func AllToAll(d Dispatcher, x Handle, level ...Level) Handle {
-	return applyAt(d, allToAllOp, level, nil, x)
+func AllToAll(d Dispatcher, x Handle, opts ...ReplicaOption) Handle {
+	return applyAt(d, allToAllOp, opts, nil, x)
 }
 
 // anyRowsRule describes an output whose first length the round will tell.

@@ -70,7 +70,7 @@ func shareOut(d Dispatcher, b Backward, g Handle) Handle {
 
 // productOfOthers multiplies afresh for each replica. Dividing the whole
 // product by x would fail at a zero, and where that product overflows.
-func productOfOthers(d Dispatcher, x Handle, level []Level) Handle {
+func productOfOthers(d Dispatcher, x Handle, level []ReplicaOption) Handle {
 	me := ReplicaIndex(d, level...)
 	one, flat := Reshape(d, number(d, 1, x), 1, 1), Reshape(d, x, 1, -1)
 	owners := AllGather(d, Reshape(d, me, 1, 1), level...)
@@ -132,7 +132,7 @@ var replicaRowsOp = builtin(perElement(1), Def{
 	},
 })
 
-func replicaRows(d Dispatcher, which string, lengths Handle, level []Level) Handle {
+func replicaRows(d Dispatcher, which string, lengths Handle, level []ReplicaOption) Handle {
 	return applyAt(d, replicaRowsOp, level, []any{"rows", which}, lengths)
 }
 

@@ -1,6 +1,8 @@
 package ops
 
 import (
+	"cmp"
+
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/opapi"
 )
@@ -44,14 +46,19 @@ func Apply(d Dispatcher, op *Op, attrs Attrs, inputs ...Handle) []Handle {
 	return dispatch(d, &Call{Op: op, Attrs: attrs, Inputs: inputs})
 }
 
-// ApplyNamed is [Apply] for the op that [Lookup] finds. If there is none, it
-// returns one handle, with that error.
-func ApplyNamed(d Dispatcher, name string, attrs Attrs, inputs ...Handle) []Handle {
-	op, err := Lookup(name)
-	if err != nil {
-		return []Handle{fail(d, err)}
-	}
-	return Apply(d, op, attrs, inputs...)
+// On returns a view of d that places on the named device each op that names none,
+// so that one Go function places its ops alike on a stream, a tape and a graph.
+// With an empty name, d places them.
+func On(d Dispatcher, device string) Dispatcher { return placed{d, device} }
+
+type placed struct {
+	next   Dispatcher
+	device string
+}
+
+func (p placed) Dispatch(call Call) []Handle {
+	call.Device = cmp.Or(call.Device, p.device)
+	return dispatch(p.next, &call)
 }
 
 // apply is Apply for an op with one output.

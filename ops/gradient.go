@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -45,19 +46,21 @@ func RegisterGradient(op *Op, rule Gradient) error {
 	return nil
 }
 
-// Differentiable reports whether gradients flow through a call that has been
-// checked. They do not if its op is declared so, or if it casts to integers or bools.
-func (c *Call) Differentiable() bool {
-	if c.Op == castOp {
-		return elem.Type(Attr[tensor.DType](c.Attrs, "dtype")).IsFloat()
+func init() { opapi.Differentiable, opapi.Differentiate = (*Op).differentiable, (*Op).backward }
+
+// differentiable reports whether gradients flow through a call that has been
+// checked. They do not if op is declared so, or if it casts to integers or bools.
+func (op *Op) differentiable(attrs Attrs) bool {
+	if op == castOp {
+		return elem.Type(Attr[tensor.DType](attrs, "dtype")).IsFloat()
 	}
-	return c.Op != nil && !c.Op.def.NoGradient
+	return !op.def.NoGradient
 }
 
-// Differentiate runs op's [Gradient], and returns a handle for each of b's
+// backward runs op's [Gradient], and returns a handle for each of b's
 // inputs. If op has no rule, or the rule panics or returns what does not fit
 // the inputs, those handles carry the error.
-func (op *Op) Differentiate(d Dispatcher, b Backward) []Handle {
+func (op *Op) backward(d Dispatcher, b Backward) []Handle {
 	gradients, err := op.runGradient(d, b)
 	if err != nil {
 		return slices.Repeat([]Handle{fail(d, err)}, len(b.Inputs))
@@ -80,10 +83,8 @@ func (op *Op) runGradient(d Dispatcher, b Backward) (gradients []Handle, err err
 	if late := op.lateGradient.Load(); late != nil {
 		rule = *late
 	}
-	switch outputs := op.outputs(b.Attrs); {
-	case len(b.Outputs) != outputs || len(b.Upstream) != outputs || len(b.Wanted) != len(b.Inputs):
-		return nil, errs.Invalid("%s: Outputs and Upstream need %d entries each, and Wanted needs %d", name, outputs, len(b.Inputs))
-	case !(&Call{Op: op, Attrs: b.Attrs}).Differentiable():
+	switch {
+	case !op.differentiable(b.Attrs):
 		return make([]Handle, len(b.Inputs)), nil
 	case rule == nil:
 		return nil, errs.New(errs.NotFound,
@@ -145,7 +146,7 @@ func CustomGradient(d Dispatcher, name string, rule Gradient, y Handle, inputs .
 			return slices.Repeat([]Handle{fail(d, err)}, len(b.Inputs))
 		}
 		b.Inputs, b.Wanted = b.Inputs[1:], b.Wanted[1:]
-		return append([]Handle{{}}, step.Differentiate(d, b)...)
+		return append([]Handle{{}}, step.backward(d, b)...)
 	})
 	return apply(d, op, Attrs{}, append([]Handle{y}, inputs...)...)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // A MatMulOption changes how [MatMul] and [BatchMatMul] read an operand.
-type MatMulOption uint8
+type MatMulOption uint64
 
 // TransposeA and TransposeB swap the last two axes of an operand, at no cost.
 const (
@@ -46,7 +46,7 @@ func BatchMatMul(d Dispatcher, a, b Handle, opts ...MatMulOption) Handle {
 func applyMatMul(d Dispatcher, op *Op, a, b Handle, opts []MatMulOption) Handle {
 	var set MatMulOption
 	for _, opt := range opts {
-		if set |= opt; int(set) >= len(matMulAttrs) {
+		if set |= opt; set >= MatMulOption(len(matMulAttrs)) {
 			return fail(d, errs.Invalid("%s: %d is not an option", op.Name(), opt))
 		}
 	}

@@ -32,7 +32,7 @@ func cpuAndPair(tb testing.TB) (cpu, pair *scheduler.Stream) {
 }
 
 func vectorOf[T tensor.Element](d ops.Dispatcher, elements ...T) ops.Handle {
-	t, _ := tensor.New(elements) // Const refuses nil
+	t := tensor.Vector(elements)
 	return ops.Const(d, t)
 }
 

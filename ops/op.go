@@ -9,19 +9,15 @@ import (
 	"github.com/troupe-engine/troupe/internal/roundapi"
 )
 
-const (
-	// Variadic as [Def.Inputs] lets an op take one input or more.
-	Variadic = -1
-	// MaxOutputs is the most handles that one op may return.
-	MaxOutputs = 1 << 16
-)
+// Variadic as [Def.Inputs] lets an op take one input or more.
+const Variadic = -1
 
 // A Def describes an op.
 type Def struct {
 	Name string
 	// Inputs is the number of inputs, or Variadic.
 	Inputs int
-	// Outputs is the number of outputs. Zero means one.
+	// Outputs is the number of outputs, up to 65,536. Zero means one.
 	Outputs int
 	// Attrs lists the attributes that the op takes, with their defaults. A call
 	// that gives another name, or a value of another type, is refused.
@@ -65,8 +61,8 @@ func NewOp(def Def) (*Op, error) {
 		return nil, errs.Invalid("an op needs a name")
 	case def.Inputs < Variadic:
 		return nil, errs.Invalid("op %q cannot have %d inputs", def.Name, def.Inputs)
-	case def.Outputs < 0 || def.Outputs > MaxOutputs:
-		return nil, errs.Invalid("op %q cannot have %d outputs: the limit is %d", def.Name, def.Outputs, MaxOutputs)
+	case def.Outputs < 0 || def.Outputs > opapi.MaxOutputs:
+		return nil, errs.Invalid("op %q cannot have %d outputs: the limit is %d", def.Name, def.Outputs, opapi.MaxOutputs)
 	case def.Shape == nil:
 		return nil, errs.Invalid("op %q needs a shape rule", def.Name)
 	case def.Kernel == nil:
@@ -142,7 +138,7 @@ func (op *Op) outputs(attrs Attrs) int {
 	case op == nil:
 		return 1
 	case op.traits.Kind == opapi.Unpack:
-		if n := Attr[int](attrs, opapi.CountAttr); n > 0 && n <= MaxOutputs {
+		if n := Attr[int](attrs, opapi.CountAttr); n > 0 && n <= opapi.MaxOutputs {
 			return n
 		}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // A RandomOption changes a random fill.
-type RandomOption uint8
+type RandomOption uint64
 
 // PerReplica gives each replica values of its own. Replica 0 keeps those that
 // all would have had without it.

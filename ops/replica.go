@@ -8,24 +8,37 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-// A Level narrows an op on a nested parallel device to one level of nesting.
+// A ReplicaOption changes an op that spans replicas. The zero value changes nothing.
+type ReplicaOption struct {
+	_        [0]func() // not comparable, so that it can come to hold anything
+	level    int
+	hasLevel bool
+}
+
+// Level narrows an op on a nested parallel device to one level of nesting.
 // Level 0 is the outermost: each replica works with those in the same place in
 // the other members, so the members must have equally many. Level 1 keeps to
 // the inside of each member, and so on.
 //
 // Without a Level, an op spans all replicas, numbered depth first. An ordinary
 // device counts as one replica at level 0.
-type Level int
+func Level(n int) ReplicaOption { return ReplicaOption{level: n, hasLevel: true} }
 
 // applyAt issues an op that takes a level, given the rest of its attributes.
-func applyAt(d Dispatcher, op *Op, level []Level, pairs []any, inputs ...Handle) Handle {
+func applyAt(d Dispatcher, op *Op, opts []ReplicaOption, pairs []any, inputs ...Handle) Handle {
+	var levels []int
+	for _, o := range opts {
+		if o.hasLevel {
+			levels = append(levels, o.level)
+		}
+	}
 	switch {
-	case len(level) > 1 || len(level) == 1 && level[0] < 0:
+	case len(levels) > 1 || len(levels) == 1 && levels[0] < 0:
 		// It keeps its kind, since a collective that is refused still takes its turn.
-		err := errs.Invalid("%s takes at most one level, which is not negative, and got %v", op.Name(), level)
+		err := errs.Invalid("%s takes at most one level, which is not negative, and got %v", op.Name(), levels)
 		return apply(d, &Op{refusal: err, traits: opapi.Traits{Kind: op.traits.Kind}}, Attrs{})
-	case len(level) == 1:
-		pairs = append(pairs, opapi.LevelAttr, int(level[0]))
+	case len(levels) == 1:
+		pairs = append(pairs, opapi.LevelAttr, levels[0])
 	}
 	return apply(d, op, NewAttrs(pairs...), inputs...)
 }
@@ -51,10 +64,14 @@ var (
 )
 
 // ReplicaIndex returns on each replica its own index, as an int32 scalar.
-func ReplicaIndex(d Dispatcher, level ...Level) Handle { return applyAt(d, replicaIndexOp, level, nil) }
+func ReplicaIndex(d Dispatcher, opts ...ReplicaOption) Handle {
+	return applyAt(d, replicaIndexOp, opts, nil)
+}
 
 // ReplicaCount returns the number of replicas, as an int32 scalar.
-func ReplicaCount(d Dispatcher, level ...Level) Handle { return applyAt(d, replicaCountOp, level, nil) }
+func ReplicaCount(d Dispatcher, opts ...ReplicaOption) Handle {
+	return applyAt(d, replicaCountOp, opts, nil)
+}
 
 var splitOp = builtin(func(c *ShapeContext) float64 { return visits(c.outputs) }, Def{
 	Name:   "Split",
@@ -74,8 +91,8 @@ var splitOp = builtin(func(c *ShapeContext) float64 { return visits(c.outputs) }
 // Split gives each replica its own piece of x along an axis, in order. If the
 // length does not divide evenly, the first pieces are longer by one: 7 entries
 // over 3 replicas give 3, 2 and 2.
-func Split(d Dispatcher, x Handle, axis int, level ...Level) Handle {
-	return applyAt(d, splitOp, level, []any{"axis", axis}, x)
+func Split(d Dispatcher, x Handle, axis int, opts ...ReplicaOption) Handle {
+	return applyAt(d, splitOp, opts, []any{"axis", axis}, x)
 }
 
 // shardOf returns the range of n entries that falls to one replica.
@@ -143,9 +160,9 @@ func init() {
 }
 
 // levelOf returns the Level, if any, that an op was issued with.
-func levelOf(attrs Attrs) []Level {
+func levelOf(attrs Attrs) []ReplicaOption {
 	if level := Attr[int](attrs, opapi.LevelAttr); level != opapi.AllLevels {
-		return []Level{Level(level)}
+		return []ReplicaOption{Level(level)}
 	}
 	return nil
 }

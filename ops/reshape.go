@@ -191,7 +191,7 @@ var shapeOfOp = builtin(free, Def{
 			for _, n := range x.Shape {
 				lengths = append(lengths, int64(n))
 			}
-			out.Value, err = tensor.New(lengths)
+			out.Value, err = tensor.New(lengths, len(lengths))
 		}
 		return err
 	},

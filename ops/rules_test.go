@@ -15,7 +15,7 @@ func TestInferenceKeepsWhatIsKnown(t *testing.T) {
 	f := func(shape ...int) ops.Spec { return ops.Spec{DType: tensor.Float32, Shape: shape} }
 	i := func(shape ...int) ops.Spec { return ops.Spec{DType: tensor.Int32, Shape: shape} }
 	constant := func(lengths ...int32) ops.Spec {
-		value, _ := tensor.New(lengths)
+		value := tensor.Vector(lengths)
 		return ops.SpecOf(value)
 	}
 	anyRank := ops.Spec{DType: tensor.Float32, UnknownRank: true}

@@ -14,6 +14,8 @@ import (
 // One stream's ops on variables take effect in the order of issue. Any stream
 // of the engine may use a variable, and each update is atomic: it lands on
 // every replica or on none. The garbage collector frees an unused variable.
+//
+// Like a handle, a Variable is a small, comparable reference.
 type Variable struct {
 	handle       Handle
 	sharded      bool
@@ -48,17 +50,13 @@ func NewVariable(d Dispatcher, t tensor.DType, shape ...int) Variable {
 // NewShardedVariable is [NewVariable] for a tensor of which each replica holds
 // only the piece that [Split] would give it along axis. Assign it the result of
 // a Split, and [Join] what it reads.
-func NewShardedVariable(d Dispatcher, axis int, t tensor.DType, shape ...int) Variable {
+func NewShardedVariable(d Dispatcher, t tensor.DType, shape tensor.Shape, axis int) Variable {
 	v := Variable{handle: apply(d, createVariableOp, NewAttrs("dtype", t, "shape", shape, "sharded", true, "axis", axis))}
 	if axis, err := axisIndex(axis, shape); err == nil { // otherwise the handle has the error
 		v.sharded, v.axis, v.length = true, axis, shape[axis]
 	}
 	return v
 }
-
-// Sharding reports whether v came from [NewShardedVariable]. If so, it gives the
-// axis, counted from 0, and the whole tensor's length along it, as declared.
-func (v Variable) Sharding() (axis, length int, sharded bool) { return v.axis, v.length, v.sharded }
 
 // Handle returns the handle of the op that made v. It tells v's device, type
 // and shape, or why there is no v, and it is the first input of v's ops. It has
@@ -67,7 +65,7 @@ func (v Variable) Handle() Handle { return v.handle }
 
 // VariableOf undoes [Variable.Handle], so that a function can take a variable as
 // an argument. If h is not a variable's, the ops on the result fail. The result
-// is for ops only: a handle does not carry [Variable.Sharding].
+// is for ops only: give package checkpoint the original, which knows its sharding.
 func VariableOf(h Handle) Variable { return Variable{handle: h} }
 
 // The first input of these kernels is the variable's value. An assignment and a
@@ -153,4 +151,11 @@ func init() {
 		return Neg(d, b.Upstream[0])
 	})
 	createVariableOp.traits.Varies = variesEverywhere
+}
+
+func init() {
+	opapi.ShardingOf = func(variable any) (axis, length int, sharded bool) {
+		v := variable.(Variable)
+		return v.axis, v.length, v.sharded
+	}
 }

@@ -91,7 +91,7 @@ func TestASessionRunsOnlyWhatIsNeeded(t *testing.T) {
 	f.Holds(v.Read(f.S), "2")
 
 	broken := errors.New("broken")
-	target := enginetest.Through(graph.On(g, "CPU:2"), one, func(*ops.KernelContext) error { return broken })
+	target := enginetest.Through(ops.On(g, "CPU:2"), one, func(*ops.KernelContext) error { return broken })
 	f.Fails(fetch(scheduler.NewSession(g), f.S, nil, one, target), broken)
 }
 

@@ -35,6 +35,7 @@ func WithInFlightLimit(n int) Option {
 
 // A Stream runs ops. It is an [ops.Dispatcher].
 type Stream struct {
+	_         [0]func() // not comparable
 	queue     *queue
 	placement string
 	device    deviceapi.Device // what placement names, if it existed at On

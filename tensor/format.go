@@ -89,7 +89,7 @@ func (t *Tensor) formatElement(i int) string {
 	case Uint64:
 		return formatAt[uint64](d, i)
 	case Float16:
-		return formatFloat32(dense.Data[F16](d)[i].Float32())
+		return formatAt[F16](d, i)
 	case BFloat16:
 		return formatAt[BF16](d, i)
 	case Float32:

@@ -18,12 +18,8 @@ var errNoTensor = errs.Invalid("the tensor is nil or was never made")
 func (t *Tensor) inner() *dense.Tensor { return (*dense.Tensor)(t) }
 
 // New returns a tensor that holds a copy of data, in row-major order. With no
-// shape it is a vector. The empty Shape of a scalar, passed as shape..., does
-// make a scalar, so New(data, t.Shape()...) always has t's shape.
+// shape it is a scalar.
 func New[T Element](data []T, shape ...int) (*Tensor, error) {
-	if shape == nil {
-		shape = []int{len(data)}
-	}
 	return copyOf(DTypeOf[T](), shape, elem.Bytes(data))
 }
 
@@ -38,9 +34,6 @@ func copyOf(t DType, shape []int, data []byte) (*Tensor, error) {
 
 // Wrap is New without the copy. The caller must never write to data again.
 func Wrap[T Element](data []T, shape ...int) (*Tensor, error) {
-	if shape == nil {
-		shape = []int{len(data)}
-	}
 	d, err := dense.Wrap(elem.Type(DTypeOf[T]()), shape, elem.Bytes(data))
 	return (*Tensor)(d), err
 }
@@ -50,6 +43,13 @@ func Scalar[T Element](v T) *Tensor {
 	d := dense.NewScalar(elem.Type(DTypeOf[T]()))
 	dense.Data[T](d)[0] = v
 	return (*Tensor)(d)
+}
+
+// Vector is New for a tensor with one axis. Where New would refuse data as too
+// large, the result is nil.
+func Vector[T Element](data []T) *Tensor {
+	t, _ := New(data, len(data))
+	return t
 }
 
 // Zeros returns a tensor of zeros. With no shape it is a scalar.

@@ -39,7 +39,7 @@ func roundTrip[T tensor.Element](t *testing.T, name string, size int, text strin
 	if dtype.String() != name || dtype.Size() != size {
 		t.Errorf("%T is %v of %d bytes, want %s of %d", values[0], dtype, dtype.Size(), name, size)
 	}
-	if got, want := must(tensor.New(values)).String(), name+"[2] "+text; got != want {
+	if got, want := tensor.Vector(values).String(), name+"[2] "+text; got != want {
 		t.Errorf("printed %q, want %q", got, want)
 	}
 	if got := must(tensor.Item[T](tensor.Scalar(values[1]))); got != values[1] {
@@ -106,7 +106,7 @@ func TestBadShapeIsRefusedBeforeAllocation(t *testing.T) {
 }
 
 func TestBadInputIsNamed(t *testing.T) {
-	x := must(tensor.New([]int32{1, 2}))
+	x := tensor.Vector([]int32{1, 2})
 	for text, err := range map[string]error{
 		"shape [2 2] holds 4 elements, not 3": errorOf(tensor.New([]int32{1, 2, 3}, 2, 2)),
 		"holds int32, not uint32":             errorOf(tensor.Values[uint32](x)),
@@ -151,10 +151,18 @@ func TestOnlyWrapAndViewShareMemory(t *testing.T) {
 	}
 }
 
-func TestAScalarsShapeMakesAScalar(t *testing.T) {
-	one := tensor.Scalar[int8](1)
-	if x := must(tensor.New([]int8{1}, one.Shape()...)); !tensor.Equal(x, one) {
-		t.Errorf("got %v, want %v", x, one)
+func TestNoShapeAlwaysMeansAScalar(t *testing.T) {
+	zero := tensor.Scalar[int8](0)
+	for _, shape := range []tensor.Shape{nil, {}} {
+		for _, x := range []*tensor.Tensor{
+			must(tensor.New([]int8{0}, shape...)), must(tensor.Wrap([]int8{0}, shape...)),
+			must(tensor.Zeros(tensor.Int8, shape...)), must(tensor.FromBytes(tensor.Int8, []byte{0}, shape...)),
+		} {
+			if !tensor.Equal(x, zero) {
+				t.Errorf("got %v, want %v", x, zero)
+			}
+		}
+		wantError(t, errorOf(tensor.New([]int8{1, 2}, shape...)), errs.InvalidArgument, "no shape makes a scalar")
 	}
 }
 
@@ -173,7 +181,7 @@ func TestEqualComparesTypeShapeAndBits(t *testing.T) {
 }
 
 func TestBytesAreLittleEndian(t *testing.T) {
-	if got := must(tensor.New([]uint16{0x0102, 3})).AppendBytes([]byte{9}); !slices.Equal(got, []byte{9, 2, 1, 3, 0}) {
+	if got := tensor.Vector([]uint16{0x0102, 3}).AppendBytes([]byte{9}); !slices.Equal(got, []byte{9, 2, 1, 3, 0}) {
 		t.Errorf("got %v", got)
 	}
 }
@@ -237,7 +245,7 @@ var sink *tensor.Tensor
 func TestSmallTensorsTakeOneAllocation(t *testing.T) {
 	for name, build := range map[string]func(){
 		"scalar": func() { sink = tensor.Scalar(1.0) },
-		"vector": func() { sink, _ = tensor.New([]float32{1, 2, 3}) },
+		"vector": func() { sink = tensor.Vector([]float32{1, 2, 3}) },
 		"matrix": func() { sink, _ = tensor.Zeros(tensor.Float32, 4, 4) },
 	} {
 		if n := testing.AllocsPerRun(100, build); n != 1 {

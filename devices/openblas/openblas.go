@@ -19,6 +19,8 @@ const maxDevices = 1024
 // Backend is a [devices.Backend]. The zero value gives one device, on the
 // library that the system has installed.
 type Backend struct {
+	_ [0]func() // not comparable, so that it can gain any field
+
 	// Library is the path or file name of a build with 32-bit integers.
 	Library string
 	// Devices is how many to make, up to 1,024.

@@ -53,7 +53,7 @@ func newIndex(ctx context.Context, eng *troupe.Engine, device string, set settin
 	if err != nil {
 		return nil, err
 	}
-	column, err := tensor.Wrap(ids)
+	column, err := tensor.Wrap(ids, len(ids))
 	if err != nil {
 		return nil, err
 	}

@@ -54,7 +54,7 @@ func generate(part idx.Part) (e examples, err error) {
 	}
 	var labelsErr error
 	e.images, err = tensor.Wrap(pixels, count, side, side)
-	e.labels, labelsErr = tensor.Wrap(labels)
+	e.labels, labelsErr = tensor.Wrap(labels, len(labels))
 	return e, errors.Join(err, labelsErr)
 }
 

@@ -114,7 +114,7 @@ func (t *trainer) train(ctx context.Context, s *scheduler.Stream, leader bool, p
 		if order == nil || step%t.perEpoch == 0 {
 			order = shuffled(t.training.count(), t.seed, step/t.perEpoch)
 		}
-		rows, err := tensor.Wrap(order[step%t.perEpoch*t.batch:][:t.batch])
+		rows, err := tensor.Wrap(order[step%t.perEpoch*t.batch:][:t.batch], t.batch)
 		if err != nil {
 			return err
 		}

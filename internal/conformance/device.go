@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -33,7 +32,7 @@ func (dev Device) put(d ops.Dispatcher, values []*tensor.Tensor) ops.Handle {
 	for _, child := range dev.Replicas {
 		parts, values = append(parts, child.put(d, values)), values[child.size():]
 	}
-	return ops.Pack(placing.On(d, dev.Name), parts...)
+	return ops.Pack(ops.On(d, dev.Name), parts...)
 }
 
 // components undoes put.

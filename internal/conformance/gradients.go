@@ -32,7 +32,11 @@ type named string
 
 func (op named) with(pairs ...any) func(ops.Dispatcher, []ops.Handle) ops.Handle {
 	return func(d ops.Dispatcher, in []ops.Handle) ops.Handle {
-		return ops.ApplyNamed(d, string(op), ops.NewAttrs(pairs...), in...)[0]
+		found, err := ops.Lookup(string(op))
+		if err != nil {
+			return ops.Fail(d, err)
+		}
+		return ops.Apply(d, found, ops.NewAttrs(pairs...), in...)[0]
 	}
 }
 

@@ -61,7 +61,7 @@ func drawRepack(s source) trial {
 	return tr
 }
 
-func counting(op func(ops.Dispatcher, ...ops.Level) ops.Handle, f func(replica, replicas int) int) func(source) trial {
+func counting(op func(ops.Dispatcher, ...ops.ReplicaOption) ops.Handle, f func(replica, replicas int) int) func(source) trial {
 	return func(source) trial {
 		return trial{
 			issue:  func(d ops.Dispatcher, _ []ops.Handle) ops.Handle { return op(d) },
@@ -118,7 +118,7 @@ func drawBroadcast(s source) trial {
 // A share is the part of an array that goes to one replica.
 type share func(a array, replica, replicas int) array
 
-func exchanging(op func(ops.Dispatcher, ops.Handle, ...ops.Level) ops.Handle, part share) func(source) trial {
+func exchanging(op func(ops.Dispatcher, ops.Handle, ...ops.ReplicaOption) ops.Handle, part share) func(source) trial {
 	return func(s source) trial {
 		return trial{
 			inputs: []input{s.input(s.shape(1))},
@@ -170,7 +170,7 @@ func (r reducer) tree(t tensor.DType, x []float64) float64 {
 	return v
 }
 
-func reducing(op func(ops.Dispatcher, ops.Handle, collectives.Op, ...ops.Level) ops.Handle, minRank int, part share) func(source) trial {
+func reducing(op func(ops.Dispatcher, ops.Handle, collectives.Op, ...ops.ReplicaOption) ops.Handle, minRank int, part share) func(source) trial {
 	return func(s source) trial {
 		r := pick(s, reducers)
 		for !slices.Contains(r.types, s.dtype) {

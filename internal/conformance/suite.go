@@ -18,7 +18,6 @@ import (
 	"testing"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -104,7 +103,7 @@ func (tr trial) run(ctx context.Context, d ops.Dispatcher, dev Device) error {
 		}
 		handles[i] = dev.put(d, given[i])
 	}
-	result := tr.issue(placing.On(d, dev.Name), handles)
+	result := tr.issue(ops.On(d, dev.Name), handles)
 	if tr.refused {
 		if err := result.Wait(ctx); !errors.Is(err, errs.InvalidArgument) {
 			return fmt.Errorf("got error %v, want an invalid argument", err)

@@ -83,6 +83,9 @@ func CheckLength(t elem.Type, shape []int, size int) (int, error) {
 	if size%t.Size() != 0 {
 		return 0, errs.Invalid("%d bytes are not a whole number of %v elements", size, t)
 	}
+	if len(shape) == 0 && size != t.Size() {
+		return 0, errs.Invalid("no shape makes a scalar, which holds 1 element, not %d", size/t.Size())
+	}
 	if size/t.Size() != count {
 		return 0, errs.Invalid("shape %s holds %d elements, not %d", Format(shape), count, size/t.Size())
 	}

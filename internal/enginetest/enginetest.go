@@ -141,7 +141,7 @@ func Num(d ops.Dispatcher, v float32) ops.Handle { return ops.Scalar(d, v) }
 
 // Vec returns a float32 vector.
 func Vec(d ops.Dispatcher, values ...float32) ops.Handle {
-	t, _ := tensor.New(values) // any slice makes a vector
+	t := tensor.Vector(values)
 	return ops.Const(d, t)
 }
 

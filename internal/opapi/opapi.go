@@ -1,4 +1,4 @@
-// Package opapi is how the scheduler and the devices reach the unexported side
+// Package opapi is how the engine's other packages reach the unexported side
 // of package ops. Importing that package sets the hooks.
 package opapi
 
@@ -15,6 +15,13 @@ var (
 	TraitsOf func(op any) *Traits
 	// NewRunner returns a Runner, for use by one goroutine at a time.
 	NewRunner func() Runner
+	// ShardingOf reports whether an ops.Variable is sharded. If so, it gives the
+	// axis, counted from 0, and the whole tensor's length along it, as declared.
+	ShardingOf func(variable any) (axis, length int, sharded bool)
+	// Differentiable is a func(*ops.Op, ops.Attrs) bool, and Differentiate a
+	// func(*ops.Op, ops.Dispatcher, ops.Backward) []ops.Handle. They are whole
+	// functions so that a tape boxes no arguments.
+	Differentiable, Differentiate any
 	// Implicit holds the *ops.Op of Export and Fetch, which only streams issue.
 	Implicit = map[Kind]any{}
 )
@@ -72,6 +79,9 @@ const (
 	CountAttr = "count" // how many handles Unpack returns
 	LevelAttr = "level" // a level of a nested device, or AllLevels
 )
+
+// MaxOutputs is the most handles that one op may return.
+const MaxOutputs = 1 << 16
 
 // AllLevels is the level that spans every replica of a nested device.
 const AllLevels = -1

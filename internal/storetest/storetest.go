@@ -205,7 +205,7 @@ func keepsASeries(f *fixture) {
 		for i := range values {
 			values[i] = int32(i + step)
 		}
-		saved[step], err = tensor.Wrap(values)
+		saved[step], err = tensor.Wrap(values, len(values))
 		f.is(err, nil)
 		f.is(series.Save(f.Context(), &checkpoint.Checkpoint{Step: step, Tensors: map[string]*tensor.Tensor{"w": saved[step]}}), nil)
 	}

@@ -7,8 +7,13 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
+)
+
+var (
+	differentiable     = opapi.Differentiable.(func(*ops.Op, ops.Attrs) bool)
+	differentiate      = opapi.Differentiate.(func(*ops.Op, ops.Dispatcher, ops.Backward) []ops.Handle)
+	checkGradientOp, _ = ops.Lookup("CheckGradient")
 )
 
 // Gradient returns the gradient of target with respect to each source, on that
@@ -135,7 +140,7 @@ func (p *pass) step(r *record, upstream []ops.Handle) {
 	if !slices.Contains(b.Wanted, true) {
 		return
 	}
-	for i, g := range r.op.Differentiate(placing.On(p.d, r.outputs[0].Device()), b) {
+	for i, g := range differentiate(r.op, ops.On(p.d, r.outputs[0].Device()), b) {
 		if b.Wanted[i] && g != (ops.Handle{}) {
 			p.add(r.from[i], g)
 		}
@@ -148,7 +153,7 @@ func (p *pass) step(r *record, upstream []ops.Handle) {
 func (p *pass) add(number int, g ops.Handle) {
 	v, device := &p.values[number], g.Device()
 	if i := slices.IndexFunc(v.sums, func(sum ops.Handle) bool { return sum.Device() == device }); i >= 0 {
-		v.sums[i] = ops.Add(placing.On(p.d, device), v.sums[i], g)
+		v.sums[i] = ops.Add(ops.On(p.d, device), v.sums[i], g)
 	} else {
 		v.sums = append(v.sums, g)
 	}
@@ -158,7 +163,7 @@ func (p *pass) add(number int, g ops.Handle) {
 func (p *pass) total(v *value, home string) ops.Handle {
 	g := bring(p.d, v.sums[0], home)
 	for _, part := range v.sums[1:] {
-		g = ops.Add(placing.On(p.d, home), g, bring(p.d, part, home))
+		g = ops.Add(ops.On(p.d, home), g, bring(p.d, part, home))
 	}
 	if v.sums = nil; v.source {
 		v.sums = []ops.Handle{g}
@@ -180,11 +185,11 @@ func (p *pass) finish(i int, source end) ops.Handle {
 		home = ""
 	}
 	check := func(d ops.Dispatcher, g ops.Handle) ops.Handle {
-		return ops.ApplyNamed(d, "CheckGradient", ops.NewAttrs("text", fmt.Sprint("source ", i)), g, like)[0]
+		return ops.Apply(d, checkGradientOp, ops.NewAttrs("text", fmt.Sprint("source ", i)), g, like)[0]
 	}
 	// A call may copy what is unplaced to every replica, and a sum must not count those copies.
 	there := cmp.Or(home, v.sums[0].Device())
-	d := placing.On(p.d, there)
+	d := ops.On(p.d, there)
 	g := source.sum(d, check(d, p.total(v, there)))
 	if there != home {
 		g = check(p.d, g)

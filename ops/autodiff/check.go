@@ -9,10 +9,11 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
+
+var sliceLikeOp, _ = ops.Lookup("SliceLike")
 
 // A Func computes a target from inputs. The checker gives it every
 // floating-point input as float64, and needs a float64 back.
@@ -40,7 +41,7 @@ func Numeric(ctx context.Context, d ops.Dispatcher, f Func, input int, inputs ..
 	if err != nil {
 		return nil, err
 	}
-	return shaped(slopes, inputs[input].Shape())
+	return tensor.Wrap(slopes, inputs[input].Shape()...)
 }
 
 // Check compares the tape's gradient of f with central differences, for every
@@ -115,7 +116,7 @@ func (c *checker) trace(inputs []*tensor.Tensor) (tape *Tape, sources []ops.Hand
 // which is 1.
 func (c *checker) weigh() error {
 	_, _, target := c.trace(c.inputs)
-	d := placing.On(c.d, target.Device())
+	d := ops.On(c.d, target.Device())
 	most, err := item[int64](c.ctx, ops.AllReduce(d, ops.Size(d, target), collectives.Max))
 	if err != nil {
 		return err
@@ -124,13 +125,13 @@ func (c *checker) weigh() error {
 	for i := range list {
 		list[i] = 1 + math.Sin(float64(i))/2
 	}
-	weights, err := tensor.Wrap(list)
+	weights, err := tensor.Wrap(list, len(list))
 	plain := c.f
 	c.f = func(d ops.Dispatcher, inputs []ops.Handle) ops.Handle {
 		y := plain(d, inputs)
-		d = placing.On(d, y.Device())
+		d = ops.On(d, y.Device())
 		y = ops.Reshape(d, y, -1)
-		return ops.Mul(d, y, ops.ApplyNamed(d, "SliceLike", ops.Attrs{}, ops.Const(d, weights), y, ops.Scalar(d, int64(0)))[0])
+		return ops.Mul(d, y, ops.Apply(d, sliceLikeOp, ops.Attrs{}, ops.Const(d, weights), y, ops.Scalar(d, int64(0)))[0])
 	}
 	return err
 }
@@ -188,21 +189,13 @@ func (c *checker) objective(input int, point []float64, i int, x float64) (float
 	inputs, point := slices.Clone(c.inputs), slices.Clone(point)
 	point[i] = x
 	var err error
-	if inputs[input], err = shaped(point, inputs[input].Shape()); err != nil {
+	if inputs[input], err = tensor.Wrap(point, inputs[input].Shape()...); err != nil {
 		return 0, err
 	}
 	tape, _, target := c.trace(inputs)
-	d := placing.On(c.d, target.Device())
+	d := ops.On(c.d, target.Device())
 	own := ops.Sum(d, ops.Mul(d, target, tape.endOf(target).weight(d)))
 	return item[float64](c.ctx, ops.AllReduce(d, own, collectives.Sum))
-}
-
-// shaped is tensor.Wrap, where an empty shape means a scalar.
-func shaped(values []float64, shape tensor.Shape) (*tensor.Tensor, error) {
-	if len(shape) == 0 {
-		return tensor.Scalar(values[0]), nil
-	}
-	return tensor.Wrap(values, shape...)
 }
 
 func item[T tensor.Element](ctx context.Context, h ops.Handle) (T, error) {

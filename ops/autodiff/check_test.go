@@ -29,7 +29,7 @@ func TestCentralDifferences(t *testing.T) {
 	m := matrix(2, 1, 2, 3, 4)
 	near(f, numeric(f, product, 0, m, matrix(2, 0.5, -1, 1, 1)), 1e-9, -0.5, 2, -0.5, 2)
 	f.Reads(ops.Const(f.S, m), enginetest.PrintedM)
-	near(f, numeric(f, unary(ops.Exp), 0, must(tensor.New([]float64{0, -1, 1e-12}))), 1e-9, 1, 1/math.E, 1)
+	near(f, numeric(f, unary(ops.Exp), 0, tensor.Vector([]float64{0, -1, 1e-12})), 1e-9, 1, 1/math.E, 1)
 }
 
 func TestTheCheckerAgreesWithKnownGradients(t *testing.T) {

@@ -43,9 +43,6 @@ func wave(phase float64, shape ...int) *tensor.Tensor {
 		v := math.Sin(phase + 2.4*float64(i))
 		values[i] = v + math.Copysign(0.2, v)
 	}
-	if len(shape) == 0 {
-		return tensor.Scalar(values[0])
-	}
 	return must(tensor.New(values, shape...))
 }
 

@@ -64,11 +64,11 @@ func alone(f func(d dispatcher, x handle) handle, shape ...int) []use {
 // named calls an op that has no function, with int64 constants after its floats.
 func named(op string, attrs ops.Attrs, integers ...*tensor.Tensor) autodiff.Func {
 	return func(d dispatcher, in []handle) handle {
-		return ops.ApplyNamed(d, op, attrs, slices.Concat(in, constants(d, integers...))...)[0]
+		return ops.Apply(d, must(ops.Lookup(op)), attrs, slices.Concat(in, constants(d, integers...))...)[0]
 	}
 }
 
-func indices(values ...int64) *tensor.Tensor { return must(tensor.New(values)) }
+func indices(values ...int64) *tensor.Tensor { return tensor.Vector(values) }
 
 func updating(update func(ops.Variable, dispatcher, handle) handle) []use {
 	return alone(func(d dispatcher, x handle) handle {
@@ -81,18 +81,18 @@ func updating(update func(ops.Variable, dispatcher, handle) handle) []use {
 // A team is where the collectives run: a device of so many members, and a level.
 type team struct {
 	members int
-	level   []ops.Level
+	level   []ops.ReplicaOption
 }
 
 // ragged gives the replicas different numbers of rows, some of them none.
-func (t team) ragged(op func(dispatcher, handle, ...ops.Level) handle) (uses []use) {
+func (t team) ragged(op func(dispatcher, handle, ...ops.ReplicaOption) handle) (uses []use) {
 	for _, rows := range []int{2, 7} {
 		uses = append(uses, alone(func(d dispatcher, x handle) handle { return op(d, ops.Split(d, x, 0), t.level...) }, rows, 2)...)
 	}
 	return uses
 }
 
-func (t team) reducing(op func(dispatcher, handle, collectives.Op, ...ops.Level) handle) (uses []use) {
+func (t team) reducing(op func(dispatcher, handle, collectives.Op, ...ops.ReplicaOption) handle) (uses []use) {
 	for _, reduction := range []collectives.Op{collectives.Sum, collectives.Mean, collectives.Prod, collectives.Min, collectives.Max} {
 		uses = append(uses, alone(func(d dispatcher, x handle) handle { return op(d, x, reduction, t.level...) }, 4, 1)...)
 	}
@@ -245,8 +245,8 @@ func TestEveryGradientAndItsOwnMatchCentralDifferences(t *testing.T) {
 		{"one CPU", "CPU:1", team{}, nil},
 		{"three replicas", f.Parallel("CPU:0", "CPU:1", "CPU:2"), team{members: 3}, nil},
 		{"nested", f.Parallel(f.P, "CPU:2"), team{members: 2}, acrossReplicas},
-		{"outer level", mesh, team{2, []ops.Level{0}}, acrossReplicas},
-		{"inner level", mesh, team{2, []ops.Level{1}}, acrossReplicas},
+		{"outer level", mesh, team{2, []ops.ReplicaOption{ops.Level(0)}}, acrossReplicas},
+		{"inner level", mesh, team{2, []ops.ReplicaOption{ops.Level(1)}}, acrossReplicas},
 	} {
 		for name, uses := range where.team.uses() {
 			if where.only != nil && !slices.Contains(where.only, name) {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/internal/sharing"
 )
@@ -111,7 +110,7 @@ func (t *Tape) endOf(h ops.Handle) end { return end{h, t.number(h), t.variesOf(h
 // weight returns the gradient that the backward pass starts from: one, divided
 // by the number of replicas that hold copies of each component of the target.
 func (target end) weight(d ops.Dispatcher) ops.Handle {
-	d = placing.On(d, target.handle.Device())
+	d = ops.On(d, target.handle.Device())
 	ones := ops.OnesLike(d, target.handle)
 	if !sharing.IsTraced(ones) {
 		return sharing.DivideByCopies(d, ones, target.varies)
@@ -138,14 +137,14 @@ func bring(d ops.Dispatcher, g ops.Handle, home string) ops.Handle {
 		return g
 	}
 	if opapi.IsParallel(from) { // every replica was given the input
-		there := placing.On(d, from)
+		there := ops.On(d, from)
 		rows := ops.Join(d, ops.Reshape(there, g, 1, -1), 0)
-		host := placing.On(d, rows.Device())
+		host := ops.On(d, rows.Device())
 		g = ops.ReshapeDynamic(host, ops.Sum(host, rows, 0), ops.ShapeOf(there, g))
 	}
 	g = ops.Copy(d, g, home)
 	if opapi.IsParallel(home) { // its equal components left as one
-		d = placing.On(d, home)
+		d = ops.On(d, home)
 		replicas := ops.Size(d, ops.Join(d, ops.Fill(d, ops.Scalar(d, true), 1), 0))
 		g = ops.Div(d, g, ops.CastLike(d, replicas, g))
 	}

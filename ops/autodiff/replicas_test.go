@@ -10,7 +10,7 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-func allSum(d dispatcher, x handle, level ...ops.Level) handle {
+func allSum(d dispatcher, x handle, level ...ops.ReplicaOption) handle {
 	return ops.AllReduce(d, x, collectives.Sum, level...)
 }
 
@@ -58,7 +58,7 @@ func TestWhichTargetsCountOnce(t *testing.T) {
 	}{
 		{func(d dispatcher, x handle) handle { return x }, "{[1], [1]}"},
 		{func(d dispatcher, x handle) handle { return allSum(d, x) }, "{[1], [1]}"},
-		{func(d dispatcher, x handle) handle { return allSum(d, x, 0) }, "{[1], [1]}"},
+		{func(d dispatcher, x handle) handle { return allSum(d, x, ops.Level(0)) }, "{[1], [1]}"},
 		{func(d dispatcher, x handle) handle { return allSum(d, allSum(d, x)) }, "{[2], [2]}"},
 		{func(d dispatcher, x handle) handle { return ops.AllReduce(d, x, collectives.Mean) }, "{[0.5], [0.5]}"},
 		{func(d dispatcher, x handle) handle { return ops.AllReduce(d, x, collectives.Prod) }, "{[2], [1]}"},
@@ -89,11 +89,15 @@ func TestLevelsCountApart(t *testing.T) {
 	f := enginetest.New(t)
 	mesh := f.S.On(f.Parallel(f.P, f.Parallel("CPU:2", "CPU:3")))
 	for _, total := range []func(d dispatcher, x handle) handle{
-		func(d dispatcher, x handle) handle { return ops.Split(d, x, 0, 1) },
-		func(d dispatcher, x handle) handle { return allSum(d, ops.Split(d, x, 0, 1), 1) },
-		func(d dispatcher, x handle) handle { return allSum(d, ops.Split(d, x, 0), 0) },
-		func(d dispatcher, x handle) handle { return allSum(d, allSum(d, ops.Split(d, x, 0), 0), 1) },
-		func(d dispatcher, x handle) handle { return allSum(d, ops.Split(d, ops.Split(d, x, 0, 0), 0, 1), 1) },
+		func(d dispatcher, x handle) handle { return ops.Split(d, x, 0, ops.Level(1)) },
+		func(d dispatcher, x handle) handle { return allSum(d, ops.Split(d, x, 0, ops.Level(1)), ops.Level(1)) },
+		func(d dispatcher, x handle) handle { return allSum(d, ops.Split(d, x, 0), ops.Level(0)) },
+		func(d dispatcher, x handle) handle {
+			return allSum(d, allSum(d, ops.Split(d, x, 0), ops.Level(0)), ops.Level(1))
+		},
+		func(d dispatcher, x handle) handle {
+			return allSum(d, ops.Split(d, ops.Split(d, x, 0, ops.Level(0)), 0, ops.Level(1)), ops.Level(1))
+		},
 	} {
 		f.Holds(gradients(mesh, unary(total), vec(f.S, 1, 2, 3, 4))[0], "[1 1 1 1]")
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/graphapi"
 	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -43,14 +42,20 @@ type record struct {
 const untracked = -1
 
 // An Option configures a tape.
-type Option struct{ persistent bool }
+type Option struct{ apply func(*Tape) }
 
 // Persistent lets a tape answer [Tape.Gradient] more than once.
-func Persistent() Option { return Option{persistent: true} }
+func Persistent() Option { return Option{func(t *Tape) { t.persistent = true }} }
 
 // NewTape returns a tape that passes every op on to d.
 func NewTape(d ops.Dispatcher, opts ...Option) *Tape {
-	return &Tape{next: d, persistent: slices.Contains(opts, Persistent())}
+	t := &Tape{next: d}
+	for _, o := range opts {
+		if o.apply != nil {
+			o.apply(t)
+		}
+	}
+	return t
 }
 
 // Watch makes the tape record, from now on, the ops that depend on sources. To
@@ -79,9 +84,6 @@ func (t *Tape) watch(sources []ops.Handle, shared bool) {
 	}
 }
 
-// On returns a view of the tape that places ops on the named device.
-func (t *Tape) On(device string) ops.Dispatcher { return placing.On(t, device) }
-
 // Dispatch issues one op. The functions of package ops call it.
 func (t *Tape) Dispatch(call ops.Call) []ops.Handle {
 	if t == nil || t.next == nil {
@@ -106,7 +108,7 @@ func (t *Tape) Dispatch(call ops.Call) []ops.Handle {
 // record keeps a call that depends on what is tracked. It keeps a refused one
 // too, whose inputs may be lost, so that its error reaches the gradients.
 func (t *Tape) record(call *ops.Call, outputs []ops.Handle, refused bool) {
-	if !refused && (!call.Differentiable() || !slices.ContainsFunc(call.Inputs, t.isTracked)) {
+	if !refused && (!differentiable(call.Op, call.Attrs) || !slices.ContainsFunc(call.Inputs, t.isTracked)) {
 		return
 	}
 	r := record{op: call.Op, attrs: call.Attrs, inputs: slices.Clone(call.Inputs), outputs: slices.Clone(outputs), first: len(t.tracked), refused: refused}

@@ -89,7 +89,7 @@ func TestMistakesAreErrors(t *testing.T) {
 			return tape.Gradient(ops.AddN(tape, x, vec(tape, 1, 2), vec(tape, 1, 2, 3)), x)[0]
 		},
 		"9 is not an option": func(tape *autodiff.Tape) handle { return tape.Gradient(ops.Neg(tape, ops.MatMul(tape, x, x, 9)), x)[0] },
-		"NoSuch:0":           func(tape *autodiff.Tape) handle { return tape.Gradient(ops.Neg(tape.On("NoSuch:0"), x), x)[0] },
+		"NoSuch:0":           func(tape *autodiff.Tape) handle { return tape.Gradient(ops.Neg(ops.On(tape, "NoSuch:0"), x), x)[0] },
 		"the dispatcher is nil": func(*autodiff.Tape) handle {
 			var tape *autodiff.Tape
 			tape.Watch(x)

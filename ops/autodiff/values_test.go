@@ -27,7 +27,7 @@ func knownGradients() []known {
 	product := func(opts ...ops.MatMulOption) autodiff.Func {
 		return func(d dispatcher, in []handle) handle { return ops.MatMul(d, in[0], in[1], opts...) }
 	}
-	logits, labels := matrix(3, 1, 2, 3, -5, -4, -3, 2, 0, -1), must(tensor.New([]int32{1, 0, 1}))
+	logits, labels := matrix(3, 1, 2, 3, -5, -4, -3, 2, 0, -1), tensor.Vector([]int32{1, 0, 1})
 	return []known{
 		{"sum", binary(ops.Add), in(two, two), [][]float64{{1}, {1}}, false},
 		{"difference", binary(ops.Sub), in(two, two), [][]float64{{1}, {-1}}, false},
@@ -44,7 +44,7 @@ func knownGradients() []known {
 		{"both transposed", product(ops.TransposeA, ops.TransposeB), in(a, b), [][]float64{columns(18, 15, 12), rows(6, 15, 24)}, false},
 		{"ReLU", unary(ops.ReLU), in(matrix(3, 1, 2, 3, -5, -4, -3, 2, 10, -1)), [][]float64{{1, 1, 1, 0, 0, 0, 1, 1, 0}}, false},
 		{"ReLU at 0", unary(ops.ReLU), in(zero), [][]float64{{0}}, true},
-		{"bias", binary(ops.BiasAdd), in(matrix(2, 1, 2, 3, 4), must(tensor.New([]float32{2, 3}))), [][]float64{{1, 1, 1, 1}, {2, 2}}, false},
+		{"bias", binary(ops.BiasAdd), in(matrix(2, 1, 2, 3, 4), tensor.Vector([]float32{2, 3})), [][]float64{{1, 1, 1, 1}, {2, 2}}, false},
 		{"cross-entropy", binary(ops.SoftmaxCrossEntropy), in(logits, labels), [][]float64{
 			{0.090031, -0.755272, 0.665241, -0.909969, 0.244728, 0.665241, 0.843795, -0.885805, 0.042010}, nil}, false},
 		{"uses add up", func(d dispatcher, in []handle) handle {

@@ -14,7 +14,7 @@ import (
 
 func TestADrawingEscapesNames(t *testing.T) {
 	g := new(graph.Graph)
-	ops.Neg(graph.On(g.Named("\\N\"&lt;\n"), "CPU:1"), g.Param("x", floats(2, unknown)))
+	ops.Neg(ops.On(g.Named("\\N\"&lt;\n"), "CPU:1"), g.Param("x", floats(2, unknown)))
 	equal(t, "drawing", g.Graphviz(), `digraph {
 	label="";
 	n0 [shape=ellipse label="x"];

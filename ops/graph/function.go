@@ -221,7 +221,7 @@ func (c *callee) Inline(d ops.Dispatcher, call ops.Call) []ops.Handle {
 	if err := call.Check(); err != nil {
 		return slices.Repeat([]ops.Handle{ops.Fail(d, err)}, len(c.results))
 	}
-	d = On(d, call.Device)
+	d = ops.On(d, call.Device)
 	r := (*Function)(c).bind(call.Inputs)
 	effects, w, v := []ops.Handle{}, witnesses{}, venue{}
 	feeds := (*Function)(c).feedsGradient()
@@ -241,7 +241,7 @@ func (c *callee) Inline(d ops.Dispatcher, call ops.Call) []ops.Handle {
 	results := r.all(c.results)
 	for i, v := range c.results {
 		if len(effects) > 0 && (v.node.isParam() || v.node.traits().Kind != opapi.CreateVariable && v.node.traits().Kind != opapi.PackVariables) {
-			results[i] = ops.After(On(d, results[i].Device()), results[i], effects...)
+			results[i] = ops.After(ops.On(d, results[i].Device()), results[i], effects...)
 		}
 	}
 	return results

@@ -173,8 +173,8 @@ func TestLevelsInAFunctionOnANestedDevice(t *testing.T) {
 	s := f.S.On(f.Parallel(f.P, other))
 	fn := trace(t, specs(scalar), func(d ops.Dispatcher, in handles) handles {
 		return handles{
-			ops.AllReduce(d, in[0], collectives.Sum, 0), ops.AllReduce(d, in[0], collectives.Sum, 1),
-			ops.ReplicaIndex(d), ops.ReplicaIndex(d, 0), ops.ReplicaIndex(d, 1),
+			ops.AllReduce(d, in[0], collectives.Sum, ops.Level(0)), ops.AllReduce(d, in[0], collectives.Sum, ops.Level(1)),
+			ops.ReplicaIndex(d), ops.ReplicaIndex(d, ops.Level(0)), ops.ReplicaIndex(d, ops.Level(1)),
 		}
 	})
 	got := fn.Call(s, ops.Pack(s, nums(f.SP, 1, 2), nums(f.S.On(other), 10, 20)))
@@ -187,9 +187,9 @@ func TestLevelsInAFunctionOnANestedDevice(t *testing.T) {
 func TestNodesRunWhereTheyAskTo(t *testing.T) {
 	enginetest.BothModes(t, func(f *fixture) {
 		fn := trace(f, specs(scalar), func(d ops.Dispatcher, in handles) handles {
-			a := ops.Neg(graph.On(d, "CPU:3"), in[0])
-			both := ops.Pack(graph.On(d, f.P), a, ops.Neg(graph.On(d, "CPU:2"), a))
-			second := ops.Unpack(d, ops.Add(graph.On(d, f.P), both, both), 2)[1]
+			a := ops.Neg(ops.On(d, "CPU:3"), in[0])
+			both := ops.Pack(ops.On(d, f.P), a, ops.Neg(ops.On(d, "CPU:2"), a))
+			second := ops.Unpack(d, ops.Add(ops.On(d, f.P), both, both), 2)[1]
 			return handles{a, both, second, ops.Add(d, second, a), in[0], num(d, 4)}
 		})
 		got := fn.Call(f.S.On("CPU:2"), num(f.S, 1))
@@ -203,7 +203,7 @@ func TestNodesRunWhereTheyAskTo(t *testing.T) {
 func TestAFunctionOnACustomDeviceGoesOpByOp(t *testing.T) {
 	f := enginetest.New(t)
 	fn := trace(t, specs(floats(2, 2)), func(d ops.Dispatcher, in handles) handles {
-		return allReduce(collectives.Max)(d, square(graph.On(d, "LOG:0"), in))
+		return allReduce(collectives.Max)(d, square(ops.On(d, "LOG:0"), in))
 	})
 	f.Fails(fn.Call(f.S, enginetest.M(f.S))[0], troupe.ErrInvalidArgument, `node "MatMul"`, `"LOG:0"`)
 	var log strings.Builder
@@ -217,12 +217,12 @@ func TestAFailedPartCancelsTheOthers(t *testing.T) {
 	f := enginetest.New(t)
 	running, stopped, broken := make(chan struct{}), make(chan struct{}), errors.New("broken")
 	fn := trace(t, specs(scalar), func(d ops.Dispatcher, in handles) handles {
-		slow := enginetest.Through(graph.On(d, "CPU:1"), in[0], func(k *ops.KernelContext) error {
+		slow := enginetest.Through(ops.On(d, "CPU:1"), in[0], func(k *ops.KernelContext) error {
 			close(running)
 			defer close(stopped)
 			return enginetest.Await(k, nil)
 		})
-		bad := enginetest.Through(graph.On(d, "CPU:2"), in[0], func(*ops.KernelContext) error { <-running; return broken })
+		bad := enginetest.Through(ops.On(d, "CPU:2"), in[0], func(*ops.KernelContext) error { <-running; return broken })
 		return handles{ops.Neg(d, slow), bad}
 	})
 	for _, h := range fn.Call(f.S, num(f.S, 1)) {
@@ -314,7 +314,7 @@ func TestAFunctionNeedsRoomForOnlyOneOp(t *testing.T) {
 	s := f.Engine.Stream(t.Context(), scheduler.WithInFlightLimit(1))
 	fn := trace(t, specs(scalar), func(d ops.Dispatcher, in handles) handles {
 		pass := func(*ops.KernelContext) error { return nil }
-		return handles{ops.Neg(d, enginetest.Through(graph.On(d, "CPU:1"), in[0], pass))}
+		return handles{ops.Neg(d, enginetest.Through(ops.On(d, "CPU:1"), in[0], pass))}
 	})
 	f.Holds(fn.Call(s, fn.Call(s, num(s, 2))...)[0], "2")
 }

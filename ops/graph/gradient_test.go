@@ -75,7 +75,7 @@ func TestGradientsInAndOfFunctions(t *testing.T) {
 		"both transposed": {product(ops.TransposeA, ops.TransposeB), ab, all{columns(18, 15, 12), rows(6, 15, 24)}},
 		"bias":            {binary(ops.BiasAdd), handles{enginetest.M(f.S), vec(f.S, 2, 3)}, all{{1, 1, 1, 1}, {2, 2}}},
 		"cross-entropy": {binary(ops.SoftmaxCrossEntropy),
-			handles{matrix(1, 2, 3, -5, -4, -3, 2, 0, -1), ops.Const(f.S, must(tensor.New([]int32{1, 0, 1})))},
+			handles{matrix(1, 2, 3, -5, -4, -3, 2, 0, -1), ops.Const(f.S, tensor.Vector([]int32{1, 0, 1}))},
 			all{{0.090031, -0.755272, 0.665241, -0.909969, 0.244728, 0.665241, 0.843795, -0.885805, 0.042010}}},
 		"the source itself": {unary(func(_ ops.Dispatcher, x ops.Handle) ops.Handle { return x }), two, all{{1}}},
 		"uses add up":       {unary(func(d ops.Dispatcher, x ops.Handle) ops.Handle { return ops.Add(d, ops.Mul(d, x, x), x) }), handles{num(f.S, 3)}, all{{7}}},
@@ -157,7 +157,7 @@ func TestATracedGradientCannotLeaveAParallelDevice(t *testing.T) {
 	f.Holds(gradientOf(1, func(d ops.Dispatcher, in handles) handles { return fn.Call(d, in...) })(f.SP, handles{nums(f.SP, 3, 4)})[0], "{6, 0}")
 
 	elsewhere := trace(t, specs(scalar), gradientOf(1, func(d ops.Dispatcher, in handles) handles {
-		return handles{ops.Square(graph.On(d, "CPU:2"), ops.Neg(d, in[0]))}
+		return handles{ops.Square(ops.On(d, "CPU:2"), ops.Neg(d, in[0]))}
 	}))
 	f.Holds(elsewhere.Call(f.S, num(f.S, 3))[0], "6")
 	f.Fails(elsewhere.Call(f.SP, num(f.S, 3))[0], troupe.ErrInvalidArgument, "off a parallel device")

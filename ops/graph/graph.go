@@ -10,7 +10,6 @@ import (
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/graphapi"
 	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/placing"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/graph/internal/program"
 )
@@ -252,7 +251,3 @@ func (g *Graph) Err() error {
 	defer g.mu.Unlock()
 	return g.err
 }
-
-// On returns a view of d that places ops on the named device. With it, one Go
-// function places its ops alike on a stream, a tape and a graph.
-func On(d ops.Dispatcher, device string) ops.Dispatcher { return placing.On(d, device) }

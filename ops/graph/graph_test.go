@@ -15,7 +15,7 @@ import (
 )
 
 func described(h ops.Handle) string {
-	spec, err := graph.SpecOf(h)
+	spec, err := graph.Inferred(h)
 	if err != nil {
 		return err.Error()
 	}
@@ -75,7 +75,7 @@ func TestAnOpThatDoesNotFitAddsNoNode(t *testing.T) {
 func TestShapesAreInferredWithoutRunning(t *testing.T) {
 	g := new(graph.Graph)
 	product := func(a, b ops.Spec) ops.Handle { return ops.MatMul(g, g.Param("a", a), g.Param("b", b)) }
-	lengths := func(list ...int64) ops.Handle { return ops.Const(g, must(tensor.New(list))) }
+	lengths := func(list ...int64) ops.Handle { return ops.Const(g, tensor.Vector(list)) }
 	x, rows := g.Param("x", anyRank), g.Param("rows", floats(unknown, 3))
 	for h, want := range map[ops.Handle]string{
 		product(floats(3, 2), floats(2, 4)):                                "float32[3 4]",
@@ -116,11 +116,11 @@ func TestNodesReportTheirInputsAndOutputs(t *testing.T) {
 func TestAnyHandleCanBeAParameter(t *testing.T) {
 	f, g := enginetest.New(t), new(graph.Graph)
 	x := g.Param("x", scalar)
-	length := ops.Const(g, must(tensor.New([]int32{2})))
+	length := ops.Const(g, tensor.Vector([]int32{2}))
 	doubled := ops.Add(g, x, x)
 	y := ops.FillDynamic(g, doubled, length)
 	fn := must(g.Function("f", handles{length, doubled}, handles{y, ops.Cast(g, ops.Size(g, y), tensor.Int32)}))
-	got := fn.Call(f.S, ops.Const(f.S, must(tensor.New([]int32{3}))), num(f.S, 5))
+	got := fn.Call(f.S, ops.Const(f.S, tensor.Vector([]int32{3})), num(f.S, 5))
 	f.Holds(got[0], "[5 5 5]")
 	f.Holds(got[1], "3")
 	f.Is(errOf(g.Function("f", nil, handles{y})), troupe.ErrInvalidArgument, `parameter "x" is needed`)
@@ -163,8 +163,8 @@ func TestMistakesAreErrors(t *testing.T) {
 		errOf(graph.Trace("", specs(scalar), identity)), errOf(graph.Trace("f", nil, identity)), errOf(graph.Trace("f", nil, nil)),
 		errOf(graph.Trace("f", nil, func(ops.Dispatcher, handles) handles { return handles{{}} })),
 		errOf(graph.Trace("f", nil, func(d ops.Dispatcher, _ handles) handles { return handles{d.(*graph.Graph).Param("x", scalar)} })),
-		errOf(graph.SpecOf(num(f.S, 1))), errOf(graph.SpecOf(ops.Handle{})), num(graph.On(nil, "CPU:0"), 1).Wait(t.Context()),
-		new(graph.Library).Add(nil), (*graph.Library)(nil).Remove("f"), (*graph.Optimizers)(nil).Register(graph.Optimizer{}),
+		errOf(graph.Inferred(num(f.S, 1))), errOf(graph.Inferred(ops.Handle{})), num(ops.On(nil, "CPU:0"), 1).Wait(t.Context()),
+		new(graph.Library).Add(nil), (*graph.Library)(nil).Remove("f"), (*graph.Optimizers)(nil).Add(graph.Optimizer{}),
 	} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) { (&fixture{TB: t}).Is(err, troupe.ErrInvalidArgument) })
 	}

@@ -73,8 +73,8 @@ func collect[T any](n int, item func(i int) T) []T {
 // NodeOf returns the node that h is an output of, or nil if h is not a graph's.
 func NodeOf(h ops.Handle) *Node { return valueOf(h).node }
 
-// SpecOf returns what a graph knows of h, or the error that h carries.
-func SpecOf(h ops.Handle) (ops.Spec, error) {
+// Inferred returns what a graph knows of h, or the error that h carries.
+func Inferred(h ops.Handle) (ops.Spec, error) {
 	if v := valueOf(h); v.node != nil {
 		return unshared(v.spec()), nil
 	}

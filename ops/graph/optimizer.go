@@ -10,7 +10,7 @@ import (
 )
 
 // Passes is a set of the built-in passes. None changes the bits of a result.
-type Passes uint8
+type Passes uint64
 
 const (
 	// Prune drops the nodes that no result, check or stateful op needs.
@@ -26,12 +26,16 @@ const (
 	// MergeAllReduces puts small all-reduces of known shape into one round.
 	MergeAllReduces
 
-	// AllPasses is what runs unless some are switched off.
-	AllPasses = Prune | Fold | Deduplicate | Fuse | ReuseBuffers | MergeAllReduces
+	// AllPasses is what runs unless some are switched off. It includes the passes
+	// of later releases.
+	AllPasses = ^Passes(0)
 )
 
 // An Option says how a function is compiled.
-type Option struct{ settings settings }
+type Option struct {
+	_        [0]func() // not comparable, so that it can come to hold anything
+	settings settings
+}
 
 type settings struct {
 	off        Passes
@@ -39,11 +43,11 @@ type settings struct {
 }
 
 // Without switches built-in passes off.
-func Without(passes Passes) Option { return Option{settings{off: passes}} }
+func Without(passes Passes) Option { return Option{settings: settings{off: passes}} }
 
 // WithOptimizers compiles a function with one of these: that for the type of
 // the device it is called on, if there is one by the first such call.
-func WithOptimizers(set *Optimizers) Option { return Option{settings{optimizers: set}} }
+func WithOptimizers(set *Optimizers) Option { return Option{settings: settings{optimizers: set}} }
 
 func settingsOf(opts []Option) (s settings) {
 	for _, o := range opts {
@@ -71,9 +75,9 @@ type Optimizer struct {
 // and ready to use.
 type Optimizers struct{ byType sync.Map }
 
-// Register adds o. One that lacks a device type or an Optimize step is a failed
+// Add puts o in the set. One that lacks a device type or an Optimize step is a failed
 // precondition, and a second for one type is an already-exists error.
-func (s *Optimizers) Register(o Optimizer) error {
+func (s *Optimizers) Add(o Optimizer) error {
 	switch {
 	case s == nil:
 		return errs.Invalid("the set of optimizers is nil")
@@ -168,7 +172,7 @@ func (f *Function) Rewrite(replace func(d ops.Dispatcher, n *Node, inputs []ops.
 		for _, n := range f.nodes {
 			var outputs []ops.Handle
 			if !n.isParam() {
-				outputs = replace(On(g.Named(n.name), n.device), n, copies.all(n.inputs))
+				outputs = replace(ops.On(g.Named(n.name), n.device), n, copies.all(n.inputs))
 			}
 			if outputs == nil {
 				outputs = g.copyOf(n, copies)
@@ -184,5 +188,5 @@ func (f *Function) Rewrite(replace func(d ops.Dispatcher, n *Node, inputs []ops.
 		return nil, fmt.Errorf("function %q: %w", f.name, err)
 	}
 	given := f.params[:len(f.params)-len(f.captured)]
-	return g.seal(f.name, copies.all(given), copies.all(f.results), copies.all(f.targets), []Option{{f.settings}})
+	return g.seal(f.name, copies.all(given), copies.all(f.results), copies.all(f.targets), []Option{{settings: f.settings}})
 }

@@ -125,7 +125,7 @@ func TestAFailureInAFusedChainGivesItsPosition(t *testing.T) {
 	fn := trace(t, specs(ops.Spec{DType: tensor.Int32, UnknownRank: true}), func(d ops.Dispatcher, in handles) handles {
 		return handles{ops.Neg(d, ops.Div(d, in[0], ops.Neg(d, in[0])))}
 	})
-	f.Fails(fn.Call(f.S, ops.Const(f.S, must(tensor.New(divisors))))[0], troupe.ErrInvalidArgument, `node "Div"`, "position 200000")
+	f.Fails(fn.Call(f.S, ops.Const(f.S, tensor.Vector(divisors)))[0], troupe.ErrInvalidArgument, `node "Div"`, "position 200000")
 }
 
 func TestNoBufferThatAUserCanSeeIsReused(t *testing.T) {
@@ -189,15 +189,15 @@ func TestEachDeviceTypeHasItsOwnOptimizer(t *testing.T) {
 	f.OK(f.Engine.AddDevice("LOG:0", logging.New(slog.New(slog.DiscardHandler))))
 	var set graph.Optimizers
 	calls := 0
-	f.OK(set.Register(graph.Optimizer{DeviceType: "CPU", Optimize: func(fn *graph.Function) (*graph.Function, error) {
+	f.OK(set.Add(graph.Optimizer{DeviceType: "CPU", Optimize: func(fn *graph.Function) (*graph.Function, error) {
 		calls++
 		return negToAbs(fn)
 	}}))
 	unchanged := func(fn *graph.Function) (*graph.Function, error) { return fn, nil }
-	f.OK(set.Register(graph.Optimizer{DeviceType: "LOG", Without: graph.Prune, Optimize: unchanged}))
-	f.Is(set.Register(graph.Optimizer{DeviceType: "LOG", Optimize: unchanged}), troupe.ErrAlreadyExists, `"LOG"`)
-	f.Is(set.Register(graph.Optimizer{Optimize: unchanged}), troupe.ErrFailedPrecondition, "DeviceType")
-	f.Is(set.Register(graph.Optimizer{DeviceType: "GPU"}), troupe.ErrFailedPrecondition, "Optimize")
+	f.OK(set.Add(graph.Optimizer{DeviceType: "LOG", Without: graph.Prune, Optimize: unchanged}))
+	f.Is(set.Add(graph.Optimizer{DeviceType: "LOG", Optimize: unchanged}), troupe.ErrAlreadyExists, `"LOG"`)
+	f.Is(set.Add(graph.Optimizer{Optimize: unchanged}), troupe.ErrFailedPrecondition, "DeviceType")
+	f.Is(set.Add(graph.Optimizer{DeviceType: "GPU"}), troupe.ErrFailedPrecondition, "Optimize")
 	f.Is(errOf(set.Lookup("GPU")), troupe.ErrNotFound, `"GPU"`)
 	equal(t, "what the second switches off", must(set.Lookup("LOG")).Without, graph.Prune)
 
@@ -205,7 +205,7 @@ func TestEachDeviceTypeHasItsOwnOptimizer(t *testing.T) {
 	one := num(f.S, 1)
 	fn := trace(t, specs(scalar), func(d ops.Dispatcher, in handles) handles {
 		count(d, in[0])
-		return handles{ops.Mul(graph.On(d, "CPU:3"), ops.Neg(d, in[0]), one)}
+		return handles{ops.Mul(ops.On(d, "CPU:3"), ops.Neg(d, in[0]), one)}
 	}, graph.WithOptimizers(&set))
 	for _, s := range []*scheduler.Stream{f.S, f.SP, f.S.On("CPU:2")} {
 		f.Holds(fn.Call(s, num(f.S, 2))[0], "2")
@@ -218,7 +218,7 @@ func TestEachDeviceTypeHasItsOwnOptimizer(t *testing.T) {
 
 func withOptimizer(f *fixture, optimize func(*graph.Function) (*graph.Function, error)) graph.Option {
 	set := new(graph.Optimizers)
-	f.OK(set.Register(graph.Optimizer{DeviceType: "CPU", Optimize: optimize}))
+	f.OK(set.Add(graph.Optimizer{DeviceType: "CPU", Optimize: optimize}))
 	return graph.WithOptimizers(set)
 }
 

@@ -44,7 +44,7 @@ func (p recipe) body(d ops.Dispatcher, in handles) handles {
 	for range p.steps {
 		d, x := d, recent()
 		if p.onCPUs && r.IntN(8) == 0 {
-			d = graph.On(d, pick(r, "CPU:1", "CPU:2"))
+			d = ops.On(d, pick(r, "CPU:1", "CPU:2"))
 		}
 		whole := func() ops.Handle { return ops.Add(d, x, in[0]) }
 		switch r.IntN(22) {
@@ -91,7 +91,7 @@ func (p recipe) draw(r *rand.Rand, d ops.Dispatcher, shape []int) ops.Handle {
 			values[i] = pick(r, 0, math.Copysign(0, -1), math.Inf(1), math.NaN(), 1e-40)
 		}
 	}
-	return ops.Cast(d, ops.Reshape(d, ops.Const(d, must(tensor.New(values))), shape...), p.dtype)
+	return ops.Cast(d, ops.Reshape(d, ops.Const(d, tensor.Vector(values)), shape...), p.dtype)
 }
 
 // bits returns what each replica holds.

@@ -69,7 +69,7 @@ func (w witnesses) inline(d ops.Dispatcher, n *Node, r replay) []ops.Handle {
 	if err != nil {
 		return []ops.Handle{ops.Fail(d, err)}
 	}
-	return expand(On(d, x.Device()), n, x, v)
+	return expand(ops.On(d, x.Device()), n, x, v)
 }
 
 // settled returns f without marks, as it is for one call.
@@ -78,7 +78,7 @@ func (f *Function) settled(r graphapi.Rehearsal, call ops.Call) (*Function, erro
 		return f, nil
 	}
 	placed, w, rounds := f.bind(call.Inputs), witnesses{}, map[int]int{}
-	trial := On(lenient{r}, call.Device)
+	trial := ops.On(lenient{r}, call.Device)
 	var refusal error
 	settled, err := f.Rewrite(func(d ops.Dispatcher, n *Node, inputs []ops.Handle) []ops.Handle {
 		d = numbering{d, rounds, n.first}
@@ -94,8 +94,8 @@ func (f *Function) settled(r graphapi.Rehearsal, call ops.Call) (*Function, erro
 		v, err := w.settle(n, placed)
 		refusal = cmp.Or(refusal, err)
 		device := lastingName(siteOf(x).holder)
-		placed.set(n, expand(On(trial, device), n, x, v))
-		return expand(On(d, device), n, inputs[0], v)
+		placed.set(n, expand(ops.On(trial, device), n, x, v))
+		return expand(ops.On(d, device), n, inputs[0], v)
 	})
 	if err = cmp.Or(refusal, err); err != nil {
 		return nil, err

@@ -76,7 +76,7 @@ func TestATracedSourceThatIsSharedGetsTheSum(t *testing.T) {
 
 	everyWay(t, 1, gradientOf(1, func(_ ops.Dispatcher, in handles) handles { return in }))(f.SP, reads("1"), x)
 	everyWay(t, 1, gradientOf(1, func(d ops.Dispatcher, in handles) handles {
-		return handles{ops.Square(graph.On(d, "CPU:2"), in[0])}
+		return handles{ops.Square(ops.On(d, "CPU:2"), in[0])}
 	}))(f.SP, reads("10"), x)
 
 	// The gradient of a captured source stays where the call computes it.
@@ -91,8 +91,8 @@ func TestATracedSourceIsSummedAlongTheLevelsThatShareIt(t *testing.T) {
 	s := f.S.On(f.Parallel(f.P, other))
 	w := ops.Pack(s, nums(f.SP, 1, 2), nums(f.S.On(other), 10, 20))
 	run := everyWay(t, 2, gradientOf(1, product))
-	run(s, holds("{{11, 22}, {11, 22}}"), ops.AllReduce(s, w, collectives.Sum, 0), w)
-	run(s, holds("{{3, 3}, {30, 30}}"), ops.AllReduce(s, w, collectives.Sum, 1), w)
+	run(s, holds("{{11, 22}, {11, 22}}"), ops.AllReduce(s, w, collectives.Sum, ops.Level(0)), w)
+	run(s, holds("{{3, 3}, {30, 30}}"), ops.AllReduce(s, w, collectives.Sum, ops.Level(1)), w)
 }
 
 func TestWatchSharedInATraceSpeaksOnlyForItsTape(t *testing.T) {

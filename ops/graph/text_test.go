@@ -62,7 +62,7 @@ func TestEveryNameAndAttributeSurvives(t *testing.T) {
 		attrs := ops.NewAttrs("i", math.MinInt, "i64", int64(-i), "u64", uint64(math.MaxUint64), "b", true, "a text", name, "list", []int{-1, i},
 			"f", []float64{0.1, math.Inf(-1), 5e-324, math.Copysign(0, -1), 1e21}[i%5],
 			"tensor", []*tensor.Tensor{odd, must(tensor.Zeros(tensor.BFloat16, 0, 3)), tensor.Scalar(true)}[i%3])
-		x = ops.Apply(graph.On(g.Named(name), name), everyAttr, attrs, x)[i%2]
+		x = ops.Apply(ops.On(g.Named(name), name), everyAttr, attrs, x)[i%2]
 	}
 	text := must(g.MarshalText())
 	loaded := must(graph.ParseGraph(text))

@@ -13,7 +13,6 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	. "github.com/troupe-engine/troupe/internal/enginetest"
 	"github.com/troupe-engine/troupe/ops"
-	"github.com/troupe-engine/troupe/ops/graph"
 )
 
 func TestRenamingTheJob(t *testing.T) {
@@ -39,7 +38,7 @@ func TestReplacingATask(t *testing.T) {
 		p := s.across()
 		local, old, kept, mirrored := variable(s.at(0), 1), variable(s.at(1), 2), variable(s.at(2), 3), variable(p, 4)
 		value := ops.Neg(s.at(1), Num(s.S, 5))
-		f := s.trace(nil, func(d ops.Dispatcher, _ []ops.Handle) ops.Handle { return ops.Neg(graph.On(d, cpu(1)), Num(d, 6)) })
+		f := s.trace(nil, func(d ops.Dispatcher, _ []ops.Handle) ops.Handle { return ops.Neg(ops.On(d, cpu(1)), Num(d, 6)) })
 		s.Reads(f.Call(s.S)[0], "float32 -6")
 		s.OK(s.S.Sync(s.Context()))
 		addr := "127.0.0.1"

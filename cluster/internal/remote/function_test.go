@@ -27,7 +27,7 @@ func TestAFunctionTakesInputsFromAnyTask(t *testing.T) {
 	bothModes(t, func(s *site) {
 		for _, output := range []string{"", cpu(2)} {
 			f := s.trace([]ops.Spec{anyFloats, anyFloats}, func(d ops.Dispatcher, x []ops.Handle) ops.Handle {
-				return ops.Identity(graph.On(d, output), ops.MatMul(d, x[0], x[1]))
+				return ops.Identity(ops.On(d, output), ops.MatMul(d, x[0], x[1]))
 			})
 			for _, task := range []int{1, 0} {
 				for range 50 {
@@ -57,14 +57,14 @@ func TestAFunctionSpansThreeTasks(t *testing.T) {
 	bothModes(t, func(s *site) {
 		var passes atomic.Int32
 		optimizers := new(graph.Optimizers)
-		s.OK(optimizers.Register(graph.Optimizer{DeviceType: "CPU", Optimize: func(f *graph.Function) (*graph.Function, error) {
+		s.OK(optimizers.Add(graph.Optimizer{DeviceType: "CPU", Optimize: func(f *graph.Function) (*graph.Function, error) {
 			passes.Add(1)
 			return f, nil
 		}}))
 		v := variable(s.at(2), 2)
 		f := s.trace(nil, func(d ops.Dispatcher, _ []ops.Handle) ops.Handle {
-			x := v.Read(graph.On(d, cpu(2)))
-			return ops.Identity(graph.On(d, cpu(0)), ops.Add(graph.On(d, cpu(1)), x, x))
+			x := v.Read(ops.On(d, cpu(2)))
+			return ops.Identity(ops.On(d, cpu(0)), ops.Add(ops.On(d, cpu(1)), x, x))
 		}, graph.WithOptimizers(optimizers))
 		for _, task := range []int{0, 1} {
 			sum := f.Call(s.at(task))[0]
@@ -81,13 +81,13 @@ func TestOneTasksFailureCancelsTheRestOfAFunction(t *testing.T) {
 	s := newSite(t)
 	g := newGate()
 	f := s.trace([]ops.Spec{anyFloats}, func(d ops.Dispatcher, x []ops.Handle) ops.Handle {
-		bad := through(graph.On(d, cpu(2)), x[0], func(*ops.KernelContext) error {
+		bad := through(ops.On(d, cpu(2)), x[0], func(*ops.KernelContext) error {
 			<-g.entered
 			<-g.entered
 			return fmt.Errorf("%w: the tape has run out", troupe.ErrResourceExhausted)
 		})
-		here, there := through(graph.On(d, "CPU:1"), x[0], g.hold), through(graph.On(d, cpu(1)), x[0], g.hold)
-		return ops.Add(graph.On(d, cpu(0)), here, ops.Add(graph.On(d, cpu(1)), bad, there))
+		here, there := through(ops.On(d, "CPU:1"), x[0], g.hold), through(ops.On(d, cpu(1)), x[0], g.hold)
+		return ops.Add(ops.On(d, cpu(0)), here, ops.Add(ops.On(d, cpu(1)), bad, there))
 	})
 	s.Fails(f.Call(s.S, Num(s.S, 1))[0], troupe.ErrResourceExhausted, "the tape has run out", cpu(2))
 	<-g.cancelled
@@ -103,7 +103,7 @@ func TestAPackedHandleIsEachTasksOwnVariable(t *testing.T) {
 			s.Errorf("the shape is %v, and the error %v", shape, err)
 		}
 		sum := func(d ops.Dispatcher, _ []ops.Handle) ops.Handle {
-			return ops.Add(d, packed.Read(graph.On(d, cpu(0))), ops.Add(d, packed.Read(graph.On(d, cpu(1))), packed.Read(graph.On(d, cpu(2)))))
+			return ops.Add(d, packed.Read(ops.On(d, cpu(0))), ops.Add(d, packed.Read(ops.On(d, cpu(1))), packed.Read(ops.On(d, cpu(2)))))
 		}
 		f := s.trace(nil, sum)
 		for _, task := range []int{0, 1} {

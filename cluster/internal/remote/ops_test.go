@@ -108,10 +108,9 @@ var describeOp, _ = ops.Register(ops.Def{
 		return nil
 	},
 	Kernel: func(k *ops.KernelContext) error {
-		text, err := tensor.New([]byte(k.Attrs().String()))
-		k.SetOutput(0, text)
+		k.SetOutput(0, tensor.Vector([]byte(k.Attrs().String())))
 		k.SetOutput(1, ops.Attr[*tensor.Tensor](k.Attrs(), "i"))
-		return err
+		return nil
 	},
 })
 
@@ -181,8 +180,8 @@ func TestRoundsAmongAnyMixOfDevices(t *testing.T) {
 	left, right := s.Parallel(cpu(1), "CPU:0"), s.Parallel(cpu(2), "CPU:1")
 	nested := s.S.On(s.Parallel(left, right))
 	x := ops.Pack(nested, Nums(s.S.On(left), 1, 2), Nums(s.S.On(right), 10, 20))
-	for level, want := range map[ops.Level]string{0: "[11 22 11 22]", 1: "[3 3 30 30]"} {
-		s.Reads(ops.Join(nested, ops.Reshape(nested, ops.AllReduce(nested, x, collectives.Sum, level), 1), 0), "float32[4] "+want)
+	for level, want := range map[int]string{0: "[11 22 11 22]", 1: "[3 3 30 30]"} {
+		s.Reads(ops.Join(nested, ops.Reshape(nested, ops.AllReduce(nested, x, collectives.Sum, ops.Level(level)), 1), 0), "float32[4] "+want)
 	}
 }
 

@@ -161,7 +161,9 @@ func TestAWorkerWithOtherOpsSaysSo(t *testing.T) {
 	s.connect()
 	for name, want := range map[string]error{"Unheard": troupe.ErrNotFound, "Disputed": troupe.ErrInvalidArgument} {
 		ops.Register(ops.Def{Name: name, Shape: describeOp.Def().Shape, Kernel: describeOp.Def().Kernel})
-		s.Fails(ops.ApplyNamed(s.at(1), name, ops.Attrs{})[0], want, name, "the worker")
+		op, err := ops.Lookup(name)
+		s.OK(err)
+		s.Fails(ops.Apply(s.at(1), op, ops.Attrs{})[0], want, name, "the worker")
 	}
 	s.multiplies(cpu(1))
 }

@@ -82,7 +82,7 @@ func main() {
 	}
 	s := eng.Stream(ctx).On(must(eng.Parallel("CPU:0", "LAZY:0")))
 	x := ops.Pack(s, ops.Scalar(s, float32(1)), ops.Scalar(s, float32(2)))
-	y := ops.ApplyNamed(s, "Scale", ops.NewAttrs("by", 10.0), x)[0]
+	y := ops.Apply(s, must(ops.Lookup("Scale")), ops.NewAttrs("by", 10.0), x)[0]
 	fmt.Println(must(ops.AllReduce(s, ops.Neg(s, y), collectives.Sum).Value(ctx)))
 	fmt.Println(must(devices.BufferOf(ctx, ops.Unpack(s, y, 2)[1], "LAZY")).(scaled).factor)
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // namedLevels lists the levels that an op has set apart from the rest.
-func namedLevels(v opapi.Varies) (levels []ops.Level) {
+func namedLevels(v opapi.Varies) (levels []ops.ReplicaOption) {
 	for level := range opapi.Deeper {
 		if v.Has(level) != v.Has(opapi.Deeper) {
 			levels = append(levels, ops.Level(level))

@@ -190,7 +190,7 @@ func (c *child) sumOnStream(node *cluster.Node, seed uint64) error {
 	on, rows := node.Stream(ctx).On(c.device), model.Rows(seed, first.Size(), 10)
 	var components []ops.Handle
 	for _, row := range rows[first.ID():][:c.Config.Local] {
-		t, _ := tensor.New(row) // any slice makes a vector
+		t := tensor.Vector(row)
 		components = append(components, ops.Const(on, t))
 	}
 	sum, err := ops.AllReduce(on, ops.Pack(on, components...), collectives.Sum).Value(ctx)

@@ -82,7 +82,7 @@ func (s *stage) perhapsCancelled(d *trial.Dice) (ctx context.Context, causes []e
 }
 
 func vector[T tensor.Element](d ops.Dispatcher, values []T) ops.Handle {
-	return ops.Const(d, must(tensor.New(values)))
+	return ops.Const(d, tensor.Vector(values))
 }
 
 func pack[T tensor.Element](d ops.Dispatcher, rows [][]T) ops.Handle {
