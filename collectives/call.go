@@ -24,17 +24,17 @@ type call struct {
 
 // callState is the part of a call that is wiped before reuse.
 type callState struct {
-	failure   *round.Failure
+	failure *round.Failure
+	// done is set where no goroutine waits for the call.
+	done func(roundapi.Result, error)
+
+	round.Call
+
 	pass      *pass                 // to help with, after a helpWanted event
 	home      int                   // where in the pass to begin
 	delegated func(context.Context) // to run, after a workDelegated event
-
-	// done is set where no goroutine waits for the call.
-	done func(roundapi.Result, error)
 	// unpolled says that the network counts the call among its sleepers.
 	unpolled bool
-
-	round.Call
 
 	group   *Group
 	quorum  quorum

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/troupe-engine/troupe/internal/kernels"
 	"github.com/troupe-engine/troupe/internal/round"
 )
 
@@ -45,6 +46,9 @@ type segment struct {
 
 // move carries out a round that has committed.
 func (a *groupActor) move(calls []*round.Call, last *round.Call) {
+	if reduceAtOnce(calls) {
+		return
+	}
 	small := &a.inline
 	small.describe(calls)
 	if small.bytes <= inlineBytes {
@@ -64,6 +68,24 @@ func (a *groupActor) move(calls []*round.Call, last *round.Call) {
 	p.divide(a.group.cores)
 	a.group.busy.Add(1)
 	p.recruit(last)
+}
+
+// reduceAtOnce reports whether it has carried out a small all-reduce of few ranks.
+// It needs no plan, whose memory would have to come from another core.
+func reduceAtOnce(calls []*round.Call) bool {
+	var dsts, srcs [4][]byte
+	first, n := calls[0], len(calls)
+	if first.Kind != round.AllReduce || n > len(dsts) || len(first.Src)*n > inlineBytes {
+		return false
+	}
+	for i, c := range calls {
+		dsts[i], srcs[i] = c.Dst, c.Src
+	}
+	kernels.Reduce(first.Elem, first.Op, dsts[:n], srcs[:n], 0, first.Len)
+	for _, c := range calls {
+		ownerOf(c).finish(nil)
+	}
+	return true
 }
 
 // divide cuts the plan into chunks, and deals them into one segment a worker.

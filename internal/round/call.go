@@ -16,7 +16,12 @@ const (
 // A Call is one rank's side of one round. From Arrive until it is finished or
 // committed, only the machine may touch it.
 type Call struct {
+	// What another rank's core needs of an ordinary call comes first, in few cache lines.
+	Last  int // after success, the rank that arrived last, or Nobody if that is not known
+	Owner any // for whoever receives the effects
 	Desc
+	Buffers
+
 	Scope any // the machine's own handle
 	Rank  int
 	Key   string
@@ -32,17 +37,12 @@ type Call struct {
 	// before the call did. Either way the call takes its turn.
 	Invalid, Withdrawn error
 
-	Buffers
 	Admission
 	Contributors []int // set in a quorum round that commits
-	Owner        any   // for whoever receives the effects
 
 	// Across processes only.
 	State  any     // the machine's record of the call
 	Ballot *Ballot // set once an Atomic call has voted: the membership has the last word
-
-	// Last is, after success, the rank that arrived last, or Nobody if that is not known.
-	Last int
 
 	round     *round
 	expiresAt uint64

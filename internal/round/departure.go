@@ -8,6 +8,7 @@ import (
 // Leave says that rank makes no more calls in a scope or those made from it.
 // Rounds that need it fail with cause, which may be nil.
 func (t *Table) Leave(scope any, rank int, cause error) {
+	t.seatHeld()
 	s := scope.(*Scope)
 	t.inherit(s)
 	if cause != nil && s.session != nil && s.session.openedBy(rank) {

@@ -41,6 +41,7 @@ func (f *fates) Release(*Call)        { f.released++ }
 type holdings struct{ open, waiting, timed, sessions, lines, unattended int }
 
 func held(t *Table, s *Scope) holdings {
+	t.seatHeld()
 	h := holdings{open: len(t.open), waiting: t.pending, timed: t.timed, sessions: len(t.sessions), unattended: s.unattended.Len()}
 	for _, l := range s.allLines() {
 		if l.id.Class != Resyncs || l.rounds.Len() > 0 { // the count of resyncs is kept for good

@@ -103,6 +103,7 @@ func (s *Scope) departureOf(rank int) *departure {
 // Abort fails the open rounds of a scope and all later calls. It returns the
 // failure of a round that somebody had come to, or nil.
 func (t *Table) Abort(scope any, rank int, cause error) *Failure {
+	t.seatHeld()
 	s := scope.(*Scope)
 	first := t.clearLines(s, rank, cause)
 	if s.aborted == nil {

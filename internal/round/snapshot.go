@@ -8,6 +8,7 @@ import (
 
 // Snapshot lists the undecided rounds, and the calls that wait for an Open.
 func (t *Table) Snapshot() snapshot.Group {
+	t.seatHeld()
 	g := snapshot.Group{Scopes: len(t.sessions)}
 	for _, r := range t.open {
 		open := snapshot.Round{Scope: r.line.scope.name(), Key: r.line.id.Key, Collective: r.desc.String(), Missing: r.missing()}

@@ -4,6 +4,7 @@ import "slices"
 
 // A Table holds the rounds of a group whose ranks are all in one process.
 type Table struct {
+	held       holding
 	effects    Effects
 	scopeLimit int
 
@@ -28,6 +29,10 @@ func NewTable(effects Effects, scopeLimit int) *Table {
 // Arrive takes a call. It is finished or committed exactly once, now or later.
 func (t *Table) Arrive(c *Call) {
 	s := c.Scope.(*Scope)
+	if t.hold(s, c) {
+		return
+	}
+	t.seatHeld()
 	t.inherit(s)
 	if f := t.refusal(s, c); f != nil {
 		t.effects.Finish(c, f)
@@ -154,6 +159,7 @@ func (t *Table) settle(r *round) {
 // Cancel withdraws a call, unless its round is decided. For an Open it
 // withdraws the scope, also after the call has finished or before it arrives.
 func (t *Table) Cancel(c *Call, cause error) {
+	t.seatHeld()
 	switch r := c.round; {
 	case c.Kind == Open:
 		t.withdraw(c, cause)
@@ -173,6 +179,7 @@ func (t *Table) Cancel(c *Call, cause error) {
 
 // CutOff says that the cut-off of a quorum round's root has passed.
 func (t *Table) CutOff(c *Call) {
+	t.seatHeld()
 	if r := c.round; r != nil {
 		r.cutOff = true
 		t.judge(r, c)
@@ -181,10 +188,11 @@ func (t *Table) CutOff(c *Call) {
 }
 
 // NeedsTick reports whether any waiting call is under the group's timeout.
-func (t *Table) NeedsTick() bool { return t.timed > 0 }
+func (t *Table) NeedsTick() bool { return t.timed > 0 || t.held.timed }
 
 // Tick moves time on, and withdraws the calls that have waited too long.
 func (t *Table) Tick() {
+	t.seatHeld()
 	t.ticks++
 	// One cancel finishes other calls too, and their owners may reuse them at
 	// once. So note seats rather than calls.
@@ -209,6 +217,7 @@ func (t *Table) Tick() {
 
 // Close fails whatever waits with cause, and later calls with refusal.
 func (t *Table) Close(cause, refusal error) {
+	t.seatHeld()
 	t.closed = refusal
 	for len(t.open) > 0 {
 		t.fail(t.open[0], Nobody, cause)

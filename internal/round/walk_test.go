@@ -3,6 +3,9 @@ package round
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"math/bits"
 	"slices"
 	"testing"
 
@@ -16,9 +19,27 @@ type walk struct {
 	effects fates
 	scopes  []*Scope
 	calls   []*Call
+
+	choices  []int
+	replays  bool // the choices of another walk
+	seatsAll bool // so that no call stays held
 }
 
-func (w *walk) below(n int, label string) int { return rapid.IntRange(0, n-1).Draw(w.T, label) }
+func newWalk(t *rapid.T, size int) *walk {
+	w := &walk{T: t, scopes: []*Scope{NewScope(size)}}
+	w.table = NewTable(&w.effects, 6)
+	return w
+}
+
+func (w *walk) below(n int, label string) (choice int) {
+	if w.replays {
+		choice, w.choices = w.choices[0], w.choices[1:]
+		return choice
+	}
+	choice = rapid.IntRange(0, n-1).Draw(w.T, label)
+	w.choices = append(w.choices, choice)
+	return choice
+}
 
 func (w *walk) anyRank() (*Scope, int) {
 	s := w.scopes[w.below(len(w.scopes), "scope")]
@@ -34,8 +55,9 @@ func (w *walk) arrive(*rapid.T) {
 	if like.Kind == Gather {
 		like.Root, like.Quorum = peer, w.below(s.size+1, "quorum")
 	}
-	for rank := range s.size {
-		c := like
+	first := w.below(s.size, "first")
+	for i := range s.size {
+		c, rank := like, (first+i)%s.size
 		c.Rank, c.Owner, c.Timed, c.Blocking = rank, new(fate), rank != 1, c.Kind != Skip && w.below(2, "blocking") == 1
 		switch w.below(12, "fault") {
 		case 8, 9:
@@ -58,7 +80,9 @@ func (w *walk) arrive(*rapid.T) {
 			}
 		}
 		w.calls = append(w.calls, &c)
-		w.table.Arrive(&c)
+		if w.table.Arrive(&c); w.seatsAll {
+			w.table.seatHeld()
+		}
 	}
 }
 
@@ -85,8 +109,8 @@ func (w *walk) check(*rapid.T) {
 			w.checkCommit(c, f.with)
 		}
 	}
-	if waiting != w.table.pending {
-		w.Fatalf("%d calls wait, and the table counts %d", waiting, w.table.pending)
+	if counted := w.table.pending + bits.OnesCount64(w.table.held.come); waiting != counted {
+		w.Fatalf("%d calls wait, and the table counts %d", waiting, counted)
 	}
 }
 
@@ -137,34 +161,70 @@ func (w *walk) end(closing bool) {
 	}
 }
 
+func (w *walk) events() map[string]func(*rapid.T) {
+	return map[string]func(*rapid.T){
+		"": w.check, "arrive": w.arrive, "arrive again": w.arrive, "arrive once more": w.arrive,
+		"cancel": w.onAnyCall(func(c *Call) { w.table.Cancel(c, context.Canceled) }),
+		"cut off": w.onAnyCall(func(c *Call) {
+			if c.Quorum > 0 && c.Rank == c.Root {
+				w.table.CutOff(c)
+			}
+		}),
+		"tick": func(*rapid.T) {
+			for range w.below(TicksPerTimeout+2, "ticks") {
+				w.table.Tick()
+			}
+		},
+		"give up": func(*rapid.T) {
+			switch s, rank := w.anyRank(); w.below(8, "how") {
+			case 5:
+				w.table.Leave(s, rank, nil)
+			case 6:
+				w.table.Leave(s, rank, context.Canceled)
+			case 7:
+				w.table.Abort(s, rank, context.Canceled)
+			}
+		},
+	}
+}
+
 func TestAnyEventsEndEveryCallOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := &walk{T: t, scopes: []*Scope{NewScope(rapid.IntRange(1, 4).Draw(t, "size"))}}
-		w.table = NewTable(&w.effects, 6)
-		t.Repeat(map[string]func(*rapid.T){
-			"": w.check, "arrive": w.arrive, "arrive again": w.arrive, "arrive once more": w.arrive,
-			"cancel": w.onAnyCall(func(c *Call) { w.table.Cancel(c, context.Canceled) }),
-			"cut off": w.onAnyCall(func(c *Call) {
-				if c.Quorum > 0 && c.Rank == c.Root {
-					w.table.CutOff(c)
-				}
-			}),
-			"tick": func(*rapid.T) {
-				for range w.below(TicksPerTimeout+2, "ticks") {
-					w.table.Tick()
-				}
-			},
-			"give up": func(*rapid.T) {
-				switch s, rank := w.anyRank(); w.below(8, "how") {
-				case 5:
-					w.table.Leave(s, rank, nil)
-				case 6:
-					w.table.Leave(s, rank, context.Canceled)
-				case 7:
-					w.table.Abort(s, rank, context.Canceled)
-				}
-			},
-		})
+		w := newWalk(t, rapid.IntRange(1, 4).Draw(t, "size"))
+		t.Repeat(w.events())
 		w.end(rapid.Bool().Draw(t, "close"))
+	})
+}
+
+func (w *walk) outcomes() []string {
+	lines := []string{fmt.Sprint("needs a tick: ", w.table.NeedsTick())}
+	for _, c := range w.calls {
+		f := fateOf(c)
+		line := fmt.Sprintf("%v of rank %d: ended %d times, among %d, with %+v", c.Desc, c.Rank, f.ended, len(f.with), f.failure)
+		if f.with != nil {
+			line += fmt.Sprint(", the last being ", c.Last)
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func TestHoldingChangesNoOutcome(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		size := rapid.IntRange(2, 4).Draw(t, "size")
+		w, twin := newWalk(t, size), newWalk(t, size)
+		twin.replays, twin.seatsAll = true, true
+		events, twinEvents := w.events(), twin.events()
+		for _, name := range rapid.SliceOfN(rapid.SampledFrom(slices.Sorted(maps.Keys(events))), 30, 30).Draw(t, "events") {
+			events[name](t)
+			twin.choices, w.choices = w.choices, nil
+			twinEvents[name](t)
+			want := twin.outcomes()
+			for i, got := range w.outcomes() {
+				if got != want[i] {
+					t.Fatalf("held: %s\nseated: %s", got, want[i])
+				}
+			}
+		}
 	})
 }

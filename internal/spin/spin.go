@@ -12,8 +12,9 @@ const (
 	// Budget is the longest that one wait polls.
 	Budget = 50 * time.Microsecond
 
-	checksPerYield = 64
-	yieldsPerClock = 4
+	checksBeforeYielding = 2048
+	checksPerYield       = 64
+	yieldsPerClock       = 4
 	// maxYields ends the polling where the clock stands still, as in synctest.
 	maxYields = 512
 )
@@ -64,10 +65,21 @@ func (s *Signal) Posted() bool { return s.state.Load() != 0 }
 // Take returns and clears the events posted so far, or 0. With poll, it waits
 // up to Budget for one.
 func (s *Signal) Take(poll bool) uint32 {
-	if s.Posted() || poll && Until(s.Posted) {
+	if s.Posted() || poll && (s.postedSoon() || Until(s.Posted)) {
 		return s.state.Swap(0)
 	}
 	return 0
+}
+
+// postedSoon polls for about a microsecond without yielding, since one yield
+// takes as long as the smallest round.
+func (s *Signal) postedSoon() bool {
+	for range checksBeforeYielding {
+		if s.Posted() {
+			return true
+		}
+	}
+	return false
 }
 
 // Park sleeps until there are events, and takes them. It returns 0 if giveUp,
