@@ -56,7 +56,8 @@ type Client struct {
 
 // Connect adds to e the devices of every task in d but its own, under names such
 // as /job:worker/replica:0/task:1/device:CPU:0, and renames e's own devices after
-// d.Job and d.Task. The workers must be listening. ctx bounds the connecting only.
+// d.Job and d.Task. Their earlier names still work, unless another task takes them.
+// The workers must be listening. ctx bounds the connecting only.
 // An engine has one client at a time, which closes with it.
 //
 // The client calls [runtime.GC] to find the remote tensors that are no longer used:
@@ -100,6 +101,16 @@ func (c *Client) Update(ctx context.Context, d Description) error {
 		return err
 	}
 	return c.client.Update(ctx, layout)
+}
+
+// Lost lists, sorted, the tasks whose workers are known to have stopped, frozen or
+// been cut off, under names such as /job:worker/replica:0/task:1. A task stays
+// lost until [Client.Update] reconnects, replaces or removes it.
+func (c *Client) Lost() []string {
+	if c == nil || c.client == nil {
+		return nil
+	}
+	return c.client.Lost()
 }
 
 // Close cancels the ops on remote devices and removes those. The workers free what

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/opapi"
 )
@@ -38,7 +39,34 @@ func nameOf(deviceType string, index int) shortName {
 }
 
 // shorten takes a full or a short name, and does not check it. The caller holds the lock.
-func (s *set) shorten(name string) shortName { return shortName(strings.TrimPrefix(name, s.prefix)) }
+func (s *set) shorten(name string) shortName {
+	if short, ok := strings.CutPrefix(name, s.prefix); ok {
+		return shortName(short)
+	}
+	if _, short, ok := strings.Cut(name, devicePart); ok {
+		// Workers offer no parallel devices, so such a name is never another task's.
+		taken, wasOurs := s.former[strings.TrimSuffix(name, short)]
+		if wasOurs && (!taken || shortName(short).deviceType() == parallelType) {
+			return shortName(short)
+		}
+	}
+	return shortName(name)
+}
+
+// renameSelf gives this process a name among tasks. The caller holds the lock.
+func (s *set) renameSelf(self string, tasks []deviceapi.Task) {
+	s.former[s.prefix] = false
+	s.prefix = self + devicePart
+	for _, task := range tasks {
+		prefix := task.Name() + devicePart
+		if _, wasOurs := s.former[prefix]; wasOurs {
+			s.former[prefix] = true
+		}
+	}
+	for _, d := range s.all {
+		d.rename()
+	}
+}
 
 func (n shortName) check() error {
 	if !shortPattern.MatchString(string(n)) {

@@ -53,10 +53,8 @@ func (s *set) Attach(cluster deviceapi.Cluster, self string, tasks []deviceapi.T
 		}
 		return err
 	}
-	s.cluster, s.prefix = cluster, self+devicePart
-	for _, d := range s.all {
-		d.rename()
-	}
+	s.cluster = cluster
+	s.renameSelf(self, tasks)
 	return nil
 }
 
@@ -105,8 +103,8 @@ func (d *device) formRemoteTeams(level *division) error {
 
 // reachable returns why an op cannot run on d's remote replicas, or nil.
 func (d *device) reachable(kind opapi.Kind) error {
-	if d.isParallel() && (kind == opapi.Unpack || kind == opapi.ReadVariable) {
-		return nil // so that the components in the other tasks can be saved
+	if d.isParallel() && (kind == opapi.Unpack || kind == opapi.ReadVariable || kind == opapi.DestroyVariable) {
+		return nil // so that the components in the other tasks can be saved and freed
 	}
 	for _, r := range d.replicas {
 		if r.isRemote() {

@@ -29,7 +29,8 @@ type set struct {
 	mu        sync.RWMutex
 	all       []*device // that have names
 	started   []*device
-	prefix    string // of the full names of this process's devices
+	prefix    string          // of the full names of this process's devices
+	former    map[string]bool // its earlier prefixes, and whether another task has since had each
 	cluster   deviceapi.Cluster
 	byName    map[shortName]*device
 	backends  map[string]Backend
@@ -41,7 +42,7 @@ func start(cpus int, rounds roundapi.Config) (deviceapi.Set, error) {
 	if cpus < 1 || cpus > maxDevices {
 		return nil, errs.Invalid("the number of CPUs must be from 1 to %d, not %d", maxDevices, cpus)
 	}
-	s := &set{rounds: rounds, prefix: localTask, byName: map[shortName]*device{}, backends: map[string]Backend{}}
+	s := &set{rounds: rounds, prefix: localTask, former: map[string]bool{}, byName: map[shortName]*device{}, backends: map[string]Backend{}}
 	s.observer = rounds.System.Observer()
 	leaves := make([]*device, cpus)
 	for i := range leaves {

@@ -2,6 +2,7 @@ package remote_test
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -108,6 +109,66 @@ func TestAnEngineTakesItsJobsName(t *testing.T) {
 	for _, v := range variables {
 		f.OK(v.Destroy(f.S).Wait(f.Context()))
 	}
+}
+
+func TestEarlierNamesOutliveARenaming(t *testing.T) {
+	s := emptySite(New(t))
+	s.serve(1, "127.0.0.1")
+	first := s.Parallel("CPU:0", "CPU:1")
+	counts := func(parallel string) {
+		t.Helper()
+		s.Reads(ops.ReplicaCount(s.S.On(parallel)), "int32 2")
+	}
+	as := func(job, workers string) cluster.Description {
+		return cluster.Description{Jobs: map[string][]string{workers: {s.addrs[1]}}, Job: job}
+	}
+	client, err := cluster.Connect(s.Context(), s.Engine, as("abc", "worker"), s.config)
+	s.OK(err)
+	counts(first)
+	second := s.Parallel(cpu(0), device("worker", 0, 0))
+	s.OK(client.Update(s.Context(), as("def", "worker")))
+	counts(first)
+	counts(second)
+	s.On(ops.Copy(s.S, M(s.S), cpu(0)), device("def", 0, 0))
+
+	// A name that a worker takes means the worker's device, and never ours again.
+	s.OK(client.Update(s.Context(), as("def", "localhost")))
+	s.multiplies(cpu(0))
+	counts(first)
+	s.OK(client.Close())
+	s.Fails(ops.Copy(s.S, M(s.S), cpu(0)), troupe.ErrInvalidArgument, cpu(0))
+	counts(first)
+}
+
+func TestALostTaskIsListedUntilItIsReplaced(t *testing.T) {
+	s := newSite(t)
+	lost := func(want ...string) {
+		t.Helper()
+		if got := s.client.Lost(); !slices.Equal(got, want) {
+			t.Errorf("the lost tasks are %q, want %q", got, want)
+		}
+	}
+	lost()
+	s.OK(s.workers[2].Close())
+	s.Fails(ops.Neg(s.at(2), Num(s.S, 1)), troupe.ErrUnavailable)
+	lost("/job:localhost/replica:0/task:2")
+	s.serve(2, "127.0.0.1")
+	s.update()
+	lost()
+	s.OK(s.client.Close())
+	lost()
+}
+
+func TestAMirroredVariableIsDestroyedWithoutItsLostWorker(t *testing.T) {
+	s := newSite(t)
+	v := variable(s.across(), 4)
+	s.OK(s.S.Sync(s.Context()))
+	s.OK(s.workers[2].Close())
+	s.Fails(ops.Neg(s.at(2), Num(s.S, 1)), troupe.ErrUnavailable)
+	s.Reads(v.Destroy(s.S), "bool true")
+	s.Fails(v.Read(s.S), troupe.ErrNotFound)
+	s.eventually("the survivor is empty", func() bool { return s.workers[1].Memory() == 0 })
+	runtime.KeepAlive(v)
 }
 
 func TestAnEngineHasOneClientAtATime(t *testing.T) {

@@ -118,6 +118,17 @@ func (c *Client) Update(ctx context.Context, layout Layout) error {
 	return nil
 }
 
+// Lost lists the tasks that have ended, sorted. A closed client has none.
+func (c *Client) Lost() (names []string) {
+	for name, t := range c.snapshot() {
+		if errors.Is(t.Err(), errs.Unavailable) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 // retire ends the tasks that are not among those staying.
 func retire(tasks, staying map[string]*task) {
 	for name, t := range tasks {
