@@ -130,7 +130,8 @@ func (e *Engine) Devices() []string {
 
 // Parallel makes a device that runs each op on all of members, and returns its
 // name. A member may be parallel itself, but no device may be reached twice.
-// The device lasts as long as the engine.
+// The device and its name last as long as the engine, which has room for 4,096
+// devices, so make one and share it among streams.
 func (e *Engine) Parallel(members ...string) (string, error) {
 	if err := e.check(); err != nil {
 		return "", err

@@ -60,7 +60,7 @@ func beginReduction[T Element](r *Rank, kind round.Kind, src []T, op Op, opts []
 		return nil, err
 	}
 	c.Op, c.Len = elem.Op(op), len(src)
-	c.refuse(c.Op.Check(c.Elem))
+	c.refuse(c.Op.CheckAs(c.Elem, c.Type))
 	return c, nil
 }
 

@@ -10,4 +10,7 @@
 // An engine makes the CPUs and the parallel devices, and package cluster adds
 // those of other processes. This package exports only what
 // it takes to add others: see [Custom] and [Backend].
+//
+// The interfaces will gain no methods: a further ability will be an interface
+// of its own, which the engine looks for at run time.
 package devices

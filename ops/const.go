@@ -26,7 +26,8 @@ func Const(d Dispatcher, t *tensor.Tensor) Handle {
 	return apply(d, constOp, NewAttrs(opapi.ValueAttr, t))
 }
 
-// Scalar is [Const] for one element and no axes.
+// Scalar is [Const] for one element and no axes. An untyped constant such as 0.5
+// is a float64, and an integer needs a size, as in int64(3).
 func Scalar[T tensor.Element](d Dispatcher, v T) Handle { return Const(d, tensor.Scalar(v)) }
 
 var identityOp = builtin(free, Def{Name: "Identity", Inputs: 1, Shape: sameAsInput, Kernel: passInput})

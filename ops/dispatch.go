@@ -8,7 +8,8 @@ import (
 )
 
 // A Dispatcher receives every op that is issued. A stream runs them; another
-// Dispatcher may wrap a stream to watch or rewrite them.
+// Dispatcher may wrap a stream to watch or rewrite them. The interface will gain
+// no methods.
 type Dispatcher interface {
 	// Dispatch returns call.Outputs() handles, which carry any error. It must
 	// copy call.Inputs if it needs them after it has returned.
@@ -28,7 +29,7 @@ type Call struct {
 func (c *Call) Outputs() int { return c.Op.outputs(c.Attrs) }
 
 // Check fills in the call's default attributes, or returns the reason why it
-// does not fit its op. A Dispatcher that runs ops starts with this.
+// does not fit its op. A Dispatcher that reads attributes starts with this.
 func (c *Call) Check() (err error) {
 	if c.Attrs, err = c.Op.check(c.Attrs, len(c.Inputs)); err != nil {
 		return err

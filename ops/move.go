@@ -85,7 +85,8 @@ var unpackOp = special(opapi.Unpack, free, Def{
 
 // Unpack returns the n components of the parallel tensor x, each on its member
 // of x's device, wherever d is placed. If n is not the number of members, the
-// handles, of which there is at least one, carry an invalid argument.
+// handles, of which there is at least one, carry an invalid argument. The caller
+// gives n because a graph does not know the device until it is called.
 func Unpack(d Dispatcher, x Handle, n int) []Handle {
 	return Apply(d, unpackOp, NewAttrs(opapi.CountAttr, n), x)
 }

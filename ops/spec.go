@@ -62,12 +62,10 @@ func (s *Spec) check() error {
 }
 
 // A ShapeContext is what a shape rule sees. It is valid until the rule returns.
-//
-// A built-in rule must not write to an input's Shape, which is the tensor's own.
 type ShapeContext struct {
 	op      *Op
 	attrs   Attrs
-	inputs  []Spec
+	inputs  []Spec // a built-in rule must not write to a Shape, which is the tensor's own
 	outputs []Spec
 	lengths []int // the memory behind newShape
 	// replicas is 0 where the device is not known.

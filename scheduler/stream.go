@@ -46,6 +46,8 @@ var errNoEngine = errs.Invalid("the stream was not made by an engine")
 // On returns a view of the stream that places ops on the named device. Views
 // share their order, limit and errors. With an empty name, each op goes to the
 // parallel or custom device that holds its inputs, or else to CPU:0.
+//
+// Unlike [ops.On], it gives a whole stream, and looks the name up once.
 func (s *Stream) On(device string) *Stream {
 	if s == nil || s.queue == nil {
 		return s

@@ -1,6 +1,7 @@
 package elem
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -36,7 +37,10 @@ func (op Op) String() string {
 }
 
 // Check returns an invalid-argument error unless op is defined for t.
-func (op Op) Check(t Type) error {
+func (op Op) Check(t Type) error { return op.CheckAs(t, "") }
+
+// CheckAs is Check for a Go type that travels as t, whose name, if any, the error gives.
+func (op Op) CheckAs(t Type, name string) error {
 	var ok bool
 	var takes string
 	switch op {
@@ -52,7 +56,7 @@ func (op Op) Check(t Type) error {
 		return errs.Invalid("%v is not a reduction", op)
 	}
 	if !ok {
-		return errs.Invalid("%v takes %s, not %v", op, takes, t)
+		return errs.Invalid("%v takes %s, not %v", op, takes, cmp.Or(name, t.String()))
 	}
 	return nil
 }

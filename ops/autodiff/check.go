@@ -50,7 +50,8 @@ func Numeric(ctx context.Context, d ops.Dispatcher, f Func, input int, inputs ..
 // argument that gives the input, the element and both values.
 //
 // It weights the target's elements unequally, so that a rule which mixes them
-// up cannot pass. Choose inputs away from the points where f has a kink.
+// up cannot pass. Choose inputs away from the points where f has a kink. An op
+// of your own must take float64 to be checked.
 func Check(ctx context.Context, d ops.Dispatcher, f Func, inputs ...*tensor.Tensor) error {
 	c, err := newChecker(ctx, d, f, inputs)
 	if err != nil {
@@ -96,10 +97,13 @@ func newChecker(ctx context.Context, d ops.Dispatcher, f Func, inputs []*tensor.
 	}
 	_, _, target := c.trace(c.inputs)
 	t, err := target.DType(ctx)
-	if err == nil && t != tensor.Float64 {
-		err = errs.Invalid("the function must compute in float64, but its result is %v", t)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("running the function in float64: %w", err)
+	case t != tensor.Float64:
+		return nil, errs.Invalid("the function must compute in float64, but its result is %v", t)
 	}
-	return c, err
+	return c, nil
 }
 
 // trace runs f on a new tape.

@@ -50,7 +50,7 @@ func (l *Library) Lookup(name string) (*Function, error) {
 }
 
 // Remove takes a function out. Calls that are under way go on. An unknown name
-// is an invalid argument.
+// is a mistake, and so an invalid argument: [Library.Lookup] is the way to ask.
 func (l *Library) Remove(name string) error {
 	if l == nil {
 		return errNilLibrary
