@@ -1,0 +1,22 @@
+package elem_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestARefusalNamesTheCallersType(t *testing.T) {
+	for name, want := range map[string]string{"": "not int64", "int": "not int"} {
+		if err := elem.Mean.CheckAs(elem.Int64, name); !errors.Is(err, errs.InvalidArgument) || !strings.HasSuffix(err.Error(), want) {
+			t.Errorf("got %v, want an invalid argument that ends in %q", err, want)
+		}
+	}
+}
