@@ -5,15 +5,19 @@ package etcd_test
 import (
 	"context"
 	"errors"
+	"net"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/peer"
 
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/etcd"
@@ -54,10 +58,10 @@ func startEtcd(t *testing.T) *server {
 		testenv.Missing(t, "etcd")
 	}
 	t.Parallel()
-	addr, peer := ct.FreeAddr(t), "http://"+ct.FreeAddr(t)
+	addr, peers := ct.FreeAddr(t), "http://"+ct.FreeAddr(t)
 	s := &server{t: t, addr: addr, cmd: exec.Command("etcd", "--data-dir", t.TempDir(),
 		"--listen-client-urls", "http://"+addr, "--advertise-client-urls", "http://"+addr,
-		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer,
+		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers,
 		"--heartbeat-interval", "20", "--election-timeout", "200")}
 	if err := s.cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -228,6 +232,57 @@ func TestAQuietJobOutlivesABrokenWatchAndEtcdsCompaction(t *testing.T) {
 	}
 }
 
+// A line is a connection to etcd that stays open, but brings nothing once it is the dead one.
+type line struct {
+	net.Conn
+	dead *atomic.Value
+}
+
+func (l line) Read(p []byte) (int, error) {
+	for {
+		if n, err := l.Conn.Read(p); err != nil || l.dead.Load() != l.LocalAddr().String() {
+			return n, err
+		}
+	}
+}
+
+// The other servers go on renewing the lease, so nothing else would show that the watch is dead.
+func TestAWatchLeavesAServerThatHasFallenSilent(t *testing.T) {
+	s, ctx := startEtcd(t), ct.Context(t)
+	var watching, dead atomic.Value // the local addresses of lines
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints: []string{s.addr, "http://first.invalid:1", "http://second.invalid:1"}, Logger: zap.NewNop(),
+		DialOptions: []grpc.DialOption{
+			grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+				conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.addr) // one etcd plays all three
+				return line{conn, &dead}, err
+			}),
+			grpc.WithChainStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string,
+				open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+				stream, err := open(ctx, desc, cc, method, opts...)
+				if err == nil && strings.HasSuffix(method, "/Watch") {
+					to, _ := peer.FromContext(stream.Context())
+					watching.Store(to.LocalAddr.String())
+				}
+				return stream, err
+			}),
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { client.Close() })
+	configs := s.configs(2, 6*time.Second)
+	configs[0].Keeper = etcd.Keeper(client, jobName)
+	nodes := ct.Join(t, configs)
+
+	dead.Store(watching.Load())
+	nodes[1].Close()
+	if r, err := nodes[0].Regroup(ctx); err != nil || r.Size() != 1 {
+		t.Errorf("Regroup gave %d ranks and the error %v", r.Size(), err)
+	}
+}
+
 func TestWhoDoesNotFitIsRefusedAndToldWhy(t *testing.T) {
 	s, ctx, engine := startEtcd(t), ct.Context(t), ct.Engine(t)
 	configs := s.configs(2, 0)
@@ -235,12 +290,15 @@ func TestWhoDoesNotFitIsRefusedAndToldWhy(t *testing.T) {
 	if _, err := s.Put(ctx, "/troupe/"+jobName+"/log/unsigned", `{"Request":{"Kind":"gone"}}`); err != nil {
 		t.Fatal(err)
 	}
+	overSocket := connect("unix://" + t.TempDir() + "/etcd.sock")
+	defer overSocket.Close()
 	for want, edit := range map[string]func(*cluster.Config){
 		"wrong secret":               func(c *cluster.Config) { c.Secret = "not the secret of this job" },
 		"two processes claim rank 1": func(*cluster.Config) {},
 		"cannot be reached":          func(c *cluster.Config) { c.Advertise = ct.FreeAddr(t) },
 		"at least 3s":                func(c *cluster.Config) { c.HeartbeatLimit = time.Second },
 		"client is nil":              func(c *cluster.Config) { c.Keeper = etcd.Keeper(nil, jobName) },
+		"over TCP":                   func(c *cluster.Config) { c.Keeper = etcd.Keeper(overSocket, jobName) },
 		"hold a slash":               func(c *cluster.Config) { c.Keeper = etcd.Keeper(s.Client, "a/b") },
 	} {
 		cfg := configs[1]

@@ -38,6 +38,9 @@ func (j job) Addr() (string, error) {
 		return "", errs.Invalid("the job's name in etcd, %q, must not be empty or hold a slash", j.name)
 	}
 	endpoint := j.client.Endpoints()[0]
+	if strings.HasPrefix(endpoint, "unix:/") || strings.HasPrefix(endpoint, "unixs:/") {
+		return "", errs.Invalid("the first etcd endpoint, %q, must be reached over TCP: the route to it shows which interface to listen on", endpoint)
+	}
 	if _, rest, ok := strings.Cut(endpoint, "://"); ok {
 		endpoint = strings.TrimSuffix(rest, "/")
 	}

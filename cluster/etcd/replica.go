@@ -95,15 +95,7 @@ func (r *replica) answer(q membership.Request) bool {
 func (r *replica) follow() {
 	r.update(nil)
 	for {
-		// Without a leader the server may be cut off, and another may do better.
-		ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(r.open))
-		var err error
-		for change := range r.store.client.Watch(ctx, r.store.prefix, clientv3.WithPrefix(), clientv3.WithRev(r.state.Revision+1)) {
-			if err = change.Err(); err == nil {
-				r.update(change.Events)
-			}
-		}
-		cancel()
+		err := r.store.watch(r.open, r.state.Revision, r.ttl/4, r.update)
 		failure := r.store.client.Ctx().Err()
 		if failure == nil && errors.Is(err, rpctypes.ErrCompacted) {
 			failure = r.catchUp()
