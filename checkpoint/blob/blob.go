@@ -2,13 +2,16 @@ package blob
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"strings"
 
 	"gocloud.dev/blob"
 	"gocloud.dev/gcerrors"
+	"google.golang.org/api/googleapi"
 
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/checkpoint/internal/cloud"
@@ -104,6 +107,22 @@ var kinds = map[gcerrors.ErrorCode]error{
 	gcerrors.ResourceExhausted:  errs.ResourceExhausted,
 }
 
+// codeOf corrects the drivers that call an object missing when they could not look
+// for it, which would have a program start afresh and overwrite it.
+func codeOf(err error) gcerrors.ErrorCode {
+	code := gcerrors.Code(err)
+	if code != gcerrors.NotFound {
+		return code
+	}
+	if google, ok := errors.AsType[*googleapi.Error](err); ok && google.Code == http.StatusForbidden {
+		return gcerrors.PermissionDenied
+	}
+	if strings.Contains(err.Error(), "no such host") { // as Azure's driver tells it
+		return gcerrors.Unknown
+	}
+	return code
+}
+
 // classify gives a driver's error one of Troupe's kinds.
 func classify(ctx context.Context, err error) error {
 	if err == nil {
@@ -112,7 +131,7 @@ func classify(ctx context.Context, err error) error {
 	if ended := errs.FromContext(ctx); ended != nil {
 		return fmt.Errorf("%w (%v)", ended, err)
 	}
-	kind, ok := kinds[gcerrors.Code(err)]
+	kind, ok := kinds[codeOf(err)]
 	if !ok {
 		kind = errs.Unavailable
 	}

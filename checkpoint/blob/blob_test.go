@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -11,7 +13,10 @@ import (
 
 	"go.uber.org/goleak"
 	gocloud "gocloud.dev/blob"
+	"gocloud.dev/blob/driver"
 	"gocloud.dev/blob/memblob"
+	"gocloud.dev/gcerrors"
+	"google.golang.org/api/googleapi"
 
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/checkpoint/blob"
@@ -60,6 +65,32 @@ func TestErrorsLeaveOutThePasswordAndQuery(t *testing.T) {
 	_, err := checkpoint.Load(t.Context(), "azblob://user:hidden@container/file?sig=hidden")
 	if !errors.Is(err, errs.InvalidArgument) || !strings.Contains(err.Error(), "unknown parameter") || strings.Contains(err.Error(), "hidden") {
 		t.Errorf("got the error %v", err)
+	}
+}
+
+// hasty is a driver that takes its error for a missing object, as Google's does a
+// refusal, and Azure's a failed look-up of the host.
+type hasty struct {
+	driver.Bucket
+	err error
+}
+
+func (h hasty) Attributes(context.Context, string) (*driver.Attributes, error) { return nil, h.err }
+func (hasty) ErrorCode(error) gcerrors.ErrorCode                               { return gcerrors.NotFound }
+
+func TestAnObjectOutOfReachIsNotCalledMissing(t *testing.T) {
+	for cause, want := range map[error]error{
+		&googleapi.Error{Code: http.StatusNotFound}:  errs.NotFound,
+		&googleapi.Error{Code: http.StatusForbidden}: errs.FailedPrecondition,
+		&net.DNSError{Err: "no such host"}:           errs.Unavailable,
+	} {
+		store, err := blob.Opener(gocloud.NewBucket(hasty{err: cause}))(t.Context(), nil)
+		if err == nil {
+			_, err = store.Open(t.Context(), "file")
+		}
+		if !errors.Is(err, want) || want != errs.NotFound && errors.Is(err, errs.NotFound) {
+			t.Errorf("%q became %v, want %q", cause, err, want)
+		}
 	}
 }
 
