@@ -41,11 +41,8 @@ func workerMain(args []string) int {
 		fmt.Fprint(flags.Output(), workerUsage)
 		flags.PrintDefaults()
 	}
-	plaintext := strings.TrimSpace(os.Getenv("TROUPE_PLAINTEXT"))
-	var notFlag error
-	if plaintext != "" {
-		cfg.Plaintext, notFlag = strconv.ParseBool(plaintext)
-	}
+	plaintext := os.Getenv("TROUPE_PLAINTEXT")
+	cfg.Plaintext = plaintext == "1"
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
 		return 0
@@ -56,8 +53,8 @@ func workerMain(args []string) int {
 		note("give either -listen or -cluster, as in: troupe worker -listen 10.0.0.1:7000")
 	case cfg.Secret == "":
 		note("set TROUPE_SECRET to the same 16 or more random bytes as the clients have")
-	case notFlag != nil:
-		note("TROUPE_PLAINTEXT is %q, but must be 1 or 0", plaintext)
+	case plaintext != "" && plaintext != "0" && plaintext != "1": // as in cluster.FromEnv
+		note("TROUPE_PLAINTEXT is neither 0 nor 1")
 	default:
 		if err := serve(cfg, *description, *cpus); err != nil {
 			note("%v", err)

@@ -65,3 +65,11 @@ func TestWorkerNamesWhatIsWrong(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkerReadsPlaintextAsAJobDoes(t *testing.T) {
+	cmd := workerCommand(t, "short", "-listen", "127.0.0.1")
+	cmd.Env = append(cmd.Env, "TROUPE_PLAINTEXT=true")
+	if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), "neither 0 nor 1") {
+		t.Errorf("got %v and %q", err, out)
+	}
+}
