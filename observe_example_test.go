@@ -31,7 +31,7 @@ func ExampleEngine_DebugHandler() {
 	var report struct {
 		OpenRounds []struct {
 			Collective, Key string
-			Missing         []int
+			Missing         []int `json:"missing_ranks"`
 		} `json:"open_rounds"`
 	}
 	if err := json.NewDecoder(response.Body).Decode(&report); err != nil {

@@ -117,22 +117,23 @@ func TestMetricsOfOps(t *testing.T) {
 		f.Fails(ops.Abs(f.S.On("CPU:9"), x), troupe.ErrInvalidArgument)
 		text := metrics()
 		says(t, text,
-			"op.duration{device=PARALLEL:0,op=custom} 1 in 1s\n",
-			"op.duration{device=PARALLEL:0,op=AllReduce} 1 in 0s\n", // the wait for its input is not its own
-			"op.bytes{device=PARALLEL:0,op=AllReduce} 8\n",
-			"round.duration{collective=all-reduce} 2 in 0s\n",
-			"op.failures{error.type=other,device=CPU:0,op=custom} 1\n",
-			"op.failures{error.type=invalid_argument,device=CPU:0,op=MatMul} 1\n",
-			"op.failures{error.type=invalid_argument,device=none,op=Abs} 1\n")
-		omits(t, text, "Neg", "duration{device=none")
+			"op.duration{device.name=PARALLEL:0,op.name=custom} 1 in 1s\n",
+			"op.duration{device.name=PARALLEL:0,op.name=AllReduce} 1 in 0s\n", // the wait for its input is not its own
+			"op.output.size{device.name=PARALLEL:0,op.name=AllReduce} 8\n",
+			"round.duration{collective.name=all-reduce} 2 in 0s\n",
+			"op.duration{error.type=_OTHER,device.name=CPU:0,op.name=custom} 1 in 0s\n", // apart from the successes
+			"op.failures{error.type=_OTHER,device.name=CPU:0,op.name=custom} 1\n",
+			"op.failures{error.type=invalid_argument,device.name=CPU:0,op.name=MatMul} 1\n",
+			"op.failures{error.type=invalid_argument,device.name=none,op.name=Abs} 1\n")
+		omits(t, text, "Neg", "duration{error.type=invalid_argument,device.name=none")
 
 		f.Hold("CPU:3")
 		for range 5 {
 			ops.Neg(f.S.On("CPU:3"), enginetest.Num(f.S, 1))
 		}
-		says(t, metrics(), "device.queued{device=CPU:3} 5\n", "device.queued{device=CPU:2} 0\n")
+		says(t, metrics(), "device.queue.size{device.name=CPU:3} 5\n", "device.queue.size{device.name=CPU:2} 0\n")
 		f.OK(f.Engine.Close())
-		omits(t, metrics(), "device.queued")
+		omits(t, metrics(), "device.queue.size")
 	})
 }
 
@@ -140,10 +141,10 @@ func TestMetricsOfRounds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, metrics := metered(t)
 		f.OK(staggered(t.Context(), f, []int{0, 3, 1}, sumTwo))
-		says(t, metrics(), "round.duration{collective=all-reduce} 3 in 5s\n", "round.bytes{collective=all-reduce} 24\n", "round.last_arrivals{rank=1} 3\n")
+		says(t, metrics(), "round.duration{collective.name=all-reduce} 3 in 5s\n", "round.input.size{collective.name=all-reduce} 24\n", "round.last_arrivals{round.awaited_rank=1} 3\n")
 
 		f.OK(staggered(t.Context(), f, []int{0, 5, 1}, gatherFromTwo))
-		says(t, metrics(), "round.absences{rank=1} 1\n", "round.last_arrivals{rank=2} 2\n", "round.failures{error.type=left_out,collective=gather} 1\n")
+		says(t, metrics(), "round.absences{round.awaited_rank=1} 1\n", "round.last_arrivals{round.awaited_rank=2} 2\n", "round.failures{error.type=left_out,collective.name=gather} 1\n")
 
 		group, err := f.Engine.NewGroup(300)
 		f.OK(err)
@@ -154,9 +155,9 @@ func TestMetricsOfRounds(t *testing.T) {
 		time.AfterFunc(time.Second, cancel)
 		f.Is(collectives.Barrier(ctx, group.Rank(0), collectives.Key("makes nobody absent")), context.Canceled)
 		text := metrics()
-		says(t, text, "round.failures{error.type=deadline_exceeded,collective=barrier} 1\n",
-			"round.absences{rank=1} 1\n", "round.absences{rank=255} 1\n", "round.absences{rank=other} 44\n")
-		omits(t, text, "collective=run", "rank=256")
+		says(t, text, "round.failures{error.type=deadline_exceeded,collective.name=barrier} 1\n",
+			"round.absences{round.awaited_rank=1} 1\n", "round.absences{round.awaited_rank=255} 1\n", "round.absences{round.awaited_rank=other} 44\n")
+		omits(t, text, "collective.name=run", "rank=256")
 	})
 }
 
@@ -175,8 +176,8 @@ func TestNoChosenNameIsAMetricLabel(t *testing.T) {
 		f.Reads(function.Call(f.S, x)[0], "float32 -1")
 		f.Fails(function.Call(f.S, enginetest.M(f.S))[0], troupe.ErrInvalidArgument)
 		text := metrics()
-		says(t, text, "op.duration{device=custom,op=custom} 1", "op.duration{device=CPU:0,op=function} 1",
-			"op.failures{error.type=invalid_argument,device=none,op=function} 1\n")
+		says(t, text, "op.duration{device.name=custom,op.name=custom} 1", "op.duration{device.name=CPU:0,op.name=function} 1",
+			"op.failures{error.type=invalid_argument,device.name=none,op.name=function} 1\n")
 		omits(t, strings.ToLower(text), "chosen", "hook")
 	})
 }
@@ -204,15 +205,35 @@ func TestSpansAreChildrenOfTheCallers(t *testing.T) {
 		}
 		slices.Sort(got)
 		if want := []string{
-			"Hook 0s 1s Unset bytes=4,device=CPU:0",
-			"Hook 1s 1s Error error.type=other,bytes=0,device=CPU:0",
-			"gather 1s 3s Unset bytes=1,key=chosen key,last_rank=2,missing_ranks=[1],rank=0",
-			"gather 2s 3s Unset bytes=1,key=chosen key,last_rank=2,rank=2",
-			"gather 6s 6s Unset error.type=left_out,bytes=1,key=chosen key,rank=1",
+			"Hook 0s 1s Unset device.name=CPU:0,op.output.size=4",
+			"Hook 1s 1s Error error.type=_OTHER,device.name=CPU:0,op.output.size=0",
+			"gather 1s 3s Unset round.input.size=1,round.key=chosen key,round.last_rank=2,round.missing_ranks=[1],round.rank=0",
+			"gather 2s 3s Unset round.input.size=1,round.key=chosen key,round.last_rank=2,round.rank=2",
+			"gather 6s 6s Unset error.type=left_out,round.input.size=1,round.key=chosen key,round.rank=1",
 		}; !slices.Equal(got, want) {
 			t.Errorf("got the spans\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 		}
 	})
+}
+
+func TestSpansHoldOnlyValidUTF8(t *testing.T) {
+	ended := tracetest.NewSpanRecorder()
+	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(ended))
+	f := enginetest.New(t, troupe.WithTracerProvider(provider))
+	ctx, _ := provider.Tracer("test").Start(t.Context(), "request")
+	s, binary := f.Stream(ctx), errors.New("error \xff")
+	f.Fails(enginetest.Through(s, enginetest.Num(s, 1), func(*ops.KernelContext) error { return binary }), binary)
+	f.OK(staggered(ctx, f, []int{0}, func(ctx context.Context, r *collectives.Rank) error {
+		return collectives.Barrier(ctx, r, collectives.Key("key \xff"))
+	}))
+	var text string
+	for _, span := range ended.Ended() {
+		text += span.Status().Description
+		for _, a := range span.Attributes() {
+			text += a.Value.AsString()
+		}
+	}
+	says(t, text, "error \uFFFD", "key \uFFFD")
 }
 
 func TestLogLevels(t *testing.T) {
@@ -224,10 +245,10 @@ func TestLogLevels(t *testing.T) {
 		f.Hold("CPU:1")
 		f.OK(f.Engine.Close())
 		says(t, out.String(),
-			`level=DEBUG msg="op ended" op=Neg device=CPU:0 took=0s bytes=4`,
-			`level=WARN msg="op failed" op=Hook device=CPU:0 took=0s bytes=0 kind=other error="Hook on CPU:0: the kernel\nfailed"`,
-			`level=INFO msg="round went on without some ranks" collective=gather key="chosen key" rank=0 took=2s bytes=1 missing=[1]`,
-			`level=DEBUG msg="op ended" op=Hook device=CPU:1 took=0s bytes=0 kind=canceled`)
+			`level=DEBUG msg="op ended" op=Neg device=CPU:0 duration=0s bytes=4`,
+			`level=WARN msg="op failed" op=Hook device=CPU:0 duration=0s bytes=0 error_type=_OTHER error="Hook on CPU:0: the kernel\nfailed"`,
+			`level=INFO msg="round went on without some ranks" collective=gather key="chosen key" rank=0 duration=2s bytes=1 missing_ranks=[1]`,
+			`level=DEBUG msg="op ended" op=Hook device=CPU:1 duration=0s bytes=0 error_type=canceled`)
 	})
 }
 

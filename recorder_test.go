@@ -46,8 +46,8 @@ func TestThePageSaysWhoIsMissing(t *testing.T) {
 
 		says(t, pageOf(f), "<strong>ranks 0, 2–5</strong>", "<strong>rank 1 (CPU:1)</strong>", "PARALLEL:0, group of 2", "without troupe.WithFlightRecorder")
 		says(t, jsonOf(f),
-			`{"collective":"barrier","key":"epoch","group_size":6,"come":[1],"missing":[0,2,3,4,5]}`,
-			`"device":"PARALLEL:0","come":[0],"missing":[1],"missing_devices":["CPU:1"]}`,
+			`{"collective":"barrier","key":"epoch","group_size":6,"arrived_ranks":[1],"missing_ranks":[0,2,3,4,5]}`,
+			`"device":"PARALLEL:0","arrived_ranks":[0],"missing_ranks":[1],"missing_devices":["CPU:1"]}`,
 			`{"name":"CPU:1","busy":true,"queued":1,"started_ops":1}`,
 			`{"name":"PARALLEL:0","replicas":["CPU:0","CPU:1"],"busy":false,"queued":0,"started_ops":1}`,
 			`"busy_streams":2,"waiting_ops":1`)
@@ -76,12 +76,12 @@ func TestTheRecordIsBoundedAndKeepsFailures(t *testing.T) {
 
 		type entry struct {
 			Op, Collective, Error string
-			Missing               []int
+			Missing               []int `json:"missing_ranks"`
 		}
 		var got struct {
 			Recent, Problems []entry
 			Rounds           []entry `json:"open_rounds"`
-			LeftOut          int     `json:"open_rounds_left_out"`
+			LeftOut          int     `json:"unlisted_rounds"`
 		}
 		f.OK(json.Unmarshal([]byte(jsonOf(f)), &got))
 		if r := got.Recent; len(r) != 3 || r[0].Op != "Sin" || r[1].Op != "Abs" || r[2].Op != "Neg" {

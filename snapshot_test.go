@@ -5,10 +5,13 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/roundapi"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -44,4 +47,28 @@ func TestSnapshotSaysWhoWaitsForWhom(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestSnapshotsOfAStuckGroupDoNotPileUp(t *testing.T) {
+	f := enginetest.New(t)
+	inside, err := engineapi.Of(f.Engine)
+	f.OK(err)
+	config := inside.Rounds()
+	config.Size = 1
+	group, err := roundapi.NewGroup(config)
+	f.OK(err)
+	stuck := make(chan struct{})
+	go group.Tell(func() {
+		stuck <- struct{}{}
+		<-stuck
+	})
+	<-stuck
+	defer close(stuck)
+	for range actorapi.DefaultMailboxLimit {
+		group.Tell(func() {})
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	inside.Snapshot(ctx)
+	says(t, inside.Snapshot(ctx).String(), "does not answer", "group is busy, with 65536 messages queued")
 }

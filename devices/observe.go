@@ -2,6 +2,7 @@ package devices
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/deviceapi"
@@ -28,6 +29,9 @@ func (j *job) observe() {
 func (s *observedSink) begin() { s.began.Store(int64(s.device.set.observer.Now())) }
 
 func (s *observedSink) Finish(outputs []value, err error) bool {
+	if errors.Is(err, deviceapi.ErrNoRoom) {
+		return s.Sink.Finish(outputs, err)
+	}
 	d, name := s.device, s.op.Name()
 	e := observe.Event{
 		Name: name, NameLabel: opapi.TraitsOf(s.op).Label(name), Device: string(d.short), DeviceLabel: d.label(),

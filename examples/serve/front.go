@@ -43,7 +43,7 @@ func serveHTTP(ctx, stopping context.Context, s settings, r *collectives.Rank, m
 
 	select {
 	case err := <-served:
-		return err
+		return errors.Join(err, server.Close())
 	case <-ctx.Done():
 	case <-stopping.Done():
 		fmt.Println("draining")

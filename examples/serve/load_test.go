@@ -131,7 +131,7 @@ func TestAnswersAreExactUnderLoad(t *testing.T) {
 			return s.Failed() || l.answers.Load() > 4*clients && s.hasMetric("troupe_round_failures_total", `error_type="canceled"`)
 		})
 		s.levelsOff(l, idle)
-		if !s.hasMetric("troupe_op_duration_seconds_count", `troupe_op="MatMul"`, `troupe_device="PARALLEL:0"`) {
+		if !s.hasMetric("troupe_op_duration_seconds_count", `troupe_op_name="MatMul"`, `troupe_device_name="PARALLEL:0"`) {
 			s.Error("the metrics have no product on a parallel device")
 		}
 	}, roomy, fmt.Sprint("-quorum=", testShards)) // or a shard that a busy machine slows would be left out
@@ -149,7 +149,7 @@ func TestAStalledShardIsLeftOutAndNamed(t *testing.T) {
 		if longest := time.Duration(l.longest.Load()); longest > maxTimeout {
 			s.Errorf("%v, with a deadline of %v", l, maxTimeout)
 		}
-		if !s.hasMetric("troupe_round_absences_total", `troupe_rank="2"`) {
+		if !s.hasMetric("troupe_round_absences_total", `troupe_round_awaited_rank="2"`) {
 			s.Error("the metrics do not name the shard")
 		}
 	}, roomy, "-stall", "2")

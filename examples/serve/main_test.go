@@ -249,7 +249,7 @@ func (s *service) aSearchAwaits(shard int) bool {
 	var report struct {
 		Rounds []struct {
 			Key     string
-			Missing []int
+			Missing []int `json:"missing_ranks"`
 		} `json:"open_rounds"`
 	}
 	s.ok(json.Unmarshal([]byte(s.get("/debug/troupe?format=json")), &report))

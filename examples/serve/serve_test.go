@@ -76,7 +76,7 @@ func TestLoadIsShed(t *testing.T) {
 	hangUp()
 	<-ended
 	s.until("the hang-up reached the stalled kernel", func() bool {
-		return s.hasMetric("troupe_op_failures_total", `troupe_op="custom"`, `error_type="canceled"`)
+		return s.hasMetric("troupe_op_failures_total", `troupe_op_name="custom"`, `error_type="canceled"`)
 	})
 }
 

@@ -18,7 +18,7 @@ type report struct {
 	Streams            int         `json:"busy_streams"`
 	WaitingOps         int         `json:"waiting_ops"`
 	Rounds             []openRound `json:"open_rounds"`
-	RoundsLeftOut      int         `json:"open_rounds_left_out"`
+	UnlistedRounds     int         `json:"unlisted_rounds"`
 	UnresponsiveGroups int         `json:"unresponsive_groups"`
 	Recorded           int         `json:"recorder_size"`
 	Problems           []entry     `json:"problems"`
@@ -39,22 +39,22 @@ type openRound struct {
 	Scope          string   `json:"scope,omitempty"`
 	GroupSize      int      `json:"group_size"`
 	Device         string   `json:"device,omitempty"`
-	Come           []int    `json:"come"`
-	Missing        []int    `json:"missing"`
+	Come           []int    `json:"arrived_ranks"`
+	Missing        []int    `json:"missing_ranks"`
 	MissingDevices []string `json:"missing_devices,omitempty"`
 	Activity       string   `json:"activity,omitempty"`
 }
 
 type entry struct {
 	End          time.Time     `json:"end"`
-	Took         time.Duration `json:"nanoseconds"`
+	Took         time.Duration `json:"duration_ns"`
 	Op           string        `json:"op,omitempty"`
 	Device       string        `json:"device,omitempty"`
 	Collective   string        `json:"collective,omitempty"`
 	Key          string        `json:"key,omitempty"`
 	Rank         *int          `json:"rank,omitempty"`
 	Last         *int          `json:"last_rank,omitempty"`
-	Missing      []int         `json:"missing,omitempty"`
+	Missing      []int         `json:"missing_ranks,omitempty"`
 	MissingCount int           `json:"missing_count,omitempty"`
 	Bytes        int           `json:"bytes"`
 	Kind         string        `json:"error_type,omitempty"`
@@ -87,7 +87,7 @@ func (r *report) addRounds(g snapshot.Group) {
 		r.UnresponsiveGroups++
 	}
 	listed := min(len(g.Rounds), maxRounds-len(r.Rounds))
-	r.RoundsLeftOut += len(g.Rounds) - listed
+	r.UnlistedRounds += len(g.Rounds) - listed
 	for _, round := range g.Rounds[:listed] {
 		open := openRound{
 			Collective: round.Collective, Key: round.Key, Scope: round.Scope, GroupSize: g.Size, Device: g.Device,

@@ -5,6 +5,7 @@ package deviceapi
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/opapi"
@@ -88,7 +89,8 @@ type Request struct {
 	Placed  bool  // the caller named this device
 	Span    *Span // set if the op has replicas in other processes too
 	Sink    Sink
-	// Reserve, if set, may refuse a replica the bytes of its outputs, before it makes them.
+	// Reserve, if set, may refuse a replica the bytes of its outputs with [ErrNoRoom],
+	// before it makes them.
 	Reserve func(bytes int64) error
 }
 
@@ -130,3 +132,6 @@ type Result interface {
 	// Output may be called once Wait has returned nil.
 	Output(output int) Value
 }
+
+// ErrNoRoom ends a job that is to be tried again, so its op has not failed.
+var ErrNoRoom = errors.New("no room yet")

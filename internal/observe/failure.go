@@ -45,7 +45,7 @@ func kindOf(err error) string {
 			return kind.name
 		}
 	}
-	return "other"
+	return "_OTHER" // OpenTelemetry's word for it
 }
 
 // failed leaves out cancels, which a busy service has all the time.
@@ -57,15 +57,17 @@ const (
 	maxRanks = 64
 )
 
-func (e *Event) errorText() string { return cut(fmt.Sprint(e.Err)) }
+func (e *Event) errorText() string { return clean(fmt.Sprint(e.Err)) }
 
 func (e *Event) someMissing() []int { return e.Missing[:min(len(e.Missing), maxRanks)] }
 
-func cut(text string) string {
-	if len(text) <= maxText {
-		return text
+// clean makes a user's text short, and valid UTF-8, without which an OTLP exporter
+// cannot encode the batch that it is in.
+func clean(text string) string {
+	if len(text) > maxText {
+		return strings.ToValidUTF8(text[:maxText], "") + "…"
 	}
-	return strings.ToValidUTF8(text[:maxText], "") + "…"
+	return strings.ToValidUTF8(text, "\uFFFD")
 }
 
 // blameProvider is deferred around the calls that set up a user's provider.

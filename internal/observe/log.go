@@ -24,12 +24,12 @@ func (o *Observer) log(ctx context.Context, e *Event) {
 	} else {
 		attrs = append(attrs, slog.String("op", e.Name), slog.String("device", e.Device))
 	}
-	attrs = append(attrs, slog.Duration("took", e.took), slog.Int("bytes", e.Bytes))
+	attrs = append(attrs, slog.Duration("duration", e.took), slog.Int("bytes", e.Bytes))
 	if len(e.Missing) > 0 {
-		attrs = append(attrs, slog.Any("missing", slices.Clone(e.someMissing())))
+		attrs = append(attrs, slog.Any("missing_ranks", slices.Clone(e.someMissing())))
 	}
 	if e.Err != nil {
-		attrs = append(attrs, slog.String("kind", e.kind), slog.Any("error", e.Err))
+		attrs = append(attrs, slog.String("error_type", e.kind), slog.Any("error", e.Err))
 	}
 	o.logger.LogAttrs(ctx, level, subject+outcome, attrs...)
 }

@@ -12,19 +12,13 @@ import (
 	"github.com/troupe-engine/troupe/internal/snapshot"
 )
 
-// The attributes of metrics and spans.
+// The attributes of metrics. Spans have some of them too.
 const (
-	opKey         = attribute.Key("troupe.op")
-	deviceKey     = attribute.Key("troupe.device")
-	collectiveKey = attribute.Key("troupe.collective")
-	rankKey       = attribute.Key("troupe.rank")
+	opKey         = attribute.Key("troupe.op.name")
+	deviceKey     = attribute.Key("troupe.device.name")
+	collectiveKey = attribute.Key("troupe.collective.name")
+	awaitedKey    = attribute.Key("troupe.round.awaited_rank") // a string, since some share one
 	errorKey      = attribute.Key("error.type")
-
-	// Only spans have these.
-	keyKey     = attribute.Key("troupe.key")
-	bytesKey   = attribute.Key("troupe.bytes")
-	lastKey    = attribute.Key("troupe.last_rank")
-	missingKey = attribute.Key("troupe.missing_ranks")
 )
 
 // labelledRanks is how many ranks have a series of their own. The rest share one.
@@ -74,12 +68,12 @@ func newMeters(meter metric.Meter) (*meters, error) {
 		meter: meter,
 		ops: instruments{
 			histogram("troupe.op.duration", "Time from an op's inputs being ready to its end."),
-			counter("troupe.op.bytes", "By", "Size of the outputs of ops."),
+			counter("troupe.op.output.size", "By", "Size of the outputs of ops."),
 			counter("troupe.op.failures", "{op}", "Ops that failed or were refused."),
 		},
 		rounds: instruments{
 			histogram("troupe.round.duration", "Time from a rank's call to its end."),
-			counter("troupe.round.bytes", "By", "Data that ranks brought to rounds that succeeded."),
+			counter("troupe.round.input.size", "By", "Data that ranks brought to rounds that succeeded."),
 			counter("troupe.round.failures", "{call}", "Calls that failed."),
 		},
 		lastArrivals: counter("troupe.round.last_arrivals", "{call}", "Calls that succeeded, by the rank that came last to their round."),
@@ -90,23 +84,23 @@ func newMeters(meter metric.Meter) (*meters, error) {
 		if rank == labelledRanks {
 			label = "other"
 		}
-		m.ranks[rank] = []metric.AddOption{metric.WithAttributes(rankKey.String(label))}
+		m.ranks[rank] = []metric.AddOption{metric.WithAttributes(awaitedKey.String(label))}
 	}
 	return m, errors.Join(failures...)
 }
 
 func (m *meters) record(ctx context.Context, e *Event) {
-	of, s := &m.ops, series{name: e.NameLabel, device: e.DeviceLabel}
+	of, s := &m.ops, series{name: e.NameLabel, device: e.DeviceLabel, kind: e.kind}
 	if e.Round {
-		of, s = &m.rounds, series{round: true, name: e.Name}
+		of, s = &m.rounds, series{round: true, name: e.Name, kind: e.kind}
 		m.recordRanks(ctx, e)
 	}
 	labels := m.optionsOf(s)
 	if e.Began != 0 {
 		of.duration.Record(ctx, e.took.Seconds(), labels.record...)
 	}
-	if s.kind = e.kind; e.Err != nil {
-		of.failures.Add(ctx, 1, m.optionsOf(s).add...)
+	if e.Err != nil {
+		of.failures.Add(ctx, 1, labels.add...)
 	} else if e.Bytes > 0 {
 		of.bytes.Add(ctx, int64(e.Bytes), labels.add...)
 	}
@@ -148,7 +142,7 @@ func (m *meters) optionsOf(s series) *options {
 // watchQueues uses a sum and not a gauge, so that devices which share a label,
 // and engines which share a provider, add up.
 func (m *meters) watchQueues(devices func() []snapshot.Device) (stop func() error, err error) {
-	queued, err := m.meter.Int64ObservableUpDownCounter("troupe.device.queued",
+	queued, err := m.meter.Int64ObservableUpDownCounter("troupe.device.queue.size",
 		metric.WithUnit("{message}"), metric.WithDescription("Messages that wait for a device."))
 	if err != nil {
 		return nil, err

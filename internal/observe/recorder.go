@@ -41,7 +41,7 @@ type recorder struct {
 
 func (r *recorder) add(e *Event) {
 	entry := Entry{
-		Round: e.Round, Name: cut(e.Name), Device: e.Device, Key: e.Key, Rank: e.Rank, Last: e.Last, End: e.end, Took: e.took,
+		Round: e.Round, Name: clean(e.Name), Device: e.Device, Key: e.Key, Rank: e.Rank, Last: e.Last, End: e.end, Took: e.took,
 		Bytes: e.Bytes, Missing: slices.Clone(e.someMissing()), MissingCount: len(e.Missing), Kind: e.kind,
 	}
 	if e.Err != nil {

@@ -1,7 +1,10 @@
 package roundapi
 
 import (
+	"errors"
+
 	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/snapshot"
 )
 
@@ -12,6 +15,14 @@ const ActorName = "group"
 // one answer, and is closed without one if the group has stopped.
 type Inspection chan snapshot.Group
 
-// Route implements actorapi.Message, as does Fail.
-func (Inspection) Route() actorapi.Route { return actorapi.Route{Exempt: true} }
-func (i Inspection) Fail(error)          { close(i) }
+// Route implements actorapi.Message. A full mailbox refuses an inspection, or
+// polling a group that is stuck would queue them without end.
+func (Inspection) Route() actorapi.Route { return actorapi.Route{} }
+
+// Fail implements actorapi.Message.
+func (i Inspection) Fail(err error) {
+	if errors.Is(err, errs.ResourceExhausted) {
+		i <- snapshot.Group{Unresponsive: true}
+	}
+	close(i)
+}

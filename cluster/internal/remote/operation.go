@@ -20,8 +20,6 @@ import (
 const maxOperations = 1 << 18
 
 var (
-	// errNoRoom ends a job that is to be tried again.
-	errNoRoom = errors.New("no room yet")
 	// anInput stands for an input when a call is checked.
 	anInput = ops.Handle(opapi.NewHandle(new(opapi.Failed), 0))
 	// An update is arithmetic here: the client keeps the variable.
@@ -238,7 +236,7 @@ func (op *operation) run() {
 func (op *operation) reserve(bytes int64) error {
 	if bytes += int64(op.outputs) * entryCost; !op.pay(bytes) {
 		op.wanted.Store(bytes)
-		return errNoRoom
+		return deviceapi.ErrNoRoom
 	}
 	return nil
 }
@@ -255,7 +253,7 @@ func (op *operation) finished(outputs []deviceapi.Value, err error) {
 	op.job = nil
 	switch {
 	case op.ended:
-	case errors.Is(err, errNoRoom):
+	case errors.Is(err, deviceapi.ErrNoRoom):
 		op.prepaid = true
 		op.withRoom(op.wanted.Load(), op.run)
 	case err != nil:
