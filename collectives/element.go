@@ -42,38 +42,12 @@ func (op Op) String() string { return elem.Op(op).String() }
 
 // describeElement records T in d.
 func describeElement[T Element](d *round.Desc) {
-	switch any((*T)(nil)).(type) {
-	case *float32:
-		d.Elem = elem.Float32
-	case *float64:
-		d.Elem = elem.Float64
-	case *tensor.F16:
-		d.Elem = elem.Float16
-	case *tensor.BF16:
-		d.Elem = elem.BFloat16
-	case *bool:
-		d.Elem = elem.Bool
-	case *int8:
-		d.Elem = elem.Int8
-	case *int16:
-		d.Elem = elem.Int16
-	case *int32:
-		d.Elem = elem.Int32
-	case *int64:
-		d.Elem = elem.Int64
-	case *uint8:
-		d.Elem = elem.Uint8
-	case *uint16:
-		d.Elem = elem.Uint16
-	case *uint32:
-		d.Elem = elem.Uint32
-	case *uint64:
-		d.Elem = elem.Uint64
-	case *int:
-		d.Elem, d.Type = elem.Int64, "int"
-		if unsafe.Sizeof(0) == 4 {
-			d.Elem, d.Type = elem.Int32, "32-bit int"
-		}
+	if d.Elem = elem.TypeOf[T, tensor.F16, tensor.BF16](); d.Elem.Valid() {
+		return
+	}
+	d.Elem, d.Type = elem.Int64, "int"
+	if unsafe.Sizeof(0) == 4 {
+		d.Elem, d.Type = elem.Int32, "32-bit int"
 	}
 }
 

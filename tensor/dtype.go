@@ -73,33 +73,4 @@ type Element interface {
 }
 
 // DTypeOf returns the element type that stands for T.
-func DTypeOf[T Element]() DType {
-	switch any((*T)(nil)).(type) {
-	case *bool:
-		return Bool
-	case *int8:
-		return Int8
-	case *int16:
-		return Int16
-	case *int32:
-		return Int32
-	case *int64:
-		return Int64
-	case *uint8:
-		return Uint8
-	case *uint16:
-		return Uint16
-	case *uint32:
-		return Uint32
-	case *uint64:
-		return Uint64
-	case *F16:
-		return Float16
-	case *BF16:
-		return BFloat16
-	case *float32:
-		return Float32
-	default:
-		return Float64
-	}
-}
+func DTypeOf[T Element]() DType { return DType(elem.TypeOf[T, F16, BF16]()) }

@@ -37,6 +37,40 @@ var types = [...]struct {
 	Float16: {"float16", 2}, BFloat16: {"bfloat16", 2}, Float32: {"float32", 4}, Float64: {"float64", 8},
 }
 
+// TypeOf returns the type that stands for T, or zero. Package tensor declares the
+// 16-bit floats and imports this one, so the caller names them.
+func TypeOf[T, F16, BF16 any]() Type {
+	switch any((*T)(nil)).(type) {
+	case *float32:
+		return Float32
+	case *float64:
+		return Float64
+	case *bool:
+		return Bool
+	case *int8:
+		return Int8
+	case *int16:
+		return Int16
+	case *int32:
+		return Int32
+	case *int64:
+		return Int64
+	case *uint8:
+		return Uint8
+	case *uint16:
+		return Uint16
+	case *uint32:
+		return Uint32
+	case *uint64:
+		return Uint64
+	case *F16:
+		return Float16
+	case *BF16:
+		return BFloat16
+	}
+	return 0
+}
+
 // Valid reports whether t is one of the element types.
 func (t Type) Valid() bool { return t >= Bool && t <= Float64 }
 
