@@ -37,13 +37,14 @@ var (
 
 // A RoundError says why a round failed.
 type RoundError struct {
-	Collective string // such as "all-reduce"
+	Collective string // such as "all-reduce" or "send"
 	Key        string
 	Rank       int   // who caused it, or -1
 	Missing    []int // who had not arrived, ascending
 	Err        error
 
-	leftOut bool // of the caller itself, whose Rank a subgroup may have renumbered
+	peer    string // of a send or a receive, as in " to rank 2"
+	leftOut bool   // of the caller itself, whose Rank a subgroup may have renumbered
 }
 
 // maxRanksNamed keeps the text of an error in a huge group readable.
@@ -55,7 +56,7 @@ func (e *RoundError) Error() string {
 	if e.Key != "" {
 		fmt.Fprintf(&b, " %q", e.Key)
 	}
-	b.WriteString(" failed")
+	b.WriteString(e.peer + " failed")
 	if n := len(e.Missing); n > maxRanksNamed {
 		fmt.Fprintf(&b, " while waiting for ranks %v and %d more", e.Missing[:maxRanksNamed], n-maxRanksNamed)
 	} else if n > 0 {

@@ -169,6 +169,85 @@ func ExampleQuorum() {
 	// reduce failed: rank 2: left out of the quorum: it came after the cut-off
 }
 
+// Federated averaging. Each step is a scope, so the server waits for no straggler
+// and stops it when the step is over. A model of up to 1 MiB could be the payload.
+func ExampleQuorum_straggler() {
+	const server, straggler = 0, 3
+	step := func(scope *collectives.Scope, model []float64) error {
+		ctx, r := scope.Context(), scope.Rank()
+		for client := 1; client < r.Size(); client++ {
+			sent := slices.Clone(model) // a straggler's Send may outlast the step
+			collectives.Start(ctx, r, func(ctx context.Context, r *collectives.Rank) error {
+				return collectives.Send(ctx, r, sent, client)
+			})
+		}
+		var contributors []int
+		zeros := make([]float64, len(model))
+		if err := collectives.Reduce(ctx, r, model, zeros, collectives.Sum, server, collectives.Quorum(3, 10*time.Millisecond, &contributors)); err != nil {
+			return err
+		}
+		model[0] /= float64(len(contributors) - 1) // the server is one of them
+		fmt.Println(model, "from", contributors[1:])
+		return nil
+	}
+	train := func(scope *collectives.Scope) error {
+		ctx, r := scope.Context(), scope.Rank()
+		model, err := collectives.Receive[float64](ctx, r, server)
+		if err != nil {
+			return err
+		}
+		if model[0] += float64(r.ID()); r.ID() == straggler {
+			<-ctx.Done()
+		}
+		return collectives.Reduce(ctx, r, nil, model, collectives.Sum, server, collectives.Quorum(3, 0, nil))
+	}
+
+	run(4, func(ctx context.Context, r *collectives.Rank) error {
+		for r.ID() != server {
+			scope, err := collectives.Accept(ctx, r, server)
+			if errors.Is(err, troupe.ErrFailedPrecondition) {
+				return nil // the server has finished
+			} else if err != nil {
+				return err
+			}
+			scope.Leave(train(scope)) // an error only leaves this rank out
+		}
+		model := []float64{0}
+		for range 3 {
+			scope, err := collectives.Open(ctx, r, nil)
+			if err != nil {
+				return err
+			}
+			err = step(scope, model)
+			scope.Leave(errors.New("the step is over"))
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	// Output:
+	// [1.5] from [1 2]
+	// [3] from [1 2]
+	// [4.5] from [1 2]
+}
+
+// Each rank passes a value to the next. A Send waits for its Receive, so it is started.
+func ExampleSend_ring() {
+	run(3, func(ctx context.Context, r *collectives.Rank) error {
+		next, previous := (r.ID()+1)%r.Size(), (r.ID()+r.Size()-1)%r.Size()
+		sending := collectives.Start(ctx, r, func(ctx context.Context, r *collectives.Rank) error {
+			return collectives.Send(ctx, r, []int{r.ID()}, next)
+		})
+		got, err := collectives.Receive[int](ctx, r, previous)
+		if r.ID() == 0 {
+			fmt.Println(got)
+		}
+		return errors.Join(err, sending.Wait(ctx))
+	})
+	// Output: [2]
+}
+
 // Six ranks form two rows, and each row has sums of its own.
 func ExampleSplit() {
 	totals := make([]int, 6)

@@ -9,6 +9,8 @@ import (
 
 // An Option changes one call. The zero Option changes nothing.
 type Option struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	kind   optionKind
 	key    string
 	number int64
@@ -34,7 +36,7 @@ const maxKeyBytes = 1024
 
 // Key names the series of rounds that a call belongs to, so that ranks may
 // make unrelated calls in different orders, or at once. A key has at most 1,024
-// bytes.
+// bytes, and those that start with "troupe." are for Troupe's own packages.
 func Key(key string) Option { return Option{kind: keyOption, key: key} }
 
 // Step makes the ranks agree on n as they must on the length, so that ranks
@@ -55,6 +57,9 @@ func Atomic() Option { return Option{kind: atomicOption} }
 // ErrLeftOut. The round fails only if that is the root, or leaves fewer than k.
 // On success the root's *contributors, unless nil, is set to the ranks that
 // took part, ascending. Mean divides by their number.
+//
+// Every other collective still waits for all ranks, so a Broadcast between quorum
+// rounds holds the root to the slowest rank's pace. [Open] does not.
 func Quorum(k int, cutoff time.Duration, contributors *[]int) Option {
 	return Option{kind: quorumOption, number: int64(k), quorum: quorum{cutoff, contributors}}
 }

@@ -11,6 +11,8 @@ import (
 // anyone waits for it, and the engine's Close waits for it to end, so its
 // function must not close the engine.
 type Pending struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	done chan struct{}
 	err  error
 }
@@ -55,6 +57,10 @@ func (p *Pending) Wait(ctx context.Context) error {
 // and returns once f's first call on the Rank that it is given has taken its
 // turn, or f has ended. So rounds started one after another keep their order,
 // and may share a key. Leave the buffers alone until the Pending is done.
+//
+// f must use the Rank that it is given. Start cannot see a call on any other, such
+// as r itself, and so would return only when f has ended. To start a round of a
+// subgroup or a scope, pass that rank as r.
 func Start(ctx context.Context, r *Rank, f func(ctx context.Context, r *Rank) error) *Pending {
 	p := newPending()
 	err := r.check()

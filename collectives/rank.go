@@ -8,6 +8,8 @@ import (
 // A Rank is one member of a group, a subgroup or a scope. It is safe for
 // concurrent use, by calls whose keys differ.
 type Rank struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	group    *Group
 	scope    any // the machine's handle
 	id, size int

@@ -69,7 +69,8 @@ func Open(ctx context.Context, r *Rank, payload []byte) (*Scope, error) {
 
 // Accept waits for the next scope that rank opener opens. ctx bounds the wait
 // and lends the scope its values, but does not end it. The group's timeout does
-// not apply.
+// not apply. If the opener leaves with no cause, as when its function in a Run
+// returns nil, the wait ends with a failed precondition.
 func Accept(ctx context.Context, r *Rank, opener int) (*Scope, error) {
 	if err := checkSession(ctx, r); err != nil {
 		return nil, err

@@ -10,6 +10,9 @@ import (
 // Send gives a copy of src to rank to, and returns once that rank has called
 // Receive. The n-th Send to a rank with a key meets that rank's n-th Receive
 // from r with the key. To skip either, call it with a cancelled context.
+//
+// Ranks that all Send before they Receive wait for each other. In a ring, [Start]
+// the Send.
 func Send[T Element](ctx context.Context, r *Rank, src []T, to int, opts ...Option) error {
 	c, err := beginWith(r, round.Transfer, src, opts)
 	if err != nil {
@@ -19,7 +22,7 @@ func Send[T Element](ctx context.Context, r *Rank, src []T, to int, opts ...Opti
 		return fmt.Errorf("send: %w", err)
 	}
 	c.From, c.To, c.Part = r.id, to, round.SenderSeat
-	return r.do(ctx, c)
+	return directed(r.do(ctx, c), "send", "to", to)
 }
 
 // Receive returns what rank from gives to Send. The group's timeout does not
@@ -35,5 +38,17 @@ func Receive[T Element](ctx context.Context, r *Rank, from int, opts ...Option) 
 		return nil, fmt.Errorf("receive: %w", err)
 	}
 	c.From, c.To, c.Part, c.Timed = from, r.id, round.ReceiverSeat, false
-	return onlyPart[T](r.fetch(ctx, c))
+	got, err := onlyPart[T](r.fetch(ctx, c))
+	return got, directed(err, "receive", "from", from)
+}
+
+// directed makes the error of a transfer say which end this was, and name the other.
+func directed(err error, call, preposition string, peer int) error {
+	failed, ok := err.(*RoundError)
+	if !ok {
+		return err
+	}
+	own := *failed // the flight recorder may hold the original
+	own.Collective, own.peer = call, fmt.Sprintf(" %s rank %d", preposition, peer)
+	return &own
 }

@@ -12,6 +12,9 @@ import (
 
 // A Reducer combines values of any Go type. All ranks must pass equivalent ones.
 // An error, panic or runtime.Goexit in one of its functions fails that round.
+//
+// The functions get no context, because a round that all ranks have reached is no
+// longer cancelled: a cancel and Close wait for them. So they should only compute.
 type Reducer[T any] struct {
 	// Merge combines the values of two runs of ranks, the lower run first, in
 	// the same tree as the built-in ops. It must not change its arguments.

@@ -228,9 +228,12 @@ func aFailedTransferCostsOnlyItself(f *fixture) {
 	w := f.world(3)
 	sender, receiver := w.Ranks[2], w.Ranks[1]
 
-	f.hasCause(sends(1, 1)(f.cancelled(), sender))
-	err := receives(0, 2)(f.ctx, receiver)
+	err := sends(1, 1)(f.cancelled(), sender)
 	f.hasCause(err)
+	f.fails(err, context.Canceled, "send to rank 1 failed")
+	err = receives(0, 2)(f.ctx, receiver)
+	f.hasCause(err)
+	f.fails(err, context.Canceled, "receive from rank 2 failed")
 	f.blames(err, 2)
 
 	err = receives(0, 2)(f.within(brief), receiver)
