@@ -12,6 +12,8 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
+var errNoFile = errs.Invalid("the file is nil or did not come from Open")
+
 // A File is an open checkpoint, of which only the header has been read. It is
 // safe for concurrent use.
 type File struct {
@@ -39,14 +41,29 @@ func Open(ctx context.Context, location string) (f *File, err error) {
 	return &File{at: at, object: object, header: *h}, nil
 }
 
+func (f *File) usable() bool { return f != nil && f.object != nil }
+
 // Step returns [Checkpoint.Step].
-func (f *File) Step() int { return f.header.step }
+func (f *File) Step() int {
+	if !f.usable() {
+		return 0
+	}
+	return f.header.step
+}
 
 // Metadata returns a copy of [Checkpoint.Metadata].
-func (f *File) Metadata() map[string]string { return maps.Clone(f.header.metadata) }
+func (f *File) Metadata() map[string]string {
+	if !f.usable() {
+		return nil
+	}
+	return maps.Clone(f.header.metadata)
+}
 
 // Names lists the tensors, sorted.
 func (f *File) Names() []string {
+	if !f.usable() {
+		return nil
+	}
 	names := make([]string, len(f.header.entries))
 	for i, e := range f.header.entries {
 		names[i] = e.name
@@ -56,6 +73,9 @@ func (f *File) Names() []string {
 
 // Describe returns a tensor's element type and shape without reading it.
 func (f *File) Describe(name string) (tensor.DType, tensor.Shape, error) {
+	if !f.usable() {
+		return 0, nil, errNoFile
+	}
 	e, err := f.find(name)
 	if err != nil {
 		return 0, nil, err
@@ -66,6 +86,9 @@ func (f *File) Describe(name string) (tensor.DType, tensor.Shape, error) {
 
 // Tensor reads one tensor, and checks it against its own checksum.
 func (f *File) Tensor(ctx context.Context, name string) (t *tensor.Tensor, err error) {
+	if !f.usable() {
+		return nil, errNoFile
+	}
 	if err := checkContext(ctx); err != nil {
 		return nil, err
 	}
@@ -91,7 +114,10 @@ func (f *File) find(name string) (*entry, error) {
 // Close releases the file. Tensors that were read stay valid, and closing twice
 // is harmless.
 func (f *File) Close() error {
-	if f.closed.Swap(true) || f.object == nil {
+	if !f.usable() {
+		return errNoFile
+	}
+	if f.closed.Swap(true) {
 		return nil
 	}
 	return errors.Join(f.object.Close(), f.at.close())

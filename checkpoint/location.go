@@ -45,7 +45,8 @@ func Register(scheme string, open Opener) error {
 
 // OpenStore splits a location into a store and a name in it: s3://bucket/a/b
 // gives that bucket and "a/b". A plain path or a file:// URL gives the local
-// disk, where names are paths. Close the store if it is an io.Closer.
+// disk, where names are paths. It is for listing a store, or wrapping one in your
+// own. Close the store if it is an io.Closer.
 func OpenStore(ctx context.Context, location string) (store Store, name string, err error) {
 	at, err := openPlace(ctx, location)
 	return at.store, at.name, err

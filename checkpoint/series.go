@@ -18,9 +18,13 @@ const (
 	stepSuffix = ".safetensors"
 )
 
+var errNoSeries = errs.Invalid("the series is nil or did not come from OpenSeries")
+
 // A Series is a directory with one file for each saved step. It touches no other
 // file there. It is safe for concurrent use, also with other processes.
 type Series struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	dir    place
 	keep   int
 	closed atomic.Bool
@@ -49,8 +53,11 @@ func (s *Series) file(step int) place {
 }
 
 func (s *Series) check(ctx context.Context) error {
-	if s.dir.store == nil || s.closed.Load() {
-		return errs.New(errs.FailedPrecondition, "the series is not open")
+	switch {
+	case s == nil || s.dir.store == nil:
+		return errNoSeries
+	case s.closed.Load():
+		return errs.New(errs.FailedPrecondition, "the series is closed")
 	}
 	return checkContext(ctx)
 }
@@ -166,6 +173,9 @@ func (s *Series) Latest(ctx context.Context) (*Checkpoint, error) {
 
 // Close releases the store. Closing twice is harmless.
 func (s *Series) Close() error {
+	if s == nil || s.dir.store == nil {
+		return errNoSeries
+	}
 	if s.closed.Swap(true) {
 		return nil
 	}

@@ -87,6 +87,23 @@ func TestMisuseOfASeriesIsAnError(t *testing.T) {
 	is(t, s.Save(t.Context(), nil), errs.InvalidArgument)
 	is(t, failure(s.Load(t.Context(), 2)), errs.NotFound)
 	is(t, s.Close(), nil)
-	is(t, s.Save(t.Context(), pair(2, 1)), errs.FailedPrecondition, "not open")
-	is(t, failure(new(checkpoint.Series).Latest(t.Context())), errs.FailedPrecondition)
+	is(t, s.Save(t.Context(), pair(2, 1)), errs.FailedPrecondition, "is closed")
+}
+
+func TestWhatAFailedOpenReturnsRefusesEveryCall(t *testing.T) {
+	ctx := t.Context()
+	for _, s := range []*checkpoint.Series{nil, {}} {
+		for _, err := range []error{s.Save(ctx, sample()), failure(s.Latest(ctx)), failure(s.Load(ctx, 1)), failure(s.Steps(ctx)), s.Close()} {
+			is(t, err, errs.InvalidArgument, "the series is nil")
+		}
+	}
+	for _, f := range []*checkpoint.File{nil, {}} {
+		_, _, described := f.Describe("w")
+		for _, err := range []error{described, failure(f.Tensor(ctx, "w")), f.Close()} {
+			is(t, err, errs.InvalidArgument, "the file is nil")
+		}
+		if f.Step() != 0 || f.Metadata() != nil || f.Names() != nil {
+			t.Errorf("it has step %d, %v and %v", f.Step(), f.Metadata(), f.Names())
+		}
+	}
 }

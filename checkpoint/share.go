@@ -20,20 +20,22 @@ const shareKey = "troupe.checkpoint.Share"
 //
 // Call it after a regroup, when newcomers have nothing and survivors can be a
 // step apart. A rank that holds the result already gets c itself back, and if
-// all do, no tensor moves. Share never changes c, so after a failure it can be
-// called again.
+// all do, no tensor moves. Share never changes c, and returns it with an error,
+// so "state, err = Share(ctx, r, state)" keeps the state for another try.
 func Share(ctx context.Context, r *collectives.Rank, c *Checkpoint) (shared *Checkpoint, err error) {
 	// In rounds of their own, a rank that gives up can fail the others at once.
 	own, err := collectives.Split(ctx, r, 0, r.ID(), collectives.Key(shareKey))
 	if err == nil {
-		if shared, err = share(ctx, own, c); err == nil {
-			return shared, nil
-		}
-		if err != errNothingToShare { // which every rank finds out by itself
+		if shared, err = share(ctx, own, c); err == errNothingToShare {
+			own.Leave(nil) // every rank finds that out by itself
+		} else {
 			own.Leave(err)
 		}
 	}
-	return nil, fmt.Errorf("sharing a checkpoint: %w", err)
+	if err != nil {
+		return c, fmt.Errorf("sharing a checkpoint: %w", err)
+	}
+	return shared, nil
 }
 
 var errNothingToShare = errs.New(errs.NotFound, "no rank has one")

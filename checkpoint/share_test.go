@@ -2,15 +2,19 @@ package checkpoint_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/troupe-engine/troupe/checkpoint"
+	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/enginetest"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/loopback"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -81,7 +85,11 @@ func TestAFailedShareFailsEveryRankAndTheNextWorks(t *testing.T) {
 	}
 	_, failures := shareAll(g, live, states{nil, nil, nil})
 	allFail(failures, errs.NotFound, "no rank has one")
-	_, failures = shareAll(g, live, states{sample(), {Step: -1}, nil})
+	brought := states{sample(), {Step: -1}, nil}
+	kept, failures := shareAll(g, live, brought)
+	if !slices.Equal(kept, brought) {
+		t.Errorf("the ranks brought %v, and were left with %v", brought, kept)
+	}
 	allFail(failures, errs.InvalidArgument, "the step is -1")
 
 	for quitter := range 3 {
@@ -96,6 +104,17 @@ func TestAFailedShareFailsEveryRankAndTheNextWorks(t *testing.T) {
 				break
 			}
 			allFail(failures, context.Canceled)
+		}
+	}
+}
+
+func TestShareLeavesNoSubgroupBehind(t *testing.T) {
+	cfg := cluster.Config{Size: 1, Addr: must(loopback.FreeAddr()), Secret: rand.Text()}
+	r := must(cluster.Join(t.Context(), enginetest.New(t).Engine, cfg)).Rank()
+	state := new(checkpoint.Checkpoint)
+	for i := range 1<<16 + 1 { // one more than a rank can be in
+		if _, err := checkpoint.Share(t.Context(), r, state); err != nil {
+			t.Fatalf("call %d: %v", i, err)
 		}
 	}
 }

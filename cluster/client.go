@@ -22,14 +22,14 @@ var (
 )
 
 // ClientConfig says how an engine reaches workers. Printing or logging it never
-// shows the secret.
+// shows the secret, and JSON neither writes nor reads Secret and TLS.
 type ClientConfig struct {
-	_ [0]func() // not comparable, so that it can gain any field
+	_ [0]func() // not comparable, so that any field can be added
 
 	// Secret, TLS and Plaintext are as in [Config], and must match the workers'.
 	// Plaintext covers rounds and tensors of more than 8 KiB, and all that are read.
-	Secret    string
-	TLS       *tls.Config
+	Secret    string      `json:"-"`
+	TLS       *tls.Config `json:"-"`
 	Plaintext bool
 	// HeartbeatLimit is how long either end can be frozen or cut off before the
 	// other drops it. 0 means 10 s, and it may be from 100 ms to a day.

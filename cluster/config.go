@@ -22,27 +22,33 @@ const (
 type Keeper interface{ keeper.Sealed }
 
 // Config says how a process joins a job. Printing or logging it never shows
-// the secret.
+// the secret, and JSON neither writes nor reads Secret, TLS and Keeper.
 type Config struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	// Rank is this process's place among the Size processes that start the job.
+	// Both count processes: they equal a collectives.Rank's ID and Size only while
+	// every Local is 1, and until a Regroup.
+	//
 	// Once the job runs, whoever joins is a newcomer: its Size is not compared,
 	// and its Rank must only differ from that of every running process's Config.
 	Rank, Size int
 	// Addr is the rendezvous, as host:port. Process 0 serves it, and is reached there.
 	Addr string
 	// Keeper, if set, keeps the membership in place of process 0, and Addr is not used.
-	Keeper Keeper
+	Keeper Keeper `json:"-"`
 	// Secret is shared by the job's processes. It must be random and have at
 	// least 16 bytes. It may be empty if TLS is set.
-	Secret string
+	Secret string `json:"-"`
 	// TLS holds the user's own certificates, in place of a key derived from
 	// Secret: Certificates for this process, and RootCAs for its peers.
-	TLS *tls.Config
+	TLS *tls.Config `json:"-"`
 	// Plaintext turns off the encryption of rounds. Their connections are still
 	// authenticated, and everything else stays encrypted. All must agree on it.
 	Plaintext bool
 
-	// Local is how many consecutive ranks this process holds. 0 means 1.
+	// Local is how many consecutive ranks this process holds, for [Node.Run]
+	// or [Node.Ranks]. 0 means 1.
 	Local int
 	// MinSize is the fewest processes that Regroup goes on with. 0 means 1.
 	MinSize int

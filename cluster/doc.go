@@ -3,8 +3,8 @@
 //
 // When a process dies, freezes or is cut off, the rounds that need it fail with
 // collectives.ErrPeerLost. The survivors may then call [Node.Regroup] and go on,
-// with any newcomers. Process 0 keeps the membership, and so must live, unless
-// Config.Keeper is set.
+// with any newcomers; [Node.Elastic] is that loop. Process 0 keeps the membership,
+// and so must live, unless Config.Keeper is set.
 //
 // One program can also drive the devices of others: they call [Serve], and it
 // calls [Connect] with a [Description] of them.

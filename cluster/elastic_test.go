@@ -28,14 +28,14 @@ func TestElasticGoesOnWithoutTheLostAndWithNewcomers(t *testing.T) {
 			}
 		}
 		defer n.Close()
-		return n.Elastic(ctx, func(ctx context.Context, admit func() error) error {
-			size := n.Rank().Size()
+		return n.Elastic(ctx, func(ctx context.Context, r *collectives.Rank) error {
+			size := r.Size()
 			if sizes[i] = append(sizes[i], size); i == 0 && size == 3 {
 				close(shrunk)
 			}
 			err := n.Run(ctx, clustertest.CheckSum)
 			for size == 3 && err == nil {
-				err = admit()
+				err = n.CheckNewcomers(ctx)
 			}
 			return err
 		})
@@ -51,7 +51,7 @@ func TestElasticKeepsAFinishedProcessForTheOthers(t *testing.T) {
 	var calls [2]int
 	clustertest.All(t, 2, func(i int) error {
 		defer nodes[i].Close()
-		return nodes[i].Elastic(ctx, func(context.Context, func() error) error {
+		return nodes[i].Elastic(ctx, func(context.Context, *collectives.Rank) error {
 			if calls[i]++; i == 1 && calls[i] == 1 {
 				return collectives.ErrPeerLost
 			}
@@ -63,13 +63,13 @@ func TestElasticKeepsAFinishedProcessForTheOthers(t *testing.T) {
 	}
 }
 
-func TestAdmittingCostsNoMoreConnectionsThanAnAllReduce(t *testing.T) {
+func TestCheckingForNewcomersCostsNoMoreConnectionsThanAnAllReduce(t *testing.T) {
 	ctx := clustertest.Context(t)
 	nodes := clustertest.Join(t, clustertest.Configs(t, 4, nil))
 	clustertest.All(t, len(nodes), func(i int) error {
-		return nodes[i].Elastic(ctx, func(_ context.Context, admit func() error) (err error) {
+		return nodes[i].Elastic(ctx, func(ctx context.Context, _ *collectives.Rank) (err error) {
 			for step := 0; step < 200 && err == nil; step++ {
-				err = admit()
+				err = nodes[i].CheckNewcomers(ctx)
 			}
 			if got := nodes[i].Connections(); got != 2 {
 				t.Errorf("process %d has %d connections", i, got)
@@ -82,8 +82,8 @@ func TestAdmittingCostsNoMoreConnectionsThanAnAllReduce(t *testing.T) {
 func TestElasticEndsOnWhatRegroupingCannotMend(t *testing.T) {
 	ctx := clustertest.Context(t)
 	nodes := clustertest.Join(t, clustertest.Configs(t, 2, nil))
-	failing := func(err error) func(context.Context, func() error) error {
-		return func(context.Context, func() error) error { return err }
+	failing := func(err error) func(context.Context, *collectives.Rank) error {
+		return func(context.Context, *collectives.Rank) error { return err }
 	}
 	own := errors.New("its own mistake")
 	wantError(t, nodes[0].Elastic(ctx, failing(own)), own)
@@ -92,5 +92,19 @@ func TestElasticEndsOnWhatRegroupingCannotMend(t *testing.T) {
 		wantError(t, err, collectives.ErrPeerLost, "10 generations")
 	}
 	nodes[0].Close()
-	wantError(t, nodes[1].Elastic(ctx, func(_ context.Context, admit func() error) error { return admit() }), collectives.ErrPeerLost, "regroup")
+	wantError(t, nodes[1].Elastic(ctx, clustertest.CheckSum), collectives.ErrPeerLost, "regroup")
+}
+
+func TestElasticGoesOnWhileTheWorkAdvances(t *testing.T) {
+	n := clustertest.Join(t, clustertest.Configs(t, 1, nil))[0]
+	const generations = 12
+	err := n.Elastic(clustertest.Context(t), func(ctx context.Context, _ *collectives.Rank) error {
+		if err := n.CheckNewcomers(ctx); err != nil || n.Membership().Generation == generations {
+			return err
+		}
+		return collectives.ErrPeerLost
+	})
+	if got := n.Membership().Generation; err != nil || got != generations {
+		t.Errorf("it ended in generation %d with the error %v", got, err)
+	}
 }

@@ -11,6 +11,10 @@ import (
 	"github.com/troupe-engine/troupe/internal/errs"
 )
 
+// ErrNotLaunched is an invalid argument: [FromEnv] found no sign of a job, so a
+// program may go on alone.
+var ErrNotLaunched = errs.Invalid("the process was not started by troupe run, torchrun, mpirun, srun or a Kubernetes indexed Job")
+
 // A launcher is a program that starts processes and numbers them.
 type launcher struct {
 	name       string
@@ -43,7 +47,9 @@ var launchers = []launcher{
 // MASTER_ADDR and the port after MASTER_PORT.
 //
 // The error is an invalid argument that names every variable that is missing or
-// wrong. It quotes no text from them, which could be a misplaced secret.
+// wrong. It quotes no text from them, which could be a misplaced secret. It
+// matches [ErrNotLaunched] only if there is no launcher and neither TROUPE_SIZE
+// nor TROUPE_ADDR is set, so that half a job's settings do not pass for none.
 func FromEnv() (Config, error) { return fromEnv(os.Getenv) }
 
 func fromEnv(get func(string) string) (Config, error) {
@@ -61,8 +67,10 @@ func fromEnv(get func(string) string) (Config, error) {
 	switch {
 	case from.name != "":
 		return Config{}, errs.Invalid("under %s: %s", from.name, faults)
+	case get(from.marker) == "" && get("TROUPE_SIZE") == "" && get("TROUPE_ADDR") == "":
+		return Config{}, fmt.Errorf("%w: %s", ErrNotLaunched, faults)
 	case get(from.marker) == "":
-		return Config{}, errs.Invalid("the process was not started by troupe run, torchrun, mpirun, srun or a Kubernetes indexed Job: %s", faults)
+		return Config{}, errs.Invalid("%v: %s", ErrNotLaunched, faults)
 	}
 	return Config{}, errs.Invalid("%s", faults)
 }

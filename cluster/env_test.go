@@ -99,3 +99,14 @@ func TestFromEnvNamesAllThatIsWrongAndNoSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyNoSignOfAJobIsNotLaunched(t *testing.T) {
+	for env, want := range map[string]bool{
+		"": true, "TROUPE_SECRET=" + envSecret: true, "SLURM_PROCID=0 SLURM_NTASKS=4": true,
+		"TROUPE_SIZE=2": false, "TROUPE_ADDR=head:7000": false, "TROUPE_RANK=0": false, "PMI_RANK=0": false,
+	} {
+		if _, err := fromEnv(envOf(env)); err == nil || errors.Is(err, ErrNotLaunched) != want {
+			t.Errorf("%q: got the error %v", env, err)
+		}
+	}
+}

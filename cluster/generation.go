@@ -23,7 +23,8 @@ type generation struct {
 	mesh      *mesh.Mesh
 	group     *collectives.Group
 	newcomers atomic.Int32
-	left      bool // Regroup has asked for the next; only Regroup touches it
+	advanced  atomic.Bool // a CheckNewcomers has returned nil
+	left      bool        // Regroup has asked for the next; only Regroup touches it
 
 	closeOnce sync.Once
 	farewell  []byte
@@ -56,6 +57,15 @@ func (n *Node) newGeneration(view *membership.View, self int) (*generation, erro
 }
 
 func (g *generation) rank() *collectives.Rank { return g.group.Rank(g.view.Places[g.self].First) }
+
+func (g *generation) ranks() []*collectives.Rank {
+	place := g.view.Places[g.self]
+	ranks := make([]*collectives.Rank, place.Local)
+	for i := range ranks {
+		ranks[i] = g.group.Rank(place.First + i)
+	}
+	return ranks
+}
 
 func (g *generation) close(cause, refusal error) (farewell []byte) {
 	g.closeOnce.Do(func() {

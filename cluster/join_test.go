@@ -3,6 +3,8 @@ package cluster_test
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -28,7 +30,7 @@ func TestProcessesJoinAndSum(t *testing.T) {
 			nodes := clustertest.Join(t, configs)
 			first := 0
 			for i, n := range nodes {
-				if m := n.Membership(); n.Rank().ID() != first || m.Generation != 1 || m.Survivors != 0 || m.Job != nodes[0].Membership().Job {
+				if m := n.Membership(); n.Rank().ID() != first || m.Generation != 1 || m.Survivors != 0 || m.JobID != nodes[0].Membership().JobID {
 					t.Errorf("process %d has rank %d and %+v", i, n.Rank().ID(), m)
 				}
 				first += max(configs[i].Local, 1)
@@ -214,8 +216,7 @@ func TestBadSettingsAreRefused(t *testing.T) {
 func TestANodeThatDidNotJoinRefusesEveryCall(t *testing.T) {
 	for _, n := range []*cluster.Node{nil, {}} {
 		_, regrouped := n.Regroup(t.Context())
-		_, counted := n.Newcomers(t.Context(), n.Rank())
-		for _, err := range []error{regrouped, counted, n.Run(t.Context(), clustertest.CheckSum), clustertest.CheckSum(t.Context(), n.Rank()), n.Close()} {
+		for _, err := range []error{regrouped, n.CheckNewcomers(t.Context()), n.Run(t.Context(), clustertest.CheckSum), clustertest.CheckSum(t.Context(), n.Rank()), n.Close()} {
 			wantError(t, err, troupe.ErrInvalidArgument, "nil")
 		}
 	}
@@ -233,6 +234,12 @@ func TestTheSecretIsNeverShown(t *testing.T) {
 	logger.Info("settings", "value", cfg, "pointer", &cfg)
 	for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%d"} {
 		fmt.Fprintf(&shown, strings.Repeat(verb, 4), cfg, &cfg, configs, nodes[0])
+	}
+	cfg.TLS = new(tls.Config)
+	for _, settings := range []any{cfg, cluster.ClientConfig{Secret: cfg.Secret, TLS: cfg.TLS}, cluster.WorkerConfig{Secret: cfg.Secret, TLS: cfg.TLS}} {
+		if err := json.NewEncoder(&shown).Encode(settings); err != nil {
+			t.Error(err)
+		}
 	}
 	if text := shown.String(); strings.Contains(text, cfg.Secret) || !strings.Contains(text, cfg.Addr) {
 		t.Errorf("the secret is in, or the address is missing from:\n%s", text)

@@ -107,6 +107,15 @@ func (n *Node) Rank() *collectives.Rank {
 	return n.current.Load().rank()
 }
 
+// Ranks returns all [Config.Local] ranks that this process holds, for callers with
+// goroutines of their own. A round needs every one of them.
+func (n *Node) Ranks() []*collectives.Rank {
+	if !n.usable() {
+		return nil
+	}
+	return n.current.Load().ranks()
+}
+
 // Run calls f once for each rank that this process holds, as a Group's Run
 // does. Every process calls it: their n-th Runs are one.
 func (n *Node) Run(ctx context.Context, f func(ctx context.Context, r *collectives.Rank) error) error {

@@ -96,24 +96,10 @@ func (n *Node) explain(err error) error {
 	return err
 }
 
-// Newcomers returns how many processes wait to be let in by Regroup. It is a
-// collective on r, with a key of its own, so every rank gets the same number at
-// the same step.
-func (n *Node) Newcomers(ctx context.Context, r *collectives.Rank) (int, error) {
-	if !n.usable() {
-		return 0, errNoNode
-	}
-	count := []int32{n.current.Load().newcomers.Load()}
-	if err := collectives.AllReduce(ctx, r, count, count, collectives.Max, collectives.Key("cluster.Newcomers")); err != nil {
-		return 0, err
-	}
-	return int(count[0]), nil
-}
-
 // Membership describes one generation of a job. It is the same in every process.
 type Membership struct {
-	// Job is random, and lasts through the generations.
-	Job string
+	// JobID is random, and lasts through the generations.
+	JobID string
 	// Generation is 1 when the job starts, and grows by 1 with each Regroup.
 	Generation int
 	// Survivors is how many ranks were in the generation before. They come
@@ -129,7 +115,7 @@ func (n *Node) Membership() Membership {
 		return Membership{}
 	}
 	view := n.current.Load().view
-	m := Membership{Job: fmt.Sprintf("%016x", view.Job), Generation: view.Generation}
+	m := Membership{JobID: fmt.Sprintf("%016x", view.Job), Generation: view.Generation}
 	for _, p := range view.Places {
 		for i := range p.Local {
 			if p.Was < 0 {

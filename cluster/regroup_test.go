@@ -16,7 +16,7 @@ func TestSurvivorsComeFirstAndAllSeeWhoIsNew(t *testing.T) {
 	ctx := clustertest.Context(t)
 	configs := clustertest.Configs(t, 3, func(c *cluster.Config) { c.Local = 1 + c.Rank/2 })
 	nodes := clustertest.Join(t, configs)
-	job, old := nodes[0].Membership().Job, nodes[0].Rank()
+	job, old := nodes[0].Membership().JobID, nodes[0].Rank()
 	nodes[1].Close()
 	wantError(t, clustertest.CheckSum(ctx, old), collectives.ErrPeerLost, "rank 1")
 	survivors := []*cluster.Node{nodes[0], nodes[2]}
@@ -24,23 +24,21 @@ func TestSurvivorsComeFirstAndAllSeeWhoIsNew(t *testing.T) {
 	wantError(t, clustertest.CheckSum(ctx, old), troupe.ErrFailedPrecondition, "generation 1 is over")
 
 	newcomer := startJoin(t, configs[1])
-	var steps [3]int
-	clustertest.All(t, 2, func(i int) error {
-		return survivors[i].Run(ctx, func(ctx context.Context, r *collectives.Rank) (err error) {
-			for waiting := 0; waiting == 0 && err == nil; steps[r.ID()]++ {
-				waiting, err = survivors[i].Newcomers(ctx, r)
-			}
-			return err
-		})
+	var steps [2]int
+	clustertest.All(t, 2, func(i int) (err error) {
+		steps[i], err = clustertest.AwaitNewcomers(ctx, survivors[i])
+		return err
 	})
-	if steps[0] != steps[1] || steps[0] != steps[2] {
-		t.Errorf("the ranks saw the newcomer at the steps %v", steps)
+	if steps[0] != steps[1] {
+		t.Errorf("the processes saw the newcomer at the steps %v", steps)
 	}
+	ranks := append(survivors[0].Ranks(), survivors[1].Ranks()...)
+	clustertest.All(t, 3, func(i int) error { return clustertest.CheckSum(ctx, ranks[i]) })
 	regroup(t, survivors...)
 	all := append(survivors, joined(t, newcomer))
 	for i, n := range all {
 		m := n.Membership()
-		if m.Job != job || m.Generation != 3 || m.Survivors != 3 || !slices.Equal(m.Previous, []int{0, 1, 2, -1}) || n.Rank().ID() != []int{0, 1, 3}[i] {
+		if m.JobID != job || m.Generation != 3 || m.Survivors != 3 || !slices.Equal(m.Previous, []int{0, 1, 2, -1}) || n.Rank().ID() != []int{0, 1, 3}[i] {
 			t.Errorf("process %d has rank %d and %+v", i, n.Rank().ID(), m)
 		}
 	}

@@ -17,16 +17,16 @@ import (
 )
 
 // WorkerConfig says how an engine serves its devices. Printing or logging it never
-// shows the secret.
+// shows the secret, and JSON neither writes nor reads Secret and TLS.
 type WorkerConfig struct {
-	_ [0]func() // not comparable, so that it can gain any field
+	_ [0]func() // not comparable, so that any field can be added
 
 	// Listen is host:port, or a host alone for a free port. To listen on every
 	// interface, write 0.0.0.0 or [::] as the host.
 	Listen string
 	// Secret, TLS and Plaintext are as in [ClientConfig].
-	Secret    string
-	TLS       *tls.Config
+	Secret    string      `json:"-"`
+	TLS       *tls.Config `json:"-"`
 	Plaintext bool
 	// MemoryLimit is how many bytes the tensors of all clients may take. 0 means
 	// half of the machine's memory.

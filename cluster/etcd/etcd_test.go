@@ -93,7 +93,7 @@ func (s *server) configs(size int, limit time.Duration) []cluster.Config {
 func TestWhenRankZeroIsKilledTheRestRegroupAndGoOn(t *testing.T) {
 	configs := startEtcd(t).configs(4, time.Hour)
 	p := ct.StartAll(t, configs)
-	job := ct.Do(ct.Sum, p...)[0].Job
+	job := ct.Do(ct.Sum, p...)[0].JobID
 	ct.Tell(ct.Loop, p...)
 	killed := time.Now()
 	p[0].Kill()
@@ -105,7 +105,7 @@ func TestWhenRankZeroIsKilledTheRestRegroupAndGoOn(t *testing.T) {
 	again := ct.Start(t, configs[0])
 	ct.Do(ct.Newcomers, p...)
 	ct.Do(ct.Regroup, p...)
-	if r := ct.Succeed(again)[0]; r.Job != job || r.Rank != 3 || !slices.Equal(r.Previous, []int{0, 1, 2, -1}) {
+	if r := ct.Succeed(again)[0]; r.JobID != job || r.Rank != 3 || !slices.Equal(r.Previous, []int{0, 1, 2, -1}) {
 		t.Errorf("the restarted process reports %+v", r)
 	}
 	ct.Do(ct.Sum, append(p, again)...)
@@ -130,11 +130,11 @@ func TestAFrozenRankZeroIsLostAndStaysOut(t *testing.T) {
 func TestAJobStartsAgainAfterAllWereKilled(t *testing.T) {
 	configs := startEtcd(t).configs(2, time.Hour)
 	p := ct.StartAll(t, configs)
-	job := ct.Do(ct.Sum, p...)[0].Job
+	job := ct.Do(ct.Sum, p...)[0].JobID
 	p[0].Freeze() // so that neither reports the other
 	p[1].Kill()
 	p[0].Kill()
-	if r := ct.Do(ct.Sum, ct.StartAll(t, configs)...)[0]; r.Job == job || r.Generation != 1 {
+	if r := ct.Do(ct.Sum, ct.StartAll(t, configs)...)[0]; r.JobID == job || r.Generation != 1 {
 		t.Errorf("the second job reports %+v", r)
 	}
 }
@@ -166,10 +166,7 @@ func TestTheLogStaysShortAndEndsWithTheJob(t *testing.T) {
 			nodes[i], err = cluster.Join(ctx, engine, configs[i])
 			return err
 		}
-		for waiting := 0; waiting == 0 && err == nil; {
-			waiting, err = nodes[i].Newcomers(ctx, nodes[i].Rank())
-		}
-		if err == nil {
+		if _, err = ct.AwaitNewcomers(ctx, nodes[i]); err == nil {
 			_, err = nodes[i].Regroup(ctx)
 		}
 		return err

@@ -9,7 +9,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -63,21 +62,14 @@ func run(ctx context.Context, steps int) error {
 	defer node.Close()
 
 	var done progress
-	for r := node.Rank(); ; {
-		fmt.Printf("rank %d of %d, pid %d\n", r.ID(), r.Size(), os.Getpid())
-		switch err := done.advance(ctx, node, r, steps); {
-		case err == nil:
-			fmt.Printf("pi %.6f\n", 4*float64(done.inside)/float64(steps)/(blocks*blockSize))
-			return nil
-		case errors.Is(err, collectives.ErrPeerLost) || err == errNewcomer:
-			fmt.Printf("regrouping at step %d: %v\n", done.step, err)
-		default:
-			return err
-		}
-		if r, err = node.Regroup(ctx); err != nil {
-			return err
-		}
+	err = node.Elastic(ctx, func(ctx context.Context, r *collectives.Rank) error {
+		fmt.Printf("rank %d of %d, pid %d, at step %d\n", r.ID(), r.Size(), os.Getpid(), done.step)
+		return done.advance(ctx, node, r, steps)
+	})
+	if err == nil {
+		fmt.Printf("pi %.6f\n", 4*float64(done.inside)/float64(steps)/(blocks*blockSize))
 	}
+	return err
 }
 
 // progress is all that a process must know to take part.
@@ -86,18 +78,14 @@ type progress struct {
 	inside int64
 }
 
-var errNewcomer = errors.New("a process wants to join")
-
 // advance works until the last step, or until the membership must change.
 func (p *progress) advance(ctx context.Context, node *cluster.Node, r *collectives.Rank, steps int) error {
 	if err := p.catchUp(ctx, r); err != nil {
 		return err
 	}
 	for p.step < steps {
-		if waiting, err := node.Newcomers(ctx, r); err != nil {
+		if err := node.CheckNewcomers(ctx); err != nil {
 			return err
-		} else if waiting > 0 {
-			return errNewcomer
 		}
 		inside := []int64{0}
 		for block := r.ID(); block < blocks; block += r.Size() {

@@ -96,14 +96,12 @@ func (s *settings) check() error {
 func run(stopping context.Context, s settings) (err error) {
 	var job *cluster.Config
 	localShards := s.shards
-	if os.Getenv("TROUPE_SECRET") != "" { // which a job needs under any launcher
-		cfg, err := cluster.FromEnv()
-		if err != nil {
-			return err
-		}
+	if cfg, err := cluster.FromEnv(); err == nil {
 		if job, s.shards, localShards = &cfg, cfg.Size, 1; cfg.Rank == 0 {
 			cfg.Local = 2 // the front, and a shard
 		}
+	} else if !errors.Is(err, cluster.ErrNotLaunched) {
+		return err
 	}
 	if err := s.check(); err != nil {
 		return err

@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"os"
+	"errors"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -10,10 +10,14 @@ import (
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/etcd"
+	"github.com/troupe-engine/troupe/collectives"
 )
 
 // inJob reports whether a launcher such as troupe run started this process.
-func inJob() bool { return os.Getenv("TROUPE_RANK") != "" || os.Getenv("TROUPE_SECRET") != "" }
+func inJob() bool {
+	_, err := cluster.FromEnv()
+	return !errors.Is(err, cluster.ErrNotLaunched)
+}
 
 // trainInJob makes this process one replica, among however many are alive.
 func (t *trainer) trainInJob(ctx context.Context, eng *troupe.Engine) error {
@@ -35,14 +39,11 @@ func (t *trainer) trainInJob(ctx context.Context, eng *troupe.Engine) error {
 	}
 	defer node.Close()
 
-	return node.Elastic(ctx, func(ctx context.Context, admit func() error) error {
-		rank := node.Rank()
-		t.progress.note("replica %d of %d", rank.ID(), rank.Size())
-		newest, err := checkpoint.Share(ctx, rank, t.state)
-		if err != nil {
+	return node.Elastic(ctx, func(ctx context.Context, r *collectives.Rank) (err error) {
+		t.progress.note("replica %d of %d", r.ID(), r.Size())
+		if t.state, err = checkpoint.Share(ctx, r, t.state); err != nil {
 			return err
 		}
-		t.state = newest
-		return t.train(ctx, node.Stream(ctx), rank.ID() == 0, admit)
+		return t.train(ctx, node.Stream(ctx), r.ID() == 0, node.CheckNewcomers)
 	})
 }

@@ -125,5 +125,5 @@ func (t *trainer) trainAlone(ctx context.Context, eng *troupe.Engine) error {
 	if err != nil {
 		return err
 	}
-	return t.train(ctx, eng.Stream(ctx).On(par), true, func() error { return nil })
+	return t.train(ctx, eng.Stream(ctx).On(par), true, func(context.Context) error { return nil })
 }

@@ -90,7 +90,7 @@ func (t *trainer) close() error {
 
 // train goes on from t.state to the last step. Only the leader saves. After
 // each stretch but the last it calls pause.
-func (t *trainer) train(ctx context.Context, s *scheduler.Stream, leader bool, pause func() error) error {
+func (t *trainer) train(ctx context.Context, s *scheduler.Stream, leader bool, pause func(context.Context) error) error {
 	last := t.epochs * t.perEpoch
 	if recipe := t.state.Metadata["recipe"]; recipe != t.recipe {
 		return fmt.Errorf("the state was trained with %q, but this run has %q", recipe, t.recipe)
@@ -136,7 +136,7 @@ func (t *trainer) train(ctx context.Context, s *scheduler.Stream, leader bool, p
 			err = t.series.Save(ctx, t.state)
 		}
 		if err == nil && step < last {
-			err = pause()
+			err = pause(ctx)
 		}
 		if err != nil {
 			return err

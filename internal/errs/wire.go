@@ -17,12 +17,15 @@ var (
 	Undecided = New(Unavailable, "the verdict is unknown")
 )
 
+// Newcomers is exported by package cluster.
+var Newcomers = New(Unavailable, "newcomers are waiting for the next generation")
+
 // travelling is what errors.Is still finds after Decode. An error's position is
 // its bit on the wire, so add only at the end.
 var travelling = [...]error{
 	InvalidArgument, NotFound, AlreadyExists, FailedPrecondition, Unavailable, ResourceExhausted, Internal,
 	context.Canceled, context.DeadlineExceeded,
-	Mismatch, PeerLost, LeftOut, OutOfStep, Undecided,
+	Mismatch, PeerLost, LeftOut, OutOfStep, Undecided, Newcomers,
 }
 
 // MaxText is how many bytes of an error's text cross a process.

@@ -129,9 +129,7 @@ func (c *child) do(ctx context.Context, command Command) (err error) {
 			return nil
 		})[0]
 	case Newcomers:
-		for waiting := 0; waiting == 0 && err == nil; {
-			waiting, err = c.node.Newcomers(ctx, r)
-		}
+		_, err = AwaitNewcomers(ctx, c.node)
 	case Regroup:
 		_, err = c.node.Regroup(ctx)
 	case Close:
@@ -140,6 +138,17 @@ func (c *child) do(ctx context.Context, command Command) (err error) {
 		err = fmt.Errorf("unknown command %q", command)
 	}
 	return err
+}
+
+// AwaitNewcomers checks for newcomers until there are some, and counts the checks.
+func AwaitNewcomers(ctx context.Context, n *cluster.Node) (checks int, err error) {
+	for ; err == nil; checks++ {
+		err = n.CheckNewcomers(ctx)
+	}
+	if errors.Is(err, cluster.ErrNewcomers) {
+		return checks, nil
+	}
+	return checks, err
 }
 
 func (c *child) report(err error) Report {

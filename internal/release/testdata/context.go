@@ -51,7 +51,6 @@ var (
 	admin       *http.ServeMux
 	grads       []float32
 	seed        int
-	started     bool
 
 	weights, m, e, fresh ops.Variable
 	point, embedding     *tensor.Tensor
@@ -60,7 +59,7 @@ var (
 )
 
 // What a name means on one page alone:
-// checkpoints.md: var (step int; w ops.Variable)
+// checkpoints.md: var (step, steps int; w ops.Variable; advance func(context.Context, *scheduler.Stream, int) (*checkpoint.Checkpoint, error))
 // clusters.md: var step func(context.Context, *collectives.Rank) error
 // devices.md: var step ops.Handle
 // remote.md: var w ops.Variable

@@ -147,7 +147,7 @@ func (c *child) playUntilNewcomers(node *cluster.Node, generation int) error {
 		for _, act := range p {
 			act.Remote = true
 		}
-		own, newcomers := shared.Uint64(), make([]int, c.Config.Local)
+		own := shared.Uint64()
 		err := node.Run(ctx, func(ctx context.Context, r *collectives.Rank) error {
 			outcomes, err := p.Perform(ctx, trial.NewDice(own+uint64(r.ID())), r)
 			for i, o := range outcomes {
@@ -158,8 +158,7 @@ func (c *child) playUntilNewcomers(node *cluster.Node, generation int) error {
 			if err != nil {
 				return asLoss(err)
 			}
-			newcomers[r.ID()-first.ID()], err = node.Newcomers(ctx, r)
-			return err
+			return collectives.Barrier(ctx, r, collectives.Key("end")) // no rank leaves while another plays
 		})
 		if err == nil {
 			err = c.sumOnStream(node, own)
@@ -168,8 +167,10 @@ func (c *child) playUntilNewcomers(node *cluster.Node, generation int) error {
 			return err
 		}
 		c.tell(report{Kind: played, Generation: generation, Size: first.Size(), Rank: first.ID(), Faults: p.Faults()})
-		if newcomers[0] > 0 {
+		if err := node.CheckNewcomers(ctx); errors.Is(err, cluster.ErrNewcomers) {
 			return nil
+		} else if err != nil {
+			return err
 		}
 	}
 }
