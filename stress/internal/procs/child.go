@@ -60,6 +60,7 @@ func (c *child) tell(r report) {
 }
 
 func (c *child) live(orders *json.Decoder) (err error) {
+	c.Config.Secret = c.Secret
 	if c.engine, err = troupe.New(troupe.WithCPUs(c.Config.Local)); err != nil {
 		return err
 	}

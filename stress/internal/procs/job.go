@@ -33,8 +33,8 @@ type job struct {
 
 func newJob(t *trial.Trial, size int) *job {
 	j := &job{Trial: t, events: make(chan event), verdicts: map[[2]int]report{}, disturbed: map[int]bool{}, blamed: map[[2]int]bool{}}
-	j.template = briefing{Seed: t.Seed, Config: cluster.Config{
-		Size: size, Addr: freeAddr(), Secret: rand.Text(), Plaintext: t.OneIn(2),
+	j.template = briefing{Seed: t.Seed, Secret: rand.Text(), Config: cluster.Config{
+		Size: size, Addr: freeAddr(), Plaintext: t.OneIn(2),
 		HeartbeatLimit: 30 * time.Second, // so that a busy machine loses nobody
 	}}
 	return j

@@ -12,6 +12,7 @@ const ChildCommand = "child"
 // the input tells it to close.
 type briefing struct {
 	Config cluster.Config
+	Secret string // which a Config's JSON leaves out
 	Seed   uint64
 	Cores  int
 	// Tolerant lets a Join be tried again: with a short heartbeat limit, a busy
