@@ -209,10 +209,10 @@ func (r *Rank) post(c *call) {
 func (r *Rank) await(ctx context.Context, c *call) {
 	g := r.group
 	poll := g.network == nil && g.size <= g.cores
-	cancelled := false
+	bytes, cancelled := max(len(c.Src), len(c.Dst)), false
 	for {
 		if g.network != nil && !c.signal.Posted() {
-			g.network.Poll(c.signal.Posted)
+			g.network.Poll(bytes, c.signal.Posted)
 		}
 		events := c.signal.Take(poll)
 		switch {

@@ -15,6 +15,18 @@ import (
 // payload, or a record for each rank.
 const MaxMessageBytes = 8 << 20
 
+// Alignment is where data begins, in a frame and in a buffer that is cut up. The
+// kernel copies up to three times more slowly between addresses that differ by less.
+const Alignment = 64
+
+// padding returns how many bytes lie between the head of a message and its payload.
+func (k messageKind) padding(headBytes int) int {
+	if k > offerMessage {
+		return 0
+	}
+	return -headBytes & (Alignment - 1)
+}
+
 var errMalformed = errors.New("a malformed message")
 
 // Encode appends m to b, but for the payload, which is to follow it. A deadline
@@ -52,7 +64,7 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 		}
 	}
 	w.ints(len(m.payload))
-	return w.b, m.payload
+	return append(w.b, make([]byte, m.kind.padding(len(w.b)-len(b)))...), m.payload
 }
 
 // Decode reads one message from the start of b, and keeps no part of b.
@@ -80,7 +92,9 @@ func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error)
 			m.deadline = now().Add(time.Duration(r.int64()))
 		}
 	}
-	m.payload = r.bytes()
+	payloadBytes := r.length()
+	r.take(m.kind.padding(len(b) - len(r.b)))
+	m.payload = r.take(payloadBytes)
 	if r.failed || m.cause == nil && m.kind.needsCause() {
 		return nil, nil, errMalformed
 	}
@@ -96,17 +110,19 @@ type writer struct{ b []byte }
 func (w *writer) int64(v int64) { w.b = binary.AppendVarint(w.b, v) }
 
 func (w *writer) ints(values ...int) {
+	b := w.b
 	for _, v := range values {
-		w.int64(int64(v))
+		b = binary.AppendVarint(b, int64(v))
 	}
+	w.b = b
 }
 
 func (w *writer) bool(v bool) {
+	var n int64
 	if v {
-		w.ints(1)
-	} else {
-		w.ints(0)
+		n = 1
 	}
+	w.int64(n)
 }
 
 func (w *writer) bytes(b []byte) {
@@ -147,6 +163,11 @@ type reader struct {
 }
 
 func (r *reader) int64() int64 {
+	if len(r.b) > 0 && r.b[0] < 0x80 { // as most are: one byte, whose low bit is the sign
+		v := int64(r.b[0])
+		r.b = r.b[1:]
+		return v>>1 ^ -(v & 1)
+	}
 	v, n := binary.Varint(r.b)
 	if n <= 0 {
 		r.b, r.failed = nil, true
@@ -184,8 +205,13 @@ func (r *reader) length() int {
 	return n
 }
 
-func (r *reader) bytes() []byte {
-	n := r.length()
+func (r *reader) bytes() []byte { return r.take(r.length()) }
+
+func (r *reader) take(n int) []byte {
+	if n > len(r.b) {
+		r.b, r.failed = nil, true
+		return nil
+	}
 	b := r.b[:n]
 	r.b = r.b[n:]
 	return b

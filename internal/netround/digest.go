@@ -34,8 +34,8 @@ type record struct {
 	part, at, tag int
 }
 
-func (r record) encode() []byte {
-	w := writer{make([]byte, 0, 16)}
+func (r record) appendTo(b []byte) []byte {
+	w := writer{b}
 	w.int64(int64(r.serial))
 	w.ints(r.bytes, r.part, r.at, r.tag)
 	return w.b
@@ -83,7 +83,8 @@ func rideCost(c *round.Call, seats int) (bytes int, mayRide bool) {
 func (x *exchange) contribute() {
 	s, c := x.line.scope, x.call
 	data := contribution(c)
-	x.records = record{x.serial, len(data), c.Part, c.At, c.Tag}.encode()
+	x.recordSpace = record{x.serial, len(data), c.Part, c.At, c.Tag}.appendTo(x.recordSpace[:0])
+	x.records = x.recordSpace
 	cost, mayRide := rideCost(c, len(x.seats))
 	if !mayRide || s.riding+cost > rideCredit {
 		return
@@ -110,10 +111,12 @@ func (x *exchange) absorb(theirs digest, st step) bool {
 		return true
 	}
 	low, high := x.digest, theirs
+	at := len(x.records)
 	if st.peer < x.seat {
-		low, high = high, low
+		low, high, at = high, low, 0
 	}
-	x.digest = digest{records: slices.Concat(low.records, high.records), rides: low.rides && high.rides}
+	x.recordSpace = slices.Insert(x.records, at, theirs.records...)
+	x.digest = digest{records: x.recordSpace, rides: low.rides && high.rides}
 	switch {
 	case !x.rides:
 	case folds(c):

@@ -26,15 +26,16 @@ type exchange struct {
 	expiresAt uint64
 	reserved  int // of the endpoint's credit
 
-	phase     phase
-	step      int
-	sent      bool // this step's message
-	digest         // of the seats heard from so far
-	ballot    round.Ballot
-	cutOff    bool
-	owing     []int // to the root of a quorum: contributors whose data did not ride
-	rollCall  *rollCall
-	overtaken error // the cause of a cancel whose roll call a job cut short
+	phase       phase
+	step        int
+	sent        bool   // this step's message
+	digest             // of the seats heard from so far
+	recordSpace []byte // for the digest's records, kept from round to round
+	ballot      round.Ballot
+	cutOff      bool
+	owing       []int // to the root of a quorum: contributors whose data did not ride
+	rollCall    *rollCall
+	overtaken   error // the cause of a cancel whose roll call a job cut short
 
 	// Clocks differ, so who came last is found by following the waits: a rank that
 	// has to wait for a step takes over the sender's answer, and otherwise keeps its own.

@@ -36,12 +36,21 @@ type span struct{ lo, hi int }
 
 func (s span) of(b []byte, size int) []byte { return b[s.lo*size : s.hi*size] }
 
+// middle keeps the halves aligned, unless that would make them far from even.
+func (s span) middle() int {
+	half := (s.hi - s.lo) / 2
+	if half >= 16*Alignment {
+		half &^= Alignment - 1
+	}
+	return s.lo + half
+}
+
 // share returns what a seat is left with after halving n elements among size
 // seats. It lies inside its share among fewer.
 func share(n, index, size int) span {
 	s := span{0, n}
 	for distance := 1; distance < size; distance *= 2 {
-		if middle := s.lo + (s.hi-s.lo)/2; index&distance == 0 {
+		if middle := s.middle(); index&distance == 0 {
 			s.hi = middle
 		} else {
 			s.lo = middle

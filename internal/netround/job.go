@@ -45,6 +45,17 @@ type Stage struct {
 	Receives []Receive
 }
 
+// Bytes returns how many the stage sends and receives.
+func (s *Stage) Bytes() (n int) {
+	for i := range s.Sends {
+		n += len(s.Sends[i].Data)
+	}
+	for i := range s.Receives {
+		n += len(s.Receives[i].Into)
+	}
+	return n
+}
+
 // A Peer is another rank's call.
 type Peer struct {
 	Rank   int

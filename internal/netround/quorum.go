@@ -125,7 +125,7 @@ func (x *exchange) declare(contributors []int, offers []*Message) {
 		}
 	}
 	x.verdict = x.message(verdictMessage)
-	x.verdict.desc, x.verdict.ranks, x.verdict.records = c.Desc, contributors, record{serial: x.serial}.encode()
+	x.verdict.desc, x.verdict.ranks, x.verdict.records = c.Desc, contributors, record{serial: x.serial}.appendTo(nil)
 	x.tellOthers(x.verdict)
 	c.Contributors = contributors
 	x.move(job)

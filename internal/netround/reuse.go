@@ -43,7 +43,7 @@ func (m *Machine) newRound(l *line, number int64) *exchange {
 	}
 	x := m.spareRounds[last]
 	m.spareRounds = m.spareRounds[:last]
-	*x = exchange{line: l, number: number, heard: x.heard, absorbed: x.absorbed}
+	*x = exchange{line: l, number: number, heard: x.heard, absorbed: x.absorbed, recordSpace: x.recordSpace}
 	return x
 }
 

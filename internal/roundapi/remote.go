@@ -23,8 +23,9 @@ type Network interface {
 	NewAcross(i int, scope *any)
 	// Place tells where this process is in the group.
 	Place() Place
-	// Poll reads the network on a waiter's goroutine, briefly or until ready.
-	Poll(ready func() bool)
+	// Poll reads the network on a waiter's goroutine, until ready, or for a time
+	// that grows a little with the bytes of its call.
+	Poll(bytes int, ready func() bool)
 	// Sleeping says that a call begins, or ends, waiting without polling.
 	Sleeping(begins bool)
 	// Decide proposes a verdict, and returns the one that was written first.

@@ -8,13 +8,14 @@ import (
 )
 
 // maxKeptBuffer is the largest emptied buffer that a connection keeps.
-const maxKeptBuffer = 4 * chunkBytes
+const maxKeptBuffer = 2 * chunkBytes
 
 // A connection reads and writes frames without ever making its caller wait.
 type connection struct {
-	link   *link
-	conn   Conn
-	socket socket
+	link      *link
+	conn      Conn
+	socket    socket
+	encrypted bool
 
 	polled, muted atomic.Bool
 
@@ -30,9 +31,9 @@ type connection struct {
 }
 
 func newConnection(l *link, conn Conn) *connection {
-	c := &connection{link: l, conn: conn, socket: newSocket(conn.Raw()), kick: make(chan struct{}, 1)}
+	c := &connection{link: l, conn: conn, socket: newSocket(conn.Raw()), encrypted: conn.Encrypted(), kick: make(chan struct{}, 1)}
 	c.parser = parser{link: l, read: c.socket.tryRead}
-	if conn.Encrypted() {
+	if c.encrypted {
 		conn.Redirect((*records)(c))
 		c.parser.read = conn.Read
 	}
@@ -52,16 +53,17 @@ func (r *records) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// maxJoined is the largest frame that is copied to save a TLS record.
+// maxJoined is the largest frame that is copied to make it one piece, which saves a
+// TLS record, or the kernel gathering two.
 const maxJoined = 4 << 10
 
 // write needs the link's lock.
 func (c *connection) write(head, body []byte) error {
-	if c.conn.Encrypted() {
-		if len(body) <= maxJoined {
-			c.joined = append(append(c.joined[:0], head...), body...)
-			head, body = c.joined, nil
-		}
+	if len(body) > 0 && len(body) <= maxJoined {
+		c.joined = append(append(c.joined[:0], head...), body...)
+		head, body = c.joined, nil
+	}
+	if c.encrypted {
 		for _, piece := range [...][]byte{head, body} {
 			if len(piece) == 0 {
 				continue
@@ -147,10 +149,10 @@ func (c *connection) poll() {
 	}
 	c.link.mesh.poller.notePoll(c)
 	var err error
-	if c.conn.Encrypted() {
+	if c.encrypted {
 		err = c.parser.drain() // nothing would announce what TLS has read ahead
 	} else {
-		err = c.parser.step()
+		err = c.parser.advance()
 	}
 	c.reading.Unlock()
 	if err != nil && err != errWouldBlock {

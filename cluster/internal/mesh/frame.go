@@ -10,7 +10,7 @@ import (
 const (
 	// chunkBytes is the most bulk data in one frame, and so the most that a
 	// message can have to wait behind for each round in progress.
-	chunkBytes = 256 << 10
+	chunkBytes = 512 << 10
 	// windowBytes is how much one call may send to another that has not used it.
 	windowBytes = 2 << 20
 	// maxFarewellBytes is the size limit of a goodbye frame.
@@ -28,7 +28,7 @@ const (
 )
 
 // A header opens every frame: 1 byte of kind, 3 of length, 4 of rank and 8 of
-// serial, least significant first.
+// serial, least significant first. The rest is padding.
 type header struct {
 	kind   frameKind
 	length int
@@ -36,7 +36,7 @@ type header struct {
 	serial uint64
 }
 
-const headerBytes = 16
+const headerBytes = netround.Alignment
 
 func (h header) put(b []byte) {
 	binary.LittleEndian.PutUint32(b, uint32(h.kind)|uint32(h.length)<<8)

@@ -130,24 +130,42 @@ func (b *inbox) land(rank, length int) (landing, error) {
 	if s.owed += length; s.owed > windowBytes {
 		return landing{}, fmt.Errorf("it sent more than its window of %d bytes", windowBytes)
 	}
-	if s.chunks.Len() > 0 || len(s.direct) < length {
-		return landing{box: b, stream: s, into: newChunk(length)}, nil
+	if into := s.claim(length); into != nil {
+		return landing{box: b, stream: s, into: into, direct: true}, nil
 	}
-	into := s.direct[:length]
-	s.direct = s.direct[length:]
-	return landing{box: b, stream: s, into: into, direct: true}, nil
+	return landing{box: b, stream: s, into: newChunk(length)}, nil
+}
+
+// claim returns the next chunk's place in the destination, if it can go straight there.
+func (s *stream) claim(length int) (into []byte) {
+	if s.chunks.Len() == 0 && len(s.direct) >= length {
+		into, s.direct = s.direct[:length], s.direct[length:]
+	}
+	return into
 }
 
 // fill reads some of the chunk, from offset at on. read must not wait.
 func (l *landing) fill(at int, read func([]byte) (int, error)) (int, error) {
-	if box := l.box; l.direct {
+	if box := l.box; box != nil {
 		box.mu.Lock()
 		defer box.mu.Unlock()
-		if box.closed {
+		switch {
+		case l.direct && box.closed:
 			*l = landing{into: newChunk(len(l.into))}
+		case !l.direct && !box.closed:
+			l.redirect(at)
 		}
 	}
 	return read(l.into[at:])
+}
+
+// redirect moves a chunk that began to arrive before the call said where it goes.
+func (l *landing) redirect(arrived int) {
+	if into := l.stream.claim(len(l.into)); into != nil {
+		copy(into, l.into[:arrived])
+		recycleChunk(l.into)
+		l.into, l.direct = into, true
+	}
 }
 
 func (l *landing) complete() {

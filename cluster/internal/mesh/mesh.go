@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"runtime"
 	"sort"
 	"sync"
 	"sync/atomic"
@@ -77,7 +78,7 @@ type Mesh struct {
 func New(cfg Config) (*Mesh, error) {
 	m := &Mesh{cfg: cfg, firsts: []int{0}, links: make([]*link, len(cfg.Ranks))}
 	m.cfg.ScopeLimit = cmp.Or(cfg.ScopeLimit, roundapi.DefaultScopeLimit)
-	m.poller.mesh = m
+	m.poller.mesh, m.poller.processors = m, int32(runtime.GOMAXPROCS(0))
 	m.inboxes.bySerial = map[uint64]*inbox{}
 	for process, ranks := range cfg.Ranks {
 		m.firsts = append(m.firsts, m.firsts[process]+ranks)

@@ -25,6 +25,7 @@ type mover struct {
 
 	stage          *netround.Stage
 	sent, received []int // bytes of each entry in the stage
+	bytes          int   // of the stages so far
 	head           [headerBytes]byte
 	scratch        []byte
 }
@@ -33,7 +34,7 @@ var moverPool = sync.Pool{New: func() any { return new(mover) }}
 
 func (m *Mesh) move(ctx context.Context, job *netround.Job, box *inbox) error {
 	mv := moverPool.Get().(*mover)
-	mv.mesh, mv.ctx, mv.job, mv.box = m, ctx, job, box
+	mv.mesh, mv.ctx, mv.job, mv.box, mv.bytes = m, ctx, job, box, 0
 	err := job.Run(mv)
 	box.close()
 	mv.mesh, mv.ctx, mv.job, mv.box, mv.stage = nil, nil, nil, nil, nil
@@ -50,13 +51,13 @@ func (mv *mover) Scratch(bytes int) []byte {
 
 func (mv *mover) Do(stage *netround.Stage) error {
 	mv.stage, mv.sent, mv.received = stage, zeros(mv.sent, len(stage.Sends)), zeros(mv.received, len(stage.Receives))
+	mv.bytes += stage.Bytes()
 	for {
 		// Both are read first, so that whatever happens later ends the wait.
 		mv.box.signal.Take(false)
 		silenced := mv.silentPeers()
 
 		sentSome, allSent := mv.push()
-		mv.read()
 		gotSome, allGot, err := mv.pull()
 		switch {
 		case err != nil:
@@ -68,9 +69,10 @@ func (mv *mover) Do(stage *netround.Stage) error {
 		case mv.ctx.Err() != nil:
 			return errs.FromContext(mv.ctx)
 		case sentSome || gotSome:
+			mv.read()
 		case silenced != nil:
 			return silenced
-		case !mv.mesh.poller.poll(mv.box.signal.Posted, mv.read):
+		case !mv.mesh.poller.poll(mv.bytes, mv.box.signal.Posted, mv.read):
 			mv.mesh.poller.sleeping(true)
 			mv.box.signal.Park(mv.ctx.Done())
 			mv.mesh.poller.sleeping(false)

@@ -27,6 +27,7 @@ type parser struct {
 	missing  int     // of its body
 	body     []byte  // of a message or a goodbye
 	landing  landing // of a chunk
+	ended    bool    // a frame has, since advance began
 	farewell []byte
 	failure  error
 }
@@ -41,18 +42,27 @@ func (p *parser) drain() error {
 	return net.ErrClosed
 }
 
+// advance reads until a frame is complete, or that would block.
+func (p *parser) advance() (err error) {
+	for p.ended = false; err == nil && !p.ended; {
+		err = p.step()
+	}
+	return err
+}
+
 // step reads once, and acts on every frame that is then complete.
 func (p *parser) step() error {
 	if p.failure != nil {
 		return p.failure
 	}
 	err := p.readOnce()
-	if errors.Is(err, io.EOF) {
+	switch {
+	case err == nil || err == errWouldBlock:
+		return err
+	case errors.Is(err, io.EOF):
 		err = errors.New("it closed the connection")
 	}
-	if err != errWouldBlock {
-		p.failure = err
-	}
+	p.failure = err
 	return err
 }
 
@@ -97,7 +107,7 @@ func (p *parser) beginFrame() (err error) {
 	switch h.kind {
 	case creditFrame:
 		inboxes.find(h.serial).credit(h.rank, h.length)
-		return nil
+		return p.endFrame()
 	case chunkFrame:
 		if p.landing, err = inboxes.find(h.serial).land(h.rank, h.length); err != nil {
 			return err
@@ -130,6 +140,7 @@ func (p *parser) fill(read func([]byte) (int, error)) error {
 }
 
 func (p *parser) endFrame() error {
+	p.ended = true
 	switch p.frame.kind {
 	case chunkFrame:
 		p.landing.complete()

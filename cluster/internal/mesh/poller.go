@@ -14,15 +14,19 @@ const (
 	// maxTurn is the most that one turn of polling counts for. Any more went to
 	// other threads, and cost nothing.
 	maxTurn = time.Microsecond
+	// maxPatience is the longest that a call polls, however large it is.
+	maxPatience = time.Millisecond
 	// A yield that takes slowYield went to a thread that does not yield back. A
 	// sleeper would have been woken ahead of that thread, so polling then costs
-	// more than it saves, and rests for restFactor times as long.
+	// more than it saves, and rests for restFactor times as long. Peers on this
+	// machine take that long now and then too, so it waits until maxLoss is lost.
 	slowYield  = 2 * time.Millisecond
+	maxLoss    = 16 * time.Millisecond
 	restFactor = 8
 	maxRest    = time.Second
 	// muteCheck is how often connections that nobody polls any more are unmuted.
 	// A message that no call waits for can be late by twice this.
-	muteCheck = 2 * time.Millisecond
+	muteCheck = 10 * time.Millisecond
 )
 
 var clockStart = time.Now()
@@ -31,35 +35,60 @@ var clockStart = time.Now()
 // do, it mutes those sockets, since each arrival would otherwise wake a thread
 // that finds nothing left to read, on a core that a peer needs.
 type poller struct {
-	mesh      *Mesh
-	restUntil atomic.Int64
-	sleepers  atomic.Int32 // calls that count on the connections' own readers
+	mesh       *Mesh
+	processors int32        // GOMAXPROCS
+	loss       atomic.Int64 // the time in slow yields, less that in others since
+	restUntil  atomic.Int64
+	sleepers   atomic.Int32 // calls that count on the connections' own readers
 
 	mu       sync.Mutex
 	muted    []*connection
 	checking bool
 }
 
-// poll calls read until ready, for spin.Budget at most.
-func (p *poller) poll(ready func() bool, read func()) bool {
-	shared := false
-	for spent, last := time.Duration(0), time.Since(clockStart); ; {
-		if read(); ready() {
-			return true
-		}
-		if spent >= spin.Budget || int64(last) < p.restUntil.Load() {
-			return false
-		}
-		if !shared && spent >= spin.Budget/2 { // not sooner, since it wakes another thread
+// polling counts the calls that poll, in all of the process's meshes.
+var polling atomic.Int32
+
+// patience is how long a call that moves so many bytes polls: for large ones, about
+// as long as copying them takes, since its peers are that long between messages.
+func patience(bytes int) time.Duration {
+	return min(spin.Budget+time.Duration(bytes)*time.Nanosecond, maxPatience)
+}
+
+// poll calls read until ready, for as long as a call of so many bytes may.
+func (p *poller) poll(bytes int, ready func() bool, read func()) bool {
+	if read(); ready() {
+		return true
+	}
+	polling.Add(1)
+	defer polling.Add(-1)
+	budget, shared := patience(bytes), false
+	for spent, last := time.Duration(0), time.Since(clockStart); spent < budget && int64(last) >= p.restUntil.Load(); {
+		// While a processor is idle, giving way only wakes a thread for nothing.
+		if polling.Load() >= p.processors || !shared && spent >= budget/2 {
 			shared = true
 			runtime.Gosched()
 		}
 		yieldCore()
 		now := time.Since(clockStart)
-		if now-last > slowYield {
-			p.restUntil.Store(int64(now + min((now-last)*restFactor, maxRest)))
-		}
+		p.noteTurn(now, now-last)
 		spent, last = spent+min(now-last, maxTurn), now
+		if read(); ready() {
+			return true
+		}
+	}
+	return false
+}
+
+// noteTurn begins a rest once slow turns have outweighed the others by maxLoss.
+func (p *poller) noteTurn(now, took time.Duration) {
+	switch loss := time.Duration(p.loss.Load()); {
+	case took > slowYield:
+		if p.loss.Store(int64(min(loss+took, maxLoss))); loss+took >= maxLoss {
+			p.restUntil.Store(int64(now + min(took*restFactor, maxRest)))
+		}
+	case loss > 0:
+		p.loss.Store(int64(loss - took))
 	}
 }
 

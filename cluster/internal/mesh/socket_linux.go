@@ -8,14 +8,15 @@ import (
 	"syscall"
 	"time"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 func newSocket(c net.Conn) socket {
 	if tcp, ok := c.(*net.TCPConn); ok {
 		if raw, err := tcp.SyscallConn(); err == nil {
 			s := &linuxSocket{conn: c, raw: raw}
-			s.in.trap, s.out.trap = syscall.SYS_READV, syscall.SYS_WRITEV
-			s.in.bound, s.out.bound = s.in.call, s.out.call
+			s.in.call, s.out.call = s.in.receive, s.out.send
 			return s
 		}
 	}
@@ -24,7 +25,7 @@ func newSocket(c net.Conn) socket {
 
 // yieldCore lets other processes run. With more of them than cores, the one
 // that is waited for needs this one's.
-func yieldCore() { _, _, _ = syscall.RawSyscall(syscall.SYS_SCHED_YIELD, 0, 0, 0) }
+func yieldCore() { _, _, _ = syscall.RawSyscall6(unix.SYS_SCHED_YIELD, 0, 0, 0, 0, 0, 0) }
 
 // A linuxSocket lets any goroutine read while another waits for bytes.
 type linuxSocket struct {
@@ -34,48 +35,63 @@ type linuxSocket struct {
 }
 
 // A transfer is a system call's arguments and results, kept to save allocating.
+// The calls do not tell the scheduler, since the socket never blocks. They are the
+// socket's own, as read and write would pass through the file layer first.
 type transfer struct {
-	trap    uintptr
-	bound   func(fd uintptr)
-	vectors [2]syscall.Iovec
-	n       int
-	errno   syscall.Errno
+	call    func(fd uintptr)
+	vectors [2]unix.Iovec
+	n       uintptr
+	errno   unix.Errno
 }
 
-// call does not tell the scheduler, since the socket never blocks.
-func (t *transfer) call(fd uintptr) {
-	for t.errno = syscall.EINTR; t.errno == syscall.EINTR; {
-		var n uintptr
-		n, _, t.errno = syscall.RawSyscall(t.trap, fd, uintptr(unsafe.Pointer(&t.vectors)), uintptr(len(t.vectors)))
-		t.n = int(n)
-	}
+func (t *transfer) aim(i int, b []byte) {
+	t.vectors[i].Base = unsafe.SliceData(b)
+	t.vectors[i].SetLen(len(b))
 }
 
-func (t *transfer) run(raw syscall.RawConn, first, second []byte) (int, error) {
-	for i, b := range [...][]byte{first, second} {
-		t.vectors[i].Base = unsafe.SliceData(b)
-		t.vectors[i].SetLen(len(b))
+func (t *transfer) receive(fd uintptr) {
+	t.n, _, t.errno = syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(t.vectors[0].Base)), uintptr(t.vectors[0].Len), 0, 0, 0)
+}
+
+func (t *transfer) send(fd uintptr) {
+	if t.vectors[1].Len == 0 {
+		t.n, _, t.errno = syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(t.vectors[0].Base)), uintptr(t.vectors[0].Len), unix.MSG_NOSIGNAL, 0, 0)
+		return
 	}
-	err := raw.Control(t.bound)
-	clear(t.vectors[:])
+	message := unix.Msghdr{Iov: &t.vectors[0], Iovlen: 2}
+	t.n, _, t.errno = syscall.RawSyscall6(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL, 0, 0, 0)
+}
+
+func (s *linuxSocket) tryRead(p []byte) (int, error) {
+	t := &s.in
+	t.aim(0, p)
+	err := s.raw.Control(t.call)
+	t.aim(0, nil)
 	switch {
 	case err != nil:
 		return 0, err
-	case t.errno == syscall.EAGAIN:
+	case t.errno == unix.EAGAIN:
 		return 0, errWouldBlock
+	case t.errno == unix.EINTR:
+		return s.tryRead(p)
 	case t.errno != 0:
 		return 0, os.NewSyscallError("read", t.errno)
 	case t.n == 0:
 		return 0, io.EOF
 	}
-	return t.n, nil
+	return int(t.n), nil
 }
 
-func (s *linuxSocket) tryRead(p []byte) (int, error) { return s.in.run(s.raw, p, nil) }
-
 func (s *linuxSocket) tryWrite(head, body []byte) int {
-	n, _ := s.out.run(s.raw, head, body)
-	return n
+	t := &s.out
+	t.aim(0, head)
+	t.aim(1, body)
+	err := s.raw.Control(t.call)
+	t.vectors = [2]unix.Iovec{}
+	if err != nil || t.errno != 0 {
+		return 0
+	}
+	return int(t.n)
 }
 
 func (s *linuxSocket) whenReadable(drain func() error) error {

@@ -51,5 +51,6 @@ func writeChart(best results) error {
 		p.Add(line, dots)
 		p.Legend.Add(who, line)
 	}
+	p.X.Max *= 2 // room for the last label
 	return p.Save(20*vg.Centimeter, 13*vg.Centimeter, chartPath)
 }

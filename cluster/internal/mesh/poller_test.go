@@ -1,0 +1,38 @@
+package mesh
+
+import (
+	"testing"
+	"time"
+
+	"github.com/troupe-engine/troupe/internal/spin"
+)
+
+func TestPatienceGrowsWithTheCallUpToItsLimit(t *testing.T) {
+	for bytes, want := range map[int]time.Duration{0: spin.Budget, 100_000: spin.Budget + 100*time.Microsecond, 1 << 30: maxPatience} {
+		if got := patience(bytes); got != want {
+			t.Errorf("a call of %d bytes polls for %v, want %v", bytes, got, want)
+		}
+	}
+}
+
+func TestPollingRestsOnlyWhenSlowYieldsOutweighTheOthers(t *testing.T) {
+	const slow, quick = 2 * slowYield, slowYield / 2
+	for _, c := range []struct {
+		quickPerSlow int
+		rests        bool
+	}{{0, true}, {2, true}, {4, false}, {20, false}} {
+		var p poller
+		now := time.Duration(0)
+		for turn := range 1000 {
+			took := quick
+			if turn%(c.quickPerSlow+1) == 0 {
+				took = slow
+			}
+			now += took
+			p.noteTurn(now, took)
+		}
+		if rests := p.restUntil.Load() > 0; rests != c.rests {
+			t.Errorf("with %d quick yields for each slow one, it rests: %v", c.quickPerSlow, rests)
+		}
+	}
+}
