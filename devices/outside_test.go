@@ -21,11 +21,11 @@ func TestAnotherModuleCanAddAnOpAndADevice(t *testing.T) {
 		t.Fatal(err)
 	}
 	var out []byte
-	for _, args := range [][]string{{"mod", "init", "example.com/outside"}, {"work", "init", ".", root}, {"run", "."}} {
+	for _, args := range [][]string{{"mod", "init", "example.com/outside"}, {"work", "init", ".", root}, {"run", testenv.RaceFlag, "."}} {
 		var stderr strings.Builder
 		cmd := exec.CommandContext(t.Context(), "go", args...)
 		cmd.Dir, cmd.Stderr = dir, &stderr
-		cmd.Env = append(cmd.Environ(), "GOPROXY=off", "GOFLAGS=", "GOWORK=")
+		cmd.Env = append(cmd.Environ(), "GOPROXY=off", "GOFLAGS=", "GOWORK=", "GORACE=atexit_sleep_ms=0")
 		if out, err = cmd.Output(); err != nil {
 			t.Fatalf("go %q: %v\n%s", args, err, &stderr)
 		}

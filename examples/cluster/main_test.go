@@ -79,7 +79,7 @@ func TestUnderTroupeRun(t *testing.T) {
 		testenv.Missing(t, "the go command")
 	}
 	troupe := filepath.Join(t.TempDir(), "troupe")
-	if out, err := exec.Command("go", "build", "-o", troupe, "../../cmd/troupe").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", testenv.RaceFlag, "-ldflags=-s", "-o", troupe, "../../cmd/troupe").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	t.Run("every process gets the result", func(t *testing.T) {

@@ -67,7 +67,7 @@ var buildLauncher = sync.OnceValues(func() (path string, err error) {
 		return "", err
 	}
 	path = filepath.Join(scratch, "troupe")
-	if out, err := exec.Command("go", "build", "-o", path, "../../cmd/troupe").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", testenv.RaceFlag, "-ldflags=-s", "-o", path, "../../cmd/troupe").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, out)
 	}
 	return path, nil

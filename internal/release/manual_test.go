@@ -83,8 +83,7 @@ func importsOf(t *testing.T, fset *token.FileSet, source string) types.Importer 
 		paths = append(paths, strings.Trim(spec.Path.Value, `"`))
 	}
 	dependOn(t, paths...)
-	// Built like this test, they are in the build cache already.
-	flags := []string{fmt.Sprint("-race=", testenv.Race), "-export", "-f", "{{.ImportPath}} {{.Export}}"}
+	flags := []string{testenv.RaceFlag, "-export", "-f", "{{.ImportPath}} {{.Export}}"}
 	exports := map[string]string{}
 	for _, line := range list(t, append(flags, paths...)...) {
 		path, export, _ := strings.Cut(line, " ")

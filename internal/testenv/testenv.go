@@ -3,8 +3,13 @@ package testenv
 
 import (
 	"os"
+	"strconv"
 	"testing"
 )
+
+// RaceFlag has the go command build as this test was built, so that it finds
+// every dependency in the build cache.
+var RaceFlag = "-race=" + strconv.FormatBool(Race)
 
 // Missing skips a test that needs an outside program or data set, saying what
 // to install. CI installs them all, so there it fails the test.
