@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe-engine/troupe/checkpoint"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -36,7 +37,7 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 
 func command(t *testing.T, role string, args ...string) *exec.Cmd {

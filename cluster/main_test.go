@@ -9,11 +9,12 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 func TestMain(m *testing.M) {
 	clustertest.ServeIfChild(nil)
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 
 func wantError(t *testing.T, err, kind error, words ...string) {

@@ -8,9 +8,10 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/ranktest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func TestContract(t *testing.T) {
 	ranktest.Run(t, ranktest.Transport{OneProcess: true, New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {

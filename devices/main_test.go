@@ -8,10 +8,11 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/ops"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 type fixture = enginetest.Fixture
 

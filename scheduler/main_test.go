@@ -8,11 +8,12 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 var (
 	num = enginetest.Num

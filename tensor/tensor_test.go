@@ -12,10 +12,11 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func must[T any](v T, err error) T {
 	if err != nil {

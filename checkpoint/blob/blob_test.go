@@ -22,12 +22,13 @@ import (
 	"github.com/troupe-engine/troupe/checkpoint/blob"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/storetest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
 func TestMain(m *testing.M) {
 	gocloud.DefaultURLMux().RegisterBucket("azblob", refusing{})
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 
 // refusing is a driver that quotes the URL, as the real ones do.

@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 		cfg.Keeper = etcd.Keeper(client, jobName)
 		return func() { client.Close() }
 	})
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 
 func connect(addr string) *clientv3.Client {

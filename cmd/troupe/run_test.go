@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 // With asTroupe set, the test binary is the troupe command.
@@ -27,7 +29,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asTroupe) != "" {
 		main()
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 
 // A session is one troupe command. Its processes inherit the writing end of a

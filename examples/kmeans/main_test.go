@@ -10,9 +10,11 @@ import (
 
 	"go.uber.org/goleak"
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func find(t *testing.T, points *mat.Dense, k, ranks int) clusters {
 	t.Helper()

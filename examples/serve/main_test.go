@@ -43,7 +43,7 @@ func TestMain(m *testing.M) {
 	}
 	goleak.VerifyTestMain(m, goleak.Cleanup(func(status int) {
 		os.RemoveAll(scratch)
-		os.Exit(status)
+		testenv.Exit(status)
 	}))
 }
 

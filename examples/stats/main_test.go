@@ -19,7 +19,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func output(t *testing.T, dir string, replicas int) string {
 	t.Helper()

@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/examples/internal/idx"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 // With asTrain set, the test binary is the train command.
@@ -27,7 +28,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 
 func attempt(ctx context.Context, out io.Writer, args ...string) error {

@@ -9,9 +9,10 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func TestARefusalNamesTheCallersType(t *testing.T) {
 	for name, want := range map[string]string{"": "not int64", "int": "not int"} {

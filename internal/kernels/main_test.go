@@ -10,9 +10,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 // eachVariant runs f once with each variant that this CPU can run, the twins first.
 func eachVariant[T interface{ Run(string, func(T)) bool }](t T, f func(T)) {

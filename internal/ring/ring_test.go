@@ -5,9 +5,11 @@ import (
 
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
+
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func TestQueueMatchesASlice(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {

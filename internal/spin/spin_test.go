@@ -5,9 +5,11 @@ import (
 	"testing/synctest"
 
 	"go.uber.org/goleak"
+
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func TestUntilEndsEvenWhenTheClockStandsStill(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -1,4 +1,5 @@
-// Package testenv tells tests what to do when the machine lacks something.
+// Package testenv tells tests how they were built, how much to try, and what to
+// do when the machine lacks something.
 package testenv
 
 import (
@@ -10,6 +11,18 @@ import (
 // RaceFlag has the go command build as this test was built, so that it finds
 // every dependency in the build cache.
 var RaceFlag = "-race=" + strconv.FormatBool(Race)
+
+// Quick says that the race detector is on, outside CI. Such a run has every
+// test, with fewer repeats and smaller inputs.
+func Quick() bool { return Race && os.Getenv("CI") == "" }
+
+// Size returns full, or quick if the run is Quick.
+func Size[T any](full, quick T) T {
+	if Quick() {
+		return quick
+	}
+	return full
+}
 
 // Missing skips a test that needs an outside program or data set, saying what
 // to install. CI installs them all, so there it fails the test.

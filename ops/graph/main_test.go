@@ -6,12 +6,13 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/graph"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 type (
 	fixture = enginetest.Fixture

@@ -15,6 +15,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/scheduler"
 	"github.com/troupe-engine/troupe/tensor"
@@ -24,7 +25,7 @@ func TestMain(m *testing.M) {
 	if addr := os.Getenv(childVariable); addr != "" {
 		serveAsChild(addr)
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 
 // A site is a client, task 0 of the job localhost, with workers as tasks 1 and 2.

@@ -20,9 +20,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 const secret, otherSecret = "0123456789abcdef", "fedcba9876543210"
 

@@ -16,9 +16,10 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/transport/wire"
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 // A process has one published actor, which passes on what it gets.
 type process struct {

@@ -15,9 +15,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe-engine/troupe/examples/internal/idx"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 const imagesName = "train-images-idx3-ubyte"
 

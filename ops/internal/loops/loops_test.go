@@ -10,12 +10,13 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 // The conformance suite checks every loop against a model. These tests cover the
 // paths that only tensors too large for it would take.
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func float32s(f func(i int) float32, shape ...int) Array {
 	data := make([]float32, product(shape))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
@@ -61,7 +62,7 @@ func TestMain(m *testing.M) {
 		Run(c, []trial.Scenario{{Name: name, Run: faulty[name].run}, {Name: "next", Run: func(*trial.Trial) {}}}).Print(os.Stdout)
 		os.Exit(0)
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 
 func TestEachKindOfFailureIsReported(t *testing.T) {

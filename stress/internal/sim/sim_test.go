@@ -10,7 +10,7 @@ import (
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func TestSeedsPassAndReplayExactly(t *testing.T) {
 	for _, s := range Scenarios() {
