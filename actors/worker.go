@@ -63,7 +63,10 @@ func (b *mailbox) label() {
 func (b *mailbox) rest() uint32 {
 	awake := &b.system.awakeWorkers
 	// Polling only pays while every worker can have a core.
-	if events := b.worker.signal.Take(awake.Load() <= b.system.cores); events != 0 {
+	if awake.Load() <= b.system.cores {
+		b.worker.signal.Poll(false)
+	}
+	if events := b.worker.signal.Take(); events != 0 {
 		return events
 	}
 	awake.Add(-1)

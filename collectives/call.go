@@ -208,13 +208,16 @@ func (r *Rank) post(c *call) {
 // actor knows when that is, so the end of ctx is a message to it.
 func (r *Rank) await(ctx context.Context, c *call) {
 	g := r.group
-	poll := g.network == nil && g.size <= g.cores
 	bytes, cancelled := max(len(c.Src), len(c.Dst)), false
 	for {
-		if g.network != nil && !c.signal.Posted() {
+		switch {
+		case c.signal.Posted():
+		case g.network != nil:
 			g.network.Poll(bytes, c.signal.Posted)
+		default:
+			c.signal.Poll(g.size > g.cores)
 		}
-		events := c.signal.Take(poll)
+		events := c.signal.Take()
 		switch {
 		case events != 0:
 		case cancelled:

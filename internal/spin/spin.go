@@ -20,10 +20,12 @@ const (
 )
 
 // Until polls ready for at most Budget, and reports whether it came true.
-func Until(ready func() bool) bool {
+func Until(ready func() bool) bool { return until(ready, checksPerYield) }
+
+func until(ready func() bool, checks int) bool {
 	var start time.Time
 	for yields := range maxYields {
-		for range checksPerYield {
+		for range checks {
 			if ready() {
 				return true
 			}
@@ -62,13 +64,23 @@ func (s *Signal) Post(events uint32) {
 // Posted reports whether there are events to take.
 func (s *Signal) Posted() bool { return s.state.Load() != 0 }
 
-// Take returns and clears the events posted so far, or 0. With poll, it waits
-// up to Budget for one.
-func (s *Signal) Take(poll bool) uint32 {
-	if s.Posted() || poll && (s.postedSoon() || Until(s.Posted)) {
-		return s.state.Swap(0)
+// Take returns and clears the events posted so far, or 0.
+func (s *Signal) Take() uint32 {
+	if !s.Posted() {
+		return 0
 	}
-	return 0
+	return s.state.Swap(0)
+}
+
+// Poll waits up to Budget for an event. If crowded, whoever is to post it may
+// need this core, so it yields after every look. That still beats sleeping, which
+// lets the other cores go idle just before there is work for them.
+func (s *Signal) Poll(crowded bool) {
+	if crowded {
+		until(s.Posted, 1)
+	} else if !s.postedSoon() {
+		Until(s.Posted)
+	}
 }
 
 // postedSoon polls for about a microsecond without yielding, since one yield

@@ -27,7 +27,10 @@ func TestNoEventIsLostWhenAPostRacesWithGivingUp(t *testing.T) {
 	for i := range 20000 {
 		go s.Post(1)
 		go s.Post(2)
-		got := s.Take(i%2 == 0) | s.Park(gaveUp)
+		if i%2 == 0 {
+			s.Poll(i%4 == 0)
+		}
+		got := s.Take() | s.Park(gaveUp)
 		for got != 3 {
 			if got |= s.Park(nil); got > 3 {
 				t.Fatalf("events %#x", got)

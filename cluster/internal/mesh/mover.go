@@ -54,7 +54,7 @@ func (mv *mover) Do(stage *netround.Stage) error {
 	mv.bytes += stage.Bytes()
 	for {
 		// Both are read first, so that whatever happens later ends the wait.
-		mv.box.signal.Take(false)
+		mv.box.signal.Take()
 		silenced := mv.silentPeers()
 
 		sentSome, allSent := mv.push()

@@ -13,7 +13,7 @@ import (
 // What two ranks' all-reduce cannot beat by much: moving the same bytes, with no
 // arithmetic, no checks and no meeting between calls.
 var (
-	memoryLimit   = series{who: "two threads copy one buffer to the other and back", ranks: 2}
+	memoryLimit   = series{who: "two threads copy one buffer to the other", ranks: 2}
 	loopbackLimit = series{who: "the buffer crosses loopback each way", ranks: 2}
 	largeSizes    = sizes[3:]
 )
@@ -21,8 +21,6 @@ var (
 const (
 	batchBytes = 64 * miB
 	batches    = 9
-	// Copying back within a block finds it in the cache, as the all-reduce does.
-	blockBytes = 8 << 10
 	pieceBytes = 512 << 10
 )
 
@@ -54,14 +52,8 @@ func measureLimits(best results) error {
 	return err
 }
 
-func copier(a, b []byte) func() error {
-	return func() error {
-		for at := 0; at < len(a); at += blockBytes {
-			copy(a[at:][:blockBytes], b[at:])
-			copy(b[at:][:blockBytes], a[at:])
-		}
-		return nil
-	}
+func copier(dst, src []byte) func() error {
+	return func() error { copy(dst, src); return nil }
 }
 
 // swapper sends each piece of b, and reads the other end's into its place. It polls.
