@@ -1,6 +1,7 @@
 // Listapi prints the public API of the module in a directory, sorted, with one
-// line for each thing that a program can rely on. A compatible change only adds
-// lines: so parameters have no names, and an interface is a single line.
+// line for each thing that a program can rely on, flags and routes included.
+// A compatible change only adds lines: so parameters have no names, and an
+// interface is a single line.
 package main
 
 import (
@@ -55,6 +56,14 @@ func main() {
 				}
 			}
 		}
+	}
+	const eachFile = `{{range .GoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}`
+	for file := range strings.Lines(list("-f", eachFile, "./cmd/...", "./examples/...", "./stress/...")) {
+		facts, err := programFacts(strings.TrimSpace(file))
+		if err != nil {
+			log.Fatal(err)
+		}
+		lines = append(lines, facts...)
 	}
 	slices.Sort(lines)
 	fmt.Println(strings.Join(lines, "\n"))
