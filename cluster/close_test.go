@@ -16,7 +16,7 @@ import (
 func TestTwoNodesCloseAtTheSameMoment(t *testing.T) {
 	times := 1000
 	if testing.Short() || testenv.Race {
-		times = 100
+		times = testenv.Size(100, 16)
 	}
 	engines := []*troupe.Engine{clustertest.Engine(t), clustertest.Engine(t)}
 	configs := clustertest.Configs(t, 2, func(c *cluster.Config) { c.Plaintext = true })

@@ -10,6 +10,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 func TestSurvivorsComeFirstAndAllSeeWhoIsNew(t *testing.T) {
@@ -67,7 +68,7 @@ func TestRegroupWaitsForTheMinimumSizeAndCanBeResumed(t *testing.T) {
 func TestOneProcessThatRegroupsBringsTheOthersAlong(t *testing.T) {
 	ctx := clustertest.Context(t)
 	nodes := clustertest.Join(t, clustertest.Configs(t, 4, nil))
-	for range 20 {
+	for range testenv.Size(20, 4) {
 		clustertest.All(t, len(nodes), func(i int) error {
 			if i != 2 && collectives.Barrier(ctx, nodes[i].Rank()) == nil {
 				t.Error("a barrier passed without rank 2")

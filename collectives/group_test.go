@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 func barrier(ctx context.Context, r *collectives.Rank) error { return collectives.Barrier(ctx, r) }
@@ -82,7 +83,7 @@ func TestClosingAGroupSparesTheOthers(t *testing.T) {
 }
 
 func TestTheEngineMayCloseWhileRunsStart(t *testing.T) {
-	for try := range int32(100) {
+	for try := range testenv.Size[int32](100, 20) {
 		engine, g := newGroup(t, 2, troupe.WithCPUs(1))
 		var users sync.WaitGroup
 		var runs atomic.Int32

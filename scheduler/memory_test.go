@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -32,21 +33,22 @@ func staysFlat(t *testing.T, n int, step func(i int)) {
 }
 
 func TestALongChainOfOpsKeepsMemoryFlat(t *testing.T) {
+	length := testenv.Size(longRun, longRun/5)
 	f := enginetest.New(t)
 	x, one := ops.Scalar(f.S, int32(0)), ops.Scalar(f.S, int32(1))
 	first := ops.Identity(f.S, x) // a handle keeps neither its past nor its future alive
 	x = first
-	staysFlat(t, longRun, func(i int) {
+	staysFlat(t, length, func(i int) {
 		if x = ops.Add(f.S, x, one); i%10_000 == 0 { // let a backlog build up
 			x = enginetest.Through(f.S, x, func(*ops.KernelContext) error { return nil })
 		}
 	})
-	f.Holds(x, fmt.Sprint(longRun))
+	f.Holds(x, fmt.Sprint(length))
 	f.Holds(first, "0")
 }
 
 func TestRoundsUpdatesFailuresAndStreamsKeepMemoryFlat(t *testing.T) {
-	const steps = 30_000
+	steps := testenv.Size(30_000, 5000)
 	f := enginetest.New(t)
 	v, x := counter(f, f.P), enginetest.Nums(f.SP, 1, 0)
 	staysFlat(t, steps, func(int) {

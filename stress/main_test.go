@@ -78,8 +78,9 @@ func TestTheTraceDependsOnlyOnTheSeed(t *testing.T) {
 	trace := func(args string) string {
 		return regexp.MustCompile(`(?m)^trace [0-9a-f]{16}$`).FindString(succeed(t, "-sim -run table|rounds|cluster "+args))
 	}
-	first := trace("-iterations 20 -seed 7")
-	if again, other := trace("-iterations 20 -seed 7"), trace("-iterations 20 -seed 8"); first == "" || again != first || other == first {
+	iterations := testenv.Size("-iterations 20", "-iterations 4")
+	first := trace(iterations + " -seed 7")
+	if again, other := trace(iterations+" -seed 7"), trace(iterations+" -seed 8"); first == "" || again != first || other == first {
 		t.Errorf("seed 7 gave %q and %q, and seed 8 gave %q", first, again, other)
 	}
 	if short, long := trace("-duration 1ms -seed 7"), trace("-duration 200ms -seed 7"); short != long {

@@ -19,6 +19,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestBothWorkersEndWithTheMean(t *testing.T) {
+	t.Setenv("GORACE", "atexit_sleep_ms=0") // for the workers
 	var out strings.Builder
 	if err := drive(t.Context(), &out); err != nil {
 		t.Fatal(err)

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 var loadTime = flag.Duration("load", time.Second, "how long each load lasts; a full test takes 60s")
@@ -39,7 +41,7 @@ func (s *service) startLoad(missing ...int) *load {
 	l := &load{stop: func() { stopped.Store(true); running.Wait() }}
 	s.Cleanup(l.stop)
 	l.latest.Store(int64(maxTimeout / 2))
-	for client := range clients {
+	for client := range testenv.Size(clients, clients/4) {
 		running.Go(func() {
 			for !stopped.Load() {
 				if err := l.search(s, randomQuery(maxTimeout), client%3 == 2, missing); err != nil {
@@ -128,7 +130,7 @@ func TestAnswersAreExactUnderLoad(t *testing.T) {
 		idle := s.measure()
 		l := s.startLoad()
 		s.until("a hang-up cancelled a round", func() bool {
-			return s.Failed() || l.answers.Load() > 4*clients && s.hasMetric("troupe_round_failures_total", `error_type="canceled"`)
+			return s.Failed() || l.answers.Load() > testenv.Size[int64](4*clients, clients) && s.hasMetric("troupe_round_failures_total", `error_type="canceled"`)
 		})
 		s.levelsOff(l, idle)
 		if !s.hasMetric("troupe_op_duration_seconds_count", `troupe_op_name="MatMul"`, `troupe_device_name="PARALLEL:0"`) {
@@ -140,7 +142,9 @@ func TestAnswersAreExactUnderLoad(t *testing.T) {
 func TestAStalledShardIsLeftOutAndNamed(t *testing.T) {
 	t.Parallel() // it mostly waits
 	namesIt := regexp.MustCompile(`(?s)id="rounds".*search.*<strong>rank 2</strong>.*id="devices".*id="problems".*search.*<strong>rank 2</strong>.*id="recent"`)
-	inOneAndThreeProcesses(t, func(s *service) {
+	test := func(t *testing.T, processes int) {
+		t.Parallel()
+		s := start(t, processes, roomy, "-stall", "2")
 		idle := s.measure()
 		l := s.startLoad(2)
 		s.until("an answer came", func() bool { return s.Failed() || l.answers.Load() > 0 })
@@ -152,5 +156,7 @@ func TestAStalledShardIsLeftOutAndNamed(t *testing.T) {
 		if !s.hasMetric("troupe_round_absences_total", `troupe_round_awaited_rank="2"`) {
 			s.Error("the metrics do not name the shard")
 		}
-	}, roomy, "-stall", "2")
+	}
+	t.Run("one process", func(t *testing.T) { test(t, 1) })
+	t.Run("three processes", func(t *testing.T) { test(t, 3) })
 }

@@ -51,7 +51,7 @@ func TestFashionMNIST(t *testing.T) {
 func TestFewerImagesThanReplicas(t *testing.T) {
 	const header = "\x00\x00\x08\x03" + "\x00\x00\x00\x03" + "\x00\x00\x00\x01" + "\x00\x00\x00\x01"
 	want := map[string]string{"\x00\x00\xff": "mean 0.3333\nstd 0.4714\n"}
-	for grey := range 256 {
+	for grey := 0; grey < 256; grey += testenv.Size(1, 15) {
 		want[string([]byte{byte(grey), byte(grey), byte(grey)})] = fmt.Sprintf("mean %.4f\nstd 0.0000\n", float64(grey)/255)
 	}
 	dir := t.TempDir()

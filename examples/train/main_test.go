@@ -122,7 +122,7 @@ func TestAStepReadsEveryVariableBeforeItUpdatesAny(t *testing.T) {
 }
 
 func TestTheWeightsDependOnlyOnTheSettings(t *testing.T) {
-	args := small(t, "-epochs", "2", "-replicas", "3")
+	args := small(t, "-epochs", testenv.Size("2", "1"), "-replicas", "3")
 	_, first := results(t, output(t, args...))
 	_, again := results(t, output(t, args...))
 	_, other := results(t, output(t, append(args, "-seed", "2")...))

@@ -49,5 +49,5 @@ func (c *compiling) Dispatch(call ops.Call) []ops.Handle {
 
 func TestCompiledFunctions(t *testing.T) {
 	e := newEngine(t)
-	Run(t, &compiling{t: t, next: e.Stream(t.Context())}, parallel(t, e, cpu0, cpu1))
+	runLocally(t, &compiling{t: t, next: e.Stream(t.Context())}, parallel(t, e, cpu0, cpu1))
 }

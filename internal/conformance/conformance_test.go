@@ -9,6 +9,7 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/devices/logging"
 	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/scheduler"
 )
 
@@ -40,16 +41,22 @@ func parallel(t *testing.T, e *troupe.Engine, members ...Device) Device {
 	return Device{Name: name, Replicas: members}
 }
 
+// runLocally is Run for a device that passes ops on to kernels that TestCPU tries in full.
+func runLocally(t *testing.T, d ops.Dispatcher, dev Device) {
+	dev.Sparse = testenv.Quick()
+	Run(t, d, dev)
+}
+
 func TestCPU(t *testing.T) { Run(t, newEngine(t).Stream(t.Context()), cpu1) }
 
 func TestParallelDevice(t *testing.T) {
 	e := newEngine(t)
-	Run(t, e.Stream(t.Context(), scheduler.Synchronous()), parallel(t, e, cpu0, cpu1))
+	runLocally(t, e.Stream(t.Context(), scheduler.Synchronous()), parallel(t, e, cpu0, cpu1))
 }
 
 func TestNestedDevice(t *testing.T) {
 	e := newEngine(t)
-	Run(t, e.Stream(t.Context()), parallel(t, e, cpu2, parallel(t, e, cpu0, cpu1)))
+	runLocally(t, e.Stream(t.Context()), parallel(t, e, cpu2, parallel(t, e, cpu0, cpu1)))
 }
 
 func addLogging(t *testing.T, e *troupe.Engine) Device {
@@ -59,10 +66,10 @@ func addLogging(t *testing.T, e *troupe.Engine) Device {
 
 func TestLoggingDevice(t *testing.T) {
 	e := newEngine(t)
-	Run(t, e.Stream(t.Context()), addLogging(t, e))
+	runLocally(t, e.Stream(t.Context()), addLogging(t, e))
 }
 
 func TestCustomDeviceAsAReplica(t *testing.T) {
 	e := newEngine(t)
-	Run(t, e.Stream(t.Context()), parallel(t, e, cpu0, addLogging(t, e)))
+	runLocally(t, e.Stream(t.Context()), parallel(t, e, cpu0, addLogging(t, e)))
 }

@@ -12,6 +12,8 @@ type Device struct {
 	Replicas []Device
 	// Sparse draws each type in one style, for a device where all would take too long.
 	Sparse bool
+	// FewTypes tries each op in a third of its types.
+	FewTypes bool
 }
 
 // size counts the replicas that run kernels.

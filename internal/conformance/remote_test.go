@@ -32,6 +32,7 @@ func onWorker(task int, device string) Device {
 
 func runRemotely(t *testing.T, e *troupe.Engine, dev Device) {
 	dev.Sparse = dev.Sparse || testenv.Race
+	dev.FewTypes = testenv.Quick()
 	Run(t, e.Stream(t.Context()), dev)
 }
 

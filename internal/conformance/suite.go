@@ -77,6 +77,9 @@ func (c opCase) each(t *testing.T, dev Device, try func(trial) error) {
 	random := rand.New(rand.NewPCG(*seed, name.Sum64()))
 	for range *rounds {
 		for i, dtype := range c.types {
+			if dev.FewTypes && i%3 != len(c.op)%min(3, len(c.types)) {
+				continue
+			}
 			for style := range styles {
 				if dev.Sparse && int(style) != (i+len(c.op))%int(styles) {
 					continue

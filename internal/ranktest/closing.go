@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 var closing = topic{
@@ -67,9 +68,9 @@ func closeFailsWhatWaitsAndRefusesTheRest(f *fixture) {
 }
 
 func closeAtAnyMomentGivesNoWrongAnswer(f *fixture) {
-	tries := 12
+	tries := testenv.Size(12, 4)
 	if f.OneProcess {
-		tries = 150
+		tries = testenv.Size(150, 30)
 	}
 	for try := range tries {
 		w := f.world(3)

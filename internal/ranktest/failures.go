@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 var failures = topic{
@@ -280,7 +281,8 @@ func (f *fixture) allOrNone() []collectives.Option {
 
 func aCancelAtAnyMomentGivesNoWrongAnswer(f *fixture) {
 	w := f.world(3)
-	for k := range 400 {
+	stride := testenv.Size(1, 11) // prime to 4 and 3, so every rank cancels every kind of round
+	for k := 0; k < 400; k += stride {
 		n, atomic := []int{2, 40_000}[k%2], k%4 >= 2
 		opts := []collectives.Option{collectives.Step(k)}
 		if atomic {

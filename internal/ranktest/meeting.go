@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 var meeting = topic{
@@ -41,12 +42,13 @@ func keysMayComeInAnyOrder(f *fixture) {
 
 func goroutinesShareARank(f *fixture) {
 	w := f.world(3)
+	rounds := testenv.Size(100, 20)
 	var users sync.WaitGroup
 	for user := range 8 {
 		users.Go(func() {
 			key := collectives.Key(fmt.Sprint("user ", user))
 			w.all(func(ctx context.Context, r *rank) (err error) {
-				for k := user * 1000; k < user*1000+100 && err == nil; k++ {
+				for k := user * 1000; k < user*1000+rounds && err == nil; k++ {
 					err = sumTo(ctx, r, k*(r.ID()+1), k*6, key)
 				}
 				return err
@@ -84,9 +86,10 @@ func aKeyMayBeUsedAgainAfterManyOthers(f *fixture) {
 	// Only rank 0 has used this key, so its count must outlast all the others.
 	held := collectives.Key("held")
 	f.ok(collectives.Abort(w.Ranks[0], errCause, held))
+	keys := testenv.Size(2500, 300) // more than are retired in one batch
 	w.all(func(ctx context.Context, r *rank) (err error) {
-		for k := 0; k < 3000 && err == nil; k++ {
-			err = sumTo(ctx, r, k, 3*k, collectives.Key(fmt.Sprint(k%2500)))
+		for k := 0; k < keys+keys/5 && err == nil; k++ {
+			err = sumTo(ctx, r, k, 3*k, collectives.Key(fmt.Sprint(k%keys)))
 		}
 		return err
 	})

@@ -77,7 +77,11 @@ func randomRoundsMatchTheModel(f *fixture) {
 	if light() {
 		budget = 1 << 14
 	}
-	for _, size := range f.sizes(counting(17), 1, 2, 4, 7) {
+	sizes := f.sizes(counting(17), 1, 2, 4, 7)
+	if testenv.Quick() {
+		budget, sizes = 1<<12, f.sizes([]int{1, 2, 3, 8, 17}, 2, 5)
+	}
+	for _, size := range sizes {
 		f.Run(fmt.Sprint(size, " ranks"), func(t *testing.T) {
 			w := (&fixture{T: t, Transport: f.Transport, ctx: t.Context()}).world(size)
 			rapid.Check(t, func(t *rapid.T) {
@@ -123,7 +127,9 @@ func everyTypeAndOpMatchesTheModel(f *fixture) {
 				}
 				for _, op := range ops {
 					for _, inPlace := range []bool{false, true} {
-						seed++
+						if seed++; !sampled(seed) {
+							continue
+						}
 						f.ok(e.try(w, trial{kind: kind, op: op, length: 128/e.size + 37, root: int(seed) % size, inPlace: inPlace, seed: seed}))
 					}
 				}
@@ -143,7 +149,9 @@ func lengthsAtTheLargeBoundariesMatchTheModel(f *fixture) {
 		for _, limit := range limits {
 			for i, kind := range trialKinds {
 				for offset := -1; offset <= 1; offset++ {
-					seed++
+					if seed++; !sampled(seed) {
+						continue
+					}
 					e := elements[(i+offset+1)%2] // float32 or float64, in which the order shows
 					f.ok(e.try(w, trial{
 						kind: kind, op: collectives.Sum, length: limit/e.size + offset,
@@ -186,6 +194,9 @@ func buffersMayPassTwoGiB(f *fixture) {
 		return holds(collectives.Broadcast(ctx, r, buf, 1))
 	})
 }
+
+// sampled picks the trials of a sweep to run: all, or a fifth in a quick run.
+func sampled(trial uint64) bool { return !testenv.Quick() || trial%5 == 0 }
 
 // light says that the largest inputs would take too long.
 func light() bool { return testenv.Race || testing.Short() }

@@ -64,6 +64,9 @@ func Run(t *testing.T, transport Transport) {
 			tests = slices.Concat(tests, topic.oneProcess)
 		}
 		t.Run(topic.name, func(t *testing.T) {
+			if !topic.realClock {
+				t.Parallel() // after the topics that measure, or take much memory
+			}
 			for _, test := range tests {
 				t.Run(nameOf(test), func(t *testing.T) {
 					run := func(t *testing.T) { test(&fixture{T: t, Transport: transport, ctx: t.Context()}) }

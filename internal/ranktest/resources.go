@@ -77,6 +77,9 @@ func (f *fixture) scaled(count int) int {
 	if light() {
 		count /= 20
 	}
+	if testenv.Quick() {
+		count /= 5
+	}
 	if !f.OneProcess {
 		count /= 10
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -17,7 +18,7 @@ var results = topic{name: "results", everywhere: []func(*fixture){
 }}
 
 func everyCollectiveWorks(f *fixture) {
-	for size := 1; size <= 5; size++ {
+	for _, size := range testenv.Size(counting(5), []int{1, 2, 3}) {
 		w := f.world(size)
 		for i, r := range w.Ranks {
 			f.equal([]int{r.ID(), r.Size()}, []int{i, size})
@@ -96,14 +97,14 @@ func halvesRoundOnce(f *fixture) {
 	reduces(f.world(3), vectorAndTail, collectives.Sum, convert([]float32{60000, 60000, -60000}, half), half(60000))
 	w := f.world(8)
 	// The longer one is too long to ride with a description.
-	for _, n := range []int{1, 200_003} {
+	for _, n := range []int{1, testenv.Size(200_003, 40_003)} {
 		reduces(w, n, collectives.Sum, append([]tensor.F16{half(1)}, filled(7, half(0x1p-11))...), half(1.00390625))
 	}
 }
 
 func sumsFollowTheTree(f *fixture) {
 	four, five := f.world(4), f.world(5)
-	for _, n := range []int{1, 7, 1_000_003} {
+	for _, n := range []int{1, 7, testenv.Size(1_000_003, 100_003)} {
 		reduces(four, n, collectives.Sum, []float32{1e8, 1, -1e8, 1}, 0)
 	}
 	// Folding the fifth rank into the first, as MPI does, gives 0.

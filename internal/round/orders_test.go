@@ -175,6 +175,7 @@ func (x *expectation) explains(f *Failure) bool {
 func TestEveryOrderOfEventsKeepsTheContract(t *testing.T) {
 	p := &replay{table: NewTable(new(fates), 1), scope: NewScope(orderRanks)}
 	orders, checked, outcomes := 0, 0, map[[orderRounds]error]int{}
+	sample := testenv.Size(13, 131)
 	var extend func(order []event, c contract)
 	extend = func(order []event, c contract) {
 		events := c.next()
@@ -188,7 +189,7 @@ func TestEveryOrderOfEventsKeepsTheContract(t *testing.T) {
 		orders++
 		outcomes[[orderRounds]error{c[0].cause, c[1].cause}]++
 		// With one goroutine the race detector only slows things, so it gets a sample.
-		if testenv.Race && orders%13 != 0 {
+		if testenv.Race && orders%sample != 0 {
 			return
 		}
 		if err := p.play(order, checked); err != nil {

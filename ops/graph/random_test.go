@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/ops/graph"
@@ -20,7 +21,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("graph.seed", 0, "the seed of the first random program")
-	programs  = flag.Uint64("graph.programs", 120, "how many random programs to try; one in thirty is large")
+	programs  = flag.Uint64("graph.programs", testenv.Size[uint64](120, 30), "how many random programs to try; one in thirty is large")
 )
 
 // A recipe is a random program on a matrix, a row, a column and a scalar.

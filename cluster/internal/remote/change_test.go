@@ -13,6 +13,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
 	. "github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -216,7 +217,7 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 }
 
 func TestClosingWithWorkInFlight(t *testing.T) {
-	for range 10 {
+	for range testenv.Size(10, 3) {
 		s := newSite(t)
 		p := s.across()
 		x := ops.Fill(p, Num(p, 0.01), 100, 100)

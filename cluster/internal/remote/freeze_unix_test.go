@@ -14,6 +14,7 @@ import (
 )
 
 func TestAFrozenWorkerIsDropped(t *testing.T) {
+	t.Parallel()
 	s := emptySite(New(t), func(s *site) { s.config.HeartbeatLimit = 2 * time.Second })
 	s.serve(1, "127.0.0.1")
 	frozen := s.start(2, "127.0.0.1")
@@ -32,6 +33,7 @@ func TestAFrozenWorkerIsDropped(t *testing.T) {
 }
 
 func TestASilentClientLosesItsMemory(t *testing.T) {
+	t.Parallel()
 	s := emptySite(New(t), func(s *site) { s.config.HeartbeatLimit = 2 * time.Second })
 	relay := newRelayedSite(s)[1]
 	kept := mebibytes(s.at(1), 1)

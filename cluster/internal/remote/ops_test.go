@@ -15,6 +15,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
 	. "github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/scheduler"
@@ -138,7 +139,7 @@ func TestAParallelDeviceOverTwoWorkers(t *testing.T) {
 		s.each(v.Read(p), 23, 18)
 		s.OK(v.Destroy(p).Wait(s.Context()))
 		s.Fails(v.Read(p), troupe.ErrNotFound)
-		for range 100 {
+		for range testenv.Size(100, 10) {
 			x := Nums(p, 3, -2)
 			parts := ops.Unpack(p, ops.Mul(p, x, x), 2)
 			s.On(parts[1], cpu(2))
@@ -196,7 +197,7 @@ func TestAFailedRoundSparesTheNext(t *testing.T) {
 				}
 				return Await(k, nil)
 			})
-			for range 1500 {
+			for range testenv.Size(1500, 100) {
 				x = ops.AllReduce(p, x, collectives.Sum)
 			}
 			s.Fails(x, troupe.ErrFailedPrecondition, "out of ink", fmt.Sprint("replica ", culprit))
@@ -287,7 +288,7 @@ func TestGradientsAcrossWorkers(t *testing.T) {
 }
 
 func TestALargeCopyHoldsUpNothingElse(t *testing.T) {
-	for plaintext, size := range map[bool]int{false: 100 * mebibyte, true: mebibyte} {
+	for plaintext, size := range map[bool]int{false: testenv.Size(100, 24) * mebibyte, true: mebibyte} {
 		s := newSite(t, func(s *site) { s.config.Plaintext = plaintext })
 		data := make([]uint64, size/8)
 		for i := 0; i < len(data); i += 61 {

@@ -73,7 +73,7 @@ func TestEachKindOfFailureIsReported(t *testing.T) {
 			}
 			t.Parallel()
 			cmd := exec.CommandContext(t.Context(), os.Args[0])
-			cmd.Env = append(os.Environ(), faultyVariable+"="+name)
+			cmd.Env = append(os.Environ(), faultyVariable+"="+name, "GORACE=atexit_sleep_ms=0")
 			out, err := cmd.CombinedOutput()
 			for _, want := range scenario.want {
 				if err != nil || !strings.Contains(string(out), want) {

@@ -14,7 +14,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Ex
 
 func TestSeedsPassAndReplayExactly(t *testing.T) {
 	for _, s := range Scenarios() {
-		for seed := uint64(1); seed <= 30 && !s.Once; seed++ {
+		for seed := uint64(1); seed <= testenv.Size[uint64](30, 6) && !s.Once; seed++ {
 			first, again := trial.New(seed, 0), trial.New(seed, 0)
 			if err := first.Run(s.Run); err != nil {
 				t.Fatalf("%s, seed %d: %v", s.Name, seed, err)
@@ -27,7 +27,7 @@ func TestSeedsPassAndReplayExactly(t *testing.T) {
 }
 
 func TestAllReduceTakesLogNStepsAndNearlyTheLeastBytes(t *testing.T) {
-	for ranks := 2; ranks <= 1024; ranks *= 2 {
+	for ranks := 2; ranks <= testenv.Size(1024, 32); ranks *= 2 {
 		levels := bits.Len(uint(ranks)) - 1
 		err := trial.New(1, 0).Run(func(run *trial.Trial) {
 			if c := measure(run, ranks, smallLength); c.Steps != levels || c.Messages != levels {
