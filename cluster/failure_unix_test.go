@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster"
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 // shortLimit is short for the tests' sake, and long enough for a busy machine.
@@ -119,11 +120,12 @@ func TestCloseDoesNotWaitForAFrozenPeer(t *testing.T) {
 	}
 }
 
-func TestThirtyTwoProcessesJoinAndSum(t *testing.T) {
-	p := ct.StartAll(t, ct.Configs(t, 32, nil))
+func TestManyProcessesJoinAndSum(t *testing.T) {
+	size := testenv.Size(32, 12)
+	p := ct.StartAll(t, ct.Configs(t, size, nil))
 	for range 3 {
 		for i, r := range ct.Do(ct.Sum, p...) {
-			if r.Rank != i || r.Size != 32 {
+			if r.Rank != i || r.Size != size {
 				t.Errorf("process %d is rank %d of %d", i, r.Rank, r.Size)
 			}
 		}

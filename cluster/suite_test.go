@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
@@ -16,9 +18,39 @@ import (
 func TestCollectivesEncrypted(t *testing.T)   { runSuite(t, false) }
 func TestCollectivesInPlaintext(t *testing.T) { runSuite(t, true) }
 
+// spares lends out engines, each to one test at a time: under the race
+// detector, a new one costs more than most tests do.
+type spares struct {
+	owner *testing.T
+	mu    sync.Mutex
+	idle  map[ranktest.Options][]*troupe.Engine
+}
+
+func (s *spares) lend(t *testing.T, opts ranktest.Options) (e *troupe.Engine) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if idle := s.idle[opts]; len(idle) > 0 {
+		e, s.idle[opts] = idle[0], idle[1:]
+	} else {
+		e = clustertest.Engine(s.owner, opts.Engine()...)
+	}
+	t.Cleanup(func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.idle[opts] = append(s.idle[opts], e)
+	})
+	return e
+}
+
 func runSuite(t *testing.T, plaintext bool) {
+	engines := &spares{owner: t, idle: map[ranktest.Options][]*troupe.Engine{}}
 	ranktest.Run(t, ranktest.Transport{New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
-		nodes := clustertest.Join(t, clustertest.Configs(t, size, func(c *cluster.Config) { c.Plaintext = plaintext }), opts.Engine()...)
+		configs := clustertest.Configs(t, size, func(c *cluster.Config) { c.Plaintext = plaintext })
+		ctx, nodes := clustertest.Context(t), make([]*cluster.Node, size)
+		clustertest.All(t, size, func(i int) (err error) {
+			nodes[i], err = cluster.Join(ctx, engines.lend(t, opts), configs[i])
+			return err
+		})
 		w := &ranktest.World{
 			Run: func(ctx context.Context, f ranktest.RankFunc) error {
 				return ranktest.FirstCause(clustertest.Each(size, func(i int) error { return nodes[i].Run(ctx, f) }))

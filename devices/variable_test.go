@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/internal/enginetest"
 	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -66,6 +67,7 @@ func TestVariablesAndTensorsAreNotConfused(t *testing.T) {
 }
 
 func TestConcurrentUpdatesAreNotLost(t *testing.T) {
+	updates := testenv.Size(100, 25)
 	enginetest.BothModes(t, func(f *fixture) {
 		for _, device := range []string{"CPU:0", f.P} {
 			for _, length := range []int{1, 10_000} { // on the senders, and on the workers
@@ -76,14 +78,14 @@ func TestConcurrentUpdatesAreNotLost(t *testing.T) {
 				for range 8 {
 					all.Go(func() {
 						s := f.Stream(f.Context())
-						for range 100 {
+						for range updates {
 							v.AssignAdd(s, ones)
 						}
 						f.Reads(ops.Equal(s, ops.Min(s, v.Read(s)), num(s, 0)), "bool false")
 					})
 				}
 				all.Wait()
-				f.Reads(ops.Min(s, v.Read(s)), "float32 800")
+				f.Reads(ops.Min(s, v.Read(s)), fmt.Sprint("float32 ", 8*updates))
 			}
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 // The model works on one element at a time, held as its bits.
@@ -259,7 +260,7 @@ func TestReduceMatchesModelForEachCount(t *testing.T) {
 	rng, all := newRand(), variants()
 	eachReduction(func(typ elem.Type, op elem.Op) {
 		n := 128/typ.Size() + 32/typ.Size() + 23
-		for count := 1; count <= 17; count++ {
+		for count := 1; count <= 17; count += testenv.Size(1, 4) {
 			p := newProblem(rng, typ, op, count, n)
 			p.checkReduce(t, rng, all, p.want(count), rng.IntN(3), n-rng.IntN(3))
 		}

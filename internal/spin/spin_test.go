@@ -24,7 +24,7 @@ func TestNoEventIsLostWhenAPostRacesWithGivingUp(t *testing.T) {
 	s.Init()
 	gaveUp := make(chan struct{})
 	close(gaveUp)
-	for i := range 20000 {
+	for i := range testenv.Size(20000, 4000) {
 		go s.Post(1)
 		go s.Post(2)
 		if i%2 == 0 {

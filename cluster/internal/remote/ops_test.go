@@ -157,7 +157,7 @@ func TestAnUpdateLandsOnBothWorkersOrOnNeither(t *testing.T) {
 	p := s.across()
 	v := ops.NewVariable(p, tensor.Float32, 2)
 	v.Assign(p, Vec(p, 1, 2))
-	for range 50 {
+	for range testenv.Size(50, 10) {
 		s.Fails(v.AssignAdd(p, ops.Pack(p, Vec(p, 1, 1), Vec(p, 1, 1, 1))), troupe.ErrInvalidArgument, cpu(2))
 		s.Reads(v.Read(p), "float32[2] [1 2]")
 	}
