@@ -15,6 +15,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/enginetest"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/loopback"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -112,7 +113,7 @@ func TestShareLeavesNoSubgroupBehind(t *testing.T) {
 	cfg := cluster.Config{Size: 1, Addr: must(loopback.FreeAddr()), Secret: rand.Text()}
 	r := must(cluster.Join(t.Context(), enginetest.New(t).Engine, cfg)).Rank()
 	state := new(checkpoint.Checkpoint)
-	for i := range 1<<16 + 1 { // one more than a rank can be in
+	for i := range testenv.Size(1<<16+1, 1000) { // in full, one more than a rank can be in
 		if _, err := checkpoint.Share(t.Context(), r, state); err != nil {
 			t.Fatalf("call %d: %v", i, err)
 		}

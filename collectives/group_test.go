@@ -44,6 +44,7 @@ func TestStartAnswersWhileARankIsStuck(t *testing.T) {
 			t.Errorf("the answer took %v", took)
 		}
 
+		synctest.Wait() // until the deadline has reached the ranks
 		wantError(t, engine.Close(), nil, "")
 		if !returned.Load() {
 			t.Error("the engine's Close did not wait for the run")

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/loopback"
+	"github.com/troupe-engine/troupe/internal/testenv"
 )
 
 // A job has the test's own process as rank 0, so that the test can act between
@@ -72,7 +73,7 @@ func (j job) endsWith(cmd *exec.Cmd, want string) string {
 }
 
 func TestProcessesGiveTheWeightsOfReplicas(t *testing.T) {
-	args := small(t, "-epochs", "3", "-replicas", "2")
+	args := small(t, "-epochs", testenv.Size("3", "2"), "-replicas", "2")
 	_, want := results(t, output(t, args...))
 	j := newJob(t, 2, args)
 	other := j.start(1)

@@ -132,10 +132,11 @@ func TestTheWeightsDependOnlyOnTheSettings(t *testing.T) {
 }
 
 func TestAnyNumberOfReplicasHasTheSameLoss(t *testing.T) {
-	loss := regexp.MustCompile(`epoch 2/2 loss \d\.\d\d`)
-	want := loss.FindString(output(t, small(t, "-epochs", "2", "-replicas", "1")...))
+	epochs := testenv.Size("2", "1")
+	loss := regexp.MustCompile("epoch " + epochs + `/\d loss \d\.\d\d`)
+	want := loss.FindString(output(t, small(t, "-epochs", epochs, "-replicas", "1")...))
 	for _, replicas := range []string{"3", "11"} { // with 11, one has no image
-		if got := loss.FindString(output(t, small(t, "-epochs", "2", "-replicas", replicas)...)); got != want || got == "" {
+		if got := loss.FindString(output(t, small(t, "-epochs", epochs, "-replicas", replicas)...)); got != want || got == "" {
 			t.Errorf("%s replicas gave %q, and one gave %q", replicas, got, want)
 		}
 	}

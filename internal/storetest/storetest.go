@@ -16,6 +16,7 @@ import (
 
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -158,7 +159,7 @@ func hidesUnfinishedWrites(f *fixture) {
 		f.holds("file", "old")
 		f.lists("", "file")
 	}
-	for _, size := range []int{10, 20 << 20} { // the second is uploaded in parts
+	for _, size := range []int{10, testenv.Size(20<<20, 2<<20)} { // in full, the second is uploaded in parts
 		start := make([]byte, size)
 		for _, name := range []string{"file", "new"} {
 			ctx, cancel := context.WithCancel(f.Context())

@@ -252,6 +252,9 @@ func TestEveryGradientAndItsOwnMatchCentralDifferences(t *testing.T) {
 			if where.only != nil && !slices.Contains(where.only, name) {
 				continue
 			}
+			if where.team.members > 0 && testenv.Quick() {
+				uses = uses[:min(len(uses), 1)]
+			}
 			t.Run(where.name+"/"+name, func(t *testing.T) {
 				for _, u := range uses {
 					u.check(t, f.Stream(t.Context()).On(where.device), name)

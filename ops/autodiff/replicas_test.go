@@ -5,6 +5,7 @@ import (
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/tensor"
@@ -125,13 +126,14 @@ func TestReplicasStayEqualThroughTraining(t *testing.T) {
 	s := f.S.On(f.Parallel("CPU:0", "CPU:1", "CPU:2", "CPU:3"))
 	w, truth := ops.NewVariable(s, tensor.Float32, 3, 1), ops.Const(s, matrix(1, 1, -2, 3))
 	w.Assign(s, ops.ZerosLike(s, truth))
-	for step := range uint64(1000) {
+	steps := testenv.Size[uint64](1000, 125)
+	for step := range steps {
 		x := ops.RandomNormal(s, tensor.Float32, tensor.Shape{2, 3}, step, ops.PerReplica)
 		tape := autodiff.NewTape(s)
 		tape.WatchShared(w.Handle())
 		loss := ops.Square(tape, ops.MatMul(tape, x, ops.Sub(tape, w.Read(tape), truth)))
 		// A parallel tensor has a value only if its components have the same bits.
-		_, err := w.AssignSub(s, ops.Mul(s, tape.Gradient(loss, w.Handle())[0], num(s, 0.001))).Value(t.Context())
+		_, err := w.AssignSub(s, ops.Mul(s, tape.Gradient(loss, w.Handle())[0], num(s, 1/float32(steps)))).Value(t.Context())
 		f.OK(err)
 	}
 	near(f, ops.Copy(s, w.Read(s), "CPU:0"), 1e-4, 1, -2, 3)

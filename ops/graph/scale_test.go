@@ -30,7 +30,7 @@ func runChain(f *fixture, n int) *graph.Function {
 func TestALongChainCostsInProportionToItsLength(t *testing.T) {
 	f, long := enginetest.New(t), 100_000
 	if testenv.Race {
-		long = 5000
+		long = testenv.Size(5000, 2000)
 	}
 	cost := func(n int) [3]float64 {
 		var before, after runtime.MemStats

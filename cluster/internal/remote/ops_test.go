@@ -211,7 +211,7 @@ func TestStreamsShareARemoteParallelDevice(t *testing.T) {
 	par := s.Parallel(cpu(1), "CPU:0", cpu(2))
 	clustertest.All(t, 8, func(k int) error {
 		p := s.Stream(s.Context()).On(par)
-		for range 25 {
+		for range testenv.Size(25, 5) {
 			s.Reads(ops.AllReduce(p, Nums(p, float32(k), float32(2*k), 1), collectives.Sum), fmt.Sprint("float32 ", 3*k+1))
 		}
 		return p.Sync(s.Context())
