@@ -64,7 +64,7 @@ func (b *mailbox) rest() uint32 {
 	awake := &b.system.awakeWorkers
 	// Polling only pays while every worker can have a core.
 	if awake.Load() <= b.system.cores {
-		b.worker.signal.Poll(false)
+		b.worker.signal.Poll(context.Background(), false)
 	}
 	if events := b.worker.signal.Take(); events != 0 {
 		return events

@@ -213,9 +213,9 @@ func (r *Rank) await(ctx context.Context, c *call) {
 		switch {
 		case c.signal.Posted():
 		case g.network != nil:
-			g.network.Poll(bytes, c.signal.Posted)
+			g.network.Poll(ctx, bytes, c.signal.Posted)
 		default:
-			c.signal.Poll(g.size > g.cores)
+			c.signal.Poll(ctx, g.size > g.cores)
 		}
 		events := c.signal.Take()
 		switch {

@@ -21,7 +21,7 @@ const formatWait = time.Second
 
 // await reports whether t ended before ctx did.
 func (t *task) await(ctx context.Context) bool {
-	if t.done.Load() || spin.Until(t.done.Load) {
+	if t.done.Load() || spin.Until(ctx, t.done.Load) {
 		return true
 	}
 	t.queue.mu.Lock()

@@ -23,9 +23,9 @@ type Network interface {
 	NewAcross(i int, scope *any)
 	// Place tells where this process is in the group.
 	Place() Place
-	// Poll reads the network on a waiter's goroutine, until ready, or for a time
-	// that grows a little with the bytes of its call.
-	Poll(bytes int, ready func() bool)
+	// Poll reads the network on a waiter's goroutine, until ready or the end of ctx,
+	// or for a time that grows a little with the bytes of its call.
+	Poll(ctx context.Context, bytes int, ready func() bool)
 	// Sleeping says that a call begins, or ends, waiting without polling.
 	Sleeping(begins bool)
 	// Decide proposes a verdict, and returns the one that was written first.

@@ -3,6 +3,7 @@
 package spin
 
 import (
+	"context"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -19,16 +20,19 @@ const (
 	maxYields = 512
 )
 
-// Until polls ready for at most Budget, and reports whether it came true.
-func Until(ready func() bool) bool { return until(ready, checksPerYield) }
+// Until polls ready for at most Budget or until ctx ends, and reports whether it came true.
+func Until(ctx context.Context, ready func() bool) bool { return until(ctx, ready, checksPerYield) }
 
-func until(ready func() bool, checks int) bool {
+func until(ctx context.Context, ready func() bool, checks int) bool {
 	var start time.Time
 	for yields := range maxYields {
 		for range checks {
 			if ready() {
 				return true
 			}
+		}
+		if ctx.Err() != nil { // among busy goroutines, each yield lasts their time slices
+			return false
 		}
 		runtime.Gosched()
 		switch {
@@ -72,14 +76,14 @@ func (s *Signal) Take() uint32 {
 	return s.state.Swap(0)
 }
 
-// Poll waits up to Budget for an event. If crowded, whoever is to post it may
+// Poll is Until for an event. If crowded, whoever is to post it may
 // need this core, so it yields after every look. That still beats sleeping, which
 // lets the other cores go idle just before there is work for them.
-func (s *Signal) Poll(crowded bool) {
+func (s *Signal) Poll(ctx context.Context, crowded bool) {
 	if crowded {
-		until(s.Posted, 1)
+		until(ctx, s.Posted, 1)
 	} else if !s.postedSoon() {
-		Until(s.Posted)
+		Until(ctx, s.Posted)
 	}
 }
 

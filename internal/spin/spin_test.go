@@ -1,6 +1,7 @@
 package spin
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 
@@ -13,10 +14,25 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Ex
 
 func TestUntilEndsEvenWhenTheClockStandsStill(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		if Until(func() bool { return false }) {
+		if Until(t.Context(), func() bool { return false }) {
 			t.Error("Until reported what never happened")
 		}
 	})
+}
+
+func TestUntilDoesNotYieldAgainOnceItsContextHasEnded(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	looks := 0
+	Until(ctx, func() bool {
+		if looks++; looks > checksPerYield {
+			cancel()
+		}
+		return false
+	})
+	if looks != 2*checksPerYield {
+		t.Errorf("it looked %d times, want %d", looks, 2*checksPerYield)
+	}
 }
 
 func TestNoEventIsLostWhenAPostRacesWithGivingUp(t *testing.T) {
@@ -28,7 +44,7 @@ func TestNoEventIsLostWhenAPostRacesWithGivingUp(t *testing.T) {
 		go s.Post(1)
 		go s.Post(2)
 		if i%2 == 0 {
-			s.Poll(i%4 == 0)
+			s.Poll(t.Context(), i%4 == 0)
 		}
 		got := s.Take() | s.Park(gaveUp)
 		for got != 3 {

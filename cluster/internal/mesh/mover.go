@@ -72,7 +72,7 @@ func (mv *mover) Do(stage *netround.Stage) error {
 			mv.read()
 		case silenced != nil:
 			return silenced
-		case !mv.mesh.poller.poll(mv.bytes, mv.box.signal.Posted, mv.read):
+		case !mv.mesh.poller.poll(mv.ctx, mv.bytes, mv.box.signal.Posted, mv.read):
 			mv.mesh.poller.sleeping(true)
 			mv.box.signal.Park(mv.ctx.Done())
 			mv.mesh.poller.sleeping(false)

@@ -33,8 +33,8 @@ func (n *network) Sleeping(begins bool) { n.poller.sleeping(begins) }
 
 // Poll reads on the waiter's goroutine, because waking the reader's and then the
 // waiter's takes longer than a small round does.
-func (n *network) Poll(bytes int, ready func() bool) {
-	n.poller.poll(bytes, ready, func() {
+func (n *network) Poll(ctx context.Context, bytes int, ready func() bool) {
+	n.poller.poll(ctx, bytes, ready, func() {
 		if l := n.awaited.Load(); l != nil {
 			l.poll()
 		}

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"context"
 	"runtime"
 	"slices"
 	"sync"
@@ -55,8 +56,9 @@ func patience(bytes int) time.Duration {
 	return min(spin.Budget+time.Duration(bytes)*time.Nanosecond, maxPatience)
 }
 
-// poll calls read until ready, for as long as a call of so many bytes may.
-func (p *poller) poll(bytes int, ready func() bool, read func()) bool {
+// poll calls read until ready, for as long as a call of so many bytes may. Its
+// turns can take far longer than they count for, so each looks at ctx.
+func (p *poller) poll(ctx context.Context, bytes int, ready func() bool, read func()) bool {
 	if read(); ready() {
 		return true
 	}
@@ -64,6 +66,9 @@ func (p *poller) poll(bytes int, ready func() bool, read func()) bool {
 	defer polling.Add(-1)
 	budget, shared := patience(bytes), false
 	for spent, last := time.Duration(0), time.Since(clockStart); spent < budget && int64(last) >= p.restUntil.Load(); {
+		if ctx.Err() != nil {
+			return false
+		}
 		// While a processor is idle, giving way only wakes a thread for nothing.
 		if polling.Load() >= p.processors || !shared && spent >= budget/2 {
 			shared = true

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -12,6 +13,21 @@ func TestPatienceGrowsWithTheCallUpToItsLimit(t *testing.T) {
 		if got := patience(bytes); got != want {
 			t.Errorf("a call of %d bytes polls for %v, want %v", bytes, got, want)
 		}
+	}
+}
+
+func TestPollingEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var p poller
+	reads := 0
+	p.poll(ctx, 1<<30, func() bool { return false }, func() {
+		if reads++; reads == 2 {
+			cancel()
+		}
+	})
+	if reads != 2 {
+		t.Errorf("it read %d times, and its context ended in the second", reads)
 	}
 }
 
