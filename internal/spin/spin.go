@@ -15,35 +15,30 @@ const (
 
 	checksBeforeYielding = 2048
 	checksPerYield       = 64
-	yieldsPerClock       = 4
-	// maxYields ends the polling where the clock stands still, as in synctest.
-	maxYields = 512
 )
+
+// goroutines is for the whole process, as the scheduler is.
+var goroutines Rest
 
 // Until polls ready for at most Budget or until ctx ends, and reports whether it came true.
 func Until(ctx context.Context, ready func() bool) bool { return until(ctx, ready, checksPerYield) }
 
 func until(ctx context.Context, ready func() bool, checks int) bool {
-	var start time.Time
-	for yields := range maxYields {
+	start := Now()
+	for now := start; ; {
 		for range checks {
 			if ready() {
 				return true
 			}
 		}
-		if ctx.Err() != nil { // among busy goroutines, each yield lasts their time slices
+		if now-start >= Budget || goroutines.Due(now) || ctx.Err() != nil {
 			return false
 		}
 		runtime.Gosched()
-		switch {
-		case yields%yieldsPerClock != yieldsPerClock-1:
-		case start.IsZero():
-			start = time.Now()
-		case time.Since(start) > Budget*9/10: // the rest went by before the clock was read
-			return false
-		}
+		before := now
+		now = Now()
+		goroutines.Note(now, now-before)
 	}
-	return false
 }
 
 // A Signal carries event bits from any goroutine to one waiter, and can be

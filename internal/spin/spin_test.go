@@ -20,18 +20,12 @@ func TestUntilEndsEvenWhenTheClockStandsStill(t *testing.T) {
 	})
 }
 
-func TestUntilDoesNotYieldAgainOnceItsContextHasEnded(t *testing.T) {
+func TestUntilDoesNotYieldOnceItsContextHasEnded(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	looks := 0
-	Until(ctx, func() bool {
-		if looks++; looks > checksPerYield {
-			cancel()
-		}
-		return false
-	})
-	if looks != 2*checksPerYield {
-		t.Errorf("it looked %d times, want %d", looks, 2*checksPerYield)
+	if Until(ctx, func() bool { looks++; cancel(); return false }); looks != checksPerYield {
+		t.Errorf("it looked %d times, want %d", looks, checksPerYield)
 	}
 }
 

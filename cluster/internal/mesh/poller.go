@@ -17,20 +17,10 @@ const (
 	maxTurn = time.Microsecond
 	// maxPatience is the longest that a call polls, however large it is.
 	maxPatience = time.Millisecond
-	// A yield that takes slowYield went to a thread that does not yield back. A
-	// sleeper would have been woken ahead of that thread, so polling then costs
-	// more than it saves, and rests for restFactor times as long. Peers on this
-	// machine take that long now and then too, so it waits until maxLoss is lost.
-	slowYield  = 2 * time.Millisecond
-	maxLoss    = 16 * time.Millisecond
-	restFactor = 8
-	maxRest    = time.Second
 	// muteCheck is how often connections that nobody polls any more are unmuted.
 	// A message that no call waits for can be late by twice this.
 	muteCheck = 10 * time.Millisecond
 )
-
-var clockStart = time.Now()
 
 // A poller lets waiting calls read the sockets themselves. While all of them
 // do, it mutes those sockets, since each arrival would otherwise wake a thread
@@ -38,8 +28,7 @@ var clockStart = time.Now()
 type poller struct {
 	mesh       *Mesh
 	processors int32        // GOMAXPROCS
-	loss       atomic.Int64 // the time in slow yields, less that in others since
-	restUntil  atomic.Int64
+	rest       spin.Rest    // from yielding to other threads
 	sleepers   atomic.Int32 // calls that count on the connections' own readers
 
 	mu       sync.Mutex
@@ -65,7 +54,7 @@ func (p *poller) poll(ctx context.Context, bytes int, ready func() bool, read fu
 	polling.Add(1)
 	defer polling.Add(-1)
 	budget, shared := patience(bytes), false
-	for spent, last := time.Duration(0), time.Since(clockStart); spent < budget && int64(last) >= p.restUntil.Load(); {
+	for spent, last := time.Duration(0), spin.Now(); spent < budget && !p.rest.Due(last); {
 		if ctx.Err() != nil {
 			return false
 		}
@@ -75,8 +64,8 @@ func (p *poller) poll(ctx context.Context, bytes int, ready func() bool, read fu
 			runtime.Gosched()
 		}
 		yieldCore()
-		now := time.Since(clockStart)
-		p.noteTurn(now, now-last)
+		now := spin.Now()
+		p.rest.Note(now, now-last)
 		spent, last = spent+min(now-last, maxTurn), now
 		if read(); ready() {
 			return true
@@ -85,24 +74,12 @@ func (p *poller) poll(ctx context.Context, bytes int, ready func() bool, read fu
 	return false
 }
 
-// noteTurn begins a rest once slow turns have outweighed the others by maxLoss.
-func (p *poller) noteTurn(now, took time.Duration) {
-	switch loss := time.Duration(p.loss.Load()); {
-	case took > slowYield:
-		if p.loss.Store(int64(min(loss+took, maxLoss))); loss+took >= maxLoss {
-			p.restUntil.Store(int64(now + min(took*restFactor, maxRest)))
-		}
-	case loss > 0:
-		p.loss.Store(int64(loss - took))
-	}
-}
-
 // notePoll mutes c, unless some call is asleep.
 func (p *poller) notePoll(c *connection) {
 	if !c.polled.Load() {
 		c.polled.Store(true)
 	}
-	if c.muted.Load() || p.sleepers.Load() > 0 || int64(time.Since(clockStart)) < p.restUntil.Load() {
+	if c.muted.Load() || p.sleepers.Load() > 0 || p.rest.Due(spin.Now()) {
 		return
 	}
 	p.mu.Lock()

@@ -30,25 +30,3 @@ func TestPollingEndsWithItsContext(t *testing.T) {
 		t.Errorf("it read %d times, and its context ended in the second", reads)
 	}
 }
-
-func TestPollingRestsOnlyWhenSlowYieldsOutweighTheOthers(t *testing.T) {
-	const slow, quick = 2 * slowYield, slowYield / 2
-	for _, c := range []struct {
-		quickPerSlow int
-		rests        bool
-	}{{0, true}, {2, true}, {4, false}, {20, false}} {
-		var p poller
-		now := time.Duration(0)
-		for turn := range 1000 {
-			took := quick
-			if turn%(c.quickPerSlow+1) == 0 {
-				took = slow
-			}
-			now += took
-			p.noteTurn(now, took)
-		}
-		if rests := p.restUntil.Load() > 0; rests != c.rests {
-			t.Errorf("with %d quick yields for each slow one, it rests: %v", c.quickPerSlow, rests)
-		}
-	}
-}
