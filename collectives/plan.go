@@ -104,9 +104,7 @@ func (p *plan) run(lo, hi int, scratch *[][]byte) {
 
 func spread(dsts [][]byte, offset int, src []byte) {
 	for _, dst := range dsts {
-		if dst = dst[offset:]; address(dst) != address(src) {
-			copy(dst, src)
-		}
+		elem.Copy(dst[offset:], src)
 	}
 }
 

@@ -115,3 +115,10 @@ func Slice[T any](b []byte) []T {
 func Alloc(n int) []byte {
 	return Bytes(make([]uint64, (n+7)/8))[:n:n]
 }
+
+// Copy is copy, but does nothing in place, where it would still write.
+func Copy(dst, src []byte) {
+	if unsafe.SliceData(dst) != unsafe.SliceData(src) {
+		copy(dst, src)
+	}
+}

@@ -72,7 +72,7 @@ func (x *exchange) unpack(records []record) {
 	case round.ReduceScatter:
 		conclude(c, c.Dst, partsOf(x.payload, records, accumulator(c.Elem).Size())[x.seat], len(records))
 	case round.Broadcast, round.AllGatherInto:
-		copyUnlessSame(c.Dst, x.payload)
+		elem.Copy(c.Dst, x.payload)
 	default:
 		if receivesParts(c) {
 			block := elem.Alloc(len(x.payload))

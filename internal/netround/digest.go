@@ -158,7 +158,7 @@ func fold(c *round.Call, dst, low, high []byte) {
 func conclude(c *round.Call, dst, total []byte, ranks int) {
 	t := accumulator(c.Elem)
 	if t == c.Elem {
-		copyUnlessSame(dst, total)
+		elem.Copy(dst, total)
 		total = dst
 	}
 	if c.Op == elem.Mean {
@@ -166,11 +166,5 @@ func conclude(c *round.Call, dst, total []byte, ranks int) {
 	}
 	if t != c.Elem {
 		kernels.Narrow(c.Elem, elem.Slice[uint16](dst), elem.Slice[float32](total))
-	}
-}
-
-func copyUnlessSame(dst, src []byte) {
-	if len(dst) > 0 && len(src) > 0 && &dst[0] != &src[0] {
-		copy(dst, src)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 
+	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/kernels"
 	"github.com/troupe-engine/troupe/internal/round"
@@ -201,7 +202,7 @@ func (j *Job) allGather(parts [][]byte) {
 		}
 	}
 	if j.flush() {
-		copyUnlessSame(parts[j.seat], j.Call.Src)
+		elem.Copy(parts[j.seat], j.Call.Src)
 	}
 }
 
