@@ -29,17 +29,18 @@ func atStep10() *checkpoint.Checkpoint {
 	return c
 }
 
-// doomed is a context that kills its process when it has been asked often enough.
+// doomed is a context that kills its process at a chosen round: each asks for the
+// deadline once.
 type doomed struct {
 	context.Context
 	left atomic.Int32
 }
 
-func (d *doomed) Err() error {
+func (d *doomed) Deadline() (time.Time, bool) {
 	if d.left.Add(-1) < 0 {
 		die()
 	}
-	return d.Context.Err()
+	return d.Context.Deadline()
 }
 
 // worker shares its state in every generation, and otherwise waits at barriers
@@ -60,7 +61,7 @@ func worker(args []string) error {
 		state = atStep10()
 	case "doomed":
 		d := &doomed{Context: ctx}
-		d.left.Store(8)
+		d.left.Store(4) // the split, the offers and two of the broadcasts
 		sharing = d
 	}
 	for r := node.Rank(); ; {
