@@ -54,6 +54,16 @@ func TestFormatVersion1StillOpens(t *testing.T) {
 	f.Fails(fn.Call(f.SP, enginetest.M(f.S), num(f.S, float32(math.NaN())))[0], troupe.ErrInvalidArgument, `the \"scale\"`)
 }
 
+// The nodes that a tape leaves are stored too. The file has the gradients of
+// w·x·(replica+1), where w is shared.
+func TestATapesNodesInFormatVersion1StillOpen(t *testing.T) {
+	f := enginetest.New(t)
+	fn := must(graph.ParseFunction(must(os.ReadFile("testdata/version1-tape.graph"))))
+	got := fn.Call(f.SP, num(f.SP, float32(2)), nums(f.SP, 3, 5))
+	f.Reads(got[0], "float32 13")
+	f.Reads(ops.AllGather(f.SP, ops.Reshape(f.SP, got[1], 1)), "float32[2] [2 4]")
+}
+
 func TestEveryNameAndAttributeSurvives(t *testing.T) {
 	g := new(graph.Graph)
 	x := g.Param("x", anyRank)
