@@ -12,11 +12,11 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/devices"
 	"github.com/troupe-engine/troupe/internal/actorapi"
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/streamapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/scheduler"
 )
 
@@ -24,8 +24,8 @@ import (
 // nothing with each other. Make one with [New], and close it.
 type Engine struct {
 	logger    *slog.Logger
-	rounds    roundapi.Config
-	devices   deviceapi.Set
+	rounds    groups.Config
+	devices   dispatch.Set
 	scheduler streamapi.Scheduler
 	closers   closers
 	close     func() error
@@ -33,7 +33,7 @@ type Engine struct {
 
 // New starts an engine and its CPU devices.
 func New(opts ...Option) (*Engine, error) {
-	c := config{cpus: runtime.GOMAXPROCS(0), roundTimeout: roundapi.DefaultTimeout, scopeLimit: roundapi.DefaultScopeLimit}
+	c := config{cpus: runtime.GOMAXPROCS(0), roundTimeout: groups.DefaultTimeout, scopeLimit: groups.DefaultScopeLimit}
 	for _, o := range opts {
 		if o.apply != nil {
 			o.apply(&c)
@@ -49,9 +49,9 @@ func New(opts ...Option) (*Engine, error) {
 	system := actorapi.Start(actorapi.Config{Logger: c.observe.Logger, Observer: observer, ProfileLabels: c.profileLabels})
 	e := &Engine{
 		logger: cmp.Or(c.observe.Logger, slog.New(slog.DiscardHandler)),
-		rounds: roundapi.Config{System: system, Timeout: c.roundTimeout, ScopeLimit: c.scopeLimit},
+		rounds: groups.Config{System: system, Timeout: c.roundTimeout, ScopeLimit: c.scopeLimit},
 	}
-	if e.devices, err = deviceapi.Start(c.cpus, e.rounds); err != nil {
+	if e.devices, err = dispatch.Start(c.cpus, e.rounds); err != nil {
 		system.Close()
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func (e *Engine) NewGroup(size int) (*collectives.Group, error) {
 		return nil, err
 	}
 	// The group needs forget when it is made, so the closer is added first.
-	var g roundapi.Group
+	var g groups.Group
 	var making sync.WaitGroup
 	making.Add(1)
 	defer making.Done()
@@ -101,7 +101,7 @@ func (e *Engine) NewGroup(size int) (*collectives.Group, error) {
 	}
 	config := e.rounds
 	config.Size, config.OnClose = size, forget
-	made, err := roundapi.NewGroup(config)
+	made, err := groups.NewGroup(config)
 	if err != nil {
 		forget()
 		return nil, err

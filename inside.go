@@ -4,11 +4,11 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/engineapi"
-	"github.com/troupe-engine/troupe/internal/roundapi"
-	"github.com/troupe-engine/troupe/internal/snapshot"
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/streamapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 )
 
 func init() {
@@ -24,19 +24,19 @@ func init() {
 // inside is the engineapi.Engine.
 type inside Engine
 
-func (e *inside) Rounds() roundapi.Config                { return e.rounds }
+func (e *inside) Rounds() groups.Config                  { return e.rounds }
 func (e *inside) Logger() *slog.Logger                   { return e.logger }
-func (e *inside) Devices() deviceapi.Set                 { return e.devices }
+func (e *inside) Devices() dispatch.Set                  { return e.devices }
 func (e *inside) Scheduler() streamapi.Scheduler         { return e.scheduler }
 func (e *inside) OnClose(f func() error) (func(), error) { return e.closers.add(f) }
 
 func (e *inside) Snapshot(ctx context.Context) snapshot.Engine {
 	s := snapshot.Engine{Devices: e.devices.Snapshot(), Streams: e.scheduler.Snapshot()}
-	var answers []roundapi.Inspection
+	var answers []groups.Inspection
 	for _, actor := range e.rounds.System.Actors() {
 		s.Queues = append(s.Queues, snapshot.Queue{Actor: actor.Name(), Queued: actor.Queued(), Busy: actor.Busy()})
-		if actor.Name() == roundapi.ActorName {
-			answer := make(roundapi.Inspection, 1)
+		if actor.Name() == groups.ActorName {
+			answer := make(groups.Inspection, 1)
 			actor.Send(answer)
 			answers = append(answers, answer)
 		}

@@ -6,7 +6,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/troupe-engine/troupe/internal/debugpage"
+	"github.com/troupe-engine/troupe/internal/observe/debugpage"
 )
 
 const maxRecorded = 1 << 16

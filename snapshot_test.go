@@ -10,8 +10,8 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/engineapi"
-	"github.com/troupe-engine/troupe/internal/enginetest"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -55,7 +55,7 @@ func TestSnapshotsOfAStuckGroupDoNotPileUp(t *testing.T) {
 	f.OK(err)
 	config := inside.Rounds()
 	config.Size = 1
-	group, err := roundapi.NewGroup(config)
+	group, err := groups.NewGroup(config)
 	f.OK(err)
 	stuck := make(chan struct{})
 	go group.Tell(func() {

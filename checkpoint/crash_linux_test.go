@@ -13,7 +13,7 @@ import (
 
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func init() {

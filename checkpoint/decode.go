@@ -7,8 +7,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/dense"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/tensor"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/troupe-engine/troupe/internal/dense"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/tensor"
 )
 

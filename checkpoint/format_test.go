@@ -18,7 +18,7 @@ import (
 
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 

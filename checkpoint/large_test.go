@@ -7,7 +7,7 @@ package checkpoint_test
 import (
 	"testing"
 
-	"github.com/troupe-engine/troupe/internal/storetest"
+	"github.com/troupe-engine/troupe/internal/testkit/storetest"
 )
 
 func TestSaving2GiBTakesLittleMemory(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe-engine/troupe/checkpoint"
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 

@@ -17,7 +17,7 @@ import (
 
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/storetest"
+	"github.com/troupe-engine/troupe/internal/testkit/storetest"
 )
 
 func TestTheDiskPassesTheStoreSuite(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/troupe-engine/troupe/checkpoint"
-	"github.com/troupe-engine/troupe/internal/enginetest"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )

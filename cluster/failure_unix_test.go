@@ -10,7 +10,7 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster"
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // shortLimit is short for the tests' sake, and long enough for a busy machine.

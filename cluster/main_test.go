@@ -9,7 +9,7 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func TestMain(m *testing.M) {

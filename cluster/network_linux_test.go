@@ -12,7 +12,7 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster"
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // listeningHosts returns the hosts that this process listens on, in the kernel's hex.

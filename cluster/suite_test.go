@@ -12,7 +12,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/ranktest"
+	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
 )
 
 func TestCollectivesEncrypted(t *testing.T)   { runSuite(t, false) }

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/actorapi"
-	"github.com/troupe-engine/troupe/internal/round"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // groupRoute is the route of every message to a group. None can be refused for
@@ -70,7 +70,7 @@ func (a *groupActor) receive(m actorapi.Message) {
 		m.run(a)
 	case task:
 		m()
-	case roundapi.Inspection:
+	case groups.Inspection:
 		g, state := a.group, a.machine.Snapshot()
 		state.Size, state.First, state.Local = g.size, g.ranks[0].id, len(g.ranks)
 		state.Device, state.Replicas = g.device, g.replicas

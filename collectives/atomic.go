@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/round"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // A rank that has voted may not return before it knows the verdict, so asking
@@ -54,7 +54,7 @@ func (r *Rank) exchangeAtomically(ctx context.Context, c *call) error {
 
 // A question is how to learn the verdict of one round.
 type question struct {
-	network     roundapi.Network
+	network     groups.Network
 	ballot      round.Ballot
 	ifCommitted bool
 }

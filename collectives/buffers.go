@@ -4,7 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 var errOverlap = errs.Invalid("dst and src overlap without being the same slice")

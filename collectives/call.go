@@ -10,8 +10,8 @@ import (
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
-	"github.com/troupe-engine/troupe/internal/round"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/internal/spin"
 )
 
@@ -26,7 +26,7 @@ type call struct {
 type callState struct {
 	failure *round.Failure
 	// done is set where no goroutine waits for the call.
-	done func(roundapi.Result, error)
+	done func(groups.Result, error)
 
 	round.Call
 
@@ -137,7 +137,7 @@ func (c *call) finish(f *round.Failure) {
 	if c.unpolled {
 		c.group.noteSleeping(false)
 	}
-	done, result, err := c.done, roundapi.Result{Parts: c.Got, Tags: c.Tags}, c.err()
+	done, result, err := c.done, groups.Result{Parts: c.Got, Tags: c.Tags}, c.err()
 	if c.began != 0 {
 		c.observe(context.Background(), 0, err)
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // Causes to match with errors.Is. Each also matches one of the engine's kinds.

@@ -9,8 +9,8 @@ import (
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
-	"github.com/troupe-engine/troupe/internal/round"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 const maxGroupSize = 1 << 16
@@ -21,13 +21,13 @@ type Group struct {
 	system  actorapi.System
 	ref     actorapi.Ref
 	size    int
-	ranks   []Rank           // those in this process
-	network roundapi.Network // nil if that is all of them
+	ranks   []Rank         // those in this process
+	network groups.Network // nil if that is all of them
 	cores   int
 	timed   bool // calls with no deadline get the group's timeout
 
 	observer *observe.Observer // may be nil
-	device   string            // with replicas, as in roundapi.Config
+	device   string            // with replicas, as in groups.Config
 	replicas []string
 
 	spareCalls sync.Pool
@@ -37,7 +37,7 @@ type Group struct {
 	onClose    func()
 }
 
-func newGroup(cfg roundapi.Config) (*Group, error) {
+func newGroup(cfg groups.Config) (*Group, error) {
 	if cfg.Size < 1 || cfg.Size > maxGroupSize {
 		return nil, errs.Invalid("a group of %d ranks: the size must be between 1 and %d", cfg.Size, maxGroupSize)
 	}
@@ -50,7 +50,7 @@ func newGroup(cfg roundapi.Config) (*Group, error) {
 		g.network, first, local = remote.Network, remote.First, remote.Local
 		a.machine, scope = g.network.Start(a)
 	} else {
-		a.machine, scope = round.NewTable(a, cmp.Or(cfg.ScopeLimit, roundapi.DefaultScopeLimit)), round.NewScope(cfg.Size)
+		a.machine, scope = round.NewTable(a, cmp.Or(cfg.ScopeLimit, groups.DefaultScopeLimit)), round.NewScope(cfg.Size)
 	}
 	g.ranks = make([]Rank, local)
 	for i := range g.ranks {
@@ -58,7 +58,7 @@ func newGroup(cfg roundapi.Config) (*Group, error) {
 	}
 
 	var err error
-	if g.ref, err = cfg.System.Spawn(roundapi.ActorName, a.receive); err != nil {
+	if g.ref, err = cfg.System.Spawn(groups.ActorName, a.receive); err != nil {
 		return nil, err
 	}
 	return g, nil

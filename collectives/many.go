@@ -6,9 +6,9 @@ import (
 	"hash/fnv"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // AllReduceMany does what an AllReduce of each srcs[i] into dsts[i] would do, in

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/troupe-engine/troupe/internal/observe"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // unobserved reports whether c is a round whose clock has not been started.

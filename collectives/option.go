@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // An Option changes one call. The zero Option changes nothing.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/kernels"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 const (

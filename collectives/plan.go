@@ -3,9 +3,9 @@ package collectives
 import (
 	"sort"
 
-	"github.com/troupe-engine/troupe/internal/elem"
-	"github.com/troupe-engine/troupe/internal/kernels"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // A plan is the data movement of one round, as a range that can be cut anywhere:

@@ -2,7 +2,7 @@ package collectives
 
 import (
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // A Rank is one member of a group, a subgroup or a scope. It is safe for

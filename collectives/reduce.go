@@ -3,8 +3,8 @@ package collectives
 import (
 	"context"
 
-	"github.com/troupe-engine/troupe/internal/elem"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // AllReduce combines every rank's src, element by element, into every rank's dst.

@@ -2,12 +2,12 @@ package collectives
 
 import (
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/round"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 func init() {
-	roundapi.NewGroup = func(cfg roundapi.Config) (roundapi.Group, error) {
+	groups.NewGroup = func(cfg groups.Config) (groups.Group, error) {
 		g, err := newGroup(cfg)
 		if err != nil {
 			return nil, err
@@ -31,7 +31,7 @@ func (e engineGroup) Ranks() (size, first, local int) {
 
 func (e engineGroup) Tell(f func()) { e.group.ref.Send(task(f)) }
 
-func (e engineGroup) NewScope() roundapi.Scope {
+func (e engineGroup) NewScope() groups.Scope {
 	return &replicaScope{e.group, round.NewScope(e.group.size)}
 }
 
@@ -42,21 +42,21 @@ type replicaScope struct {
 }
 
 var kindOf = [...]round.Kind{
-	roundapi.AllReduce:     round.AllReduce,
-	roundapi.Broadcast:     round.Broadcast,
-	roundapi.AllGather:     round.AllGather,
-	roundapi.ReduceScatter: round.ReduceScatter,
-	roundapi.AllToAll:      round.AllToAll,
+	groups.AllReduce:     round.AllReduce,
+	groups.Broadcast:     round.Broadcast,
+	groups.AllGather:     round.AllGather,
+	groups.ReduceScatter: round.ReduceScatter,
+	groups.AllToAll:      round.AllToAll,
 }
 
-func (s *replicaScope) Start(rank int, req roundapi.Request, done func(roundapi.Result, error)) {
+func (s *replicaScope) Start(rank int, req groups.Request, done func(groups.Result, error)) {
 	c := s.group.replicaCall(rank, s.group.size, req)
 	c.Scope, c.done = s.scope, done
 	s.group.ref.Send(c)
 }
 
 // replicaCall describes rank's side of a round of size ranks.
-func (g *Group) replicaCall(rank, size int, req roundapi.Request) *call {
+func (g *Group) replicaCall(rank, size int, req groups.Request) *call {
 	c := g.newCall(nil)
 	c.Kind, c.Rank = kindOf[req.Collective], rank
 	c.Elem, c.Shape, c.Timed = req.Type, req.Shape, g.timed && !req.HasDeadline

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // Run calls f once for each rank, each on a goroutine of its own, and waits for

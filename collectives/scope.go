@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 const maxPayloadBytes = 1 << 20

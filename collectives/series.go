@@ -3,15 +3,15 @@ package collectives
 import (
 	"runtime"
 
-	"github.com/troupe-engine/troupe/internal/round"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
-// series is the roundapi.Series.
+// series is the groups.Series.
 type series struct {
 	*seriesScopes
 	group *Group
-	place roundapi.Place
+	place groups.Place
 }
 
 // seriesScopes are the machine's handles, which only the group's actor reads.
@@ -20,7 +20,7 @@ type seriesScopes struct {
 	across []any // empty if every process has one rank, for then whole serves
 }
 
-func (e engineGroup) NewSeries() roundapi.Series {
+func (e engineGroup) NewSeries() groups.Series {
 	g := e.group
 	place := g.network.Place()
 	s := &series{&seriesScopes{whole: g.network.NewScope()}, g, place}
@@ -44,13 +44,13 @@ func (e engineGroup) NewSeries() roundapi.Series {
 	return s
 }
 
-func (s *series) Place() roundapi.Place { return s.place }
+func (s *series) Place() groups.Place { return s.place }
 
-func (s *series) Round(key string, first, count int) roundapi.Scope {
+func (s *series) Round(key string, first, count int) groups.Scope {
 	return &keyedRound{series: s, scope: &s.whole, key: key, size: s.place.Size, first: first, turns: make([]turn, count)}
 }
 
-func (s *series) Across(key string, i int) roundapi.Scope {
+func (s *series) Across(key string, i int) groups.Scope {
 	if s.across == nil {
 		return s.Round(key, s.place.First, 1)
 	}
@@ -75,17 +75,17 @@ type turn struct {
 	open  *call
 }
 
-func (r *keyedRound) Start(rank int, req roundapi.Request, done func(roundapi.Result, error)) {
+func (r *keyedRound) Start(rank int, req groups.Request, done func(groups.Result, error)) {
 	g, t := r.series.group, &r.turns[rank-r.first]
 	c := g.replicaCall(rank, r.size, req)
 	c.Key, c.retained, c.done = r.key, true, done
 	g.ref.Send(&command{failed: c.Fail, run: func(a *groupActor) {
 		if t.taken {
-			done(roundapi.Result{}, r.aborted)
+			done(groups.Result{}, r.aborted)
 			return
 		}
 		c.Scope, t.taken, t.open = *r.scope, true, c
-		c.done = func(result roundapi.Result, err error) {
+		c.done = func(result groups.Result, err error) {
 			t.open = nil
 			if explain := r.explain; explain != nil {
 				r.explain = nil
@@ -117,7 +117,7 @@ func (r *keyedRound) Abort(_ int, cause error, done func(error)) {
 				t.taken = true
 				c := g.newCall(nil)
 				c.Kind, c.Scope, c.Rank, c.Key, c.Withdrawn = round.Skip, *r.scope, r.first+i, r.key, cause
-				c.done, c.retained = func(roundapi.Result, error) {}, true
+				c.done, c.retained = func(groups.Result, error) {}, true
 				a.arrive(c)
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"reflect"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // A Reducer combines values of any Go type. All ranks must pass equivalent ones.

@@ -5,9 +5,9 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -65,10 +65,10 @@ func (c *Call) RunOnCPU(ctx context.Context, inputs []*tensor.Tensor) ([]*tensor
 		return nil, errs.Invalid("RunOnCPU needs a context, and the call that Execute was given")
 	case len(inputs) != len(c.Inputs):
 		return nil, errs.Invalid("%s has %d inputs, not %d", c.Op.Name(), len(c.Inputs), len(inputs))
-	case opapi.TraitsOf(c.Op).Kind == opapi.CreateVariable:
+	case opcore.TraitsOf(c.Op).Kind == opcore.CreateVariable:
 		return nil, nil
 	}
-	runner := opapi.NewRunner()
+	runner := opcore.NewRunner()
 	runner.Begin(&ops.Call{Op: c.Op, Attrs: c.Attrs}, c.Replica, c.Replicas)
 	for i, t := range inputs {
 		switch {
@@ -92,8 +92,8 @@ func BufferOf(ctx context.Context, h ops.Handle, deviceType string) (Buffer, err
 	if err := h.Wait(ctx); err != nil {
 		return nil, err
 	}
-	node, output := opapi.Handle(h).Node()
-	if result, ok := node.(deviceapi.Result); ok && holderOf(h).custom != nil && holderOf(h).short.deviceType() == deviceType {
+	node, output := opcore.Handle(h).Node()
+	if result, ok := node.(dispatch.Result); ok && holderOf(h).custom != nil && holderOf(h).short.deviceType() == deviceType {
 		if v, ok := result.Output(output).(*held); ok {
 			return v.buffer, nil
 		}

@@ -4,9 +4,9 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/actorapi"
-	"github.com/troupe-engine/troupe/internal/deviceapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
 // A device is a CPU, a custom, a remote or a parallel device. All but the last
@@ -17,17 +17,17 @@ type device struct {
 	full  atomic.Pointer[string] // changes when the engine joins a cluster
 	actor actorapi.Ref
 
-	cpu     bool         // of this process
-	custom  Custom       // set for a custom device
-	runner  opapi.Runner // a leaf's; only its actor uses it
-	members []*device    // set for a parallel device
-	packed  []*device    // set for a packed handle's: where its variables are
+	cpu     bool          // of this process
+	custom  Custom        // set for a custom device
+	runner  opcore.Runner // a leaf's; only its actor uses it
+	members []*device     // set for a parallel device
+	packed  []*device     // set for a packed handle's: where its variables are
 
-	task   deviceapi.Task // set for a remote device
-	inTask string         // its short name there
+	task   dispatch.Task // set for a remote device
+	inTask string        // its short name there
 
 	layout
-	groups map[int]roundapi.Group // by size
+	groups map[int]groups.Group // by size
 }
 
 func (d *device) isParallel() bool { return d.members != nil }
@@ -39,7 +39,7 @@ func (d *device) Name() string { return *d.full.Load() }
 func (d *device) init() *device {
 	d.cpu = d.members == nil && d.custom == nil && !d.isRemote() && !d.isComposite()
 	if !d.isParallel() {
-		d.runner = opapi.NewRunner()
+		d.runner = opcore.NewRunner()
 	}
 	d.layout = newLayout(d)
 	d.rename()
@@ -54,17 +54,17 @@ func (d *device) rename() {
 	d.full.Store(&full)
 }
 
-func (d *device) Takes(kind opapi.Kind, input int, from deviceapi.Device) bool {
+func (d *device) Takes(kind opcore.Kind, input int, from dispatch.Device) bool {
 	holder := from.(*device)
 	switch {
 	case holder == d || holder.isCPU():
 		return true
 	case holder.isComposite() || d.isComposite():
 		return true // only variables belong there, and the job checks that
-	case kind == opapi.Pack:
+	case kind == opcore.Pack:
 		return holder == d.members[input] || d.members[input].pulls(holder)
 	}
-	return kind == opapi.After && input > 0 || d.pulls(holder)
+	return kind == opcore.After && input > 0 || d.pulls(holder)
 }
 
 // pulls reports whether d's replicas can get a tensor from holder without this process.
@@ -72,11 +72,11 @@ func (d *device) pulls(holder *device) bool {
 	return holder.isRemote() && d.remotes == len(d.replicas)
 }
 
-func (d *device) Holder(kind opapi.Kind, output int) deviceapi.Device {
+func (d *device) Holder(kind opcore.Kind, output int) dispatch.Device {
 	switch kind {
-	case opapi.Unpack:
+	case opcore.Unpack:
 		return d.members[output]
-	case opapi.Export, opapi.Join:
+	case opcore.Export, opcore.Join:
 		return d.set.host
 	}
 	return d

@@ -4,8 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -24,8 +24,8 @@ type away struct {
 type errand struct {
 	*part
 	id       uint64
-	inputs   []deviceapi.Input // the zero ones are still to be supplied
-	outputs  []*deviceapi.Remote
+	inputs   []dispatch.Input // the zero ones are still to be supplied
+	outputs  []*dispatch.Remote
 	specs    []ops.Spec
 	err      error
 	arrivals atomic.Int32
@@ -37,10 +37,10 @@ var copyOp, _ = ops.Lookup("Copy")
 func (j *job) planErrands() {
 	kind := j.traits.Kind
 	j.away.errands = make([]errand, len(j.parts))
-	j.away.early = !j.traits.Stateful && (kind == opapi.Compute || kind == opapi.Collective || kind == opapi.Copy)
+	j.away.early = !j.traits.Stateful && (kind == opcore.Compute || kind == opcore.Collective || kind == opcore.Copy)
 	for i := range j.parts {
 		if p := &j.parts[i]; p.device.isRemote() {
-			j.away.errands[i].part, j.away.errands[i].inputs = p, make([]deviceapi.Input, len(j.inputs))
+			j.away.errands[i].part, j.away.errands[i].inputs = p, make([]dispatch.Input, len(j.inputs))
 		}
 	}
 }
@@ -53,14 +53,14 @@ func (a *away) each(yield func(*errand) bool) {
 	}
 }
 
-func (j *job) Ahead() deviceapi.Ahead {
+func (j *job) Ahead() dispatch.Ahead {
 	if j.away == nil || !j.away.early {
 		return nil
 	}
 	return j
 }
 
-func (j *job) Expect(input int, producer deviceapi.Job, output int) {
+func (j *job) Expect(input int, producer dispatch.Job, output int) {
 	from, ok := producer.(*job)
 	if !ok || from.away == nil || !from.away.early {
 		return
@@ -97,19 +97,19 @@ func (j *job) supply(i int, v value) {
 }
 
 // inputOf reports false for a variable, which Start will refuse.
-func inputOf(component value) (in deviceapi.Input, ok bool) {
+func inputOf(component value) (in dispatch.Input, ok bool) {
 	switch c := component.(type) {
 	case *tensor.Tensor:
-		return deviceapi.Input{Tensor: c}, true
+		return dispatch.Input{Tensor: c}, true
 	case *held:
-		return deviceapi.Input{Remote: c.remote, Spec: c.spec}, true
+		return dispatch.Input{Remote: c.remote, Spec: c.spec}, true
 	}
 	return in, false
 }
 
 func (e *errand) send(op *ops.Op, attrs ops.Attrs) {
 	j := e.job
-	order := deviceapi.Order{Device: e.device.inTask, Op: op, Attrs: attrs, Lane: j.lane, Inputs: e.inputs, Outputs: len(j.outputs)}
+	order := dispatch.Order{Device: e.device.inTask, Op: op, Attrs: attrs, Lane: j.lane, Inputs: e.inputs, Outputs: len(j.outputs)}
 	order.Deadline, _ = j.stream.Deadline()
 	if order.Rank, order.Size = e.rank(); j.rounds != nil {
 		order.Team, order.Key = j.teams.remote[j.teams.places[e.replica].team], j.away.key
@@ -125,7 +125,7 @@ func (e *errand) send(op *ops.Op, attrs ops.Attrs) {
 	}
 }
 
-// Receive is the deviceapi.Receipt.
+// Receive is the dispatch.Receipt.
 func (e *errand) Receive(specs []ops.Spec, err error) {
 	e.specs, e.err = specs, err
 	e.arrive()
@@ -160,19 +160,19 @@ func (p *part) delegate(d *device) error {
 	j := p.job
 	e := &j.away.errands[p.index]
 	switch j.traits.Kind {
-	case opapi.CreateVariable, opapi.DestroyVariable:
+	case opcore.CreateVariable, opcore.DestroyVariable:
 		return p.compute(d)
-	case opapi.ReadVariable:
+	case opcore.ReadVariable:
 		return p.give(p.input(0), nil)
-	case opapi.AssignVariable:
+	case opcore.AssignVariable:
 		if now, err := p.infer(d, len(j.inputs), p.input); !now {
 			return err
 		}
 		d.runner.End()
 		return e.bring(p.input(1))
-	case opapi.After, opapi.Pack:
+	case opcore.After, opcore.Pack:
 		return e.bring(p.input(0))
-	case opapi.Export, opapi.Fetch, opapi.Join:
+	case opcore.Export, opcore.Fetch, opcore.Join:
 		return p.fetch(p.input(0))
 	}
 	if !j.away.early {
@@ -191,7 +191,7 @@ func (e *errand) bring(component value) error {
 	if in.Remote != nil && in.Remote.Task == e.device.task && e.device.deviceType() == cpuType {
 		return e.give(component, nil)
 	}
-	e.inputs = []deviceapi.Input{in}
+	e.inputs = []dispatch.Input{in}
 	e.send(copyOp, ops.Attrs{})
 	e.arrive()
 	return nil

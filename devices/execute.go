@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -63,7 +63,7 @@ func (p *part) execute(d *device) error {
 	call := &Call{Op: j.call.Op, Attrs: j.call.Attrs, Outputs: d.runner.Specs().([]ops.Spec), Placed: j.placed}
 	call.Replica, call.Replicas = p.rank()
 	d.runner.End()
-	if j.traits.Kind == opapi.CreateVariable {
+	if j.traits.Kind == opcore.CreateVariable {
 		p.setOutput(0, &held{spec: specs[0]})
 		specs, call.Outputs = nil, nil
 	}
@@ -103,9 +103,9 @@ func (p *part) execute(d *device) error {
 func (p *part) fallBack(d *device, call *Call) ([]Buffer, error) {
 	ctx := &p.job.scope
 	switch p.job.traits.Kind { // these only pass a buffer on, which can stay where it is
-	case opapi.ReadVariable:
+	case opcore.ReadVariable:
 		return call.Inputs, nil
-	case opapi.AssignVariable:
+	case opcore.AssignVariable:
 		return call.Inputs[1:], nil
 	}
 	inputs := make([]*tensor.Tensor, len(p.job.inputs))

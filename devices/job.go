@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/cancellation"
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -23,20 +23,20 @@ import (
 type job struct {
 	device  *device
 	call    ops.Call
-	traits  *opapi.Traits
+	traits  *opcore.Traits
 	stream  context.Context
 	closing *atomic.Bool
 	lane    uint64
-	sink    deviceapi.Sink
+	sink    dispatch.Sink
 	placed  bool
 	reserve func(bytes int64) error
 	away    *away // set if a replica is remote
 
 	teams    *division
-	reach    reach            // zero unless the teams go on in other processes
-	rounds   []roundapi.Scope // of a collective, by team; nil for a team of one
-	variable *variable        // that the op uses
-	run      *run             // of a program
+	reach    reach          // zero unless the teams go on in other processes
+	rounds   []groups.Scope // of a collective, by team; nil for a team of one
+	variable *variable      // that the op uses
+	run      *run           // of a program
 
 	inputs   []value
 	outputs  []value      // on a parallel device each is a *spread, which the replicas fill in
@@ -54,7 +54,7 @@ type job struct {
 // spareJobs halves the garbage of a small op, whose time goes mostly to that.
 var spareJobs = sync.Pool{New: func() any { return new(job) }}
 
-func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
+func (d *device) NewJob(r dispatch.Request) (dispatch.Job, error) {
 	j := spareJobs.Get().(*job)
 	j.device, j.traits, j.sink, j.teams = d, r.Traits, r.Sink, &d.whole
 	j.stream, j.closing, j.lane = r.Context, r.Closing, r.Lane
@@ -87,24 +87,24 @@ func (d *device) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
 	if j.away != nil {
 		j.planErrands()
 	}
-	if r.Traits.Kind == opapi.Program {
+	if r.Traits.Kind == opcore.Program {
 		return j, j.startRun(r)
 	}
 	return j, nil
 }
 
 // formTeams decides which replicas work together, and names their rounds.
-func (j *job) formTeams(span *deviceapi.Span) (err error) {
-	level := opapi.AllLevels
+func (j *job) formTeams(span *dispatch.Span) (err error) {
+	level := opcore.AllLevels
 	if j.traits.Leveled {
-		level = ops.Attr[int](j.call.Attrs, opapi.LevelAttr)
+		level = ops.Attr[int](j.call.Attrs, opcore.LevelAttr)
 	}
 	if span == nil {
 		j.teams, err = j.device.at(level)
 	} else {
 		err = j.span(span, level)
 	}
-	if err == nil && j.traits.Kind == opapi.Collective && j.rounds == nil {
+	if err == nil && j.traits.Kind == opcore.Collective && j.rounds == nil {
 		j.nameRounds()
 	}
 	return err
@@ -136,10 +136,10 @@ func (j *job) Start() {
 // prepare checks the inputs, and leaves those that the replicas need.
 func (j *job) prepare() error {
 	d, kind := j.device, j.traits.Kind
-	if kind == opapi.PackVariables {
+	if kind == opcore.PackVariables {
 		return nil
 	}
-	if kind == opapi.After {
+	if kind == opcore.After {
 		j.inputs = j.inputs[:1]
 	}
 	for i, v := range j.inputs {
@@ -150,14 +150,14 @@ func (j *job) prepare() error {
 			return errs.Invalid("the first input is not a variable")
 		}
 	}
-	if kind == opapi.Pack {
+	if kind == opcore.Pack {
 		packed, err := d.pack(j.inputs)
 		if err != nil {
 			return err
 		}
 		j.inputs = append(j.inputs[:0], packed)
 	}
-	if d.isParallel() && kind != opapi.Unpack {
+	if d.isParallel() && kind != opcore.Unpack {
 		for i := range j.outputs {
 			j.outputs[i] = newSpread(len(d.replicas))
 		}
@@ -183,9 +183,9 @@ func (d *device) pack(values []value) (*spread, error) {
 // conclude follows the success of the last replica.
 func (j *job) conclude() {
 	switch d, kind := j.device, j.traits.Kind; {
-	case kind == opapi.Join || kind == opapi.Export && d.isParallel():
+	case kind == opcore.Join || kind == opcore.Export && d.isParallel():
 		d.replicas[0].actor.Send((*merge)(j))
-	case kind == opapi.CreateVariable:
+	case kind == opcore.CreateVariable:
 		j.succeed(&variable{declared: j.outputs[0]})
 	case j.writesVariable():
 		d.actor.Send((*settlement)(j))

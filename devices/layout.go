@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
 // maxDepth is how deep parallel devices may nest.
@@ -33,10 +33,10 @@ type seat struct {
 
 // A division says which replicas work together in an op.
 type division struct {
-	teams  [][]int          // each lists replicas, by rank
-	places []place          // by replica
-	remote []deviceapi.Team // by team, if the device has a remote replica; nil for one that has none, or is one replica
-	err    error            // why the level has no teams
+	teams  [][]int         // each lists replicas, by rank
+	places []place         // by replica
+	remote []dispatch.Team // by team, if the device has a remote replica; nil for one that has none, or is one replica
+	err    error           // why the level has no teams
 }
 
 type place struct{ team, rank int }
@@ -134,10 +134,10 @@ func steps(start, count, stride int) []int {
 	return list
 }
 
-// at returns the teams of a level, or of opapi.AllLevels.
+// at returns the teams of a level, or of opcore.AllLevels.
 func (d *device) at(level int) (*division, error) {
 	switch {
-	case level == opapi.AllLevels:
+	case level == opcore.AllLevels:
 		return &d.whole, nil
 	case level < 0 || level >= len(d.levels):
 		return nil, errs.Invalid("%s has no level %d: its last is %d", d.short, level, len(d.levels)-1)

@@ -2,7 +2,7 @@ package devices
 
 import (
 	"github.com/troupe-engine/troupe/internal/actorapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -37,7 +37,7 @@ func (m *merge) handle() {
 }
 
 func (m *merge) result() (*tensor.Tensor, error) {
-	if m.traits.Kind == opapi.Export {
+	if m.traits.Kind == opcore.Export {
 		return m.device.Tensor(m.outputs[0])
 	}
 	components := componentsOf(m.outputs[0])

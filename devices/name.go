@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 const (
 	cpuType       = "CPU"
 	compositeType = "COMPOSITE"
-	parallelType  = opapi.ParallelType
+	parallelType  = opcore.ParallelType
 )
 
 const typeSyntax = `[A-Za-z][A-Za-z0-9_]{0,63}`
@@ -54,7 +54,7 @@ func (s *set) shorten(name string) shortName {
 }
 
 // renameSelf gives this process a name among tasks. The caller holds the lock.
-func (s *set) renameSelf(self string, tasks []deviceapi.Task) {
+func (s *set) renameSelf(self string, tasks []dispatch.Task) {
 	s.former[s.prefix] = false
 	s.prefix = self + devicePart
 	for _, task := range tasks {

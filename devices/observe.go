@@ -5,17 +5,17 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/observe"
-	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/snapshot"
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
 // An observedSink reports how a job ended, before any waiter hears of it.
 type observedSink struct {
-	deviceapi.Sink
+	dispatch.Sink
 	stream context.Context
 	device *device
 	op     *ops.Op
@@ -29,12 +29,12 @@ func (j *job) observe() {
 func (s *observedSink) begin() { s.began.Store(int64(s.device.set.observer.Now())) }
 
 func (s *observedSink) Finish(outputs []value, err error) bool {
-	if errors.Is(err, deviceapi.ErrNoRoom) {
+	if errors.Is(err, dispatch.ErrNoRoom) {
 		return s.Sink.Finish(outputs, err)
 	}
 	d, name := s.device, s.op.Name()
 	e := observe.Event{
-		Name: name, NameLabel: opapi.TraitsOf(s.op).Label(name), Device: string(d.short), DeviceLabel: d.label(),
+		Name: name, NameLabel: opcore.TraitsOf(s.op).Label(name), Device: string(d.short), DeviceLabel: d.label(),
 		Began: observe.Moment(s.began.Load()), Err: err,
 	}
 	for _, v := range outputs {

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/actorapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -41,7 +41,7 @@ func receive(m actorapi.Message) {
 	switch {
 	case !j.live():
 	case p.isRoot() && j.variable != nil && !j.variable.admit(j):
-	case d.isCPU() && j.traits.Kind == opapi.Compute:
+	case d.isCPU() && j.traits.Kind == opcore.Compute:
 		if err := p.compute(d); err != nil {
 			p.blame(err)
 		}
@@ -49,7 +49,7 @@ func receive(m actorapi.Message) {
 		if err := p.work(d); err != nil {
 			p.blame(err)
 		}
-	case j.traits.Kind == opapi.Unpack:
+	case j.traits.Kind == opcore.Unpack:
 		j.succeed(d.memberValues(componentsOf(j.inputs[0]))...)
 	default:
 		next := p.index + 1
@@ -67,15 +67,15 @@ func (p *part) work(d *device) error {
 		return p.delegate(d)
 	}
 	switch j.traits.Kind {
-	case opapi.PackVariables:
+	case opcore.PackVariables:
 		return p.give(d.packVariables(j.inputs))
-	case opapi.Copy, opapi.After, opapi.Pack:
+	case opcore.Copy, opcore.After, opcore.Pack:
 		return p.give(d.copyIn(&j.scope, p.input(0)))
-	case opapi.Export, opapi.Fetch, opapi.Join:
+	case opcore.Export, opcore.Fetch, opcore.Join:
 		return p.give(d.copyOut(&j.scope, p.input(0)))
-	case opapi.Program:
+	case opcore.Program:
 		return p.begin()
-	case opapi.Collective:
+	case opcore.Collective:
 		if j.rounds[j.teams.places[p.replica].team] != nil {
 			return p.joinRound(d)
 		}
@@ -92,7 +92,7 @@ func (p *part) compute(d *device) error {
 	if now, err := p.infer(d, len(j.inputs), p.input); !now {
 		return err
 	}
-	if j.traits.Kind == opapi.CreateVariable {
+	if j.traits.Kind == opcore.CreateVariable {
 		return p.give(declaration(d.runner), nil)
 	}
 	outputs, err := d.runner.Run(&j.scope)

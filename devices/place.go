@@ -1,35 +1,35 @@
 package devices
 
 import (
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
-func (s *set) Place(kind opapi.Kind, attrs ops.Attrs, inputs []ops.Handle, named deviceapi.Device) (deviceapi.Device, error) {
+func (s *set) Place(kind opcore.Kind, attrs ops.Attrs, inputs []ops.Handle, named dispatch.Device) (dispatch.Device, error) {
 	asked, _ := named.(*device)
 	switch {
-	case kind == opapi.Const && asked != nil && asked.isCPU():
+	case kind == opcore.Const && asked != nil && asked.isCPU():
 		return asked, nil
-	case kind == opapi.Const:
+	case kind == opcore.Const:
 		return s.host, nil
-	case kind == opapi.Pack:
+	case kind == opcore.Pack:
 		return asked, checkPack(asked, inputs)
-	case kind == opapi.Unpack:
+	case kind == opcore.Unpack:
 		d := holderOf(inputs[0])
-		return d, checkUnpack(d, ops.Attr[int](attrs, opapi.CountAttr))
-	case kind == opapi.PackVariables:
+		return d, checkUnpack(d, ops.Attr[int](attrs, opcore.CountAttr))
+	case kind == opcore.PackVariables:
 		return s.newComposite(inputs)
 	case kind.UsesVariable() && holderOf(inputs[0]).isComposite():
 		return holderOf(inputs[0]).choose(asked)
-	case kind == opapi.Join && holderOf(inputs[0]).isComposite():
+	case kind == opcore.Join && holderOf(inputs[0]).isComposite():
 		return s.host, nil
-	case kind == opapi.Join || kind.UsesVariable():
+	case kind == opcore.Join || kind.UsesVariable():
 		return holderOf(inputs[0]), nil
-	case kind == opapi.Copy && asked != nil:
+	case kind == opcore.Copy && asked != nil:
 		return asked, nil
-	case kind == opapi.After:
+	case kind == opcore.After:
 		inputs = inputs[:1]
 	}
 	if asked == nil {
@@ -46,8 +46,8 @@ func (s *set) Place(kind opapi.Kind, attrs ops.Attrs, inputs []ops.Handle, named
 }
 
 func holderOf(h ops.Handle) *device {
-	node, output := opapi.Handle(h).Node()
-	return node.(deviceapi.Result).Holder(output).(*device)
+	node, output := opcore.Handle(h).Node()
+	return node.(dispatch.Result).Holder(output).(*device)
 }
 
 // follow places an op on the device that contains all its inputs' devices, not

@@ -6,9 +6,8 @@ import (
 	"sync"
 
 	"github.com/troupe-engine/troupe/internal/actorapi"
-	"github.com/troupe-engine/troupe/internal/deviceapi"
-	"github.com/troupe-engine/troupe/internal/graphapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -16,7 +15,7 @@ import (
 // It reaches each replica as one part. A replica that comes to a collective
 // leaves its actor free, and one more message brings it back.
 
-var _ graphapi.Host = (*device)(nil)
+var _ dispatch.Host = (*device)(nil)
 
 func (d *device) RunsPrograms() bool { return d.onlyCPUs }
 
@@ -32,7 +31,7 @@ func (d *device) ReplicaType() string {
 
 // A run is what a program adds to its job.
 type run struct {
-	program  graphapi.Program
+	program  dispatch.Program
 	replicas []runner
 	rounds   []programRound
 	levels   []*job // never started: they only tell ranks
@@ -41,7 +40,7 @@ type run struct {
 // A runner is one replica's progress. Only that replica's actor changes it.
 type runner struct {
 	*part
-	frame graphapi.Frame
+	frame dispatch.Frame
 	round int // the next one
 }
 
@@ -54,8 +53,8 @@ type programRound struct {
 }
 
 // startRun names all of a program's rounds, as its call is issued.
-func (j *job) startRun(r deviceapi.Request) error {
-	d, program := j.device, r.Traits.Body.(graphapi.Program)
+func (j *job) startRun(r dispatch.Request) error {
+	d, program := j.device, r.Traits.Body.(dispatch.Program)
 	j.run = &run{program: program, replicas: make([]runner, len(d.replicas)), rounds: make([]programRound, len(program.Rounds()))}
 	for i := range j.parts {
 		if p := &j.parts[i]; !p.device.isParallel() {
@@ -64,7 +63,7 @@ func (j *job) startRun(r deviceapi.Request) error {
 	}
 	r.Inputs, r.Outputs = 1, 1
 	for _, call := range program.Levels() {
-		r.Op, r.Attrs, r.Traits = call.Op, call.Attrs, &opapi.Traits{Leveled: true}
+		r.Op, r.Attrs, r.Traits = call.Op, call.Attrs, &opcore.Traits{Leveled: true}
 		level, err := d.NewJob(r)
 		if err != nil {
 			return fmt.Errorf("%s: %w", j.call.Op.Name(), err)
@@ -78,7 +77,7 @@ func (j *job) startRun(r deviceapi.Request) error {
 		r.Op, r.Attrs, r.Traits, r.Sink = round.Call.Op, round.Call.Attrs, round.Traits, own
 		if call != nil {
 			span := *call
-			span.Key, r.Span = graphapi.RoundKey(call.Key, round.Number), &span
+			span.Key, r.Span = dispatch.RoundKey(call.Key, round.Number), &span
 		}
 		made, err := d.NewJob(r)
 		if err != nil {
@@ -136,7 +135,7 @@ func (r *runner) Rank(level int) (rank, replicas int) {
 	return r.job.run.levels[level-1].parts[r.index].rank()
 }
 
-// Finish is the round's deviceapi.Sink.
+// Finish is the round's dispatch.Sink.
 func (r *programRound) Finish(outputs []value, err error) (forgotten bool) {
 	if err != nil {
 		r.parent.fail(r.explain(err))

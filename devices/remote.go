@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
 // A remote device is a leaf whose actor here keeps its variables, and passes its
@@ -28,7 +28,7 @@ func (s *set) Leaves() (names []string) {
 	return names
 }
 
-func (s *set) Attach(cluster deviceapi.Cluster, self string, tasks []deviceapi.Task) error {
+func (s *set) Attach(cluster dispatch.Cluster, self string, tasks []dispatch.Task) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.cluster != nil && s.cluster != cluster {
@@ -58,7 +58,7 @@ func (s *set) Attach(cluster deviceapi.Cluster, self string, tasks []deviceapi.T
 	return nil
 }
 
-func (s *set) Detach(cluster deviceapi.Cluster) {
+func (s *set) Detach(cluster dispatch.Cluster) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.cluster == cluster {
@@ -69,7 +69,7 @@ func (s *set) Detach(cluster deviceapi.Cluster) {
 
 // unlist forgets the names of the devices of all tasks but these. Their actors
 // stay, for handles and parallel devices may still lead there.
-func (s *set) unlist(staying []deviceapi.Task) {
+func (s *set) unlist(staying []dispatch.Task) {
 	s.all = slices.DeleteFunc(slices.Clone(s.all), func(d *device) bool {
 		goes := d.isRemote() && !slices.Contains(staying, d.task)
 		if goes {
@@ -81,17 +81,17 @@ func (s *set) unlist(staying []deviceapi.Task) {
 
 // formRemoteTeams prepares the rounds of each team that has a remote replica.
 func (d *device) formRemoteTeams(level *division) error {
-	level.remote = make([]deviceapi.Team, len(level.teams))
+	level.remote = make([]dispatch.Team, len(level.teams))
 	for i, team := range level.teams {
-		ranks := make([]deviceapi.Task, len(team))
+		ranks := make([]dispatch.Task, len(team))
 		for rank, replica := range team {
 			ranks[rank] = d.replicas[replica].task
 		}
-		if len(team) == 1 || !slices.ContainsFunc(ranks, func(t deviceapi.Task) bool { return t != nil }) {
+		if len(team) == 1 || !slices.ContainsFunc(ranks, func(t dispatch.Task) bool { return t != nil }) {
 			continue
 		}
 		if d.set.cluster == nil {
-			return d.reachable(opapi.Collective)
+			return d.reachable(opcore.Collective)
 		}
 		var err error
 		if level.remote[i], err = d.set.cluster.NewTeam(ranks); err != nil {
@@ -102,8 +102,8 @@ func (d *device) formRemoteTeams(level *division) error {
 }
 
 // reachable returns why an op cannot run on d's remote replicas, or nil.
-func (d *device) reachable(kind opapi.Kind) error {
-	if d.isParallel() && (kind == opapi.Unpack || kind == opapi.ReadVariable || kind == opapi.DestroyVariable) {
+func (d *device) reachable(kind opcore.Kind) error {
+	if d.isParallel() && (kind == opcore.Unpack || kind == opcore.ReadVariable || kind == opcore.DestroyVariable) {
 		return nil // so that the components in the other tasks can be saved and freed
 	}
 	for _, r := range d.replicas {

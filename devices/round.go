@@ -6,14 +6,14 @@ import (
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/actorapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
 // startGroups starts a group for each size of team. Teams of one size share it,
 // since every round has a scope of its own.
 func (d *device) startGroups() error {
-	d.groups = map[int]roundapi.Group{}
+	d.groups = map[int]groups.Group{}
 	levels := []*division{&d.whole}
 	for i := range d.levels {
 		levels = append(levels, &d.levels[i])
@@ -35,7 +35,7 @@ func (d *device) startGroups() error {
 				continue
 			}
 			config.Device, config.Replicas = string(d.short), d.replicaNames()
-			g, err := roundapi.NewGroup(config)
+			g, err := groups.NewGroup(config)
 			if err != nil {
 				return err
 			}
@@ -47,7 +47,7 @@ func (d *device) startGroups() error {
 
 // nameRounds makes the scopes in which only this job's replicas can meet.
 func (j *job) nameRounds() {
-	j.rounds = make([]roundapi.Scope, len(j.teams.teams))
+	j.rounds = make([]groups.Scope, len(j.teams.teams))
 	if j.away != nil {
 		j.away.key = j.device.set.newRoundKey()
 	}
@@ -76,7 +76,7 @@ func (p *part) joinRound(d *device) error {
 	_, request.HasDeadline = j.stream.Deadline()
 
 	at := j.teams.places[p.replica]
-	j.rounds[at.team].Start(j.reach.first+at.rank, request, func(result roundapi.Result, err error) {
+	j.rounds[at.team].Start(j.reach.first+at.rank, request, func(result groups.Result, err error) {
 		end := roundEnd{p, assemble, result}
 		switch {
 		case err != nil:
@@ -93,8 +93,8 @@ func (p *part) joinRound(d *device) error {
 // A roundEnd asks a replica to make its output from the result of its round.
 type roundEnd struct {
 	*part
-	assemble opapi.Assemble
-	result   roundapi.Result
+	assemble opcore.Assemble
+	result   groups.Result
 }
 
 // shortAssembly is the most bytes that a sender concatenates.

@@ -8,20 +8,20 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 )
 
 // maxDevices is how many devices, of all kinds, an engine may have.
 const maxDevices = 4096
 
-func init() { deviceapi.Start = start }
+func init() { dispatch.Start = start }
 
-// set is the deviceapi.Set.
+// set is the dispatch.Set.
 type set struct {
-	rounds    roundapi.Config
+	rounds    groups.Config
 	host      *device           // CPU:0
 	observer  *observe.Observer // may be nil
 	roundKeys atomic.Uint64
@@ -31,14 +31,14 @@ type set struct {
 	started   []*device
 	prefix    string          // of the full names of this process's devices
 	former    map[string]bool // its earlier prefixes, and whether another task has since had each
-	cluster   deviceapi.Cluster
+	cluster   dispatch.Cluster
 	byName    map[shortName]*device
 	backends  map[string]Backend
 	parallels int
 	closed    bool
 }
 
-func start(cpus int, rounds roundapi.Config) (deviceapi.Set, error) {
+func start(cpus int, rounds groups.Config) (dispatch.Set, error) {
 	if cpus < 1 || cpus > maxDevices {
 		return nil, errs.Invalid("the number of CPUs must be from 1 to %d, not %d", maxDevices, cpus)
 	}
@@ -95,7 +95,7 @@ func (d *device) stop() {
 	}
 }
 
-func (s *set) Find(name string) (deviceapi.Device, error) {
+func (s *set) Find(name string) (dispatch.Device, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	d, err := s.find(name)

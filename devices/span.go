@@ -1,10 +1,10 @@
 package devices
 
 import (
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
 // A reach says how a job's teams go on in other processes. Each team here is
@@ -13,7 +13,7 @@ type reach struct{ first, size int }
 
 // span makes j part of an op in several processes. Those count as one more
 // level of nesting, the outermost.
-func (j *job) span(s *deviceapi.Span, level int) (err error) {
+func (j *job) span(s *dispatch.Span, level int) (err error) {
 	d := j.device
 	replicas := len(d.replicas)
 	switch {
@@ -28,7 +28,7 @@ func (j *job) span(s *deviceapi.Span, level int) (err error) {
 	case level > 0:
 		j.teams, err = d.at(level - 1)
 		return err
-	case level < opapi.AllLevels:
+	case level < opcore.AllLevels:
 		_, err = d.at(level)
 		return err
 	case d.isParallel() && replicas != s.Local:
@@ -40,14 +40,14 @@ func (j *job) span(s *deviceapi.Span, level int) (err error) {
 		return errs.Invalid("no op can run along level 0: the processes differ in their number of ranks")
 	}
 
-	whole := d.isParallel() && level == opapi.AllLevels || s.Size == s.Processes
+	whole := d.isParallel() && level == opcore.AllLevels || s.Size == s.Processes
 	if j.reach = (reach{s.First, s.Size}); !whole {
 		j.reach, j.teams = reach{s.Process, s.Processes}, &d.apart
 	}
-	if j.traits.Kind != opapi.Collective {
+	if j.traits.Kind != opcore.Collective {
 		return nil
 	}
-	j.rounds = make([]roundapi.Scope, len(j.teams.teams))
+	j.rounds = make([]groups.Scope, len(j.teams.teams))
 	for i := range j.rounds {
 		if whole {
 			j.rounds[i] = s.Series.Round(s.Key, s.First, s.Local)

@@ -5,22 +5,22 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe-engine/troupe/internal/dense"
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
 // A value is a *tensor.Tensor on the host, a *held on a custom or remote
 // device, a *spread on a parallel device, or a *variable.
-type value = deviceapi.Value
+type value = dispatch.Value
 
 // A held is a tensor whose elements the host cannot see.
 type held struct {
 	spec   ops.Spec
-	buffer Buffer            // on a custom device, unless it only describes a variable
-	remote *deviceapi.Remote // on a remote one, likewise
+	buffer Buffer           // on a custom device, unless it only describes a variable
+	remote *dispatch.Remote // on a remote one, likewise
 }
 
 // A spread has a component for each replica, depth first.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -31,13 +31,13 @@ type variable struct {
 }
 
 // declaration returns the description that a CreateVariable's rule has made.
-func declaration(r opapi.Runner) *held {
+func declaration(r opcore.Runner) *held {
 	defer r.End()
 	return &held{spec: r.Specs().([]ops.Spec)[0]}
 }
 
 func (j *job) writesVariable() bool {
-	return j.variable != nil && j.traits.Kind != opapi.ReadVariable
+	return j.variable != nil && j.traits.Kind != opcore.ReadVariable
 }
 
 // admit reports whether j may run now, and then puts in the place of its first
@@ -54,7 +54,7 @@ func (v *variable) admit(j *job) bool {
 	switch {
 	case v.destroyed:
 		j.fail(j.explain(errDestroyed))
-	case kind == opapi.AssignVariable || kind == opapi.DestroyVariable:
+	case kind == opcore.AssignVariable || kind == opcore.DestroyVariable:
 		j.inputs[0] = v.declared
 		return true
 	case v.current == nil:
@@ -79,7 +79,7 @@ func (s *settlement) Fail(err error) { (*job)(s).Fail(err) }
 func (s *settlement) handle() {
 	j, v := (*job)(s), s.variable
 	if j.live() && j.claim() {
-		if v.current = j.outputs[0]; j.traits.Kind == opapi.DestroyVariable {
+		if v.current = j.outputs[0]; j.traits.Kind == opcore.DestroyVariable {
 			v.current, v.destroyed = nil, true
 		}
 		defer j.finish()

@@ -6,21 +6,21 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/dense"
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
 // collective registers an op that runs as a round. A replica that is alone
 // needs none, and gets its input back.
 func collective(name string, rule func(*ShapeContext) error, plan roundPlan, pairs ...any) *Op {
-	op := special(opapi.Collective, perElement(1), Def{
+	op := special(opcore.Collective, perElement(1), Def{
 		Name:   name,
 		Inputs: 1,
-		Attrs:  NewAttrs(append(pairs, opapi.LevelAttr, opapi.AllLevels)...),
+		Attrs:  NewAttrs(append(pairs, opcore.LevelAttr, opcore.AllLevels)...),
 		Shape:  rule,
 		Kernel: passInput,
 	})
@@ -31,7 +31,7 @@ func collective(name string, rule func(*ShapeContext) error, plan roundPlan, pai
 var allReduceOp = collective("AllReduce", func(c *ShapeContext) error {
 	c.SetOutput(0, c.inputs[0])
 	return c.checkReducer()
-}, reducePlan(roundapi.AllReduce), "op", int(elem.Sum))
+}, reducePlan(groups.AllReduce), "op", int(elem.Sum))
 
 // AllReduce gives every replica the reduction of the components of x, which
 // have one shape. The bits are those that [collectives.AllReduce] gives.
@@ -44,7 +44,7 @@ var reduceScatterOp = collective("ReduceScatter", func(c *ShapeContext) error {
 		return err
 	}
 	return c.setShard(c.inputs[0], 0)
-}, reducePlan(roundapi.ReduceScatter), "op", int(elem.Sum))
+}, reducePlan(groups.ReduceScatter), "op", int(elem.Sum))
 
 // ReduceScatter is [AllReduce] and then [Split] along the first axis, in one
 // round.
@@ -67,10 +67,10 @@ func (c *ShapeContext) checkRows() error {
 	return nil
 }
 
-func reducePlan(kind roundapi.Collective) roundPlan {
-	return func(k *KernelContext) (roundapi.Request, opapi.Assemble) {
+func reducePlan(kind groups.Collective) roundPlan {
+	return func(k *KernelContext) (groups.Request, opcore.Assemble) {
 		in, out := k.in(0), k.out(0)
-		return roundapi.Request{
+		return groups.Request{
 			Collective: kind,
 			Type:       in.Type(),
 			Op:         elem.Op(Attr[int](k.Attrs(), "op")),
@@ -82,8 +82,8 @@ func reducePlan(kind roundapi.Collective) roundPlan {
 }
 
 // filledIn is the end of a round that writes straight into the output.
-func filledIn(out *dense.Tensor) opapi.Assemble {
-	return func(roundapi.Result) (*tensor.Tensor, error) { return (*tensor.Tensor)(out), nil }
+func filledIn(out *dense.Tensor) opcore.Assemble {
+	return func(groups.Result) (*tensor.Tensor, error) { return (*tensor.Tensor)(out), nil }
 }
 
 var broadcastOp = collective("Broadcast", func(c *ShapeContext) error {
@@ -92,13 +92,13 @@ var broadcastOp = collective("Broadcast", func(c *ShapeContext) error {
 		return fmt.Errorf("there is no replica %d to broadcast from", root)
 	}
 	return nil
-}, func(k *KernelContext) (roundapi.Request, opapi.Assemble) {
+}, func(k *KernelContext) (groups.Request, opcore.Assemble) {
 	root, out := Attr[int](k.Attrs(), "root"), k.in(0)
 	if k.Replica() != root {
 		out = k.out(0)
 	}
-	return roundapi.Request{
-		Collective: roundapi.Broadcast,
+	return groups.Request{
+		Collective: groups.Broadcast,
 		Type:       out.Type(),
 		Root:       root,
 		Shape:      dense.Format(out.Shape()),
@@ -112,8 +112,8 @@ func Broadcast(d Dispatcher, x Handle, root int, opts ...ReplicaOption) Handle {
 	return applyAt(d, broadcastOp, opts, []any{"root", root}, x)
 }
 
-var allGatherOp = collective("AllGather", anyRowsRule, func(k *KernelContext) (roundapi.Request, opapi.Assemble) {
-	request, assemble := stackPlan(k, roundapi.AllGather, func(rows int) int { return rows })
+var allGatherOp = collective("AllGather", anyRowsRule, func(k *KernelContext) (groups.Request, opcore.Assemble) {
+	request, assemble := stackPlan(k, groups.AllGather, func(rows int) int { return rows })
 	request.Src = k.in(0).Bytes()
 	return request, assemble
 })
@@ -124,9 +124,9 @@ func AllGather(d Dispatcher, x Handle, opts ...ReplicaOption) Handle {
 	return applyAt(d, allGatherOp, opts, nil, x)
 }
 
-var allToAllOp = collective("AllToAll", anyRowsRule, func(k *KernelContext) (roundapi.Request, opapi.Assemble) {
+var allToAllOp = collective("AllToAll", anyRowsRule, func(k *KernelContext) (groups.Request, opcore.Assemble) {
 	me, replicas := k.Replica(), k.Replicas()
-	request, assemble := stackPlan(k, roundapi.AllToAll, func(rows int) int {
+	request, assemble := stackPlan(k, groups.AllToAll, func(rows int) int {
 		start, end := shardOf(rows, me, replicas)
 		return end - start
 	})
@@ -159,10 +159,10 @@ func anyRowsRule(c *ShapeContext) error {
 
 // stackPlan describes a round whose parts are concatenated. received tells how
 // many rows come from a replica whose input has the given number.
-func stackPlan(k *KernelContext, kind roundapi.Collective, received func(rows int) int) (roundapi.Request, opapi.Assemble) {
+func stackPlan(k *KernelContext, kind groups.Collective, received func(rows int) int) (groups.Request, opcore.Assemble) {
 	in, shape := k.in(0), slices.Clone(k.shapes.outputs[0].Shape)
-	request := roundapi.Request{Collective: kind, Type: in.Type(), Shape: dense.Format(shape), Tag: in.Shape()[0]}
-	return request, func(result roundapi.Result) (*tensor.Tensor, error) {
+	request := groups.Request{Collective: kind, Type: in.Type(), Shape: dense.Format(shape), Tag: in.Shape()[0]}
+	return request, func(result groups.Result) (*tensor.Tensor, error) {
 		shape[0] = 0
 		for _, rows := range result.Tags {
 			if shape[0] += received(rows); shape[0] < 0 {

@@ -4,10 +4,10 @@ import (
 	"fmt"
 
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/dense"
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -94,7 +94,7 @@ const (
 var replicaRowsOp = builtin(perElement(1), Def{
 	Name:   "ReplicaRows",
 	Inputs: 1,
-	Attrs:  NewAttrs("rows", ownRows, opapi.LevelAttr, opapi.AllLevels),
+	Attrs:  NewAttrs("rows", ownRows, opcore.LevelAttr, opcore.AllLevels),
 	Shape: func(c *ShapeContext) error {
 		if lengths := c.inputs[0]; !lengths.mayEqual(Spec{DType: tensor.Int64, Shape: c.unknownShape(1)}) {
 			return fmt.Errorf("the lengths must be a vector of int64s, not %v", lengths)

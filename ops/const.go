@@ -1,21 +1,21 @@
 package ops
 
 import (
-	"github.com/troupe-engine/troupe/internal/dense"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-var constOp = special(opapi.Const, free, Def{
+var constOp = special(opcore.Const, free, Def{
 	Name:  "Const",
-	Attrs: NewAttrs(opapi.ValueAttr, tensor.Scalar(float32(0))),
+	Attrs: NewAttrs(opcore.ValueAttr, tensor.Scalar(float32(0))),
 	Shape: func(c *ShapeContext) error {
-		t := Attr[*tensor.Tensor](c.attrs, opapi.ValueAttr)
+		t := Attr[*tensor.Tensor](c.attrs, opcore.ValueAttr)
 		c.outputs[0] = Spec{DType: t.DType(), Shape: (*dense.Tensor)(t).Shape(), Value: t}
 		return nil
 	},
 	Kernel: func(k *KernelContext) error {
-		k.SetOutput(0, Attr[*tensor.Tensor](k.Attrs(), opapi.ValueAttr))
+		k.SetOutput(0, Attr[*tensor.Tensor](k.Attrs(), opcore.ValueAttr))
 		return nil
 	},
 })
@@ -23,7 +23,7 @@ var constOp = special(opapi.Const, free, Def{
 // Const returns t as an ordinary tensor. It lives on the CPU that d is placed
 // on, and on CPU:0 if d is placed on another kind of device or on none.
 func Const(d Dispatcher, t *tensor.Tensor) Handle {
-	return apply(d, constOp, NewAttrs(opapi.ValueAttr, t))
+	return apply(d, constOp, NewAttrs(opcore.ValueAttr, t))
 }
 
 // Scalar is [Const] for one element and no axes. An untyped constant such as 0.5

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
 // A Dispatcher receives every op that is issued. A stream runs them; another
@@ -35,7 +35,7 @@ func (c *Call) Check() (err error) {
 		return err
 	}
 	for i, h := range c.Inputs {
-		if node, _ := opapi.Handle(h).Node(); node == nil {
+		if node, _ := opcore.Handle(h).Node(); node == nil {
 			return errs.Invalid("%s: input %d is the zero Handle, which no op returned", c.Op.def.Name, i)
 		}
 	}
@@ -89,10 +89,10 @@ func dispatch(d Dispatcher, call *Call) []Handle {
 	} else {
 		err = errs.Invalid("the dispatcher returned %d handles for %s, not %d", len(handles), call.Op.Name(), want)
 	}
-	failed := &opapi.Failed{Err: err}
+	failed := &opcore.Failed{Err: err}
 	handles := make([]Handle, want)
 	for i := range handles {
-		handles[i] = Handle(opapi.NewHandle(failed, i))
+		handles[i] = Handle(opcore.NewHandle(failed, i))
 	}
 	return handles
 }

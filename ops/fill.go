@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -46,7 +46,7 @@ func RegisterGradient(op *Op, rule Gradient) error {
 	return nil
 }
 
-func init() { opapi.Differentiable, opapi.Differentiate = (*Op).differentiable, (*Op).backward }
+func init() { opcore.Differentiable, opcore.Differentiate = (*Op).differentiable, (*Op).backward }
 
 // differentiable reports whether gradients flow through a call that has been
 // checked. They do not if op is declared so, or if it casts to integers or bools.

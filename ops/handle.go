@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -13,22 +13,22 @@ import (
 //
 // The methods that take a context wait for the op, and return its error if it
 // failed. Their context bounds only the wait: the op goes on.
-type Handle opapi.Handle
+type Handle opcore.Handle
 
 var (
-	zeroHandle = &opapi.Failed{Err: errs.Invalid("the handle is the zero Handle, which no op returned")}
-	nilContext = &opapi.Failed{Err: errs.Invalid("the context is nil")}
+	zeroHandle = &opcore.Failed{Err: errs.Invalid("the handle is the zero Handle, which no op returned")}
+	nilContext = &opcore.Failed{Err: errs.Invalid("the context is nil")}
 )
 
-func (h Handle) node() (opapi.Node, int) {
-	n, output := opapi.Handle(h).Node()
+func (h Handle) node() (opcore.Node, int) {
+	n, output := opcore.Handle(h).Node()
 	if n == nil {
 		return zeroHandle, 0
 	}
 	return n, output
 }
 
-func (h Handle) nodeUnder(ctx context.Context) (opapi.Node, int) {
+func (h Handle) nodeUnder(ctx context.Context) (opcore.Node, int) {
 	if ctx == nil {
 		return nilContext, 0
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -13,16 +13,16 @@ import (
 // shape inference, and for a Dispatcher that runs kernels on its own.
 
 func init() {
-	for kind, name := range map[opapi.Kind]string{opapi.Export: "CopyOut", opapi.Fetch: "Value"} {
-		opapi.Implicit[kind] = &Op{
+	for kind, name := range map[opcore.Kind]string{opcore.Export: "CopyOut", opcore.Fetch: "Value"} {
+		opcore.Implicit[kind] = &Op{
 			def:    Def{Name: name, Inputs: 1, Outputs: 1, Shape: sameAsInput, Kernel: passInput},
-			traits: opapi.Traits{Kind: kind, Builtin: true},
+			traits: opcore.Traits{Kind: kind, Builtin: true},
 			cost:   free,
 		}
 	}
 }
 
-var copyOp = special(opapi.Copy, free, Def{Name: "Copy", Inputs: 1, Shape: sameAsInput, Kernel: passInput})
+var copyOp = special(opcore.Copy, free, Def{Name: "Copy", Inputs: 1, Shape: sameAsInput, Kernel: passInput})
 
 // Copy returns x on the named device. A parallel device gives it to every
 // replica. A parallel tensor can leave its device only if its components are
@@ -31,7 +31,7 @@ func Copy(d Dispatcher, x Handle, device string) Handle {
 	return dispatch(d, &Call{Op: copyOp, Inputs: []Handle{x}, Device: device})[0]
 }
 
-var afterOp = special(opapi.After, free, Def{Name: "After", Inputs: Variadic, Shape: sameAsInput, Kernel: passInput})
+var afterOp = special(opcore.After, free, Def{Name: "After", Inputs: Variadic, Shape: sameAsInput, Kernel: passInput})
 
 // After returns x once the others have succeeded, and fails if one of them
 // does. It makes an op wait for one whose value it does not need, such as an
@@ -40,7 +40,7 @@ func After(d Dispatcher, x Handle, others ...Handle) Handle {
 	return apply(d, afterOp, Attrs{}, append([]Handle{x}, others...)...)
 }
 
-var packOp = special(opapi.Pack, free, Def{Name: "Pack", Inputs: Variadic, Shape: packShape, Kernel: needsParallel})
+var packOp = special(opcore.Pack, free, Def{Name: "Pack", Inputs: Variadic, Shape: packShape, Kernel: needsParallel})
 
 // Pack returns the parallel tensor of these components, one for each member of
 // the parallel device that d is placed on. They have one element type, and may
@@ -67,12 +67,12 @@ func packShape(c *ShapeContext) error {
 	return anyType.require(c.inputs...)
 }
 
-var unpackOp = special(opapi.Unpack, free, Def{
+var unpackOp = special(opcore.Unpack, free, Def{
 	Name:   "Unpack",
 	Inputs: 1,
-	Attrs:  NewAttrs(opapi.CountAttr, 1),
+	Attrs:  NewAttrs(opcore.CountAttr, 1),
 	Shape: func(c *ShapeContext) error {
-		if n := Attr[int](c.attrs, opapi.CountAttr); n != len(c.outputs) {
+		if n := Attr[int](c.attrs, opcore.CountAttr); n != len(c.outputs) {
 			return fmt.Errorf("a tensor cannot have %d components", n)
 		}
 		for i := range c.outputs {
@@ -88,7 +88,7 @@ var unpackOp = special(opapi.Unpack, free, Def{
 // handles, of which there is at least one, carry an invalid argument. The caller
 // gives n because a graph does not know the device until it is called.
 func Unpack(d Dispatcher, x Handle, n int) []Handle {
-	return Apply(d, unpackOp, NewAttrs(opapi.CountAttr, n), x)
+	return Apply(d, unpackOp, NewAttrs(opcore.CountAttr, n), x)
 }
 
 func needsParallel(*KernelContext) error {
@@ -112,15 +112,15 @@ func init() {
 	})
 
 	packOp.traits.Varies = variesEverywhere
-	unpackOp.traits.Varies = func(_ any, input opapi.Varies) opapi.Varies {
-		if input == opapi.Nowhere {
+	unpackOp.traits.Varies = func(_ any, input opcore.Varies) opcore.Varies {
+		if input == opcore.Nowhere {
 			return input
 		}
-		return opapi.Everywhere // a member numbers its levels afresh
+		return opcore.Everywhere // a member numbers its levels afresh
 	}
 }
 
-func variesEverywhere(any, opapi.Varies) opapi.Varies { return opapi.Everywhere }
+func variesEverywhere(any, opcore.Varies) opcore.Varies { return opcore.Everywhere }
 
 // beside runs ops on the device that holds a handle.
 type beside struct {

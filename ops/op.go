@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
 // Variadic as [Def.Inputs] lets an op take one input or more.
@@ -42,7 +42,7 @@ type Def struct {
 // An Op is a checked definition, which can no longer change.
 type Op struct {
 	def     Def
-	traits  opapi.Traits
+	traits  opcore.Traits
 	cost    cost      // nil for a user's op
 	round   roundPlan // set only for a collective
 	refusal error     // set only by fail
@@ -52,7 +52,7 @@ type Op struct {
 }
 
 // A roundPlan takes the place of a collective's kernel among several replicas.
-type roundPlan func(k *KernelContext) (roundapi.Request, opapi.Assemble)
+type roundPlan func(k *KernelContext) (groups.Request, opcore.Assemble)
 
 // NewOp returns an op that [Apply] can issue, without registering its name.
 func NewOp(def Def) (*Op, error) {
@@ -61,8 +61,8 @@ func NewOp(def Def) (*Op, error) {
 		return nil, errs.Invalid("an op needs a name")
 	case def.Inputs < Variadic:
 		return nil, errs.Invalid("op %q cannot have %d inputs", def.Name, def.Inputs)
-	case def.Outputs < 0 || def.Outputs > opapi.MaxOutputs:
-		return nil, errs.Invalid("op %q cannot have %d outputs: the limit is %d", def.Name, def.Outputs, opapi.MaxOutputs)
+	case def.Outputs < 0 || def.Outputs > opcore.MaxOutputs:
+		return nil, errs.Invalid("op %q cannot have %d outputs: the limit is %d", def.Name, def.Outputs, opcore.MaxOutputs)
 	case def.Shape == nil:
 		return nil, errs.Invalid("op %q needs a shape rule", def.Name)
 	case def.Kernel == nil:
@@ -74,7 +74,7 @@ func NewOp(def Def) (*Op, error) {
 		return nil, errs.Invalid("op %q: %w", def.Name, err)
 	}
 	def.Outputs = max(def.Outputs, 1)
-	return &Op{def: def, traits: opapi.Traits{Stateful: def.Stateful}}, nil
+	return &Op{def: def, traits: opcore.Traits{Stateful: def.Stateful}}, nil
 }
 
 // Name returns the op's name.
@@ -137,8 +137,8 @@ func (op *Op) outputs(attrs Attrs) int {
 	switch {
 	case op == nil:
 		return 1
-	case op.traits.Kind == opapi.Unpack:
-		if n := Attr[int](attrs, opapi.CountAttr); n > 0 && n <= opapi.MaxOutputs {
+	case op.traits.Kind == opcore.Unpack:
+		if n := Attr[int](attrs, opcore.CountAttr); n > 0 && n <= opcore.MaxOutputs {
 			return n
 		}
 	}
@@ -146,5 +146,5 @@ func (op *Op) outputs(attrs Attrs) int {
 }
 
 func init() {
-	opapi.TraitsOf = func(op any) *opapi.Traits { return &op.(*Op).traits }
+	opcore.TraitsOf = func(op any) *opcore.Traits { return &op.(*Op).traits }
 }

@@ -4,10 +4,10 @@ import (
 	"fmt"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
-var packVariablesOp = special(opapi.PackVariables, free, Def{
+var packVariablesOp = special(opcore.PackVariables, free, Def{
 	Name:   "PackVariables",
 	Inputs: Variadic,
 	Shape: func(c *ShapeContext) error {

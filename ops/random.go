@@ -2,7 +2,7 @@ package ops
 
 import (
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -66,11 +66,11 @@ func RandomNormal(d Dispatcher, t tensor.DType, shape tensor.Shape, seed uint64,
 func init() {
 	for _, op := range []*Op{randomUniformOp, randomNormalOp} {
 		noGradient(op)
-		op.traits.Varies = func(attrs any, _ opapi.Varies) opapi.Varies {
+		op.traits.Varies = func(attrs any, _ opcore.Varies) opcore.Varies {
 			if Attr[bool](attrs.(Attrs), "per_replica") {
-				return opapi.Everywhere
+				return opcore.Everywhere
 			}
-			return opapi.Nowhere
+			return opcore.Nowhere
 		}
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )

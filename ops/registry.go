@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
 var registry = struct {
@@ -48,15 +48,15 @@ func Names() []string {
 }
 
 // builtin registers one of this package's ops. Its kernel must never block.
-func builtin(c cost, def Def) *Op { return special(opapi.Compute, c, def) }
+func builtin(c cost, def Def) *Op { return special(opcore.Compute, c, def) }
 
 // special is builtin for an op that the engine treats in a way of its own.
-func special(kind opapi.Kind, c cost, def Def) *Op {
+func special(kind opcore.Kind, c cost, def Def) *Op {
 	op, err := Register(def)
 	if err != nil {
 		panic(err)
 	}
 	op.cost, op.traits.Kind, op.traits.Builtin = c, kind, true
-	op.traits.Leveled = def.Attrs.get(opapi.LevelAttr) != nil
+	op.traits.Leveled = def.Attrs.get(opcore.LevelAttr) != nil
 	return op
 }

@@ -1,9 +1,9 @@
 package ops
 
 import (
-	"github.com/troupe-engine/troupe/internal/dense"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -36,9 +36,9 @@ func applyAt(d Dispatcher, op *Op, opts []ReplicaOption, pairs []any, inputs ...
 	case len(levels) > 1 || len(levels) == 1 && levels[0] < 0:
 		// It keeps its kind, since a collective that is refused still takes its turn.
 		err := errs.Invalid("%s takes at most one level, which is not negative, and got %v", op.Name(), levels)
-		return apply(d, &Op{refusal: err, traits: opapi.Traits{Kind: op.traits.Kind}}, Attrs{})
+		return apply(d, &Op{refusal: err, traits: opcore.Traits{Kind: op.traits.Kind}}, Attrs{})
 	case len(levels) == 1:
-		pairs = append(pairs, opapi.LevelAttr, levels[0])
+		pairs = append(pairs, opcore.LevelAttr, levels[0])
 	}
 	return apply(d, op, NewAttrs(pairs...), inputs...)
 }
@@ -46,7 +46,7 @@ func applyAt(d Dispatcher, op *Op, opts []ReplicaOption, pairs []any, inputs ...
 func replicaDef(name string, value func(*KernelContext) int) Def {
 	return Def{
 		Name:  name,
-		Attrs: NewAttrs(opapi.LevelAttr, opapi.AllLevels),
+		Attrs: NewAttrs(opcore.LevelAttr, opcore.AllLevels),
 		Shape: func(c *ShapeContext) error {
 			c.outputs[0] = Spec{DType: tensor.Int32}
 			return nil
@@ -76,7 +76,7 @@ func ReplicaCount(d Dispatcher, opts ...ReplicaOption) Handle {
 var splitOp = builtin(func(c *ShapeContext) float64 { return visits(c.outputs) }, Def{
 	Name:   "Split",
 	Inputs: 1,
-	Attrs:  NewAttrs("axis", 0, opapi.LevelAttr, opapi.AllLevels),
+	Attrs:  NewAttrs("axis", 0, opcore.LevelAttr, opcore.AllLevels),
 	Shape: func(c *ShapeContext) error {
 		return c.setShard(c.inputs[0], Attr[int](c.attrs, "axis"))
 	},
@@ -121,7 +121,7 @@ func (c *ShapeContext) setShard(whole Spec, axis int) error {
 }
 
 // A device runs Join's rule and kernel on all the components of its one input.
-var joinOp = special(opapi.Join, perElement(1), Def{
+var joinOp = special(opcore.Join, perElement(1), Def{
 	Name:   "Join",
 	Inputs: 1,
 	Attrs:  NewAttrs("axis", 0),
@@ -161,16 +161,16 @@ func init() {
 
 // levelOf returns the Level, if any, that an op was issued with.
 func levelOf(attrs Attrs) []ReplicaOption {
-	if level := Attr[int](attrs, opapi.LevelAttr); level != opapi.AllLevels {
+	if level := Attr[int](attrs, opcore.LevelAttr); level != opcore.AllLevels {
 		return []ReplicaOption{Level(level)}
 	}
 	return nil
 }
 
-func variesAlongLevel(attrs any, inputs opapi.Varies) opapi.Varies {
-	return inputs | opapi.Along(Attr[int](attrs.(Attrs), opapi.LevelAttr))
+func variesAlongLevel(attrs any, inputs opcore.Varies) opcore.Varies {
+	return inputs | opcore.Along(Attr[int](attrs.(Attrs), opcore.LevelAttr))
 }
 
-func sameAlongLevel(attrs any, inputs opapi.Varies) opapi.Varies {
-	return inputs &^ opapi.Along(Attr[int](attrs.(Attrs), opapi.LevelAttr))
+func sameAlongLevel(attrs any, inputs opcore.Varies) opcore.Varies {
+	return inputs &^ opcore.Along(Attr[int](attrs.(Attrs), opcore.LevelAttr))
 }

@@ -3,7 +3,7 @@ package ops
 import (
 	"fmt"
 
-	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )

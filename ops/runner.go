@@ -4,17 +4,17 @@ import (
 	"context"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/dense"
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-func init() { opapi.NewRunner = func() opapi.Runner { return new(runner) } }
+func init() { opcore.NewRunner = func() opcore.Runner { return new(runner) } }
 
-// runner is the opapi.Runner.
+// runner is the opcore.Runner.
 type runner KernelContext
 
 func (r *runner) Use(a dense.Allocator) { r.memory = a }
@@ -108,7 +108,7 @@ func (r *runner) Run(ctx context.Context) ([]*tensor.Tensor, error) {
 	return k.outputs, nil
 }
 
-func (r *runner) Round() (roundapi.Request, opapi.Assemble) {
+func (r *runner) Round() (groups.Request, opcore.Assemble) {
 	return r.shapes.op.round(r.kernelContext())
 }
 

@@ -3,7 +3,7 @@ package ops
 import (
 	"fmt"
 
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -22,7 +22,7 @@ type Variable struct {
 	axis, length int
 }
 
-var createVariableOp = special(opapi.CreateVariable, free, Def{
+var createVariableOp = special(opcore.CreateVariable, free, Def{
 	Name:     "CreateVariable",
 	Attrs:    NewAttrs("dtype", tensor.Float32, "shape", []int(nil), "sharded", false, "axis", 0),
 	Stateful: true,
@@ -71,7 +71,7 @@ func VariableOf(h Handle) Variable { return Variable{handle: h} }
 // The first input of these kernels is the variable's value. An assignment and a
 // destroy get only its description.
 
-var readVariableOp = special(opapi.ReadVariable, free, Def{
+var readVariableOp = special(opcore.ReadVariable, free, Def{
 	Name: "ReadVariable", Inputs: 1, Stateful: true, Shape: sameShapeRule(anyType), Kernel: passInput,
 })
 
@@ -79,7 +79,7 @@ var readVariableOp = special(opapi.ReadVariable, free, Def{
 // assignment it is a failed precondition.
 func (v Variable) Read(d Dispatcher) Handle { return apply(d, readVariableOp, Attrs{}, v.handle) }
 
-var assignVariableOp = special(opapi.AssignVariable, free, Def{
+var assignVariableOp = special(opcore.AssignVariable, free, Def{
 	Name: "AssignVariable", Inputs: 2, Stateful: true, Shape: updateRule(anyType),
 	Kernel: func(k *KernelContext) error {
 		k.SetOutput(0, k.Input(1))
@@ -104,7 +104,7 @@ func updateRule(class typeClass) func(*ShapeContext) error {
 }
 
 func update(name string, f loops.Binary) *Op {
-	return special(opapi.UpdateVariable, perElement(1), Def{
+	return special(opcore.UpdateVariable, perElement(1), Def{
 		Name: name, Inputs: 2, Stateful: true, Shape: updateRule(numberTypes), Kernel: binaryKernel(f),
 	})
 }
@@ -125,7 +125,7 @@ func (v Variable) AssignSub(d Dispatcher, x Handle) Handle {
 	return apply(d, assignSubOp, Attrs{}, v.handle, x)
 }
 
-var destroyVariableOp = special(opapi.DestroyVariable, free, Def{
+var destroyVariableOp = special(opcore.DestroyVariable, free, Def{
 	Name: "DestroyVariable", Inputs: 1, Stateful: true,
 	Shape: func(c *ShapeContext) error {
 		c.outputs[0] = Spec{DType: tensor.Bool, Value: tensor.Scalar(true)}
@@ -154,7 +154,7 @@ func init() {
 }
 
 func init() {
-	opapi.ShardingOf = func(variable any) (axis, length int, sharded bool) {
+	opcore.ShardingOf = func(variable any) (axis, length int, sharded bool) {
 		v := variable.(Variable)
 		return v.axis, v.length, v.sharded
 	}

@@ -3,8 +3,8 @@ package ops
 import (
 	"fmt"
 
-	"github.com/troupe-engine/troupe/internal/dense"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )

@@ -4,27 +4,27 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
 // A binding makes a stream's replicas part of a group that spans processes.
 type binding struct {
-	span   deviceapi.Span // of the ops that need no round
+	span   dispatch.Span // of the ops that need no round
 	rounds atomic.Uint64
 }
 
-func (s *scheduler) Bind(stream any, series roundapi.Series) {
-	stream.(*Stream).queue.binding = &binding{span: deviceapi.Span{Place: series.Place(), Series: series}}
+func (s *scheduler) Bind(stream any, series groups.Series) {
+	stream.(*Stream).queue.binding = &binding{span: dispatch.Span{Place: series.Place(), Series: series}}
 }
 
 // issueBound names a collective's round before anything can refuse the op, so
 // that the n-th of every process meet whatever became of the earlier ones.
-func (s *Stream) issueBound(call *ops.Call) (*task, deviceapi.Job) {
+func (s *Stream) issueBound(call *ops.Call) (*task, dispatch.Job) {
 	b := s.queue.binding
-	if call.Op == nil || opapi.TraitsOf(call.Op).Kind != opapi.Collective || ops.Attr[int](call.Attrs, opapi.LevelAttr) > 0 {
+	if call.Op == nil || opcore.TraitsOf(call.Op).Kind != opcore.Collective || ops.Attr[int](call.Attrs, opcore.LevelAttr) > 0 {
 		return s.issue(call, &b.span)
 	}
 	span := b.span
@@ -37,7 +37,7 @@ func (s *Stream) issueBound(call *ops.Call) (*task, deviceapi.Job) {
 }
 
 // abortUnplaced aborts every round that a refused op may have been meant for.
-func abortUnplaced(span *deviceapi.Span, cause error) {
+func abortUnplaced(span *dispatch.Span, cause error) {
 	span.Series.Round(span.Key, span.First, span.Local).Abort(-1, cause, func(error) {})
 	if span.Size > span.Processes {
 		for i := range span.Fewest {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/cancellation"
-	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/ops"
 )
 

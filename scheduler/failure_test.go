@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/troupe-engine/troupe"
-	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/ops"
 )
 

@@ -3,18 +3,17 @@ package scheduler
 import (
 	"strconv"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/graphapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
 // callFunction issues the steps of f's plan between two junctions. The first
 // checks the arguments, and the second, which it returns, gathers the results.
-func (s *Stream) callFunction(f graphapi.Function, call ops.Call) *task {
+func (s *Stream) callFunction(f dispatch.Function, call ops.Call) *task {
 	q := s.queue
-	var span *deviceapi.Span
+	var span *dispatch.Span
 	if b := q.binding; b != nil {
 		span = new(b.span)
 		if len(f.Collectives()) > 0 { // before anything can refuse the call
@@ -27,9 +26,9 @@ func (s *Stream) callFunction(f graphapi.Function, call ops.Call) *task {
 		return refused
 	}
 
-	entry := &junction{Device: plan.Home, name: call.Op.Name(), check: f.CheckArgument, varies: make([]opapi.Varies, len(call.Inputs))}
+	entry := &junction{Device: plan.Home, name: call.Op.Name(), check: f.CheckArgument, varies: make([]opcore.Varies, len(call.Inputs))}
 	for i, h := range call.Inputs {
-		entry.varies[i] = opapi.Handle(h).Varies()
+		entry.varies[i] = opcore.Handle(h).Varies()
 	}
 	values := make([]ops.Handle, len(call.Inputs), plan.Values)
 	if len(values) > 0 {
@@ -50,7 +49,7 @@ func (s *Stream) callFunction(f graphapi.Function, call ops.Call) *task {
 	return exit.submit(q, call)
 }
 
-func (s *Stream) planOf(f graphapi.Function, call *ops.Call) (plan *graphapi.Plan, refused *task) {
+func (s *Stream) planOf(f dispatch.Function, call *ops.Call) (plan *dispatch.Plan, refused *task) {
 	if refused := s.queue.vet(call); refused != nil {
 		return nil, refused
 	}
@@ -73,32 +72,32 @@ func pick(values []ops.Handle, numbers []int) []ops.Handle {
 }
 
 // spanOf gives a collective that goes alone the key that a program would.
-func spanOf(call *deviceapi.Span, step *graphapi.Step) *deviceapi.Span {
-	if call == nil || len(step.Collectives) == 0 || opapi.TraitsOf(step.Call.Op).Kind != opapi.Collective {
+func spanOf(call *dispatch.Span, step *dispatch.Step) *dispatch.Span {
+	if call == nil || len(step.Collectives) == 0 || opcore.TraitsOf(step.Call.Op).Kind != opcore.Collective {
 		return call
 	}
 	span := *call
-	span.Key = graphapi.RoundKey(call.Key, step.Collectives[0])
+	span.Key = dispatch.RoundKey(call.Key, step.Collectives[0])
 	return &span
 }
 
 // abortNodes releases the other processes from rounds that were not issued here.
-func abortNodes(call *deviceapi.Span, nodes []int, cause error) {
+func abortNodes(call *dispatch.Span, nodes []int, cause error) {
 	if call == nil {
 		return
 	}
 	for _, node := range nodes {
 		span := *call
-		span.Key = graphapi.RoundKey(call.Key, node)
+		span.Key = dispatch.RoundKey(call.Key, node)
 		abortUnplaced(&span, cause)
 	}
 }
 
-// A rehearsal is the graphapi.Rehearsal. Its tasks are placed, and never queued.
+// A rehearsal is the dispatch.Rehearsal. Its tasks are placed, and never queued.
 type rehearsal Stream
 
 func (r *rehearsal) Dispatch(call ops.Call) []ops.Handle {
-	traits := opapi.TraitsOf(call.Op)
+	traits := opcore.TraitsOf(call.Op)
 	t := &task{queue: r.queue, kind: traits.Kind}
 	device, err := (*Stream)(r).asked(&call)
 	if err == nil {
@@ -110,8 +109,8 @@ func (r *rehearsal) Dispatch(call ops.Call) []ops.Handle {
 		return handles(make([]ops.Handle, call.Outputs()), t)
 	}
 	for i, h := range call.Inputs {
-		if i == 0 || t.kind != opapi.After {
-			t.varies |= opapi.Handle(h).Varies()
+		if i == 0 || t.kind != opcore.After {
+			t.varies |= opcore.Handle(h).Varies()
 		}
 	}
 	t.device = device
@@ -119,18 +118,18 @@ func (r *rehearsal) Dispatch(call ops.Call) []ops.Handle {
 	return handles(make([]ops.Handle, call.Outputs()), t)
 }
 
-func (r *rehearsal) Home(call ops.Call) (home deviceapi.Device, named bool, err error) {
+func (r *rehearsal) Home(call ops.Call) (home dispatch.Device, named bool, err error) {
 	devices := r.queue.scheduler.devices
 	if home, err = (*Stream)(r).asked(&call); err != nil || home != nil {
 		return home, true, err
 	}
-	if home, err = devices.Place(opapi.Compute, ops.Attrs{}, call.Inputs, nil); err != nil {
+	if home, err = devices.Place(opcore.Compute, ops.Attrs{}, call.Inputs, nil); err != nil {
 		// The inputs are on unrelated devices, which no node need bring together.
-		home, err = devices.Place(opapi.Compute, ops.Attrs{}, nil, nil)
+		home, err = devices.Place(opcore.Compute, ops.Attrs{}, nil, nil)
 	}
 	return home, false, err
 }
 
-func (r *rehearsal) HasReplicas(d deviceapi.Device) bool { return r.queue.hasReplicas(d.Name()) }
+func (r *rehearsal) HasReplicas(d dispatch.Device) bool { return r.queue.hasReplicas(d.Name()) }
 
 func (r *rehearsal) Bound() bool { return r.queue.binding != nil }

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -13,23 +13,23 @@ import (
 // devices where they are. It sends no message. To a task it is both the device
 // and the job.
 type junction struct {
-	deviceapi.Device // the call's, for its name
-	name             string
-	holders          []deviceapi.Device
-	varies           []opapi.Varies // one for each output
-	check            func(i int, holder deviceapi.Device, v deviceapi.Value) error
-	parts            []*task // cancelled if an input fails
+	dispatch.Device // the call's, for its name
+	name            string
+	holders         []dispatch.Device
+	varies          []opcore.Varies // one for each output
+	check           func(i int, holder dispatch.Device, v dispatch.Value) error
+	parts           []*task // cancelled if an input fails
 
 	queue  *queue
-	sink   deviceapi.Sink
-	values []deviceapi.Value
+	sink   dispatch.Sink
+	values []dispatch.Value
 	ended  atomic.Bool
 }
 
 func (j *junction) submit(q *queue, call ops.Call) *task {
-	j.queue, j.holders = q, make([]deviceapi.Device, len(j.varies))
+	j.queue, j.holders = q, make([]dispatch.Device, len(j.varies))
 	for i, h := range call.Inputs {
-		node, output := opapi.Handle(h).Node()
+		node, output := opcore.Handle(h).Node()
 		if in := node.(*task); in.device == nil {
 			j.Abandon(in.failure.err)
 			return q.refuseLike(in)
@@ -37,20 +37,20 @@ func (j *junction) submit(q *queue, call ops.Call) *task {
 			j.holders[i] = in.Holder(output)
 		}
 	}
-	return launch(q.submit(&call, opapi.TraitsOf(call.Op), j, false, nil))
+	return launch(q.submit(&call, opcore.TraitsOf(call.Op), j, false, nil))
 }
 
-func (j *junction) Takes(opapi.Kind, int, deviceapi.Device) bool     { return true }
-func (j *junction) Holder(_ opapi.Kind, output int) deviceapi.Device { return j.holders[output] }
+func (j *junction) Takes(opcore.Kind, int, dispatch.Device) bool     { return true }
+func (j *junction) Holder(_ opcore.Kind, output int) dispatch.Device { return j.holders[output] }
 
-func (j *junction) NewJob(r deviceapi.Request) (deviceapi.Job, error) {
-	j.sink, j.values = r.Sink, make([]deviceapi.Value, len(j.holders))
+func (j *junction) NewJob(r dispatch.Request) (dispatch.Job, error) {
+	j.sink, j.values = r.Sink, make([]dispatch.Value, len(j.holders))
 	return j, nil
 }
 
-func (j *junction) Ahead() deviceapi.Ahead { return nil }
+func (j *junction) Ahead() dispatch.Ahead { return nil }
 
-func (j *junction) SetInput(i int, v deviceapi.Value) {
+func (j *junction) SetInput(i int, v dispatch.Value) {
 	if i < len(j.values) {
 		j.values[i] = v
 	}
@@ -58,7 +58,7 @@ func (j *junction) SetInput(i int, v deviceapi.Value) {
 
 // claim reports whether the caller ends j. It takes what j holds, for the
 // handles of a call keep its junction alive.
-func (j *junction) claim() (values []deviceapi.Value, parts []*task, ok bool) {
+func (j *junction) claim() (values []dispatch.Value, parts []*task, ok bool) {
 	if ok = j.ended.CompareAndSwap(false, true); ok {
 		values, parts, j.values, j.parts = j.values, j.parts, nil, nil
 	}
@@ -73,7 +73,7 @@ func (j *junction) Start() {
 	for i := 0; j.check != nil && i < len(values); i++ {
 		if err := j.check(i, j.holders[i], values[i]); err != nil {
 			err = fmt.Errorf("%s: %w", j.name, err)
-			j.queue.observeRefusal(j.name, opapi.FunctionLabel, err)
+			j.queue.observeRefusal(j.name, opcore.FunctionLabel, err)
 			j.sink.Finish(nil, err)
 			return
 		}
@@ -91,7 +91,7 @@ func (j *junction) Cancel(cause error) {
 // stateful ops, so that whether one takes effect is not a matter of timing.
 func (j *junction) Abandon(cause error) {
 	q := j.queue
-	var jobs []deviceapi.Job
+	var jobs []dispatch.Job
 	var stranded []*task
 	q.mu.Lock()
 	for _, t := range j.parts {

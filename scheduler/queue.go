@@ -5,9 +5,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -56,21 +56,21 @@ func (q *queue) refusal() error {
 }
 
 // constant wraps a host tensor. There is nothing for a device to do.
-func (q *queue) constant(call *ops.Call, device deviceapi.Device) *task {
+func (q *queue) constant(call *ops.Call, device dispatch.Device) *task {
 	if err := q.refusal(); err != nil {
 		return q.refuse(err)
 	}
-	t := &task{queue: q, device: device, kind: opapi.Const}
-	t.output = ops.Attr[*tensor.Tensor](call.Attrs, opapi.ValueAttr)
+	t := &task{queue: q, device: device, kind: opcore.Const}
+	t.output = ops.Attr[*tensor.Tensor](call.Attrs, opcore.ValueAttr)
 	t.done.Store(true)
 	return t
 }
 
 // submit makes the task of a checked call. The caller must launch it, with the
 // job if one is returned, which is when it is ready to start.
-func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.Device, placed bool, span *deviceapi.Span) (*task, deviceapi.Job) {
+func (q *queue) submit(call *ops.Call, traits *opcore.Traits, device dispatch.Device, placed bool, span *dispatch.Span) (*task, dispatch.Job) {
 	t := &task{queue: q, device: device, kind: traits.Kind, stateful: traits.Stateful}
-	job, err := device.NewJob(deviceapi.Request{
+	job, err := device.NewJob(dispatch.Request{
 		Context: q.ctx, Lane: q.lane, Closing: &q.scheduler.closed, Op: call.Op, Attrs: call.Attrs,
 		Traits: traits, Inputs: len(call.Inputs), Outputs: call.Outputs(), Placed: placed, Span: span, Sink: t,
 	})
@@ -82,13 +82,13 @@ func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.De
 	var few [4]source
 	later := few[:0]
 	for i, h := range call.Inputs {
-		node, output := opapi.Handle(h).Node()
+		node, output := opcore.Handle(h).Node()
 		in := node.(*task)
-		if i == 0 || t.kind != opapi.After {
+		if i == 0 || t.kind != opcore.After {
 			t.varies |= in.Varies(output)
 		}
 		if from := in.Holder(output); !device.Takes(t.kind, i, from) {
-			in, output = q.export(h, from, opapi.Export), 0
+			in, output = q.export(h, from, opcore.Export), 0
 			if in.device == nil {
 				return in, nil
 			}
@@ -101,7 +101,7 @@ func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.De
 		t.foreign = t.foreign || in.queue != q
 	}
 	t.blockers = int32(len(later))
-	if traits.Varies != nil || t.varies != opapi.Nowhere {
+	if traits.Varies != nil || t.varies != opcore.Nowhere {
 		t.inferVaries(call, traits)
 	}
 
@@ -133,7 +133,7 @@ func (q *queue) submit(call *ops.Call, traits *opapi.Traits, device deviceapi.De
 
 // launch is apart from submit because a small op runs to its end inside Start,
 // and each frame above that costs a mispredicted return.
-func launch(t *task, ready deviceapi.Job) *task {
+func launch(t *task, ready dispatch.Job) *task {
 	if ready != nil {
 		ready.Start()
 	}
@@ -144,9 +144,9 @@ func launch(t *task, ready deviceapi.Job) *task {
 }
 
 // export issues the op that brings h, which from holds, to the host.
-func (q *queue) export(h ops.Handle, from deviceapi.Device, kind opapi.Kind) *task {
-	op := opapi.Implicit[kind].(*ops.Op)
-	return launch(q.submit(&ops.Call{Op: op, Inputs: []ops.Handle{h}}, opapi.TraitsOf(op), from, true, nil))
+func (q *queue) export(h ops.Handle, from dispatch.Device, kind opcore.Kind) *task {
+	op := opcore.Implicit[kind].(*ops.Op)
+	return launch(q.submit(&ops.Call{Op: op, Inputs: []ops.Handle{h}}, opcore.TraitsOf(op), from, true, nil))
 }
 
 // admit waits for room, and makes t pending. It reports whether the caller
@@ -249,7 +249,7 @@ func (q *queue) unwatch() {
 func (q *queue) cancel() {
 	q.cancelling.Store(true)
 	cause := q.interruption()
-	var jobs []deviceapi.Job
+	var jobs []dispatch.Job
 	var stranded []*task
 	q.mu.Lock()
 	for t := q.head; t != nil; t = t.next {

@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
 	"github.com/troupe-engine/troupe/internal/spin"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
 // This file is what a handle sees of a task.
-var _ deviceapi.Result = (*task)(nil)
+var _ dispatch.Result = (*task)(nil)
 
 // formatWait bounds how long printing a handle waits for its value.
 const formatWait = time.Second
@@ -58,14 +58,14 @@ func (t *task) Wait(ctx context.Context) error {
 	return nil
 }
 
-func (t *task) Holder(output int) deviceapi.Device {
+func (t *task) Holder(output int) dispatch.Device {
 	if t.device == nil {
 		return nil
 	}
 	return t.device.Holder(t.kind, output)
 }
 
-func (t *task) Output(output int) deviceapi.Value {
+func (t *task) Output(output int) dispatch.Value {
 	if output == 0 {
 		return t.output
 	}
@@ -111,7 +111,7 @@ func (t *task) Format(output int) string {
 	case !t.await(ctx):
 		return fmt.Sprintf("<pending on %s>", t.Device(output))
 	case t.failure != nil:
-		return (&opapi.Failed{Err: t.failure.err}).Format(output)
+		return (&opcore.Failed{Err: t.failure.err}).Format(output)
 	}
 	v, err := t.readable(ctx, output)
 	if err != nil {
@@ -122,12 +122,12 @@ func (t *task) Format(output int) string {
 
 // readable returns an output of t, which has succeeded, with its elements on
 // the host. The copy is the reader's own op, since t's stream may have ended.
-func (t *task) readable(ctx context.Context, output int) (deviceapi.Value, error) {
+func (t *task) readable(ctx context.Context, output int) (dispatch.Value, error) {
 	holder, v := t.Holder(output), t.Output(output)
 	if holder.Readable(v) {
 		return v, nil
 	}
-	fetch := t.queue.scheduler.newQueue(ctx).export(ops.Handle(opapi.NewHandle(t, output)), holder, opapi.Fetch)
+	fetch := t.queue.scheduler.newQueue(ctx).export(ops.Handle(opcore.NewHandle(t, output)), holder, opcore.Fetch)
 	if err := fetch.Wait(ctx); err != nil {
 		return nil, err
 	}

@@ -7,14 +7,14 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/streamapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 )
 
 func init() {
-	streamapi.Start = func(devices deviceapi.Set, observer *observe.Observer) streamapi.Scheduler {
+	streamapi.Start = func(devices dispatch.Set, observer *observe.Observer) streamapi.Scheduler {
 		s := &scheduler{devices: devices, observer: observer, busy: map[*queue]struct{}{}}
 		s.idle.L = &s.mu
 		return s
@@ -24,7 +24,7 @@ func init() {
 // A scheduler knows a stream only while it has ops pending, so a stream that
 // is dropped is garbage.
 type scheduler struct {
-	devices  deviceapi.Set
+	devices  dispatch.Set
 	observer *observe.Observer // may be nil
 	lanes    atomic.Uint64
 	closed   atomic.Bool

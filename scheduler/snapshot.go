@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/snapshot"
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 )
 
 func (s *scheduler) Snapshot() (streams []snapshot.Stream) {

@@ -3,10 +3,9 @@ package scheduler
 import (
 	"context"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/graphapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -38,7 +37,7 @@ type Stream struct {
 	_         [0]func() // not comparable
 	queue     *queue
 	placement string
-	device    deviceapi.Device // what placement names, if it existed at On
+	device    dispatch.Device // what placement names, if it existed at On
 }
 
 var errNoEngine = errs.Invalid("the stream was not made by an engine")
@@ -63,10 +62,10 @@ func (s *Stream) On(device string) *Stream {
 // Dispatch issues one op. The functions of package ops call it.
 func (s *Stream) Dispatch(call ops.Call) []ops.Handle {
 	if s == nil || s.queue == nil {
-		return handles(make([]ops.Handle, call.Outputs()), &opapi.Failed{Err: errNoEngine})
+		return handles(make([]ops.Handle, call.Outputs()), &opcore.Failed{Err: errNoEngine})
 	}
 	var t *task
-	if f := graphapi.FunctionOf(call.Op); f != nil {
+	if f := dispatch.FunctionOf(call.Op); f != nil {
 		t = s.callFunction(f, call)
 	} else if s.queue.binding == nil {
 		t = launch(s.issue(&call, nil))
@@ -85,9 +84,9 @@ func (s *Stream) Dispatch(call ops.Call) []ops.Handle {
 	return handles(t.handle[:], t)
 }
 
-func handles(into []ops.Handle, n opapi.Node) []ops.Handle {
+func handles(into []ops.Handle, n opcore.Node) []ops.Handle {
 	for i := range into {
-		into[i] = ops.Handle(opapi.NewHandle(n, i))
+		into[i] = ops.Handle(opcore.NewHandle(n, i))
 	}
 	return into
 }
@@ -102,8 +101,8 @@ func (q *queue) vet(call *ops.Call) *task {
 		return q.refuse(err)
 	}
 	for i, h := range call.Inputs {
-		switch in, _ := opapi.Handle(h).Node(); in := in.(type) {
-		case *opapi.Failed:
+		switch in, _ := opcore.Handle(h).Node(); in := in.(type) {
+		case *opcore.Failed:
 			return q.refuse(in.Err)
 		case *task:
 			if in.queue.scheduler != q.scheduler {
@@ -120,7 +119,7 @@ func (q *queue) vet(call *ops.Call) *task {
 }
 
 // issue checks and places a call, and hands it to the queue.
-func (s *Stream) issue(call *ops.Call, span *deviceapi.Span) (*task, deviceapi.Job) {
+func (s *Stream) issue(call *ops.Call, span *dispatch.Span) (*task, dispatch.Job) {
 	q := s.queue
 	if refused := q.vet(call); refused != nil {
 		return refused, nil
@@ -129,19 +128,19 @@ func (s *Stream) issue(call *ops.Call, span *deviceapi.Span) (*task, deviceapi.J
 	if err != nil {
 		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err)), nil
 	}
-	traits := opapi.TraitsOf(call.Op)
+	traits := opcore.TraitsOf(call.Op)
 	device, err := q.scheduler.devices.Place(traits.Kind, call.Attrs, call.Inputs, asked)
 	if err != nil {
 		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err)), nil
 	}
-	if traits.Kind == opapi.Const {
+	if traits.Kind == opcore.Const {
 		return q.constant(call, device), nil
 	}
 	return q.submit(call, traits, device, asked == device, span)
 }
 
 // asked returns the device that the call or the view names, or nil.
-func (s *Stream) asked(call *ops.Call) (deviceapi.Device, error) {
+func (s *Stream) asked(call *ops.Call) (dispatch.Device, error) {
 	switch {
 	case call.Device != "":
 		return s.queue.scheduler.devices.Find(call.Device)

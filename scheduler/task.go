@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -14,10 +14,10 @@ import (
 // history alive.
 type task struct {
 	queue    *queue
-	device   deviceapi.Device // nil if the op was refused
-	kind     opapi.Kind
+	device   dispatch.Device // nil if the op was refused
+	kind     opcore.Kind
 	stateful bool
-	varies   opapi.Varies
+	varies   opcore.Varies
 	foreign  bool // waits for a task of another stream
 
 	// Guarded by the queue's lock.
@@ -25,15 +25,15 @@ type task struct {
 	blockers   int32 // inputs, and the turn, that it still waits for
 	order      uint64
 	prev, next *task
-	job        deviceapi.Job
+	job        dispatch.Job
 	dependents []edge
 	wake       chan struct{}
 
 	// Fixed once done is set.
 	done    atomic.Bool
 	failure *failure
-	output  deviceapi.Value
-	more    *[]deviceapi.Value // the outputs after the first
+	output  dispatch.Value
+	more    *[]dispatch.Value // the outputs after the first
 
 	handle [1]ops.Handle // spares Dispatch an allocation
 }
@@ -61,8 +61,8 @@ type source struct {
 	edge edge
 }
 
-// Finish is the deviceapi.Sink.
-func (t *task) Finish(outputs []deviceapi.Value, err error) (forgotten bool) {
+// Finish is the dispatch.Sink.
+func (t *task) Finish(outputs []dispatch.Value, err error) (forgotten bool) {
 	if err != nil {
 		t.failure = &failure{err: err, owner: t.queue}
 	} else {
@@ -77,7 +77,7 @@ func (t *task) Finish(outputs []deviceapi.Value, err error) (forgotten bool) {
 }
 
 // promise tells the job at the end of e that t's job will give its input.
-func (t *task) promise(to deviceapi.Ahead, e edge) {
+func (t *task) promise(to dispatch.Ahead, e edge) {
 	t.queue.mu.Lock()
 	defer t.queue.mu.Unlock()
 	if t.job != nil {

@@ -1,32 +1,32 @@
 package scheduler
 
 import (
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
 // Varies lets a tape tell which tensors are the same on all replicas by
 // construction, also if it has not seen the ops that made them.
-func (t *task) Varies(output int) opapi.Varies {
+func (t *task) Varies(output int) opcore.Varies {
 	if j, ok := t.device.(*junction); ok {
 		return j.varies[output]
 	}
-	if t.kind == opapi.Unpack && t.device != nil && !t.queue.hasReplicas(t.Holder(output).Name()) {
-		return opapi.Nowhere
+	if t.kind == opcore.Unpack && t.device != nil && !t.queue.hasReplicas(t.Holder(output).Name()) {
+		return opcore.Nowhere
 	}
 	return t.varies
 }
 
 // inferVaries starts from what t's inputs vary along.
-func (t *task) inferVaries(call *ops.Call, traits *opapi.Traits) {
+func (t *task) inferVaries(call *ops.Call, traits *opcore.Traits) {
 	if traits.Varies != nil {
 		t.varies = traits.Varies(call.Attrs, t.varies)
 	}
-	if t.kind != opapi.Unpack && !t.queue.hasReplicas(t.Holder(0).Name()) {
-		t.varies = opapi.Nowhere
+	if t.kind != opcore.Unpack && !t.queue.hasReplicas(t.Holder(0).Name()) {
+		t.varies = opcore.Nowhere
 	}
 }
 
 // hasReplicas reports whether an op of this stream on device has more than one
 // instance.
-func (q *queue) hasReplicas(device string) bool { return q.binding != nil || opapi.IsParallel(device) }
+func (q *queue) hasReplicas(device string) bool { return q.binding != nil || opcore.IsParallel(device) }

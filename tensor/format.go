@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/troupe-engine/troupe/internal/dense"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
 )
 
 const (

@@ -3,7 +3,7 @@ package tensor
 import (
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/dense"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
 )
 
 // Shape holds the length of each axis, outermost first. A scalar has no axes.

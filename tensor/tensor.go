@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/dense"
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 )
 
 // Tensor is an immutable array of one element type. A nil or zero Tensor has no

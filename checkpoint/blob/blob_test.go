@@ -21,8 +21,8 @@ import (
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/checkpoint/blob"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/storetest"
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/storetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 

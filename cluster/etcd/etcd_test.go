@@ -23,7 +23,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster/etcd"
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 const jobName = "test"

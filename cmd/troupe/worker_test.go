@@ -14,7 +14,7 @@ import (
 
 	engine "github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster"
-	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/ops"
 )
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/devices"
-	"github.com/troupe-engine/troupe/internal/enginetest"
-	"github.com/troupe-engine/troupe/internal/kernels"
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
+	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )

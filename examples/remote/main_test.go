@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func TestMain(m *testing.M) {

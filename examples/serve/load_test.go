@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 var loadTime = flag.Duration("load", time.Second, "how long each load lasts; a full test takes 60s")

@@ -8,7 +8,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func TestTheDefaultsLearnFashionMNIST(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/loopback"
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // A job has the test's own process as rank 0, so that the test can act between

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // command returns the train command, as a process of its own.

@@ -6,10 +6,10 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
-	"github.com/troupe-engine/troupe/internal/roundapi"
-	"github.com/troupe-engine/troupe/internal/snapshot"
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/streamapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 )
 
 // Of returns the inside of a *troupe.Engine, or an error if New did not make
@@ -20,10 +20,10 @@ var Of func(engine any) (Engine, error)
 type Engine interface {
 	// Rounds returns what the engine makes groups with: its actor system, round
 	// timeout and scope limit.
-	Rounds() roundapi.Config
+	Rounds() groups.Config
 	// Logger is never nil.
 	Logger() *slog.Logger
-	Devices() deviceapi.Set
+	Devices() dispatch.Set
 	Scheduler() streamapi.Scheduler
 	// Snapshot says who waits for whom. A group that has not answered when ctx
 	// ends is marked unresponsive.

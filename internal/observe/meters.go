@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/troupe-engine/troupe/internal/snapshot"
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 )
 
 // The attributes of metrics. Spans have some of them too.

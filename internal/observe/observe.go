@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/troupe-engine/troupe/internal/snapshot"
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 )
 
 // scopeName is the instrumentation scope of the metrics and spans.

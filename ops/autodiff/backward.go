@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
 var (
-	differentiable     = opapi.Differentiable.(func(*ops.Op, ops.Attrs) bool)
-	differentiate      = opapi.Differentiate.(func(*ops.Op, ops.Dispatcher, ops.Backward) []ops.Handle)
+	differentiable     = opcore.Differentiable.(func(*ops.Op, ops.Attrs) bool)
+	differentiate      = opcore.Differentiate.(func(*ops.Op, ops.Dispatcher, ops.Backward) []ops.Handle)
 	checkGradientOp, _ = ops.Lookup("CheckGradient")
 )
 
@@ -145,7 +145,7 @@ func (p *pass) step(r *record, upstream []ops.Handle) {
 			p.add(r.from[i], g)
 		}
 	}
-	if opapi.TraitsOf(r.op).Kind.UsesVariable() && b.Wanted[0] {
+	if opcore.TraitsOf(r.op).Kind.UsesVariable() && b.Wanted[0] {
 		p.values[r.from[0]].read = r.outputs[0]
 	}
 }

@@ -3,7 +3,7 @@ package autodiff
 import (
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/internal/sharing"
 )
@@ -13,18 +13,18 @@ import (
 // needs no knowledge of which are. Equality matters only at the two ends, which
 // package sharing handles with what this file has found out.
 
-func (t *Tape) variesOf(h ops.Handle) opapi.Varies {
+func (t *Tape) variesOf(h ops.Handle) opcore.Varies {
 	if v, ok := t.varies[h]; ok {
 		return v
 	}
-	return opapi.Handle(h).Varies()
+	return opcore.Handle(h).Varies()
 }
 
 // noteVaries records that h varies along nothing but v.
-func (t *Tape) noteVaries(h ops.Handle, v opapi.Varies) {
+func (t *Tape) noteVaries(h ops.Handle, v opcore.Varies) {
 	if known := t.variesOf(h); known&v != known {
 		if t.varies == nil {
-			t.varies = map[ops.Handle]opapi.Varies{}
+			t.varies = map[ops.Handle]opcore.Varies{}
 		}
 		t.varies[h] = known & v
 	}
@@ -32,18 +32,18 @@ func (t *Tape) noteVaries(h ops.Handle, v opapi.Varies) {
 
 func (t *Tape) inferVaries(call *ops.Call, outputs []ops.Handle) {
 	inputs := call.Inputs
-	if opapi.TraitsOf(call.Op).Kind == opapi.After || sharing.IsMark(call.Op) {
+	if opcore.TraitsOf(call.Op).Kind == opcore.After || sharing.IsMark(call.Op) {
 		inputs = inputs[:1]
 	}
 	if sharing.IsTraced(outputs[0]) {
 		t.inferWitness(call, inputs, outputs)
 		return
 	}
-	var v opapi.Varies
+	var v opcore.Varies
 	for _, h := range inputs {
 		v |= t.variesOf(h)
 	}
-	if rule := opapi.TraitsOf(call.Op).Varies; rule != nil {
+	if rule := opcore.TraitsOf(call.Op).Varies; rule != nil {
 		v = rule(call.Attrs, v)
 	}
 	for _, h := range outputs {
@@ -54,7 +54,7 @@ func (t *Tape) inferVaries(call *ops.Call, outputs []ops.Handle) {
 // witnessOf returns a handle that will bound what h varies along when its graph
 // is called, or the zero Handle if WatchShared has made h shared.
 func (t *Tape) witnessOf(h ops.Handle) ops.Handle {
-	if v, ok := t.varies[h]; ok && v == opapi.Nowhere {
+	if v, ok := t.varies[h]; ok && v == opcore.Nowhere {
 		return ops.Handle{}
 	}
 	if w, ok := t.witnesses[h]; ok {
@@ -76,13 +76,13 @@ func (t *Tape) inferWitness(call *ops.Call, inputs, outputs []ops.Handle) {
 		}
 	}
 	others = slices.Compact(others)
-	rule, along := opapi.TraitsOf(call.Op).Varies, opapi.Nowhere
+	rule, along := opcore.TraitsOf(call.Op).Varies, opcore.Nowhere
 	if rule != nil {
-		along = rule(call.Attrs, opapi.Nowhere) // the levels that it takes away show in the outputs
+		along = rule(call.Attrs, opcore.Nowhere) // the levels that it takes away show in the outputs
 	}
-	if len(others) == 0 && along == opapi.Nowhere {
+	if len(others) == 0 && along == opcore.Nowhere {
 		for _, h := range outputs {
-			t.noteVaries(h, opapi.Nowhere)
+			t.noteVaries(h, opcore.Nowhere)
 		}
 		return
 	}
@@ -101,7 +101,7 @@ func (t *Tape) inferWitness(call *ops.Call, inputs, outputs []ops.Handle) {
 type end struct {
 	handle  ops.Handle
 	number  int
-	varies  opapi.Varies
+	varies  opcore.Varies
 	witness ops.Handle // takes the place of varies on a graph
 }
 
@@ -123,7 +123,7 @@ func (target end) weight(d ops.Dispatcher) ops.Handle {
 
 // sum adds up g among the replicas that hold copies of the source.
 func (source end) sum(d ops.Dispatcher, g ops.Handle) ops.Handle {
-	if !sharing.IsTraced(g) || source.varies == opapi.Nowhere {
+	if !sharing.IsTraced(g) || source.varies == opcore.Nowhere {
 		return sharing.SumOverCopies(d, g, source.varies)
 	}
 	return ops.Apply(d, sharing.Sum, ops.Attrs{}, g, source.witness, source.handle)[0]
@@ -136,14 +136,14 @@ func bring(d ops.Dispatcher, g ops.Handle, home string) ops.Handle {
 	if from == home || from == "" || home == "" {
 		return g
 	}
-	if opapi.IsParallel(from) { // every replica was given the input
+	if opcore.IsParallel(from) { // every replica was given the input
 		there := ops.On(d, from)
 		rows := ops.Join(d, ops.Reshape(there, g, 1, -1), 0)
 		host := ops.On(d, rows.Device())
 		g = ops.ReshapeDynamic(host, ops.Sum(host, rows, 0), ops.ShapeOf(there, g))
 	}
 	g = ops.Copy(d, g, home)
-	if opapi.IsParallel(home) { // its equal components left as one
+	if opcore.IsParallel(home) { // its equal components left as one
 		d = ops.On(d, home)
 		replicas := ops.Size(d, ops.Join(d, ops.Fill(d, ops.Scalar(d, true), 1), 0))
 		g = ops.Div(d, g, ops.CastLike(d, replicas, g))

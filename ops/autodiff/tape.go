@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/troupe-engine/troupe/internal/graphapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -24,7 +24,7 @@ type Tape struct {
 	// tracked numbers what is watched, and all that was computed from it.
 	tracked map[ops.Handle]int
 	// varies holds what the tape knows better than the handles do.
-	varies map[ops.Handle]opapi.Varies
+	varies map[ops.Handle]opcore.Varies
 	// witnesses holds the same for a graph's handles that may still vary.
 	witnesses map[ops.Handle]ops.Handle
 }
@@ -79,7 +79,7 @@ func (t *Tape) watch(sources []ops.Handle, shared bool) {
 		}
 		t.track(h)
 		if shared {
-			t.noteVaries(h, opapi.Nowhere)
+			t.noteVaries(h, opcore.Nowhere)
 		}
 	}
 }
@@ -89,7 +89,7 @@ func (t *Tape) Dispatch(call ops.Call) []ops.Handle {
 	if t == nil || t.next == nil {
 		return ops.Apply(nil, call.Op, call.Attrs, call.Inputs...) // which names the mistake
 	}
-	if f := graphapi.FunctionOf(call.Op); f != nil {
+	if f := dispatch.FunctionOf(call.Op); f != nil {
 		return f.Inline(t, call) // the backward pass needs the values inside it
 	}
 	outputs := t.next.Dispatch(call)

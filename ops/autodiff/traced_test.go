@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/ops/graph"

@@ -3,7 +3,7 @@ package autodiff_test
 import (
 	"testing"
 
-	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/tensor"

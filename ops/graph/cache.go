@@ -6,9 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
-	"github.com/troupe-engine/troupe/internal/graphapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -26,32 +25,32 @@ type cache struct {
 type cachedPlan struct {
 	situation
 	inputs []site
-	plan   func() (*graphapi.Plan, error)
+	plan   func() (*dispatch.Plan, error)
 }
 
 // A situation and the sites of the inputs decide where every node runs.
 type situation struct {
-	home         deviceapi.Device
+	home         dispatch.Device
 	named, bound bool
 }
 
 // A site is where a value lies.
 type site struct {
-	holder deviceapi.Device
-	varies opapi.Varies
+	holder dispatch.Device
+	varies opcore.Varies
 }
 
 func siteOf(h ops.Handle) site {
-	n, output := opapi.Handle(h).Node()
-	return site{n.(deviceapi.Result).Holder(output), opapi.Handle(h).Varies()}
+	n, output := opcore.Handle(h).Node()
+	return site{n.(dispatch.Result).Holder(output), opcore.Handle(h).Varies()}
 }
 
-func (c *callee) Plan(r graphapi.Rehearsal, call ops.Call) (*graphapi.Plan, error) {
+func (c *callee) Plan(r dispatch.Rehearsal, call ops.Call) (*dispatch.Plan, error) {
 	home, named, err := r.Home(call)
 	if err != nil {
 		return nil, err
 	}
-	entry := c.cache.find(situation{home, named, r.Bound()}, call, func(call ops.Call) (*graphapi.Plan, error) {
+	entry := c.cache.find(situation{home, named, r.Bound()}, call, func(call ops.Call) (*dispatch.Plan, error) {
 		f, err := (*Function)(c).optimizedFor(typeOf(home))
 		if err == nil {
 			f, err = f.settled(r, call)
@@ -69,7 +68,7 @@ func (c *callee) Plan(r graphapi.Rehearsal, call ops.Call) (*graphapi.Plan, erro
 	return plan, nil
 }
 
-func (c *cache) find(s situation, call ops.Call, compile func(ops.Call) (*graphapi.Plan, error)) *cachedPlan {
+func (c *cache) find(s situation, call ops.Call, compile func(ops.Call) (*dispatch.Plan, error)) *cachedPlan {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, entry := range c.plans {
@@ -82,7 +81,7 @@ func (c *cache) find(s situation, call ops.Call, compile func(ops.Call) (*grapha
 	entry := &cachedPlan{
 		situation: s,
 		inputs:    collect(len(call.Inputs), func(i int) site { return siteOf(call.Inputs[i]) }),
-		plan:      sync.OnceValues(func() (*graphapi.Plan, error) { return compile(call) }),
+		plan:      sync.OnceValues(func() (*dispatch.Plan, error) { return compile(call) }),
 	}
 	c.plans = slices.Insert(c.plans[:min(len(c.plans), maxPlans-1)], 0, entry)
 	return entry
@@ -109,8 +108,8 @@ func (f *Function) optimizedFor(deviceType string) (*Function, error) {
 	return optimize()
 }
 
-func typeOf(d deviceapi.Device) string {
-	if host, ok := d.(graphapi.Host); ok {
+func typeOf(d dispatch.Device) string {
+	if host, ok := d.(dispatch.Host); ok {
 		return host.ReplicaType()
 	}
 	_, short, _ := strings.Cut(d.Name(), "/device:")

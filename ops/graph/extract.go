@@ -5,12 +5,12 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/graphapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/ops"
 )
 
 func init() {
-	graphapi.Extract = func(graph any, feeds, fetches, targets []ops.Handle, options any) (any, error) {
+	dispatch.Extract = func(graph any, feeds, fetches, targets []ops.Handle, options any) (any, error) {
 		g := graph.(*Graph)
 		if err := g.checkOwn(feeds); err != nil {
 			return nil, err

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/internal/sharing"
 	"github.com/troupe-engine/troupe/tensor"
@@ -116,7 +116,7 @@ func (g *Graph) seal(name string, params, results, targets []ops.Handle, opts []
 // define gives f the op that calls it, and an empty cache.
 func (f *Function) define() (err error) {
 	f.cache = new(cache)
-	f.op, err = compound("function "+strconv.Quote(f.name), opapi.Function, (*callee)(f), len(f.params), len(f.results), func(c *ops.ShapeContext) error {
+	f.op, err = compound("function "+strconv.Quote(f.name), opcore.Function, (*callee)(f), len(f.params), len(f.results), func(c *ops.ShapeContext) error {
 		for i, p := range f.params {
 			if in := c.Input(i); in.DType != p.spec().DType || !in.UnknownRank && !p.spec().Admits(in.DType, in.Shape) {
 				return f.misfit(i, in)
@@ -131,12 +131,12 @@ func (f *Function) define() (err error) {
 }
 
 // compound returns an op that stands for many.
-func compound(name string, kind opapi.Kind, body any, inputs, outputs int, rule func(*ops.ShapeContext) error) (*ops.Op, error) {
+func compound(name string, kind opcore.Kind, body any, inputs, outputs int, rule func(*ops.ShapeContext) error) (*ops.Op, error) {
 	op, err := ops.NewOp(ops.Def{Name: name, Inputs: inputs, Outputs: outputs, Shape: rule, Kernel: func(*ops.KernelContext) error {
 		return errs.Invalid("%s has no kernel: dispatch it to a stream, a tape or a graph", name)
 	}})
 	if err == nil {
-		opapi.TraitsOf(op).Kind, opapi.TraitsOf(op).Body = kind, body
+		opcore.TraitsOf(op).Kind, opcore.TraitsOf(op).Body = kind, body
 	}
 	return op, err
 }
@@ -191,12 +191,12 @@ func (f *Function) Kept() []*Node {
 	return slices.DeleteFunc(f.Nodes(), func(n *Node) bool { return !isEnd[n.first] && !n.isEffect() })
 }
 
-// callee is the graphapi.Function.
+// callee is the dispatch.Function.
 type callee Function
 
 func (c *callee) Collectives() []int { return c.collectives }
 
-func (c *callee) CheckArgument(i int, holder deviceapi.Device, v deviceapi.Value) error {
+func (c *callee) CheckArgument(i int, holder dispatch.Device, v dispatch.Value) error {
 	want := c.params[i].spec()
 	if i >= len(c.params)-len(c.captured) {
 		return nil // it was described from this very value
@@ -240,7 +240,7 @@ func (c *callee) Inline(d ops.Dispatcher, call ops.Call) []ops.Handle {
 	}
 	results := r.all(c.results)
 	for i, v := range c.results {
-		if len(effects) > 0 && (v.node.isParam() || v.node.traits().Kind != opapi.CreateVariable && v.node.traits().Kind != opapi.PackVariables) {
+		if len(effects) > 0 && (v.node.isParam() || v.node.traits().Kind != opcore.CreateVariable && v.node.traits().Kind != opcore.PackVariables) {
 			results[i] = ops.After(ops.On(d, results[i].Device()), results[i], effects...)
 		}
 	}

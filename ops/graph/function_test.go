@@ -15,7 +15,7 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/devices/logging"
-	"github.com/troupe-engine/troupe/internal/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/graph"
 	"github.com/troupe-engine/troupe/scheduler"

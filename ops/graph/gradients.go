@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/internal/sharing"
 )
@@ -48,15 +48,15 @@ func errLeaves(n *Node) error {
 // leftParallel is planner.leavesParallel for a node that has been inlined.
 func (r replay) leftParallel(n *Node) bool {
 	here := r[n.first].Device()
-	return here != "" && !sharing.IsTraced(r[n.first]) && n.traits().Kind != opapi.Pack && slices.ContainsFunc(n.inputs, func(in value) bool {
+	return here != "" && !sharing.IsTraced(r[n.first]) && n.traits().Kind != opcore.Pack && slices.ContainsFunc(n.inputs, func(in value) bool {
 		from := r[in.number()].Device()
-		return from != here && opapi.IsParallel(from)
+		return from != here && opcore.IsParallel(from)
 	})
 }
 
 // movesComponents needs no Pack, whose gradient is an Unpack.
 func movesComponents(n *Node) bool {
-	return n.traits().Kind == opapi.Unpack || n.traits().Kind == opapi.Join
+	return n.traits().Kind == opcore.Unpack || n.traits().Kind == opcore.Join
 }
 
 // replicaOps are the ops, besides collectives, whose results depend on the
@@ -73,7 +73,7 @@ type venue struct {
 
 // admit takes a node that a gradient depends on, and the device that it got.
 func (v *venue) admit(n *Node, device string) error {
-	if n.device != "" || device == "" || n.traits().Kind != opapi.Collective && !slices.Contains(replicaOps, n.op) {
+	if n.device != "" || device == "" || n.traits().Kind != opcore.Collective && !slices.Contains(replicaOps, n.op) {
 		return nil
 	}
 	if v.first == nil {

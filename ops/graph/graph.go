@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/graphapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/graph/internal/program"
 )
@@ -75,7 +75,7 @@ type named struct {
 
 func (v named) Dispatch(call ops.Call) []ops.Handle {
 	n, err := (*Node)(nil), call.Check()
-	if f := graphapi.FunctionOf(call.Op); f != nil && err == nil {
+	if f := dispatch.FunctionOf(call.Op); f != nil && err == nil {
 		if _, _, err = v.graph.infer(call); err == nil {
 			return f.Inline(v, call)
 		}
@@ -95,7 +95,7 @@ func (g *Graph) outcome(n *Node, err error, count int) []ops.Handle {
 		g.err = cmp.Or(g.err, err)
 		g.mu.Unlock()
 	}
-	return slices.Repeat([]ops.Handle{ops.Handle(opapi.NewHandle(&opapi.Failed{Err: err}, 0))}, count)
+	return slices.Repeat([]ops.Handle{ops.Handle(opcore.NewHandle(&opcore.Failed{Err: err}, 0))}, count)
 }
 
 // infer returns the inputs of a checked call, and describes its outputs.
@@ -107,7 +107,7 @@ func (g *Graph) infer(call ops.Call) (inputs []value, outputs []ops.Spec, err er
 		}
 		specs[i] = inputs[i].spec()
 	}
-	if opapi.TraitsOf(call.Op).Builtin {
+	if opcore.TraitsOf(call.Op).Builtin {
 		if outputs, err = call.Op.Infer(call.Attrs, specs...); err == nil {
 			program.Evaluate(call, specs, outputs, maxEvaluated)
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -39,12 +39,12 @@ func (v value) number() int    { return v.node.first + v.output }
 func (v value) spec() ops.Spec { return v.node.outputs[v.output] }
 
 func (v value) handle() ops.Handle {
-	return ops.Handle(opapi.NewHandle((*traced)(v.node), v.output))
+	return ops.Handle(opcore.NewHandle((*traced)(v.node), v.output))
 }
 
 // valueOf returns the zero value for a handle that is not a graph's.
 func valueOf(h ops.Handle) value {
-	n, output := opapi.Handle(h).Node()
+	n, output := opcore.Handle(h).Node()
 	t, _ := n.(*traced)
 	return value{(*Node)(t), output}
 }
@@ -86,8 +86,8 @@ func Inferred(h ops.Handle) (ops.Spec, error) {
 
 // errorIn returns the error of a handle that stands for no op.
 func errorIn(h ops.Handle) error {
-	switch n, _ := opapi.Handle(h).Node(); n.(type) {
-	case nil, *opapi.Failed:
+	switch n, _ := opcore.Handle(h).Node(); n.(type) {
+	case nil, *opcore.Failed:
 		return h.Wait(context.Background())
 	}
 	return nil
@@ -136,7 +136,7 @@ func (n *Node) values() []value {
 func (n *Node) isParam() bool { return n.op == nil }
 
 // traits is for a node that is not a parameter.
-func (n *Node) traits() *opapi.Traits { return opapi.TraitsOf(n.op) }
+func (n *Node) traits() *opcore.Traits { return opcore.TraitsOf(n.op) }
 
 // isEffect reports whether n matters even if nothing uses its outputs.
 func (n *Node) isEffect() bool {

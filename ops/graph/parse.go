@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/internal/sharing"
 	"github.com/troupe-engine/troupe/tensor"

@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
-	"github.com/troupe-engine/troupe/internal/graphapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/graph/internal/program"
 )
@@ -22,7 +21,7 @@ import (
 type planner struct {
 	*Function
 	*selection
-	rehearsal graphapi.Rehearsal
+	rehearsal dispatch.Rehearsal
 	placed    replay
 	partOf    []*part // at a node's first number; nil for a parameter
 	parts     []*part
@@ -31,16 +30,16 @@ type planner struct {
 	isVariable []bool
 	inPlan     []int // its number in the plan
 
-	result graphapi.Plan
+	result dispatch.Plan
 }
 
 type part struct {
 	stage int
-	host  deviceapi.Device // nil for one op that goes alone
+	host  dispatch.Device // nil for one op that goes alone
 	nodes []*Node
 }
 
-func (f *Function) plan(r graphapi.Rehearsal, call ops.Call, home deviceapi.Device) (*graphapi.Plan, error) {
+func (f *Function) plan(r dispatch.Rehearsal, call ops.Call, home dispatch.Device) (*dispatch.Plan, error) {
 	p := &planner{
 		Function: f, selection: f.simplify(), rehearsal: r, placed: f.bind(call.Inputs), partOf: make([]*part, f.values),
 		exported: make([]bool, f.values), isVariable: make([]bool, f.values), inPlan: make([]int, f.values),
@@ -74,7 +73,7 @@ func (p *planner) inputsOf(n *Node) []value {
 }
 
 // holder returns nil for a node that will not run.
-func (p *planner) holder(v value) deviceapi.Device {
+func (p *planner) holder(v value) dispatch.Device {
 	if h := p.placed[p.resolve(v).number()]; h != (ops.Handle{}) {
 		return siteOf(h).holder
 	}
@@ -89,7 +88,7 @@ func (p *planner) place(device string) error {
 			return fmt.Errorf("node %q: %w", n.name, outputs[0].Wait(context.Background()))
 		}
 		p.placed.set(n, outputs)
-		if kind := n.traits().Kind; kind == opapi.CreateVariable || kind == opapi.PackVariables {
+		if kind := n.traits().Kind; kind == opcore.CreateVariable || kind == opcore.PackVariables {
 			p.isVariable[n.first] = true
 		} else if kind.UsesVariable() {
 			p.isVariable[inputs[0].number()] = true
@@ -100,31 +99,31 @@ func (p *planner) place(device string) error {
 
 func (p *planner) leavesParallel(n *Node) bool {
 	here := p.holder(value{n, 0})
-	return here != nil && n.traits().Kind != opapi.Pack && slices.ContainsFunc(n.inputs, func(in value) bool {
-		return p.holder(in) != here && opapi.IsParallel(p.holder(in).Name())
+	return here != nil && n.traits().Kind != opcore.Pack && slices.ContainsFunc(n.inputs, func(in value) bool {
+		return p.holder(in) != here && opcore.IsParallel(p.holder(in).Name())
 	})
 }
 
 // hostOf returns the device whose program can hold n, or nil.
-func (p *planner) hostOf(n *Node) deviceapi.Device {
+func (p *planner) hostOf(n *Node) dispatch.Device {
 	d, kind := p.holder(value{n, 0}), n.traits().Kind
-	if host, ok := d.(graphapi.Host); !ok || !host.RunsPrograms() || n.traits().Stateful {
+	if host, ok := d.(dispatch.Host); !ok || !host.RunsPrograms() || n.traits().Stateful {
 		return nil
 	}
 	// After's other inputs may be what no program can take.
-	foreign := func(in value) bool { return p.isVariable[in.number()] || !d.Takes(opapi.Compute, 0, p.holder(in)) }
-	if kind == opapi.Compute || kind == opapi.Collective || kind == opapi.After && !slices.ContainsFunc(p.inputsOf(n), foreign) {
+	foreign := func(in value) bool { return p.isVariable[in.number()] || !d.Takes(opcore.Compute, 0, p.holder(in)) }
+	if kind == opcore.Compute || kind == opcore.Collective || kind == opcore.After && !slices.ContainsFunc(p.inputsOf(n), foreign) {
 		return d
 	}
 	return nil
 }
 
-func isConstant(n *Node) bool { return !n.isParam() && n.traits().Kind == opapi.Const }
+func isConstant(n *Node) bool { return !n.isParam() && n.traits().Kind == opcore.Const }
 
 func (p *planner) divide() {
 	type address struct {
 		stage int
-		host  deviceapi.Device
+		host  dispatch.Device
 	}
 	programs, statefulStage := map[address]*part{}, 0
 	for _, n := range p.ops {
@@ -188,7 +187,7 @@ func (p *planner) emit(part *part, device string) (err error) {
 		call = ops.Call{}
 		call.Device = lastingName(part.host)
 		unused := func(*ops.ShapeContext) error { return nil } // each step has its own rule
-		if call.Op, err = compound(p.op.Name(), opapi.Program, body, len(inputs), len(source.Outputs), unused); err != nil {
+		if call.Op, err = compound(p.op.Name(), opcore.Program, body, len(inputs), len(source.Outputs), unused); err != nil {
 			return err
 		}
 	} else if isConstant(n) && !p.exported[n.first] {
@@ -198,7 +197,7 @@ func (p *planner) emit(part *part, device string) (err error) {
 		p.inPlan[v.number()] = p.result.Values + i
 	}
 	p.result.Values += call.Outputs()
-	p.result.Steps = append(p.result.Steps, graphapi.Step{
+	p.result.Steps = append(p.result.Steps, dispatch.Step{
 		Call: call, Collectives: collectives, Inputs: collect(len(inputs), func(i int) int { return p.inPlan[inputs[i].number()] }),
 	})
 	return nil
@@ -206,8 +205,8 @@ func (p *planner) emit(part *part, device string) (err error) {
 
 // lastingName leaves out what changes in a local device's name when the engine
 // joins a cluster.
-func lastingName(d deviceapi.Device) string {
-	if host, ok := d.(graphapi.Host); !ok || !host.RunsPrograms() {
+func lastingName(d dispatch.Device) string {
+	if host, ok := d.(dispatch.Host); !ok || !host.RunsPrograms() {
 		return d.Name()
 	}
 	_, short, _ := strings.Cut(d.Name(), "/device:")
@@ -217,10 +216,10 @@ func lastingName(d deviceapi.Device) string {
 // spansProcesses reports whether a stream that is bound to a node would run an
 // op as a round with the other processes.
 func spansProcesses(op *ops.Op, attrs ops.Attrs) bool {
-	return op != nil && opapi.TraitsOf(op).Kind == opapi.Collective && ops.Attr[int](attrs, opapi.LevelAttr) <= 0
+	return op != nil && opcore.TraitsOf(op).Kind == opcore.Collective && ops.Attr[int](attrs, opcore.LevelAttr) <= 0
 }
 
-func (p *planner) passesOn(host deviceapi.Device) program.Options {
+func (p *planner) passesOn(host dispatch.Device) program.Options {
 	on := ^p.settings.off
 	return program.Options{
 		Fold: on&Fold != 0, Fuse: on&Fuse != 0, Reuse: on&ReuseBuffers != 0, Merge: on&MergeAllReduces != 0,

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/graphapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/internal/sharing"
 )
@@ -17,29 +17,29 @@ import (
 func (n *Node) isMark() bool { return sharing.IsMark(n.op) }
 
 // witnesses holds what each witness that has been settled stands for.
-type witnesses map[*Node]opapi.Varies
+type witnesses map[*Node]opcore.Varies
 
 // settle returns what the tape would have known at mark n, had it been given
 // the placed handles of r.
-func (w witnesses) settle(n *Node, r replay) (opapi.Varies, error) {
-	varies := func(i int) opapi.Varies {
+func (w witnesses) settle(n *Node, r replay) (opcore.Varies, error) {
+	varies := func(i int) opcore.Varies {
 		if v, ok := w[n.inputs[i].node]; ok {
 			return v
 		}
-		return opapi.Handle(r[n.inputs[i].number()]).Varies()
+		return opcore.Handle(r[n.inputs[i].number()]).Varies()
 	}
 	switch n.op {
 	case sharing.Divide:
 		return varies(0) & varies(1), nil
 	case sharing.Sum:
 		v, source := varies(1)&varies(2), n.inputs[2]
-		if v != opapi.Nowhere && opapi.IsParallel(r[n.inputs[0].number()].Device()) && !opapi.IsParallel(r[source.number()].Device()) {
+		if v != opcore.Nowhere && opcore.IsParallel(r[n.inputs[0].number()].Device()) && !opcore.IsParallel(r[source.number()].Device()) {
 			return v, errs.Invalid("the source %q differs between processes, so its traced gradient would have to come off a parallel device: "+
 				"put the source on that device, or trace without the tape and call the function on a tape", source.node.name)
 		}
 		return v, nil
 	}
-	v := opapi.Varies(ops.Attr[int](n.attrs, sharing.AlongAttr))
+	v := opcore.Varies(ops.Attr[int](n.attrs, sharing.AlongAttr))
 	for i := 1; i < len(n.inputs); i++ {
 		v |= varies(i)
 	}
@@ -48,7 +48,7 @@ func (w witnesses) settle(n *Node, r replay) (opapi.Varies, error) {
 }
 
 // expand issues the ops that mark n stands for. x is its first input.
-func expand(d ops.Dispatcher, n *Node, x ops.Handle, v opapi.Varies) []ops.Handle {
+func expand(d ops.Dispatcher, n *Node, x ops.Handle, v opcore.Varies) []ops.Handle {
 	switch n.op {
 	case sharing.Divide:
 		x = sharing.DivideByCopies(d, x, v)
@@ -73,7 +73,7 @@ func (w witnesses) inline(d ops.Dispatcher, n *Node, r replay) []ops.Handle {
 }
 
 // settled returns f without marks, as it is for one call.
-func (f *Function) settled(r graphapi.Rehearsal, call ops.Call) (*Function, error) {
+func (f *Function) settled(r dispatch.Rehearsal, call ops.Call) (*Function, error) {
 	if !slices.ContainsFunc(f.nodes, (*Node).isMark) {
 		return f, nil
 	}
@@ -130,7 +130,7 @@ func (m numbering) Dispatch(call ops.Call) []ops.Handle {
 
 // lenient rehearses nodes that may yet be pruned. One that has no place gets
 // zero handles, and is left for the planner to report.
-type lenient struct{ rehearsal graphapi.Rehearsal }
+type lenient struct{ rehearsal dispatch.Rehearsal }
 
 func (l lenient) Dispatch(call ops.Call) []ops.Handle {
 	if call.Check() == nil {

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/troupe-engine/troupe/cluster/internal/transport"
+	"github.com/troupe-engine/troupe/cluster/internal/control"
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
@@ -15,7 +15,7 @@ import (
 type host struct {
 	node     Node
 	terms    membership.Terms
-	endpoint *transport.Endpoint
+	endpoint *control.Endpoint
 	actor    actorapi.Ref
 	started  time.Time
 
@@ -25,22 +25,22 @@ type host struct {
 
 	// The actor's alone.
 	keeper *membership.Keeper
-	byLink map[*transport.Link]*visitor
+	byLink map[*control.Link]*visitor
 	byID   map[membership.ID]*visitor
 }
 
 // A visitor is another process, as long as its link lasts.
 type visitor struct {
 	membership.Process
-	link   *transport.Link
-	member transport.Peer
+	link   *control.Link
+	member control.Peer
 }
 
 func startHost(n Node, terms membership.Terms) (Session, error) {
 	h := &host{
-		node: n, terms: terms, endpoint: transport.New(n.System, n.Credentials), started: time.Now(),
+		node: n, terms: terms, endpoint: control.New(n.System, n.Credentials), started: time.Now(),
 		keeper: membership.NewKeeper(n.Self.ID, n.Self.Limit),
-		byLink: map[*transport.Link]*visitor{}, byID: map[membership.ID]*visitor{},
+		byLink: map[*control.Link]*visitor{}, byID: map[membership.ID]*visitor{},
 	}
 	h.keeper.Connect(0, n.Self.ID)
 	var err error
@@ -70,14 +70,14 @@ func (h *host) receive(m actorapi.Message) {
 	switch m := m.(type) {
 	case Task:
 		m()
-	case *transport.Letter:
+	case *control.Letter:
 		h.letter(m)
-	case *transport.Hangup:
+	case *control.Hangup:
 		h.hangup(m.Link)
 	}
 }
 
-func (h *host) letter(m *transport.Letter) {
+func (h *host) letter(m *control.Letter) {
 	var q membership.Request
 	if !decode(m, &q) {
 		return
@@ -108,7 +108,7 @@ func (h *host) admit(q membership.Request) {
 	})
 }
 
-func (h *host) hangup(link *transport.Link) {
+func (h *host) hangup(link *control.Link) {
 	v := h.byLink[link]
 	if v == nil {
 		return

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/troupe-engine/troupe/cluster/internal/transport"
+	"github.com/troupe-engine/troupe/cluster/internal/control"
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
@@ -32,7 +32,7 @@ func (r Rendezvous) Open(ctx context.Context, n Node) (Session, error) {
 		terms.Lease = membership.Forever
 		return startHost(n, terms)
 	}
-	g := &guest{node: n, terms: terms, endpoint: transport.New(n.System, n.Credentials)}
+	g := &guest{node: n, terms: terms, endpoint: control.New(n.System, n.Credentials)}
 	var err error
 	if g.actor, err = n.System.Spawn("rendezvous", g.receive); err != nil {
 		return nil, err
@@ -49,9 +49,9 @@ func (r Rendezvous) Open(ctx context.Context, n Node) (Session, error) {
 type guest struct {
 	node     Node
 	terms    membership.Terms
-	endpoint *transport.Endpoint
+	endpoint *control.Endpoint
 	actor    actorapi.Ref
-	keeper   transport.Peer
+	keeper   control.Peer
 }
 
 // connect keeps trying, since rank 0 may start last.
@@ -77,12 +77,12 @@ func (g *guest) connect(ctx context.Context, addr string) error {
 
 func (g *guest) receive(m actorapi.Message) {
 	switch m := m.(type) {
-	case *transport.Letter:
+	case *control.Letter:
 		var n membership.Notice
 		if decode(m, &n) {
 			g.node.Notify(n)
 		}
-	case *transport.Hangup:
+	case *control.Hangup:
 		g.node.Broken(m.Err)
 	}
 }
@@ -102,7 +102,7 @@ func Encode(v any) []byte {
 }
 
 // decode ends the link of a letter that is malformed.
-func decode(letter *transport.Letter, into any) bool {
+func decode(letter *control.Letter, into any) bool {
 	err := json.Unmarshal(letter.Body, into)
 	if err != nil {
 		letter.Link.Close(errs.Invalid("a membership message is malformed: %v", err))

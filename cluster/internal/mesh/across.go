@@ -3,12 +3,12 @@ package mesh
 import (
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
 )
 
-func (n *network) Place() roundapi.Place {
+func (n *network) Place() groups.Place {
 	self, ranks := n.cfg.Self, n.cfg.Ranks
-	return roundapi.Place{
+	return groups.Place{
 		First: n.firsts[self], Local: ranks[self], Size: (*Mesh)(n).size(),
 		Process: self, Processes: len(ranks), Fewest: slices.Min(ranks),
 	}

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/troupe-engine/troupe/internal/netround"
+	"github.com/troupe-engine/troupe/internal/rounds/netround"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/ring"
 	"github.com/troupe-engine/troupe/internal/spin"
 )

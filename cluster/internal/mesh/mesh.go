@@ -13,9 +13,9 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/netround"
-	"github.com/troupe-engine/troupe/internal/round"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/netround"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // A Ballot names the verdict of one Atomic round, within a generation.
@@ -54,7 +54,7 @@ type Conn interface {
 type Mesh struct {
 	cfg     Config
 	firsts  []int // each process's first rank, and then the size
-	group   roundapi.Group
+	group   groups.Group
 	machine *netround.Machine // only the group's actor calls it
 
 	links   []*link // by process; nil for this one
@@ -77,7 +77,7 @@ type Mesh struct {
 // New starts a generation's group. It makes no connection yet.
 func New(cfg Config) (*Mesh, error) {
 	m := &Mesh{cfg: cfg, firsts: []int{0}, links: make([]*link, len(cfg.Ranks))}
-	m.cfg.ScopeLimit = cmp.Or(cfg.ScopeLimit, roundapi.DefaultScopeLimit)
+	m.cfg.ScopeLimit = cmp.Or(cfg.ScopeLimit, groups.DefaultScopeLimit)
 	m.poller.mesh, m.poller.processors = m, int32(runtime.GOMAXPROCS(0))
 	m.inboxes.bySerial = map[uint64]*inbox{}
 	for process, ranks := range cfg.Ranks {
@@ -87,9 +87,9 @@ func New(cfg Config) (*Mesh, error) {
 		}
 	}
 	var err error
-	m.group, err = roundapi.NewGroup(roundapi.Config{
+	m.group, err = groups.NewGroup(groups.Config{
 		System: cfg.System, Size: m.size(), Timeout: cfg.Timeout,
-		Remote: &roundapi.Remote{First: m.firsts[cfg.Self], Local: cfg.Ranks[cfg.Self], Network: (*network)(m)},
+		Remote: &groups.Remote{First: m.firsts[cfg.Self], Local: cfg.Ranks[cfg.Self], Network: (*network)(m)},
 	})
 	if err != nil {
 		return nil, err
@@ -99,7 +99,7 @@ func New(cfg Config) (*Mesh, error) {
 }
 
 // Group returns the group, in which only this process's ranks can be used.
-func (m *Mesh) Group() roundapi.Group { return m.group }
+func (m *Mesh) Group() groups.Group { return m.group }
 
 // Connections counts the connections that are open.
 func (m *Mesh) Connections() int {

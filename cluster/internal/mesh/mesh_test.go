@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/elem"
-	"github.com/troupe-engine/troupe/internal/ranktest"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
 )
 
 func (j *job) each(t *testing.T, f func(r *collectives.Rank) error) {
@@ -280,8 +280,8 @@ func TestAKeyedRoundIsASleeperOnlyWhileItIsOpen(t *testing.T) {
 	for rank, m := range j.meshes {
 		series := m.Group().NewSeries()
 		defer runtime.KeepAlive(series)
-		series.Round("key", rank, 1).Start(rank, roundapi.Request{Collective: roundapi.AllGather, Type: elem.Uint8, Src: []byte{1}},
-			func(_ roundapi.Result, err error) { ended <- err })
+		series.Round("key", rank, 1).Start(rank, groups.Request{Collective: groups.AllGather, Type: elem.Uint8, Src: []byte{1}},
+			func(_ groups.Result, err error) { ended <- err })
 	}
 	for range j.meshes {
 		if err := <-ended; err != nil {

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/netround"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/netround"
 )
 
 // errHalted is never seen by a user: the machine has the round's real failure.

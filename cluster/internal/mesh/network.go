@@ -4,15 +4,15 @@ import (
 	"context"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/netround"
-	"github.com/troupe-engine/troupe/internal/round"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/netround"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // network is a Mesh as its group sees it.
 type network Mesh
 
-func (n *network) Start(effects roundapi.Effects) (round.Machine, any) {
+func (n *network) Start(effects groups.Effects) (round.Machine, any) {
 	m := (*Mesh)(n)
 	cfg := netround.Config{Size: m.size(), First: m.firsts[m.cfg.Self], Local: m.cfg.Ranks[m.cfg.Self], ScopeLimit: m.cfg.ScopeLimit}
 	m.machine = netround.New(cfg, &world{Effects: effects, mesh: m})
@@ -43,7 +43,7 @@ func (n *network) Poll(ctx context.Context, bytes int, ready func() bool) {
 
 // world is a Mesh as its machine sees it. Only the group's actor calls it.
 type world struct {
-	roundapi.Effects
+	groups.Effects
 	mesh *Mesh
 	head []byte
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/netround"
+	"github.com/troupe-engine/troupe/internal/rounds/netround"
 )
 
 // aheadBytes is how far a parser reads without knowing where the bytes belong.

@@ -4,7 +4,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/troupe-engine/troupe/internal/ranktest"
+	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
 )
 
 // Package cluster runs the suite with one rank a process, on this system's sockets.

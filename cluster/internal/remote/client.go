@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 )
 
 // ErrClientClosed is what is left of a client's tasks once it has closed.
@@ -95,7 +95,7 @@ func (c *Client) Update(ctx context.Context, layout Layout) error {
 	}
 	calls.Wait()
 
-	tasks, listed := map[string]*task{}, []deviceapi.Task{}
+	tasks, listed := map[string]*task{}, []dispatch.Task{}
 	for _, t := range reached {
 		if t != nil {
 			tasks[t.name], listed = t, append(listed, t)
@@ -150,8 +150,8 @@ func (c *Client) lose(lost *task, cause error) {
 	c.league.forget(lost.token, cause)
 }
 
-// NewTeam is the deviceapi.Cluster.
-func (c *Client) NewTeam(ranks []deviceapi.Task) (deviceapi.Team, error) {
+// NewTeam is the dispatch.Cluster.
+func (c *Client) NewTeam(ranks []dispatch.Task) (dispatch.Team, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var runs []run

@@ -6,7 +6,7 @@
 // device's actor when they do, and answers with types and shapes only. Variables,
 // streams and parallel devices are the client's alone.
 //
-// Orders and answers are records in actors' messages, on a [transport.Link].
+// Orders and answers are records in actors' messages, on a [control.Link].
 // Tensors of any size go by connections of their own, as do rounds, so that
 // neither holds up a cancel or a heartbeat.
 package remote

@@ -9,7 +9,7 @@ import (
 	"time"
 	"weak"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 )
 
 // garbage finds the tensors in a task that nothing here points to any more. It
@@ -23,16 +23,16 @@ type garbage struct {
 }
 
 type tracked struct {
-	remote weak.Pointer[deviceapi.Remote]
+	remote weak.Pointer[dispatch.Remote]
 	id     uint64
 }
 
-func (g *garbage) track(t *task, first uint64, count int) []*deviceapi.Remote {
-	remotes := make([]*deviceapi.Remote, count)
+func (g *garbage) track(t *task, first uint64, count int) []*dispatch.Remote {
+	remotes := make([]*dispatch.Remote, count)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for i := range remotes {
-		remotes[i] = &deviceapi.Remote{Task: t, ID: first + uint64(i)}
+		remotes[i] = &dispatch.Remote{Task: t, ID: first + uint64(i)}
 		g.tracked = append(g.tracked, tracked{weak.Make(remotes[i]), remotes[i].ID})
 	}
 	return remotes

@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -21,9 +21,9 @@ const maxOperations = 1 << 18
 
 var (
 	// anInput stands for an input when a call is checked.
-	anInput = ops.Handle(opapi.NewHandle(new(opapi.Failed), 0))
+	anInput = ops.Handle(opcore.NewHandle(new(opcore.Failed), 0))
 	// An update is arithmetic here: the client keeps the variable.
-	updateTraits = opapi.Traits{Kind: opapi.Compute, Builtin: true}
+	updateTraits = opcore.Traits{Kind: opcore.Compute, Builtin: true}
 )
 
 // An operation is an order that a worker has taken. It belongs to the session's actor.
@@ -31,15 +31,15 @@ type operation struct {
 	order
 	session *session
 	call    ops.Call
-	traits  *opapi.Traits
-	on      deviceapi.Device
-	seat    roundapi.Scope // its side of a round, or nil
+	traits  *opcore.Traits
+	on      dispatch.Device
+	seat    groups.Scope // its side of a round, or nil
 	expires time.Time
 
-	values  []deviceapi.Value
+	values  []dispatch.Value
 	missing int
 	slots   []*slot
-	job     deviceapi.Job
+	job     dispatch.Job
 	ended   bool
 
 	claim   claim
@@ -66,7 +66,7 @@ func (s *session) begin(r *reader) {
 		op.end(nil, err)
 		return
 	}
-	op.values, op.missing = make([]deviceapi.Value, len(op.inputs)), len(op.inputs)+1
+	op.values, op.missing = make([]dispatch.Value, len(op.inputs)), len(op.inputs)+1
 	for i := range op.inputs {
 		if !op.ended {
 			op.obtain(i)
@@ -104,14 +104,14 @@ func (op *operation) check() (err error) {
 	if op.patience > 0 {
 		op.expires = time.Now().Add(op.patience)
 	}
-	switch op.traits = opapi.TraitsOf(op.call.Op); op.traits.Kind {
-	case opapi.UpdateVariable:
+	switch op.traits = opcore.TraitsOf(op.call.Op); op.traits.Kind {
+	case opcore.UpdateVariable:
 		op.traits = &updateTraits
-	case opapi.Collective:
+	case opcore.Collective:
 		if (op.size > 1) != (op.seat != nil) {
 			return errMalformed
 		}
-	case opapi.Compute, opapi.Copy:
+	case opcore.Compute, opcore.Copy:
 	default:
 		return errs.Invalid("a worker does not run %q", op.op)
 	}
@@ -206,7 +206,7 @@ func (op *operation) makeRoom(bytes int64) error {
 
 func (op *operation) run() {
 	s := op.session
-	request := deviceapi.Request{
+	request := dispatch.Request{
 		Context: context.Background(), Lane: s.lanes + op.lane, Closing: &s.closing, Op: op.call.Op, Attrs: op.call.Attrs,
 		Traits: op.traits, Inputs: len(op.values), Outputs: op.outputs, Placed: true, Sink: sink{s, op.finished},
 	}
@@ -217,8 +217,8 @@ func (op *operation) run() {
 		request.Context = clientsDeadline{request.Context, op.expires}
 	}
 	if op.size > 1 {
-		place := roundapi.Place{First: op.rank, Local: 1, Size: op.size, Process: op.rank, Processes: op.size, Fewest: 1}
-		request.Span = &deviceapi.Span{Place: place, Series: patientSeat{op.seat, place}}
+		place := groups.Place{First: op.rank, Local: 1, Size: op.size, Process: op.rank, Processes: op.size, Fewest: 1}
+		request.Span = &dispatch.Span{Place: place, Series: patientSeat{op.seat, place}}
 	}
 	job, err := op.on.NewJob(request)
 	if err != nil {
@@ -236,7 +236,7 @@ func (op *operation) run() {
 func (op *operation) reserve(bytes int64) error {
 	if bytes += int64(op.outputs) * entryCost; !op.pay(bytes) {
 		op.wanted.Store(bytes)
-		return deviceapi.ErrNoRoom
+		return dispatch.ErrNoRoom
 	}
 	return nil
 }
@@ -249,11 +249,11 @@ func (op *operation) pay(bytes int64) (fits bool) {
 	return fits
 }
 
-func (op *operation) finished(outputs []deviceapi.Value, err error) {
+func (op *operation) finished(outputs []dispatch.Value, err error) {
 	op.job = nil
 	switch {
 	case op.ended:
-	case errors.Is(err, deviceapi.ErrNoRoom):
+	case errors.Is(err, dispatch.ErrNoRoom):
 		op.prepaid = true
 		op.withRoom(op.wanted.Load(), op.run)
 	case err != nil:
@@ -265,7 +265,7 @@ func (op *operation) finished(outputs []deviceapi.Value, err error) {
 }
 
 // succeed pays for what no shape rule foretold, such as a copy or an all-gather.
-func (op *operation) succeed(outputs []deviceapi.Value) {
+func (op *operation) succeed(outputs []dispatch.Value) {
 	specs, unpaid := make([]ops.Spec, len(outputs)), -op.claim.size()
 	for i, v := range outputs {
 		specs[i].DType, _ = op.on.DType(v)
@@ -281,7 +281,7 @@ func (op *operation) succeed(outputs []deviceapi.Value) {
 }
 
 type result struct {
-	values []deviceapi.Value
+	values []dispatch.Value
 	specs  []ops.Spec
 }
 
@@ -364,13 +364,13 @@ func (c clientsDeadline) Deadline() (time.Time, bool) { return c.at, true }
 
 // A patientSeat is a series of one round, which goes on while its op waits for room.
 type patientSeat struct {
-	roundapi.Scope
-	place roundapi.Place
+	groups.Scope
+	place groups.Place
 }
 
-func (p patientSeat) Place() roundapi.Place                 { return p.place }
-func (p patientSeat) Round(string, int, int) roundapi.Scope { return p }
-func (p patientSeat) Across(string, int) roundapi.Scope     { return p }
+func (p patientSeat) Place() groups.Place                 { return p.place }
+func (p patientSeat) Round(string, int, int) groups.Scope { return p }
+func (p patientSeat) Across(string, int) groups.Scope     { return p }
 
 // Abort leaves that to the operation's end.
 func (p patientSeat) Abort(_ int, cause error, done func(error)) { done(cause) }

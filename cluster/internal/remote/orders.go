@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -16,16 +16,16 @@ import (
 // A pending is an order that has had no answer.
 type pending struct {
 	id      uint64
-	receipt deviceapi.Receipt
+	receipt dispatch.Receipt
 	outputs int
 	// Guarded by the task's lock.
-	pulls   []*deviceapi.Remote // which must not be released before they have moved
+	pulls   []*dispatch.Remote // which must not be released before they have moved
 	uploads map[int]*tensor.Tensor
 	stops   []func()
 }
 
 func (p *pending) needs(t *task) bool {
-	return slices.ContainsFunc(p.pulls, func(r *deviceapi.Remote) bool { return r.Task == t })
+	return slices.ContainsFunc(p.pulls, func(r *dispatch.Remote) bool { return r.Task == t })
 }
 
 func (p *pending) stop() {
@@ -39,10 +39,10 @@ func (p *pending) end(outputs []ops.Spec, err error) {
 	p.receipt.Receive(outputs, err)
 }
 
-var levelAttr = opapi.LevelAttr
+var levelAttr = opcore.LevelAttr
 
-func (t *task) Send(o *deviceapi.Order, receipt deviceapi.Receipt) (uint64, []*deviceapi.Remote, error) {
-	traits := opapi.TraitsOf(o.Op)
+func (t *task) Send(o *dispatch.Order, receipt dispatch.Receipt) (uint64, []*dispatch.Remote, error) {
+	traits := opcore.TraitsOf(o.Op)
 	if !traits.Builtin {
 		if registered, _ := ops.Lookup(o.Op.Name()); registered != o.Op {
 			return 0, nil, errs.Invalid("an op travels by its name: make it with ops.Register, here and in the worker's program")
@@ -90,7 +90,7 @@ func (t *task) Send(o *deviceapi.Order, receipt deviceapi.Receipt) (uint64, []*d
 }
 
 // sourceOf needs the lock.
-func (t *task) sourceOf(p *pending, index int, in deviceapi.Input) (source, error) {
+func (t *task) sourceOf(p *pending, index int, in dispatch.Input) (source, error) {
 	switch {
 	case in.Remote != nil && in.Remote.Task == t:
 		return source{kind: inTable, id: in.Remote.ID}, nil
@@ -112,7 +112,7 @@ func (t *task) sourceOf(p *pending, index int, in deviceapi.Input) (source, erro
 	return source{kind: uploaded}, nil
 }
 
-func (t *task) Supply(id uint64, input int, in deviceapi.Input) {
+func (t *task) Supply(id uint64, input int, in dispatch.Input) {
 	var err error
 	t.mu.Lock()
 	if p := t.pending[id]; p != nil {
@@ -188,7 +188,7 @@ func (t *task) upload(id uint64, input int) {
 	})
 }
 
-func (t *task) Fetch(ctx context.Context, in deviceapi.Input, done func(*tensor.Tensor, error)) {
+func (t *task) Fetch(ctx context.Context, in dispatch.Input, done func(*tensor.Tensor, error)) {
 	fetch := func() {
 		ctx, stop := t.crew.within(ctx)
 		defer stop()

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-engine/troupe/cluster/internal/transport"
+	"github.com/troupe-engine/troupe/cluster/internal/control"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/ring"
 )
@@ -32,8 +32,8 @@ const (
 // them, and notices when the peer falls silent. What waits in it is bounded by the
 // ops in flight.
 type pipe struct {
-	link  *transport.Link
-	peer  transport.Peer
+	link  *control.Link
+	peer  control.Peer
 	wake  chan struct{}
 	heard atomic.Bool
 	limit atomic.Int64 // of silence
@@ -44,7 +44,7 @@ type pipe struct {
 	sent, owed int
 }
 
-func newPipe(link *transport.Link, peer string, limit time.Duration) *pipe {
+func newPipe(link *control.Link, peer string, limit time.Duration) *pipe {
 	p := &pipe{link: link, peer: link.Peer(peer), wake: make(chan struct{}, 1)}
 	p.limit.Store(int64(limit))
 	return p

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -135,7 +135,7 @@ func (w *writer) order(o *order, skipAttr *string) {
 func (r *reader) order(o *order) {
 	o.id, o.lane, o.device, o.op, o.attrs = r.uint(), r.uint(), r.string(), r.string(), r.attrs()
 	o.patience, o.rank, o.size = time.Duration(r.int()), r.upTo(maxRanks), r.upTo(maxRanks)
-	o.team, o.key, o.outputs = r.uint(), r.string(), r.upTo(opapi.MaxOutputs)
+	o.team, o.key, o.outputs = r.uint(), r.string(), r.upTo(opcore.MaxOutputs)
 	o.inputs = make([]source, r.count())
 	for i := range o.inputs {
 		o.inputs[i] = r.source()

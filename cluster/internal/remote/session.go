@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-engine/troupe/cluster/internal/transport"
+	"github.com/troupe-engine/troupe/cluster/internal/control"
 	"github.com/troupe-engine/troupe/internal/actorapi"
-	"github.com/troupe-engine/troupe/internal/deviceapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 )
 
 // A session is what a worker keeps for one client.
@@ -28,8 +28,8 @@ type session struct {
 	collected chan struct{} // set while the client is collecting
 
 	// The actor's alone.
-	devices    map[string]deviceapi.Device // nil before the hello
-	host       deviceapi.Device
+	devices    map[string]dispatch.Device // nil before the hello
+	host       dispatch.Device
 	table      map[uint64]*slot
 	operations map[uint64]*operation
 	next       uint64 // no order has had this number, or a higher one
@@ -42,7 +42,7 @@ type chore func()
 func (chore) Route() actorapi.Route { return actorapi.Route{Short: true, Exempt: true} }
 func (chore) Fail(error)            {}
 
-func newSession(w *Worker, link *transport.Link, serial uint64) (s *session, err error) {
+func newSession(w *Worker, link *control.Link, serial uint64) (s *session, err error) {
 	s = &session{
 		worker: w, pipe: newPipe(link, clientActor, helloLimit), crew: newCrew(),
 		league: newLeague(newToken(), w.credentials, w.engine.Rounds()), lanes: serial << 40, ended: make(chan struct{}),
@@ -86,7 +86,7 @@ func (s *session) receive(m actorapi.Message) {
 	switch m := m.(type) {
 	case chore:
 		m()
-	case *transport.Letter:
+	case *control.Letter:
 		if err := s.pipe.read(m.Body, s.handle); err != nil {
 			s.crew.dismiss(err)
 		}
@@ -141,7 +141,7 @@ func (s *session) hello(r *reader) {
 	s.league.rounds.Timeout = timeout
 	set := s.worker.engine.Devices()
 	names := set.Leaves()
-	s.devices = map[string]deviceapi.Device{}
+	s.devices = map[string]dispatch.Device{}
 	for _, name := range names {
 		s.devices[name], _ = set.Find(name) // no local device is ever removed
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/internal/deviceapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -15,8 +15,8 @@ var errNoTensor = errs.New(errs.FailedPrecondition, "the worker no longer holds 
 
 // A slot is one entry of a session's table: a tensor, its error, or neither yet.
 type slot struct {
-	holder   deviceapi.Device
-	value    deviceapi.Value
+	holder   dispatch.Device
+	value    dispatch.Value
 	err      error
 	bytes    int64
 	released bool
@@ -39,10 +39,10 @@ func (s *session) release(id uint64) {
 // A sink passes the end of a job to the session's actor.
 type sink struct {
 	session *session
-	done    func(outputs []deviceapi.Value, err error)
+	done    func(outputs []dispatch.Value, err error)
 }
 
-func (k sink) Finish(outputs []deviceapi.Value, err error) (forgotten bool) {
+func (k sink) Finish(outputs []dispatch.Value, err error) (forgotten bool) {
 	k.session.tell(func() { k.done(outputs, err) })
 	return false // so the job is not reused, and outputs stay as they are
 }
@@ -53,10 +53,10 @@ func (s *session) onHost(sl *slot, done func(*tensor.Tensor, error)) {
 		done(sl.holder.Tensor(sl.value))
 		return
 	}
-	export := opapi.Implicit[opapi.Export].(*ops.Op)
-	job, err := sl.holder.NewJob(deviceapi.Request{
-		Context: s.crew.ctx, Lane: s.lanes, Closing: &s.closing, Op: export, Traits: opapi.TraitsOf(export), Inputs: 1, Outputs: 1, Placed: true,
-		Sink: sink{s, func(outputs []deviceapi.Value, err error) {
+	export := opcore.Implicit[opcore.Export].(*ops.Op)
+	job, err := sl.holder.NewJob(dispatch.Request{
+		Context: s.crew.ctx, Lane: s.lanes, Closing: &s.closing, Op: export, Traits: opcore.TraitsOf(export), Inputs: 1, Outputs: 1, Placed: true,
+		Sink: sink{s, func(outputs []dispatch.Value, err error) {
 			if err != nil {
 				done(nil, err)
 			} else {

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-engine/troupe/cluster/internal/transport"
+	"github.com/troupe-engine/troupe/cluster/internal/control"
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 )
@@ -17,13 +17,13 @@ import (
 // closeLimit is how long a goodbye may take.
 const closeLimit = time.Second
 
-// A task is the client's end of a session. It is the deviceapi.Task.
+// A task is the client's end of a session. It is the dispatch.Task.
 type task struct {
 	peer
 	client   *Client
 	name     string
 	devices  []string
-	endpoint *transport.Endpoint
+	endpoint *control.Endpoint
 	actor    actorapi.Ref
 	pipe     *pipe
 	ferry    *ferry
@@ -51,7 +51,7 @@ func (c *Client) connect(ctx context.Context, name, addr string) (*task, error) 
 	if t.actor, err = rounds.System.Spawn(name, t.receive); err != nil {
 		return nil, err
 	}
-	t.endpoint = transport.New(rounds.System, c.credentials)
+	t.endpoint = control.New(rounds.System, c.credentials)
 	t.endpoint.Publish(clientActor, (*doorway)(t))
 	link, err := t.endpoint.Dial(ctx, addr, 0, (*doorway)(t))
 	if err != nil {
@@ -104,9 +104,9 @@ func (t *task) live() {
 func (t *task) receive(m actorapi.Message) {
 	<-t.started
 	switch m := m.(type) {
-	case *transport.Hangup:
+	case *control.Hangup:
 		t.lost(m.Err)
-	case *transport.Letter:
+	case *control.Letter:
 		if err := t.pipe.read(m.Body, t.handle); err != nil {
 			t.lost(err)
 		}

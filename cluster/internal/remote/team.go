@@ -9,7 +9,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/mesh"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
 )
 
 const (
@@ -31,15 +31,15 @@ type team struct {
 // consecutive, so each run counts as a process.
 type share struct {
 	mesh   *mesh.Mesh
-	series roundapi.Series
-	roundapi.Place
+	series groups.Series
+	groups.Place
 }
 
 // A league is the teams of one client, as one process sees them.
 type league struct {
 	token       uint64 // of the runs in this process
 	credentials *secure.Credentials
-	rounds      roundapi.Config
+	rounds      groups.Config
 	closing     sync.WaitGroup
 
 	mu      sync.Mutex
@@ -48,7 +48,7 @@ type league struct {
 	changed chan struct{}
 }
 
-func newLeague(token uint64, c *secure.Credentials, rounds roundapi.Config) *league {
+func newLeague(token uint64, c *secure.Credentials, rounds groups.Config) *league {
 	return &league{token: token, credentials: c, rounds: rounds, teams: map[uint64]*team{}, changed: make(chan struct{})}
 }
 
@@ -159,7 +159,7 @@ func (l *league) close(cause error) {
 }
 
 // seat returns one rank's side of a round, or nil if the rank is not here.
-func (t *team) seat(key string, rank int) roundapi.Scope {
+func (t *team) seat(key string, rank int) groups.Scope {
 	for _, s := range t.shares {
 		if rank >= s.First && rank < s.First+s.Local {
 			return s.series.Round(key, rank, 1)
@@ -168,9 +168,9 @@ func (t *team) seat(key string, rank int) roundapi.Scope {
 	return nil
 }
 
-// Round is the deviceapi.Team.
-func (t *team) Round(key string) roundapi.Scope {
-	r := &localRound{team: t, scopes: make([]roundapi.Scope, len(t.shares))}
+// Round is the dispatch.Team.
+func (t *team) Round(key string) groups.Scope {
+	r := &localRound{team: t, scopes: make([]groups.Scope, len(t.shares))}
 	for i, s := range t.shares {
 		r.scopes[i] = s.series.Round(key, s.First, s.Local)
 	}
@@ -180,10 +180,10 @@ func (t *team) Round(key string) roundapi.Scope {
 // A localRound is a round of all the client's own ranks, which may be none.
 type localRound struct {
 	team   *team
-	scopes []roundapi.Scope // by share
+	scopes []groups.Scope // by share
 }
 
-func (r *localRound) Start(rank int, req roundapi.Request, done func(roundapi.Result, error)) {
+func (r *localRound) Start(rank int, req groups.Request, done func(groups.Result, error)) {
 	i := slices.IndexFunc(r.team.shares, func(s share) bool { return rank < s.First+s.Local })
 	r.scopes[i].Start(rank, req, done)
 }

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe-engine/troupe/cluster/internal/control"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/cluster/internal/transport"
 	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -27,12 +27,12 @@ type Worker struct {
 	engine      engineapi.Engine
 	credentials *secure.Credentials
 	listener    *secure.Listener
-	endpoint    *transport.Endpoint
+	endpoint    *control.Endpoint
 	memory      memory
 	crew        *crew // one goroutine for each session, and one that asks for collections
 
 	mu       sync.Mutex
-	sessions map[*transport.Link]*session
+	sessions map[*control.Link]*session
 	admitted uint64
 }
 
@@ -40,7 +40,7 @@ type Worker struct {
 func Serve(engine engineapi.Engine, c *secure.Credentials, listener *secure.Listener, limit int64) *Worker {
 	w := &Worker{
 		engine: engine, credentials: c, listener: listener, crew: newCrew(),
-		endpoint: transport.New(engine.Rounds().System, c), sessions: map[*transport.Link]*session{},
+		endpoint: control.New(engine.Rounds().System, c), sessions: map[*control.Link]*session{},
 	}
 	w.memory.worker, w.memory.limit = w, limit
 	w.endpoint.Publish(workerActor, (*porter)(w))
@@ -56,7 +56,7 @@ type porter Worker
 func (p *porter) Send(m actorapi.Message) {
 	w := (*Worker)(p)
 	switch m := m.(type) {
-	case *transport.Hangup:
+	case *control.Hangup:
 		w.mu.Lock()
 		s := w.sessions[m.Link]
 		delete(w.sessions, m.Link)
@@ -64,7 +64,7 @@ func (p *porter) Send(m actorapi.Message) {
 		if s != nil {
 			s.crew.dismiss(errs.New(errs.Unavailable, "the client is gone: %v", m.Err))
 		}
-	case *transport.Letter:
+	case *control.Letter:
 		s, err := w.sessionOf(m.Link)
 		if err != nil {
 			m.Link.Close(err)
@@ -75,7 +75,7 @@ func (p *porter) Send(m actorapi.Message) {
 	}
 }
 
-func (w *Worker) sessionOf(link *transport.Link) (*session, error) {
+func (w *Worker) sessionOf(link *control.Link) (*session, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if s := w.sessions[link]; s != nil {

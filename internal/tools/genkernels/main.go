@@ -1,5 +1,5 @@
-// Genkernels writes the amd64 assembly of internal/kernels into a directory.
-// Run it with `go generate ./internal/kernels` from the repository's root.
+// Genkernels writes the amd64 assembly of internal/numeric/kernels into a directory.
+// Run it with `go generate ./internal/numeric/kernels` from the repository's root.
 //
 // Operands are in Go's order: the destination is last, and the sources are the
 // reverse of Intel's, so VSUBPS(b, a, d) sets d = a - b.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 )
 
 var casters = [...]func(out, in Array){

@@ -1,6 +1,6 @@
 package loops
 
-import "github.com/troupe-engine/troupe/internal/elem"
+import "github.com/troupe-engine/troupe/internal/numeric/elem"
 
 // Relation is a comparison. Greater ones are lesser ones with the sides swapped.
 type Relation uint8

@@ -1,8 +1,8 @@
 package loops
 
 import (
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 )
 
 // positions returns the integers of in, once it has checked that each is in

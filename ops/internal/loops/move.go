@@ -1,6 +1,6 @@
 package loops
 
-import "github.com/troupe-engine/troupe/internal/dense"
+import "github.com/troupe-engine/troupe/internal/numeric/dense"
 
 // Broadcast repeats in to fill out.
 func Broadcast(out, in Array) {

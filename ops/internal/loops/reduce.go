@@ -3,8 +3,8 @@ package loops
 import (
 	"math"
 
-	"github.com/troupe-engine/troupe/internal/elem"
-	"github.com/troupe-engine/troupe/internal/kernels"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 )
 
 // Axes is a set of axes, one bit each.

@@ -3,7 +3,7 @@ package loops
 import (
 	"math"
 
-	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 )
 
 // Softmax normalises the exponentials along in's last axis. With logarithm set

@@ -3,9 +3,9 @@ package loops
 import (
 	"math"
 
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/kernels"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 )
 
 // Unary is an elementwise function of one number.

@@ -1,6 +1,6 @@
 package loops
 
-import "github.com/troupe-engine/troupe/internal/dense"
+import "github.com/troupe-engine/troupe/internal/numeric/dense"
 
 // offsets holds one position or stride, in elements, for each of three inputs.
 type offsets [3]int

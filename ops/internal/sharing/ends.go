@@ -8,14 +8,14 @@ package sharing
 
 import (
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
 // namedLevels lists the levels that an op has set apart from the rest.
-func namedLevels(v opapi.Varies) (levels []ops.ReplicaOption) {
-	for level := range opapi.Deeper {
-		if v.Has(level) != v.Has(opapi.Deeper) {
+func namedLevels(v opcore.Varies) (levels []ops.ReplicaOption) {
+	for level := range opcore.Deeper {
+		if v.Has(level) != v.Has(opcore.Deeper) {
 			levels = append(levels, ops.Level(level))
 		}
 	}
@@ -24,15 +24,15 @@ func namedLevels(v opapi.Varies) (levels []ops.ReplicaOption) {
 
 // DivideByCopies divides x by the number of replicas that hold copies of each
 // component of a tensor that varies along v. d must be placed on x's device.
-func DivideByCopies(d ops.Dispatcher, x ops.Handle, v opapi.Varies) ops.Handle {
-	if v == opapi.Everywhere {
+func DivideByCopies(d ops.Dispatcher, x ops.Handle, v opcore.Varies) ops.Handle {
+	if v == opcore.Everywhere {
 		return x
 	}
 	copies := ops.Scalar(d, int32(1))
 	for _, level := range namedLevels(v) {
 		copies = ops.Mul(d, copies, ops.ReplicaCount(d, level))
 	}
-	if !v.Has(opapi.Deeper) { // the named levels are the ones that differ
+	if !v.Has(opcore.Deeper) { // the named levels are the ones that differ
 		copies = ops.Div(d, ops.ReplicaCount(d), copies)
 	}
 	return ops.Div(d, x, ops.CastLike(d, copies, x))
@@ -40,11 +40,11 @@ func DivideByCopies(d ops.Dispatcher, x ops.Handle, v opapi.Varies) ops.Handle {
 
 // SumOverCopies adds up g among the replicas that hold copies of its source,
 // which varies along v.
-func SumOverCopies(d ops.Dispatcher, g ops.Handle, v opapi.Varies) ops.Handle {
-	if v == opapi.Nowhere {
+func SumOverCopies(d ops.Dispatcher, g ops.Handle, v opcore.Varies) ops.Handle {
+	if v == opcore.Nowhere {
 		return ops.AllReduce(d, g, collectives.Sum)
 	}
-	if v.Has(opapi.Deeper) {
+	if v.Has(opcore.Deeper) {
 		for _, level := range namedLevels(v) {
 			g = ops.AllReduce(d, g, collectives.Sum, level)
 		}

@@ -2,11 +2,11 @@ package sharing
 
 import (
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
-// AlongAttr is the attribute of a Witness that holds an opapi.Varies.
+// AlongAttr is the attribute of a Witness that holds an opcore.Varies.
 const AlongAttr = "along"
 
 // The marks. No device runs one, and so they are not registered. Each has the
@@ -64,7 +64,7 @@ func Lookup(name string) (*ops.Op, error) {
 // IsTraced reports whether h is a graph's, so that only a call can tell what it
 // varies along.
 func IsTraced(h ops.Handle) bool {
-	n, _ := opapi.Handle(h).Node()
+	n, _ := opcore.Handle(h).Node()
 	_, ok := n.(interface{ Traced() })
 	return ok
 }

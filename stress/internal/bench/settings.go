@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/dense"
-	"github.com/troupe-engine/troupe/internal/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/elem"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // Adder is the reducer of the rounds that take one.

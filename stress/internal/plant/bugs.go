@@ -17,7 +17,7 @@ var bugs = []bug{
 	},
 	{
 		name: "late-contribution", about: "a failed round is forgotten before its late rank comes, who joins the next",
-		file:    "internal/round/line.go",
+		file:    "internal/rounds/round/line.go",
 		find:    "l.rounds.At(0).awaited == 0",
 		replace: "l.rounds.At(0).decided",
 	},
@@ -63,7 +63,7 @@ var bugs = []bug{
 	},
 	{
 		name: "forgotten-count", about: "a process forgets a key's count before the others have confirmed it",
-		file:    "internal/netround/line.go",
+		file:    "internal/rounds/netround/line.go",
 		find:    "|| l.confirmed()",
 		replace: "|| l.next > 0",
 		sim:     true,

@@ -14,7 +14,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/stress/internal/model"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )

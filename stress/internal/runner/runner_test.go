@@ -12,7 +12,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/testenv"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/stress/internal/model"
 	"github.com/troupe-engine/troupe/stress/internal/play"
 	"github.com/troupe-engine/troupe/stress/internal/trial"

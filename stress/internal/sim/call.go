@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/elem"
 	"github.com/troupe-engine/troupe/internal/membership"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/stress/internal/model"
 )
 

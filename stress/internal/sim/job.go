@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/elem"
-	"github.com/troupe-engine/troupe/internal/netround"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/netround"
 )
 
 var errHalted = errors.New("halted")

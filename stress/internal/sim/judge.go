@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // maxLines is how many counts of keys a rank may keep: a batch that it has not

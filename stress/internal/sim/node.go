@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/membership"
-	"github.com/troupe-engine/troupe/internal/netround"
-	"github.com/troupe-engine/troupe/internal/round"
-	"github.com/troupe-engine/troupe/internal/roundapi"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/netround"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // roundTimeout is the group's timeout, for the calls that are under it.
@@ -81,7 +81,7 @@ type node struct {
 
 func (n *node) start() {
 	if n.machine == nil {
-		n.net = netround.New(netround.Config{Size: n.size, First: n.First, Local: n.Local, ScopeLimit: roundapi.DefaultScopeLimit}, n)
+		n.net = netround.New(netround.Config{Size: n.size, First: n.First, Local: n.Local, ScopeLimit: groups.DefaultScopeLimit}, n)
 		n.machine, n.root = n.net, n.net.Root()
 	}
 	n.working = n.Local

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/round"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -17,13 +17,13 @@ var castOp = Builtin("Cast")
 // tensor has over limit elements, and every replica would get the same. It
 // leaves an op that fails to do so when it runs.
 func Evaluate(call ops.Call, inputs, outputs []ops.Spec, limit int) {
-	traits := opapi.TraitsOf(call.Op)
-	if !traits.Builtin || traits.Kind != opapi.Compute || traits.Check || traits.Leveled || traits.Varies != nil ||
+	traits := opcore.TraitsOf(call.Op)
+	if !traits.Builtin || traits.Kind != opcore.Compute || traits.Check || traits.Leveled || traits.Varies != nil ||
 		len(outputs) != 1 || outputs[0].Value != nil || work(outputs[0], limit) > limit ||
 		slices.ContainsFunc(inputs, func(in ops.Spec) bool { return in.Value == nil || work(in, limit) > limit }) {
 		return
 	}
-	r := opapi.NewRunner()
+	r := opcore.NewRunner()
 	r.Begin(&ops.Call{Op: call.Op, Attrs: call.Attrs}, 0, 1)
 	for _, in := range inputs {
 		r.Add(in.Value)
@@ -75,7 +75,7 @@ func (s *Source) fold() {
 // mustRun reports whether a step may be there for more than its value.
 func mustRun(step *Step) bool {
 	traits := step.traits()
-	return !traits.Builtin || traits.Check || traits.Kind != opapi.Compute
+	return !traits.Builtin || traits.Check || traits.Kind != opcore.Compute
 }
 
 func returnsInput(step *Step, inputs []ops.Spec, out ops.Spec) bool {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/graphapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -14,7 +14,7 @@ import (
 // A frame is one replica's run of a program.
 type frame struct {
 	program *Program
-	runner  opapi.Runner
+	runner  opcore.Runner
 	values  []slot
 	next    int // the step
 	memory
@@ -26,10 +26,10 @@ type slot struct {
 	buffer *buffer // nil if the elements are not the frame's to use again
 }
 
-func (p *Program) Begin(input func(i int) *tensor.Tensor) graphapi.Frame {
+func (p *Program) Begin(input func(i int) *tensor.Tensor) dispatch.Frame {
 	f, _ := p.frames.Get().(*frame)
 	if f == nil {
-		f = &frame{program: p, runner: opapi.NewRunner(), values: slices.Clone(p.initial), memory: newMemory(p.reuse)}
+		f = &frame{program: p, runner: opcore.NewRunner(), values: slices.Clone(p.initial), memory: newMemory(p.reuse)}
 		f.runner.Use(&f.memory)
 	}
 	for i, v := range p.inputs {
@@ -38,7 +38,7 @@ func (p *Program) Begin(input func(i int) *tensor.Tensor) graphapi.Frame {
 	return f
 }
 
-func (f *frame) Advance(ctx context.Context, r graphapi.Replica) (*tensor.Tensor, error) {
+func (f *frame) Advance(ctx context.Context, r dispatch.Replica) (*tensor.Tensor, error) {
 	for steps := f.program.steps; f.next < len(steps); {
 		switch step := &steps[f.next]; {
 		case !r.Live():
@@ -58,7 +58,7 @@ func (f *frame) Advance(ctx context.Context, r graphapi.Replica) (*tensor.Tensor
 	return nil, nil
 }
 
-func (f *frame) run(ctx context.Context, r graphapi.Replica, step *Step, call *ops.Call) error {
+func (f *frame) run(ctx context.Context, r dispatch.Replica, step *Step, call *ops.Call) error {
 	rank, replicas := r.Rank(step.level)
 	f.runner.Begin(call, rank, replicas)
 	defer f.runner.End()

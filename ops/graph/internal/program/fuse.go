@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/dense"
-	"github.com/troupe-engine/troupe/internal/elem"
-	"github.com/troupe-engine/troupe/internal/graphapi"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -133,7 +133,7 @@ func (f *frame) blocksOf(chain []Step) (b blocking, ok bool) {
 
 // runFused reports false, having changed nothing, if the chain should run step
 // by step. That includes a failure, whose text may give a position.
-func (f *frame) runFused(ctx context.Context, r graphapi.Replica, chain []Step) bool {
+func (f *frame) runFused(ctx context.Context, r dispatch.Replica, chain []Step) bool {
 	b, ok := f.blocksOf(chain)
 	if !ok {
 		return false
@@ -171,7 +171,7 @@ func (f *frame) runFused(ctx context.Context, r graphapi.Replica, chain []Step) 
 }
 
 // runBlock takes one block through the chain, and leaves the result in dst.
-func (f *frame) runBlock(ctx context.Context, r graphapi.Replica, chain []Step, dst *tensor.Tensor) (ok bool) {
+func (f *frame) runBlock(ctx context.Context, r dispatch.Replica, chain []Step, dst *tensor.Tensor) (ok bool) {
 	defer func() {
 		f.target = nil
 		for i := range chain {

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/troupe-engine/troupe/internal/graphapi"
-	"github.com/troupe-engine/troupe/internal/opapi"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -43,7 +43,7 @@ type Step struct {
 	isRound  bool
 }
 
-func (s *Step) traits() *opapi.Traits { return opapi.TraitsOf(s.Call.Op) }
+func (s *Step) traits() *opcore.Traits { return opcore.TraitsOf(s.Call.Op) }
 
 // is reports whether s runs the built-in op of one of those names.
 func (s *Step) is(names ...string) bool {
@@ -72,12 +72,12 @@ type Options struct {
 	Replicated bool
 }
 
-// A Program is the graphapi.Program.
+// A Program is the dispatch.Program.
 type Program struct {
 	steps           []Step
 	inputs, outputs []int
 	initial         []slot // the constants
-	rounds          []graphapi.Round
+	rounds          []dispatch.Round
 	levels          []ops.Call
 	short, reuse    bool
 	frames          sync.Pool // of those that ended well, with their buffers
@@ -107,10 +107,10 @@ func Compile(source Source, o Options) *Program {
 		s := &p.steps[i]
 		traits := s.traits()
 		s.builtin = traits.Builtin
-		if s.isRound = o.Replicated && traits.Kind == opapi.Collective; s.isRound {
+		if s.isRound = o.Replicated && traits.Kind == opcore.Collective; s.isRound {
 			own := *traits
 			own.Layout = s.layout
-			p.rounds = append(p.rounds, graphapi.Round{Node: s.Node, Number: s.Number, Call: s.Call, Traits: &own})
+			p.rounds = append(p.rounds, dispatch.Round{Node: s.Node, Number: s.Number, Call: s.Call, Traits: &own})
 		} else if traits.Leveled {
 			s.level = p.addLevel(s.Call)
 		}
@@ -126,10 +126,10 @@ func (p *Program) addLevel(call ops.Call) int {
 	return i + 1
 }
 
-func levelOf(call ops.Call) int { return ops.Attr[int](call.Attrs, opapi.LevelAttr) }
+func levelOf(call ops.Call) int { return ops.Attr[int](call.Attrs, opcore.LevelAttr) }
 
 func (p *Program) Levels() []ops.Call       { return p.levels }
-func (p *Program) Rounds() []graphapi.Round { return p.rounds }
+func (p *Program) Rounds() []dispatch.Round { return p.rounds }
 func (p *Program) Short() bool              { return p.short }
 
 // usedLater marks the outputs, as the start of a walk from the last step back.

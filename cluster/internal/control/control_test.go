@@ -1,0 +1,161 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	_ "github.com/troupe-engine/troupe/actors"
+	"github.com/troupe-engine/troupe/cluster/internal/control/wire"
+	"github.com/troupe-engine/troupe/cluster/internal/secure"
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
+
+// A process has one published actor, which passes on what it gets.
+type process struct {
+	*Endpoint
+	t        *testing.T
+	listener *secure.Listener
+	actor    actorapi.Ref
+	got      chan actorapi.Message
+}
+
+func start(t *testing.T) *process {
+	system := actorapi.Start(actorapi.Config{})
+	credentials, err := secure.NewCredentials("0123456789abcdef", nil, false)
+	p := &process{Endpoint: New(system, credentials), t: t, got: make(chan actorapi.Message, 2000)}
+	if err == nil {
+		p.listener, err = credentials.Listen(t.Context(), "127.0.0.1:0", slog.New(slog.DiscardHandler))
+	}
+	if err == nil {
+		p.actor, err = system.Spawn("inbox", func(m actorapi.Message) { p.got <- m })
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Publish("inbox", p.actor)
+	p.Accept(p.listener)
+	p.listener.Serve()
+	t.Cleanup(func() {
+		p.Close(t.Context())
+		p.listener.Close()
+		system.Close()
+	})
+	return p
+}
+
+func (p *process) dial(to *process) *Link {
+	link, err := p.Dial(p.t.Context(), to.listener.Addr().String(), to.listener.ID(), p.actor)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return link
+}
+
+func (p *process) letter(want string) *Letter {
+	p.t.Helper()
+	m := <-p.got
+	letter, ok := m.(*Letter)
+	if !ok || string(letter.Body) != want {
+		p.t.Fatalf("got %.40v, want the letter %.40q", m, want)
+	}
+	return letter
+}
+
+func (p *process) hangup(kind error, want string) {
+	p.t.Helper()
+	m := <-p.got
+	if h, ok := m.(*Hangup); !ok || !errors.Is(h.Err, kind) || !strings.Contains(h.Err.Error(), want) {
+		p.t.Fatalf("got %.200v, want a hangup that is %v and says %q", m, kind, want)
+	}
+}
+
+func TestLettersArriveInOrderAndBeforeTheReasonForClosing(t *testing.T) {
+	a, b := start(t), start(t)
+	link := a.dial(b)
+	link.Peer("inbox").Send([]byte("ping"))
+	b.letter("ping").Link.Peer("inbox").Send([]byte("pong"))
+	a.letter("pong")
+
+	inbox := link.Peer("inbox")
+	for i := range 200 {
+		inbox.Send(fmt.Append(nil, i))
+	}
+	link.Close(errs.New(errs.NotFound, "no such thing"))
+	inbox.Send([]byte("too late"))
+	for i := range 200 {
+		b.letter(fmt.Sprint(i))
+	}
+	b.hangup(errs.NotFound, "no such thing")
+	a.hangup(errs.NotFound, "no such thing")
+	link.Peer("inbox").Send([]byte("after the address is gone"))
+}
+
+func TestABadMessageEndsOnlyItsLink(t *testing.T) {
+	a, b := start(t), start(t)
+	good := a.dial(b).Peer("inbox")
+
+	a.dial(b).Peer("nobody").Send(nil)
+	a.hangup(errs.NotFound, `"nobody"`)
+
+	a.dial(b).Peer("inbox").Send(make([]byte, MaxBody+1))
+	a.hangup(errs.ResourceExhausted, "over the limit")
+
+	a.dial(b).stream.Send(&wire.Envelope{To: "inbox", Body: make([]byte, maxEnvelope)}) // a sender that does not check
+	a.hangup(errs.Unavailable, "")
+
+	conn, err := a.credentials.Dial(t.Context(), b.listener.Addr().String(), secure.Request{Purpose: secure.Messages})
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn.Write([]byte(strings.Repeat("not gRPC", 10)))
+	io.Copy(io.Discard, conn)
+	conn.Close()
+
+	largest := strings.Repeat("x", MaxBody)
+	good.Send([]byte(largest))
+	b.letter(largest)
+}
+
+type stuck chan struct{}
+
+func (s stuck) Send(actorapi.Message) { <-s }
+
+func TestAPeerThatDoesNotReadEndsItsLink(t *testing.T) {
+	a, b := start(t), start(t)
+	release := make(stuck)
+	defer close(release)
+	b.Publish("stuck", release)
+	peer, body := a.dial(b).Peer("stuck"), make([]byte, 1<<20)
+	for range 2 * maxBacklog / len(body) {
+		peer.Send(body)
+	}
+	a.hangup(errs.ResourceExhausted, "behind")
+}
+
+func TestCloseDoesNotWaitForASilentConnection(t *testing.T) {
+	a, b := start(t), start(t)
+	silent, err := a.credentials.Dial(t.Context(), b.listener.Addr().String(), secure.Request{Purpose: secure.Messages})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	a.dial(b).Peer("inbox").Send([]byte("hello"))
+	b.letter("hello")
+	ctx, cancel := context.WithTimeout(t.Context(), setupLimit/2)
+	defer cancel()
+	if b.Close(ctx); ctx.Err() != nil {
+		t.Error("Close waited")
+	}
+	a.hangup(errs.Unavailable, "has closed")
+}

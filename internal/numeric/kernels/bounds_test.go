@@ -1,0 +1,71 @@
+package kernels
+
+import (
+	"math"
+	"testing"
+
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+)
+
+// Assembly checks no bounds, so Go must refuse before it runs.
+func TestShortSlicesPanic(t *testing.T) {
+	long := make([]float32, 64)
+	short := make([]float32, 64)[:63]
+	longs, shorts := [][]byte{elem.Bytes(long)}, [][]byte{elem.Bytes(long)[:255]}
+	calls := map[string]func(){
+		"Reduce's src":     func() { Reduce(elem.Float32, elem.Sum, longs, shorts, 0, 64) },
+		"Reduce's dst":     func() { Reduce(elem.Float32, elem.Sum, shorts, longs, 0, 64) },
+		"Reduce from -1":   func() { Reduce(elem.Float32, elem.Sum, longs, longs, -1, 64) },
+		"Reduce of no src": func() { Reduce(elem.Float32, elem.Sum, longs, nil, 0, 64) },
+		"Scan's dst":       func() { Scan(elem.Float32, elem.Sum, shorts, longs, 0, 64) },
+		"Zip's operand":    func() { Zip(Add, long, long, short) },
+		"Exp's dst":        func() { Exp(short, long) },
+		"Widen's dst":      func() { Widen(elem.Float16, short, make([]uint16, 64)) },
+		"Sgemm's A":        func() { Sgemm(false, false, 8, 8, 8, short, 8, long, 8, make([]float32, 64), 8) },
+		"Sgemm's B":        func() { Sgemm(false, true, 8, 8, 8, long, 8, short, 8, make([]float32, 64), 8) },
+		"Sgemm's C":        func() { Sgemm(false, false, 8, 8, 8, long, 8, long, 8, short, 8) },
+		"Sgemm's stride":   func() { Sgemm(false, false, 5, 1, 1, long, math.MaxInt/2+1, long, 1, short, 1) },
+	}
+	eachVariant(t, func(t *testing.T) {
+		for name, call := range calls {
+			func() {
+				defer func() {
+					if recover() == nil {
+						t.Errorf("%s: no panic", name)
+					}
+				}()
+				call()
+			}()
+		}
+	})
+}
+
+func TestFoldsGetBoundedWork(t *testing.T) {
+	const size = 1 << 30
+	for _, count := range []int{1, 2, 8, 1000} {
+		p := pass{dsts: make([][]byte, count), srcs: make([][]byte, min(count, foldWidth))}
+		next := size - 3*foldBudget
+		p.sweep(func(p *pass) {
+			if p.srcAt != next || p.size*(len(p.dsts)+len(p.srcs)) > foldBudget {
+				t.Fatalf("%d buffers: a call took %d bytes at %d, when %d was next", count, p.size, p.srcAt, next)
+			}
+			next += p.size
+		}, next, size)
+		if next != size {
+			t.Errorf("%d buffers: stopped at %d of %d", count, next, size)
+		}
+	}
+}
+
+func TestElementwiseKernelsGetBoundedWork(t *testing.T) {
+	x, seen := make([]float32, 3*piece+1), 0
+	convert(func(dst, src []float32) {
+		if &src[0] != &x[seen] || len(src) > piece || len(dst) != len(src) {
+			t.Fatalf("a call took %d elements to %d, when %d was next", len(src), len(dst), seen)
+		}
+		seen += len(src)
+	}, x, x)
+	if seen != len(x) {
+		t.Errorf("stopped at %d of %d", seen, len(x))
+	}
+}

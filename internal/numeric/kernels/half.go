@@ -1,0 +1,64 @@
+package kernels
+
+import (
+	"math"
+
+	"github.com/x448/float16"
+
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+)
+
+// Widen converts src, of type float16 or bfloat16, to float32, which is exact.
+func Widen(t elem.Type, dst []float32, src []uint16) {
+	convert(byHalf(t, active.widenFloat16, active.widenBFloat16), dst, src)
+}
+
+// Narrow converts src to float16 or bfloat16. It rounds to nearest, ties to
+// even, and a NaN stays a NaN.
+func Narrow(t elem.Type, dst []uint16, src []float32) {
+	convert(byHalf(t, active.narrowFloat16, active.narrowBFloat16), dst, src)
+}
+
+// BFloat16FromFloat32 narrows one value to bfloat16, as Narrow does.
+func BFloat16FromFloat32(f float32) uint16 {
+	const quiet = 0x40
+	b := math.Float32bits(f)
+	if f != f {
+		return uint16(b>>16) | quiet // its payload may lie wholly in the bits dropped
+	}
+	return uint16((b + 0x7fff + b>>16&1) >> 16)
+}
+
+func byHalf[K any](t elem.Type, forFloat16, forBFloat16 K) K {
+	switch t {
+	case elem.Float16:
+		return forFloat16
+	case elem.BFloat16:
+		return forBFloat16
+	}
+	panic("kernels: " + t.String() + " is not a 16-bit float")
+}
+
+func widenFloat16Go(dst []float32, src []uint16) {
+	for i, h := range src {
+		dst[i] = float16.Frombits(h).Float32()
+	}
+}
+
+func widenBFloat16Go(dst []float32, src []uint16) {
+	for i, h := range src {
+		dst[i] = math.Float32frombits(uint32(h) << 16)
+	}
+}
+
+func narrowFloat16Go(dst []uint16, src []float32) {
+	for i, f := range src {
+		dst[i] = float16.Fromfloat32(f).Bits()
+	}
+}
+
+func narrowBFloat16Go(dst []uint16, src []float32) {
+	for i, f := range src {
+		dst[i] = BFloat16FromFloat32(f)
+	}
+}

@@ -1,0 +1,106 @@
+// Package groups is how the engine and its devices reach the unexported
+// side of package collectives: making groups, and rounds that do not block.
+package groups
+
+import (
+	"time"
+
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+)
+
+// NewGroup starts a group's actor. Importing package collectives sets it.
+var NewGroup func(Config) (Group, error)
+
+// Defaults for a Config.
+const (
+	DefaultTimeout    = 5 * time.Minute
+	DefaultScopeLimit = 4096
+)
+
+// Config describes a group.
+type Config struct {
+	System     actorapi.System
+	Size       int
+	Timeout    time.Duration // for calls with no deadline; 0 turns it off
+	ScopeLimit int           // open Runs and Opens; 0 means DefaultScopeLimit
+	OnClose    func()        // if set, called once when the group has closed
+	Remote     *Remote       // set if some ranks are in other processes
+
+	// Set by a parallel device, for snapshots.
+	Device   string
+	Replicas []string
+}
+
+// A Group is the inside of a *collectives.Group.
+type Group interface {
+	// Public returns the *collectives.Group.
+	Public() any
+	// NewScope returns a set of rounds of its own, in a group that lies in one
+	// process. It needs no closing.
+	NewScope() Scope
+	// NewSeries is NewScope for a group that spans processes. It meets the other
+	// processes' n-th, and ends when it is garbage.
+	NewSeries() Series
+	// Received counts the messages that the group's actor has been handed.
+	Received() uint64
+	// Ranks returns the group's size, and which of its ranks this process holds.
+	Ranks() (size, first, local int)
+	// Tell runs f as a message to the group's actor, unless that has stopped.
+	Tell(f func())
+	// CloseWith is Close with other errors for open calls and for later ones.
+	CloseWith(cause, refusal error)
+	// Close fails open rounds with errs.Interrupted, waits for those that have
+	// committed, and stops the actor.
+	Close()
+}
+
+// A Scope is a set of rounds. Its methods never block. Their callbacks run
+// exactly once, on any goroutine, perhaps before the method returns, and must
+// be quick.
+type Scope interface {
+	// Start makes rank's next call. A failed round's error is a
+	// *collectives.RoundError. After done, the buffers are not touched.
+	Start(rank int, req Request, done func(Result, error))
+	// Abort fails the scope's open rounds and all later ones with cause, blaming
+	// rank (or -1). done gets the error of the round that was open, which names
+	// the missing ranks, or cause itself if none was.
+	Abort(rank int, cause error, done func(error))
+}
+
+// Collective is a round that devices run.
+type Collective uint8
+
+// The collectives that devices run.
+const (
+	AllReduce     Collective = iota + 1 // Src into Dst
+	Broadcast                           // the root's Dst into every other Dst; the root's is only read
+	AllGather                           // every Src into Result.Parts
+	ReduceScatter                       // consecutive pieces of the reduced Src into each Dst
+	AllToAll                            // Parts[j] into rank j's Result.Parts
+)
+
+// A Request is one rank's side of a round.
+type Request struct {
+	Collective Collective
+	Type       elem.Type
+	Op         elem.Op
+	Root       int
+	// Shape is text that every rank must agree on, such as "[2 3]" or "[? 3]".
+	// A mismatch quotes it.
+	Shape    string
+	Dst, Src []byte
+	Parts    [][]byte
+	// Tag reaches every rank's Result in an AllGather or AllToAll. It carries
+	// the length of an axis, which the bytes of an empty tensor do not give.
+	Tag int
+	// HasDeadline says that the caller will Abort at a deadline of its own, so
+	// the group's timeout does not apply.
+	HasDeadline bool
+}
+
+// A Result holds what a round allocated, by rank. Its owner may keep it.
+type Result struct {
+	Parts [][]byte
+	Tags  []int
+}

@@ -1,0 +1,28 @@
+package groups
+
+import (
+	"errors"
+
+	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
+)
+
+// ActorName is the name of every group's actor.
+const ActorName = "group"
+
+// An Inspection asks a group's actor for its open rounds. It needs room for the
+// one answer, and is closed without one if the group has stopped.
+type Inspection chan snapshot.Group
+
+// Route implements actorapi.Message. A full mailbox refuses an inspection, or
+// polling a group that is stuck would queue them without end.
+func (Inspection) Route() actorapi.Route { return actorapi.Route{} }
+
+// Fail implements actorapi.Message.
+func (i Inspection) Fail(err error) {
+	if errors.Is(err, errs.ResourceExhausted) {
+		i <- snapshot.Group{Unresponsive: true}
+	}
+	close(i)
+}

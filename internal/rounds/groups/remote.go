@@ -1,0 +1,43 @@
+package groups
+
+import (
+	"context"
+
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+)
+
+// Remote is what a group needs when it spans processes.
+type Remote struct {
+	First, Local int // this process has Local ranks, from First on
+	Network      Network
+}
+
+// A Network decides rounds and moves their bytes.
+type Network interface {
+	// Start returns the machine for the group's actor, and the group's own scope.
+	Start(Effects) (machine round.Machine, root any)
+	// NewScope returns the scope that meets the other processes' n-th.
+	NewScope() any
+	// NewAcross is NewScope among the i-th ranks of all processes. The group's
+	// actor sets *scope, before it takes any later message.
+	NewAcross(i int, scope *any)
+	// Place tells where this process is in the group.
+	Place() Place
+	// Poll reads the network on a waiter's goroutine, until ready or the end of ctx,
+	// or for a time that grows a little with the bytes of its call.
+	Poll(ctx context.Context, bytes int, ready func() bool)
+	// Sleeping says that a call begins, or ends, waiting without polling.
+	Sleeping(begins bool)
+	// Decide proposes a verdict, and returns the one that was written first.
+	Decide(ctx context.Context, ballot round.Ballot, commit bool) (bool, error)
+}
+
+// Effects is what a group does for its Network's machine.
+type Effects interface {
+	Finish(c *round.Call, f *round.Failure)
+	Interrupt(c *round.Call, cause error)
+	Release(c *round.Call)
+	// Delegate runs work off the actor, on c's own goroutine if one waits. The
+	// group does not close before work has returned.
+	Delegate(c *round.Call, work func(ctx context.Context))
+}

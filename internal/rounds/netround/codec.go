@@ -1,0 +1,235 @@
+package netround
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+)
+
+// MaxMessageBytes bounds an encoded message. The largest has a batch of keys, a
+// payload, or a record for each rank.
+const MaxMessageBytes = 8 << 20
+
+// Alignment is where data begins, in a frame and in a buffer that is cut up. The
+// kernel copies up to three times more slowly between addresses that differ by less.
+const Alignment = 64
+
+// padding returns how many bytes lie between the head of a message and its payload.
+func (k messageKind) padding(headBytes int) int {
+	if k > offerMessage {
+		return 0
+	}
+	return -headBytes & (Alignment - 1)
+}
+
+var errMalformed = errors.New("a malformed message")
+
+// Encode appends m to b, but for the payload, which is to follow it. A deadline
+// travels as the time that is left, since clocks differ.
+func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) {
+	w := writer{b}
+	w.ints(int(m.kind), m.From, m.To, m.step, m.rank)
+	w.scope(m.scope)
+	w.int64(int64(m.epoch))
+	w.bool(m.flag)
+	if m.kind < retireMessage {
+		w.line(m.line)
+		w.int64(m.number)
+	}
+	if m.kind <= verdictMessage {
+		w.desc(&m.desc)
+		w.bool(m.rides)
+		w.bytes(m.records)
+		w.ints(m.last)
+	}
+	if m.kind >= verdictMessage {
+		w.ints(len(m.ranks))
+		w.ints(m.ranks...)
+		w.bytes(errs.Encode(m.cause))
+		w.ints(len(m.counts))
+		for _, c := range m.counts {
+			w.line(c.line)
+			w.int64(c.calls)
+		}
+	}
+	if m.kind == openMessage {
+		w.scope(m.parent)
+		if w.bool(!m.deadline.IsZero()); !m.deadline.IsZero() {
+			w.int64(int64(m.deadline.Sub(now())))
+		}
+	}
+	w.ints(len(m.payload))
+	return append(w.b, make([]byte, m.kind.padding(len(w.b)-len(b)))...), m.payload
+}
+
+// Decode reads one message from the start of b, and keeps no part of b.
+func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error) {
+	r := reader{b: b}
+	m := &Message{kind: messageKind(r.below(int(messageKinds))), From: r.int(), To: r.int(), step: r.int(), rank: r.int()}
+	m.scope, m.epoch, m.flag = r.scope(), uint64(r.int64()), r.bool()
+	if m.kind < retireMessage {
+		m.line, m.number = r.line(), r.int64()
+	}
+	if m.kind <= verdictMessage {
+		m.desc, m.rides, m.records, m.last = r.desc(), r.bool(), r.bytes(), r.int()
+	}
+	if m.kind >= verdictMessage {
+		for n := r.length(); n > 0 && !r.failed; n-- {
+			m.ranks = append(m.ranks, r.int())
+		}
+		m.cause = errs.Decode(r.bytes())
+		for n := r.length(); n > 0 && !r.failed; n-- {
+			m.counts = append(m.counts, count{r.line(), r.int64()})
+		}
+	}
+	if m.kind == openMessage {
+		if m.parent = r.scope(); r.bool() {
+			m.deadline = now().Add(time.Duration(r.int64()))
+		}
+	}
+	payloadBytes := r.length()
+	r.take(m.kind.padding(len(b) - len(r.b)))
+	m.payload = r.take(payloadBytes)
+	if r.failed || m.cause == nil && m.kind.needsCause() {
+		return nil, nil, errMalformed
+	}
+	return copyOf(m), r.b, nil
+}
+
+func (k messageKind) needsCause() bool {
+	return k == dropMessage || k == failMessage || k == lagMessage || k == withdrawMessage || k == lostMessage
+}
+
+type writer struct{ b []byte }
+
+func (w *writer) int64(v int64) { w.b = binary.AppendVarint(w.b, v) }
+
+func (w *writer) ints(values ...int) {
+	b := w.b
+	for _, v := range values {
+		b = binary.AppendVarint(b, int64(v))
+	}
+	w.b = b
+}
+
+func (w *writer) bool(v bool) {
+	var n int64
+	if v {
+		n = 1
+	}
+	w.int64(n)
+}
+
+func (w *writer) bytes(b []byte) {
+	w.ints(len(b))
+	w.b = append(w.b, b...)
+}
+
+func (w *writer) string(s string) {
+	w.ints(len(s))
+	w.b = append(w.b, s...)
+}
+
+func (w *writer) scope(id scopeID) {
+	w.ints(int(id.family), id.origin)
+	w.int64(int64(id.serial))
+}
+
+func (w *writer) line(k lineKey) {
+	w.ints(int(k.Class), k.From, k.To)
+	w.string(k.Key)
+	w.bool(k.receiving)
+}
+
+func (w *writer) desc(d *round.Desc) {
+	w.ints(int(d.Kind), int(d.Elem), int(d.Op))
+	w.bool(d.Atomic)
+	w.bool(d.Stepped)
+	w.ints(d.Root, d.Len, d.Quorum)
+	w.int64(d.Step)
+	w.string(d.Type)
+	w.string(d.Shape)
+}
+
+// A reader returns zeros once it has failed, so callers check only at the end.
+type reader struct {
+	b      []byte
+	failed bool
+}
+
+func (r *reader) int64() int64 {
+	if len(r.b) > 0 && r.b[0] < 0x80 { // as most are: one byte, whose low bit is the sign
+		v := int64(r.b[0])
+		r.b = r.b[1:]
+		return v>>1 ^ -(v & 1)
+	}
+	v, n := binary.Varint(r.b)
+	if n <= 0 {
+		r.b, r.failed = nil, true
+		return 0
+	}
+	r.b = r.b[n:]
+	return v
+}
+
+func (r *reader) int() int {
+	v := r.int64()
+	r.failed = r.failed || int64(int(v)) != v
+	return int(v)
+}
+
+func (r *reader) below(limit int) int {
+	v := r.int()
+	if v < 0 || v >= limit {
+		r.b, r.failed = nil, true
+		return 0
+	}
+	return v
+}
+
+func (r *reader) bool() bool   { return r.below(2) == 1 }
+func (r *reader) uint8() uint8 { return uint8(r.below(math.MaxUint8 + 1)) }
+
+// length reads how many items follow, each of at least one byte.
+func (r *reader) length() int {
+	n := r.below(math.MaxInt)
+	if n > len(r.b) {
+		r.b, r.failed = nil, true
+		return 0
+	}
+	return n
+}
+
+func (r *reader) bytes() []byte { return r.take(r.length()) }
+
+func (r *reader) take(n int) []byte {
+	if n > len(r.b) {
+		r.b, r.failed = nil, true
+		return nil
+	}
+	b := r.b[:n]
+	r.b = r.b[n:]
+	return b
+}
+
+func (r *reader) scope() scopeID {
+	return scopeID{family(r.below(int(ownedFamily) + 1)), r.int(), uint64(r.int64())}
+}
+
+func (r *reader) line() lineKey {
+	class := round.Class(r.below(int(round.Resyncs) + 1))
+	return lineKey{round.LineID{Class: class, From: r.int(), To: r.int(), Key: string(r.bytes())}, r.bool()}
+}
+
+func (r *reader) desc() round.Desc {
+	return round.Desc{
+		Kind: round.Kind(r.uint8()), Elem: elem.Type(r.uint8()), Op: elem.Op(r.uint8()),
+		Atomic: r.bool(), Stepped: r.bool(), Root: r.int(), Len: r.int(), Quorum: r.int(),
+		Step: r.int64(), Type: string(r.bytes()), Shape: string(r.bytes()),
+	}
+}

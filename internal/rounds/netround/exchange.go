@@ -1,0 +1,342 @@
+package netround
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+)
+
+// An exchange is one rank's view of one round. It may begin with a peer's
+// message, before the rank's own call.
+type exchange struct {
+	line   *line
+	number int64
+
+	heard    []*Message // steps and offers that have not been used
+	absorbed []*Message // those that have, whose bytes the digest may share
+	drops    []drop
+	failure  *round.Failure
+	verdict  *Message
+
+	call      *round.Call // nil before it comes, and after it has finished
+	serial    uint64
+	seats     []int // the rank in each
+	seat      int
+	expiresAt uint64
+	reserved  int // of the endpoint's credit
+
+	phase       phase
+	step        int
+	sent        bool   // this step's message
+	digest             // of the seats heard from so far
+	recordSpace []byte // for the digest's records, kept from round to round
+	ballot      round.Ballot
+	cutOff      bool
+	owing       []int // to the root of a quorum: contributors whose data did not ride
+	rollCall    *rollCall
+	overtaken   error // the cause of a cancel whose roll call a job cut short
+
+	// Clocks differ, so who came last is found by following the waits: a rank that
+	// has to wait for a step takes over the sender's answer, and otherwise keeps its own.
+	last   int  // in the scope
+	waited bool // for this step
+}
+
+type phase uint8
+
+const (
+	describing phase = iota
+	moving
+	voting // an Atomic round runs the exchange again, once its data has arrived
+)
+
+// A step is what one seat does at one level of the exchange.
+type step struct {
+	peer          int
+	send, receive bool
+	whole         bool // what is received covers every seat
+}
+
+// stepCount is log n for a power of two, where every seat pairs up at distance
+// 1, 2, 4…. Other counts go up the same tree and down again, since filling the
+// gaps would have one seat talk to most of the others.
+func stepCount(seats int) int {
+	levels := bits.Len(uint(seats - 1))
+	if seats&(seats-1) == 0 {
+		return levels
+	}
+	return 2*levels - 1
+}
+
+func stepAt(seat, seats, i int) step {
+	levels := bits.Len(uint(seats - 1))
+	down := i >= levels
+	if down {
+		i = 2*levels - 2 - i
+	}
+	distance := 1 << i
+	peer := seat ^ distance
+	switch {
+	case seats&(seats-1) == 0:
+	case seat&(distance-1) != 0 || peer >= seats:
+		return step{}
+	case i < levels-1:
+		sends := peer < seat != down
+		return step{peer: peer, send: sends, receive: !sends, whole: down}
+	}
+	return step{peer: peer, send: true, receive: true}
+}
+
+func (s *scope) takeTurn(c *round.Call) {
+	key, seats, seat := lineKey{LineID: c.Line()}, s.members, c.Seat()
+	if c.Kind == round.Transfer {
+		key.From, key.To, key.receiving = s.members[c.From], s.members[c.To], seat == round.ReceiverSeat
+		seats = []int{key.From, key.To}
+	}
+	l := s.line(key)
+	if c.Blocking && l.blocked {
+		s.world.Finish(c, &round.Failure{Rank: c.Rank, Cause: round.ErrBusyKey})
+		return
+	}
+	x := l.round(l.advance())
+	x.attach(c, seats, seat)
+	x.begin()
+	s.retireIfDue()
+}
+
+func (x *exchange) attach(c *round.Call, seats []int, seat int) {
+	s := x.line.scope
+	s.Machine.serial++
+	x.call, x.seats, x.seat, x.serial, c.State = c, seats, seat, s.Machine.serial, x
+	if x.last = c.Rank; c.Quorum > 0 && c.Rank != c.Root {
+		x.last = round.Nobody // only the root hears from all
+	}
+	delete(s.unattended, x)
+	s.live[x.serial] = x
+	s.calls = append(s.calls, x)
+	x.line.blocked = x.line.blocked || c.Blocking
+	if c.Timed {
+		s.timed++
+		x.expiresAt = s.ticks + round.TicksPerTimeout + 1 // the next tick may be about to come
+	}
+	s.world.Expect(x.serial)
+}
+
+func (x *exchange) begin() {
+	s, c := x.line.scope, x.call
+	problem := c.Invalid
+	if problem == nil {
+		problem = s.world.Admit()
+	}
+	if problem == nil && len(s.live)+s.accepts > round.MaxPending {
+		problem = round.ErrCrowded
+	}
+	switch {
+	case x.number < x.line.forgotten:
+		x.failAll(&round.Failure{Rank: c.Rank, Cause: round.ErrForgotten})
+	case x.failure != nil:
+		x.passOn(x.failure)
+		x.finish(x.failure)
+	case x.verdict != nil:
+		x.finishLeftOut()
+	case c.Kind == round.Skip:
+		x.withdraw(c.Withdrawn, nil)
+	case x.doomed():
+	case problem != nil:
+		x.failAll(&round.Failure{Rank: c.Rank, Cause: problem})
+	case c.Withdrawn != nil:
+		x.withdraw(c.Withdrawn, nil)
+	case slices.ContainsFunc(x.heard, x.mismatched):
+	default:
+		x.contribute()
+		if c.Quorum > 0 {
+			x.offer()
+		}
+		x.progress()
+	}
+}
+
+func (x *exchange) receive(m *Message) {
+	switch m.kind {
+	case stepMessage, offerMessage:
+		if x.failure != nil || x.call != nil && x.mismatched(m) {
+			return
+		}
+		if m.kind == offerMessage && x.call != nil && x.phase == describing {
+			x.last = m.rank
+		}
+		x.heard = append(x.heard, m)
+	case verdictMessage:
+		if c := x.call; c != nil && m.desc != c.Desc { // the quorum is over, so nobody else will find out
+			x.fail(&round.Failure{Rank: round.Nobody, Cause: round.Mismatch(c.Rank, c.Desc, m.rank, m.desc)})
+			return
+		}
+		x.verdict = m
+	case dropMessage, rollCallMessage:
+		x.drops = slices.DeleteFunc(x.drops, func(d drop) bool { return d.rank == m.From })
+		x.drops = append(x.drops, drop{rank: m.From, cause: m.cause, missing: m.ranks, relay: m.flag})
+	case failMessage:
+		f := &round.Failure{Rank: m.rank, Missing: m.ranks, Cause: m.cause}
+		if x.failure == nil {
+			x.passOn(f)
+		}
+		x.fail(f)
+	case answerMessage:
+		x.answered(m)
+	}
+	if x.serial == 0 && m.kind >= verdictMessage {
+		x.heard = slices.DeleteFunc(x.heard, func(old *Message) bool {
+			return m.kind == failMessage || m.kind == verdictMessage || old.From == m.From || old.desc.Quorum == 0
+		})
+		x.line.scope.keepUnattended(x)
+	}
+	x.progress()
+}
+
+// mismatched fails the round if m describes another.
+func (x *exchange) mismatched(m *Message) bool {
+	if m.desc == x.call.Desc {
+		return false
+	}
+	x.failAll(&round.Failure{Rank: round.Nobody, Cause: round.Mismatch(x.call.Rank, x.call.Desc, m.rank, m.desc)})
+	return true
+}
+
+// progress follows every change to a round, and takes it as far as it can go.
+func (x *exchange) progress() {
+	switch {
+	case x.call == nil || x.failure != nil || x.doomed() || x.phase == moving:
+	case x.call.Quorum > 0:
+		x.runSteps() // only so that ranks that disagree meet
+		x.awaitQuorum()
+	case !x.runSteps():
+	case x.phase == voting:
+		x.finish(nil)
+	default:
+		x.commit()
+	}
+}
+
+// runSteps reports whether it has heard from every seat.
+func (x *exchange) runSteps() bool {
+	s, count := x.line.scope, stepCount(len(x.seats))
+	for ; x.step < count; x.step, x.sent = x.step+1, false {
+		st := stepAt(x.seat, len(x.seats), x.step)
+		tag, peer := x.step+int(x.phase)*count, x.seats[st.peer]
+		if st.send && !x.sent {
+			s.outgoing = *x.message(stepMessage)
+			s.outgoing.step, s.outgoing.desc, s.outgoing.digest, x.sent = tag, x.call.Desc, x.digest, true
+			s.outgoing.last = x.last
+			s.send(&s.outgoing, peer)
+			s.outgoing.payload = nil
+		}
+		if !st.receive {
+			continue
+		}
+		i := slices.IndexFunc(x.heard, func(m *Message) bool { return m.kind == stepMessage && m.step == tag })
+		if i < 0 {
+			if x.call.Quorum == 0 {
+				x.waited = x.phase == describing
+				x.await(peer)
+			}
+			return false
+		}
+		if x.waited {
+			x.last, x.waited = x.heard[i].last, false
+		}
+		theirs := x.heard[i].digest
+		x.absorbed = append(x.absorbed, x.heard[i])
+		x.heard = slices.Delete(x.heard, i, i+1)
+		if !x.absorb(theirs, st) {
+			x.failAll(x.garbled())
+			return false
+		}
+	}
+	return true
+}
+
+// await fails the round if it needs a message that can no longer come.
+func (x *exchange) await(rank int) {
+	s := x.line.scope
+	if cause := s.silent[rank]; cause != nil {
+		x.failAll(&round.Failure{Rank: s.placeOf(s.members, rank), Cause: cause})
+		return
+	}
+	s.world.Await(rank)
+}
+
+func (x *exchange) message(kind messageKind) *Message {
+	m := x.line.scope.message(kind)
+	m.line, m.number = x.line.key, x.number-x.line.retired
+	return m
+}
+
+func (x *exchange) tellOthers(m *Message) {
+	for seat, rank := range x.seats {
+		if seat != x.seat {
+			x.line.scope.send(m, rank)
+		}
+	}
+}
+
+// move hands the call's buffers to a job.
+func (x *exchange) move(job *Job) {
+	if x.rollCall != nil { // the job sees the cancel for itself, unless it need not wait
+		x.overtaken = x.rollCall.cause
+	}
+	x.stopRollCall()
+	x.phase, x.heard = moving, slices.DeleteFunc(x.heard, func(m *Message) bool { return m.kind == offerMessage })
+	job.Call, job.Rank, job.Serial, job.seats, job.seat = x.call, x.seats[x.seat], x.serial, x.seats, x.seat
+	x.line.scope.world.Move(job)
+}
+
+func (x *exchange) moved(err error) {
+	x.phase = describing
+	switch {
+	case x.failure != nil:
+		x.finish(x.failure)
+	case err != nil:
+		x.failAll(x.blame(err))
+	default:
+		x.delivered()
+	}
+}
+
+// delivered follows the arrival of this rank's results.
+func (x *exchange) delivered() {
+	if !x.call.Atomic {
+		x.finish(nil)
+		return
+	}
+	ballot := x.ballot
+	x.phase, x.step, x.sent, x.digest, x.call.Ballot = voting, 0, false, digest{}, &ballot
+	if x.overtaken != nil {
+		x.cancel(x.overtaken)
+	}
+	x.progress()
+}
+
+func (x *exchange) finish(f *round.Failure) {
+	l, c := x.line, x.call
+	s := l.scope
+	x.stopRollCall()
+	s.riding -= x.reserved
+	if c.Timed {
+		s.timed--
+	}
+	if c.Blocking {
+		l.blocked = false
+	}
+	if c.Kind == round.Skip {
+		f = nil
+	}
+	x.call, c.State, c.Last = nil, nil, x.last
+	s.recycle(x)
+	delete(s.live, x.serial)
+	delete(l.rounds, x.number)
+	l.tidy()
+	s.callEnded(x)
+	s.world.Forget(x.serial)
+	s.world.Finish(c, f)
+}

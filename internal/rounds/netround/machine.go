@@ -1,0 +1,267 @@
+package netround
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/troupe-engine/troupe/internal/ring"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+)
+
+// A World carries out a Machine's decisions. Its methods must not block, nor
+// call the machine.
+type World interface {
+	// Finish, Interrupt and Release are those of round.Effects.
+	Finish(c *round.Call, f *round.Failure)
+	Interrupt(c *round.Call, cause error)
+	Release(c *round.Call)
+
+	// Admit returns why this process may start no round, or nil.
+	Admit() error
+	// Send takes m to another process. m and its bytes are lent.
+	Send(m *Message)
+	// After calls wake as it would call the machine, once d has passed. stop
+	// says that wake is no longer needed.
+	After(d time.Duration, wake func()) (stop func())
+
+	// Expect says that a call has begun, and that peers may address the stages
+	// of a Job to its serial. Forget says that it is about to finish.
+	Expect(serial uint64)
+	Forget(serial uint64)
+	// Await names a rank whose message a call needs next.
+	Await(rank int)
+	// Move runs a job off the machine's goroutine, and then calls Moved. Halt
+	// asks for it to end early.
+	Move(job *Job)
+	Halt(serial uint64)
+}
+
+// Config describes the part of a group that a Machine decides for.
+type Config struct {
+	Size         int
+	First, Local int // this process has Local ranks, from First on
+	ScopeLimit   int
+}
+
+// A Machine is a round.Machine for the ranks of one process.
+type Machine struct {
+	Config
+	world     World
+	everyone  []int
+	endpoints []*endpoint
+	root      Shared
+	local     ring.Queue[*Message] // between this process's ranks
+
+	live     map[uint64]*exchange // those with a call, by serial
+	serial   uint64
+	runs     uint64
+	sessions int
+	accepts  int
+	timed    int
+	ticks    uint64
+
+	outgoing    Message // the step that is being sent
+	spareRounds []*exchange
+
+	absent   []*departure  // ranks whose process is lost or has closed
+	silent   map[int]error // ranks from which no more messages can come
+	refusal  *round.Failure
+	farewell []*Message
+	regrets  ring.Queue[regret]
+}
+
+// An endpoint is one rank of this process.
+type endpoint struct {
+	*Machine
+	rank    int
+	scopes  map[scopeID]*scope
+	entered int // how many of them this rank has been in
+	riding  int // bytes sent ahead, in rounds that are still open
+	opened  int // bytes of payload, in scopes that are still open
+}
+
+// Shared is the handle of a scope that all of a process's ranks enter together.
+type Shared struct{ scopes []*scope }
+
+// New returns the machine for one process.
+func New(cfg Config, world World) *Machine {
+	m := &Machine{Config: cfg, world: world, everyone: make([]int, cfg.Size), live: map[uint64]*exchange{}, silent: map[int]error{}}
+	for rank := range m.everyone {
+		m.everyone[rank] = rank
+	}
+	for i := range cfg.Local {
+		m.endpoints = append(m.endpoints, &endpoint{Machine: m, rank: cfg.First + i, scopes: map[scopeID]*scope{}})
+	}
+	m.share(&m.root, scopeID{family: rootFamily})
+	return m
+}
+
+// Root returns the handle of the group's own scope.
+func (m *Machine) Root() *Shared { return &m.root }
+
+// Bind makes handle stand for the scope of each process's n-th bound stream.
+func (m *Machine) Bind(handle *Shared, n uint64) {
+	m.share(handle, scopeID{family: streamFamily, serial: n})
+}
+
+func (m *Machine) share(handle *Shared, id scopeID) {
+	for _, e := range m.endpoints {
+		s := e.scope(id)
+		s.enter(m.everyone, nil)
+		handle.scopes = append(handle.scopes, s)
+	}
+}
+
+func (m *Machine) scopeOf(handle any, rank int) *scope {
+	if shared, ok := handle.(*Shared); ok {
+		return shared.scopes[rank-m.First]
+	}
+	return handle.(*scope)
+}
+
+func (m *Machine) endpointOf(rank int) *endpoint {
+	if rank < m.First || rank >= m.First+m.Local {
+		return nil
+	}
+	return m.endpoints[rank-m.First]
+}
+
+// send lends msg, so that one message can go to many ranks.
+func (m *Machine) send(msg *Message, to int) {
+	msg.To = to
+	switch {
+	case m.refusal != nil, m.silent[to] != nil:
+	case m.endpointOf(to) == nil:
+		m.world.Send(msg)
+	default:
+		m.local.Push(copyOf(msg))
+	}
+}
+
+// settle ends every event, by delivering the messages that stay in this process.
+func (m *Machine) settle() {
+	for m.local.Len() > 0 {
+		if msg := m.local.Pop(); m.refusal == nil {
+			m.endpointOf(msg.To).receive(msg)
+		}
+	}
+}
+
+// Receive takes a message from another process, whose From the caller has checked.
+func (m *Machine) Receive(msg *Message) {
+	if e := m.endpointOf(msg.To); e != nil && m.refusal == nil {
+		e.receive(msg)
+		m.settle()
+	}
+}
+
+// Arrive takes a call. It is finished exactly once, now or later.
+func (m *Machine) Arrive(c *round.Call) {
+	defer m.settle()
+	if m.refusal != nil {
+		m.world.Finish(c, m.refusal)
+		return
+	}
+	if c.Kind == round.Run {
+		m.beginRun(c)
+		return
+	}
+	switch s := m.scopeOf(c.Scope, c.Rank); {
+	case s.left != nil:
+		m.world.Finish(c, s.left)
+	case s.lagging != nil && c.Kind < round.Resync:
+		m.world.Finish(c, s.lagging)
+	case c.Kind == round.Open:
+		s.open(c)
+	case c.Kind == round.Accept:
+		s.accept(c)
+	default:
+		s.takeTurn(c)
+	}
+}
+
+// Cancel withdraws a call that has not finished, or the scope of an Open.
+func (m *Machine) Cancel(c *round.Call, cause error) {
+	defer m.settle()
+	switch state := c.State.(type) {
+	case *exchange:
+		state.cancel(cause)
+	case *scope:
+		if c.Kind == round.Open {
+			state.withdraw(cause)
+			return
+		}
+		state.stopAccepting(func(waiting *round.Call) bool { return waiting == c }, &round.Failure{Rank: c.Rank, Cause: cause})
+	case nil:
+		if c.Kind == round.Open { // it has yet to arrive
+			c.Withdrawn = cause
+		}
+	}
+}
+
+// CutOff says that the cut-off of a quorum round's root has passed.
+func (m *Machine) CutOff(c *round.Call) {
+	if x, ok := c.State.(*exchange); ok {
+		x.cutOff = true
+		x.progress()
+		m.settle()
+	}
+}
+
+// Leave says that rank makes no more calls in a scope or those made from it.
+func (m *Machine) Leave(handle any, rank int, cause error) {
+	s := m.scopeOf(handle, rank)
+	if cause != nil && s.left == nil && s.openedBy(s.rank) {
+		s.withdraw(cause)
+	}
+	s.leave(cause)
+	m.settle()
+}
+
+// Abort fails this process's open calls in a Shared scope, and leaves it. It
+// returns the failure of a round that was open, or nil.
+func (m *Machine) Abort(handle any, rank int, cause error) (first *round.Failure) {
+	for _, s := range handle.(*Shared).scopes {
+		for _, x := range slices.Clone(s.calls) {
+			f := &round.Failure{Kind: x.call.Kind, Rank: rank, Cause: cause}
+			first = cmp.Or(first, f)
+			x.failAll(f)
+		}
+		s.leave(cause)
+	}
+	m.settle()
+	return first
+}
+
+// NeedsTick reports whether any waiting call is under the group's timeout.
+func (m *Machine) NeedsTick() bool { return m.timed > 0 }
+
+// Tick moves time on, and withdraws the calls that have waited too long.
+func (m *Machine) Tick() {
+	m.ticks++
+	for _, x := range m.liveInOrder() {
+		if x.call != nil && x.call.Timed && x.expiresAt <= m.ticks {
+			x.cancel(round.ErrTimeout)
+		}
+	}
+	m.settle()
+}
+
+// Moved says that a job has ended, and no longer touches its call's buffers.
+func (m *Machine) Moved(job *Job, err error) {
+	m.live[job.Serial].moved(err)
+	m.settle()
+}
+
+// liveInOrder is ordered so that the same events give the same effects.
+func (m *Machine) liveInOrder() []*exchange {
+	return slices.SortedFunc(maps.Values(m.live), func(a, b *exchange) int { return cmp.Compare(a.serial, b.serial) })
+}
+
+func (e *endpoint) scopesInOrder() []*scope {
+	return slices.SortedFunc(maps.Values(e.scopes), func(a, b *scope) int {
+		return cmp.Or(cmp.Compare(a.id.family, b.id.family), cmp.Compare(a.id.origin, b.id.origin), cmp.Compare(a.id.serial, b.id.serial))
+	})
+}

@@ -1,0 +1,104 @@
+package netround
+
+import (
+	"time"
+
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+)
+
+// A Message goes from one rank to another. Its kind says which fields count.
+type Message struct {
+	kind     messageKind
+	From, To int // ranks in the whole group, as in every field that does not say otherwise
+	scope    scopeID
+	epoch    uint64 // the sender's count of resyncs
+
+	line   lineKey // as the sender has it
+	number int64   // counted from where the sender last retired the line
+	step   int
+	last   int // in a step: who the sender thinks came last, in the scope
+	desc   round.Desc
+	digest
+
+	rank  int // in the scope, except in a lostMessage
+	ranks []int
+	cause error
+	flag  bool
+
+	counts   []count
+	parent   scopeID
+	deadline time.Time
+}
+
+type messageKind uint8
+
+// The numbers cross processes, so add only at the end.
+const (
+	// About one round. rank is the sender, or in a failMessage the culprit.
+	stepMessage     messageKind = iota // desc and digest, for one step of the exchange
+	offerMessage                       // desc and digest, for the root of a quorum
+	verdictMessage                     // desc; ranks are a quorum's contributors; digest has the root's record
+	dropMessage                        // the sender withdraws, with cause; ranks were missing; flag says that not all may hear
+	failMessage                        // the round has failed, with cause; ranks were missing
+	rollCallMessage                    // has the receiver come to the round? If not, a cause makes this a dropMessage
+	answerMessage                      // flag says that it has
+
+	// About a scope.
+	retireMessage   // counts
+	lagMessage      // counts; the sender is out of step, with cause
+	leaveMessage    // counts; the sender makes no more calls, perhaps with cause; flag makes it a goneMessage too
+	goneMessage     // the sender's last message in the scope
+	openMessage     // parent, payload and deadline; ranks are the members unless all are
+	withdrawMessage // the opener's cancel, with cause
+
+	lostMessage // in a farewell: the sender was told that rank is lost, with cause
+	messageKinds
+)
+
+// A count says how many calls the sender has made on a line since it last said.
+type count struct {
+	line  lineKey
+	calls int64
+}
+
+// A scopeID is the same on every member, and is never used again.
+type scopeID struct {
+	family family
+	origin int
+	serial uint64
+}
+
+type family uint8
+
+const (
+	rootFamily   family = iota
+	runFamily           // counted in order by each process
+	streamFamily        // likewise
+	ownedFamily         // named after a call of its origin: an Open, or its part in a Split
+)
+
+// A lineKey is a round.LineID whose ends are ranks in the whole group. A rank
+// that sends to itself has one line for each seat.
+type lineKey struct {
+	round.LineID
+	receiving bool
+}
+
+// mirrored returns the line as its other end has it.
+func (k lineKey) mirrored() lineKey {
+	k.receiving = k.Class == round.Transfers && !k.receiving
+	return k
+}
+
+// otherEnd returns the peer on a line of transfers.
+func (k lineKey) otherEnd() int {
+	if k.receiving {
+		return k.From
+	}
+	return k.To
+}
+
+// concerns reports whether rank, if in the scope, has a part in the line.
+func (k lineKey) concerns(rank int) bool {
+	return k.Class != round.Transfers || k.otherEnd() == rank
+}

@@ -1,0 +1,132 @@
+package netround
+
+import (
+	"slices"
+
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+)
+
+// A quorum round cannot wait for the exchange, which needs every rank. So each
+// rank also makes an offer straight to the root, who tells all its verdict.
+
+func (x *exchange) offer() {
+	if c := x.call; c.Rank != c.Root {
+		m := x.message(offerMessage)
+		m.desc, m.digest = c.Desc, x.digest
+		x.line.scope.send(m, x.seats[c.Root])
+	}
+	x.records, x.payload = nil, nil
+}
+
+// retractOffer waits for the root to have heard, or to have counted the offer
+// already, so that a rank that is told it was left out really was.
+func (x *exchange) retractOffer(cause error) {
+	if x.dropOut(cause, nil) {
+		x.linger(cause, x.finishLeftOut)
+		x.line.scope.send(x.message(rollCallMessage), x.seats[x.call.Root])
+	}
+}
+
+func (x *exchange) finishLeftOut() {
+	var why error
+	for _, d := range x.drops {
+		if d.rank == x.seats[x.seat] {
+			why = d.cause
+		}
+	}
+	x.finish(round.LeftOut(x.call.Kind, x.call.Rank, why))
+}
+
+// breaksQuorum returns the drop after which the round cannot succeed, if any.
+func (x *exchange) breaksQuorum(drops []drop) *drop {
+	c := x.call
+	root := x.seats[c.Root]
+	for i := range drops {
+		d := &drops[i]
+		switch {
+		case x.verdict == nil:
+			if d.rank == root || i == len(x.seats)-c.Quorum {
+				return d
+			}
+		case d.rank == root && !x.rides, x.phase == moving && slices.Contains(x.owing, d.rank):
+			return d
+		}
+	}
+	return nil
+}
+
+func (x *exchange) awaitQuorum() {
+	c := x.call
+	switch {
+	case c.Rank == c.Root:
+		x.judgeOffers()
+	case x.verdict == nil:
+		x.await(x.seats[c.Root])
+	case !slices.Contains(x.verdict.ranks, c.Rank):
+		x.finishLeftOut()
+	case x.rides:
+		x.finish(nil)
+	default:
+		root, ok := decodeRecords(x.verdict.records, 1)
+		if !ok {
+			x.failAll(x.garbled())
+			return
+		}
+		records := make([]record, len(x.seats))
+		records[c.Root] = root[0]
+		x.move(&Job{records: records})
+	}
+}
+
+func (x *exchange) judgeOffers() {
+	s, c := x.line.scope, x.call
+	drops := x.dropped()
+	offers := make([]*Message, len(x.seats))
+	for _, m := range x.heard {
+		if seat := s.placeOf(x.seats, m.From); m.kind == offerMessage && seat >= 0 && !includes(drops, m.From) {
+			offers[seat] = m
+		}
+	}
+	var contributors []int
+	for seat, rank := range x.seats {
+		if seat == x.seat || offers[seat] != nil {
+			contributors = append(contributors, seat)
+		} else if cause := s.silent[rank]; cause != nil && !includes(drops, rank) {
+			x.drops = append(x.drops, drop{rank: rank, cause: cause})
+			x.progress()
+			return
+		} else if cause == nil {
+			s.world.Await(rank)
+		}
+	}
+	if len(contributors)+len(drops) == len(x.seats) || x.cutOff && len(contributors) >= c.Quorum {
+		x.declare(contributors, offers)
+	}
+}
+
+func (x *exchange) declare(contributors []int, offers []*Message) {
+	c := x.call
+	job := &Job{records: make([]record, len(x.seats)), offered: make([]*digest, len(x.seats))}
+	job.records[x.seat].bytes = len(c.Src)
+	job.offered[x.seat] = &digest{rides: true, payload: c.Src}
+	for _, seat := range contributors {
+		if seat == x.seat {
+			continue
+		}
+		offer := &offers[seat].digest
+		r, ok := decodeRecords(offer.records, 1)
+		if !ok || offer.rides && r[0].bytes != len(offer.payload) || c.Kind == round.Reduce && r[0].bytes != len(c.Src) {
+			x.failAll(x.garbled())
+			return
+		}
+		job.records[seat], job.offered[seat] = r[0], offer
+		if !offer.rides {
+			x.owing = append(x.owing, x.seats[seat])
+		}
+	}
+	x.verdict = x.message(verdictMessage)
+	x.verdict.desc, x.verdict.ranks, x.verdict.records = c.Desc, contributors, record{serial: x.serial}.appendTo(nil)
+	x.tellOthers(x.verdict)
+	c.Contributors = contributors
+	x.move(job)
+}

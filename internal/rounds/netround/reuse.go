@@ -1,0 +1,60 @@
+package netround
+
+import (
+	"sync"
+
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+)
+
+// A small round reuses its messages and its record, since collecting them would
+// take a good part of its time.
+
+var spareMessages = sync.Pool{New: func() any { return new(Message) }}
+
+// copyOf returns a message like m, that shares no bytes with it.
+func copyOf(m *Message) *Message {
+	if m.kind != stepMessage {
+		own := *m
+		own.records, own.payload = append([]byte(nil), m.records...), alignedCopy(nil, m.payload)
+		return &own
+	}
+	own := spareMessages.Get().(*Message)
+	records, payload := append(own.records[:0], m.records...), alignedCopy(own.payload, m.payload)
+	*own = *m
+	own.records, own.payload = records, payload
+	return own
+}
+
+func alignedCopy(space, b []byte) []byte {
+	if cap(space) < len(b) {
+		space = elem.Alloc(len(b))
+	}
+	return space[:copy(space[:len(b)], b)]
+}
+
+const maxSpareRounds = 16
+
+// newRound wipes a record only now, so that the code that finished it could
+// still look at it.
+func (m *Machine) newRound(l *line, number int64) *exchange {
+	last := len(m.spareRounds) - 1
+	if last < 0 {
+		return &exchange{line: l, number: number}
+	}
+	x := m.spareRounds[last]
+	m.spareRounds = m.spareRounds[:last]
+	*x = exchange{line: l, number: number, heard: x.heard, absorbed: x.absorbed, recordSpace: x.recordSpace}
+	return x
+}
+
+func (m *Machine) recycle(x *exchange) {
+	for _, msg := range x.absorbed {
+		spareMessages.Put(msg)
+	}
+	clear(x.heard)
+	clear(x.absorbed)
+	x.heard, x.absorbed, x.digest = x.heard[:0], x.absorbed[:0], digest{}
+	if len(m.spareRounds) < maxSpareRounds {
+		m.spareRounds = append(m.spareRounds, x)
+	}
+}

@@ -1,0 +1,152 @@
+package netround
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+)
+
+// Snapshot lists the calls of this process that have not finished. It asks no
+// other process, so it works when they do not.
+func (m *Machine) Snapshot() (g snapshot.Group) {
+	for _, x := range m.liveInOrder() {
+		g.Rounds = append(g.Rounds, x.snapshot())
+	}
+	for _, e := range m.endpoints {
+		for _, s := range e.scopesInOrder() {
+			g.Scopes++
+			g.Lines += len(s.lines)
+			for _, l := range s.lines {
+				g.Ahead += len(l.rounds)
+			}
+			for _, x := range s.calls {
+				if s.lines[x.line.key] == x.line { // or else a resync has dropped it
+					g.Ahead--
+				}
+			}
+			for _, c := range s.accepting {
+				g.Rounds = append(g.Rounds, round.Accepting(s.name(), c))
+			}
+		}
+	}
+	return g
+}
+
+func (x *exchange) snapshot() snapshot.Round {
+	s, c := x.line.scope, x.call
+	r := snapshot.Round{Scope: s.name(), Key: c.Key, Collective: c.Desc.String(), Activity: fmt.Sprintf("rank %d %s", c.Rank, x.activity())}
+	for seat, known := range x.heardOf() {
+		if rank := s.placeOf(s.members, x.seats[seat]); known {
+			r.Come = append(r.Come, rank)
+		} else {
+			r.Missing = append(r.Missing, rank)
+		}
+	}
+	return r
+}
+
+func (x *exchange) activity() string {
+	s, c := x.line.scope, x.call
+	switch {
+	case x.phase == moving:
+		return "moves data"
+	case x.rollCall != nil:
+		return "is giving up"
+	case c.Quorum > 0 && c.Rank == c.Root:
+		return "awaits the quorum"
+	case c.Quorum > 0:
+		return "awaits the root's verdict"
+	}
+	peer := s.placeOf(s.members, x.seats[stepAt(x.seat, len(x.seats), x.step).peer])
+	if x.phase == voting {
+		return fmt.Sprintf("awaits the vote of rank %d", peer)
+	}
+	return fmt.Sprintf("awaits rank %d", peer)
+}
+
+// heardOf reports, by seat, who is known to have come.
+func (x *exchange) heardOf() []bool {
+	s, n := x.line.scope, len(x.seats)
+	known := make([]bool, n)
+	mark := func(first, count int) {
+		for seat := first; seat < min(first+count, n); seat++ {
+			known[seat] = true
+		}
+	}
+	markStep := func(i int) {
+		switch st := stepAt(x.seat, n, i); {
+		case !st.receive:
+		case st.whole:
+			mark(0, n)
+		default: // the peer speaks for its block of the tree
+			mark(st.peer>>i<<i, 1<<i)
+		}
+	}
+	if mark(x.seat, 1); x.phase != describing && x.call.Quorum == 0 {
+		mark(0, n)
+	}
+	for i := range x.step {
+		markStep(i)
+	}
+	for _, m := range x.heard {
+		if m.kind == stepMessage && m.step >= 0 && m.step < stepCount(n) {
+			markStep(m.step)
+		} else if seat := s.placeOf(x.seats, m.From); seat >= 0 {
+			mark(seat, 1)
+		}
+	}
+	return known
+}
+
+func (s *scope) name() string {
+	switch {
+	case s.id.family != ownedFamily:
+		return s.id.String()
+	case s.invitation != nil:
+		return fmt.Sprintf("a scope that rank %d opened", s.placeOf(s.members, s.id.origin))
+	}
+	return fmt.Sprint("the subgroup of ranks ", s.members)
+}
+
+func (id scopeID) String() string {
+	switch id.family {
+	case rootFamily:
+		return ""
+	case runFamily:
+		return fmt.Sprint("run ", id.serial)
+	case streamFamily:
+		return fmt.Sprint("stream ", id.serial)
+	}
+	return fmt.Sprintf("scope %d of rank %d", id.serial, id.origin)
+}
+
+var messageNames = [messageKinds]string{
+	stepMessage: "step", offerMessage: "offer", verdictMessage: "verdict", dropMessage: "drop", failMessage: "fail",
+	rollCallMessage: "roll call", answerMessage: "answer", retireMessage: "retire", lagMessage: "lag", leaveMessage: "leave",
+	goneMessage: "gone", openMessage: "open", withdrawMessage: "withdraw", lostMessage: "lost",
+}
+
+// String is for transcripts.
+func (m *Message) String() string {
+	var b strings.Builder
+	add := func(wanted bool, format string, args ...any) {
+		if wanted {
+			fmt.Fprintf(&b, format, args...)
+		}
+	}
+	add(true, "%d>%d %s", m.From, m.To, messageNames[m.kind])
+	add(m.kind == stepMessage, " %d", m.step)
+	add(m.kind < retireMessage, " of round %d", m.number)
+	add(m.line.Key != "", " %q", m.line.Key)
+	add(m.line == resyncLine, " of the resyncs")
+	add(m.scope.family != rootFamily, " in %v", m.scope)
+	add(m.epoch > 0, ", epoch %d", m.epoch)
+	add(m.flag, ", yes")
+	add(m.ranks != nil, ", ranks %v", m.ranks)
+	add(len(m.counts) > 0, ", %d counts", len(m.counts))
+	add(len(m.payload) > 0, ", %d bytes", len(m.payload))
+	add(m.cause != nil, ": %v", m.cause)
+	return b.String()
+}

@@ -1,0 +1,43 @@
+package round
+
+import (
+	"fmt"
+
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
+)
+
+// Snapshot lists the undecided rounds, and the calls that wait for an Open.
+func (t *Table) Snapshot() snapshot.Group {
+	t.seatHeld()
+	g := snapshot.Group{Scopes: len(t.sessions)}
+	for _, r := range t.open {
+		open := snapshot.Round{Scope: r.line.scope.name(), Key: r.line.id.Key, Collective: r.desc.String(), Missing: r.missing()}
+		for _, c := range r.calls {
+			if c != nil {
+				open.Come = append(open.Come, c.Rank)
+			}
+		}
+		g.Rounds = append(g.Rounds, open)
+	}
+	for _, c := range t.accepts {
+		g.Rounds = append(g.Rounds, Accepting(c.Scope.(*Scope).name(), c))
+	}
+	return g
+}
+
+// Accepting describes an Accept that waits.
+func Accepting(scope string, c *Call) snapshot.Round {
+	return snapshot.Round{Scope: scope, Collective: Accept.String(), Come: []int{c.Rank}, Missing: []int{c.From}}
+}
+
+func (s *Scope) name() string {
+	switch {
+	case s.members != nil:
+		return fmt.Sprint("the subgroup of ranks ", s.members)
+	case s.session == nil:
+		return ""
+	case s.session.first.Kind == Run:
+		return "a run"
+	}
+	return fmt.Sprintf("a scope that rank %d opened", s.session.first.Rank)
+}

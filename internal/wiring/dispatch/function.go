@@ -1,0 +1,127 @@
+package dispatch
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// Extract makes a *graph.Function of the part of a *graph.Graph that fetches
+// and targets need, given its []graph.Option. It sorts feeds into the order
+// of the function's parameters. Importing package graph sets it.
+var Extract func(graph any, feeds, fetches, targets []ops.Handle, options any) (function any, err error)
+
+// A Function is the Body of an op of kind opcore.Function. It reaches a stream
+// as one op. The stream asks it for a Plan, and issues the plan's steps:
+// programs, each of which is many nodes on one device, and the ops that no
+// program can hold.
+type Function interface {
+	// Inline issues the nodes to d one by one, as they were traced.
+	Inline(d ops.Dispatcher, call ops.Call) []ops.Handle
+	// Plan divides the nodes among devices, for a call that has been checked.
+	Plan(r Rehearsal, call ops.Call) (*Plan, error)
+	// Collectives lists the numbers of the nodes that may be rounds.
+	Collectives() []int
+	// CheckArgument returns why the value that holder has cannot be input i.
+	CheckArgument(i int, holder Device, v Value) error
+}
+
+// FunctionOf returns the function that op calls, or nil.
+func FunctionOf(op *ops.Op) Function {
+	if op == nil {
+		return nil
+	}
+	f, _ := opcore.TraitsOf(op).Body.(Function)
+	return f
+}
+
+// A Rehearsal places ops as a stream would, and runs none. Its handles are
+// Results, which can be waited for only if they have no Holder.
+type Rehearsal interface {
+	ops.Dispatcher
+	// Home returns where a call would run if it were one op, and whether the
+	// caller named that device.
+	Home(call ops.Call) (home Device, named bool, err error)
+	// HasReplicas reports whether an op on d has more than one instance.
+	HasReplicas(d Device) bool
+	// Bound reports whether the stream's replicas span processes.
+	Bound() bool
+}
+
+// A Plan numbers values from 0: the call's inputs, then each step's outputs.
+type Plan struct {
+	Home   Device
+	Steps  []Step
+	Values int
+	// Ends lists the results, and then a value of each step that nothing else
+	// waits for.
+	Ends []int
+	// Varies tells what each result varies along.
+	Varies []opcore.Varies
+}
+
+// A Step is a call whose inputs are given by number.
+type Step struct {
+	Call   ops.Call
+	Inputs []int
+	// Collectives lists the numbers of the nodes that are rounds in this step.
+	Collectives []int
+}
+
+// RoundKey names the round of one node in a call that spans processes.
+func RoundKey(call string, node int) string { return call + " node " + strconv.Itoa(node) }
+
+// A Host is a device that can say what it is made of. Any other gets a
+// function op by op.
+type Host interface {
+	// RunsPrograms reports whether it takes ops of kind opcore.Program.
+	RunsPrograms() bool
+	// ReplicaType returns the type of its replicas, or its own if they differ.
+	ReplicaType() string
+}
+
+// A Program is the Body of an op of kind opcore.Program.
+type Program interface {
+	// Rounds lists the collectives, in the order in which they run.
+	Rounds() []Round
+	// Levels holds an op for each level by which other steps count replicas.
+	Levels() []ops.Call
+	// Short reports whether the whole program is quick enough for a sender.
+	Short() bool
+	// Begin returns the state of one replica's run.
+	Begin(input func(i int) *tensor.Tensor) Frame
+}
+
+// A Round is a collective op that the device runs for a program.
+type Round struct {
+	Node   string
+	Number int // of the node
+	Call   ops.Call
+	Traits *opcore.Traits
+}
+
+// A Replica is where a frame runs.
+type Replica interface {
+	// Rank returns its place among the replicas that Levels()[level-1] spans,
+	// or for 0 among all.
+	Rank(level int) (rank, replicas int)
+	// Live reports whether the program should go on.
+	Live() bool
+}
+
+// A Frame is for one goroutine at a time. One that fails is simply dropped.
+type Frame interface {
+	// Advance runs to the next round, and returns its input. At the end of the
+	// program it returns nil.
+	Advance(ctx context.Context, r Replica) (roundInput *tensor.Tensor, err error)
+	// Allocator gives the memory for the output of that round.
+	dense.Allocator
+	// Resume takes the output of that round.
+	Resume(output *tensor.Tensor)
+	// End hands over the outputs. Nothing may use the frame afterwards.
+	End(output func(i int, t *tensor.Tensor))
+}
