@@ -150,27 +150,6 @@ func (p *pass) step(r *record, upstream []ops.Handle) {
 	}
 }
 
-func (p *pass) add(number int, g ops.Handle) {
-	v, device := &p.values[number], g.Device()
-	if i := slices.IndexFunc(v.sums, func(sum ops.Handle) bool { return sum.Device() == device }); i >= 0 {
-		v.sums[i] = ops.Add(ops.On(p.d, device), v.sums[i], g)
-	} else {
-		v.sums = append(v.sums, g)
-	}
-}
-
-// total returns all of v's gradient, on v's device.
-func (p *pass) total(v *value, home string) ops.Handle {
-	g := bring(p.d, v.sums[0], home)
-	for _, part := range v.sums[1:] {
-		g = ops.Add(ops.On(p.d, home), g, bring(p.d, part, home))
-	}
-	if v.sums = nil; v.source {
-		v.sums = []ops.Handle{g}
-	}
-	return g
-}
-
 // finish returns the gradient of source i, as the caller gets it.
 func (p *pass) finish(i int, source end) ops.Handle {
 	v, like := &p.values[source.number], source.handle

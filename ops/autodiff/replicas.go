@@ -107,46 +107,10 @@ type end struct {
 
 func (t *Tape) endOf(h ops.Handle) end { return end{h, t.number(h), t.variesOf(h), t.witnessOf(h)} }
 
-// weight returns the gradient that the backward pass starts from: one, divided
-// by the number of replicas that hold copies of each component of the target.
-func (target end) weight(d ops.Dispatcher) ops.Handle {
-	d = ops.On(d, target.handle.Device())
-	ones := ops.OnesLike(d, target.handle)
-	if !sharing.IsTraced(ones) {
-		return sharing.DivideByCopies(d, ones, target.varies)
-	}
-	if target.witness == (ops.Handle{}) {
-		target.witness = ops.Apply(d, sharing.Witness, ops.Attrs{}, ones)[0]
-	}
-	return ops.Apply(d, sharing.Divide, ops.Attrs{}, ones, target.witness)[0]
-}
-
 // sum adds up g among the replicas that hold copies of the source.
 func (source end) sum(d ops.Dispatcher, g ops.Handle) ops.Handle {
 	if !sharing.IsTraced(g) || source.varies == opcore.Nowhere {
 		return sharing.SumOverCopies(d, g, source.varies)
 	}
 	return ops.Apply(d, sharing.Sum, ops.Attrs{}, g, source.witness, source.handle)[0]
-}
-
-// bring undoes the move that an op made of an input which is on another device.
-// It uses no collective, because those may span processes and a move does not.
-func bring(d ops.Dispatcher, g ops.Handle, home string) ops.Handle {
-	from := g.Device()
-	if from == home || from == "" || home == "" {
-		return g
-	}
-	if opcore.IsParallel(from) { // every replica was given the input
-		there := ops.On(d, from)
-		rows := ops.Join(d, ops.Reshape(there, g, 1, -1), 0)
-		host := ops.On(d, rows.Device())
-		g = ops.ReshapeDynamic(host, ops.Sum(host, rows, 0), ops.ShapeOf(there, g))
-	}
-	g = ops.Copy(d, g, home)
-	if opcore.IsParallel(home) { // its equal components left as one
-		d = ops.On(d, home)
-		replicas := ops.Size(d, ops.Join(d, ops.Fill(d, ops.Scalar(d, true), 1), 0))
-		g = ops.Div(d, g, ops.CastLike(d, replicas, g))
-	}
-	return g
 }
