@@ -39,8 +39,9 @@ func avx2() *variant {
 	v.sum, v.max = sumAVX2, maxAVX2
 	v.gemm = (&tiling{
 		lanes: 8, cols: 16, blockSize: 48 << 10,
-		packPanels: packPanelsAVX2,
-		whole:      tileAVX2,
+		packPanels:     packPanelsAVX2,
+		transposeStrip: transposeStripAVX2,
+		whole:          tileAVX2,
 		edges: [tileRows][]func(*tile){
 			{edge1x1AVX2, edge1x2AVX2},
 			{edge2x1AVX2, edge2x2AVX2},
@@ -59,8 +60,9 @@ func avx512() *variant {
 	v.name = "avx512"
 	v.gemm = (&tiling{
 		lanes: 16, cols: 64, blockSize: 128 << 10,
-		packPanels: packPanelsAVX512,
-		whole:      tileAVX512,
+		packPanels:     packPanelsAVX512,
+		transposeStrip: transposeStripAVX2,
+		whole:          tileAVX512,
 		edges: [tileRows][]func(*tile){
 			{edge1x1AVX512, edge1x2AVX512, edge1x3AVX512, edge1x4AVX512},
 			{edge2x1AVX512, edge2x2AVX512, edge2x3AVX512, edge2x4AVX512},

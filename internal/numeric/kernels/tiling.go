@@ -1,10 +1,8 @@
-//go:build !noasm
+//go:build amd64 && !noasm
 
 package kernels
 
-import (
-	"sync"
-)
+import "sync"
 
 const (
 	tileRows = 6
@@ -33,7 +31,8 @@ type tile struct {
 	ahead         *float32 // k elements to prefetch
 }
 
-// A tiling is a blocked matrix multiply for one instruction set.
+// A tiling is a blocked matrix multiply for one instruction set. Only its fields
+// are particular to that, so another architecture adds itself to the build tag.
 //
 // It packs a block of B that fits the L2 cache into panels as wide as a tile.
 // Then tileRows rows of A stay in L1 while they meet each panel in turn. A needs
@@ -44,6 +43,8 @@ type tiling struct {
 	blockSize int // elements in a packed block of B
 
 	packPanels func(dst, src *float32, stride, rows, panels int)
+	// transposeStrip stores 8 rows of src, each of 4*quads elements, as columns of dst.
+	transposeStrip func(dst *float32, dstStride int, src *float32, srcStride, quads int)
 
 	whole func(*tile)             // needs a packed panel
 	edges [tileRows][]func(*tile) // by rows and by vectors across, each less one
@@ -94,7 +95,7 @@ func (t *tiling) multiply(c, a, b matrix) {
 			}
 			for i := 0; i < c.rows; i += bandRows {
 				band := matrix{space.band[:], min(bandRows, c.rows-i), left.cols, bandStride, 1}
-				transpose(band.data, bandStride, left.part(i, 0, band.rows, band.cols).transposed())
+				t.transpose(band.data, bandStride, left.part(i, 0, band.rows, band.cols).transposed())
 				t.multiplyBlock(product.part(i, 0, band.rows, cols), band, &block, p > 0)
 			}
 		}
@@ -116,7 +117,7 @@ func (t *tiling) pack(space []float32, b matrix) panels {
 	block := panels{space, b.rows, b.cols, t.cols, b.rows * t.cols}
 	if b.colStep != 1 {
 		for j := 0; j < b.cols; j += t.cols {
-			transpose(space[j*b.rows:], t.cols, b.part(0, j, b.rows, min(t.cols, b.cols-j)).transposed())
+			t.transpose(space[j*b.rows:], t.cols, b.part(0, j, b.rows, min(t.cols, b.cols-j)).transposed())
 		}
 		return block
 	}
@@ -154,7 +155,7 @@ func (t *tiling) multiplyBlock(c, a matrix, b *panels, accumulate bool) {
 }
 
 // transpose stores the columns of src, which is row-major, as rows of dst.
-func transpose(dst []float32, stride int, src matrix) {
+func (t *tiling) transpose(dst []float32, stride int, src matrix) {
 	const strip, quad = 8, 4
 	_ = dst[(src.cols-1)*stride+src.rows-1]
 	if src.rows < strip || src.cols < quad {
@@ -169,9 +170,9 @@ func transpose(dst []float32, stride int, src matrix) {
 	for i := 0; i < src.rows; i += strip {
 		row := min(i, src.rows-strip)
 		from := src.data[row*src.rowStep:]
-		transposeStripAVX2(&dst[row], stride, &from[0], src.rowStep, src.cols/quad)
+		t.transposeStrip(&dst[row], stride, &from[0], src.rowStep, src.cols/quad)
 		if j := src.cols - quad; j%quad != 0 {
-			transposeStripAVX2(&dst[j*stride+row], stride, &from[j], src.rowStep, 1)
+			t.transposeStrip(&dst[j*stride+row], stride, &from[j], src.rowStep, 1)
 		}
 	}
 }
