@@ -8,7 +8,7 @@ import (
 )
 
 // unobserved reports whether c is a round whose clock has not been started.
-func (c *call) unobserved() bool { return c.began == 0 && c.Kind != round.Skip && c.Kind < round.Run }
+func (c *call) unobserved() bool { return c.began == 0 && c.Kind.Observed() }
 
 func (r *Rank) exchangeObserved(ctx context.Context, c *call) error {
 	c.began = r.group.observer.Now()

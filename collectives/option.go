@@ -85,7 +85,7 @@ func (c *call) apply(opts []Option, size int) {
 func (c *call) applyQuorum(k int, q quorum, size int) {
 	switch {
 	case c.Kind == round.Skip: // an abort may be given the options of the call it stands for
-	case c.Kind != round.Reduce && c.Kind != round.ReduceValue && c.Kind != round.Gather:
+	case !c.Kind.AllowsQuorum():
 		c.refuse(errs.Invalid("Quorum is for Reduce, ReduceValue and Gather, not for %v", c.Kind))
 	case k < 1 || k > size:
 		c.refuse(errs.Invalid("a quorum of %d is not between 1 and the %d ranks", k, size))

@@ -21,7 +21,7 @@ const Alignment = 64
 
 // padding returns how many bytes lie between the head of a message and its payload.
 func (k messageKind) padding(headBytes int) int {
-	if k > offerMessage {
+	if !k.has(hasData) {
 		return 0
 	}
 	return -headBytes & (Alignment - 1)
@@ -37,17 +37,17 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 	w.scope(m.scope)
 	w.int64(int64(m.epoch))
 	w.bool(m.flag)
-	if m.kind < retireMessage {
+	if m.kind.has(aboutRound) {
 		w.line(m.line)
 		w.int64(m.number)
 	}
-	if m.kind <= verdictMessage {
+	if m.kind.has(hasDesc) {
 		w.desc(&m.desc)
 		w.bool(m.rides)
 		w.bytes(m.records)
 		w.ints(m.last)
 	}
-	if m.kind >= verdictMessage {
+	if m.kind.has(hasOutcome) {
 		w.ints(len(m.ranks))
 		w.ints(m.ranks...)
 		w.bytes(errs.Encode(m.cause))
@@ -70,15 +70,15 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 // Decode reads one message from the start of b, and keeps no part of b.
 func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error) {
 	r := reader{b: b}
-	m := &Message{kind: messageKind(r.below(int(messageKinds))), From: r.int(), To: r.int(), step: r.int(), rank: r.int()}
+	m := &Message{kind: messageKind(r.below(int(numMessageKinds))), From: r.int(), To: r.int(), step: r.int(), rank: r.int()}
 	m.scope, m.epoch, m.flag = r.scope(), uint64(r.int64()), r.bool()
-	if m.kind < retireMessage {
+	if m.kind.has(aboutRound) {
 		m.line, m.number = r.line(), r.int64()
 	}
-	if m.kind <= verdictMessage {
+	if m.kind.has(hasDesc) {
 		m.desc, m.rides, m.records, m.last = r.desc(), r.bool(), r.bytes(), r.int()
 	}
-	if m.kind >= verdictMessage {
+	if m.kind.has(hasOutcome) {
 		for n := r.length(); n > 0 && !r.failed; n-- {
 			m.ranks = append(m.ranks, r.int())
 		}
@@ -95,14 +95,10 @@ func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error)
 	payloadBytes := r.length()
 	r.take(m.kind.padding(len(b) - len(r.b)))
 	m.payload = r.take(payloadBytes)
-	if r.failed || m.cause == nil && m.kind.needsCause() {
+	if r.failed || m.cause == nil && m.kind.has(needsCause) {
 		return nil, nil, errMalformed
 	}
 	return copyOf(m), r.b, nil
-}
-
-func (k messageKind) needsCause() bool {
-	return k == dropMessage || k == failMessage || k == lagMessage || k == withdrawMessage || k == lostMessage
 }
 
 type writer struct{ b []byte }

@@ -185,7 +185,7 @@ func (x *exchange) receive(m *Message) {
 	case answerMessage:
 		x.answered(m)
 	}
-	if x.serial == 0 && m.kind >= verdictMessage {
+	if x.serial == 0 && m.kind.has(hasOutcome) {
 		x.heard = slices.DeleteFunc(x.heard, func(old *Message) bool {
 			return m.kind == failMessage || m.kind == verdictMessage || old.From == m.From || old.desc.Quorum == 0
 		})

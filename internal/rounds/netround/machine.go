@@ -171,7 +171,7 @@ func (m *Machine) Arrive(c *round.Call) {
 	switch s := m.scopeOf(c.Scope, c.Rank); {
 	case s.left != nil:
 		m.world.Finish(c, s.left)
-	case s.lagging != nil && c.Kind < round.Resync:
+	case s.lagging != nil && c.Kind.NeedsStep():
 		m.world.Finish(c, s.lagging)
 	case c.Kind == round.Open:
 		s.open(c)

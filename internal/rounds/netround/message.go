@@ -32,7 +32,7 @@ type Message struct {
 
 type messageKind uint8
 
-// The numbers cross processes, so add only at the end.
+// The numbers cross processes, so add a kind just before numMessageKinds.
 const (
 	// About one round. rank is the sender, or in a failMessage the culprit.
 	stepMessage     messageKind = iota // desc and digest, for one step of the exchange
@@ -52,8 +52,43 @@ const (
 	withdrawMessage // the opener's cancel, with cause
 
 	lostMessage // in a farewell: the sender was told that rank is lost, with cause
-	messageKinds
+
+	numMessageKinds
 )
+
+// messageKinds has a row for each kind. Nothing depends on their order.
+var messageKinds = [numMessageKinds]struct {
+	name   string
+	traits messageTraits
+}{
+	stepMessage:     {"step", aboutRound | hasDesc | hasData},
+	offerMessage:    {"offer", aboutRound | hasDesc | hasData},
+	verdictMessage:  {"verdict", aboutRound | hasDesc | hasOutcome},
+	dropMessage:     {"drop", aboutRound | hasOutcome | needsCause},
+	failMessage:     {"fail", aboutRound | hasOutcome | needsCause},
+	rollCallMessage: {"roll call", aboutRound | hasOutcome},
+	answerMessage:   {"answer", aboutRound | hasOutcome},
+	retireMessage:   {"retire", hasOutcome},
+	lagMessage:      {"lag", hasOutcome | needsCause},
+	leaveMessage:    {"leave", hasOutcome},
+	goneMessage:     {"gone", hasOutcome},
+	openMessage:     {"open", hasOutcome},
+	withdrawMessage: {"withdraw", hasOutcome | needsCause},
+	lostMessage:     {"lost", hasOutcome | needsCause},
+}
+
+// messageTraits say which fields of a Message are sent.
+type messageTraits uint8
+
+const (
+	aboutRound messageTraits = 1 << iota // line and number
+	hasDesc                              // desc, digest and last
+	hasData                              // the payload holds elements, and so is aligned
+	hasOutcome                           // ranks, cause and counts
+	needsCause                           // without a cause, the message is malformed
+)
+
+func (k messageKind) has(t messageTraits) bool { return messageKinds[k].traits&t != 0 }
 
 // A count says how many calls the sender has made on a line since it last said.
 type count struct {

@@ -116,8 +116,8 @@ func (e *endpoint) receive(m *Message) {
 		s.invited(m)
 	case withdrawMessage:
 		s.withdrawnByOpener(m.cause)
-	case lostMessage:
-	default:
+	case lostMessage: // it counts only in a farewell
+	case stepMessage, offerMessage, verdictMessage, dropMessage, failMessage, rollCallMessage, answerMessage:
 		s.receiveForRound(m)
 	}
 }

@@ -122,12 +122,6 @@ func (id scopeID) String() string {
 	return fmt.Sprintf("scope %d of rank %d", id.serial, id.origin)
 }
 
-var messageNames = [messageKinds]string{
-	stepMessage: "step", offerMessage: "offer", verdictMessage: "verdict", dropMessage: "drop", failMessage: "fail",
-	rollCallMessage: "roll call", answerMessage: "answer", retireMessage: "retire", lagMessage: "lag", leaveMessage: "leave",
-	goneMessage: "gone", openMessage: "open", withdrawMessage: "withdraw", lostMessage: "lost",
-}
-
 // String is for transcripts.
 func (m *Message) String() string {
 	var b strings.Builder
@@ -136,9 +130,9 @@ func (m *Message) String() string {
 			fmt.Fprintf(&b, format, args...)
 		}
 	}
-	add(true, "%d>%d %s", m.From, m.To, messageNames[m.kind])
+	add(true, "%d>%d %s", m.From, m.To, messageKinds[m.kind].name)
 	add(m.kind == stepMessage, " %d", m.step)
-	add(m.kind < retireMessage, " of round %d", m.number)
+	add(m.kind.has(aboutRound), " of round %d", m.number)
 	add(m.line.Key != "", " %q", m.line.Key)
 	add(m.line == resyncLine, " of the resyncs")
 	add(m.scope.family != rootFamily, " in %v", m.scope)

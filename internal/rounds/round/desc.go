@@ -7,63 +7,6 @@ import (
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 )
 
-// Kind says what a call is. The numbers cross processes, so add only at the end.
-type Kind uint8
-
-// The kinds of call.
-const (
-	Skip Kind = iota // an abort: it takes a turn and describes nothing
-	Barrier
-	AllReduce
-	Reduce
-	ReduceScatter
-	Scan
-	Broadcast
-	Gather
-	AllGather
-	AllGatherInto
-	Scatter
-	AllToAll
-	Transfer // a send or a receive
-	AllReduceValue
-	ReduceValue
-	Agree
-	Split
-	Resync
-	Run
-	Open
-	Accept
-)
-
-var kindNames = [...]string{
-	Skip: "aborted round", Barrier: "barrier", AllReduce: "all-reduce", Reduce: "reduce",
-	ReduceScatter: "reduce-scatter", Scan: "scan", Broadcast: "broadcast", Gather: "gather",
-	AllGather: "all-gather", AllGatherInto: "all-gather into a buffer", Scatter: "scatter",
-	AllToAll: "all-to-all", Transfer: "send/receive", AllReduceValue: "all-reduce of values",
-	ReduceValue: "reduce of values", Agree: "agree", Split: "split", Resync: "resync",
-	Run: "run", Open: "open", Accept: "accept",
-}
-
-func (k Kind) String() string {
-	if int(k) >= len(kindNames) {
-		return fmt.Sprintf("kind(%d)", uint8(k))
-	}
-	return kindNames[k]
-}
-
-// Rooted reports whether one rank has a special part in the collective.
-func (k Kind) Rooted() bool {
-	return k == Reduce || k == Broadcast || k == Gather || k == Scatter || k == ReduceValue
-}
-
-// Reduces reports whether the collective combines elements with an elem.Op.
-func (k Kind) Reduces() bool { return k >= AllReduce && k <= Scan || k == Agree }
-
-// Partitioned reports whether each rank's Part is a piece of a Len-long whole.
-func (k Kind) Partitioned() bool { return k == ReduceScatter || k == AllGatherInto }
-
-func (k Kind) sized() bool { return k >= AllReduce && k <= Broadcast || k == AllGatherInto }
-
 // A Desc is what the ranks of a round must agree on, compared with ==.
 type Desc struct {
 	Kind    Kind
@@ -79,6 +22,7 @@ type Desc struct {
 	Shape   string // a tensor's shape, or the lengths of several buffers
 }
 
+// String describes the call, as the error of a mismatch quotes it.
 func (d Desc) String() string {
 	var b strings.Builder
 	b.WriteString(d.Kind.String())

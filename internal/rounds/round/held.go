@@ -19,8 +19,7 @@ type holding struct {
 
 // ordinary reports whether c's round needs only that all come and agree.
 func (c *Call) ordinary() bool {
-	return c.Kind >= Barrier && c.Kind <= AllToAll && !c.Kind.Partitioned() &&
-		c.Key == "" && c.Quorum == 0 && c.Invalid == nil && c.Withdrawn == nil
+	return c.Kind.holdable() && c.Key == "" && c.Quorum == 0 && c.Invalid == nil && c.Withdrawn == nil
 }
 
 // undisturbed reports whether a keyless call in s would begin a line, and wait.

@@ -55,7 +55,7 @@ func (t *Table) refusal(s *Scope, c *Call) *Failure {
 	if s.aborted != nil {
 		return s.aborted
 	}
-	if d := s.departureOf(c.Rank); d != nil && c.Kind != Run && (d.final || c.Kind < Resync) {
+	if d := s.departureOf(c.Rank); d != nil && c.Kind != Run && (d.final || c.Kind.NeedsStep()) {
 		return d.failure()
 	}
 	return nil
