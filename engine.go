@@ -8,15 +8,15 @@ import (
 	"runtime"
 	"sync"
 
-	_ "github.com/troupe-engine/troupe/actors" // sets actorapi.Start
+	"github.com/troupe-engine/troupe/actors/mailbox"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/devices"
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
-	"github.com/troupe-engine/troupe/internal/streamapi"
-	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/scheduler"
 )
 
@@ -25,8 +25,8 @@ import (
 type Engine struct {
 	logger    *slog.Logger
 	rounds    groups.Config
-	devices   dispatch.Set
-	scheduler streamapi.Scheduler
+	devices   wiring.Devices
+	scheduler wiring.Scheduler
 	closers   closers
 	close     func() error
 }
@@ -46,12 +46,12 @@ func New(opts ...Option) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	system := actorapi.Start(actorapi.Config{Logger: c.observe.Logger, Observer: observer, ProfileLabels: c.profileLabels})
+	system := mailbox.Internal(seal.Key{}).Start(messaging.Config{Logger: c.observe.Logger, ProfileLabels: c.profileLabels})
 	e := &Engine{
 		logger: cmp.Or(c.observe.Logger, slog.New(slog.DiscardHandler)),
-		rounds: groups.Config{System: system, Timeout: c.roundTimeout, ScopeLimit: c.scopeLimit},
+		rounds: groups.Config{System: system, Observer: observer, Timeout: c.roundTimeout, ScopeLimit: c.scopeLimit},
 	}
-	if e.devices, err = dispatch.Start(c.cpus, e.rounds); err != nil {
+	if e.devices, err = devices.Internal(seal.Key{}).Start(c.cpus, e.rounds); err != nil {
 		system.Close()
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func New(opts ...Option) (*Engine, error) {
 		system.Close()
 		return nil, err
 	}
-	e.scheduler = streamapi.Start(e.devices, observer)
+	e.scheduler = scheduler.Internal(seal.Key{}).Start(e.devices, observer)
 	e.close = sync.OnceValue(func() error {
 		e.scheduler.Close()
 		err := errors.Join(e.closers.closeAll(), e.devices.Close(), stopWatching())
@@ -101,13 +101,13 @@ func (e *Engine) NewGroup(size int) (*collectives.Group, error) {
 	}
 	config := e.rounds
 	config.Size, config.OnClose = size, forget
-	made, err := groups.NewGroup(config)
+	public, made, err := collectives.Internal(seal.Key{}).NewGroup(config)
 	if err != nil {
 		forget()
 		return nil, err
 	}
 	g = made
-	return g.Public().(*collectives.Group), nil
+	return public, nil
 }
 
 // Stream returns a new stream, whose ops are cancelled when ctx ends. Make one
@@ -116,7 +116,7 @@ func (e *Engine) Stream(ctx context.Context, opts ...scheduler.Option) *schedule
 	if e.check() != nil {
 		return new(scheduler.Stream) // whose ops all say what is wrong
 	}
-	return e.scheduler.NewStream(ctx, opts).(*scheduler.Stream)
+	return e.scheduler.NewStream(ctx, opts)
 }
 
 // Devices lists the full names of the devices, in the order they were made.
@@ -161,9 +161,7 @@ func (e *Engine) Backend(deviceType string) (devices.Backend, error) {
 	if err := e.check(); err != nil {
 		return nil, err
 	}
-	found, err := e.devices.Backend(deviceType)
-	backend, _ := found.(devices.Backend)
-	return backend, err
+	return e.devices.Backend(deviceType)
 }
 
 // Close cancels the pending ops and rounds, signals the running kernels and

@@ -17,8 +17,8 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/devices/logging"
-	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -63,7 +63,7 @@ func TestANilOrZeroEngineIsAnError(t *testing.T) {
 	f := enginetest.New(t)
 	for _, eng := range []*troupe.Engine{nil, {}} {
 		_, backend := eng.Backend("GPU")
-		_, inside := engineapi.Of(eng)
+		_, inside := troupe.Internal(seal.Key{}).Of(eng)
 		for _, err := range append(everyCall(t.Context(), eng), backend, inside, eng.AddBackend(nil), eng.Close()) {
 			f.Is(err, troupe.ErrInvalidArgument, "engine")
 		}
@@ -194,7 +194,7 @@ func TestTheLoggerHearsOfStartAndClose(t *testing.T) {
 
 func TestCloseCallsWhatWasRegisteredNewestFirst(t *testing.T) {
 	f := enginetest.New(t)
-	inside, err := engineapi.Of(f.Engine)
+	inside, err := troupe.Internal(seal.Key{}).Of(f.Engine)
 	f.OK(err)
 	var calls []int
 	broken := errors.New("broken")

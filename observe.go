@@ -47,5 +47,5 @@ func (e *Engine) DebugHandler() http.Handler {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		})
 	}
-	return debugpage.New((*inside)(e).Snapshot, e.rounds.System.Observer().Record)
+	return debugpage.New((*inside)(e).Snapshot, e.rounds.Observer.Record)
 }

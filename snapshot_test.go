@@ -7,18 +7,18 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/actorapi"
-	"github.com/troupe-engine/troupe/internal/engineapi"
-	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 )
 
 func TestSnapshotSaysWhoWaitsForWhom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := enginetest.New(t)
-		inside, err := engineapi.Of(f.Engine)
+		inside, err := troupe.Internal(seal.Key{}).Of(f.Engine)
 		f.OK(err)
 		if text := inside.Snapshot(t.Context()).String(); text != "" {
 			t.Errorf("an idle engine waits for:\n%s", text)
@@ -51,11 +51,11 @@ func TestSnapshotSaysWhoWaitsForWhom(t *testing.T) {
 
 func TestSnapshotsOfAStuckGroupDoNotPileUp(t *testing.T) {
 	f := enginetest.New(t)
-	inside, err := engineapi.Of(f.Engine)
+	inside, err := troupe.Internal(seal.Key{}).Of(f.Engine)
 	f.OK(err)
 	config := inside.Rounds()
 	config.Size = 1
-	group, err := groups.NewGroup(config)
+	_, group, err := collectives.Internal(seal.Key{}).NewGroup(config)
 	f.OK(err)
 	stuck := make(chan struct{})
 	go group.Tell(func() {
@@ -64,7 +64,7 @@ func TestSnapshotsOfAStuckGroupDoNotPileUp(t *testing.T) {
 	})
 	<-stuck
 	defer close(stuck)
-	for range actorapi.DefaultMailboxLimit {
+	for range messaging.DefaultMailboxLimit {
 		group.Tell(func() {})
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)

@@ -1,18 +1,9 @@
-// Package actors runs the engine's devices and groups as Proto.Actor actors.
+// Package actors is the home of the engine's actors.
 //
-// It owns the actor system's lifetime and the mailbox that every actor uses.
-// A sender that finds a mailbox idle runs a short message itself, which costs
-// tens of nanoseconds and no allocation. Backlog, long work and all of a
-// user's code go to the actor's worker, a goroutine that starts on first need,
-// polls briefly between messages and then sleeps.
+// An actor owns some state and handles one message at a time, so the state needs
+// no lock. Each device, each replica of a parallel device and each group of ranks
+// is one. A panic fails only the message that caused it, as the example shows.
 //
-// A mailbox holds at most 65,536 messages, and fails any more with a
-// resource-exhausted error instead of blocking the sender. Streams push back
-// on their callers well before that. Each stream has a lane of its own in the
-// mailbox, and lanes take turns.
-//
-// A panic or runtime.Goexit fails the message that caused it. The actor keeps
-// its state and goes on to the next one.
-//
-// The package exports nothing: the engine starts and stops it.
+// The engine starts and stops its actors, so the package exports nothing. Their
+// mailbox and workers are in package actors/mailbox.
 package actors

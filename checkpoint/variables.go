@@ -7,10 +7,13 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/wiring/opcore"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
+
+// opsInside is the side of package ops that only this module sees.
+var opsInside = ops.Internal(seal.Key{})
 
 // Variables names the variables that make up a program's state, such as its
 // weights and those of its optimiser.
@@ -26,7 +29,7 @@ func (vs Variables) Capture(ctx context.Context, d ops.Dispatcher, step int) (*C
 	values := map[string]ops.Handle{}
 	err := vs.each(ctx, "capturing", func(name string, v ops.Variable) error {
 		values[name] = v.Read(d)
-		if axis, _, sharded := opcore.ShardingOf(v); sharded {
+		if axis, _, sharded := opsInside.Sharding(v); sharded {
 			values[name] = ops.Join(d, values[name], axis)
 		}
 		return nil
@@ -57,7 +60,7 @@ func (vs Variables) Restore(ctx context.Context, d ops.Dispatcher, c *Checkpoint
 		return admits(ctx, v, t)
 	}, func(name string, v ops.Variable) error {
 		value := ops.Const(d, c.Tensors[name])
-		if axis, _, sharded := opcore.ShardingOf(v); sharded {
+		if axis, _, sharded := opsInside.Sharding(v); sharded {
 			value = ops.Split(ops.On(d, v.Handle().Device()), value, axis)
 		}
 		return v.Assign(d, value).Wait(ctx)
@@ -89,7 +92,7 @@ func admits(ctx context.Context, v ops.Variable, t *tensor.Tensor) (err error) {
 	if whole.Shape, err = v.Handle().Shape(ctx); err != nil {
 		return err
 	}
-	if axis, length, sharded := opcore.ShardingOf(v); sharded {
+	if axis, length, sharded := opsInside.Sharding(v); sharded {
 		whole.Shape[axis] = length
 	}
 	if !whole.Admits(t.DType(), t.Shape()) {

@@ -12,8 +12,8 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster/internal/remote"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 var (
@@ -63,7 +63,7 @@ type Client struct {
 // The client calls [runtime.GC] to find the remote tensors that are no longer used:
 // for a tenth of the time at most while they grow, and at once if a worker is full.
 func Connect(ctx context.Context, e *troupe.Engine, d Description, cfg ClientConfig) (*Client, error) {
-	engine, err := engineapi.Of(e)
+	engine, err := troupe.Internal(seal.Key{}).Of(e)
 	if err != nil {
 		return nil, err
 	}

@@ -39,9 +39,9 @@ func (n *Node) newGeneration(view *membership.View, self int) (*generation, erro
 	rounds := n.engine.Rounds()
 	var err error
 	g.mesh, err = mesh.New(mesh.Config{
-		System: rounds.System, Timeout: rounds.Timeout, ScopeLimit: rounds.ScopeLimit, Ranks: ranks, Self: self,
-		Admit: n.admit,
-		Dial:  func(ctx context.Context, process int) (mesh.Conn, error) { return n.dial(ctx, g, process) },
+		System: rounds.System, Observer: rounds.Observer, Timeout: rounds.Timeout, ScopeLimit: rounds.ScopeLimit,
+		Ranks: ranks, Self: self, Admit: n.admit,
+		Dial: func(ctx context.Context, process int) (mesh.Conn, error) { return n.dial(ctx, g, process) },
 		Suspect: func(process int, why error) {
 			n.tell(func() { n.member.Suspect(view.Generation, process, why) })
 		},
@@ -52,7 +52,7 @@ func (n *Node) newGeneration(view *membership.View, self int) (*generation, erro
 	if err != nil {
 		return nil, err
 	}
-	g.group = g.mesh.Group().Public().(*collectives.Group)
+	g.group = g.mesh.Public()
 	return g, nil
 }
 

@@ -9,10 +9,10 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster/internal/keeper"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/internal/actorapi"
-	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 // defaultWait bounds a Join or Regroup whose context has no deadline.
@@ -32,7 +32,7 @@ func Join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 }
 
 func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
-	engine, err := engineapi.Of(e)
+	engine, err := troupe.Internal(seal.Key{}).Of(e)
 	if err = cmp.Or(err, checkContext(ctx), cfg.check()); err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addre
 	n.listener.Handle(secure.Bulk, n.accept)
 
 	system := n.engine.Rounds().System
-	if n.actor, err = system.Spawn("member", func(m actorapi.Message) { m.(keeper.Task)() }); err != nil {
+	if n.actor, err = system.Spawn("member", func(m messaging.Message) { m.(keeper.Task)() }); err != nil {
 		return err
 	}
 	// The actor waits for its member, since a session can break as soon as it opens.

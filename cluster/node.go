@@ -9,10 +9,10 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/keeper"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/actorapi"
-	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
+	"github.com/troupe-engine/troupe/internal/wiring"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 // ErrExpelled is a collectives.ErrPeerLost which says that the job has dropped
@@ -31,7 +31,7 @@ const closeLimit = time.Second
 
 // A Node is one process's part in a job.
 type Node struct {
-	engine      engineapi.Engine
+	engine      wiring.Engine
 	credentials *secure.Credentials
 	rendezvous  string // where process 0 is reached, if it keeps the membership
 	started     time.Time
@@ -39,7 +39,7 @@ type Node struct {
 	starting sync.Mutex // held while the next four are set
 	forget   func()
 	listener *secure.Listener
-	actor    actorapi.Ref
+	actor    messaging.Ref
 	session  keeper.Session
 
 	open      context.Context // until Close begins
@@ -68,7 +68,7 @@ type progress struct {
 	superseded chan struct{}
 }
 
-func newNode(engine engineapi.Engine, credentials *secure.Credentials) *Node {
+func newNode(engine wiring.Engine, credentials *secure.Credentials) *Node {
 	n := &Node{
 		engine: engine, credentials: credentials, started: time.Now(),
 		status: make(chan string, 1), asks: map[membership.Ballot][]chan<- verdict{},

@@ -20,5 +20,5 @@ func (n *Node) Stream(ctx context.Context, opts ...scheduler.Option) *scheduler.
 	streams := n.engine.Scheduler()
 	s := streams.NewStream(ctx, opts)
 	streams.Bind(s, n.current.Load().mesh.Group().NewSeries())
-	return s.(*scheduler.Stream)
+	return s
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster/internal/remote"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 // WorkerConfig says how an engine serves its devices. Printing or logging it never
@@ -56,7 +56,7 @@ type Worker struct {
 // to every client that has the secret. ctx bounds the starting only. The worker
 // closes with the engine.
 func Serve(ctx context.Context, e *troupe.Engine, cfg WorkerConfig) (*Worker, error) {
-	engine, err := engineapi.Of(e)
+	engine, err := troupe.Internal(seal.Key{}).Of(e)
 	if err != nil {
 		return nil, err
 	}

@@ -4,15 +4,15 @@ import (
 	"context"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 // groupRoute is the route of every message to a group. None can be refused for
 // lack of room, since a refused call would lose its turn; the machine bounds
 // the calls that wait.
-var groupRoute = actorapi.Route{Short: true, Exempt: true}
+var groupRoute = messaging.Route{Short: true, Exempt: true}
 
 // A command is any message to a group's actor other than a call.
 type command struct {
@@ -20,7 +20,7 @@ type command struct {
 	failed func(error) // may be nil
 }
 
-func (*command) Route() actorapi.Route { return groupRoute }
+func (*command) Route() messaging.Route { return groupRoute }
 
 func (m *command) Fail(err error) {
 	if m.failed != nil {
@@ -31,8 +31,8 @@ func (m *command) Fail(err error) {
 // A task is a command that a network sends, for its own machine.
 type task func()
 
-func (task) Route() actorapi.Route { return groupRoute }
-func (task) Fail(error)            {}
+func (task) Route() messaging.Route { return groupRoute }
+func (task) Fail(error)             {}
 
 // groupActor feeds messages to a machine, and carries out its decisions.
 type groupActor struct {
@@ -62,7 +62,7 @@ func (a *groupActor) arrive(c *call) {
 	a.machine.Arrive(&c.Call)
 }
 
-func (a *groupActor) receive(m actorapi.Message) {
+func (a *groupActor) receive(m messaging.Message) {
 	switch m := m.(type) {
 	case *call:
 		a.arrive(m)

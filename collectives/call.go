@@ -7,12 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/internal/spin"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 // A call is the message by which a rank arrives at a round, and the place where
@@ -61,7 +61,7 @@ type callCache struct {
 
 func ownerOf(c *round.Call) *call { return c.Owner.(*call) }
 
-func (*call) Route() actorapi.Route { return groupRoute }
+func (*call) Route() messaging.Route { return groupRoute }
 
 func (c *call) Fail(err error) {
 	if errors.Is(err, errs.Closed) || errors.Is(err, errs.Interrupted) {

@@ -6,11 +6,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 const maxGroupSize = 1 << 16
@@ -18,8 +18,8 @@ const maxGroupSize = 1 << 16
 // A Group is a fixed set of ranks, and the actor that decides their rounds.
 // It is safe for concurrent use.
 type Group struct {
-	system  actorapi.System
-	ref     actorapi.Ref
+	system  messaging.System
+	ref     messaging.Ref
 	size    int
 	ranks   []Rank         // those in this process
 	network groups.Network // nil if that is all of them
@@ -42,7 +42,7 @@ func newGroup(cfg groups.Config) (*Group, error) {
 		return nil, errs.Invalid("a group of %d ranks: the size must be between 1 and %d", cfg.Size, maxGroupSize)
 	}
 	g := &Group{system: cfg.System, size: cfg.Size, cores: runtime.GOMAXPROCS(0), timed: cfg.Timeout > 0, onClose: cfg.OnClose}
-	g.observer, g.device, g.replicas = cfg.System.Observer(), cfg.Device, cfg.Replicas
+	g.observer, g.device, g.replicas = cfg.Observer, cfg.Device, cfg.Replicas
 	a := newGroupActor(g, cfg.Timeout)
 	var scope any
 	first, local := 0, cfg.Size

@@ -6,20 +6,9 @@ import (
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
-func init() {
-	groups.NewGroup = func(cfg groups.Config) (groups.Group, error) {
-		g, err := newGroup(cfg)
-		if err != nil {
-			return nil, err
-		}
-		return engineGroup{g}, nil
-	}
-}
-
 // engineGroup is a Group as the engine and its devices see it.
 type engineGroup struct{ group *Group }
 
-func (e engineGroup) Public() any      { return e.group }
 func (e engineGroup) Received() uint64 { return e.group.ref.Received() }
 func (e engineGroup) Close()           { e.group.close(errs.Interrupted, errs.Closed) }
 

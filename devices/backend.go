@@ -17,8 +17,7 @@ type Backend interface {
 	Open() ([]Custom, error)
 }
 
-func (s *set) AddBackend(backend any) error {
-	b, _ := backend.(Backend)
+func (s *set) AddBackend(b Backend) error {
 	if isNil(b) {
 		return errs.Invalid("the backend is nil")
 	}
@@ -107,7 +106,7 @@ func (s *set) discard(customs []Custom) error {
 	return errors.Join(failures...)
 }
 
-func (s *set) Backend(deviceType string) (any, error) {
+func (s *set) Backend(deviceType string) (Backend, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if b := s.backends[deviceType]; b != nil {

@@ -65,10 +65,10 @@ func (c *Call) RunOnCPU(ctx context.Context, inputs []*tensor.Tensor) ([]*tensor
 		return nil, errs.Invalid("RunOnCPU needs a context, and the call that Execute was given")
 	case len(inputs) != len(c.Inputs):
 		return nil, errs.Invalid("%s has %d inputs, not %d", c.Op.Name(), len(c.Inputs), len(inputs))
-	case opcore.TraitsOf(c.Op).Kind == opcore.CreateVariable:
+	case opsInside.Traits(c.Op).Kind == opcore.CreateVariable:
 		return nil, nil
 	}
-	runner := opcore.NewRunner()
+	runner := opsInside.NewRunner()
 	runner.Begin(&ops.Call{Op: c.Op, Attrs: c.Attrs}, c.Replica, c.Replicas)
 	for i, t := range inputs {
 		switch {
@@ -101,14 +101,13 @@ func BufferOf(ctx context.Context, h ops.Handle, deviceType string) (Buffer, err
 	return nil, errs.Invalid("the handle, which is on %s, has no buffer of a %q device", h.Device(), deviceType)
 }
 
-func (s *set) AddCustom(name string, custom any) error {
+func (s *set) AddCustom(name string, c Custom) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	short := s.shorten(name)
 	if err := short.check(); err != nil {
 		return err
 	}
-	c, _ := custom.(Custom)
 	if err := s.checkCustom(short, c); err != nil {
 		return err
 	}

@@ -3,9 +3,9 @@ package devices
 import (
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
@@ -15,13 +15,13 @@ type device struct {
 	set   *set
 	short shortName              // a remote device has only its full name
 	full  atomic.Pointer[string] // changes when the engine joins a cluster
-	actor actorapi.Ref
+	actor messaging.Ref
 
-	cpu     bool          // of this process
-	custom  Custom        // set for a custom device
-	runner  opcore.Runner // a leaf's; only its actor uses it
-	members []*device     // set for a parallel device
-	packed  []*device     // set for a packed handle's: where its variables are
+	cpu     bool            // of this process
+	custom  Custom          // set for a custom device
+	runner  dispatch.Runner // a leaf's; only its actor uses it
+	members []*device       // set for a parallel device
+	packed  []*device       // set for a packed handle's: where its variables are
 
 	task   dispatch.Task // set for a remote device
 	inTask string        // its short name there
@@ -39,7 +39,7 @@ func (d *device) Name() string { return *d.full.Load() }
 func (d *device) init() *device {
 	d.cpu = d.members == nil && d.custom == nil && !d.isRemote() && !d.isComposite()
 	if !d.isParallel() {
-		d.runner = opcore.NewRunner()
+		d.runner = opsInside.NewRunner()
 	}
 	d.layout = newLayout(d)
 	d.rename()

@@ -59,8 +59,8 @@ func (p *part) execute(d *device) error {
 	if _, err := p.infer(d, len(j.inputs), p.input); err != nil {
 		return err
 	}
-	specs := d.runner.Specs().([]ops.Spec)
-	call := &Call{Op: j.call.Op, Attrs: j.call.Attrs, Outputs: d.runner.Specs().([]ops.Spec), Placed: j.placed}
+	specs := d.runner.Specs()
+	call := &Call{Op: j.call.Op, Attrs: j.call.Attrs, Outputs: d.runner.Specs(), Placed: j.placed}
 	call.Replica, call.Replicas = p.rank()
 	d.runner.End()
 	if j.traits.Kind == opcore.CreateVariable {

@@ -1,7 +1,7 @@
 package devices
 
 import (
-	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -13,13 +13,13 @@ type merge job
 // shortMerge is the most elements that a sender compares or joins.
 const shortMerge = 2048
 
-func (m *merge) Route() actorapi.Route {
+func (m *merge) Route() messaging.Route {
 	components := componentsOf(m.outputs[0])
 	elements := len(components)
 	for _, c := range components {
 		elements += min(c.(*tensor.Tensor).Len(), shortMerge)
 	}
-	return actorapi.Route{Lane: m.lane, Short: elements <= shortMerge, Exempt: true}
+	return messaging.Route{Lane: m.lane, Short: elements <= shortMerge, Exempt: true}
 }
 
 func (m *merge) Fail(err error) { (*job)(m).Fail(err) }

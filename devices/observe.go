@@ -8,7 +8,6 @@ import (
 	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
-	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -34,7 +33,7 @@ func (s *observedSink) Finish(outputs []value, err error) bool {
 	}
 	d, name := s.device, s.op.Name()
 	e := observe.Event{
-		Name: name, NameLabel: opcore.TraitsOf(s.op).Label(name), Device: string(d.short), DeviceLabel: d.label(),
+		Name: name, NameLabel: opsInside.Traits(s.op).Label(name), Device: string(d.short), DeviceLabel: d.label(),
 		Began: observe.Moment(s.began.Load()), Err: err,
 	}
 	for _, v := range outputs {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -21,7 +21,7 @@ func (p *part) isRoot() bool { return p.index == 0 }
 
 func (p *part) send() { p.device.actor.Send(p) }
 
-func (p *part) Route() actorapi.Route { return actorapi.Route{Lane: p.job.lane, Short: !p.long} }
+func (p *part) Route() messaging.Route { return messaging.Route{Lane: p.job.lane, Short: !p.long} }
 
 // Fail needs to name no device, for the mailbox's errors do.
 func (p *part) Fail(err error) { p.job.Fail(err) }
@@ -31,7 +31,7 @@ func (j *job) Fail(err error) { j.fail(fmt.Errorf("%s: %w", j.call.Op.Name(), er
 
 // receive is every device's actor. It handles a part itself, because a small op
 // runs on its sender, and each frame deeper costs a mispredicted return.
-func receive(m actorapi.Message) {
+func receive(m messaging.Message) {
 	p, ok := m.(*part)
 	if !ok {
 		m.(interface{ handle() }).handle()

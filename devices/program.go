@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -160,8 +160,8 @@ type resumption struct {
 	output *tensor.Tensor
 }
 
-func (m resumption) Route() actorapi.Route {
-	return actorapi.Route{Lane: m.job.lane, Short: !m.long, Exempt: true}
+func (m resumption) Route() messaging.Route {
+	return messaging.Route{Lane: m.job.lane, Short: !m.long, Exempt: true}
 }
 
 func (m resumption) handle() {

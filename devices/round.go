@@ -5,9 +5,10 @@ import (
 	"sync"
 
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 // startGroups starts a group for each size of team. Teams of one size share it,
@@ -35,7 +36,7 @@ func (d *device) startGroups() error {
 				continue
 			}
 			config.Device, config.Replicas = string(d.short), d.replicaNames()
-			g, err := groups.NewGroup(config)
+			_, g, err := collectives.Internal(seal.Key{}).NewGroup(config)
 			if err != nil {
 				return err
 			}
@@ -100,12 +101,12 @@ type roundEnd struct {
 // shortAssembly is the most bytes that a sender concatenates.
 const shortAssembly = 8 << 10
 
-func (e roundEnd) Route() actorapi.Route {
+func (e roundEnd) Route() messaging.Route {
 	size := 0
 	for _, part := range e.result.Parts {
 		size += len(part)
 	}
-	return actorapi.Route{Lane: e.job.lane, Short: e.device.isCPU() && size <= shortAssembly, Exempt: true}
+	return messaging.Route{Lane: e.job.lane, Short: e.device.isCPU() && size <= shortAssembly, Exempt: true}
 }
 
 func (e roundEnd) handle() {

@@ -17,9 +17,7 @@ import (
 // maxDevices is how many devices, of all kinds, an engine may have.
 const maxDevices = 4096
 
-func init() { dispatch.Start = start }
-
-// set is the dispatch.Set.
+// set is the wiring.Devices.
 type set struct {
 	rounds    groups.Config
 	host      *device           // CPU:0
@@ -38,12 +36,12 @@ type set struct {
 	closed    bool
 }
 
-func start(cpus int, rounds groups.Config) (dispatch.Set, error) {
+func start(cpus int, rounds groups.Config) (*set, error) {
 	if cpus < 1 || cpus > maxDevices {
 		return nil, errs.Invalid("the number of CPUs must be from 1 to %d, not %d", maxDevices, cpus)
 	}
 	s := &set{rounds: rounds, prefix: localTask, former: map[string]bool{}, byName: map[shortName]*device{}, backends: map[string]Backend{}}
-	s.observer = rounds.System.Observer()
+	s.observer = rounds.Observer
 	leaves := make([]*device, cpus)
 	for i := range leaves {
 		leaves[i] = s.newDevice(nameOf(cpuType, i), nil, nil)

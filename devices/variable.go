@@ -3,10 +3,10 @@ package devices
 import (
 	"slices"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
-	"github.com/troupe-engine/troupe/ops"
 )
 
 var (
@@ -31,9 +31,9 @@ type variable struct {
 }
 
 // declaration returns the description that a CreateVariable's rule has made.
-func declaration(r opcore.Runner) *held {
+func declaration(r dispatch.Runner) *held {
 	defer r.End()
-	return &held{spec: r.Specs().([]ops.Spec)[0]}
+	return &held{spec: r.Specs()[0]}
 }
 
 func (j *job) writesVariable() bool {
@@ -70,8 +70,8 @@ func (v *variable) admit(j *job) bool {
 // succeeded on every replica, or has ended. One job may send both.
 type settlement job
 
-func (s *settlement) Route() actorapi.Route {
-	return actorapi.Route{Lane: s.lane, Short: true, Exempt: true}
+func (s *settlement) Route() messaging.Route {
+	return messaging.Route{Lane: s.lane, Short: true, Exempt: true}
 }
 
 func (s *settlement) Fail(err error) { (*job)(s).Fail(err) }

@@ -14,7 +14,7 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
-	"github.com/troupe-engine/troupe/internal/wiring/opcore"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -141,10 +141,10 @@ func TestAShardedVariableHoldsOnePieceOnEachReplica(t *testing.T) {
 
 func TestAVariableTellsHowItIsSharded(t *testing.T) {
 	f := enginetest.New(t)
-	if axis, length, sharded := opcore.ShardingOf(ops.NewShardedVariable(f.SP, tensor.Float32, tensor.Shape{2, 5}, -1)); axis != 1 || length != 5 || !sharded {
+	if axis, length, sharded := ops.Internal(seal.Key{}).Sharding(ops.NewShardedVariable(f.SP, tensor.Float32, tensor.Shape{2, 5}, -1)); axis != 1 || length != 5 || !sharded {
 		t.Errorf("got the axis %d, the length %d and %t", axis, length, sharded)
 	}
-	if _, _, sharded := opcore.ShardingOf(ops.NewVariable(f.SP, tensor.Float32, 2, 5)); sharded {
+	if _, _, sharded := ops.Internal(seal.Key{}).Sharding(ops.NewVariable(f.SP, tensor.Float32, 2, 5)); sharded {
 		t.Error("a mirrored variable says that it is sharded")
 	}
 }

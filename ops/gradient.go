@@ -6,7 +6,6 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
-	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -45,8 +44,6 @@ func RegisterGradient(op *Op, rule Gradient) error {
 	}
 	return nil
 }
-
-func init() { opcore.Differentiable, opcore.Differentiate = (*Op).differentiable, (*Op).backward }
 
 // differentiable reports whether gradients flow through a call that has been
 // checked. They do not if op is declared so, or if it casts to integers or bools.

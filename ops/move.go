@@ -12,13 +12,14 @@ import (
 // Devices carry out the ops of this file themselves. Their definitions are for
 // shape inference, and for a Dispatcher that runs kernels on its own.
 
-func init() {
-	for kind, name := range map[opcore.Kind]string{opcore.Export: "CopyOut", opcore.Fetch: "Value"} {
-		opcore.Implicit[kind] = &Op{
-			def:    Def{Name: name, Inputs: 1, Outputs: 1, Shape: sameAsInput, Kernel: passInput},
-			traits: opcore.Traits{Kind: kind, Builtin: true},
-			cost:   free,
-		}
+// Only streams issue these, so they are not registered.
+var exportOp, fetchOp = implicit(opcore.Export, "CopyOut"), implicit(opcore.Fetch, "Value")
+
+func implicit(kind opcore.Kind, name string) *Op {
+	return &Op{
+		def:    Def{Name: name, Inputs: 1, Outputs: 1, Shape: sameAsInput, Kernel: passInput},
+		traits: opcore.Traits{Kind: kind, Builtin: true},
+		cost:   free,
 	}
 }
 

@@ -144,7 +144,3 @@ func (op *Op) outputs(attrs Attrs) int {
 	}
 	return max(op.def.Outputs, 1)
 }
-
-func init() {
-	opcore.TraitsOf = func(op any) *opcore.Traits { return &op.(*Op).traits }
-}

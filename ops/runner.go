@@ -12,16 +12,13 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-func init() { opcore.NewRunner = func() opcore.Runner { return new(runner) } }
-
-// runner is the opcore.Runner.
+// runner is the dispatch.Runner.
 type runner KernelContext
 
 func (r *runner) Use(a dense.Allocator) { r.memory = a }
 
-func (r *runner) Begin(call any, replica, replicas int) {
+func (r *runner) Begin(c *Call, replica, replicas int) {
 	r.End() // a panic may have skipped it
-	c := call.(*Call)
 	r.shapes.op, r.shapes.attrs = c.Op, c.Attrs
 	r.shapes.replica, r.shapes.replicas = replica, replicas
 }
@@ -75,7 +72,7 @@ func (r *runner) Infer() (short bool, err error) {
 	return c.op.cost != nil && c.op.cost(c) <= shortCost, nil
 }
 
-func (r *runner) Specs() any { return r.shapes.specs() }
+func (r *runner) Specs() []Spec { return r.shapes.specs() }
 
 func (r *runner) OutputBytes() (bytes int64) {
 	for _, spec := range r.shapes.outputs {

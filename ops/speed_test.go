@@ -3,7 +3,7 @@ package ops_test
 import (
 	"testing"
 
-	"github.com/troupe-engine/troupe/internal/wiring/opcore"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -22,7 +22,7 @@ func bare(tb testing.TB, name string, attrs ops.Attrs, inputs ...*tensor.Tensor)
 	if err := call.Check(); err != nil {
 		tb.Fatal(err)
 	}
-	runner, ctx := opcore.NewRunner(), tb.Context()
+	runner, ctx := ops.Internal(seal.Key{}).NewRunner(), tb.Context()
 	return func() {
 		runner.Begin(call, 0, 1)
 		for _, in := range inputs {

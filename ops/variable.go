@@ -152,10 +152,3 @@ func init() {
 	})
 	createVariableOp.traits.Varies = variesEverywhere
 }
-
-func init() {
-	opcore.ShardingOf = func(variable any) (axis, length int, sharded bool) {
-		v := variable.(Variable)
-		return v.axis, v.length, v.sharded
-	}
-}

@@ -16,15 +16,15 @@ type binding struct {
 	rounds atomic.Uint64
 }
 
-func (s *scheduler) Bind(stream any, series groups.Series) {
-	stream.(*Stream).queue.binding = &binding{span: dispatch.Span{Place: series.Place(), Series: series}}
+func (s *scheduler) Bind(stream *Stream, series groups.Series) {
+	stream.queue.binding = &binding{span: dispatch.Span{Place: series.Place(), Series: series}}
 }
 
 // issueBound names a collective's round before anything can refuse the op, so
 // that the n-th of every process meet whatever became of the earlier ones.
 func (s *Stream) issueBound(call *ops.Call) (*task, dispatch.Job) {
 	b := s.queue.binding
-	if call.Op == nil || opcore.TraitsOf(call.Op).Kind != opcore.Collective || ops.Attr[int](call.Attrs, opcore.LevelAttr) > 0 {
+	if call.Op == nil || opsInside.Traits(call.Op).Kind != opcore.Collective || ops.Attr[int](call.Attrs, opcore.LevelAttr) > 0 {
 		return s.issue(call, &b.span)
 	}
 	span := b.span

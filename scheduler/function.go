@@ -73,7 +73,7 @@ func pick(values []ops.Handle, numbers []int) []ops.Handle {
 
 // spanOf gives a collective that goes alone the key that a program would.
 func spanOf(call *dispatch.Span, step *dispatch.Step) *dispatch.Span {
-	if call == nil || len(step.Collectives) == 0 || opcore.TraitsOf(step.Call.Op).Kind != opcore.Collective {
+	if call == nil || len(step.Collectives) == 0 || opsInside.Traits(step.Call.Op).Kind != opcore.Collective {
 		return call
 	}
 	span := *call
@@ -97,7 +97,7 @@ func abortNodes(call *dispatch.Span, nodes []int, cause error) {
 type rehearsal Stream
 
 func (r *rehearsal) Dispatch(call ops.Call) []ops.Handle {
-	traits := opcore.TraitsOf(call.Op)
+	traits := opsInside.Traits(call.Op)
 	t := &task{queue: r.queue, kind: traits.Kind}
 	device, err := (*Stream)(r).asked(&call)
 	if err == nil {

@@ -37,7 +37,7 @@ func (j *junction) submit(q *queue, call ops.Call) *task {
 			j.holders[i] = in.Holder(output)
 		}
 	}
-	return launch(q.submit(&call, opcore.TraitsOf(call.Op), j, false, nil))
+	return launch(q.submit(&call, opsInside.Traits(call.Op), j, false, nil))
 }
 
 func (j *junction) Takes(opcore.Kind, int, dispatch.Device) bool     { return true }

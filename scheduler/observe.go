@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"github.com/troupe-engine/troupe/internal/observe"
-	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 )
 
@@ -17,6 +16,6 @@ func (q *queue) observeRefusedOp(op *ops.Op, err error) {
 	if op == nil || op.Name() == "" {
 		q.observeRefusal("unknown", "unknown", err)
 	} else {
-		q.observeRefusal(op.Name(), opcore.TraitsOf(op).Label(op.Name()), err)
+		q.observeRefusal(op.Name(), opsInside.Traits(op).Label(op.Name()), err)
 	}
 }

@@ -145,8 +145,8 @@ func launch(t *task, ready dispatch.Job) *task {
 
 // export issues the op that brings h, which from holds, to the host.
 func (q *queue) export(h ops.Handle, from dispatch.Device, kind opcore.Kind) *task {
-	op := opcore.Implicit[kind].(*ops.Op)
-	return launch(q.submit(&ops.Call{Op: op, Inputs: []ops.Handle{h}}, opcore.TraitsOf(op), from, true, nil))
+	op := opsInside.Implicit(kind)
+	return launch(q.submit(&ops.Call{Op: op, Inputs: []ops.Handle{h}}, opsInside.Traits(op), from, true, nil))
 }
 
 // admit waits for room, and makes t pending. It reports whether the caller

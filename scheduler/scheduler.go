@@ -9,17 +9,8 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
-	"github.com/troupe-engine/troupe/internal/streamapi"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 )
-
-func init() {
-	streamapi.Start = func(devices dispatch.Set, observer *observe.Observer) streamapi.Scheduler {
-		s := &scheduler{devices: devices, observer: observer, busy: map[*queue]struct{}{}}
-		s.idle.L = &s.mu
-		return s
-	}
-}
 
 // A scheduler knows a stream only while it has ops pending, so a stream that
 // is dropped is garbage.
@@ -34,12 +25,12 @@ type scheduler struct {
 	idle sync.Cond
 }
 
-func (s *scheduler) NewStream(ctx context.Context, options any) any {
+func (s *scheduler) NewStream(ctx context.Context, options []Option) *Stream {
 	q := s.newQueue(ctx)
 	if ctx == nil {
 		q.ctx, q.misuse = context.Background(), errs.Invalid("the stream's context is nil")
 	}
-	for _, o := range options.([]Option) {
+	for _, o := range options {
 		if o.apply != nil {
 			o.apply(q)
 		}

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/graph"
 )
@@ -93,9 +93,7 @@ func (sess *Session) find(r Request) *compiledRequest {
 		c.fed[h], c.feeds = true, append(c.feeds, h)
 	}
 	c.function = sync.OnceValues(func() (*graph.Function, error) {
-		f, err := dispatch.Extract(sess.graph, c.feeds, c.fetches, c.targets, sess.options)
-		function, _ := f.(*graph.Function)
-		return function, err
+		return graph.Internal(seal.Key{}).Extract(sess.graph, c.feeds, c.fetches, c.targets, sess.options)
 	})
 	sess.compiled = slices.Insert(sess.compiled[:min(len(sess.compiled), maxRequests-1)], 0, c)
 	return c

@@ -128,7 +128,7 @@ func (s *Stream) issue(call *ops.Call, span *dispatch.Span) (*task, dispatch.Job
 	if err != nil {
 		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err)), nil
 	}
-	traits := opcore.TraitsOf(call.Op)
+	traits := opsInside.Traits(call.Op)
 	device, err := q.scheduler.devices.Place(traits.Kind, call.Attrs, call.Inputs, asked)
 	if err != nil {
 		return q.refuse(errs.Invalid("%s: %w", call.Op.Name(), err)), nil

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/devices"
+	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -30,14 +30,14 @@ type Backend struct {
 // Type returns "OPENBLAS".
 func (Backend) Type() string { return "OPENBLAS" }
 
-// Open loads the library. If it is missing, the error is [troupe.ErrUnavailable].
+// Open loads the library. If it is missing, the error is troupe.ErrUnavailable.
 func (b Backend) Open() ([]devices.Custom, error) {
 	if b.Devices < 0 || b.Devices > maxDevices {
-		return nil, fmt.Errorf("%w: the number of devices must be from 1 to %d, not %d", troupe.ErrInvalidArgument, maxDevices, b.Devices)
+		return nil, fmt.Errorf("%w: the number of devices must be from 1 to %d, not %d", errs.InvalidArgument, maxDevices, b.Devices)
 	}
 	lib, err := load(b.Library)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", troupe.ErrUnavailable, err)
+		return nil, fmt.Errorf("%w: %w", errs.Unavailable, err)
 	}
 	all := make([]devices.Custom, cmp.Or(b.Devices, 1))
 	for i := range all {

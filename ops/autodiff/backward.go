@@ -6,13 +6,12 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/wiring/opcore"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 )
 
 var (
-	differentiable     = opcore.Differentiable.(func(*ops.Op, ops.Attrs) bool)
-	differentiate      = opcore.Differentiate.(func(*ops.Op, ops.Dispatcher, ops.Backward) []ops.Handle)
+	opsInside          = ops.Internal(seal.Key{})
 	checkGradientOp, _ = ops.Lookup("CheckGradient")
 )
 
@@ -140,12 +139,12 @@ func (p *pass) step(r *record, upstream []ops.Handle) {
 	if !slices.Contains(b.Wanted, true) {
 		return
 	}
-	for i, g := range differentiate(r.op, ops.On(p.d, r.outputs[0].Device()), b) {
+	for i, g := range opsInside.Differentiate(r.op, ops.On(p.d, r.outputs[0].Device()), b) {
 		if b.Wanted[i] && g != (ops.Handle{}) {
 			p.add(r.from[i], g)
 		}
 	}
-	if opcore.TraitsOf(r.op).Kind.UsesVariable() && b.Wanted[0] {
+	if opsInside.Traits(r.op).Kind.UsesVariable() && b.Wanted[0] {
 		p.values[r.from[0]].read = r.outputs[0]
 	}
 }

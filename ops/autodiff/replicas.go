@@ -32,7 +32,7 @@ func (t *Tape) noteVaries(h ops.Handle, v opcore.Varies) {
 
 func (t *Tape) inferVaries(call *ops.Call, outputs []ops.Handle) {
 	inputs := call.Inputs
-	if opcore.TraitsOf(call.Op).Kind == opcore.After || sharing.IsMark(call.Op) {
+	if opsInside.Traits(call.Op).Kind == opcore.After || sharing.IsMark(call.Op) {
 		inputs = inputs[:1]
 	}
 	if sharing.IsTraced(outputs[0]) {
@@ -43,7 +43,7 @@ func (t *Tape) inferVaries(call *ops.Call, outputs []ops.Handle) {
 	for _, h := range inputs {
 		v |= t.variesOf(h)
 	}
-	if rule := opcore.TraitsOf(call.Op).Varies; rule != nil {
+	if rule := opsInside.Traits(call.Op).Varies; rule != nil {
 		v = rule(call.Attrs, v)
 	}
 	for _, h := range outputs {
@@ -76,7 +76,7 @@ func (t *Tape) inferWitness(call *ops.Call, inputs, outputs []ops.Handle) {
 		}
 	}
 	others = slices.Compact(others)
-	rule, along := opcore.TraitsOf(call.Op).Varies, opcore.Nowhere
+	rule, along := opsInside.Traits(call.Op).Varies, opcore.Nowhere
 	if rule != nil {
 		along = rule(call.Attrs, opcore.Nowhere) // the levels that it takes away show in the outputs
 	}

@@ -108,7 +108,7 @@ func (t *Tape) Dispatch(call ops.Call) []ops.Handle {
 // record keeps a call that depends on what is tracked. It keeps a refused one
 // too, whose inputs may be lost, so that its error reaches the gradients.
 func (t *Tape) record(call *ops.Call, outputs []ops.Handle, refused bool) {
-	if !refused && (!differentiable(call.Op, call.Attrs) || !slices.ContainsFunc(call.Inputs, t.isTracked)) {
+	if !refused && (!opsInside.Differentiable(call.Op, call.Attrs) || !slices.ContainsFunc(call.Inputs, t.isTracked)) {
 		return
 	}
 	r := record{op: call.Op, attrs: call.Attrs, inputs: slices.Clone(call.Inputs), outputs: slices.Clone(outputs), first: len(t.tracked), refused: refused}

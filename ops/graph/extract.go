@@ -5,28 +5,8 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/ops"
 )
-
-func init() {
-	dispatch.Extract = func(graph any, feeds, fetches, targets []ops.Handle, options any) (any, error) {
-		g := graph.(*Graph)
-		if err := g.checkOwn(feeds); err != nil {
-			return nil, err
-		}
-		slices.SortFunc(feeds, func(a, b ops.Handle) int { return valueOf(a).number() - valueOf(b).number() })
-		part, err := g.extract(feeds, slices.Concat(fetches, targets))
-		if err != nil {
-			return nil, err
-		}
-		results := part.all(fetches)
-		if len(results) == 0 {
-			results = append(results, ops.Scalar(part.graph.Named("done"), true))
-		}
-		return part.graph.seal("session", part.all(feeds), results, part.all(targets), options.([]Option))
-	}
-}
 
 // An extract is a copy of part of a graph.
 type extract struct {

@@ -136,7 +136,7 @@ func compound(name string, kind opcore.Kind, body any, inputs, outputs int, rule
 		return errs.Invalid("%s has no kernel: dispatch it to a stream, a tape or a graph", name)
 	}})
 	if err == nil {
-		opcore.TraitsOf(op).Kind, opcore.TraitsOf(op).Body = kind, body
+		opsInside.Traits(op).Kind, opsInside.Traits(op).Body = kind, body
 	}
 	return op, err
 }

@@ -107,7 +107,7 @@ func (g *Graph) infer(call ops.Call) (inputs []value, outputs []ops.Spec, err er
 		}
 		specs[i] = inputs[i].spec()
 	}
-	if opcore.TraitsOf(call.Op).Builtin {
+	if opsInside.Traits(call.Op).Builtin {
 		if outputs, err = call.Op.Infer(call.Attrs, specs...); err == nil {
 			program.Evaluate(call, specs, outputs, maxEvaluated)
 		}

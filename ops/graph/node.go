@@ -136,7 +136,7 @@ func (n *Node) values() []value {
 func (n *Node) isParam() bool { return n.op == nil }
 
 // traits is for a node that is not a parameter.
-func (n *Node) traits() *opcore.Traits { return opcore.TraitsOf(n.op) }
+func (n *Node) traits() *opcore.Traits { return opsInside.Traits(n.op) }
 
 // isEffect reports whether n matters even if nothing uses its outputs.
 func (n *Node) isEffect() bool {

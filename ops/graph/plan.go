@@ -216,7 +216,7 @@ func lastingName(d dispatch.Device) string {
 // spansProcesses reports whether a stream that is bound to a node would run an
 // op as a round with the other processes.
 func spansProcesses(op *ops.Op, attrs ops.Attrs) bool {
-	return op != nil && opcore.TraitsOf(op).Kind == opcore.Collective && ops.Attr[int](attrs, opcore.LevelAttr) <= 0
+	return op != nil && opsInside.Traits(op).Kind == opcore.Collective && ops.Attr[int](attrs, opcore.LevelAttr) <= 0
 }
 
 func (p *planner) passesOn(host dispatch.Device) program.Options {

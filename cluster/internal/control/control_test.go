@@ -11,12 +11,13 @@ import (
 
 	"go.uber.org/goleak"
 
-	_ "github.com/troupe-engine/troupe/actors"
+	"github.com/troupe-engine/troupe/actors/mailbox"
 	"github.com/troupe-engine/troupe/cluster/internal/control/wire"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
@@ -26,19 +27,19 @@ type process struct {
 	*Endpoint
 	t        *testing.T
 	listener *secure.Listener
-	actor    actorapi.Ref
-	got      chan actorapi.Message
+	actor    messaging.Ref
+	got      chan messaging.Message
 }
 
 func start(t *testing.T) *process {
-	system := actorapi.Start(actorapi.Config{})
+	system := mailbox.Internal(seal.Key{}).Start(messaging.Config{})
 	credentials, err := secure.NewCredentials("0123456789abcdef", nil, false)
-	p := &process{Endpoint: New(system, credentials), t: t, got: make(chan actorapi.Message, 2000)}
+	p := &process{Endpoint: New(system, credentials), t: t, got: make(chan messaging.Message, 2000)}
 	if err == nil {
 		p.listener, err = credentials.Listen(t.Context(), "127.0.0.1:0", slog.New(slog.DiscardHandler))
 	}
 	if err == nil {
-		p.actor, err = system.Spawn("inbox", func(m actorapi.Message) { p.got <- m })
+		p.actor, err = system.Spawn("inbox", func(m messaging.Message) { p.got <- m })
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -129,7 +130,7 @@ func TestABadMessageEndsOnlyItsLink(t *testing.T) {
 
 type stuck chan struct{}
 
-func (s stuck) Send(actorapi.Message) { <-s }
+func (s stuck) Send(messaging.Message) { <-s }
 
 func TestAPeerThatDoesNotReadEndsItsLink(t *testing.T) {
 	a, b := start(t), start(t)

@@ -12,41 +12,41 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster/internal/control/wire"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 var errClosed = errs.New(errs.Unavailable, "the process has closed its connections")
 
 // An Endpoint is one process's end of its links.
 type Endpoint struct {
-	system      actorapi.System
+	system      messaging.System
 	credentials *secure.Credentials
 	server      *server // nil unless it accepts links
 	running     sync.WaitGroup
 
 	mu        sync.Mutex
-	published map[string]actorapi.Recipient
+	published map[string]messaging.Recipient
 	links     map[*Link]struct{} // nil once Close has begun
 }
 
 // New returns an endpoint that can dial.
-func New(system actorapi.System, credentials *secure.Credentials) *Endpoint {
+func New(system messaging.System, credentials *secure.Credentials) *Endpoint {
 	return &Endpoint{
 		system: system, credentials: credentials,
-		published: map[string]actorapi.Recipient{}, links: map[*Link]struct{}{},
+		published: map[string]messaging.Recipient{}, links: map[*Link]struct{}{},
 	}
 }
 
 // Publish lets other processes send to actor under name. It gets each message
 // as a *Letter, and then a *Hangup from every link that brought it one.
-func (e *Endpoint) Publish(name string, actor actorapi.Recipient) {
+func (e *Endpoint) Publish(name string, actor messaging.Recipient) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.published[name] = actor
 }
 
-func (e *Endpoint) lookup(name string) actorapi.Recipient {
+func (e *Endpoint) lookup(name string) messaging.Recipient {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.published[name]
@@ -55,7 +55,7 @@ func (e *Endpoint) lookup(name string) actorapi.Recipient {
 // Dial makes a link to the listener at addr with that id, or with any if id is 0.
 // owner gets the link's *Hangup. ctx bounds the dialling only. The errors are
 // those of secure's Dial.
-func (e *Endpoint) Dial(ctx context.Context, addr string, id uint64, owner actorapi.Recipient) (*Link, error) {
+func (e *Endpoint) Dial(ctx context.Context, addr string, id uint64, owner messaging.Recipient) (*Link, error) {
 	conn, err := e.credentials.Dial(ctx, addr, secure.Request{Purpose: secure.Messages, To: id})
 	if err != nil {
 		return nil, err

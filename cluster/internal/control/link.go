@@ -10,9 +10,11 @@ import (
 
 	"google.golang.org/grpc/status"
 
+	"github.com/troupe-engine/troupe/actors/mailbox"
 	"github.com/troupe-engine/troupe/cluster/internal/control/wire"
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 const (
@@ -39,16 +41,16 @@ type Hangup struct {
 	Err  error // as given to Close at either end, or else errs.Unavailable
 }
 
-// Route implements actorapi.Message.
-func (l *Letter) Route() actorapi.Route { return actorapi.Route{Lane: l.Link.lane} }
+// Route implements messaging.Message.
+func (l *Letter) Route() messaging.Route { return messaging.Route{Lane: l.Link.lane} }
 
 // Fail ends the link, since its order cannot be kept with a message missing.
 func (l *Letter) Fail(err error) { l.Link.Close(err) }
 
-// Route implements actorapi.Message.
-func (h *Hangup) Route() actorapi.Route { return actorapi.Route{Lane: h.Link.lane, Exempt: true} }
+// Route implements messaging.Message.
+func (h *Hangup) Route() messaging.Route { return messaging.Route{Lane: h.Link.lane, Exempt: true} }
 
-// Fail implements actorapi.Message. An actor that has stopped needs no news.
+// Fail implements messaging.Message. An actor that has stopped needs no news.
 func (h *Hangup) Fail(error) {}
 
 // stream is what the two ends of a gRPC stream have in common.
@@ -62,9 +64,9 @@ type Link struct {
 	endpoint *Endpoint
 	conn     net.Conn
 	stream   stream
-	remote   actorapi.Remote
+	remote   messaging.Remote
 	lane     uint64
-	watchers []actorapi.Recipient // the reader's alone
+	watchers []messaging.Recipient // the reader's alone
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -79,14 +81,14 @@ var lanes atomic.Uint64
 func newLink(e *Endpoint, conn net.Conn, s stream) *Link {
 	l := &Link{endpoint: e, conn: conn, stream: s, lane: lanes.Add(1)}
 	l.changed.L = &l.mu
-	l.remote = actorapi.Connect(e.system, l.post)
+	l.remote = mailbox.Internal(seal.Key{}).Connect(e.system, l.post)
 	return l
 }
 
 // A Peer is an actor at the other end of a link.
 type Peer struct {
 	link  *Link
-	actor actorapi.Recipient
+	actor messaging.Recipient
 }
 
 // Peer returns the actor that the other process published under name.
@@ -95,7 +97,7 @@ func (l *Link) Peer(name string) Peer { return Peer{l, l.remote.Actor(name)} }
 // Send never waits, and keeps body. Once the link has ended it does nothing.
 func (p Peer) Send(body []byte) { p.actor.Send(&Letter{p.link, body}) }
 
-func (l *Link) post(to string, m actorapi.Message) {
+func (l *Link) post(to string, m messaging.Message) {
 	envelope := &wire.Envelope{To: to, Body: m.(*Letter).Body}
 	l.mu.Lock()
 	defer l.mu.Unlock()

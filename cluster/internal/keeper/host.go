@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/control"
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 // A host is rank 0's session, and the actor around the membership.Keeper.
@@ -16,7 +16,7 @@ type host struct {
 	node     Node
 	terms    membership.Terms
 	endpoint *control.Endpoint
-	actor    actorapi.Ref
+	actor    messaging.Ref
 	started  time.Time
 
 	open    context.Context
@@ -66,7 +66,7 @@ func (h *host) step(from membership.ID, q membership.Request) {
 	h.tell(h.keeper.Receive(h.now(), from, q))
 }
 
-func (h *host) receive(m actorapi.Message) {
+func (h *host) receive(m messaging.Message) {
 	switch m := m.(type) {
 	case Task:
 		m()

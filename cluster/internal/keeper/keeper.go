@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/membership"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 // A Keeper is a place where membership is kept.
@@ -35,7 +35,7 @@ func Unseal(s Sealed) Keeper { return s.unseal() }
 // Node is what a Keeper may use of the node that opens a session.
 type Node struct {
 	Self        membership.Process
-	System      actorapi.System
+	System      messaging.System
 	Credentials *secure.Credentials
 	// Listener serves once Open has returned and the Hello has been sent.
 	Listener *secure.Listener
@@ -81,8 +81,8 @@ func Every(ctx context.Context, interval time.Duration, tick func()) {
 // in, so whoever sends tasks must bound their number.
 type Task func()
 
-// Route implements actorapi.Message.
-func (Task) Route() actorapi.Route { return actorapi.Route{Exempt: true} }
+// Route implements messaging.Message.
+func (Task) Route() messaging.Route { return messaging.Route{Exempt: true} }
 
-// Fail implements actorapi.Message. An actor that has stopped has nothing left to do.
+// Fail implements messaging.Message. An actor that has stopped has nothing left to do.
 func (Task) Fail(error) {}

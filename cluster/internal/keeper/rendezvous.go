@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/control"
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 // The names under which the two actors are published.
@@ -50,7 +50,7 @@ type guest struct {
 	node     Node
 	terms    membership.Terms
 	endpoint *control.Endpoint
-	actor    actorapi.Ref
+	actor    messaging.Ref
 	keeper   control.Peer
 }
 
@@ -75,7 +75,7 @@ func (g *guest) connect(ctx context.Context, addr string) error {
 	}
 }
 
-func (g *guest) receive(m actorapi.Message) {
+func (g *guest) receive(m messaging.Message) {
 	switch m := m.(type) {
 	case *control.Letter:
 		var n membership.Notice

@@ -10,12 +10,13 @@ import (
 
 	"go.uber.org/goleak"
 
-	_ "github.com/troupe-engine/troupe/actors"
+	"github.com/troupe-engine/troupe/actors/mailbox"
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
@@ -32,7 +33,7 @@ type job struct {
 	ranks     []*collectives.Rank
 	suspicion chan error
 	wrap      func(from, to int, c net.Conn) net.Conn
-	system    actorapi.System
+	system    messaging.System
 	listener  net.Listener
 
 	mu        sync.Mutex
@@ -46,7 +47,7 @@ func newJob(t testing.TB, ranks []int, opts ranktest.Options) *job {
 		t.Fatal(err)
 	}
 	j := &job{
-		system: actorapi.Start(actorapi.Config{}), listener: listener, verdicts: map[Ballot]bool{},
+		system: mailbox.Internal(seal.Key{}).Start(messaging.Config{}), listener: listener, verdicts: map[Ballot]bool{},
 		suspicion: make(chan error, 1000), wrap: func(_, _ int, c net.Conn) net.Conn { return c },
 	}
 	t.Cleanup(func() { j.close() })
@@ -70,7 +71,7 @@ func newJob(t testing.TB, ranks []int, opts ranktest.Options) *job {
 }
 
 func (j *job) group(process int) *collectives.Group {
-	return j.meshes[process].Group().Public().(*collectives.Group)
+	return j.meshes[process].Public()
 }
 
 func (j *job) socketPair() (near, far net.Conn, err error) {

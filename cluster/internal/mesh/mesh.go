@@ -11,11 +11,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/rounds/netround"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 // A Ballot names the verdict of one Atomic round, within a generation.
@@ -23,8 +26,9 @@ type Ballot = round.Ballot
 
 // Config describes one generation, as one of its processes sees it.
 type Config struct {
-	System     actorapi.System
-	Timeout    time.Duration // of a round with no deadline
+	System     messaging.System
+	Observer   *observe.Observer // is told of rounds; may be nil
+	Timeout    time.Duration     // of a round with no deadline
 	ScopeLimit int
 	Ranks      []int // how many consecutive ranks each process holds
 	Self       int
@@ -55,6 +59,7 @@ type Mesh struct {
 	cfg     Config
 	firsts  []int // each process's first rank, and then the size
 	group   groups.Group
+	public  *collectives.Group
 	machine *netround.Machine // only the group's actor calls it
 
 	links   []*link // by process; nil for this one
@@ -87,8 +92,8 @@ func New(cfg Config) (*Mesh, error) {
 		}
 	}
 	var err error
-	m.group, err = groups.NewGroup(groups.Config{
-		System: cfg.System, Size: m.size(), Timeout: cfg.Timeout,
+	m.public, m.group, err = collectives.Internal(seal.Key{}).NewGroup(groups.Config{
+		System: cfg.System, Observer: cfg.Observer, Size: m.size(), Timeout: cfg.Timeout,
 		Remote: &groups.Remote{First: m.firsts[cfg.Self], Local: cfg.Ranks[cfg.Self], Network: (*network)(m)},
 	})
 	if err != nil {
@@ -100,6 +105,9 @@ func New(cfg Config) (*Mesh, error) {
 
 // Group returns the group, in which only this process's ranks can be used.
 func (m *Mesh) Group() groups.Group { return m.group }
+
+// Public returns the same group, as programs see it.
+func (m *Mesh) Public() *collectives.Group { return m.public }
 
 // Connections counts the connections that are open.
 func (m *Mesh) Connections() int {

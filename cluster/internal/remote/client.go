@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 )
 
@@ -30,7 +30,7 @@ type Layout struct {
 
 // A Client gives an engine the devices of workers.
 type Client struct {
-	engine      engineapi.Engine
+	engine      wiring.Engine
 	credentials *secure.Credentials
 	heartbeat   time.Duration
 	league      *league
@@ -48,7 +48,7 @@ type Client struct {
 }
 
 // NewClient returns a client with no tasks.
-func NewClient(engine engineapi.Engine, c *secure.Credentials, heartbeat time.Duration) *Client {
+func NewClient(engine wiring.Engine, c *secure.Credentials, heartbeat time.Duration) *Client {
 	return &Client{
 		engine: engine, credentials: c, heartbeat: heartbeat, crew: newCrew(), updating: make(chan struct{}, 1),
 		league: newLeague(newToken(), c, engine.Rounds()),

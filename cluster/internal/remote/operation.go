@@ -12,9 +12,13 @@ import (
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
+
+// opsInside is the side of package ops that only this module sees.
+var opsInside = ops.Internal(seal.Key{})
 
 // maxOperations bounds the orders of one client that have not ended.
 const maxOperations = 1 << 18
@@ -104,7 +108,7 @@ func (op *operation) check() (err error) {
 	if op.patience > 0 {
 		op.expires = time.Now().Add(op.patience)
 	}
-	switch op.traits = opcore.TraitsOf(op.call.Op); op.traits.Kind {
+	switch op.traits = opsInside.Traits(op.call.Op); op.traits.Kind {
 	case opcore.UpdateVariable:
 		op.traits = &updateTraits
 	case opcore.Collective:

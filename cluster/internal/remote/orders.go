@@ -42,7 +42,7 @@ func (p *pending) end(outputs []ops.Spec, err error) {
 var levelAttr = opcore.LevelAttr
 
 func (t *task) Send(o *dispatch.Order, receipt dispatch.Receipt) (uint64, []*dispatch.Remote, error) {
-	traits := opcore.TraitsOf(o.Op)
+	traits := opsInside.Traits(o.Op)
 	if !traits.Builtin {
 		if registered, _ := ops.Lookup(o.Op.Name()); registered != o.Op {
 			return 0, nil, errs.Invalid("an op travels by its name: make it with ops.Register, here and in the worker's program")

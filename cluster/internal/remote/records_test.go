@@ -9,8 +9,8 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -49,7 +49,7 @@ func TestAMalformedRecordEndsOnlyItsSession(t *testing.T) {
 	e, err := troupe.New(troupe.WithCPUs(1))
 	must(err)
 	defer e.Close()
-	engine, _ := engineapi.Of(e)
+	engine, _ := troupe.Internal(seal.Key{}).Of(e)
 	credentials, err := secure.NewCredentials(rand.Text(), nil, false)
 	must(err)
 	listener, err := credentials.Listen(t.Context(), "127.0.0.1:0", engine.Logger())

@@ -8,14 +8,14 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/control"
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 // A session is what a worker keeps for one client.
 type session struct {
 	worker  *Worker
-	actor   actorapi.Ref
+	actor   messaging.Ref
 	pipe    *pipe
 	league  *league
 	crew    *crew
@@ -39,8 +39,8 @@ type session struct {
 // A chore is a message from the session's own goroutines and jobs.
 type chore func()
 
-func (chore) Route() actorapi.Route { return actorapi.Route{Short: true, Exempt: true} }
-func (chore) Fail(error)            {}
+func (chore) Route() messaging.Route { return messaging.Route{Short: true, Exempt: true} }
+func (chore) Fail(error)             {}
 
 func newSession(w *Worker, link *control.Link, serial uint64) (s *session, err error) {
 	s = &session{
@@ -82,7 +82,7 @@ func (s *session) live() {
 
 func (s *session) tell(f func()) { s.actor.Send(chore(f)) }
 
-func (s *session) receive(m actorapi.Message) {
+func (s *session) receive(m messaging.Message) {
 	switch m := m.(type) {
 	case chore:
 		m()

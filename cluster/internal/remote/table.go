@@ -7,7 +7,6 @@ import (
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
-	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -53,9 +52,9 @@ func (s *session) onHost(sl *slot, done func(*tensor.Tensor, error)) {
 		done(sl.holder.Tensor(sl.value))
 		return
 	}
-	export := opcore.Implicit[opcore.Export].(*ops.Op)
+	export := opsInside.Implicit(opcore.Export)
 	job, err := sl.holder.NewJob(dispatch.Request{
-		Context: s.crew.ctx, Lane: s.lanes, Closing: &s.closing, Op: export, Traits: opcore.TraitsOf(export), Inputs: 1, Outputs: 1, Placed: true,
+		Context: s.crew.ctx, Lane: s.lanes, Closing: &s.closing, Op: export, Traits: opsInside.Traits(export), Inputs: 1, Outputs: 1, Placed: true,
 		Sink: sink{s, func(outputs []dispatch.Value, err error) {
 			if err != nil {
 				done(nil, err)

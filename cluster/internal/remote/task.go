@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/control"
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 // closeLimit is how long a goodbye may take.
@@ -24,7 +24,7 @@ type task struct {
 	name     string
 	devices  []string
 	endpoint *control.Endpoint
-	actor    actorapi.Ref
+	actor    messaging.Ref
 	pipe     *pipe
 	ferry    *ferry
 	crew     *crew
@@ -79,7 +79,7 @@ func (c *Client) connect(ctx context.Context, name, addr string) (*task, error) 
 // A doorway notes a sign of life before the actor has time for it.
 type doorway task
 
-func (d *doorway) Send(m actorapi.Message) {
+func (d *doorway) Send(m messaging.Message) {
 	if p := d.heard.Load(); p != nil {
 		p.heard.Store(true)
 	}
@@ -101,7 +101,7 @@ func (t *task) live() {
 	}
 }
 
-func (t *task) receive(m actorapi.Message) {
+func (t *task) receive(m messaging.Message) {
 	<-t.started
 	switch m := m.(type) {
 	case *control.Hangup:

@@ -72,7 +72,7 @@ func (l *league) add(id uint64, runs []run) (*team, error) {
 			continue
 		}
 		m, err := mesh.New(mesh.Config{
-			System: l.rounds.System, Timeout: l.rounds.Timeout, Ranks: ranks, Self: self,
+			System: l.rounds.System, Observer: l.rounds.Observer, Timeout: l.rounds.Timeout, Ranks: ranks, Self: self,
 			Admit: func() error { return nil }, Suspect: func(int, error) {},
 			Dial: func(ctx context.Context, to int) (mesh.Conn, error) {
 				c, err := runs[to].dial(ctx, l.credentials, label{Team: id, From: uint32(self), To: uint32(to)})

@@ -9,9 +9,9 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster/internal/control"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/internal/actorapi"
-	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 const (
@@ -24,7 +24,7 @@ var errWorkerClosed = errs.New(errs.Unavailable, "the worker has stopped")
 
 // A Worker serves an engine's devices to clients.
 type Worker struct {
-	engine      engineapi.Engine
+	engine      wiring.Engine
 	credentials *secure.Credentials
 	listener    *secure.Listener
 	endpoint    *control.Endpoint
@@ -37,7 +37,7 @@ type Worker struct {
 }
 
 // Serve takes over listener. The clients' tensors may have limit bytes between them.
-func Serve(engine engineapi.Engine, c *secure.Credentials, listener *secure.Listener, limit int64) *Worker {
+func Serve(engine wiring.Engine, c *secure.Credentials, listener *secure.Listener, limit int64) *Worker {
 	w := &Worker{
 		engine: engine, credentials: c, listener: listener, crew: newCrew(),
 		endpoint: control.New(engine.Rounds().System, c), sessions: map[*control.Link]*session{},
@@ -53,7 +53,7 @@ func Serve(engine engineapi.Engine, c *secure.Credentials, listener *secure.List
 // A porter takes each link's messages to the actor of its session.
 type porter Worker
 
-func (p *porter) Send(m actorapi.Message) {
+func (p *porter) Send(m messaging.Message) {
 	w := (*Worker)(p)
 	switch m := m.(type) {
 	case *control.Hangup:

@@ -1,16 +1,14 @@
-// Package groups is how the engine and its devices reach the unexported
-// side of package collectives: making groups, and rounds that do not block.
+// Package groups declares how the engine, its devices and the mesh use a group:
+// its Config, and rounds that do not block. Package collectives implements it.
 package groups
 
 import (
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/observe"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
-
-// NewGroup starts a group's actor. Importing package collectives sets it.
-var NewGroup func(Config) (Group, error)
 
 // Defaults for a Config.
 const (
@@ -20,7 +18,8 @@ const (
 
 // Config describes a group.
 type Config struct {
-	System     actorapi.System
+	System     messaging.System
+	Observer   *observe.Observer // is told of rounds; may be nil
 	Size       int
 	Timeout    time.Duration // for calls with no deadline; 0 turns it off
 	ScopeLimit int           // open Runs and Opens; 0 means DefaultScopeLimit
@@ -34,8 +33,6 @@ type Config struct {
 
 // A Group is the inside of a *collectives.Group.
 type Group interface {
-	// Public returns the *collectives.Group.
-	Public() any
 	// NewScope returns a set of rounds of its own, in a group that lies in one
 	// process. It needs no closing.
 	NewScope() Scope

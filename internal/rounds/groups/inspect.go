@@ -3,9 +3,9 @@ package groups
 import (
 	"errors"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe/snapshot"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 // ActorName is the name of every group's actor.
@@ -15,11 +15,11 @@ const ActorName = "group"
 // one answer, and is closed without one if the group has stopped.
 type Inspection chan snapshot.Group
 
-// Route implements actorapi.Message. A full mailbox refuses an inspection, or
+// Route implements messaging.Message. A full mailbox refuses an inspection, or
 // polling a group that is stuck would queue them without end.
-func (Inspection) Route() actorapi.Route { return actorapi.Route{} }
+func (Inspection) Route() messaging.Route { return messaging.Route{} }
 
-// Fail implements actorapi.Message.
+// Fail implements messaging.Message.
 func (i Inspection) Fail(err error) {
 	if errors.Is(err, errs.ResourceExhausted) {
 		i <- snapshot.Group{Unresponsive: true}

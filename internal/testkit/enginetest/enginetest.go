@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/troupe-engine/troupe"
-	"github.com/troupe-engine/troupe/internal/engineapi"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/scheduler"
 	"github.com/troupe-engine/troupe/tensor"
@@ -70,7 +70,7 @@ func (f *Fixture) Parallel(members ...string) string {
 // Traffic counts the messages handed to a device's actor, and to its groups'.
 func (f *Fixture) Traffic(device string) (own, groups uint64) {
 	f.Helper()
-	inside, err := engineapi.Of(f.Engine)
+	inside, err := troupe.Internal(seal.Key{}).Of(f.Engine)
 	f.OK(err)
 	d, err := inside.Devices().Find(device)
 	f.OK(err)

@@ -50,7 +50,7 @@ func main() {
 		}
 		lines = append(lines, "package "+path)
 		for _, name := range pkg.Scope().Names() {
-			if token.IsExported(name) {
+			if token.IsExported(name) && name != "Internal" { // which only this module can call
 				for _, fact := range facts(pkg.Scope().Lookup(name)) {
 					lines = append(lines, pkg.Name()+"."+name+fact)
 				}

@@ -11,13 +11,13 @@ import (
 	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-// Start starts an engine's CPU devices. Importing package devices sets it.
-// Parallel devices make their groups like rounds, and use its actor system.
-var Start func(cpus int, rounds groups.Config) (Set, error)
+// opsInside is the side of package ops that only this module sees.
+var opsInside = ops.Internal(seal.Key{})
 
 // A Set is the devices of one engine.
 type Set interface {
@@ -32,11 +32,6 @@ type Set interface {
 	Place(kind opcore.Kind, attrs ops.Attrs, inputs []ops.Handle, asked Device) (Device, error)
 	// AddParallel returns the full name of a new parallel device.
 	AddParallel(members []string) (string, error)
-	// AddCustom takes a devices.Custom.
-	AddCustom(name string, custom any) error
-	// AddBackend takes, and Backend returns, a devices.Backend.
-	AddBackend(backend any) error
-	Backend(deviceType string) (any, error)
 	// Leaves lists the short names of this process's CPUs and custom devices.
 	Leaves() []string
 	// Attach makes the remote devices those of tasks, and names this process self.

@@ -10,11 +10,6 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-// Extract makes a *graph.Function of the part of a *graph.Graph that fetches
-// and targets need, given its []graph.Option. It sorts feeds into the order
-// of the function's parameters. Importing package graph sets it.
-var Extract func(graph any, feeds, fetches, targets []ops.Handle, options any) (function any, err error)
-
 // A Function is the Body of an op of kind opcore.Function. It reaches a stream
 // as one op. The stream asks it for a Plan, and issues the plan's steps:
 // programs, each of which is many nodes on one device, and the ops that no
@@ -35,7 +30,7 @@ func FunctionOf(op *ops.Op) Function {
 	if op == nil {
 		return nil
 	}
-	f, _ := opcore.TraitsOf(op).Body.(Function)
+	f, _ := opsInside.Traits(op).Body.(Function)
 	return f
 }
 

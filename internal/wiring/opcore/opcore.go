@@ -1,29 +1,10 @@
-// Package opcore is how the engine's other packages reach the unexported side
-// of package ops. Importing that package sets the hooks.
+// Package opcore declares what lies under ops.Op and ops.Handle, for the engine's
+// other packages: an op's kind and traits, and the node behind a handle.
 package opcore
 
 import (
-	"context"
-
-	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/tensor"
-)
-
-var (
-	// TraitsOf returns the traits of an *ops.Op.
-	TraitsOf func(op any) *Traits
-	// NewRunner returns a Runner, for use by one goroutine at a time.
-	NewRunner func() Runner
-	// ShardingOf reports whether an ops.Variable is sharded. If so, it gives the
-	// axis, counted from 0, and the whole tensor's length along it, as declared.
-	ShardingOf func(variable any) (axis, length int, sharded bool)
-	// Differentiable is a func(*ops.Op, ops.Attrs) bool, and Differentiate a
-	// func(*ops.Op, ops.Dispatcher, ops.Backward) []ops.Handle. They are whole
-	// functions so that a tape boxes no arguments.
-	Differentiable, Differentiate any
-	// Implicit holds the *ops.Op of Export and Fetch, which only streams issue.
-	Implicit = map[Kind]any{}
 )
 
 // Traits is what the engine knows about an op beyond its public definition.
@@ -85,33 +66,6 @@ const MaxOutputs = 1 << 16
 
 // AllLevels is the level that spans every replica of a nested device.
 const AllLevels = -1
-
-// A Runner takes an op through its shape rule and kernel, reusing its memory
-// from one op to the next. The calls come in the order declared.
-type Runner interface {
-	// Use has built-in kernels take their outputs from a, or from the heap if
-	// it is nil, until it is called again.
-	Use(a dense.Allocator)
-	// Begin starts on an *ops.Call that has been checked.
-	Begin(call any, replica, replicas int)
-	// Add appends an input.
-	Add(t *tensor.Tensor)
-	// AddSpec appends an input whose elements are elsewhere. Run cannot follow.
-	AddSpec(t tensor.DType, shape tensor.Shape)
-	// Infer runs the shape rule, and reports whether the kernel is built in
-	// and quick enough to run on a sender.
-	Infer() (short bool, err error)
-	// Specs returns a copy of what Infer found, as a []ops.Spec.
-	Specs() any
-	// OutputBytes adds up the outputs whose shapes Infer knows.
-	OutputBytes() int64
-	// Run runs the kernel. The slice is the Runner's, until End.
-	Run(ctx context.Context) ([]*tensor.Tensor, error)
-	// Round takes the place of Run for a Collective among several replicas.
-	Round() (groups.Request, Assemble)
-	// End lets go of the op's tensors.
-	End()
-}
 
 // An Assemble makes a replica's output when its round has succeeded. It takes
 // time only in proportion to the result's Parts.

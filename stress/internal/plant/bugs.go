@@ -39,7 +39,7 @@ var bugs = []bug{
 	},
 	{
 		name: "leaked-goroutine", about: "an actor that stops does not dismiss its worker",
-		file:    "actors/mailbox.go",
+		file:    "actors/mailbox/mailbox.go",
 		find:    "b.dismissWorker()",
 		replace: "",
 	},

@@ -7,7 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/engineapi"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/scheduler"
 	"github.com/troupe-engine/troupe/stress/internal/model"
@@ -40,7 +40,7 @@ func newStage(t *trial.Trial, opts ...troupe.Option) *stage {
 }
 
 func (s *stage) checkNoRoundIsOpen() {
-	for _, g := range must(engineapi.Of(s.engine)).Snapshot(s.Context()).Groups {
+	for _, g := range must(troupe.Internal(seal.Key{}).Of(s.engine)).Snapshot(s.Context()).Groups {
 		if len(g.Rounds)+g.Scopes > 0 {
 			s.Failf("every call has ended, and a group still has %d scopes, and these rounds:\n%v", g.Scopes, g)
 		}

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe"
-	"github.com/troupe-engine/troupe/internal/engineapi"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 // A Scenario is one kind of trial.
@@ -138,7 +138,7 @@ func Goroutines() string {
 
 // Describe says what an engine waits for.
 func Describe(engine *troupe.Engine) string {
-	inside, err := engineapi.Of(engine)
+	inside, err := troupe.Internal(seal.Key{}).Of(engine)
 	if err != nil {
 		return err.Error()
 	}

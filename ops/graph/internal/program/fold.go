@@ -17,13 +17,13 @@ var castOp = Builtin("Cast")
 // tensor has over limit elements, and every replica would get the same. It
 // leaves an op that fails to do so when it runs.
 func Evaluate(call ops.Call, inputs, outputs []ops.Spec, limit int) {
-	traits := opcore.TraitsOf(call.Op)
+	traits := opsInside.Traits(call.Op)
 	if !traits.Builtin || traits.Kind != opcore.Compute || traits.Check || traits.Leveled || traits.Varies != nil ||
 		len(outputs) != 1 || outputs[0].Value != nil || work(outputs[0], limit) > limit ||
 		slices.ContainsFunc(inputs, func(in ops.Spec) bool { return in.Value == nil || work(in, limit) > limit }) {
 		return
 	}
-	r := opcore.NewRunner()
+	r := opsInside.NewRunner()
 	r.Begin(&ops.Call{Op: call.Op, Attrs: call.Attrs}, 0, 1)
 	for _, in := range inputs {
 		r.Add(in.Value)

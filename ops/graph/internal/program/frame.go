@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
-	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -14,7 +13,7 @@ import (
 // A frame is one replica's run of a program.
 type frame struct {
 	program *Program
-	runner  opcore.Runner
+	runner  dispatch.Runner
 	values  []slot
 	next    int // the step
 	memory
@@ -29,7 +28,7 @@ type slot struct {
 func (p *Program) Begin(input func(i int) *tensor.Tensor) dispatch.Frame {
 	f, _ := p.frames.Get().(*frame)
 	if f == nil {
-		f = &frame{program: p, runner: opcore.NewRunner(), values: slices.Clone(p.initial), memory: newMemory(p.reuse)}
+		f = &frame{program: p, runner: opsInside.NewRunner(), values: slices.Clone(p.initial), memory: newMemory(p.reuse)}
 		f.runner.Use(&f.memory)
 	}
 	for i, v := range p.inputs {

@@ -11,8 +11,12 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 )
+
+// opsInside is the side of package ops that only this module sees.
+var opsInside = ops.Internal(seal.Key{})
 
 // A Source is a program before its passes. It refers to values by number.
 type Source struct {
@@ -43,7 +47,7 @@ type Step struct {
 	isRound  bool
 }
 
-func (s *Step) traits() *opcore.Traits { return opcore.TraitsOf(s.Call.Op) }
+func (s *Step) traits() *opcore.Traits { return opsInside.Traits(s.Call.Op) }
 
 // is reports whether s runs the built-in op of one of those names.
 func (s *Step) is(names ...string) bool {

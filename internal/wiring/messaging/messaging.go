@@ -1,22 +1,14 @@
-// Package actorapi is how the other packages reach package actors, which
-// exports nothing because users have no call to make on it.
-package actorapi
+// Package messaging declares actors, their addresses and their messages, as the
+// rest of the engine sees them. Package actors/mailbox implements it.
+package messaging
 
-import (
-	"log/slog"
+import "log/slog"
 
-	"github.com/troupe-engine/troupe/internal/observe"
-)
-
-// Start starts an actor system. Importing package actors sets it.
-var Start func(Config) System
-
-// Config is what Start needs. The zero value works.
+// Config describes a System. The zero value works.
 type Config struct {
 	Logger        *slog.Logger // nil logs nothing
 	MailboxLimit  int          // 0 means DefaultMailboxLimit
-	Observer      *observe.Observer
-	ProfileLabels bool // label each worker with its actor's name
+	ProfileLabels bool         // label each worker with its actor's name
 }
 
 // DefaultMailboxLimit is how many messages may wait in one mailbox.
@@ -32,8 +24,6 @@ type System interface {
 	Go(f func()) bool
 	// Actors lists the actors that have not stopped, oldest first.
 	Actors() []Ref
-	// Observer is whom the actors tell of their ops and rounds, or nil.
-	Observer() *observe.Observer
 	// Close stops every actor, then waits for every goroutine.
 	Close()
 }

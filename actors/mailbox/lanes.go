@@ -1,8 +1,8 @@
-package actors
+package mailbox
 
 import (
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/ring"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 // lanes is a mailbox's backlog: a queue for each lane, served in turn.
@@ -19,7 +19,7 @@ type lane struct {
 }
 
 type queued struct {
-	message actorapi.Message
+	message messaging.Message
 	short   bool
 }
 
@@ -48,7 +48,7 @@ func (ls *lanes) open(id uint64) *lane {
 
 func (ls *lanes) nextIsShort() bool { return ls.turns.At(0).waiting.At(0).short }
 
-func (ls *lanes) pop() actorapi.Message {
+func (ls *lanes) pop() messaging.Message {
 	l := ls.turns.Pop()
 	q := l.waiting.Pop()
 	ls.count--

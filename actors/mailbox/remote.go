@@ -1,14 +1,12 @@
-package actors
+package mailbox
 
 import (
 	"sync"
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
-
-func init() { actorapi.Connect = connect }
 
 // A resolver finds other processes by their addresses. It is kept in the
 // registry of its system, and receives nothing itself.
@@ -40,10 +38,10 @@ type remote struct {
 	proto    *actor.ActorSystem
 	resolver *resolver
 	address  string
-	post     func(string, actorapi.Message)
+	post     func(string, messaging.Message)
 }
 
-func connect(s actorapi.System, post func(string, actorapi.Message)) actorapi.Remote {
+func connect(s messaging.System, post func(string, messaging.Message)) messaging.Remote {
 	proto := s.(*system).proto
 	// An address is never used twice, so a message cannot reach a successor.
 	r := &remote{proto, resolverOf(proto), "remote" + proto.ProcessRegistry.NextId(), post}
@@ -51,14 +49,14 @@ func connect(s actorapi.System, post func(string, actorapi.Message)) actorapi.Re
 	return r
 }
 
-func (r *remote) Actor(name string) actorapi.Recipient {
+func (r *remote) Actor(name string) messaging.Recipient {
 	return remoteActor{r.proto.Root, actor.NewPID(r.address, name)}
 }
 
 func (r *remote) Close() { r.resolver.remotes.Delete(r.address) }
 
 func (r *remote) SendUserMessage(pid *actor.PID, message any) {
-	r.post(pid.Id, message.(actorapi.Message))
+	r.post(pid.Id, message.(messaging.Message))
 }
 
 // No process may watch or stop another's actors.
@@ -70,4 +68,4 @@ type remoteActor struct {
 	pid  *actor.PID
 }
 
-func (a remoteActor) Send(m actorapi.Message) { a.root.Send(a.pid, m) }
+func (a remoteActor) Send(m messaging.Message) { a.root.Send(a.pid, m) }

@@ -1,4 +1,4 @@
-package actors
+package mailbox
 
 import (
 	"bytes"
@@ -15,29 +15,29 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 type job struct {
-	route actorapi.Route
+	route messaging.Route
 	run   func()
 	done  chan error
 }
 
-func (j *job) Route() actorapi.Route { return j.route }
-func (j *job) Fail(err error)        { j.done <- err }
+func (j *job) Route() messaging.Route { return j.route }
+func (j *job) Fail(err error)         { j.done <- err }
 
-var short, long = actorapi.Route{Short: true}, actorapi.Route{}
+var short, long = messaging.Route{Short: true}, messaging.Route{}
 
-func spawn(t testing.TB, cfg actorapi.Config) (actorapi.System, actorapi.Ref) {
+func spawn(t testing.TB, cfg messaging.Config) (messaging.System, messaging.Ref) {
 	t.Helper()
 	s := start(cfg)
 	t.Cleanup(s.Close)
-	r, err := s.Spawn("tester", func(m actorapi.Message) {
+	r, err := s.Spawn("tester", func(m messaging.Message) {
 		j := m.(*job)
 		j.run()
 		j.done <- nil
@@ -48,14 +48,14 @@ func spawn(t testing.TB, cfg actorapi.Config) (actorapi.System, actorapi.Ref) {
 	return s, r
 }
 
-func send(r actorapi.Ref, route actorapi.Route, run func()) chan error {
+func send(r messaging.Ref, route messaging.Route, run func()) chan error {
 	j := &job{route, run, make(chan error, 2)}
 	r.Send(j)
 	return j.done
 }
 
 // hold keeps the actor busy until the returned function is called.
-func hold(r actorapi.Ref) (release func()) {
+func hold(r messaging.Ref) (release func()) {
 	entered, gate := make(chan struct{}), make(chan struct{})
 	send(r, long, func() { close(entered); <-gate })
 	<-entered
@@ -68,7 +68,7 @@ func onWorker() bool {
 }
 
 func TestShortMessagesRunOnTheSenderAndOthersOnTheWorker(t *testing.T) {
-	_, r := spawn(t, actorapi.Config{})
+	_, r := spawn(t, messaging.Config{})
 	var shortOnWorker, longOnWorker bool
 	if done := send(r, short, func() { shortOnWorker = onWorker() }); len(done) != 1 {
 		t.Fatal("Send returned before an idle actor ran a short message")
@@ -80,7 +80,7 @@ func TestShortMessagesRunOnTheSenderAndOthersOnTheWorker(t *testing.T) {
 }
 
 func TestASenderRunsOnlyItsShareOfTheBacklog(t *testing.T) {
-	_, r := spawn(t, actorapi.Config{})
+	_, r := spawn(t, messaging.Config{})
 	var bySender int
 	var last chan error
 	send(r, short, func() {
@@ -100,7 +100,7 @@ func TestASenderRunsOnlyItsShareOfTheBacklog(t *testing.T) {
 
 func TestACrashFailsOneMessageAndKeepsState(t *testing.T) {
 	for name, c := range map[string]struct {
-		route actorapi.Route
+		route messaging.Route
 		crash func()
 		text  string
 	}{
@@ -109,7 +109,7 @@ func TestACrashFailsOneMessageAndKeepsState(t *testing.T) {
 		"Goexit":              {long, runtime.Goexit, "Goexit"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, r := spawn(t, actorapi.Config{})
+			_, r := spawn(t, messaging.Config{})
 			for i := range 20 { // more than Proto.Actor's supervisor would put up with
 				err := <-send(r, c.route, c.crash)
 				if !errors.Is(err, errs.Internal) || !strings.Contains(err.Error(), c.text) || !strings.Contains(err.Error(), "tester") {
@@ -124,12 +124,12 @@ func TestACrashFailsOneMessageAndKeepsState(t *testing.T) {
 }
 
 func TestLanesTakeTurnsAndKeepTheirOrder(t *testing.T) {
-	_, r := spawn(t, actorapi.Config{})
+	_, r := spawn(t, messaging.Config{})
 	release := hold(r)
 	var order []string
 	var done []chan error
 	for _, name := range []string{"a1", "a2", "a3", "a4", "b1", "c1", "b2"} {
-		done = append(done, send(r, actorapi.Route{Lane: uint64(name[0])}, func() { order = append(order, name) }))
+		done = append(done, send(r, messaging.Route{Lane: uint64(name[0])}, func() { order = append(order, name) }))
 	}
 	release()
 	for _, d := range done {
@@ -141,13 +141,13 @@ func TestLanesTakeTurnsAndKeepTheirOrder(t *testing.T) {
 }
 
 func TestAFullMailboxRefusesAllButExemptMessages(t *testing.T) {
-	_, r := spawn(t, actorapi.Config{MailboxLimit: 2})
+	_, r := spawn(t, messaging.Config{MailboxLimit: 2})
 	release := hold(r)
 	admitted := []chan error{send(r, long, func() {}), send(r, short, func() {})}
 	if err := <-send(r, short, func() {}); !errors.Is(err, errs.ResourceExhausted) {
 		t.Errorf("a third message: %v", err)
 	}
-	admitted = append(admitted, send(r, actorapi.Route{Exempt: true}, func() {}))
+	admitted = append(admitted, send(r, messaging.Route{Exempt: true}, func() {}))
 	if r.Queued() != 3 {
 		t.Errorf("%d queued, want 3", r.Queued())
 	}
@@ -161,7 +161,7 @@ func TestAFullMailboxRefusesAllButExemptMessages(t *testing.T) {
 
 func TestCloseFailsTheBacklogAndWaitsForWhatRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, r := spawn(t, actorapi.Config{})
+		s, r := spawn(t, messaging.Config{})
 		release, gate := hold(r), make(chan struct{})
 		s.Go(func() { <-gate })
 		waiting := send(r, long, func() { t.Error("a queued message ran after Close") })
@@ -189,11 +189,11 @@ func TestCloseFailsTheBacklogAndWaitsForWhatRuns(t *testing.T) {
 }
 
 func TestEveryMessageEndsOnceWhenStopRacesWithSenders(t *testing.T) {
-	s := start(actorapi.Config{})
+	s := start(messaging.Config{})
 	defer s.Close()
 	for round := range 200 {
 		ran := 0 // unguarded, so that the race detector checks that the actor runs alone
-		r, _ := s.Spawn("counter", func(m actorapi.Message) { ran++; m.Fail(nil) })
+		r, _ := s.Spawn("counter", func(m messaging.Message) { ran++; m.Fail(nil) })
 		var succeeded atomic.Int64
 		var senders sync.WaitGroup
 		for lane := range uint64(4) {
@@ -202,7 +202,7 @@ func TestEveryMessageEndsOnceWhenStopRacesWithSenders(t *testing.T) {
 					if lane == 0 && i == round%30 {
 						r.Stop()
 					}
-					if <-send(r, actorapi.Route{Lane: lane, Short: i%3 > 0}, nil) == nil {
+					if <-send(r, messaging.Route{Lane: lane, Short: i%3 > 0}, nil) == nil {
 						succeeded.Add(1)
 					}
 				}
@@ -218,7 +218,7 @@ func TestEveryMessageEndsOnceWhenStopRacesWithSenders(t *testing.T) {
 func TestProtoActorLogsAtDebugOnly(t *testing.T) {
 	for level, want := range map[slog.Level]bool{slog.LevelInfo: false, slog.LevelDebug: true} {
 		var out bytes.Buffer
-		start(actorapi.Config{Logger: slog.New(slog.NewTextHandler(&out, &slog.HandlerOptions{Level: level}))}).Close()
+		start(messaging.Config{Logger: slog.New(slog.NewTextHandler(&out, &slog.HandlerOptions{Level: level}))}).Close()
 		if got := strings.Contains(out.String(), "level=DEBUG"); got != want || strings.Contains(out.String(), "INFO") {
 			t.Errorf("at %v the log is %q", level, out.String())
 		}
@@ -226,8 +226,8 @@ func TestProtoActorLogsAtDebugOnly(t *testing.T) {
 }
 
 func TestSendAllocatesNothingOnceWarm(t *testing.T) {
-	_, r := spawn(t, actorapi.Config{})
-	for _, route := range []actorapi.Route{short, long} {
+	_, r := spawn(t, messaging.Config{})
+	for _, route := range []messaging.Route{short, long} {
 		j := &job{route, func() {}, make(chan error, 1)}
 		if n := testing.AllocsPerRun(200, func() { r.Send(j); <-j.done }); n != 0 {
 			t.Errorf("%+v: %v allocations", route, n)

@@ -1,8 +1,4 @@
-package actorapi
-
-// Connect gives another process an address in system. What is sent to an actor
-// there reaches post, on the sender's goroutine. Importing package actors sets it.
-var Connect func(system System, post func(actor string, m Message)) Remote
+package messaging
 
 // A Remote is the address of another process.
 type Remote interface {

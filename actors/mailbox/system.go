@@ -1,4 +1,4 @@
-package actors
+package mailbox
 
 import (
 	"cmp"
@@ -12,16 +12,12 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/asynkron/protoactor-go/eventstream"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/observe"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
-
-func init() { actorapi.Start = start }
 
 type system struct {
 	proto        *actor.ActorSystem
-	observer     *observe.Observer
 	labelled     bool
 	mailboxLimit int
 	cores        int32
@@ -35,12 +31,11 @@ type system struct {
 	joining bool // Close is waiting for goroutines
 }
 
-func start(cfg actorapi.Config) actorapi.System {
+func start(cfg messaging.Config) messaging.System {
 	return &system{
 		proto:        newProtoSystem(cfg.Logger),
-		observer:     cfg.Observer,
 		labelled:     cfg.ProfileLabels,
-		mailboxLimit: cmp.Or(cfg.MailboxLimit, actorapi.DefaultMailboxLimit),
+		mailboxLimit: cmp.Or(cfg.MailboxLimit, messaging.DefaultMailboxLimit),
 		cores:        int32(runtime.GOMAXPROCS(0)),
 		live:         map[*ref]struct{}{},
 	}
@@ -62,7 +57,7 @@ func newProtoSystem(logger *slog.Logger) *actor.ActorSystem {
 	proto.EventStream = eventstream.NewEventStream()
 	proto.EventStream.Subscribe(func(event any) {
 		if letter, ok := event.(*actor.DeadLetterEvent); ok {
-			if m, ok := letter.Message.(actorapi.Message); ok {
+			if m, ok := letter.Message.(messaging.Message); ok {
 				m.Fail(errs.Closed)
 			}
 		}
@@ -70,7 +65,7 @@ func newProtoSystem(logger *slog.Logger) *actor.ActorSystem {
 	return proto
 }
 
-func (s *system) Spawn(name string, receive func(actorapi.Message)) (actorapi.Ref, error) {
+func (s *system) Spawn(name string, receive func(messaging.Message)) (messaging.Ref, error) {
 	r := &ref{system: s, mailbox: newMailbox(s, name)}
 	props := actor.PropsFromProducer(func() actor.Actor { return receiver(receive) },
 		actor.WithMailbox(func() actor.Mailbox { return r.mailbox }))
@@ -87,7 +82,7 @@ func (s *system) Spawn(name string, receive func(actorapi.Message)) (actorapi.Re
 	return r, nil
 }
 
-func (s *system) Actors() (actors []actorapi.Ref) {
+func (s *system) Actors() (actors []messaging.Ref) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range slices.SortedFunc(maps.Keys(s.live), func(a, b *ref) int { return cmp.Compare(a.birth, b.birth) }) {
@@ -95,8 +90,6 @@ func (s *system) Actors() (actors []actorapi.Ref) {
 	}
 	return actors
 }
-
-func (s *system) Observer() *observe.Observer { return s.observer }
 
 func (s *system) Go(f func()) bool {
 	s.mu.Lock()
@@ -133,10 +126,10 @@ func (s *system) Close() {
 }
 
 // A receiver is an actor.Actor that hands on the engine's messages.
-type receiver func(actorapi.Message)
+type receiver func(messaging.Message)
 
 func (r receiver) Receive(c actor.Context) {
-	if m, ok := c.Message().(actorapi.Message); ok {
+	if m, ok := c.Message().(messaging.Message); ok {
 		r(m)
 	}
 }
@@ -150,11 +143,11 @@ type ref struct {
 	stopOnce sync.Once
 }
 
-func (r *ref) Send(m actorapi.Message) { r.process.SendUserMessage(r.pid, m) }
-func (r *ref) Received() uint64        { return r.mailbox.received.Load() }
-func (r *ref) Queued() int             { return r.mailbox.UserMessageCount() }
-func (r *ref) Name() string            { return r.mailbox.name }
-func (r *ref) Busy() bool              { return r.mailbox.state.Load()&owned != 0 }
+func (r *ref) Send(m messaging.Message) { r.process.SendUserMessage(r.pid, m) }
+func (r *ref) Received() uint64         { return r.mailbox.received.Load() }
+func (r *ref) Queued() int              { return r.mailbox.UserMessageCount() }
+func (r *ref) Name() string             { return r.mailbox.name }
+func (r *ref) Busy() bool               { return r.mailbox.state.Load()&owned != 0 }
 
 func (r *ref) Stop() {
 	r.stopOnce.Do(func() {

@@ -1,4 +1,4 @@
-package actors
+package mailbox
 
 import (
 	"fmt"
@@ -7,9 +7,9 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/troupe-engine/troupe/internal/actorapi"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/ring"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
 // Bits of mailbox.state. Only owned ever changes outside the lock.
@@ -57,7 +57,7 @@ func (b *mailbox) UserMessageCount() int {
 }
 
 func (b *mailbox) PostUserMessage(message any) {
-	m := message.(actorapi.Message) // ref.Send is the only way in
+	m := message.(messaging.Message) // ref.Send is the only way in
 	route := m.Route()
 	if route.Short && b.state.CompareAndSwap(0, owned) {
 		b.deliver(m)
@@ -75,7 +75,7 @@ func (b *mailbox) PostUserMessage(message any) {
 	b.announceAndUnlock()
 }
 
-func (b *mailbox) admit(route actorapi.Route) error {
+func (b *mailbox) admit(route messaging.Route) error {
 	switch {
 	case b.state.Load()&refusing != 0:
 		return errs.Closed
@@ -131,7 +131,7 @@ func (b *mailbox) serve(onWorker bool) {
 
 // deliver fails m if the actor crashes on it. Proto.Actor's own answer, a
 // restart, would lose both the message and the actor's state.
-func (b *mailbox) deliver(m actorapi.Message) {
+func (b *mailbox) deliver(m messaging.Message) {
 	returned := false
 	defer func() {
 		if !returned {

@@ -1,0 +1,53 @@
+// Package wiring declares the parts of an engine, as package cluster and the tests
+// see them. The root package's Internal gives them out.
+package wiring
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/troupe-engine/troupe/devices"
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/scheduler"
+)
+
+// An Engine is the parts that a troupe.Engine wires together.
+type Engine interface {
+	// Rounds returns what the engine makes groups with: its actor system,
+	// observer, round timeout and scope limit.
+	Rounds() groups.Config
+	// Logger is never nil.
+	Logger() *slog.Logger
+	Devices() Devices
+	Scheduler() Scheduler
+	// Snapshot says who waits for whom. A group that has not answered when ctx
+	// ends is marked unresponsive.
+	Snapshot(ctx context.Context) snapshot.Engine
+	// OnClose has Close call f, after it has ended the pending ops and while
+	// the actor system still runs. The last added is called first. Whoever
+	// closes earlier calls forget, which never waits. Once Close has begun, the
+	// error is errs.Closed.
+	OnClose(f func() error) (forget func(), err error)
+}
+
+// Devices is an engine's devices, with the ways to add those that users write.
+type Devices interface {
+	dispatch.Set
+	AddCustom(name string, custom devices.Custom) error
+	AddBackend(backend devices.Backend) error
+	Backend(deviceType string) (devices.Backend, error)
+}
+
+// A Scheduler makes the streams of one engine.
+type Scheduler interface {
+	NewStream(ctx context.Context, options []scheduler.Option) *scheduler.Stream
+	// Bind makes the replicas of a new stream part of a group that spans processes.
+	Bind(stream *scheduler.Stream, series groups.Series)
+	// Snapshot describes the streams that have ops pending.
+	Snapshot() []snapshot.Stream
+	// Close refuses new ops, and returns when it has ended all pending ones.
+	// Their kernels have been signalled, but may still be running.
+	Close()
+}
