@@ -20,8 +20,20 @@ func TestAnotherModuleCanAddAnOpAndADevice(t *testing.T) {
 	if err = errors.Join(err, os.CopyFS(dir, os.DirFS("testdata/outside"))); err != nil {
 		t.Fatal(err)
 	}
+	// With Troupe's own requirements, the go command needs no module that building
+	// this test did not fetch. A workspace would load the whole module graph.
+	for _, name := range []string{"go.mod", "go.sum"} {
+		data, err := os.ReadFile(filepath.Join(root, name))
+		if err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), data, 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	const troupe = "github.com/troupe-engine/troupe"
 	var out []byte
-	for _, args := range [][]string{{"mod", "init", "example.com/outside"}, {"work", "init", ".", root}, {"run", testenv.RaceFlag, "."}} {
+	for _, args := range [][]string{
+		{"mod", "edit", "-module=example.com/outside", "-require=" + troupe + "@v0.0.0", "-replace=" + troupe + "=" + root},
+		{"run", testenv.RaceFlag, "."},
+	} {
 		var stderr strings.Builder
 		cmd := exec.CommandContext(t.Context(), "go", args...)
 		cmd.Dir, cmd.Stderr = dir, &stderr
