@@ -64,7 +64,7 @@ func TestAProcessKilledAtEachWriteLeavesTheOldOrTheNew(t *testing.T) {
 			t.Errorf("after event %d and another save, the directory holds %q", at, left)
 		}
 	}
-	if got, want := fmt.Sprint(seen), "map[ 2 2:1 delete 2 2:1 list 2 2:1 write 1 1:10 write 2 1:10]"; got != want {
+	if got, want := fmt.Sprint(seen), "map[ 2 2:1 delete 2 2:1 list 2 2:1 open 2 1:1 open 2 2:1 write 1 1:10 write 2 1:10]"; got != want {
 		t.Errorf("the events, with the steps that they left, were %s, want %s", got, want)
 	}
 }

@@ -22,6 +22,10 @@ func decode(ctx context.Context, from Object) (*Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
+	return h.readAll(ctx, from)
+}
+
+func (h *header) readAll(ctx context.Context, from Object) (_ *Checkpoint, err error) {
 	var size int64
 	for _, e := range h.entries {
 		if _, err := e.elementType(); err != nil {
@@ -63,15 +67,74 @@ func (h *header) readTensor(ctx context.Context, from Object, e *entry) (*tensor
 	if err := readFull(ctx, from, data, h.start+e.Offsets[0]); err != nil {
 		return nil, err
 	}
-	switch {
-	case h.sealed && crc32.Checksum(data, castagnoli) != e.sum:
-		return nil, damaged("tensor %.200q does not match its checksum", e.name)
-	case dtype == tensor.Bool && slices.ContainsFunc(data, func(b byte) bool { return b > 1 }):
-		return nil, damaged("tensor %.200q has a bool that is neither 0 nor 1", e.name)
-	case bigEndian:
+	check := elementCheck{entry: e, sealed: h.sealed}
+	check.add(data)
+	if err := check.err(); err != nil {
+		return nil, err
+	}
+	if bigEndian {
 		return tensor.FromBytes(dtype, data, e.Shape...)
 	}
 	return t, nil
+}
+
+// An elementCheck looks for damage in one tensor's bytes, a piece at a time.
+type elementCheck struct {
+	*entry
+	sealed  bool
+	crc     uint32
+	badBool bool
+}
+
+func (c *elementCheck) add(data []byte) {
+	if c.sealed {
+		c.crc = crc32.Update(c.crc, castagnoli, data)
+	}
+	if c.DType == typeNames[tensor.Bool] && slices.ContainsFunc(data, func(b byte) bool { return b > 1 }) {
+		c.badBool = true
+	}
+}
+
+func (c *elementCheck) err() error {
+	switch {
+	case c.sealed && c.crc != c.sum:
+		return damaged("tensor %.200q does not match its checksum", c.name)
+	case c.badBool:
+		return damaged("tensor %.200q has a bool that is neither 0 nor 1", c.name)
+	}
+	return nil
+}
+
+// verifyBuffer is the most that verify holds, and asks a store for at once.
+const verifyBuffer = 16 << 20
+
+// verify returns what readAll would say of the file's content, and keeps no tensor.
+func (h *header) verify(ctx context.Context, from Object) error {
+	offset, end := h.start, from.Size()
+	buffer := make([]byte, min(end-offset, verifyBuffer))
+	var unchecked []byte
+	for _, e := range h.inFileOrder() {
+		if _, err := e.elementType(); err != nil {
+			return err
+		}
+		check := elementCheck{entry: e, sealed: h.sealed}
+		for left := e.Offsets[1] - e.Offsets[0]; left > 0; {
+			if len(unchecked) == 0 {
+				unchecked = buffer[:min(end-offset, verifyBuffer)]
+				if err := readFull(ctx, from, unchecked, offset); err != nil {
+					return err
+				}
+				offset += int64(len(unchecked))
+			}
+			n := min(left, int64(len(unchecked)))
+			check.add(unchecked[:n])
+			unchecked, left = unchecked[n:], left-n
+		}
+		if err := check.err(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func readFull(ctx context.Context, from Object, p []byte, offset int64) error {

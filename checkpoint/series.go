@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -28,10 +29,14 @@ type Series struct {
 	dir    place
 	keep   int
 	closed atomic.Bool
+
+	mu      sync.Mutex
+	skipped map[int]error   // by step
+	others  map[string]bool // names that only begin like a step's
 }
 
 // OpenSeries opens a directory, which need not exist yet. Each save keeps the
-// last keep steps, or all if keep is 0.
+// last keep whole steps, or all if keep is 0.
 func OpenSeries(ctx context.Context, location string, keep int) (*Series, error) {
 	if keep < 0 {
 		return nil, errs.Invalid("a series cannot keep %d steps", keep)
@@ -43,14 +48,16 @@ func OpenSeries(ctx context.Context, location string, keep int) (*Series, error)
 	if dir.name != "" && !strings.HasSuffix(dir.name, "/") {
 		dir.name += "/"
 	}
-	return &Series{dir: dir, keep: keep}, nil
+	return &Series{dir: dir, keep: keep, skipped: map[int]error{}}, nil
 }
 
 func (s *Series) file(step int) place {
 	at := s.dir
-	at.name += fmt.Sprintf("%s%012d%s", stepPrefix, step, stepSuffix)
+	at.name += fileName(step)
 	return at
 }
+
+func fileName(step int) string { return fmt.Sprintf("%s%012d%s", stepPrefix, step, stepSuffix) }
 
 func (s *Series) check(ctx context.Context) error {
 	switch {
@@ -63,7 +70,12 @@ func (s *Series) check(ctx context.Context) error {
 }
 
 // Save writes c under its step, and only then removes the steps that are too
-// old. Steps after c's are neither counted nor removed.
+// old. Only whole steps count among those that it keeps, so it reads them before
+// it removes any. Steps after c's are neither counted nor removed.
+//
+// It replaces a file of c's step that Troupe wrote, or that is damaged. Any other
+// file of that name, such as one that another tool has edited, stays, and the
+// error is troupe.ErrAlreadyExists. So does one that cannot be read, with its error.
 func (s *Series) Save(ctx context.Context, c *Checkpoint) error {
 	if err := s.check(ctx); err != nil {
 		return err
@@ -71,29 +83,16 @@ func (s *Series) Save(ctx context.Context, c *Checkpoint) error {
 	if err := c.check(); err != nil {
 		return err
 	}
-	if err := s.file(c.Step).save(ctx, c); err != nil || s.keep == 0 {
+	if err := s.checkReplaceable(ctx, c); err != nil {
 		return err
+	}
+	if err := s.file(c.Step).save(ctx, c); err != nil {
+		return err
+	}
+	if s.note(c.Step, nil); s.keep == 0 {
+		return nil
 	}
 	return s.prune(ctx, c.Step)
-}
-
-func (s *Series) prune(ctx context.Context, saved int) (err error) {
-	defer s.dir.explain(ctx, fmt.Sprintf("step %d is saved, but old ones remain in", saved), &err)
-	deleter, err := need[Deleter](s.dir, "Delete")
-	if err != nil {
-		return err
-	}
-	steps, err := s.Steps(ctx)
-	if err != nil {
-		return err
-	}
-	earlier, _ := slices.BinarySearch(steps, saved)
-	for _, step := range steps[:max(earlier+1-s.keep, 0)] {
-		if err := deleter.Delete(ctx, s.file(step).name); err != nil && !errors.Is(err, errs.NotFound) {
-			return err
-		}
-	}
-	return nil
 }
 
 // Steps lists the steps that have a file, whole or not, ascending.
@@ -113,30 +112,61 @@ func (s *Series) Steps(ctx context.Context) (steps []int, err error) {
 	} else if err != nil {
 		return nil, err
 	}
+	others := map[string]bool{}
 	for _, name := range names {
 		step, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(name, prefix), stepSuffix))
 		if err == nil && step >= 0 && s.file(step).name == name {
 			steps = append(steps, step)
+		} else if rest, ok := strings.CutPrefix(name, prefix); ok {
+			entry, _, _ := strings.Cut(rest, "/") // a folder counts once
+			others[stepPrefix+entry] = true
 		}
 	}
 	slices.Sort(steps)
+	steps = slices.Compact(steps)
+	s.noteListing(steps, others)
 	return steps, nil
 }
 
-// Load reads one step.
-func (s *Series) Load(ctx context.Context, step int) (*Checkpoint, error) {
+// Load reads one step. A file that another tool has rewritten records no step, and
+// gets the one in its name. A file that records another step is [ErrDamaged].
+func (s *Series) Load(ctx context.Context, step int) (c *Checkpoint, err error) {
 	if err := s.check(ctx); err != nil {
 		return nil, err
 	}
-	c, err := s.file(step).load(ctx)
-	if err == nil && c.Step != step {
-		return nil, fmt.Errorf("loading %q: %w", s.file(step), damaged("it holds step %d", c.Step))
-	}
+	defer s.file(step).explain(ctx, "loading", &err)
+	err = s.open(ctx, step, func(h *header, from Object) (err error) {
+		if c, err = h.readAll(ctx, from); err == nil {
+			c.Step = step
+		}
+		return err
+	})
 	return c, err
 }
 
-// Latest loads the newest step that is whole. It passes over damaged files, but
-// no other trouble, such as a store that does not answer.
+// errOtherStep marks a file that may be whole, but was copied or renamed.
+var errOtherStep = damaged("it holds step")
+
+// open checks the header of a step's file, and calls use with it.
+func (s *Series) open(ctx context.Context, step int, use func(*header, Object) error) error {
+	object, err := s.dir.store.Open(ctx, s.file(step).name)
+	if err != nil {
+		return err
+	}
+	defer object.Close()
+	h, err := readHeader(ctx, object)
+	if err != nil {
+		return err
+	}
+	if h.sealed && h.step != step {
+		return fmt.Errorf("%w %d", errOtherStep, h.step)
+	}
+	return use(h, object)
+}
+
+// Latest loads the newest step that is whole. It passes over damaged files, which
+// [Series.Skipped] then lists. Any other trouble is an error, such as a file that
+// cannot be read, a later format or a store that does not answer.
 //
 // Only a series with no files gives troupe.ErrNotFound, so a program may then
 // start afresh. If every file is damaged, the error matches [ErrDamaged].
@@ -146,13 +176,17 @@ func (s *Series) Latest(ctx context.Context) (*Checkpoint, error) {
 		return nil, err
 	}
 	if len(steps) == 0 {
-		return nil, errs.New(errs.NotFound, "there is no checkpoint in %q", s.dir)
+		return nil, errs.New(errs.NotFound, "there is no checkpoint in %q%s", s.dir, s.mentionSkipped())
 	}
 	var newestDamage error
 	for len(steps) > 0 {
 		c, err := s.Load(ctx, steps[len(steps)-1])
 		switch {
+		case err == nil:
+			s.note(c.Step, nil)
+			return c, nil
 		case errors.Is(err, ErrDamaged):
+			s.note(steps[len(steps)-1], err)
 			steps, newestDamage = steps[:len(steps)-1], cmp.Or(newestDamage, err)
 		case errors.Is(err, errs.NotFound):
 			// A writer has removed it, so there is a newer one.
@@ -165,7 +199,7 @@ func (s *Series) Latest(ctx context.Context) (*Checkpoint, error) {
 			}
 			steps = now
 		default:
-			return c, err
+			return nil, err
 		}
 	}
 	return nil, fmt.Errorf("no checkpoint is whole: %w", newestDamage)

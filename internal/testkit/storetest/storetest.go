@@ -225,4 +225,11 @@ func keepsASeries(f *fixture) {
 	f.is(err, nil)
 	f.is(f.write(newest, whole[:len(whole)-1]), nil)
 	latestIs(1)
+	if skipped := series.Skipped(); len(skipped) != 1 || skipped[0].Name != newest {
+		f.Errorf("skipped %v, want only %s", skipped, newest)
+	}
+
+	// The damaged step does not count as one of the two.
+	f.is(series.Save(f.Context(), &checkpoint.Checkpoint{Step: 3, Tensors: map[string]*tensor.Tensor{"w": saved[0]}}), nil)
+	f.lists("", older, newest, "step-000000000003.safetensors")
 }
