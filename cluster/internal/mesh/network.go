@@ -20,7 +20,7 @@ func (n *network) Start(effects groups.Effects) (round.Machine, any) {
 }
 
 func (n *network) NewScope() any {
-	handle, serial := new(netround.Shared), n.streams.Add(1)
+	handle, serial := new(netround.ProcessScope), n.streams.Add(1)
 	n.group.Tell(func() { n.machine.Bind(handle, serial) })
 	return handle
 }

@@ -48,9 +48,9 @@ type Group struct {
 	Device             string   // the parallel device whose group it is, if any
 	Replicas           []string // of that device
 	// Scopes counts the scopes that are kept in memory. Across processes each
-	// rank counts its own, and also its Lines, which are the counts of keys, and
+	// rank counts its own, and also its Keys, which are the counts of keys, and
 	// the rounds Ahead, which only other ranks have come to.
-	Scopes, Lines, Ahead int
+	Scopes, Keys, Ahead int
 }
 
 // A Round is an open round. Across processes it is one rank's view, in which a

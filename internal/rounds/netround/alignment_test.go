@@ -9,8 +9,8 @@ import (
 
 func TestAPayloadIsAlignedInItsMessage(t *testing.T) {
 	for keyBytes := range 2 * Alignment {
-		m := &Message{kind: stepMessage, digest: digest{payload: []byte("data")}}
-		m.line.Key = strings.Repeat("k", keyBytes)
+		m := &Message{kind: stepMessage, summary: summary{payload: []byte("data")}}
+		m.series.Key = strings.Repeat("k", keyBytes)
 		head, payload := m.Encode([]byte("before"), time.Now)
 		head = head[len("before"):]
 		got, rest, err := Decode(append(head, payload...), time.Now)

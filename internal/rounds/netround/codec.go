@@ -38,12 +38,12 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 	w.int64(int64(m.epoch))
 	w.bool(m.flag)
 	if m.kind.has(aboutRound) {
-		w.line(m.line)
+		w.series(m.series)
 		w.int64(m.number)
 	}
 	if m.kind.has(hasDesc) {
 		w.desc(&m.desc)
-		w.bool(m.rides)
+		w.bool(m.inline)
 		w.bytes(m.records)
 		w.ints(m.last)
 	}
@@ -53,7 +53,7 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 		w.bytes(errs.Encode(m.cause))
 		w.ints(len(m.counts))
 		for _, c := range m.counts {
-			w.line(c.line)
+			w.series(c.series)
 			w.int64(c.calls)
 		}
 	}
@@ -73,10 +73,10 @@ func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error)
 	m := &Message{kind: messageKind(r.below(int(numMessageKinds))), From: r.int(), To: r.int(), step: r.int(), rank: r.int()}
 	m.scope, m.epoch, m.flag = r.scope(), uint64(r.int64()), r.bool()
 	if m.kind.has(aboutRound) {
-		m.line, m.number = r.line(), r.int64()
+		m.series, m.number = r.series(), r.int64()
 	}
 	if m.kind.has(hasDesc) {
-		m.desc, m.rides, m.records, m.last = r.desc(), r.bool(), r.bytes(), r.int()
+		m.desc, m.inline, m.records, m.last = r.desc(), r.bool(), r.bytes(), r.int()
 	}
 	if m.kind.has(hasOutcome) {
 		for n := r.length(); n > 0 && !r.failed; n-- {
@@ -84,7 +84,7 @@ func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error)
 		}
 		m.cause = errs.Decode(r.bytes())
 		for n := r.length(); n > 0 && !r.failed; n-- {
-			m.counts = append(m.counts, count{r.line(), r.int64()})
+			m.counts = append(m.counts, count{r.series(), r.int64()})
 		}
 	}
 	if m.kind == openMessage {
@@ -132,11 +132,11 @@ func (w *writer) string(s string) {
 }
 
 func (w *writer) scope(id scopeID) {
-	w.ints(int(id.family), id.origin)
+	w.ints(int(id.kind), id.origin)
 	w.int64(int64(id.serial))
 }
 
-func (w *writer) line(k lineKey) {
+func (w *writer) series(k seriesKey) {
 	w.ints(int(k.Class), k.From, k.To)
 	w.string(k.Key)
 	w.bool(k.receiving)
@@ -214,12 +214,12 @@ func (r *reader) take(n int) []byte {
 }
 
 func (r *reader) scope() scopeID {
-	return scopeID{family(r.below(int(ownedFamily) + 1)), r.int(), uint64(r.int64())}
+	return scopeID{scopeKind(r.below(int(ownedScope) + 1)), r.int(), uint64(r.int64())}
 }
 
-func (r *reader) line() lineKey {
+func (r *reader) series() seriesKey {
 	class := round.Class(r.below(int(round.Resyncs) + 1))
-	return lineKey{round.LineID{Class: class, From: r.int(), To: r.int(), Key: string(r.bytes())}, r.bool()}
+	return seriesKey{round.SeriesID{Class: class, From: r.int(), To: r.int(), Key: string(r.bytes())}, r.bool()}
 }
 
 func (r *reader) desc() round.Desc {

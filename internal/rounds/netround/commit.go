@@ -10,7 +10,7 @@ import (
 // commit follows the exchange: every seat has come, and all agree.
 func (x *exchange) commit() {
 	c := x.call
-	if x.rides && !c.Atomic && (c.Kind == round.AllReduce || c.Kind == round.Barrier) {
+	if x.inline && !c.Atomic && (c.Kind == round.AllReduce || c.Kind == round.Barrier) {
 		if c.Kind == round.AllReduce { // the commonest rounds need no records
 			conclude(c, c.Dst, x.payload, len(x.seats))
 		}
@@ -26,20 +26,20 @@ func (x *exchange) commit() {
 		}
 	}
 	if !ok || !x.fits(records) {
-		x.failAll(x.garbled())
+		x.failAll(x.malformed())
 		return
 	}
 	x.ballot = round.Ballot{Origin: x.seats[0], Serial: records[0].serial}
 	switch {
 	case c.Kind == round.Resync:
-		x.line.scope.realign(uint64(x.number) + 1)
+		x.series.scope.realign(uint64(x.number) + 1)
 	case c.Kind == round.Split:
-		x.line.scope.divide(c, records)
+		x.series.scope.split(c, records)
 		if x.call == nil { // one subgroup too many has fenced the process
 			return
 		}
 	case c.Kind == round.Barrier:
-	case x.rides:
+	case x.inline:
 		x.unpack(records)
 	default:
 		x.move(&Job{records: records})
@@ -58,7 +58,7 @@ func (x *exchange) fits(records []record) bool {
 			return false
 		}
 	}
-	return !x.rides || folds(c) || total == len(x.payload)
+	return !x.inline || folds(c) || total == len(x.payload)
 }
 
 // unpack delivers results that rode in the exchange.
@@ -122,8 +122,8 @@ func partsOf(whole []byte, records []record, size int) [][]byte {
 	return parts
 }
 
-// divide admits c to the subgroup of its colour.
-func (s *scope) divide(c *round.Call, records []record) {
+// split admits c to the subgroup of its colour.
+func (s *scope) split(c *round.Call, records []record) {
 	if c.Part < 0 {
 		return
 	}
@@ -133,7 +133,7 @@ func (s *scope) divide(c *round.Call, records []record) {
 	}
 	colours[c.Rank] = c.Part
 	members := round.Subgroup(colours, orders, c.Part)
-	sub := s.scope(scopeID{family: ownedFamily, origin: s.members[members[0]], serial: records[members[0]].serial})
+	sub := s.scope(scopeID{kind: ownedScope, origin: s.members[members[0]], serial: records[members[0]].serial})
 	for i, place := range members {
 		members[i] = s.members[place]
 	}

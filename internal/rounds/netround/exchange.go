@@ -10,14 +10,14 @@ import (
 // An exchange is one rank's view of one round. It may begin with a peer's
 // message, before the rank's own call.
 type exchange struct {
-	line   *line
+	series *keySeries
 	number int64
 
-	heard    []*Message // steps and offers that have not been used
-	absorbed []*Message // those that have, whose bytes the digest may share
-	drops    []drop
-	failure  *round.Failure
-	verdict  *Message
+	heard   []*Message // steps and offers that have not been used
+	merged  []*Message // those that have, whose bytes the summary may share
+	drops   []drop
+	failure *round.Failure
+	verdict *Message
 
 	call      *round.Call // nil before it comes, and after it has finished
 	serial    uint64
@@ -26,16 +26,16 @@ type exchange struct {
 	expiresAt uint64
 	reserved  int // of the endpoint's credit
 
-	phase       phase
-	step        int
-	sent        bool   // this step's message
-	digest             // of the seats heard from so far
-	recordSpace []byte // for the digest's records, kept from round to round
-	ballot      round.Ballot
-	cutOff      bool
-	owing       []int // to the root of a quorum: contributors whose data did not ride
-	rollCall    *rollCall
-	overtaken   error // the cause of a cancel whose roll call a job cut short
+	phase          phase
+	step           int
+	sent           bool   // this step's message
+	summary               // of the seats heard from so far
+	recordSpace    []byte // for the summary's records, kept from round to round
+	ballot         round.Ballot
+	cutOff         bool
+	yetToSend      []int // to the root of a quorum: contributors whose data was not inline
+	arrivalCheck   *arrivalCheck
+	deferredCancel error // the cause of a cancel whose arrival check a job cut short
 
 	// Clocks differ, so who came last is found by following the waits: a rank that
 	// has to wait for a step takes over the sender's answer, and otherwise keeps its own.
@@ -89,24 +89,24 @@ func stepAt(seat, seats, i int) step {
 }
 
 func (s *scope) takeTurn(c *round.Call) {
-	key, seats, seat := lineKey{LineID: c.Line()}, s.members, c.Seat()
+	key, seats, seat := seriesKey{SeriesID: c.Series()}, s.members, c.Seat()
 	if c.Kind == round.Transfer {
 		key.From, key.To, key.receiving = s.members[c.From], s.members[c.To], seat == round.ReceiverSeat
 		seats = []int{key.From, key.To}
 	}
-	l := s.line(key)
-	if c.Blocking && l.blocked {
+	ks := s.seriesFor(key)
+	if c.Blocking && ks.blocked {
 		s.world.Finish(c, &round.Failure{Rank: c.Rank, Cause: round.ErrBusyKey})
 		return
 	}
-	x := l.round(l.advance())
+	x := ks.round(ks.advance())
 	x.attach(c, seats, seat)
 	x.begin()
-	s.retireIfDue()
+	s.reportIfDue()
 }
 
 func (x *exchange) attach(c *round.Call, seats []int, seat int) {
-	s := x.line.scope
+	s := x.series.scope
 	s.Machine.serial++
 	x.call, x.seats, x.seat, x.serial, c.State = c, seats, seat, s.Machine.serial, x
 	if x.last = c.Rank; c.Quorum > 0 && c.Rank != c.Root {
@@ -115,7 +115,7 @@ func (x *exchange) attach(c *round.Call, seats []int, seat int) {
 	delete(s.unattended, x)
 	s.live[x.serial] = x
 	s.calls = append(s.calls, x)
-	x.line.blocked = x.line.blocked || c.Blocking
+	x.series.blocked = x.series.blocked || c.Blocking
 	if c.Timed {
 		s.timed++
 		x.expiresAt = s.ticks + round.TicksPerTimeout + 1 // the next tick may be about to come
@@ -124,25 +124,25 @@ func (x *exchange) attach(c *round.Call, seats []int, seat int) {
 }
 
 func (x *exchange) begin() {
-	s, c := x.line.scope, x.call
+	s, c := x.series.scope, x.call
 	problem := c.Invalid
 	if problem == nil {
 		problem = s.world.Admit()
 	}
 	if problem == nil && len(s.live)+s.accepts > round.MaxPending {
-		problem = round.ErrCrowded
+		problem = round.ErrTooManyCalls
 	}
 	switch {
-	case x.number < x.line.forgotten:
+	case x.number < x.series.forgotten:
 		x.failAll(&round.Failure{Rank: c.Rank, Cause: round.ErrForgotten})
 	case x.failure != nil:
-		x.passOn(x.failure)
+		x.repeatFailure(x.failure)
 		x.finish(x.failure)
 	case x.verdict != nil:
 		x.finishLeftOut()
 	case c.Kind == round.Skip:
 		x.withdraw(c.Withdrawn, nil)
-	case x.doomed():
+	case x.failIfDropped():
 	case problem != nil:
 		x.failAll(&round.Failure{Rank: c.Rank, Cause: problem})
 	case c.Withdrawn != nil:
@@ -173,13 +173,13 @@ func (x *exchange) receive(m *Message) {
 			return
 		}
 		x.verdict = m
-	case dropMessage, rollCallMessage:
+	case dropMessage, checkMessage:
 		x.drops = slices.DeleteFunc(x.drops, func(d drop) bool { return d.rank == m.From })
 		x.drops = append(x.drops, drop{rank: m.From, cause: m.cause, missing: m.ranks, relay: m.flag})
 	case failMessage:
 		f := &round.Failure{Rank: m.rank, Missing: m.ranks, Cause: m.cause}
 		if x.failure == nil {
-			x.passOn(f)
+			x.repeatFailure(f)
 		}
 		x.fail(f)
 	case answerMessage:
@@ -189,7 +189,7 @@ func (x *exchange) receive(m *Message) {
 		x.heard = slices.DeleteFunc(x.heard, func(old *Message) bool {
 			return m.kind == failMessage || m.kind == verdictMessage || old.From == m.From || old.desc.Quorum == 0
 		})
-		x.line.scope.keepUnattended(x)
+		x.series.scope.keepUnattended(x)
 	}
 	x.progress()
 }
@@ -206,7 +206,7 @@ func (x *exchange) mismatched(m *Message) bool {
 // progress follows every change to a round, and takes it as far as it can go.
 func (x *exchange) progress() {
 	switch {
-	case x.call == nil || x.failure != nil || x.doomed() || x.phase == moving:
+	case x.call == nil || x.failure != nil || x.failIfDropped() || x.phase == moving:
 	case x.call.Quorum > 0:
 		x.runSteps() // only so that ranks that disagree meet
 		x.awaitQuorum()
@@ -220,13 +220,13 @@ func (x *exchange) progress() {
 
 // runSteps reports whether it has heard from every seat.
 func (x *exchange) runSteps() bool {
-	s, count := x.line.scope, stepCount(len(x.seats))
+	s, count := x.series.scope, stepCount(len(x.seats))
 	for ; x.step < count; x.step, x.sent = x.step+1, false {
 		st := stepAt(x.seat, len(x.seats), x.step)
 		tag, peer := x.step+int(x.phase)*count, x.seats[st.peer]
 		if st.send && !x.sent {
 			s.outgoing = *x.message(stepMessage)
-			s.outgoing.step, s.outgoing.desc, s.outgoing.digest, x.sent = tag, x.call.Desc, x.digest, true
+			s.outgoing.step, s.outgoing.desc, s.outgoing.summary, x.sent = tag, x.call.Desc, x.summary, true
 			s.outgoing.last = x.last
 			s.send(&s.outgoing, peer)
 			s.outgoing.payload = nil
@@ -245,11 +245,11 @@ func (x *exchange) runSteps() bool {
 		if x.waited {
 			x.last, x.waited = x.heard[i].last, false
 		}
-		theirs := x.heard[i].digest
-		x.absorbed = append(x.absorbed, x.heard[i])
+		theirs := x.heard[i].summary
+		x.merged = append(x.merged, x.heard[i])
 		x.heard = slices.Delete(x.heard, i, i+1)
-		if !x.absorb(theirs, st) {
-			x.failAll(x.garbled())
+		if !x.merge(theirs, st) {
+			x.failAll(x.malformed())
 			return false
 		}
 	}
@@ -258,7 +258,7 @@ func (x *exchange) runSteps() bool {
 
 // await fails the round if it needs a message that can no longer come.
 func (x *exchange) await(rank int) {
-	s := x.line.scope
+	s := x.series.scope
 	if cause := s.silent[rank]; cause != nil {
 		x.failAll(&round.Failure{Rank: s.placeOf(s.members, rank), Cause: cause})
 		return
@@ -267,28 +267,28 @@ func (x *exchange) await(rank int) {
 }
 
 func (x *exchange) message(kind messageKind) *Message {
-	m := x.line.scope.message(kind)
-	m.line, m.number = x.line.key, x.number-x.line.retired
+	m := x.series.scope.message(kind)
+	m.series, m.number = x.series.key, x.number-x.series.ownReported
 	return m
 }
 
 func (x *exchange) tellOthers(m *Message) {
 	for seat, rank := range x.seats {
 		if seat != x.seat {
-			x.line.scope.send(m, rank)
+			x.series.scope.send(m, rank)
 		}
 	}
 }
 
 // move hands the call's buffers to a job.
 func (x *exchange) move(job *Job) {
-	if x.rollCall != nil { // the job sees the cancel for itself, unless it need not wait
-		x.overtaken = x.rollCall.cause
+	if x.arrivalCheck != nil { // the job sees the cancel for itself, unless it need not wait
+		x.deferredCancel = x.arrivalCheck.cause
 	}
-	x.stopRollCall()
+	x.stopArrivalCheck()
 	x.phase, x.heard = moving, slices.DeleteFunc(x.heard, func(m *Message) bool { return m.kind == offerMessage })
 	job.Call, job.Rank, job.Serial, job.seats, job.seat = x.call, x.seats[x.seat], x.serial, x.seats, x.seat
-	x.line.scope.world.Move(job)
+	x.series.scope.world.Move(job)
 }
 
 func (x *exchange) moved(err error) {
@@ -297,7 +297,7 @@ func (x *exchange) moved(err error) {
 	case x.failure != nil:
 		x.finish(x.failure)
 	case err != nil:
-		x.failAll(x.blame(err))
+		x.failAll(x.jobFailure(err))
 	default:
 		x.delivered()
 	}
@@ -310,23 +310,23 @@ func (x *exchange) delivered() {
 		return
 	}
 	ballot := x.ballot
-	x.phase, x.step, x.sent, x.digest, x.call.Ballot = voting, 0, false, digest{}, &ballot
-	if x.overtaken != nil {
-		x.cancel(x.overtaken)
+	x.phase, x.step, x.sent, x.summary, x.call.Ballot = voting, 0, false, summary{}, &ballot
+	if x.deferredCancel != nil {
+		x.cancel(x.deferredCancel)
 	}
 	x.progress()
 }
 
 func (x *exchange) finish(f *round.Failure) {
-	l, c := x.line, x.call
-	s := l.scope
-	x.stopRollCall()
-	s.riding -= x.reserved
+	ks, c := x.series, x.call
+	s := ks.scope
+	x.stopArrivalCheck()
+	s.inlineBytes -= x.reserved
 	if c.Timed {
 		s.timed--
 	}
 	if c.Blocking {
-		l.blocked = false
+		ks.blocked = false
 	}
 	if c.Kind == round.Skip {
 		f = nil
@@ -334,8 +334,8 @@ func (x *exchange) finish(f *round.Failure) {
 	x.call, c.State, c.Last = nil, nil, x.last
 	s.recycle(x)
 	delete(s.live, x.serial)
-	delete(l.rounds, x.number)
-	l.tidy()
+	delete(ks.rounds, x.number)
+	ks.forgetIfUnused()
 	s.callEnded(x)
 	s.world.Forget(x.serial)
 	s.world.Finish(c, f)

@@ -9,8 +9,8 @@ import (
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
-// rollCallLimit is how long a rank that gives up spends on finding out who is missing.
-const rollCallLimit = 200 * time.Millisecond
+// arrivalCheckLimit is how long a rank that gives up spends on finding out who is missing.
+const arrivalCheckLimit = 200 * time.Millisecond
 
 // A drop is a rank that a round no longer waits for.
 type drop struct {
@@ -29,7 +29,7 @@ func (x *exchange) fail(f *round.Failure) {
 	switch {
 	case x.call == nil:
 	case x.phase == moving:
-		x.line.scope.world.Halt(x.serial)
+		x.series.scope.world.Halt(x.serial)
 	default:
 		x.finish(f)
 	}
@@ -41,7 +41,7 @@ func (x *exchange) failAll(f *round.Failure) {
 		return
 	}
 	x.announce(f)
-	x.regret(f.Cause)
+	x.noteSentFailure(f.Cause)
 	x.fail(f)
 }
 
@@ -51,15 +51,15 @@ func (x *exchange) announce(f *round.Failure) {
 	x.tellOthers(m)
 }
 
-// passOn repeats another rank's word of a failure, in what may be a quorum round.
+// repeatFailure repeats another rank's word of a failure, in what may be a quorum round.
 // If that rank is lost before it has told all, the loss does not end the round.
-func (x *exchange) passOn(f *round.Failure) {
+func (x *exchange) repeatFailure(f *round.Failure) {
 	if c := x.call; c != nil && (c.Quorum > 0 || c.Kind == round.Skip) {
 		x.announce(f)
 	}
 }
 
-func (x *exchange) garbled() *round.Failure {
+func (x *exchange) malformed() *round.Failure {
 	return &round.Failure{Rank: round.Nobody, Cause: errs.New(errs.Internal, "another rank sent data that does not fit the round")}
 }
 
@@ -69,11 +69,12 @@ type PeerError struct {
 	Err  error
 }
 
+// Error returns the text of Err.
 func (e *PeerError) Error() string { return e.Err.Error() }
 
-func (x *exchange) blame(err error) *round.Failure {
+func (x *exchange) jobFailure(err error) *round.Failure {
 	if peer, ok := errors.AsType[*PeerError](err); ok {
-		s := x.line.scope
+		s := x.series.scope
 		return &round.Failure{Rank: s.placeOf(s.members, peer.Rank), Cause: peer.Err}
 	}
 	return &round.Failure{Rank: x.call.Rank, Cause: err}
@@ -82,17 +83,17 @@ func (x *exchange) blame(err error) *round.Failure {
 // dropped lists, once each, the ranks that have withdrawn from the round or that
 // departed before it.
 func (x *exchange) dropped() []drop {
-	l := x.line
-	s := l.scope
+	ks := x.series
+	s := ks.scope
 	if len(s.departures) == 0 {
 		return x.drops
 	}
 	drops := slices.Clone(x.drops)
 	for _, d := range s.departures {
-		if (d.final || l.key != resyncLine) && (d.total || x.number >= l.reported[d.rank]) &&
-			l.key.concerns(d.rank) && s.placeOf(s.members, d.rank) >= 0 && !includes(drops, d.rank) {
+		if (d.final || ks.key != resyncSeries) && (d.total || x.number >= ks.reported[d.rank]) &&
+			ks.key.concerns(d.rank) && s.placeOf(s.members, d.rank) >= 0 && !includes(drops, d.rank) {
 			cause := d.cause
-			if d.loss != nil && x.number < l.reported[d.rank] {
+			if d.loss != nil && x.number < ks.reported[d.rank] {
 				cause = d.loss
 			}
 			drops = append(drops, drop{rank: d.rank, cause: cause, relay: d.relay})
@@ -105,8 +106,8 @@ func includes(drops []drop, rank int) bool {
 	return slices.ContainsFunc(drops, func(d drop) bool { return d.rank == rank })
 }
 
-// doomed fails the round if it cannot succeed without those who have dropped.
-func (x *exchange) doomed() bool {
+// failIfDropped fails the round if it cannot succeed without those who have dropped.
+func (x *exchange) failIfDropped() bool {
 	drops := x.dropped()
 	if len(drops) == 0 {
 		return false
@@ -117,7 +118,7 @@ func (x *exchange) doomed() bool {
 			return false
 		}
 	}
-	s := x.line.scope
+	s := x.series.scope
 	f := &round.Failure{Rank: s.placeOf(s.members, culprit.rank), Missing: culprit.missing, Cause: culprit.cause}
 	if culprit.relay || x.call.Quorum > 0 { // ranks may see the drops of a quorum in different orders
 		x.failAll(f)
@@ -130,13 +131,13 @@ func (x *exchange) doomed() bool {
 func (x *exchange) cancel(cause error) {
 	c := x.call
 	switch {
-	case x.failure != nil || x.rollCall != nil:
+	case x.failure != nil || x.arrivalCheck != nil:
 	case x.phase == moving:
 		x.failAll(&round.Failure{Rank: c.Rank, Cause: cause})
 	case x.phase == voting: // the vote is about to end, unless someone is stuck
-		x.linger(cause, func() { x.failAll(&round.Failure{Rank: c.Rank, Cause: cause}) })
+		x.giveUpLater(cause, func() { x.failAll(&round.Failure{Rank: c.Rank, Cause: cause}) })
 	case c.Quorum == 0 || c.Root == c.Rank:
-		x.callRoll(cause)
+		x.checkArrivals(cause)
 	default:
 		x.retractOffer(cause)
 	}
@@ -154,81 +155,81 @@ func (x *exchange) dropOut(cause error, missing []int) bool {
 	m := x.message(dropMessage)
 	m.cause, m.ranks = cause, missing
 	x.tellOthers(m)
-	x.regret(cause)
+	x.noteSentFailure(cause)
 	x.drops = append(x.drops, drop{rank: x.seats[x.seat], cause: cause, missing: missing})
-	return !x.doomed()
+	return !x.failIfDropped()
 }
 
-// A rollCall asks the others whether they have come. Those that have not now
+// An arrivalCheck asks the others whether they have come. Those that have not now
 // know that the round has failed; if all have, it may still succeed meanwhile.
-type rollCall struct {
+type arrivalCheck struct {
 	cause   error
 	answers map[int]bool
 	stop    func()
 }
 
-// linger gives the round rollCallLimit to end by itself.
-func (x *exchange) linger(cause error, giveUp func()) {
-	s, roll := x.line.scope, &rollCall{cause: cause, answers: map[int]bool{}}
-	x.rollCall = roll
-	roll.stop = s.world.After(rollCallLimit, func() {
-		if x.rollCall == roll {
+// giveUpLater gives the round arrivalCheckLimit to end by itself.
+func (x *exchange) giveUpLater(cause error, giveUp func()) {
+	s, check := x.series.scope, &arrivalCheck{cause: cause, answers: map[int]bool{}}
+	x.arrivalCheck = check
+	check.stop = s.world.After(arrivalCheckLimit, func() {
+		if x.arrivalCheck == check {
 			giveUp()
-			s.settle()
+			s.deliverLocal()
 		}
 	})
 }
 
-func (x *exchange) callRoll(cause error) {
-	s := x.line.scope
-	x.linger(cause, x.closeRoll)
+func (x *exchange) checkArrivals(cause error) {
+	s := x.series.scope
+	x.giveUpLater(cause, x.endArrivalCheck)
 	for seat, rank := range x.seats {
 		if d := s.departureOf(rank); d != nil && d.final && seat != x.seat { // it may not answer
-			x.rollCall.answers[rank] = x.number < x.line.reported[rank]
+			x.arrivalCheck.answers[rank] = x.number < x.series.reported[rank]
 		}
 	}
-	m := x.message(rollCallMessage)
+	m := x.message(checkMessage)
 	if x.call.Quorum == 0 { // a quorum can still be met
 		m.cause = cause
 	}
 	x.tellOthers(m)
-	x.closeRollIfAnswered()
+	x.endCheckIfAnswered()
 }
 
 func (x *exchange) answered(m *Message) {
 	switch {
-	case x.rollCall == nil:
+	case x.arrivalCheck == nil:
 	case x.call.Quorum > 0 && x.call.Rank != x.call.Root:
 		x.finishLeftOut()
 	default:
-		x.rollCall.answers[m.From] = m.flag
-		x.closeRollIfAnswered()
+		x.arrivalCheck.answers[m.From] = m.flag
+		x.endCheckIfAnswered()
 	}
 }
 
-// closeRollIfAnswered lets a round that all have come to run on, so that it ends
+// endCheckIfAnswered lets a round that all have come to run on, so that it ends
 // alike on every rank if it can.
-func (x *exchange) closeRollIfAnswered() {
-	if len(x.rollCall.answers) >= len(x.seats)-1 && x.missing() != nil {
-		x.closeRoll()
+func (x *exchange) endCheckIfAnswered() {
+	if len(x.arrivalCheck.answers) >= len(x.seats)-1 && x.missing() != nil {
+		x.endArrivalCheck()
 	}
 }
 
 func (x *exchange) missing() (ranks []int) {
-	s := x.line.scope
+	s := x.series.scope
 	for seat, rank := range x.seats {
-		if seat != x.seat && !x.rollCall.answers[rank] {
+		if seat != x.seat && !x.arrivalCheck.answers[rank] {
 			ranks = append(ranks, s.placeOf(s.members, rank))
 		}
 	}
 	return ranks
 }
 
-func (x *exchange) closeRoll() { x.withdraw(x.rollCall.cause, x.missing()) }
+func (x *exchange) endArrivalCheck() { x.withdraw(x.arrivalCheck.cause, x.missing()) }
 
-func (x *exchange) stopRollCall() {
-	if x.rollCall != nil {
-		x.rollCall.stop()
-		x.rollCall = nil
+func (x *exchange) stopArrivalCheck() {
+	if x.arrivalCheck != nil {
+		x.arrivalCheck.stop()
+		x.arrivalCheck = nil
 	}
 }

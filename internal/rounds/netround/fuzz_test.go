@@ -19,8 +19,8 @@ var busyGroup = []string{
 	"barrier h rank=0 key=cancelled", "cancel h", "open i rank=0", "barrier j rank=0 in=i",
 }
 
-func play(t testing.TB, lines ...string) *cast {
-	c := &cast{t: t}
+func play(t testing.TB, lines ...string) *scriptWorld {
+	c := &scriptWorld{t: t}
 	for _, line := range lines {
 		cmd, args, err := datadriven.ParseLine(line)
 		if err != nil {

@@ -25,7 +25,7 @@ type Job struct {
 	seats   []int
 	seat    int
 	records []record
-	offered []*digest // to the root of a quorum, by seat; nil for those left out
+	offered []*summary // to the root of a quorum, by seat; nil for those left out
 
 	pipes Pipes
 	stage Stage
@@ -232,7 +232,7 @@ func (j *Job) collectQuorum() {
 		case offer == nil:
 			c.Got[seat] = nil
 			continue
-		case offer.rides:
+		case offer.inline:
 			copy(c.Got[seat], offer.payload)
 		default:
 			j.receive(seat, c.Got[seat])

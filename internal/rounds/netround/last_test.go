@@ -14,7 +14,7 @@ func TestRanksLearnWhoCameLast(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for trial := range 600 {
 		size, quorum := 1+trial%12, trial >= 300
-		c := &cast{t: t, line: &datadriven.TestData{}}
+		c := &scriptWorld{t: t, line: &datadriven.TestData{}}
 		c.form(size)
 		order, calls := random.Perm(size), make([]round.Call, size)
 		for _, rank := range order {

@@ -51,39 +51,39 @@ type Machine struct {
 	world     World
 	everyone  []int
 	endpoints []*endpoint
-	root      Shared
+	root      ProcessScope
 	local     ring.Queue[*Message] // between this process's ranks
 
-	live     map[uint64]*exchange // those with a call, by serial
-	serial   uint64
-	runs     uint64
-	sessions int
-	accepts  int
-	timed    int
-	ticks    uint64
+	live         map[uint64]*exchange // those with a call, by serial
+	serial       uint64
+	runs         uint64
+	openedScopes int
+	accepts      int
+	timed        int
+	ticks        uint64
 
 	outgoing    Message // the step that is being sent
 	spareRounds []*exchange
 
-	absent   []*departure  // ranks whose process is lost or has closed
-	silent   map[int]error // ranks from which no more messages can come
-	refusal  *round.Failure
-	farewell []*Message
-	regrets  ring.Queue[regret]
+	absent       []*departure  // ranks whose process is lost or has closed
+	silent       map[int]error // ranks from which no more messages can come
+	refusal      *round.Failure
+	farewell     []*Message
+	sentFailures ring.Queue[sentFailure]
 }
 
 // An endpoint is one rank of this process.
 type endpoint struct {
 	*Machine
-	rank    int
-	scopes  map[scopeID]*scope
-	entered int // how many of them this rank has been in
-	riding  int // bytes sent ahead, in rounds that are still open
-	opened  int // bytes of payload, in scopes that are still open
+	rank         int
+	scopes       map[scopeID]*scope
+	entered      int // how many of them this rank has been in
+	inlineBytes  int // bytes sent ahead, in rounds that are still open
+	payloadBytes int // bytes of payload, in scopes that are still open
 }
 
-// Shared is the handle of a scope that all of a process's ranks enter together.
-type Shared struct{ scopes []*scope }
+// A ProcessScope is the handle of a scope that all of a process's ranks enter together.
+type ProcessScope struct{ scopes []*scope }
 
 // New returns the machine for one process.
 func New(cfg Config, world World) *Machine {
@@ -94,19 +94,19 @@ func New(cfg Config, world World) *Machine {
 	for i := range cfg.Local {
 		m.endpoints = append(m.endpoints, &endpoint{Machine: m, rank: cfg.First + i, scopes: map[scopeID]*scope{}})
 	}
-	m.share(&m.root, scopeID{family: rootFamily})
+	m.enterAll(&m.root, scopeID{kind: rootScope})
 	return m
 }
 
 // Root returns the handle of the group's own scope.
-func (m *Machine) Root() *Shared { return &m.root }
+func (m *Machine) Root() *ProcessScope { return &m.root }
 
 // Bind makes handle stand for the scope of each process's n-th bound stream.
-func (m *Machine) Bind(handle *Shared, n uint64) {
-	m.share(handle, scopeID{family: streamFamily, serial: n})
+func (m *Machine) Bind(handle *ProcessScope, n uint64) {
+	m.enterAll(handle, scopeID{kind: streamScope, serial: n})
 }
 
-func (m *Machine) share(handle *Shared, id scopeID) {
+func (m *Machine) enterAll(handle *ProcessScope, id scopeID) {
 	for _, e := range m.endpoints {
 		s := e.scope(id)
 		s.enter(m.everyone, nil)
@@ -115,8 +115,8 @@ func (m *Machine) share(handle *Shared, id scopeID) {
 }
 
 func (m *Machine) scopeOf(handle any, rank int) *scope {
-	if shared, ok := handle.(*Shared); ok {
-		return shared.scopes[rank-m.First]
+	if all, ok := handle.(*ProcessScope); ok {
+		return all.scopes[rank-m.First]
 	}
 	return handle.(*scope)
 }
@@ -140,8 +140,8 @@ func (m *Machine) send(msg *Message, to int) {
 	}
 }
 
-// settle ends every event, by delivering the messages that stay in this process.
-func (m *Machine) settle() {
+// deliverLocal ends every event, by delivering the messages that stay in this process.
+func (m *Machine) deliverLocal() {
 	for m.local.Len() > 0 {
 		if msg := m.local.Pop(); m.refusal == nil {
 			m.endpointOf(msg.To).receive(msg)
@@ -153,13 +153,13 @@ func (m *Machine) settle() {
 func (m *Machine) Receive(msg *Message) {
 	if e := m.endpointOf(msg.To); e != nil && m.refusal == nil {
 		e.receive(msg)
-		m.settle()
+		m.deliverLocal()
 	}
 }
 
 // Arrive takes a call. It is finished exactly once, now or later.
 func (m *Machine) Arrive(c *round.Call) {
-	defer m.settle()
+	defer m.deliverLocal()
 	if m.refusal != nil {
 		m.world.Finish(c, m.refusal)
 		return
@@ -184,7 +184,7 @@ func (m *Machine) Arrive(c *round.Call) {
 
 // Cancel withdraws a call that has not finished, or the scope of an Open.
 func (m *Machine) Cancel(c *round.Call, cause error) {
-	defer m.settle()
+	defer m.deliverLocal()
 	switch state := c.State.(type) {
 	case *exchange:
 		state.cancel(cause)
@@ -206,7 +206,7 @@ func (m *Machine) CutOff(c *round.Call) {
 	if x, ok := c.State.(*exchange); ok {
 		x.cutOff = true
 		x.progress()
-		m.settle()
+		m.deliverLocal()
 	}
 }
 
@@ -217,13 +217,13 @@ func (m *Machine) Leave(handle any, rank int, cause error) {
 		s.withdraw(cause)
 	}
 	s.leave(cause)
-	m.settle()
+	m.deliverLocal()
 }
 
-// Abort fails this process's open calls in a Shared scope, and leaves it. It
+// Abort fails this process's open calls in a ProcessScope, and leaves it. It
 // returns the failure of a round that was open, or nil.
 func (m *Machine) Abort(handle any, rank int, cause error) (first *round.Failure) {
-	for _, s := range handle.(*Shared).scopes {
+	for _, s := range handle.(*ProcessScope).scopes {
 		for _, x := range slices.Clone(s.calls) {
 			f := &round.Failure{Kind: x.call.Kind, Rank: rank, Cause: cause}
 			first = cmp.Or(first, f)
@@ -231,7 +231,7 @@ func (m *Machine) Abort(handle any, rank int, cause error) (first *round.Failure
 		}
 		s.leave(cause)
 	}
-	m.settle()
+	m.deliverLocal()
 	return first
 }
 
@@ -246,13 +246,13 @@ func (m *Machine) Tick() {
 			x.cancel(round.ErrTimeout)
 		}
 	}
-	m.settle()
+	m.deliverLocal()
 }
 
 // Moved says that a job has ended, and no longer touches its call's buffers.
 func (m *Machine) Moved(job *Job, err error) {
 	m.live[job.Serial].moved(err)
-	m.settle()
+	m.deliverLocal()
 }
 
 // liveInOrder is ordered so that the same events give the same effects.
@@ -262,6 +262,6 @@ func (m *Machine) liveInOrder() []*exchange {
 
 func (e *endpoint) scopesInOrder() []*scope {
 	return slices.SortedFunc(maps.Values(e.scopes), func(a, b *scope) int {
-		return cmp.Or(cmp.Compare(a.id.family, b.id.family), cmp.Compare(a.id.origin, b.id.origin), cmp.Compare(a.id.serial, b.id.serial))
+		return cmp.Or(cmp.Compare(a.id.kind, b.id.kind), cmp.Compare(a.id.origin, b.id.origin), cmp.Compare(a.id.serial, b.id.serial))
 	})
 }

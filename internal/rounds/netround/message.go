@@ -13,12 +13,12 @@ type Message struct {
 	scope    scopeID
 	epoch    uint64 // the sender's count of resyncs
 
-	line   lineKey // as the sender has it
-	number int64   // counted from where the sender last retired the line
+	series seriesKey // as the sender has it
+	number int64     // counted from where the sender last reported its count
 	step   int
 	last   int // in a step: who the sender thinks came last, in the scope
 	desc   round.Desc
-	digest
+	summary
 
 	rank  int // in the scope, except in a lostMessage
 	ranks []int
@@ -35,16 +35,16 @@ type messageKind uint8
 // The numbers cross processes, so add a kind just before numMessageKinds.
 const (
 	// About one round. rank is the sender, or in a failMessage the culprit.
-	stepMessage     messageKind = iota // desc and digest, for one step of the exchange
-	offerMessage                       // desc and digest, for the root of a quorum
-	verdictMessage                     // desc; ranks are a quorum's contributors; digest has the root's record
-	dropMessage                        // the sender withdraws, with cause; ranks were missing; flag says that not all may hear
-	failMessage                        // the round has failed, with cause; ranks were missing
-	rollCallMessage                    // has the receiver come to the round? If not, a cause makes this a dropMessage
-	answerMessage                      // flag says that it has
+	stepMessage    messageKind = iota // desc and summary, for one step of the exchange
+	offerMessage                      // desc and summary, for the root of a quorum
+	verdictMessage                    // desc; ranks are a quorum's contributors; summary has the root's record
+	dropMessage                       // the sender withdraws, with cause; ranks were missing; flag says that not all may hear
+	failMessage                       // the round has failed, with cause; ranks were missing
+	checkMessage                      // has the receiver come to the round? If not, a cause makes this a dropMessage
+	answerMessage                     // flag says that it has
 
 	// About a scope.
-	retireMessage   // counts
+	countsMessage   // counts
 	lagMessage      // counts; the sender is out of step, with cause
 	leaveMessage    // counts; the sender makes no more calls, perhaps with cause; flag makes it a goneMessage too
 	goneMessage     // the sender's last message in the scope
@@ -66,9 +66,9 @@ var messageKinds = [numMessageKinds]struct {
 	verdictMessage:  {"verdict", aboutRound | hasDesc | hasOutcome},
 	dropMessage:     {"drop", aboutRound | hasOutcome | needsCause},
 	failMessage:     {"fail", aboutRound | hasOutcome | needsCause},
-	rollCallMessage: {"roll call", aboutRound | hasOutcome},
+	checkMessage:    {"check", aboutRound | hasOutcome},
 	answerMessage:   {"answer", aboutRound | hasOutcome},
-	retireMessage:   {"retire", hasOutcome},
+	countsMessage:   {"counts", hasOutcome},
 	lagMessage:      {"lag", hasOutcome | needsCause},
 	leaveMessage:    {"leave", hasOutcome},
 	goneMessage:     {"gone", hasOutcome},
@@ -81,8 +81,8 @@ var messageKinds = [numMessageKinds]struct {
 type messageTraits uint8
 
 const (
-	aboutRound messageTraits = 1 << iota // line and number
-	hasDesc                              // desc, digest and last
+	aboutRound messageTraits = 1 << iota // series and number
+	hasDesc                              // desc, summary and last
 	hasData                              // the payload holds elements, and so is aligned
 	hasOutcome                           // ranks, cause and counts
 	needsCause                           // without a cause, the message is malformed
@@ -90,50 +90,50 @@ const (
 
 func (k messageKind) has(t messageTraits) bool { return messageKinds[k].traits&t != 0 }
 
-// A count says how many calls the sender has made on a line since it last said.
+// A count says how many calls the sender has made on a series since it last said.
 type count struct {
-	line  lineKey
-	calls int64
+	series seriesKey
+	calls  int64
 }
 
 // A scopeID is the same on every member, and is never used again.
 type scopeID struct {
-	family family
+	kind   scopeKind
 	origin int
 	serial uint64
 }
 
-type family uint8
+type scopeKind uint8
 
 const (
-	rootFamily   family = iota
-	runFamily           // counted in order by each process
-	streamFamily        // likewise
-	ownedFamily         // named after a call of its origin: an Open, or its part in a Split
+	rootScope   scopeKind = iota
+	runScope              // counted in order by each process
+	streamScope           // likewise
+	ownedScope            // named after a call of its origin: an Open, or its part in a Split
 )
 
-// A lineKey is a round.LineID whose ends are ranks in the whole group. A rank
-// that sends to itself has one line for each seat.
-type lineKey struct {
-	round.LineID
+// A seriesKey is a round.SeriesID whose ends are ranks in the whole group. A rank
+// that sends to itself has one series for each seat.
+type seriesKey struct {
+	round.SeriesID
 	receiving bool
 }
 
-// mirrored returns the line as its other end has it.
-func (k lineKey) mirrored() lineKey {
+// mirrored returns the series as its other end has it.
+func (k seriesKey) mirrored() seriesKey {
 	k.receiving = k.Class == round.Transfers && !k.receiving
 	return k
 }
 
-// otherEnd returns the peer on a line of transfers.
-func (k lineKey) otherEnd() int {
+// otherEnd returns the peer on a series of transfers.
+func (k seriesKey) otherEnd() int {
 	if k.receiving {
 		return k.From
 	}
 	return k.To
 }
 
-// concerns reports whether rank, if in the scope, has a part in the line.
-func (k lineKey) concerns(rank int) bool {
+// concerns reports whether rank, if in the scope, has a part in the series.
+func (k seriesKey) concerns(rank int) bool {
 	return k.Class != round.Transfers || k.otherEnd() == rank
 }

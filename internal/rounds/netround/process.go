@@ -17,7 +17,7 @@ var errClosedPeer = errs.New(round.ErrPeerLost, "%v: its process has closed, or 
 // Lost says that a rank's process has died or been cut off. It counts after Left
 // too, since ranks that got no farewell fail their rounds and tell nobody.
 func (m *Machine) Lost(rank int, cause error) {
-	m.absence(&departure{rank: rank, cause: cause, final: true, total: true})
+	m.markAbsent(&departure{rank: rank, cause: cause, final: true, total: true})
 	m.Silent(rank, cause)
 }
 
@@ -37,21 +37,21 @@ func (m *Machine) Left(first, count int, farewell []byte) {
 			continue
 		}
 		for _, e := range m.endpoints {
-			if msg.kind == retireMessage && (msg.ranks == nil || slices.Contains(msg.ranks, e.rank)) ||
-				msg.kind == dropMessage && msg.line.concerns(e.rank) && e.scopes[msg.scope] != nil {
+			if msg.kind == countsMessage && (msg.ranks == nil || slices.Contains(msg.ranks, e.rank)) ||
+				msg.kind == dropMessage && msg.series.concerns(e.rank) && e.scopes[msg.scope] != nil {
 				e.receive(msg)
 			}
 		}
 	}
 	for rank := first; rank < first+count; rank++ {
-		m.absence(&departure{rank: rank, cause: errClosedPeer, final: true, relay: true})
+		m.markAbsent(&departure{rank: rank, cause: errClosedPeer, final: true, relay: true})
 	}
 	for rank := first; rank < first+count; rank++ {
 		m.Silent(rank, errClosedPeer)
 	}
 }
 
-func (m *Machine) absence(d *departure) {
+func (m *Machine) markAbsent(d *departure) {
 	switch i := slices.IndexFunc(m.absent, func(old *departure) bool { return old.rank == d.rank }); {
 	case m.refusal != nil || i >= 0 && (m.absent[i].total || !d.total):
 		return
@@ -66,10 +66,10 @@ func (m *Machine) absence(d *departure) {
 				s.withdrawnByOpener(d.cause)
 			}
 			s.depart(d)
-			s.endIfDeserted()
+			s.endIfAllGone()
 		}
 	}
-	m.settle()
+	m.deliverLocal()
 }
 
 // Silent says that no more messages can come from a rank. The rounds that need
@@ -88,7 +88,7 @@ func (m *Machine) Silent(rank int, cause error) {
 			s.stopAccepting(func(c *round.Call) bool { return c.From == place }, &round.Failure{Rank: place, Cause: cause})
 		}
 	}
-	m.settle()
+	m.deliverLocal()
 }
 
 // Reawait calls Await again for every call that waits. A World that has nobody
@@ -104,7 +104,7 @@ func (m *Machine) Reawait() {
 			}
 		}
 	}
-	m.settle()
+	m.deliverLocal()
 }
 
 // Fence fails every open and later call, and sends nothing more.
@@ -140,22 +140,22 @@ func (m *Machine) stop(open, later *round.Failure) {
 	}
 }
 
-// maxRegrets bounds how many are kept. Only the latest can still be on their way.
-const maxRegrets = 64
+// maxSentFailures bounds how many are kept. Only the latest can still be on their way.
+const maxSentFailures = 64
 
-// A regret is a round that this process has told the others it gave up on. The
+// A sentFailure is a round that this process has told the others it gave up on. The
 // farewell repeats it: a rank whose connection broke before it heard would take
 // the round for finished, and wait for ranks that have given up too.
-type regret struct {
-	line   *line
+type sentFailure struct {
+	series *keySeries
 	number int64
 	cause  error
 }
 
-func (x *exchange) regret(cause error) {
-	regrets := &x.line.scope.regrets
-	if regrets.Push(regret{x.line, x.number, cause}); regrets.Len() > maxRegrets {
-		regrets.Pop()
+func (x *exchange) noteSentFailure(cause error) {
+	sentFailures := &x.series.scope.sentFailures
+	if sentFailures.Push(sentFailure{x.series, x.number, cause}); sentFailures.Len() > maxSentFailures {
+		sentFailures.Pop()
 	}
 }
 
@@ -172,20 +172,20 @@ func (m *Machine) composeFarewell() {
 		msg.cause, msg.flag = errClosedPeer, true // a rank that does not know the scope yet skips it
 		m.farewell = append(m.farewell, msg)
 	}
-	for i := range m.regrets.Len() {
-		if r := m.regrets.At(i); r.line.scope.lines[r.line.key] == r.line {
-			msg := r.line.scope.message(dropMessage)
-			msg.line, msg.number, msg.cause, msg.flag = r.line.key, r.number-r.line.retired, r.cause, true
+	for i := range m.sentFailures.Len() {
+		if r := m.sentFailures.At(i); r.series.scope.series[r.series.key] == r.series {
+			msg := r.series.scope.message(dropMessage)
+			msg.series, msg.number, msg.cause, msg.flag = r.series.key, r.number-r.series.ownReported, r.cause, true
 			m.farewell = append(m.farewell, msg)
 		}
 	}
 	for _, e := range m.endpoints {
 		for _, s := range e.scopesInOrder() {
-			if len(s.unretired) == 0 {
+			if len(s.unreported) == 0 {
 				continue
 			}
-			msg := s.message(retireMessage)
-			if msg.counts = s.takeCounts(); s.id.family == ownedFamily {
+			msg := s.message(countsMessage)
+			if msg.counts = s.takeCounts(); s.id.kind == ownedScope {
 				msg.ranks = s.members
 			}
 			m.farewell = append(m.farewell, msg)

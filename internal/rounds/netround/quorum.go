@@ -12,8 +12,8 @@ import (
 func (x *exchange) offer() {
 	if c := x.call; c.Rank != c.Root {
 		m := x.message(offerMessage)
-		m.desc, m.digest = c.Desc, x.digest
-		x.line.scope.send(m, x.seats[c.Root])
+		m.desc, m.summary = c.Desc, x.summary
+		x.series.scope.send(m, x.seats[c.Root])
 	}
 	x.records, x.payload = nil, nil
 }
@@ -22,8 +22,8 @@ func (x *exchange) offer() {
 // already, so that a rank that is told it was left out really was.
 func (x *exchange) retractOffer(cause error) {
 	if x.dropOut(cause, nil) {
-		x.linger(cause, x.finishLeftOut)
-		x.line.scope.send(x.message(rollCallMessage), x.seats[x.call.Root])
+		x.giveUpLater(cause, x.finishLeftOut)
+		x.series.scope.send(x.message(checkMessage), x.seats[x.call.Root])
 	}
 }
 
@@ -48,7 +48,7 @@ func (x *exchange) breaksQuorum(drops []drop) *drop {
 			if d.rank == root || i == len(x.seats)-c.Quorum {
 				return d
 			}
-		case d.rank == root && !x.rides, x.phase == moving && slices.Contains(x.owing, d.rank):
+		case d.rank == root && !x.inline, x.phase == moving && slices.Contains(x.yetToSend, d.rank):
 			return d
 		}
 	}
@@ -59,17 +59,17 @@ func (x *exchange) awaitQuorum() {
 	c := x.call
 	switch {
 	case c.Rank == c.Root:
-		x.judgeOffers()
+		x.decideQuorum()
 	case x.verdict == nil:
 		x.await(x.seats[c.Root])
 	case !slices.Contains(x.verdict.ranks, c.Rank):
 		x.finishLeftOut()
-	case x.rides:
+	case x.inline:
 		x.finish(nil)
 	default:
 		root, ok := decodeRecords(x.verdict.records, 1)
 		if !ok {
-			x.failAll(x.garbled())
+			x.failAll(x.malformed())
 			return
 		}
 		records := make([]record, len(x.seats))
@@ -78,8 +78,8 @@ func (x *exchange) awaitQuorum() {
 	}
 }
 
-func (x *exchange) judgeOffers() {
-	s, c := x.line.scope, x.call
+func (x *exchange) decideQuorum() {
+	s, c := x.series.scope, x.call
 	drops := x.dropped()
 	offers := make([]*Message, len(x.seats))
 	for _, m := range x.heard {
@@ -100,28 +100,28 @@ func (x *exchange) judgeOffers() {
 		}
 	}
 	if len(contributors)+len(drops) == len(x.seats) || x.cutOff && len(contributors) >= c.Quorum {
-		x.declare(contributors, offers)
+		x.announceVerdict(contributors, offers)
 	}
 }
 
-func (x *exchange) declare(contributors []int, offers []*Message) {
+func (x *exchange) announceVerdict(contributors []int, offers []*Message) {
 	c := x.call
-	job := &Job{records: make([]record, len(x.seats)), offered: make([]*digest, len(x.seats))}
+	job := &Job{records: make([]record, len(x.seats)), offered: make([]*summary, len(x.seats))}
 	job.records[x.seat].bytes = len(c.Src)
-	job.offered[x.seat] = &digest{rides: true, payload: c.Src}
+	job.offered[x.seat] = &summary{inline: true, payload: c.Src}
 	for _, seat := range contributors {
 		if seat == x.seat {
 			continue
 		}
-		offer := &offers[seat].digest
+		offer := &offers[seat].summary
 		r, ok := decodeRecords(offer.records, 1)
-		if !ok || offer.rides && r[0].bytes != len(offer.payload) || c.Kind == round.Reduce && r[0].bytes != len(c.Src) {
-			x.failAll(x.garbled())
+		if !ok || offer.inline && r[0].bytes != len(offer.payload) || c.Kind == round.Reduce && r[0].bytes != len(c.Src) {
+			x.failAll(x.malformed())
 			return
 		}
 		job.records[seat], job.offered[seat] = r[0], offer
-		if !offer.rides {
-			x.owing = append(x.owing, x.seats[seat])
+		if !offer.inline {
+			x.yetToSend = append(x.yetToSend, x.seats[seat])
 		}
 	}
 	x.verdict = x.message(verdictMessage)

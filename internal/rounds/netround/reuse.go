@@ -36,24 +36,24 @@ const maxSpareRounds = 16
 
 // newRound wipes a record only now, so that the code that finished it could
 // still look at it.
-func (m *Machine) newRound(l *line, number int64) *exchange {
+func (m *Machine) newRound(ks *keySeries, number int64) *exchange {
 	last := len(m.spareRounds) - 1
 	if last < 0 {
-		return &exchange{line: l, number: number}
+		return &exchange{series: ks, number: number}
 	}
 	x := m.spareRounds[last]
 	m.spareRounds = m.spareRounds[:last]
-	*x = exchange{line: l, number: number, heard: x.heard, absorbed: x.absorbed, recordSpace: x.recordSpace}
+	*x = exchange{series: ks, number: number, heard: x.heard, merged: x.merged, recordSpace: x.recordSpace}
 	return x
 }
 
 func (m *Machine) recycle(x *exchange) {
-	for _, msg := range x.absorbed {
+	for _, msg := range x.merged {
 		spareMessages.Put(msg)
 	}
 	clear(x.heard)
-	clear(x.absorbed)
-	x.heard, x.absorbed, x.digest = x.heard[:0], x.absorbed[:0], digest{}
+	clear(x.merged)
+	x.heard, x.merged, x.summary = x.heard[:0], x.merged[:0], summary{}
 	if len(m.spareRounds) < maxSpareRounds {
 		m.spareRounds = append(m.spareRounds, x)
 	}

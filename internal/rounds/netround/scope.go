@@ -25,8 +25,8 @@ type scope struct {
 	members []int // nil until this rank enters
 	self    int   // this rank's place in members
 
-	lines      map[lineKey]*line
-	unretired  []*line
+	series     map[seriesKey]*keySeries
+	unreported []*keySeries
 	unattended map[*exchange]struct{} // rounds that ended before this rank came
 	epoch      uint64
 	calls      []*exchange // of this rank, that have not finished
@@ -39,7 +39,7 @@ type scope struct {
 
 	parent   *scope
 	children []*scope
-	session
+	openedScope
 }
 
 // A departure is a rank that rounds no longer wait for.
@@ -55,7 +55,7 @@ type departure struct {
 func (e *endpoint) scope(id scopeID) *scope {
 	s := e.scopes[id]
 	if s == nil {
-		s = &scope{endpoint: e, id: id, lines: map[lineKey]*line{}, departures: slices.Clone(e.absent)}
+		s = &scope{endpoint: e, id: id, series: map[seriesKey]*keySeries{}, departures: slices.Clone(e.absent)}
 		e.scopes[id] = s
 	}
 	return s
@@ -102,7 +102,7 @@ func (e *endpoint) receive(m *Message) {
 		s.followResync(m.epoch)
 	}
 	switch m.kind {
-	case retireMessage:
+	case countsMessage:
 		s.applyCounts(m)
 	case lagMessage:
 		if s.applyCounts(m); m.epoch == s.epoch { // its count of resyncs holds in any epoch
@@ -117,7 +117,7 @@ func (e *endpoint) receive(m *Message) {
 	case withdrawMessage:
 		s.withdrawnByOpener(m.cause)
 	case lostMessage: // it counts only in a farewell
-	case stepMessage, offerMessage, verdictMessage, dropMessage, failMessage, rollCallMessage, answerMessage:
+	case stepMessage, offerMessage, verdictMessage, dropMessage, failMessage, checkMessage, answerMessage:
 		s.receiveForRound(m)
 	}
 }
@@ -138,11 +138,11 @@ func (s *scope) depart(d *departure) {
 		place := s.placeOf(s.members, d.rank)
 		s.stopAccepting(func(c *round.Call) bool { return c.From == place }, &round.Failure{Rank: place, Cause: d.cause})
 	}
-	s.review()
+	s.progressAll()
 }
 
-// review looks again at this rank's open calls in s.
-func (s *scope) review() {
+// progressAll looks again at this rank's open calls in s.
+func (s *scope) progressAll() {
 	for _, x := range slices.Clone(s.calls) {
 		x.progress()
 	}
@@ -194,7 +194,7 @@ func (s *scope) callEnded(x *exchange) {
 func (s *scope) memberLeft(m *Message) {
 	s.applyCounts(m)
 	s.depart(&departure{rank: m.From, cause: orLeft(m.cause), final: true})
-	if m.cause != nil && s.id.family == runFamily {
+	if m.cause != nil && s.id.kind == runScope {
 		s.interrupt(m.cause)
 	}
 	if m.flag {
@@ -207,10 +207,10 @@ func (s *scope) memberGone(rank int) {
 		s.gone = map[int]bool{}
 	}
 	s.gone[rank] = true
-	s.endIfDeserted()
+	s.endIfAllGone()
 }
 
-func (s *scope) endIfDeserted() {
+func (s *scope) endIfAllGone() {
 	if s.ended || !s.gone[s.rank] || len(s.gone)+len(s.absent) < len(s.members) {
 		return
 	}
@@ -219,7 +219,7 @@ func (s *scope) endIfDeserted() {
 			return
 		}
 	}
-	s.ended, s.lines = true, nil
+	s.ended, s.series = true, nil
 	s.entered--
 	delete(s.scopes, s.id)
 	if p := s.parent; p != nil {
@@ -235,7 +235,7 @@ func (s *scope) keepUnattended(x *exchange) {
 	}
 	s.unattended[x] = struct{}{}
 	limit := round.MaxUnattended
-	if s.id.family == streamFamily { // a cancel ends all of a stream's pending ops at once
+	if s.id.kind == streamScope { // a cancel ends all of a stream's pending ops at once
 		limit = round.MaxPending
 	}
 	if len(s.unattended) > limit {
@@ -263,8 +263,8 @@ func (s *scope) announceLag() {
 
 func (s *scope) forgetUnattended() {
 	for x := range s.unattended {
-		x.line.forgotten = max(x.line.forgotten, x.number+1)
-		delete(x.line.rounds, x.number)
+		x.series.forgotten = max(x.series.forgotten, x.number+1)
+		delete(x.series.rounds, x.number)
 	}
 	s.unattended = nil
 }
@@ -272,8 +272,8 @@ func (s *scope) forgetUnattended() {
 // followResync catches up with a rank that has finished a resync before this one.
 func (s *scope) followResync(epoch uint64) {
 	attending := false
-	if l := s.lines[resyncLine]; l != nil {
-		x := l.rounds[int64(epoch)-1]
+	if ks := s.series[resyncSeries]; ks != nil {
+		x := ks.rounds[int64(epoch)-1]
 		attending = x != nil && x.call != nil
 	}
 	s.realign(epoch)
@@ -288,20 +288,20 @@ func (s *scope) realign(epoch uint64) {
 		return
 	}
 	for _, x := range slices.Clone(s.calls) {
-		if x.line.key != resyncLine {
+		if x.series.key != resyncSeries {
 			x.fail(&round.Failure{Rank: round.Nobody, Cause: round.ErrResynced})
 		}
 	}
 	for x := range s.unattended {
-		if x.line.key != resyncLine {
+		if x.series.key != resyncSeries {
 			delete(s.unattended, x)
 		}
 	}
-	resyncs := s.lines[resyncLine]
-	s.epoch, s.lagging, s.lines = epoch, nil, map[lineKey]*line{}
+	resyncs := s.series[resyncSeries]
+	s.epoch, s.lagging, s.series = epoch, nil, map[seriesKey]*keySeries{}
 	if resyncs != nil {
-		s.lines[resyncLine] = resyncs
+		s.series[resyncSeries] = resyncs
 	}
-	s.unretired = slices.DeleteFunc(s.unretired, func(l *line) bool { return l != resyncs })
+	s.unreported = slices.DeleteFunc(s.unreported, func(ks *keySeries) bool { return ks != resyncs })
 	s.departures = slices.DeleteFunc(s.departures, func(d *departure) bool { return !d.final })
 }

@@ -17,12 +17,12 @@ func (m *Machine) Snapshot() (g snapshot.Group) {
 	for _, e := range m.endpoints {
 		for _, s := range e.scopesInOrder() {
 			g.Scopes++
-			g.Lines += len(s.lines)
-			for _, l := range s.lines {
-				g.Ahead += len(l.rounds)
+			g.Keys += len(s.series)
+			for _, ks := range s.series {
+				g.Ahead += len(ks.rounds)
 			}
 			for _, x := range s.calls {
-				if s.lines[x.line.key] == x.line { // or else a resync has dropped it
+				if s.series[x.series.key] == x.series { // or else a resync has dropped it
 					g.Ahead--
 				}
 			}
@@ -35,7 +35,7 @@ func (m *Machine) Snapshot() (g snapshot.Group) {
 }
 
 func (x *exchange) snapshot() snapshot.Round {
-	s, c := x.line.scope, x.call
+	s, c := x.series.scope, x.call
 	r := snapshot.Round{Scope: s.name(), Key: c.Key, Collective: c.Desc.String(), Activity: fmt.Sprintf("rank %d %s", c.Rank, x.activity())}
 	for seat, known := range x.heardOf() {
 		if rank := s.placeOf(s.members, x.seats[seat]); known {
@@ -48,11 +48,11 @@ func (x *exchange) snapshot() snapshot.Round {
 }
 
 func (x *exchange) activity() string {
-	s, c := x.line.scope, x.call
+	s, c := x.series.scope, x.call
 	switch {
 	case x.phase == moving:
 		return "moves data"
-	case x.rollCall != nil:
+	case x.arrivalCheck != nil:
 		return "is giving up"
 	case c.Quorum > 0 && c.Rank == c.Root:
 		return "awaits the quorum"
@@ -68,7 +68,7 @@ func (x *exchange) activity() string {
 
 // heardOf reports, by seat, who is known to have come.
 func (x *exchange) heardOf() []bool {
-	s, n := x.line.scope, len(x.seats)
+	s, n := x.series.scope, len(x.seats)
 	known := make([]bool, n)
 	mark := func(first, count int) {
 		for seat := first; seat < min(first+count, n); seat++ {
@@ -102,7 +102,7 @@ func (x *exchange) heardOf() []bool {
 
 func (s *scope) name() string {
 	switch {
-	case s.id.family != ownedFamily:
+	case s.id.kind != ownedScope:
 		return s.id.String()
 	case s.invitation != nil:
 		return fmt.Sprintf("a scope that rank %d opened", s.placeOf(s.members, s.id.origin))
@@ -111,12 +111,12 @@ func (s *scope) name() string {
 }
 
 func (id scopeID) String() string {
-	switch id.family {
-	case rootFamily:
+	switch id.kind {
+	case rootScope:
 		return ""
-	case runFamily:
+	case runScope:
 		return fmt.Sprint("run ", id.serial)
-	case streamFamily:
+	case streamScope:
 		return fmt.Sprint("stream ", id.serial)
 	}
 	return fmt.Sprintf("scope %d of rank %d", id.serial, id.origin)
@@ -133,9 +133,9 @@ func (m *Message) String() string {
 	add(true, "%d>%d %s", m.From, m.To, messageKinds[m.kind].name)
 	add(m.kind == stepMessage, " %d", m.step)
 	add(m.kind.has(aboutRound), " of round %d", m.number)
-	add(m.line.Key != "", " %q", m.line.Key)
-	add(m.line == resyncLine, " of the resyncs")
-	add(m.scope.family != rootFamily, " in %v", m.scope)
+	add(m.series.Key != "", " %q", m.series.Key)
+	add(m.series == resyncSeries, " of the resyncs")
+	add(m.scope.kind != rootScope, " in %v", m.scope)
 	add(m.epoch > 0, ", epoch %d", m.epoch)
 	add(m.flag, ", yes")
 	add(m.ranks != nil, ", ranks %v", m.ranks)

@@ -20,7 +20,7 @@ import (
 // are the job of the stress binary's simulation. The commands:
 //
 //	group size=N
-//	KIND NAME rank=N ...       a call arrives; see cast.call for its arguments
+//	KIND NAME rank=N ...       a call arrives; see scriptWorld.call for its arguments
 //	deliver [from=N] [to=N]    messages arrive, as do the ones they lead to
 //	cut to=N                   messages are lost
 //	cancel|cut-off|moved NAME
@@ -32,7 +32,7 @@ import (
 // The argument quiet hides the messages that are sent, and silent the calls that succeed.
 func TestTranscripts(t *testing.T) {
 	datadriven.Walk(t, "testdata/transcripts", func(t *testing.T, path string) {
-		c := new(cast)
+		c := new(scriptWorld)
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			c.t, c.line, c.output = t, d, nil
 			c.do()
@@ -41,8 +41,8 @@ func TestTranscripts(t *testing.T) {
 	})
 }
 
-// A cast is the World of every machine in a group.
-type cast struct {
+// A scriptWorld is the World of every machine in a group, and follows a script.
+type scriptWorld struct {
 	t      testing.TB
 	line   *datadriven.TestData
 	output []string
@@ -55,16 +55,16 @@ type cast struct {
 	timers   []func()
 }
 
-func (c *cast) say(format string, args ...any) {
+func (c *scriptWorld) say(format string, args ...any) {
 	c.output = append(c.output, fmt.Sprintf(format+"\n", args...))
 }
 
-func argument[T any](c *cast, key string, otherwise T) T {
+func argument[T any](c *scriptWorld, key string, otherwise T) T {
 	c.line.MaybeScanArgs(c.t, key, &otherwise)
 	return otherwise
 }
 
-func (c *cast) form(size int) {
+func (c *scriptWorld) form(size int) {
 	c.machines, c.inFlight, c.timers = nil, nil, nil
 	c.calls, c.jobs = map[string]*round.Call{}, map[*round.Call]*Job{}
 	for rank := range size {
@@ -72,19 +72,19 @@ func (c *cast) form(size int) {
 	}
 }
 
-func (c *cast) named() (*Machine, *round.Call) {
+func (c *scriptWorld) named() (*Machine, *round.Call) {
 	call := c.calls[c.line.CmdArgs[0].Key]
 	return c.machines[call.Rank], call
 }
 
-func (c *cast) scope(rank int) any {
+func (c *scriptWorld) scope(rank int) any {
 	if name := argument(c, "in", ""); name != "" {
 		return c.calls[name].NewScope
 	}
 	return c.machines[rank].Root()
 }
 
-func (c *cast) do() {
+func (c *scriptWorld) do() {
 	switch rank := argument(c, "rank", 0); c.line.Cmd {
 	case "group":
 		c.form(argument(c, "size", 0))
@@ -116,7 +116,7 @@ func (c *cast) do() {
 		for _, r := range state.Rounds {
 			c.say("%v", r)
 		}
-		c.say("%d scopes, %d lines, %d rounds ahead", state.Scopes, state.Lines, state.Ahead)
+		c.say("%d scopes, %d keys, %d rounds ahead", state.Scopes, state.Keys, state.Ahead)
 	default:
 		for i := range argument(c, "times", 1) {
 			c.machines[rank].Arrive(c.call(rank, i))
@@ -124,7 +124,7 @@ func (c *cast) do() {
 	}
 }
 
-func (c *cast) remove(rank int) {
+func (c *scriptWorld) remove(rank int) {
 	if c.line.Cmd == "close" {
 		c.machines[rank].Close(errors.New("closing"), errors.New("closed"))
 		c.deliver(rank, -1)
@@ -146,7 +146,7 @@ var scriptKinds = map[string]round.Kind{
 }
 
 // call brings len elements, which are the rank's number plus one.
-func (c *cast) call(rank, repeat int) *round.Call {
+func (c *scriptWorld) call(rank, repeat int) *round.Call {
 	kind, known := scriptKinds[c.line.Cmd]
 	if !known {
 		c.line.Fatalf(c.t, "unknown command %q", c.line.Cmd)
@@ -175,7 +175,7 @@ func (c *cast) call(rank, repeat int) *round.Call {
 	return call
 }
 
-func (c *cast) deliver(from, to int) {
+func (c *scriptWorld) deliver(from, to int) {
 	for {
 		i := slices.IndexFunc(c.inFlight, func(m *Message) bool { return (from < 0 || m.From == from) && (to < 0 || m.To == to) })
 		if i < 0 {
@@ -187,7 +187,7 @@ func (c *cast) deliver(from, to int) {
 	}
 }
 
-func (c *cast) Send(m *Message) {
+func (c *scriptWorld) Send(m *Message) {
 	head, payload := m.Encode(nil, time.Now)
 	data := append(head, payload...)
 	arrived, rest, err := Decode(data, time.Now)
@@ -200,7 +200,7 @@ func (c *cast) Send(m *Message) {
 	}
 }
 
-func (c *cast) Finish(call *round.Call, f *round.Failure) {
+func (c *scriptWorld) Finish(call *round.Call, f *round.Failure) {
 	switch {
 	case c.line.HasArg("silent") && f == nil:
 	case f != nil:
@@ -214,20 +214,22 @@ func (c *cast) Finish(call *round.Call, f *round.Failure) {
 	}
 }
 
-func (c *cast) Move(job *Job) {
+func (c *scriptWorld) Move(job *Job) {
 	c.jobs[job.Call] = job
 	c.say("%s moves its data", job.Call.Owner)
 }
 
-func (c *cast) After(_ time.Duration, wake func()) func() {
+func (c *scriptWorld) After(_ time.Duration, wake func()) func() {
 	c.timers = append(c.timers, wake)
 	return func() {}
 }
 
-func (c *cast) Interrupt(call *round.Call, cause error) { c.say("interrupt %s: %v", call.Owner, cause) }
-func (c *cast) Release(call *round.Call)                { c.say("release %s", call.Owner) }
-func (c *cast) Halt(uint64)                             { c.say("halt") }
-func (c *cast) Admit() error                            { return nil }
-func (c *cast) Expect(uint64)                           {}
-func (c *cast) Forget(uint64)                           {}
-func (c *cast) Await(int)                               {}
+func (c *scriptWorld) Interrupt(call *round.Call, cause error) {
+	c.say("interrupt %s: %v", call.Owner, cause)
+}
+func (c *scriptWorld) Release(call *round.Call) { c.say("release %s", call.Owner) }
+func (c *scriptWorld) Halt(uint64)              { c.say("halt") }
+func (c *scriptWorld) Admit() error             { return nil }
+func (c *scriptWorld) Expect(uint64)            {}
+func (c *scriptWorld) Forget(uint64)            {}
+func (c *scriptWorld) Await(int)                {}

@@ -11,8 +11,8 @@ func (t *Table) Leave(scope any, rank int, cause error) {
 	t.seatHeld()
 	s := scope.(*Scope)
 	t.inherit(s)
-	if cause != nil && s.session != nil && s.session.openedBy(rank) {
-		t.withdraw(s.session.first, cause)
+	if cause != nil && s.opened != nil && s.opened.openedBy(rank) {
+		t.withdraw(s.opened.first, cause)
 	}
 	t.depart(s, &departure{rank: rank, cause: cmp.Or(cause, ErrLeft), final: true})
 }
@@ -26,31 +26,31 @@ func (t *Table) depart(s *Scope, d *departure) {
 	if d.final {
 		s.left++
 	}
-	for _, l := range s.allLines() {
-		if !l.excuses(before) {
-			t.excuseFromLine(l, d)
+	for _, ks := range s.allSeries() {
+		if !ks.goesOnWithout(before) {
+			t.stopAwaitingIn(ks, d)
 		}
 	}
 	if d.final {
-		t.spreadDeparture(s, d)
+		t.announceDeparture(s, d)
 	}
 	t.boundUnattended(s)
 }
 
-func (t *Table) excuseFromLine(l *line, d *departure) {
-	for i := range l.rounds.Len() {
-		r := l.rounds.At(i)
-		r.excuse(d)
+func (t *Table) stopAwaitingIn(ks *keySeries, d *departure) {
+	for i := range ks.rounds.Len() {
+		r := ks.rounds.At(i)
+		r.stopAwaiting(d)
 		if !r.decided {
-			t.judge(r, nil)
+			t.decideIfPossible(r, nil)
 		}
-		r.account()
+		r.trackUnattended()
 	}
-	t.tidy(l)
+	t.forgetFinished(ks)
 }
 
-// spreadDeparture tells the waiters outside the rounds of s that a rank left.
-func (t *Table) spreadDeparture(s *Scope, d *departure) {
+// announceDeparture tells the waiters outside the rounds of s that a rank left.
+func (t *Table) announceDeparture(s *Scope, d *departure) {
 	t.stopAccepting(func(c *Call) *Failure {
 		if c.Scope != s || c.From != d.rank && c.Rank != d.rank {
 			return nil
@@ -59,9 +59,9 @@ func (t *Table) spreadDeparture(s *Scope, d *departure) {
 	})
 	if s.hasChildren {
 		// Idle descendants catch up at their next call.
-		busy := slices.Clone(t.sessions)
+		busy := slices.Clone(t.openedScopes)
 		for _, r := range t.open {
-			busy = append(busy, r.line.scope)
+			busy = append(busy, r.series.scope)
 		}
 		for _, c := range t.accepts {
 			busy = append(busy, c.Scope.(*Scope))
@@ -70,7 +70,7 @@ func (t *Table) spreadDeparture(s *Scope, d *departure) {
 			t.inherit(other)
 		}
 	}
-	if s.session != nil && s.left == s.size {
+	if s.opened != nil && s.left == s.size {
 		t.end(s)
 	}
 }
@@ -101,13 +101,13 @@ func (t *Table) inherit(s *Scope) {
 func (t *Table) boundUnattended(s *Scope) {
 	for s.unattended.Len() > MaxUnattended {
 		r := s.unattended.Front().Value.(*round)
-		if l := r.line; l.id.Class == Resyncs {
+		if ks := r.series; ks.id.Class == Resyncs {
 			// A resync is the cure for being out of step, so it cannot be
 			// the cause. The laggards keep their count and lose only the reason.
-			if oldest := l.rounds.At(0); !oldest.decided {
+			if oldest := ks.rounds.At(0); !oldest.decided {
 				t.fail(oldest, Nobody, ErrForgotten)
 			}
-			t.forgetOldest(l)
+			t.forgetOldest(ks)
 			continue
 		}
 		for _, rank := range r.missing() {

@@ -17,12 +17,12 @@ var (
 
 // Other causes, which read the same on every transport.
 var (
-	ErrLeft     = errs.New(errs.FailedPrecondition, "it has ended its part, and makes no more calls")
-	ErrBusyKey  = errs.New(errs.FailedPrecondition, "another call of this rank is waiting on the same key; concurrent calls need different keys")
-	ErrResynced = errs.New(errs.FailedPrecondition, "a resync ended the round")
-	ErrTimeout  = errs.New(context.DeadlineExceeded, "%v: the call has no deadline, so the group's timeout applied", context.DeadlineExceeded)
-	ErrCrowded  = errs.New(errs.ResourceExhausted, "%d calls are already waiting in this group", MaxPending)
-	ErrLagging  = errs.New(ErrOutOfStep, "out of step: more than %d rounds have ended without it; every rank must call Resync", MaxUnattended)
+	ErrLeft         = errs.New(errs.FailedPrecondition, "it has ended its part, and makes no more calls")
+	ErrBusyKey      = errs.New(errs.FailedPrecondition, "another call of this rank is waiting on the same key; concurrent calls need different keys")
+	ErrResynced     = errs.New(errs.FailedPrecondition, "a resync ended the round")
+	ErrTimeout      = errs.New(context.DeadlineExceeded, "%v: the call has no deadline, so the group's timeout applied", context.DeadlineExceeded)
+	ErrTooManyCalls = errs.New(errs.ResourceExhausted, "%d calls are already waiting in this group", MaxPending)
+	ErrLagging      = errs.New(ErrOutOfStep, "out of step: more than %d rounds have ended without it; every rank must call Resync", MaxUnattended)
 
 	ErrForgotten = errs.New(errs.FailedPrecondition, "this resync failed before the rank came to it; call Resync again")
 )
@@ -32,9 +32,9 @@ const Nobody = -1
 
 // A Failure is why a call failed. Calls of one round share it.
 type Failure struct {
-	Kind    Kind // of the round, or Skip if nobody described it
-	Rank    int
-	Missing []int
+	Kind    Kind  // of the round, or Skip if nobody described it
+	Rank    int   // who caused it, or Nobody
+	Missing []int // who had not come, ascending
 	Cause   error
 }
 

@@ -5,11 +5,11 @@ import "math/bits"
 // maxHeld is the size of the largest scope whose calls are held.
 const maxHeld = 64
 
-// A holding has the calls of one ordinary round, which are not seated for as long as
-// nothing else happens. Most rounds end so, having passed one cache line between
-// the cores where a line and a round would pass a dozen. Any other event seats
-// the calls first, so holding them changes no outcome.
-type holding struct {
+// A heldRound is a plain list of the calls of one ordinary round, used for as long
+// as nothing else happens. Most rounds end that way, and pass one cache line between
+// the cores where a keySeries and a round would pass a dozen. Any other event first
+// gives the calls their seats in a full record, so holding them changes no outcome.
+type heldRound struct {
 	scope       *Scope
 	come        uint64 // a bit for each rank
 	first, last uint8  // ranks, by arrival
@@ -22,8 +22,8 @@ func (c *Call) ordinary() bool {
 	return c.Kind.holdable() && c.Key == "" && c.Quorum == 0 && c.Invalid == nil && c.Withdrawn == nil
 }
 
-// undisturbed reports whether a keyless call in s would begin a line, and wait.
-func (t *Table) undisturbed(s *Scope) bool {
+// canHoldIn reports whether a keyless call in s would begin a series, and wait.
+func (t *Table) canHoldIn(s *Scope) bool {
 	t.inherit(s)
 	return s.size <= maxHeld && s.keyless == nil && len(s.departures) == 0 && s.aborted == nil &&
 		t.closed == nil && t.pending < MaxPending
@@ -36,7 +36,7 @@ func (t *Table) hold(s *Scope, c *Call) bool {
 	case !c.ordinary():
 		return false
 	case h.come == 0:
-		if !t.undisturbed(s) {
+		if !t.canHoldIn(s) {
 			return false
 		}
 		h.scope, h.first = s, uint8(c.Rank)
@@ -58,7 +58,7 @@ func (t *Table) hold(s *Scope, c *Call) bool {
 	return true
 }
 
-func (h *holding) empty() {
+func (h *heldRound) empty() {
 	for ; h.come != 0; h.come &= h.come - 1 {
 		h.calls[bits.TrailingZeros64(h.come)] = nil
 	}

@@ -15,7 +15,7 @@ func TestTooManyWaitingCallsFailOnlyNewRounds(t *testing.T) {
 	}
 	crowded := func(c *Call) bool {
 		f := fateOf(c).failure
-		return f != nil && errors.Is(f.Cause, ErrCrowded)
+		return f != nil && errors.Is(f.Cause, ErrTooManyCalls)
 	}
 	for range MaxPending {
 		arrive(Barrier, 0)

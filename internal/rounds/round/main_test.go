@@ -40,20 +40,20 @@ func (*fates) Interrupt(*Call, error) {}
 func (f *fates) Release(*Call)        { f.released++ }
 
 // holdings counts what a table and one of its scopes keep in memory.
-type holdings struct{ open, waiting, timed, sessions, lines, unattended int }
+type holdings struct{ open, waiting, timed, opened, series, unattended int }
 
 func held(t *Table, s *Scope) holdings {
 	t.seatHeld()
-	h := holdings{open: len(t.open), waiting: t.pending, timed: t.timed, sessions: len(t.sessions), unattended: s.unattended.Len()}
-	for _, l := range s.allLines() {
+	h := holdings{open: len(t.open), waiting: t.pending, timed: t.timed, opened: len(t.openedScopes), unattended: s.unattended.Len()}
+	for _, l := range s.allSeries() {
 		if l.id.Class != Resyncs || l.rounds.Len() > 0 { // the count of resyncs is kept for good
-			h.lines++
+			h.series++
 		}
 	}
 	return h
 }
 
 func (h holdings) String() string {
-	return fmt.Sprintf("%d open rounds, %d waiting calls (%d timed), %d sessions; the scope has %d lines and %d unattended rounds",
-		h.open, h.waiting, h.timed, h.sessions, h.lines, h.unattended)
+	return fmt.Sprintf("%d open rounds, %d waiting calls (%d timed), %d opened scopes; the scope has %d series and %d unattended rounds",
+		h.open, h.waiting, h.timed, h.opened, h.series, h.unattended)
 }

@@ -11,9 +11,9 @@ import (
 // record of an idle scope, so dropping one frees it.
 type Scope struct {
 	size       int
-	keyless    *line // kept out of the map, which would slow the commonest round
-	lines      map[LineID]*line
-	peakLines  int
+	keyless    *keySeries // kept out of the map, which would slow the commonest round
+	keyed      map[SeriesID]*keySeries
+	peakKeyed  int
 	unattended list.List // rounds in which no call waits, oldest first
 
 	departures []*departure // in the order they happened
@@ -25,7 +25,7 @@ type Scope struct {
 	inherited   int   // the parent's left, when last looked at
 	hasChildren bool
 
-	session *session
+	opened *openedScope
 }
 
 // A departure is a rank that rounds no longer wait for.
@@ -46,47 +46,47 @@ func (s *Scope) child(size int, members []int) *Scope {
 	return &Scope{size: size, parent: s, members: members}
 }
 
-func (s *Scope) find(id LineID) *line {
-	if id == (LineID{}) {
+func (s *Scope) find(id SeriesID) *keySeries {
+	if id == (SeriesID{}) {
 		return s.keyless
 	}
-	return s.lines[id]
+	return s.keyed[id]
 }
 
-func (s *Scope) add(l *line) {
-	if l.id == (LineID{}) {
-		s.keyless = l
+func (s *Scope) add(ks *keySeries) {
+	if ks.id == (SeriesID{}) {
+		s.keyless = ks
 		return
 	}
-	if s.lines == nil {
-		s.lines = map[LineID]*line{}
+	if s.keyed == nil {
+		s.keyed = map[SeriesID]*keySeries{}
 	}
-	s.lines[l.id] = l
-	s.peakLines = max(s.peakLines, len(s.lines))
+	s.keyed[ks.id] = ks
+	s.peakKeyed = max(s.peakKeyed, len(s.keyed))
 }
 
-func (s *Scope) remove(l *line) {
-	if l == s.keyless {
+func (s *Scope) remove(ks *keySeries) {
+	if ks == s.keyless {
 		s.keyless = nil
 		return
 	}
-	delete(s.lines, l.id)
-	if len(s.lines) == 0 && s.peakLines > maxSpare { // a map never gives memory back
-		s.lines, s.peakLines = nil, 0
+	delete(s.keyed, ks.id)
+	if len(s.keyed) == 0 && s.peakKeyed > maxSpare { // a map never gives memory back
+		s.keyed, s.peakKeyed = nil, 0
 	}
 }
 
-// allLines returns the lines in a fixed order, so that effects replay.
-func (s *Scope) allLines() []*line {
-	lines := slices.SortedFunc(maps.Values(s.lines), func(a, b *line) int { return a.id.Compare(b.id) })
+// allSeries returns the series in a fixed order, so that effects replay.
+func (s *Scope) allSeries() []*keySeries {
+	keyed := slices.SortedFunc(maps.Values(s.keyed), func(a, b *keySeries) int { return a.id.Compare(b.id) })
 	if s.keyless != nil {
-		lines = append(lines, s.keyless)
+		keyed = append(keyed, s.keyless)
 	}
-	return lines
+	return keyed
 }
 
-// Compare orders lines.
-func (id LineID) Compare(other LineID) int {
+// Compare orders series.
+func (id SeriesID) Compare(other SeriesID) int {
 	return cmp.Or(cmp.Compare(id.Class, other.Class), cmp.Compare(id.Key, other.Key),
 		cmp.Compare(id.From, other.From), cmp.Compare(id.To, other.To))
 }
@@ -105,7 +105,7 @@ func (s *Scope) departureOf(rank int) *departure {
 func (t *Table) Abort(scope any, rank int, cause error) *Failure {
 	t.seatHeld()
 	s := scope.(*Scope)
-	first := t.clearLines(s, rank, cause)
+	first := t.clearSeries(s, rank, cause)
 	if s.aborted == nil {
 		s.aborted = cmp.Or(first, &Failure{Rank: rank, Cause: cause})
 	}
@@ -114,25 +114,25 @@ func (t *Table) Abort(scope any, rank int, cause error) *Failure {
 
 // realign makes every count in s start again.
 func (t *Table) realign(s *Scope) {
-	t.clearLines(s, Nobody, ErrResynced)
+	t.clearSeries(s, Nobody, ErrResynced)
 	s.departures = slices.DeleteFunc(s.departures, func(d *departure) bool { return !d.final })
 }
 
-// clearLines fails and forgets every round of s but its resyncs.
-func (t *Table) clearLines(s *Scope, rank int, cause error) (first *Failure) {
-	for _, l := range s.allLines() {
-		if l.id.Class == Resyncs {
+// clearSeries fails and forgets every round of s but its resyncs.
+func (t *Table) clearSeries(s *Scope, rank int, cause error) (first *Failure) {
+	for _, ks := range s.allSeries() {
+		if ks.id.Class == Resyncs {
 			continue
 		}
-		for l.rounds.Len() > 0 {
-			r := l.rounds.At(0)
+		for ks.rounds.Len() > 0 {
+			r := ks.rounds.At(0)
 			if !r.decided {
 				t.fail(r, rank, cause)
 			}
 			first = cmp.Or(first, r.failure)
-			t.forgetOldest(l)
+			t.forgetOldest(ks)
 		}
-		t.tidy(l)
+		t.forgetFinished(ks)
 	}
 	return first
 }

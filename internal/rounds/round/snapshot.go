@@ -9,9 +9,9 @@ import (
 // Snapshot lists the undecided rounds, and the calls that wait for an Open.
 func (t *Table) Snapshot() snapshot.Group {
 	t.seatHeld()
-	g := snapshot.Group{Scopes: len(t.sessions)}
+	g := snapshot.Group{Scopes: len(t.openedScopes)}
 	for _, r := range t.open {
-		open := snapshot.Round{Scope: r.line.scope.name(), Key: r.line.id.Key, Collective: r.desc.String(), Missing: r.missing()}
+		open := snapshot.Round{Scope: r.series.scope.name(), Key: r.series.id.Key, Collective: r.desc.String(), Missing: r.missing()}
 		for _, c := range r.calls {
 			if c != nil {
 				open.Come = append(open.Come, c.Rank)
@@ -34,10 +34,10 @@ func (s *Scope) name() string {
 	switch {
 	case s.members != nil:
 		return fmt.Sprint("the subgroup of ranks ", s.members)
-	case s.session == nil:
+	case s.opened == nil:
 		return ""
-	case s.session.first.Kind == Run:
+	case s.opened.first.Kind == Run:
 		return "a run"
 	}
-	return fmt.Sprintf("a scope that rank %d opened", s.session.first.Rank)
+	return fmt.Sprintf("a scope that rank %d opened", s.opened.first.Rank)
 }

@@ -4,20 +4,20 @@ import "slices"
 
 // A Table holds the rounds of a group whose ranks are all in one process.
 type Table struct {
-	held       holding
+	held       heldRound
 	effects    Effects
 	scopeLimit int
 
-	open     []*round // undecided, in no order
-	sessions []*Scope // begun by Run or Open, and not yet left by all
-	accepts  []*Call  // waiting for an Open, oldest first
-	pending  int
-	timed    int
-	ticks    uint64
-	closed   error
+	open         []*round // undecided, in no order
+	openedScopes []*Scope // begun by Run or Open, and not yet left by all
+	accepts      []*Call  // waiting for an Open, oldest first
+	pending      int
+	timed        int
+	ticks        uint64
+	closed       error
 
 	committing  []*Call
-	spareLines  []*line
+	spareSeries []*keySeries
 	spareRounds []*round
 }
 
@@ -62,18 +62,18 @@ func (t *Table) refusal(s *Scope, c *Call) *Failure {
 }
 
 func (t *Table) takeTurn(s *Scope, c *Call) {
-	l := t.lineFor(s, c.Line())
-	seat := &l.seats[c.Seat()]
+	ks := t.seriesFor(s, c.Series())
+	seat := &ks.seats[c.Seat()]
 	if c.Blocking && seat.blocked {
 		t.effects.Finish(c, &Failure{Rank: c.Rank, Cause: ErrBusyKey})
 		return
 	}
-	if seat.next < l.first {
+	if seat.next < ks.first {
 		seat.next++
 		t.effects.Finish(c, &Failure{Rank: c.Rank, Cause: ErrForgotten})
 		return
 	}
-	r := t.roundFor(l, seat.next)
+	r := t.roundFor(ks, seat.next)
 	seat.next++
 	r.awaited--
 	if r.decided {
@@ -81,7 +81,7 @@ func (t *Table) takeTurn(s *Scope, c *Call) {
 	} else {
 		t.join(r, c)
 	}
-	t.settle(r)
+	t.afterChange(r)
 }
 
 // outcomeFor is the answer to a call that has no part in r's result.
@@ -103,17 +103,17 @@ func (t *Table) join(r *round, c *Call) {
 		t.dropOut(r, c, c.Withdrawn)
 		return
 	}
-	crowded := t.pending >= MaxPending && r.waiting == 0
+	tooManyCalls := t.pending >= MaxPending && r.waiting == 0
 	t.seatCall(r, c)
 	switch {
 	case c.Invalid != nil:
 		t.fail(r, c.Rank, c.Invalid)
 	case c.Desc != r.desc:
 		t.fail(r, Nobody, Mismatch(r.describer, r.desc, c.Rank, c.Desc))
-	case crowded:
-		t.fail(r, c.Rank, ErrCrowded)
+	case tooManyCalls:
+		t.fail(r, c.Rank, ErrTooManyCalls)
 	default:
-		t.judge(r, c)
+		t.decideIfPossible(r, c)
 	}
 }
 
@@ -122,7 +122,7 @@ func (t *Table) seatCall(r *round, c *Call) {
 	r.waiting++
 	t.pending++
 	if c.Blocking {
-		r.line.seats[c.Seat()].blocked = true
+		r.series.seats[c.Seat()].blocked = true
 	}
 	if c.Timed {
 		t.timed++
@@ -135,7 +135,7 @@ func (t *Table) unseatCall(r *round, c *Call) {
 	r.waiting--
 	t.pending--
 	if c.Blocking {
-		r.line.seats[c.Seat()].blocked = false
+		r.series.seats[c.Seat()].blocked = false
 	}
 	if c.Timed {
 		t.timed--
@@ -144,15 +144,15 @@ func (t *Table) unseatCall(r *round, c *Call) {
 
 func (t *Table) dropOut(r *round, c *Call, cause error) {
 	r.dropped = append(r.dropped, departure{rank: c.Rank, cause: cause})
-	t.judge(r, nil)
+	t.decideIfPossible(r, nil)
 	t.effects.Finish(c, r.outcomeFor(c, cause))
 }
 
-// settle follows every change to a round. r may be gone afterwards.
-func (t *Table) settle(r *round) {
-	s := r.line.scope
-	r.account()
-	t.tidy(r.line)
+// afterChange follows every change to a round. r may be gone afterwards.
+func (t *Table) afterChange(r *round) {
+	s := r.series.scope
+	r.trackUnattended()
+	t.forgetFinished(r.series)
 	t.boundUnattended(s)
 }
 
@@ -173,7 +173,7 @@ func (t *Table) Cancel(c *Call, cause error) {
 	case r != nil:
 		t.unseatCall(r, c)
 		t.dropOut(r, c, cause)
-		t.settle(r)
+		t.afterChange(r)
 	}
 }
 
@@ -182,8 +182,8 @@ func (t *Table) CutOff(c *Call) {
 	t.seatHeld()
 	if r := c.round; r != nil {
 		r.cutOff = true
-		t.judge(r, c)
-		t.settle(r)
+		t.decideIfPossible(r, c)
+		t.afterChange(r)
 	}
 }
 
@@ -223,7 +223,7 @@ func (t *Table) Close(cause, refusal error) {
 		t.fail(t.open[0], Nobody, cause)
 	}
 	t.stopAccepting(func(*Call) *Failure { return &Failure{Rank: Nobody, Cause: cause} })
-	for _, s := range slices.Clone(t.sessions) {
+	for _, s := range slices.Clone(t.openedScopes) {
 		t.interrupt(s, cause)
 		t.end(s)
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// judge decides r if it can be decided. last is the call that prompted it.
-func (t *Table) judge(r *round, last *Call) {
+// decideIfPossible decides r if it can be decided. last is the call that prompted it.
+func (t *Table) decideIfPossible(r *round, last *Call) {
 	switch culprit := r.fatalDeparture(); {
 	case culprit != nil:
 		t.fail(r, culprit.rank, culprit.cause)
@@ -68,11 +68,11 @@ func (t *Table) commit(r *round, last *Call) {
 		}
 	}
 	if r.desc.Kind == Resync {
-		t.realign(r.line.scope)
+		t.realign(r.series.scope)
 	}
 	calls := t.decide(r)
 	if r.desc.Kind == Split {
-		divide(r.line.scope, calls)
+		split(r.series.scope, calls)
 	}
 	if r.desc.Quorum > 0 {
 		ranks := make([]int, len(calls))
@@ -108,8 +108,8 @@ func CheckPartition(whole, n int, part func(rank int) (length, at int)) (culprit
 	return Nobody, BadPartition(lengths, whole)
 }
 
-// divide admits each call of a Split to the subgroup of its colour.
-func divide(parent *Scope, calls []*Call) {
+// split admits each call of a Split to the subgroup of its colour.
+func split(parent *Scope, calls []*Call) {
 	colours, orders := make([]int, len(calls)), make([]int, len(calls))
 	for i, c := range calls {
 		colours[i], orders[i] = c.Part, c.At

@@ -115,7 +115,7 @@ func (w *walk) check(*rapid.T) {
 }
 
 func (w *walk) checkCommit(c *Call, with []*Call) {
-	needed := c.Line().Seats(c.Scope.(*Scope).size)
+	needed := c.Series().Seats(c.Scope.(*Scope).size)
 	if c.Quorum > 0 {
 		needed = c.Quorum
 		if !slices.Contains(c.Contributors, c.Root) {
@@ -126,7 +126,7 @@ func (w *walk) checkCommit(c *Call, with []*Call) {
 		w.Fatalf("%+v was committed among %d", c, len(with))
 	}
 	for i, other := range with {
-		if other.Desc != c.Desc || other.Scope != c.Scope || other.Line() != c.Line() || i > 0 && other.Seat() <= with[i-1].Seat() {
+		if other.Desc != c.Desc || other.Scope != c.Scope || other.Series() != c.Series() || i > 0 && other.Seat() <= with[i-1].Seat() {
 			w.Fatalf("%+v was committed with %+v", c, other)
 		}
 	}
@@ -145,19 +145,19 @@ func (w *walk) end(closing bool) {
 	w.check(w.T)
 	begun := 0
 	for _, s := range w.scopes {
-		if s.session != nil {
+		if s.opened != nil {
 			begun++
 		}
 		h := held(w.table, s)
 		if closing || s.parent != nil { // nobody can reach them, so they are dropped whole
-			h.lines, h.unattended = 0, 0
+			h.series, h.unattended = 0, 0
 		}
 		if h != (holdings{}) {
 			w.Fatalf("left behind: %v", h)
 		}
 	}
 	if w.effects.released != begun {
-		w.Fatalf("%d sessions began, and %d were released", begun, w.effects.released)
+		w.Fatalf("%d scopes were opened, and %d were released", begun, w.effects.released)
 	}
 }
 

@@ -17,9 +17,9 @@ var bugs = []bug{
 	},
 	{
 		name: "late-contribution", about: "a failed round is forgotten before its late rank comes, who joins the next",
-		file:    "internal/rounds/round/line.go",
-		find:    "l.rounds.At(0).awaited == 0",
-		replace: "l.rounds.At(0).decided",
+		file:    "internal/rounds/round/series.go",
+		find:    "ks.rounds.At(0).awaited == 0",
+		replace: "ks.rounds.At(0).decided",
 	},
 	{
 		name: "write-after-cancel", about: "a cancelled call returns while its round may still be moving data",
@@ -63,9 +63,9 @@ var bugs = []bug{
 	},
 	{
 		name: "forgotten-count", about: "a process forgets a key's count before the others have confirmed it",
-		file:    "internal/rounds/netround/line.go",
-		find:    "|| l.confirmed()",
-		replace: "|| l.next > 0",
+		file:    "internal/rounds/netround/series.go",
+		find:    "|| ks.confirmed()",
+		replace: "|| ks.next > 0",
 		sim:     true,
 	},
 	{

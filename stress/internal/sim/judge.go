@@ -9,9 +9,9 @@ import (
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
-// maxLines is how many counts of keys a rank may keep: a batch that it has not
+// maxKeys is how many counts of keys a rank may keep: a batch that it has not
 // retired, a batch that others have not, and a few that are in use.
-const maxLines = 2*256 + 64
+const maxKeys = 2*256 + 64
 
 func (n *node) checkNothingIsLeft() {
 	if n.closed {
@@ -21,7 +21,7 @@ func (n *node) checkNothingIsLeft() {
 	if n.net != nil {
 		state.Scopes -= n.Local // the group's own
 	}
-	if len(state.Rounds)+state.Ahead+state.Scopes+n.sessions > 0 || state.Lines > n.Local*maxLines || n.machine.NeedsTick() {
+	if len(state.Rounds)+state.Ahead+state.Scopes+n.sessions > 0 || state.Keys > n.Local*maxKeys || n.machine.NeedsTick() {
 		n.Failf("when all ranks were done, process %d had %d sessions and still held %#v", n.ID, n.sessions, state)
 	}
 }

@@ -9,21 +9,21 @@ import (
 )
 
 const (
-	// maxRide is the most payload in one message of an exchange. Past it,
+	// maxInline is the most payload in one message of an exchange. Past it,
 	// sending each byte once is worth the extra steps.
-	maxRide = 64 << 10
-	// maxOffer is larger, because a contributor whose data has not ridden can
+	maxInline = 64 << 10
+	// maxOffer is larger, because a contributor whose data was not inline can
 	// still fail a quorum round after the cut-off.
 	maxOffer = 1 << 20
-	// rideCredit bounds what a rank sends ahead, and so what any peer holds for
+	// inlineCredit bounds what a rank sends ahead, and so what any peer holds for
 	// rounds that it has not reached. A round past it moves its data as a job.
-	rideCredit = 16 << 20
+	inlineCredit = 16 << 20
 )
 
-// A digest stands for a run of seats.
-type digest struct {
+// A summary stands for a run of seats.
+type summary struct {
 	records []byte // one for each, encoded
-	rides   bool   // all their data is in payload: reduced, or end to end
+	inline  bool   // all their data is in payload: reduced, or end to end
 	payload []byte
 }
 
@@ -63,8 +63,8 @@ func contribution(c *round.Call) []byte {
 // folds reports whether payloads are reduced, not joined, on their way.
 func folds(c *round.Call) bool { return c.Kind.Reduces() && c.Kind != round.Scan }
 
-// rideCost returns the most bytes that c sends to one peer if its data rides.
-func rideCost(c *round.Call, seats int) (bytes int, mayRide bool) {
+// inlineCost returns the most bytes that c sends to one peer if its data is inline.
+func inlineCost(c *round.Call, seats int) (bytes int, mayInline bool) {
 	bytes = len(contribution(c))
 	switch {
 	case c.Quorum > 0:
@@ -76,49 +76,49 @@ func rideCost(c *round.Call, seats int) (bytes int, mayRide bool) {
 	case c.Kind != round.Broadcast && c.Kind != round.Transfer:
 		bytes *= seats
 	}
-	return bytes, bytes <= maxRide
+	return bytes, bytes <= maxInline
 }
 
-// contribute starts the digest with this rank alone.
+// contribute starts the summary with this rank alone.
 func (x *exchange) contribute() {
-	s, c := x.line.scope, x.call
+	s, c := x.series.scope, x.call
 	data := contribution(c)
 	x.recordSpace = record{x.serial, len(data), c.Part, c.At, c.Tag}.appendTo(x.recordSpace[:0])
 	x.records = x.recordSpace
-	cost, mayRide := rideCost(c, len(x.seats))
-	if !mayRide || s.riding+cost > rideCredit {
+	cost, mayInline := inlineCost(c, len(x.seats))
+	if !mayInline || s.inlineBytes+cost > inlineCredit {
 		return
 	}
-	s.riding += cost
-	x.reserved, x.rides, x.payload = cost, true, data
+	s.inlineBytes += cost
+	x.reserved, x.inline, x.payload = cost, true, data
 	if folds(c) && c.Quorum == 0 && accumulator(c.Elem) != c.Elem {
 		x.payload = elem.Alloc(cost)
 		widen(c.Elem, x.payload, data)
 	}
 }
 
-// absorb adds a peer's digest, which it may overwrite. It reports whether it fits.
-func (x *exchange) absorb(theirs digest, st step) bool {
+// merge adds a peer's summary, which it may overwrite. It reports whether it fits.
+func (x *exchange) merge(theirs summary, st step) bool {
 	c := x.call
 	if x.phase == voting || c.Quorum > 0 {
 		return true
 	}
-	if folds(c) && theirs.rides && len(theirs.payload) != c.Len*accumulator(c.Elem).Size() {
+	if folds(c) && theirs.inline && len(theirs.payload) != c.Len*accumulator(c.Elem).Size() {
 		return false
 	}
 	if st.whole {
-		x.digest = theirs
+		x.summary = theirs
 		return true
 	}
-	low, high := x.digest, theirs
+	low, high := x.summary, theirs
 	at := len(x.records)
 	if st.peer < x.seat {
 		low, high, at = high, low, 0
 	}
 	x.recordSpace = slices.Insert(x.records, at, theirs.records...)
-	x.digest = digest{records: x.recordSpace, rides: low.rides && high.rides}
+	x.summary = summary{records: x.recordSpace, inline: low.inline && high.inline}
 	switch {
-	case !x.rides:
+	case !x.inline:
 	case folds(c):
 		x.payload = theirs.payload
 		fold(c, x.payload, low.payload, high.payload)

@@ -5,19 +5,19 @@ import (
 	"slices"
 )
 
-// A session is what a scope begun by Run or Open has beyond its rounds.
-type session struct {
+// An openedScope is what a scope begun by Run or Open has beyond its rounds.
+type openedScope struct {
 	first     *Call   // the Run or Open
 	holders   []*Call // the call by which each rank got in, or nil
 	withdrawn bool
 	ended     bool
 }
 
-func (se *session) openedBy(rank int) bool { return se.first.Kind == Open && se.first.Rank == rank }
+func (o *openedScope) openedBy(rank int) bool { return o.first.Kind == Open && o.first.Rank == rank }
 
 func (t *Table) begin(parent *Scope, c *Call) {
 	cause := cmp.Or(c.Invalid, c.Withdrawn)
-	if cause == nil && len(t.sessions) >= t.scopeLimit {
+	if cause == nil && len(t.openedScopes) >= t.scopeLimit {
 		cause = TooManyScopes(t.scopeLimit)
 	}
 	if cause != nil {
@@ -28,34 +28,34 @@ func (t *Table) begin(parent *Scope, c *Call) {
 	if c.Kind == Open {
 		s = parent.child(parent.size, nil)
 	}
-	s.session = &session{first: c, holders: make([]*Call, s.size)}
-	t.sessions = append(t.sessions, s)
+	s.opened = &openedScope{first: c, holders: make([]*Call, s.size)}
+	t.openedScopes = append(t.openedScopes, s)
 	t.admit(s, c)
 	t.inherit(s)
 
 	t.accepts = slices.DeleteFunc(t.accepts, func(waiting *Call) bool {
-		invited := s.invites(waiting)
-		if invited {
+		accepted := s.canBeAcceptedBy(waiting)
+		if accepted {
 			t.pending--
 			t.admit(s, waiting)
 		}
-		return invited
+		return accepted
 	})
 }
 
 func (t *Table) admit(s *Scope, c *Call) {
 	c.NewScope, c.NewRank, c.NewSize = s, c.Rank, s.size
-	if first := s.session.first; c != first {
+	if first := s.opened.first; c != first {
 		c.Payload, c.Deadline = first.Payload, first.Deadline
 	}
-	s.session.holders[c.Rank] = c
+	s.opened.holders[c.Rank] = c
 	t.effects.Finish(c, nil)
 }
 
-// invites reports whether the Accept c may take s. A rank that is out of step
+// canBeAcceptedBy reports whether the Accept c may take s. A rank that is out of step
 // may, since only from inside can it resync or leave.
-func (s *Scope) invites(c *Call) bool {
-	if s.parent != c.Scope || !s.session.openedBy(c.From) || s.session.holders[c.Rank] != nil {
+func (s *Scope) canBeAcceptedBy(c *Call) bool {
+	if s.parent != c.Scope || !s.opened.openedBy(c.From) || s.opened.holders[c.Rank] != nil {
 		return false
 	}
 	d := s.departureOf(c.Rank)
@@ -67,15 +67,15 @@ func (t *Table) accept(parent *Scope, c *Call) {
 		t.effects.Finish(c, &Failure{Rank: c.Rank, Cause: cause})
 		return
 	}
-	if i := slices.IndexFunc(t.sessions, func(s *Scope) bool { return s.invites(c) }); i >= 0 {
-		t.admit(t.sessions[i], c)
+	if i := slices.IndexFunc(t.openedScopes, func(s *Scope) bool { return s.canBeAcceptedBy(c) }); i >= 0 {
+		t.admit(t.openedScopes[i], c)
 		return
 	}
 	switch d := parent.departureOf(c.From); {
 	case d != nil && d.final:
 		t.effects.Finish(c, d.failure())
 	case t.pending >= MaxPending:
-		t.effects.Finish(c, &Failure{Rank: c.Rank, Cause: ErrCrowded})
+		t.effects.Finish(c, &Failure{Rank: c.Rank, Cause: ErrTooManyCalls})
 	default:
 		t.pending++
 		t.accepts = append(t.accepts, c)
@@ -101,12 +101,12 @@ func (t *Table) withdraw(open *Call, cause error) {
 		open.Withdrawn = cause
 		return
 	}
-	if s.session.withdrawn || s.session.ended {
+	if s.opened.withdrawn || s.opened.ended {
 		return
 	}
-	s.session.withdrawn = true
+	s.opened.withdrawn = true
 	t.interrupt(s, cause)
-	for rank, holder := range s.session.holders {
+	for rank, holder := range s.opened.holders {
 		if holder == nil {
 			t.depart(s, &departure{rank: rank, cause: cause, final: true})
 		}
@@ -114,7 +114,7 @@ func (t *Table) withdraw(open *Call, cause error) {
 }
 
 func (t *Table) interrupt(s *Scope, cause error) {
-	for _, holder := range s.session.holders {
+	for _, holder := range s.opened.holders {
 		if holder != nil {
 			t.effects.Interrupt(holder, cause)
 		}
@@ -122,10 +122,10 @@ func (t *Table) interrupt(s *Scope, cause error) {
 }
 
 func (t *Table) end(s *Scope) {
-	if s.session.ended {
+	if s.opened.ended {
 		return
 	}
-	s.session.ended = true
-	t.sessions = slices.DeleteFunc(t.sessions, func(other *Scope) bool { return other == s })
-	t.effects.Release(s.session.first)
+	s.opened.ended = true
+	t.openedScopes = slices.DeleteFunc(t.openedScopes, func(other *Scope) bool { return other == s })
+	t.effects.Release(s.opened.first)
 }

@@ -8,14 +8,14 @@ import (
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
-// maxOpenedBytes bounds the payloads of the scopes that one rank has open, since
+// maxOpenPayloadBytes bounds the payloads of the scopes that one rank has open, since
 // every peer may have to hold them.
-const maxOpenedBytes = 32 << 20
+const maxOpenPayloadBytes = 32 << 20
 
-// A session is what a scope has for the sake of Run, Open and Accept.
-type session struct {
+// An openedScope is what a scope has for the sake of Run, Open and Accept.
+type openedScope struct {
 	holder      *round.Call // by which this rank got in
-	slot        *int        // how many of this process's ranks hold the scope's place under the limit
+	holders     *int        // how many of this process's ranks hold the scope's place under the limit
 	invitation  *Message    // set if the scope was opened
 	interrupted error
 
@@ -28,13 +28,13 @@ func (s *scope) openedBy(rank int) bool { return s.invitation != nil && s.invita
 // beginRun always takes its turn, or the processes' later Runs would not meet.
 func (m *Machine) beginRun(c *round.Call) {
 	m.runs++
-	handle := new(Shared)
-	m.share(handle, scopeID{family: runFamily, serial: m.runs})
+	handle := new(ProcessScope)
+	m.enterAll(handle, scopeID{kind: runScope, serial: m.runs})
 	cause := c.Withdrawn
 	switch {
 	case m.refusal != nil:
 		cause = m.refusal.Cause
-	case cause == nil && m.sessions >= m.ScopeLimit:
+	case cause == nil && m.openedScopes >= m.ScopeLimit:
 		cause = round.TooManyScopes(m.ScopeLimit)
 	}
 	if cause != nil {
@@ -44,10 +44,10 @@ func (m *Machine) beginRun(c *round.Call) {
 		m.world.Finish(c, &round.Failure{Rank: round.Nobody, Cause: cause})
 		return
 	}
-	m.sessions++
+	m.openedScopes++
 	holders := len(handle.scopes)
 	for _, s := range handle.scopes {
-		s.holder, s.slot = c, &holders
+		s.holder, s.holders = c, &holders
 		s.announceLag()
 		if s.interrupted != nil {
 			m.world.Interrupt(c, s.interrupted)
@@ -59,17 +59,17 @@ func (m *Machine) beginRun(c *round.Call) {
 
 // release gives back the place of a scope that has ended.
 func (s *scope) release() {
-	if s.slot == nil {
+	if s.holders == nil {
 		return
 	}
 	if s.invitation != nil {
-		s.opened -= len(s.invitation.payload)
+		s.payloadBytes -= len(s.invitation.payload)
 	}
-	if *s.slot--; *s.slot == 0 {
-		s.sessions--
+	if *s.holders--; *s.holders == 0 {
+		s.openedScopes--
 		s.world.Release(s.holder)
 	}
-	s.slot = nil
+	s.holders = nil
 }
 
 // enterUnder enters a scope that this rank leaves when it leaves parent.
@@ -85,28 +85,28 @@ func (s *scope) open(c *round.Call) {
 	cause := cmp.Or(c.Withdrawn, s.world.Admit())
 	switch {
 	case cause != nil:
-	case s.sessions >= s.ScopeLimit:
+	case s.openedScopes >= s.ScopeLimit:
 		cause = round.TooManyScopes(s.ScopeLimit)
 	case s.entered >= MaxScopes:
 		cause = errTooManyScopes
-	case s.opened+len(c.Payload) > maxOpenedBytes:
-		cause = errs.New(errs.ResourceExhausted, "the payloads of this rank's open scopes would pass %d bytes", maxOpenedBytes)
+	case s.payloadBytes+len(c.Payload) > maxOpenPayloadBytes:
+		cause = errs.New(errs.ResourceExhausted, "the payloads of this rank's open scopes would pass %d bytes", maxOpenPayloadBytes)
 	}
 	if cause != nil {
 		s.world.Finish(c, &round.Failure{Rank: round.Nobody, Cause: cause})
 		return
 	}
 	s.serial++
-	child := s.scope(scopeID{family: ownedFamily, origin: s.rank, serial: s.serial})
+	child := s.scope(scopeID{kind: ownedScope, origin: s.rank, serial: s.serial})
 	child.enterUnder(s, s.members)
 	m := child.message(openMessage)
 	m.parent, m.payload, m.deadline = s.id, c.Payload, c.Deadline
-	if s.id.family == ownedFamily {
+	if s.id.kind == ownedScope {
 		m.ranks = s.members
 	}
-	child.invitation, child.slot, c.State = m, new(1), child
-	s.sessions++
-	s.opened += len(c.Payload)
+	child.invitation, child.holders, c.State = m, new(1), child
+	s.openedScopes++
+	s.payloadBytes += len(c.Payload)
 	for _, rank := range s.members {
 		if rank != s.rank {
 			s.send(m, rank)
@@ -143,7 +143,7 @@ func (s *scope) invited(m *Message) {
 func (s *scope) accept(c *round.Call) {
 	cause := cmp.Or(c.Invalid, c.Withdrawn)
 	if cause == nil && len(s.live)+s.accepts >= round.MaxPending {
-		cause = round.ErrCrowded
+		cause = round.ErrTooManyCalls
 	}
 	if cause != nil {
 		s.world.Finish(c, &round.Failure{Rank: c.Rank, Cause: cause})
