@@ -3,32 +3,34 @@ package ops
 import (
 	"math"
 
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
+	"github.com/troupe-engine/troupe/internal/numeric/precise"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 )
 
-var reluOp = builtin(perElement(1), unaryDef("ReLU", numberTypes, loops.ReLU))
+var reluOp = elementwise(perElement(1), unaryDef("ReLU", numberTypes, loops.ReLU))
 
 // ReLU returns max(x, 0). A NaN stays a NaN.
 func ReLU(d Dispatcher, x Handle) Handle { return apply(d, reluOp, Attrs{}, x) }
 
-var tanhOp = builtin(perElement(15), unaryDef("Tanh", floatTypes, loops.Tanh))
+var tanhOp = elementwise(perElement(15), floatDef("Tanh", loops.Function{Of: math.Tanh, Vector: kernels.Tanh}))
 
 // Tanh returns the hyperbolic tangent of x, for floats.
 func Tanh(d Dispatcher, x Handle) Handle { return apply(d, tanhOp, Attrs{}, x) }
 
-var sigmoidOp = builtin(perElement(15), unaryDef("Sigmoid", floatTypes, loops.Sigmoid))
+var sigmoidOp = elementwise(perElement(15), floatDef("Sigmoid", loops.Function{Of: precise.Sigmoid, Vector: kernels.Sigmoid}))
 
 // Sigmoid returns 1 / (1 + Exp(-x)), for floats.
 func Sigmoid(d Dispatcher, x Handle) Handle { return apply(d, sigmoidOp, Attrs{}, x) }
 
-var geluOp = builtin(perElement(25), unaryDef("GELU", floatTypes, loops.GELU))
+var geluOp = elementwise(perElement(25), floatDef("GELU", loops.Function{Of: precise.GELU, Vector: loops.GELU32}))
 
 // GELU returns x times the standard normal distribution function at x, for
 // floats. It is the exact form, not the approximation by Tanh.
 func GELU(d Dispatcher, x Handle) Handle { return apply(d, geluOp, Attrs{}, x) }
 
-// ReLUGrad gives its first input where its second is positive, and 0 elsewhere.
-var reluGradOp = builtin(perElement(1), binaryDef("ReLUGrad", floatTypes, loops.WherePositive))
+// ReLUGrad gives its first input where its second is positive or a NaN, and 0 elsewhere.
+var reluGradOp = elementwise(perElement(1), binaryDef("ReLUGrad", floatTypes, loops.WherePositive))
 
 func init() {
 	reluOp.chain(func(d Dispatcher, g, _, y Handle) Handle { return apply(d, reluGradOp, Attrs{}, g, y) })

@@ -6,72 +6,49 @@ import (
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 )
 
-// binaryDef defines an elementwise op on two inputs of one type, which broadcast.
-func binaryDef(name string, class typeClass, f loops.Binary) Def {
-	return Def{
-		Name:   name,
-		Inputs: 2,
-		Shape:  broadcastRule(class),
-		Kernel: binaryKernel(f),
-	}
-}
-
-func broadcastRule(class typeClass) func(*ShapeContext) error {
-	return func(c *ShapeContext) error {
-		if err := class.require(c.inputs...); err != nil {
-			return err
-		}
-		return c.broadcastInputs(c.inputs[0].DType)
-	}
-}
-
-func binaryKernel(f loops.Binary) func(*KernelContext) error {
-	return func(k *KernelContext) error { return loops.ZipTensors(f, k.out(0), k.in(0), k.in(1)) }
-}
-
-var addOp = builtin(perElement(1), binaryDef("Add", numberTypes, loops.Add))
+var addOp = elementwise(perElement(1), binaryDef("Add", numberTypes, loops.Add))
 
 // Add returns a + b. As in every elementwise op, the inputs have one element
 // type, their shapes broadcast as in NumPy, and integers wrap.
 func Add(d Dispatcher, a, b Handle) Handle { return apply(d, addOp, Attrs{}, a, b) }
 
-var subOp = builtin(perElement(1), binaryDef("Sub", numberTypes, loops.Sub))
+var subOp = elementwise(perElement(1), binaryDef("Sub", numberTypes, loops.Sub))
 
 // Sub returns a - b.
 func Sub(d Dispatcher, a, b Handle) Handle { return apply(d, subOp, Attrs{}, a, b) }
 
-var mulOp = builtin(perElement(1), binaryDef("Mul", numberTypes, loops.Mul))
+var mulOp = elementwise(perElement(1), binaryDef("Mul", numberTypes, loops.Mul))
 
 // Mul returns a times b, element by element.
 func Mul(d Dispatcher, a, b Handle) Handle { return apply(d, mulOp, Attrs{}, a, b) }
 
-var divOp = builtin(perElement(2), binaryDef("Div", numberTypes, loops.Div))
+var divOp = elementwise(perElement(2), binaryDef("Div", numberTypes, loops.Div))
 
 // Div returns a / b. Integers round toward zero, and dividing one by zero is an
 // invalid argument.
 func Div(d Dispatcher, a, b Handle) Handle { return apply(d, divOp, Attrs{}, a, b) }
 
-var divNoNaNOp = builtin(perElement(2), binaryDef("DivNoNaN", floatTypes, loops.DivNoNaN))
+var divNoNaNOp = elementwise(perElement(2), binaryDef("DivNoNaN", floatTypes, loops.DivNoNaN))
 
 // DivNoNaN returns a / b for floats, and 0 where b is zero.
 func DivNoNaN(d Dispatcher, a, b Handle) Handle { return apply(d, divNoNaNOp, Attrs{}, a, b) }
 
-var powOp = builtin(perElement(40), binaryDef("Pow", numberTypes, loops.Pow))
+var powOp = elementwise(perElement(40), binaryDef("Pow", numberTypes, loops.Pow))
 
 // Pow returns a to the power b. A negative integer power is an invalid argument.
 func Pow(d Dispatcher, a, b Handle) Handle { return apply(d, powOp, Attrs{}, a, b) }
 
-var minimumOp = builtin(perElement(1), binaryDef("Minimum", numberTypes, loops.Minimum))
+var minimumOp = elementwise(perElement(1), binaryDef("Minimum", numberTypes, loops.Minimum))
 
 // Minimum returns the lesser of a and b. A NaN wins, and -0 is below 0.
 func Minimum(d Dispatcher, a, b Handle) Handle { return apply(d, minimumOp, Attrs{}, a, b) }
 
-var maximumOp = builtin(perElement(1), binaryDef("Maximum", numberTypes, loops.Maximum))
+var maximumOp = elementwise(perElement(1), binaryDef("Maximum", numberTypes, loops.Maximum))
 
 // Maximum returns the greater of a and b. A NaN wins, and -0 is below 0.
 func Maximum(d Dispatcher, a, b Handle) Handle { return apply(d, maximumOp, Attrs{}, a, b) }
 
-var addNOp = builtin(
+var addNOp = elementwise(
 	func(c *ShapeContext) float64 { return float64(len(c.inputs)) * (20 + visits(c.outputs)) },
 	Def{
 		Name:   "AddN",
@@ -88,7 +65,7 @@ var addNOp = builtin(
 // AddN adds one tensor or more, from first to last.
 func AddN(d Dispatcher, terms ...Handle) Handle { return apply(d, addNOp, Attrs{}, terms...) }
 
-var mulAddOp = builtin(perElement(1), Def{
+var mulAddOp = elementwise(perElement(1), Def{
 	Name:   "MulAdd",
 	Inputs: 3,
 	Shape:  broadcastRule(floatTypes),
@@ -103,7 +80,7 @@ var mulAddOp = builtin(perElement(1), Def{
 // then [Add].
 func MulAdd(d Dispatcher, a, b, c Handle) Handle { return apply(d, mulAddOp, Attrs{}, a, b, c) }
 
-var biasAddOp = builtin(perElement(1), Def{
+var biasAddOp = elementwise(perElement(1), Def{
 	Name:   "BiasAdd",
 	Inputs: 2,
 	Shape: func(c *ShapeContext) error {
@@ -146,8 +123,8 @@ func init() {
 			func(d Dispatcher, g, _, b, y Handle) Handle { return apply(d, op, Attrs{}, Neg(d, Mul(d, g, y)), b) })
 	}
 	powOp.chainBoth(baseGradient, exponentGradient)
-	minimumOp.chainBoth(ifChosen(Less), ifChosen(Greater))
-	maximumOp.chainBoth(ifChosen(Greater), ifChosen(Less))
+	minimumOp.chainBoth(unlessBeaten(Greater), unlessBeaten(Less))
+	maximumOp.chainBoth(unlessBeaten(Less), unlessBeaten(Greater))
 	mulAddOp.chainEach(func(d Dispatcher, b Backward, i int) Handle {
 		g := b.Upstream[0]
 		if i < 2 {
@@ -172,10 +149,10 @@ func exponentGradient(d Dispatcher, g, a, _, y Handle) Handle {
 	return Mul(d, g, Mul(d, Select(d, lacking, zero, y), Log(d, Select(d, lacking, number(d, 1, a), a))))
 }
 
-// ifChosen gives the gradient to an operand where chosen(a, b), and half of it
-// where the two tie.
-func ifChosen(chosen func(d Dispatcher, a, b Handle) Handle) partial {
+// unlessBeaten gives the gradient to an operand except where beaten(a, b), and
+// half of it where the two tie. Where either is a NaN, neither is beaten.
+func unlessBeaten(beaten func(d Dispatcher, a, b Handle) Handle) partial {
 	return func(d Dispatcher, g, a, b, _ Handle) Handle {
-		return Select(d, chosen(d, a, b), g, where(d, Equal(d, a, b), scale(d, g, 0.5)))
+		return Select(d, beaten(d, a, b), number(d, 0, g), Select(d, Equal(d, a, b), scale(d, g, 0.5), g))
 	}
 }

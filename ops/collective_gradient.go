@@ -60,7 +60,7 @@ func shareOut(d Dispatcher, b Backward, g Handle) Handle {
 	case collectives.Mean:
 		return divideByCount(d, g, ReplicaCount(d, level...))
 	case collectives.Min, collectives.Max:
-		chosen := Equal(d, x, AllReduce(d, x, op, level...))
+		chosen := attains(d, x, AllReduce(d, x, op, level...))
 		return where(d, chosen, divideByCount(d, g, count(chosen)))
 	case collectives.Prod:
 		return Mul(d, g, productOfOthers(d, x, level))

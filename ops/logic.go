@@ -26,52 +26,52 @@ func comparisonDef(name string, class typeClass, r loops.Relation) Def {
 	}
 }
 
-var equalOp = builtin(perElement(1), comparisonDef("Equal", anyType, loops.Equal))
+var equalOp = elementwise(perElement(1), comparisonDef("Equal", anyType, loops.Equal))
 
 // Equal returns a == b, as bools. A NaN equals nothing, and -0 equals 0.
 func Equal(d Dispatcher, a, b Handle) Handle { return apply(d, equalOp, Attrs{}, a, b) }
 
-var notEqualOp = builtin(perElement(1), comparisonDef("NotEqual", anyType, loops.NotEqual))
+var notEqualOp = elementwise(perElement(1), comparisonDef("NotEqual", anyType, loops.NotEqual))
 
 // NotEqual returns a != b, as bools.
 func NotEqual(d Dispatcher, a, b Handle) Handle { return apply(d, notEqualOp, Attrs{}, a, b) }
 
-var lessOp = builtin(perElement(1), comparisonDef("Less", numberTypes, loops.Less))
+var lessOp = elementwise(perElement(1), comparisonDef("Less", numberTypes, loops.Less))
 
 // Less returns a < b, as bools.
 func Less(d Dispatcher, a, b Handle) Handle { return apply(d, lessOp, Attrs{}, a, b) }
 
-var lessEqualOp = builtin(perElement(1), comparisonDef("LessEqual", numberTypes, loops.LessEqual))
+var lessEqualOp = elementwise(perElement(1), comparisonDef("LessEqual", numberTypes, loops.LessEqual))
 
 // LessEqual returns a <= b, as bools.
 func LessEqual(d Dispatcher, a, b Handle) Handle { return apply(d, lessEqualOp, Attrs{}, a, b) }
 
-var greaterOp = builtin(perElement(1), comparisonDef("Greater", numberTypes, loops.Greater))
+var greaterOp = elementwise(perElement(1), comparisonDef("Greater", numberTypes, loops.Greater))
 
 // Greater returns a > b, as bools.
 func Greater(d Dispatcher, a, b Handle) Handle { return apply(d, greaterOp, Attrs{}, a, b) }
 
-var greaterEqualOp = builtin(perElement(1), comparisonDef("GreaterEqual", numberTypes, loops.GreaterEqual))
+var greaterEqualOp = elementwise(perElement(1), comparisonDef("GreaterEqual", numberTypes, loops.GreaterEqual))
 
 // GreaterEqual returns a >= b, as bools.
 func GreaterEqual(d Dispatcher, a, b Handle) Handle { return apply(d, greaterEqualOp, Attrs{}, a, b) }
 
-var andOp = builtin(perElement(1), binaryDef("And", boolTypes, loops.Minimum))
+var andOp = elementwise(perElement(1), binaryDef("And", boolTypes, loops.Minimum))
 
 // And returns a && b. For exclusive or, use [NotEqual].
 func And(d Dispatcher, a, b Handle) Handle { return apply(d, andOp, Attrs{}, a, b) }
 
-var orOp = builtin(perElement(1), binaryDef("Or", boolTypes, loops.Maximum))
+var orOp = elementwise(perElement(1), binaryDef("Or", boolTypes, loops.Maximum))
 
 // Or returns a || b.
 func Or(d Dispatcher, a, b Handle) Handle { return apply(d, orOp, Attrs{}, a, b) }
 
-var notOp = builtin(perElement(1), unaryDef("Not", boolTypes, loops.Not))
+var notOp = elementwise(perElement(1), unaryDef("Not", boolTypes, loops.Not))
 
 // Not returns !x.
 func Not(d Dispatcher, x Handle) Handle { return apply(d, notOp, Attrs{}, x) }
 
-var selectOp = builtin(perElement(2), Def{
+var selectOp = elementwise(perElement(2), Def{
 	Name:   "Select",
 	Inputs: 3,
 	Shape: func(c *ShapeContext) error {

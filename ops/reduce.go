@@ -195,7 +195,12 @@ func init() {
 func extremeGradient(d Dispatcher, b Backward) Handle {
 	x := b.Inputs[0]
 	repeat := func(reduced Handle) Handle { return apply(d, sumGradOp, b.Attrs, reduced, x) }
-	chosen := Equal(d, x, repeat(b.Outputs[0]))
+	chosen := attains(d, x, repeat(b.Outputs[0]))
 	ties := apply(d, sumOp, b.Attrs, Cast(d, chosen, tensor.Int64))
 	return where(d, chosen, repeat(divideByCount(d, b.Upstream[0], ties)))
+}
+
+// attains tells which elements of x made their minimum or maximum. A NaN did.
+func attains(d Dispatcher, x, extreme Handle) Handle {
+	return Or(d, Equal(d, x, extreme), NotEqual(d, x, x))
 }

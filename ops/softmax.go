@@ -95,8 +95,9 @@ func init() {
 	softmaxOp.chain(func(d Dispatcher, g, _, y Handle) Handle {
 		return Mul(d, y, Sub(d, g, Sum(d, Mul(d, g, y), -1, KeepDims)))
 	})
-	logSoftmaxOp.chain(func(d Dispatcher, g, _, y Handle) Handle {
-		return Sub(d, g, Mul(d, Exp(d, y), Sum(d, g, -1, KeepDims)))
+	logSoftmaxOp.chain(func(d Dispatcher, g, x, _ Handle) Handle {
+		// Exp of the output would magnify that output's rounding.
+		return Sub(d, g, Mul(d, Softmax(d, x), Sum(d, g, -1, KeepDims)))
 	})
 	softmaxCrossEntropyOp.chainFirst(func(d Dispatcher, b Backward) Handle {
 		logits, labels := b.Inputs[0], b.Inputs[1]

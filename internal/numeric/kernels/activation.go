@@ -5,8 +5,8 @@ import "math"
 // ReLU sets dst[i] = max(x[i], 0), so a NaN stays a NaN. dst may be x.
 func ReLU(dst, x []float32) { convert(active.relu, dst, x) }
 
-// ReLUGrad sets dst[i] to grad[i] where x[i] > 0, and to 0 elsewhere. dst may
-// be grad or x.
+// ReLUGrad sets dst[i] to 0 where x[i] <= 0, and to grad[i] elsewhere, so also
+// where x[i] is a NaN. dst may be grad or x.
 func ReLUGrad(dst, grad, x []float32) { zipWith(active.reluGrad, dst, grad, x) }
 
 // Exp sets dst[i] to e to the power x[i], within 2 ulp. dst may be x.
@@ -26,10 +26,10 @@ func reluGo(dst, x []float32) {
 
 func reluGradGo(dst, grad, x []float32) {
 	for i, g := range grad {
-		if x[i] > 0 {
-			dst[i] = g
-		} else {
+		if x[i] <= 0 {
 			dst[i] = 0
+		} else {
+			dst[i] = g
 		}
 	}
 }

@@ -77,7 +77,7 @@ func TestScaleAddRoundsTwice(t *testing.T) {
 
 func TestReLUAndItsGradient(t *testing.T) {
 	wherePositive := func(v, x float64) float64 {
-		if x > 0 {
+		if x > 0 || math.IsNaN(x) {
 			return v
 		}
 		return 0

@@ -142,9 +142,7 @@ var elementwiseCases = []opCase{
 	{"ReLU", numberTypes, unary(ops.ReLU, 0, func(x float64) float64 { return max(x, 0) })},
 	{"Tanh", floatTypes, unary(ops.Tanh, 3, math.Tanh)},
 	{"Sigmoid", floatTypes, unary(ops.Sigmoid, 4, func(x float64) float64 { return 1 / (1 + math.Exp(-x)) })},
-	{"GELU", floatTypes, unary(ops.GELU, 4, func(x float64) float64 {
-		return max(x, -math.MaxFloat64) * (math.Erfc(-x/math.Sqrt2) / 2)
-	})},
+	{"GELU", floatTypes, drawGELU},
 
 	{"Cast", slices.Repeat(allTypes, 8), drawCast}, // repeated, to meet many target types
 	{"Assert", boolTypes, passesIf(ops.Assert, func(source) float64 { return 1 })},
@@ -168,9 +166,23 @@ func drawDiv(s source) trial {
 	return tr
 }
 
+func drawGELU(s source) trial {
+	gelu := func(x float64) float64 { return max(x, -math.MaxFloat64) * (math.Erfc(-x/math.Sqrt2) / 2) }
+	tr := unary(ops.GELU, 4, gelu)(s)
+	if s.dtype == tensor.Float64 { // the model magnifies the rounding of x/√2
+		tr.tolerance.scale = zip(s.dtype, func(x []float64) float64 { return gelu(x[0]) * (1 + x[0]*x[0]) })
+	}
+	return tr
+}
+
 func drawPow(s source) trial {
 	tr := pairwise(ops.Pow, math.Pow)(s)
 	tr.tolerance.ulps = 2
+	if s.dtype == tensor.Float64 { // the model's error grows with the exponent, and with the base's logarithm
+		tr.tolerance.scale = zip(s.dtype, func(x []float64) float64 {
+			return math.Pow(x[0], x[1]) * (1 + math.Abs(x[1]) + math.Abs(math.Log(math.Abs(x[0]))))
+		})
+	}
 	if !isFloat(s.dtype) {
 		tr.inputs[1].element = func() float64 { return float64(s.IntN(6)) }
 	}

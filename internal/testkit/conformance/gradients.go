@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"math"
 	"slices"
 
 	"github.com/troupe-engine/troupe/ops"
@@ -12,7 +13,7 @@ var gradientCases = []opCase{
 	{"StopGradient", allTypes, unary(ops.StopGradient, 0, same)},
 	{"CheckGradient", floatTypes, alike(named("CheckGradient").binary, first)},
 	{"ReLUGrad", floatTypes, pairwise(named("ReLUGrad").binary, func(g, x float64) float64 {
-		if x > 0 {
+		if x > 0 || math.IsNaN(x) {
 			return g
 		}
 		return 0

@@ -27,7 +27,7 @@ func (g *gen) elementwise() {
 		})
 	}
 	g.zip("reluGrad", operation{emit: func(grad reg.Register, x operand.Op) {
-		g.VCMPPS(greater, g.splat(0), x, ymm(temp0))
+		g.VCMPPS(notAtMost, g.splat(0), x, ymm(temp0))
 		g.VANDPS(ymm(temp0), grad, grad)
 	}})
 	g.scaleAdd()

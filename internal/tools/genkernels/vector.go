@@ -31,7 +31,7 @@ const (
 const (
 	unordered = operand.U8(0x03)
 	less      = operand.U8(0x11)
-	greater   = operand.U8(0x1e)
+	notAtMost = operand.U8(0x16) // greater, or a NaN
 )
 
 // splatBits returns a constant vector with bits in each 32-bit lane.

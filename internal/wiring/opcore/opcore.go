@@ -15,6 +15,9 @@ type Traits struct {
 	Check bool
 	// Builtin is false for a user's op, no part of which runs on a sender.
 	Builtin bool
+	// Elementwise says that an element of the output depends only on the elements
+	// of the inputs that broadcast to it, so a graph may fuse the op.
+	Elementwise bool
 	// Leveled says that the op's LevelAttr picks which replicas it counts.
 	Leveled bool
 	// Varies, given an ops.Attrs and what the inputs vary along between them,

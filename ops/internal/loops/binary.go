@@ -1,13 +1,13 @@
 package loops
 
 import (
-	"math"
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/numeric/kernels"
+	"github.com/troupe-engine/troupe/internal/numeric/precise"
 )
 
 // Binary is an elementwise function of two numbers. On bools, Minimum is "and"
@@ -24,7 +24,7 @@ const (
 	Maximum
 	DivNoNaN
 	Pow
-	WherePositive // a where b > 0, and 0 elsewhere
+	WherePositive // 0 where b <= 0, and a elsewhere, so also where b is a NaN
 )
 
 var vectorKernels = [...]kernels.Binary{
@@ -201,17 +201,17 @@ func wherePositive[T number](dst []T, a, b strided[T]) {
 		return
 	}
 	for i := range dst {
-		if b.at(i) > 0 {
-			dst[i] = a.at(i)
-		} else {
+		if b.at(i) <= 0 {
 			dst[i] = 0
+		} else {
+			dst[i] = a.at(i)
 		}
 	}
 }
 
 func power[T number](base, exponent T) T {
 	if isFloat[T]() {
-		return T(math.Pow(float64(base), float64(exponent)))
+		return T(precise.Pow(float64(base), float64(exponent)))
 	}
 	result := T(1)
 	for e := uint64(exponent); e > 0; e >>= 1 {

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/precise"
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
@@ -103,11 +104,13 @@ func TestGELUByTableIsWithinAnUlp(t *testing.T) {
 		x = append(x, math.Float32frombits(uint32(bits)), math.Float32frombits(uint32(bits-1)))
 	}
 	got := make([]float32, len(x))
-	gelu32(got, x)
-	for i, v := range x {
-		want := float32(gelu(float64(v)))
-		if apart := int32(math.Float32bits(got[i]) - math.Float32bits(want)); (apart < -1 || apart > 1) && v == v || (v != v) != (got[i] != got[i]) {
-			t.Fatalf("GELU(%v) is %v, want %v", v, got[i], want)
+	for name, f := range map[string]Function{"GELU": {precise.GELU, GELU32}, "its slope": {precise.GELUSlope, GELUSlope32}} {
+		f.Vector(got, x)
+		for i, v := range x {
+			want := float32(f.Of(float64(v)))
+			if apart := int32(math.Float32bits(got[i]) - math.Float32bits(want)); (apart < -1 || apart > 1) && v == v || (v != v) != (got[i] != got[i]) {
+				t.Fatalf("%s at %v is %v, want %v", name, v, got[i], want)
+			}
 		}
 	}
 }

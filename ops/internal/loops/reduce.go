@@ -2,6 +2,7 @@ package loops
 
 import (
 	"math"
+	"math/bits"
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/numeric/kernels"
@@ -40,6 +41,34 @@ func Reduce(op elem.Op, out, in Array, axes Axes) {
 	reducers[x.Type](combine, z.Array, x.Array, axes)
 	if op == elem.Mean {
 		kernels.Divide(z.Type, z.Data, in.Len()/out.Len())
+	}
+	switch {
+	case combine == Add && z.Type == elem.Float64:
+		redoOverflows[float64](op, z.Array, x.Array, axes)
+	case op == elem.Mean:
+		redoOverflows[float32](op, z.Array, x.Array, axes)
+	}
+}
+
+// redoOverflows replaces the sums or means in out that are not finite, in case
+// only a partial sum overflowed. It adds them up again at a smaller scale.
+func redoOverflows[T float](op elem.Op, out, in Array, axes Axes) {
+	results, count := values[T](out), in.Len()/out.Len()
+	if firstNonFinite(results) < 0 {
+		return
+	}
+	room, s := borrow[T](in.Len() + len(results))
+	defer s.release()
+	terms, sums, scale := room[:in.Len()], room[in.Len():], T(math.Ldexp(2, bits.Len(uint(count))))
+	zipScalar(Div, terms, values[T](in), scale)
+	reduce[T](Add, Array{out.Type, out.Shape, elem.Bytes(sums)}, Array{in.Type, in.Shape, elem.Bytes(terms)}, axes)
+	if op == elem.Mean {
+		kernels.Divide(out.Type, elem.Bytes(sums), count)
+	}
+	for i, v := range results {
+		if v*0 != 0 {
+			results[i] = sums[i] * scale
+		}
 	}
 }
 

@@ -2,8 +2,11 @@ package loops
 
 import (
 	"math"
+	"slices"
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
+	"github.com/troupe-engine/troupe/internal/numeric/precise"
 )
 
 // Softmax normalises the exponentials along in's last axis. With logarithm set
@@ -12,9 +15,9 @@ func Softmax(out, in Array, logarithm bool) {
 	z, x := standIn(out), widen(in)
 	classes := in.Shape[len(in.Shape)-1]
 	if x.Type == elem.Float32 {
-		softmax(values[float32](z.Array), values[float32](x.Array), classes, logarithm)
+		softmax32(values[float32](z.Array), values[float32](x.Array), classes, logarithm)
 	} else {
-		softmax(values[float64](z.Array), values[float64](x.Array), classes, logarithm)
+		softmax64(values[float64](z.Array), values[float64](x.Array), classes, logarithm)
 	}
 	x.release()
 	z.finish(out)
@@ -24,12 +27,12 @@ func Softmax(out, in Array, logarithm bool) {
 // are often too short for a vector kernel, and whole tensors for the cache.
 const softmaxChunk = 4096
 
-func softmax[T float](dst, src []T, classes int, logarithm bool) {
+func softmax32(dst, src []float32, classes int, logarithm bool) {
 	if len(dst) == 0 {
 		return
 	}
 	chunk := min(len(dst), max(1, softmaxChunk/classes)*classes)
-	exps, s := borrow[T](chunk)
+	exps, s := borrow[float32](chunk)
 	defer s.release()
 	for ; len(dst) > 0; dst, src = dst[chunk:], src[chunk:] {
 		chunk = min(chunk, len(dst))
@@ -38,14 +41,42 @@ func softmax[T float](dst, src []T, classes int, logarithm bool) {
 			row := src[at : at+classes]
 			zipScalar(Sub, dst[at:], row, foldRow(Maximum, row))
 		}
-		mapSlice(Exp, exps[:chunk], dst[:chunk])
+		kernels.Exp(exps[:chunk], dst[:chunk])
 		for at := 0; at < chunk; at += classes {
 			row := exps[at : at+classes]
 			if sum := foldRow(Add, row); logarithm {
-				zipScalar(Sub, dst[at:], dst[at:at+classes], T(math.Log(float64(sum))))
+				zipScalar(Sub, dst[at:], dst[at:at+classes], float32(math.Log(float64(sum))))
 			} else {
 				zipScalar(Div, dst[at:], row, sum)
 			}
+		}
+	}
+}
+
+// softmax64 keeps the last digits of the smallest probabilities, and of the
+// logarithms of those near 1.
+func softmax64(dst, src []float64, classes int, logarithm bool) {
+	for ; len(dst) > 0; dst, src = dst[classes:], src[classes:] {
+		out, row := dst[:classes], src[:classes]
+		largest := slices.Max(row)
+		if largest*0 != 0 {
+			fill(out, math.NaN())
+			continue
+		}
+		top := slices.Index(row, largest)
+		var others, lost float64 // the sum of all terms but the 1 at top, and its rounding error
+		for i, x := range row {
+			if out[i] = precise.ExpOfDifference(x, largest); i != top {
+				term := out[i] - lost
+				next := others + term
+				others, lost = next, (next-others)-term
+			}
+		}
+		if logarithm {
+			zipScalar(Sub, out, row, largest)
+			zipScalar(Sub, out, out, math.Log1p(others))
+		} else {
+			zipScalar(Div, out, out, 1+others)
 		}
 	}
 }
@@ -66,9 +97,9 @@ func CrossEntropy(out, logits, labels Array) error {
 	}
 	z, x := standIn(out), widen(logits)
 	if x.Type == elem.Float32 {
-		crossEntropy(values[float32](z.Array), values[float32](x.Array), list, classes)
+		crossEntropy(softmax32, values[float32](z.Array), values[float32](x.Array), list, classes)
 	} else {
-		crossEntropy(values[float64](z.Array), values[float64](x.Array), list, classes)
+		crossEntropy(softmax64, values[float64](z.Array), values[float64](x.Array), list, classes)
 	}
 	s.release()
 	x.release()
@@ -76,7 +107,7 @@ func CrossEntropy(out, logits, labels Array) error {
 	return nil
 }
 
-func crossEntropy[T float](losses, logits []T, labels []int64, classes int) {
+func crossEntropy[T float](softmax func(dst, src []T, classes int, logarithm bool), losses, logits []T, labels []int64, classes int) {
 	logs, s := borrow[T](len(logits))
 	softmax(logs, logits, classes, true)
 	for row, label := range labels {

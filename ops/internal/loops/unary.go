@@ -8,10 +8,11 @@ import (
 	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 )
 
-// Unary is an elementwise function of one number.
+// Unary is an elementwise function of one number that has a loop of its own. For
+// other functions of floats, see [Function].
 type Unary uint8
 
-// The unary functions. Those from Exp on take only floats.
+// The unary functions. Sqrt and Rsqrt take only floats.
 const (
 	Not Unary = iota
 	Neg
@@ -19,30 +20,16 @@ const (
 	Sign
 	Square
 	ReLU
-	Exp
-	Log
-	Log1p
 	Sqrt
 	Rsqrt
-	Floor
-	Sin
-	Cos
-	Erf
-	Tanh
-	Sigmoid
-	GELU
 	unaryCount
 )
 
 var (
 	float32Kernels = [unaryCount]func(dst, x []float32){
-		ReLU: kernels.ReLU, Exp: kernels.Exp, Tanh: kernels.Tanh, Sigmoid: kernels.Sigmoid, GELU: gelu32,
+		ReLU:   kernels.ReLU,
 		Square: func(dst, x []float32) { kernels.Zip(kernels.Mul, dst, x, x) },
 		Neg:    func(dst, x []float32) { kernels.ZipScalarRight(kernels.Mul, dst, x, -1) },
-	}
-	float64Functions = [unaryCount]func(float64) float64{
-		Exp: math.Exp, Log: math.Log, Log1p: math.Log1p, Floor: math.Floor,
-		Sin: math.Sin, Cos: math.Cos, Erf: math.Erf, Tanh: math.Tanh, Sigmoid: sigmoid, GELU: gelu,
 	}
 	mappers = [...]func(op Unary, out, in Array){
 		elem.Bool: mapAll[uint8],
@@ -101,11 +88,6 @@ func mapSlice[T number](op Unary, dst, src []T) {
 		for i, v := range src {
 			dst[i] = T(1 / math.Sqrt(float64(v)))
 		}
-	default:
-		f := float64Functions[op]
-		for i, v := range src {
-			dst[i] = T(f(float64(v)))
-		}
 	}
 }
 
@@ -128,14 +110,6 @@ func sign[T number](v T) T {
 		return -one
 	}
 	return v
-}
-
-func sigmoid(x float64) float64 {
-	if x < 0 {
-		e := math.Exp(x)
-		return e / (1 + e)
-	}
-	return 1 / (1 + math.Exp(-x))
 }
 
 // CheckFinite returns an error that names in's first NaN or infinity.

@@ -20,15 +20,6 @@ const (
 	maxFused = 32
 )
 
-// elementwise lists the ops in which an element of the output depends only on
-// the elements of the inputs that broadcast to it.
-var elementwise = []string{
-	"Add", "Sub", "Mul", "Div", "DivNoNaN", "Pow", "Minimum", "Maximum", "AddN", "MulAdd", "BiasAdd",
-	"Neg", "Abs", "Sign", "Square", "Exp", "Log", "Log1p", "Sqrt", "Rsqrt", "Floor", "Sin", "Cos", "Erf",
-	"ReLU", "ReLUGrad", "Tanh", "Sigmoid", "GELU", "Cast", "Select", "And", "Or", "Not",
-	"Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual",
-}
-
 var addOp = Builtin("Add")
 
 // fuse moves each elementwise step next to its only user, if that is one too.
@@ -41,7 +32,7 @@ func (s *Source) fuse() {
 	chains := make([][]Step, len(s.Steps)) // backwards, at their last steps
 	for i, step := range slices.Backward(s.Steps) {
 		last, chain := i, shared
-		if work(s.Values[step.First].Spec, minFused) >= minFused && step.is(elementwise...) {
+		if work(s.Values[step.First].Spec, minFused) >= minFused && step.traits().Elementwise {
 			if users := chainOf[step.First]; users > 0 && len(chains[users-1]) < maxFused {
 				last = users - 1
 			}

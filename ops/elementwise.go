@@ -1,0 +1,75 @@
+package ops
+
+import "github.com/troupe-engine/troupe/ops/internal/loops"
+
+// This file holds what elementwise ops are defined with. docs/ops.md has a guide.
+
+// elementwise registers a built-in op in which an element of the output depends
+// only on the elements of the inputs that broadcast to it. Graphs fuse such ops.
+func elementwise(c cost, def Def) *Op {
+	op := builtin(c, def)
+	op.traits.Elementwise = true
+	return op
+}
+
+// floatDef defines an op that computes f of each element, for every float type.
+func floatDef(name string, f loops.Function) Def {
+	return Def{
+		Name:   name,
+		Inputs: 1,
+		Shape:  sameShapeRule(floatTypes),
+		Kernel: func(k *KernelContext) error {
+			f.Map(k.result(), k.array(0))
+			return nil
+		},
+	}
+}
+
+// floatPairDef is floatDef for two inputs of one type, which broadcast.
+func floatPairDef(name string, f func(a, b float64) float64) Def {
+	return Def{
+		Name:   name,
+		Inputs: 2,
+		Shape:  broadcastRule(floatTypes),
+		Kernel: func(k *KernelContext) error {
+			loops.ZipFunction(f, k.result(), k.array(0), k.array(1))
+			return nil
+		},
+	}
+}
+
+// unaryDef defines an elementwise op that keeps its input's type and shape.
+func unaryDef(name string, class typeClass, f loops.Unary) Def {
+	return Def{
+		Name:   name,
+		Inputs: 1,
+		Shape:  sameShapeRule(class),
+		Kernel: func(k *KernelContext) error {
+			loops.Map(f, k.result(), k.array(0))
+			return nil
+		},
+	}
+}
+
+// binaryDef defines an elementwise op on two inputs of one type, which broadcast.
+func binaryDef(name string, class typeClass, f loops.Binary) Def {
+	return Def{
+		Name:   name,
+		Inputs: 2,
+		Shape:  broadcastRule(class),
+		Kernel: binaryKernel(f),
+	}
+}
+
+func broadcastRule(class typeClass) func(*ShapeContext) error {
+	return func(c *ShapeContext) error {
+		if err := class.require(c.inputs...); err != nil {
+			return err
+		}
+		return c.broadcastInputs(c.inputs[0].DType)
+	}
+}
+
+func binaryKernel(f loops.Binary) func(*KernelContext) error {
+	return func(k *KernelContext) error { return loops.ZipTensors(f, k.out(0), k.in(0), k.in(1)) }
+}
