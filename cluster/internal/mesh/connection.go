@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+
+	"github.com/troupe-engine/troupe/cluster/internal/channel"
 )
 
 // maxKeptBuffer is the largest emptied buffer that a connection keeps.
@@ -12,10 +14,10 @@ const maxKeptBuffer = 2 * chunkBytes
 
 // A connection reads and writes frames without ever making its caller wait.
 type connection struct {
-	link      *link
-	conn      Conn
-	socket    socket
-	encrypted bool
+	link    *link
+	channel channel.Channel
+	polls   bool
+	tls     Conn // nil unless encrypted
 
 	polled, muted atomic.Bool
 
@@ -25,26 +27,27 @@ type connection struct {
 	joined []byte // guarded by the link's lock
 
 	mu      sync.Mutex
-	unsent  []byte // as the socket is to get them
+	unsent  []byte // as the channel is to get them
 	writing bool   // keepWriting has taken over
 	kick    chan struct{}
 }
 
-func newConnection(l *link, conn Conn) *connection {
-	c := &connection{link: l, conn: conn, socket: newSocket(conn.Raw()), encrypted: conn.Encrypted(), kick: make(chan struct{}, 1)}
-	c.parser = parser{link: l, read: c.socket.tryRead}
-	if c.encrypted {
-		conn.Redirect((*records)(c))
-		c.parser.read = conn.Read
+// newConnection puts frames on ch. If tls is not nil, they pass through it.
+func newConnection(l *link, ch channel.Channel, tls Conn) *connection {
+	c := &connection{link: l, channel: ch, polls: ch.Polls(), tls: tls, kick: make(chan struct{}, 1)}
+	c.parser = parser{link: l, read: ch.TryRead}
+	if tls != nil {
+		tls.Redirect((*records)(c))
+		c.parser.read = tls.Read
 	}
 	return c
 }
 
-// records is the socket as TLS sees it. TLS resumes a read that would block, but
+// records is the channel as TLS sees it. TLS resumes a read that would block, but
 // never a write, so writes always succeed.
 type records connection
 
-func (r *records) Read(p []byte) (int, error) { return r.socket.tryRead(p) }
+func (r *records) Read(p []byte) (int, error) { return r.channel.TryRead(p) }
 
 func (r *records) Write(p []byte) (int, error) {
 	r.mu.Lock()
@@ -63,12 +66,12 @@ func (c *connection) write(head, body []byte) error {
 		c.joined = append(append(c.joined[:0], head...), body...)
 		head, body = c.joined, nil
 	}
-	if c.encrypted {
+	if c.tls != nil {
 		for _, piece := range [...][]byte{head, body} {
 			if len(piece) == 0 {
 				continue
 			}
-			if _, err := c.conn.Write(piece); err != nil {
+			if _, err := c.tls.Write(piece); err != nil {
 				return err
 			}
 		}
@@ -81,9 +84,9 @@ func (c *connection) write(head, body []byte) error {
 	case c.writing:
 		c.unsent = append(append(c.unsent, head...), body...)
 	case len(c.unsent) > 0: // records
-		c.unsent = c.unsent[:copy(c.unsent, c.unsent[c.socket.tryWrite(c.unsent, nil):])]
+		c.unsent = c.unsent[:copy(c.unsent, c.unsent[c.channel.TryWrite(c.unsent, nil):])]
 	case len(head)+len(body) > 0:
-		n := c.socket.tryWrite(head, body)
+		n := c.channel.TryWrite(head, body)
 		c.unsent = append(append(c.unsent, head[min(n, len(head)):]...), body[max(n-len(head), 0):]...)
 	}
 	if len(c.unsent) > maxBacklog {
@@ -102,7 +105,7 @@ func (c *connection) backedUp() bool {
 	return c.writing
 }
 
-// keepWriting writes what the socket did not take at once. After an error it
+// keepWriting writes what the channel did not take at once. After an error it
 // leaves the ending to the reader, since the peer's last frames may be unread.
 func (c *connection) keepWriting() {
 	var batch []byte
@@ -118,7 +121,7 @@ func (c *connection) keepWriting() {
 			if len(batch) == 0 {
 				break
 			}
-			if _, err := c.conn.Raw().Write(batch); err != nil {
+			if err := c.channel.Write(batch); err != nil {
 				return
 			}
 		}
@@ -127,7 +130,7 @@ func (c *connection) keepWriting() {
 }
 
 func (c *connection) keepReading() {
-	err := c.socket.whenReadable(func() error {
+	err := c.channel.WhenReadable(func() error {
 		c.reading.Lock()
 		defer c.reading.Unlock()
 		return c.parser.drain()
@@ -139,30 +142,30 @@ func (c *connection) keepReading() {
 		c.link.left(farewell)
 	}
 	c.link.end(err)
-	c.conn.Raw().Close()
+	c.channel.Close()
 }
 
 // poll reads a little, unless someone else is reading.
 func (c *connection) poll() {
-	if _, waits := c.socket.(*portableSocket); waits || !c.reading.TryLock() {
+	if !c.polls || !c.reading.TryLock() {
 		return
 	}
 	c.link.mesh.poller.notePoll(c)
 	var err error
-	if c.encrypted {
+	if c.tls != nil {
 		err = c.parser.drain() // nothing would announce what TLS has read ahead
 	} else {
 		err = c.parser.advance()
 	}
 	c.reading.Unlock()
-	if err != nil && err != errWouldBlock {
-		c.socket.interrupt() // keepReading finds the error in the parser
+	if err != nil && err != channel.ErrWouldBlock {
+		c.channel.Interrupt() // keepReading finds the error in the parser
 	}
 }
 
-// close needs the link's lock. It leaves the socket to keepReading, because
+// close needs the link's lock. It leaves the channel to keepReading, because
 // closing one waits for its readers, and the caller may be one of them.
 func (c *connection) close() {
 	close(c.kick)
-	c.socket.interrupt()
+	c.channel.Interrupt()
 }

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe-engine/troupe/actors/mailbox"
+	"github.com/troupe-engine/troupe/cluster/internal/channel"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
@@ -41,7 +42,14 @@ type job struct {
 	keeperErr error
 }
 
-func newJob(t testing.TB, ranks []int, opts ranktest.Options) *job {
+// eachChannel runs a test once over each kind of channel.
+func eachChannel(t *testing.T, test func(*testing.T, channel.Kind)) {
+	for _, kind := range channel.Kinds() {
+		t.Run(kind.Name, func(t *testing.T) { test(t, kind) })
+	}
+}
+
+func newJob(t testing.TB, kind channel.Kind, ranks []int, opts ranktest.Options) *job {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -54,10 +62,11 @@ func newJob(t testing.TB, ranks []int, opts ranktest.Options) *job {
 	for self := range ranks {
 		m, err := New(Config{
 			System: j.system, Timeout: opts.RoundTimeout, ScopeLimit: opts.ScopeLimit, Ranks: ranks, Self: self,
-			Dial:    func(_ context.Context, process int) (Conn, error) { return j.dial(self, process) },
-			Suspect: func(_ int, why error) { j.suspicion <- why },
-			Admit:   func() error { return nil },
-			Decide:  j.decide,
+			Dial:     func(_ context.Context, process int) (Conn, error) { return j.dial(self, process) },
+			Suspect:  func(_ int, why error) { j.suspicion <- why },
+			Channels: []channel.Kind{kind},
+			Admit:    func() error { return nil },
+			Decide:   j.decide,
 		})
 		if err != nil {
 			t.Fatal(err)

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/troupe-engine/troupe/cluster/internal/channel"
 )
 
 const (
@@ -211,13 +213,28 @@ func (l *link) accept(c Conn) bool {
 	return err == nil
 }
 
-// adopt needs the lock.
+// adopt makes conn the link's connection, on the first kind of channel that can
+// serve it. It needs the lock.
 func (l *link) adopt(conn Conn) error {
-	c := newConnection(l, conn)
+	var ch channel.Channel
+	for _, kind := range l.mesh.cfg.Channels {
+		if ch = kind.Open(conn.Raw()); ch != nil {
+			break
+		}
+	}
+	if ch == nil {
+		conn.Raw().Close()
+		return errors.New("no kind of channel can serve the connection")
+	}
+	var tls Conn
+	if conn.Encrypted() {
+		tls = conn
+	}
+	c := newConnection(l, ch, tls)
 	l.state = connected
 	l.open.Store(c)
 	if !l.mesh.spawn(c.keepWriting) || !l.mesh.spawn(c.keepReading) {
-		conn.Raw().Close()
+		ch.Close()
 		return l.mesh.ctx.Err()
 	}
 	early := l.early

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/troupe-engine/troupe/cluster/internal/channel"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
@@ -32,6 +33,10 @@ type Config struct {
 	ScopeLimit int
 	Ranks      []int // how many consecutive ranks each process holds
 	Self       int
+
+	// Channels lists the kinds of channel to try for a connection, in order. Nil
+	// means all that the system has.
+	Channels []channel.Kind
 
 	// Dial returns a connection that the peer passes to Accept of its own Mesh.
 	Dial func(ctx context.Context, process int) (Conn, error)
@@ -83,6 +88,9 @@ type Mesh struct {
 func New(cfg Config) (*Mesh, error) {
 	m := &Mesh{cfg: cfg, firsts: []int{0}, links: make([]*link, len(cfg.Ranks))}
 	m.cfg.ScopeLimit = cmp.Or(cfg.ScopeLimit, groups.DefaultScopeLimit)
+	if cfg.Channels == nil {
+		m.cfg.Channels = channel.Kinds()
+	}
 	m.poller.mesh, m.poller.processors = m, int32(runtime.GOMAXPROCS(0))
 	m.inboxes.bySerial = map[uint64]*inbox{}
 	for process, ranks := range cfg.Ranks {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"math/bits"
-	"net"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/troupe-engine/troupe/cluster/internal/channel"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
@@ -46,52 +46,19 @@ func sumOnes(ctx context.Context, r *collectives.Rank, n int, opts ...collective
 }
 
 func TestAllReduceTakesAboutLogNConnections(t *testing.T) {
-	for _, n := range []int{2, 8, 12, 16} {
-		j := newJob(t, spread(n, 1), ranktest.Options{})
-		j.each(t, func(r *collectives.Rank) error {
-			return errors.Join(sumOnes(t.Context(), r, 1), sumOnes(t.Context(), r, 100_000))
-		})
-		for process, m := range j.meshes {
-			if got, limit := m.Connections(), bits.Len(uint(n-1))+n%8/2; got > limit {
-				t.Errorf("process %d of %d has %d connections, want %d at most", process, n, got, limit)
+	eachChannel(t, func(t *testing.T, kind channel.Kind) {
+		for _, n := range []int{2, 8, 12, 16} {
+			j := newJob(t, kind, spread(n, 1), ranktest.Options{})
+			j.each(t, func(r *collectives.Rank) error {
+				return errors.Join(sumOnes(t.Context(), r, 1), sumOnes(t.Context(), r, 100_000))
+			})
+			for process, m := range j.meshes {
+				if got, limit := m.Connections(), bits.Len(uint(n-1))+n%8/2; got > limit {
+					t.Errorf("process %d of %d has %d connections, want %d at most", process, n, got, limit)
+				}
 			}
 		}
-	}
-}
-
-// A valve is a connection whose reader stops, once, after a number of bytes.
-type valve struct {
-	net.Conn
-	left            int
-	reached, resume chan struct{}
-}
-
-func (v *valve) Read(p []byte) (int, error) {
-	if v.left == 0 {
-		close(v.reached)
-		<-v.resume
-	}
-	if v.left > 0 {
-		p = p[:min(len(p), v.left)]
-	}
-	n, err := v.Conn.Read(p)
-	v.left -= max(n, 1)
-	return n, err
-}
-
-// stallAfter stops process 1 reading from process 0 after so many bytes.
-func (j *job) stallAfter(bytes int) *valve {
-	v := &valve{left: bytes, reached: make(chan struct{}), resume: make(chan struct{})}
-	var once sync.Once
-	j.wrap = func(self, _ int, c net.Conn) net.Conn {
-		if self != 1 {
-			return c
-		}
-		wrapped := c
-		once.Do(func() { v.Conn, wrapped = c, v })
-		return wrapped
-	}
-	return v
+	})
 }
 
 // connect has process 0 dial, so that there is only one connection to wrap.
@@ -112,106 +79,116 @@ func (j *job) connect(t *testing.T) {
 }
 
 func TestACancelInMidChunkLeavesTheBufferAloneAndTheConnectionUsable(t *testing.T) {
-	j := newJob(t, spread(2, 1), ranktest.Options{})
-	v := j.stallAfter(4*chunkBytes + 1000)
-	j.connect(t)
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	buffers := [][]byte{bytes.Repeat([]byte{7}, 10<<20), make([]byte, 10<<20)}
-	broadcast := func(ctx context.Context, r *collectives.Rank) error {
-		return collectives.Broadcast(ctx, r, buffers[r.ID()], 0)
-	}
-	sender, receiver := collectives.Start(t.Context(), j.ranks[0], broadcast), collectives.Start(ctx, j.ranks[1], broadcast)
-	<-v.reached
-	cancel()
-	for _, p := range []*collectives.Pending{sender, receiver} {
-		if err := p.Wait(t.Context()); !errors.Is(err, context.Canceled) {
-			t.Errorf("got %v, want the cancel", err)
+	eachChannel(t, func(t *testing.T, kind channel.Kind) {
+		j := newJob(t, kind, spread(2, 1), ranktest.Options{})
+		v := j.stallAfter(1, 4*chunkBytes+1000)
+		j.connect(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		buffers := [][]byte{bytes.Repeat([]byte{7}, 10<<20), make([]byte, 10<<20)}
+		broadcast := func(ctx context.Context, r *collectives.Rank) error {
+			return collectives.Broadcast(ctx, r, buffers[r.ID()], 0)
 		}
-	}
-	clear(buffers[1])
-	close(v.resume)
-	j.each(t, func(r *collectives.Rank) error { return sumOnes(t.Context(), r, 1<<20) })
-	if slices.Max(buffers[1]) != 0 {
-		t.Error("the buffer was written after its call had returned")
-	}
+		sender, receiver := collectives.Start(t.Context(), j.ranks[0], broadcast), collectives.Start(ctx, j.ranks[1], broadcast)
+		<-v.reached
+		cancel()
+		for _, p := range []*collectives.Pending{sender, receiver} {
+			if err := p.Wait(t.Context()); !errors.Is(err, context.Canceled) {
+				t.Errorf("got %v, want the cancel", err)
+			}
+		}
+		clear(buffers[1])
+		v.open()
+		j.each(t, func(r *collectives.Rank) error { return sumOnes(t.Context(), r, 1<<20) })
+		if slices.Max(buffers[1]) != 0 {
+			t.Error("the buffer was written after its call had returned")
+		}
+	})
 }
 
 func TestRoundsSentFarAheadPassTheCreditAndStillAddUp(t *testing.T) {
-	const rounds, elements = 300, 16 << 10 // 19 MiB in all
-	j := newJob(t, spread(2, 1), ranktest.Options{})
-	var started []*collectives.Pending
-	for range rounds {
-		started = append(started, collectives.Start(t.Context(), j.ranks[0], func(ctx context.Context, r *collectives.Rank) error {
-			return sumOnes(ctx, r, elements)
-		}))
-	}
-	j.each(t, func(r *collectives.Rank) error { return sumOnes(t.Context(), r, 1<<20, collectives.Key("meanwhile")) })
-	for _, p := range started {
-		if err := errors.Join(sumOnes(t.Context(), j.ranks[1], elements), p.Wait(t.Context())); err != nil {
-			t.Fatal(err)
+	eachChannel(t, func(t *testing.T, kind channel.Kind) {
+		const rounds, elements = 300, 16 << 10 // 19 MiB in all
+		j := newJob(t, kind, spread(2, 1), ranktest.Options{})
+		var started []*collectives.Pending
+		for range rounds {
+			started = append(started, collectives.Start(t.Context(), j.ranks[0], func(ctx context.Context, r *collectives.Rank) error {
+				return sumOnes(ctx, r, elements)
+			}))
 		}
-	}
+		j.each(t, func(r *collectives.Rank) error { return sumOnes(t.Context(), r, 1<<20, collectives.Key("meanwhile")) })
+		for _, p := range started {
+			if err := errors.Join(sumOnes(t.Context(), j.ranks[1], elements), p.Wait(t.Context())); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
 }
 
 func TestLeavingFailsOnlyTheRoundsThatTheLeaverDidNotFinish(t *testing.T) {
-	for _, watched := range []bool{true, false} {
-		j := newJob(t, spread(4, 1), ranktest.Options{})
-		for _, m := range j.meshes {
-			if !watched {
-				m.Unwatched()
+	eachChannel(t, func(t *testing.T, kind channel.Kind) {
+		for _, watched := range []bool{true, false} {
+			j := newJob(t, kind, spread(4, 1), ranktest.Options{})
+			for _, m := range j.meshes {
+				if !watched {
+					m.Unwatched()
+				}
 			}
+			j.each(t, func(r *collectives.Rank) error {
+				if err := sumOnes(t.Context(), r, 1<<20); err != nil || r.ID() == 2 {
+					j.leave(r.ID())
+					return err
+				}
+				err := sumOnes(t.Context(), r, 1)
+				if failed, ok := errors.AsType[*collectives.RoundError](err); !ok || failed.Rank != 2 || !errors.Is(err, collectives.ErrPeerLost) {
+					return errors.Join(errors.New("want rank 2 lost"), err)
+				}
+				return nil
+			})
 		}
-		j.each(t, func(r *collectives.Rank) error {
-			if err := sumOnes(t.Context(), r, 1<<20); err != nil || r.ID() == 2 {
-				j.leave(r.ID())
-				return err
-			}
-			err := sumOnes(t.Context(), r, 1)
-			if failed, ok := errors.AsType[*collectives.RoundError](err); !ok || failed.Rank != 2 || !errors.Is(err, collectives.ErrPeerLost) {
-				return errors.Join(errors.New("want rank 2 lost"), err)
-			}
-			return nil
-		})
-	}
+	})
 }
 
 func TestAQuorumGoesOnWithoutALostRank(t *testing.T) {
-	j := newJob(t, spread(3, 1), ranktest.Options{})
-	j.ranks = j.ranks[:2]
-	j.each(t, func(r *collectives.Rank) error {
-		var contributors []int
-		x := []float32{float32(r.ID())}
-		p := collectives.Start(t.Context(), r, func(ctx context.Context, r *collectives.Rank) error {
-			return collectives.Reduce(ctx, r, x, x, collectives.Mean, 1, collectives.Quorum(2, time.Hour, &contributors))
+	eachChannel(t, func(t *testing.T, kind channel.Kind) {
+		j := newJob(t, kind, spread(3, 1), ranktest.Options{})
+		j.ranks = j.ranks[:2]
+		j.each(t, func(r *collectives.Rank) error {
+			var contributors []int
+			x := []float32{float32(r.ID())}
+			p := collectives.Start(t.Context(), r, func(ctx context.Context, r *collectives.Rank) error {
+				return collectives.Reduce(ctx, r, x, x, collectives.Mean, 1, collectives.Quorum(2, time.Hour, &contributors))
+			})
+			j.meshes[r.ID()].Lost(2, io.EOF)
+			if err := p.Wait(t.Context()); err != nil || r.ID() == 0 {
+				return err
+			}
+			if x[0] != 0.5 || !slices.Equal(contributors, []int{0, 1}) {
+				t.Errorf("got %v from %v", x, contributors)
+			}
+			return nil
 		})
-		j.meshes[r.ID()].Lost(2, io.EOF)
-		if err := p.Wait(t.Context()); err != nil || r.ID() == 0 {
-			return err
-		}
-		if x[0] != 0.5 || !slices.Equal(contributors, []int{0, 1}) {
-			t.Errorf("got %v from %v", x, contributors)
-		}
-		return nil
 	})
 }
 
 func TestRecallGivesTheVerdictThatACallCouldNotLearn(t *testing.T) {
-	j := newJob(t, spread(2, 1), ranktest.Options{})
-	for _, vote := range []bool{true, false} {
-		j.keeperErr = errors.New("the answer was lost")
-		failures := make([]error, 2)
-		j.each(t, func(r *collectives.Rank) error {
-			_, failures[r.ID()] = collectives.Agree(t.Context(), r, vote || r.ID() == 0)
-			return nil
-		})
-		j.keeperErr = nil
-		for _, err := range failures {
-			if got, recallErr := collectives.Recall(t.Context(), err); !errors.Is(err, collectives.ErrUndecided) || got != vote || recallErr != nil {
-				t.Errorf("after %v: got %v, %v; want %v", err, got, recallErr, vote)
+	eachChannel(t, func(t *testing.T, kind channel.Kind) {
+		j := newJob(t, kind, spread(2, 1), ranktest.Options{})
+		for _, vote := range []bool{true, false} {
+			j.keeperErr = errors.New("the answer was lost")
+			failures := make([]error, 2)
+			j.each(t, func(r *collectives.Rank) error {
+				_, failures[r.ID()] = collectives.Agree(t.Context(), r, vote || r.ID() == 0)
+				return nil
+			})
+			j.keeperErr = nil
+			for _, err := range failures {
+				if got, recallErr := collectives.Recall(t.Context(), err); !errors.Is(err, collectives.ErrUndecided) || got != vote || recallErr != nil {
+					t.Errorf("after %v: got %v, %v; want %v", err, got, recallErr, vote)
+				}
 			}
 		}
-	}
+	})
 }
 
 func frame(h header, body ...byte) []byte {
@@ -221,32 +198,34 @@ func frame(h header, body ...byte) []byte {
 }
 
 func TestAMalformedFrameEndsOnlyItsConnection(t *testing.T) {
-	for want, garbage := range map[string][]byte{
-		"unknown kind":      frame(header{kind: 99}),
-		"the limit is":      frame(header{kind: chunkFrame, length: chunkBytes + 1, rank: 2}),
-		"does not hold":     frame(header{kind: creditFrame, rank: 1}),
-		"malformed message": frame(header{kind: messageFrame, length: 2}, 0xff, 0xff),
-	} {
-		j := newJob(t, spread(3, 1), ranktest.Options{})
-		near, far, err := j.socketPair()
-		if err != nil {
-			t.Fatal(err)
+	eachChannel(t, func(t *testing.T, kind channel.Kind) {
+		for want, garbage := range map[string][]byte{
+			"unknown kind":      frame(header{kind: 99}),
+			"the limit is":      frame(header{kind: chunkFrame, length: chunkBytes + 1, rank: 2}),
+			"does not hold":     frame(header{kind: creditFrame, rank: 1}),
+			"malformed message": frame(header{kind: messageFrame, length: 2}, 0xff, 0xff),
+		} {
+			j := newJob(t, kind, spread(3, 1), ranktest.Options{})
+			near, far, err := j.socketPair()
+			if err != nil {
+				t.Fatal(err)
+			}
+			j.meshes[0].Accept(2, plainConn{far})
+			if _, err := near.Write(garbage); err != nil {
+				t.Fatal(err)
+			}
+			if why := <-j.suspicion; !strings.Contains(why.Error(), want) {
+				t.Errorf("got %q, want %q", why, want)
+			}
+			near.Close()
+			sent := collectives.Start(t.Context(), j.ranks[0], func(ctx context.Context, r *collectives.Rank) error {
+				return collectives.Send(ctx, r, []int{5}, 1)
+			})
+			if got, err := collectives.Receive[int](t.Context(), j.ranks[1], 0); errors.Join(err, sent.Wait(t.Context())) != nil || got[0] != 5 {
+				t.Errorf("the other connection gave %v, %v", got, err)
+			}
 		}
-		j.meshes[0].Accept(2, plainConn{far})
-		if _, err := near.Write(garbage); err != nil {
-			t.Fatal(err)
-		}
-		if why := <-j.suspicion; !strings.Contains(why.Error(), want) {
-			t.Errorf("got %q, want %q", why, want)
-		}
-		near.Close()
-		sent := collectives.Start(t.Context(), j.ranks[0], func(ctx context.Context, r *collectives.Rank) error {
-			return collectives.Send(ctx, r, []int{5}, 1)
-		})
-		if got, err := collectives.Receive[int](t.Context(), j.ranks[1], 0); errors.Join(err, sent.Wait(t.Context())) != nil || got[0] != 5 {
-			t.Errorf("the other connection gave %v, %v", got, err)
-		}
-	}
+	})
 }
 
 // FuzzFrames feeds any bytes, cut up anyhow, to a process that has a call open.
@@ -255,7 +234,7 @@ func FuzzFrames(f *testing.F) {
 	f.Add(append(frame(header{creditFrame, 9, 1, 1}), frame(header{goodbyeFrame, 1, 0, 0}, 0)...), uint8(200))
 	f.Add(frame(header{messageFrame, 10, 0, 0}, 20, 2, 0, 0, 0, 0, 0, 0, 0, 0), uint8(7))
 	f.Fuzz(func(t *testing.T, stream []byte, cut uint8) {
-		j := newJob(t, spread(2, 1), ranktest.Options{})
+		j := newJob(t, channel.Kinds()[0], spread(2, 1), ranktest.Options{})
 		open := collectives.Start(t.Context(), j.ranks[0], func(ctx context.Context, r *collectives.Rank) error {
 			return sumOnes(ctx, r, 100_000)
 		})
@@ -275,22 +254,24 @@ func FuzzFrames(f *testing.F) {
 
 // A count that is off lets sockets be muted while a call sleeps, or never again.
 func TestAKeyedRoundIsASleeperOnlyWhileItIsOpen(t *testing.T) {
-	j := newJob(t, spread(2, 1), ranktest.Options{})
-	ended := make(chan error, len(j.meshes))
-	for rank, m := range j.meshes {
-		series := m.Group().NewSeries()
-		defer runtime.KeepAlive(series)
-		series.Round("key", rank, 1).Start(rank, groups.Request{Collective: groups.AllGather, Type: elem.Uint8, Src: []byte{1}},
-			func(_ groups.Result, err error) { ended <- err })
-	}
-	for range j.meshes {
-		if err := <-ended; err != nil {
-			t.Error(err)
+	eachChannel(t, func(t *testing.T, kind channel.Kind) {
+		j := newJob(t, kind, spread(2, 1), ranktest.Options{})
+		ended := make(chan error, len(j.meshes))
+		for rank, m := range j.meshes {
+			series := m.Group().NewSeries()
+			defer runtime.KeepAlive(series)
+			series.Round("key", rank, 1).Start(rank, groups.Request{Collective: groups.AllGather, Type: elem.Uint8, Src: []byte{1}},
+				func(_ groups.Result, err error) { ended <- err })
 		}
-	}
-	for process, m := range j.meshes {
-		if n := m.poller.sleepers.Load(); n != 0 {
-			t.Errorf("process %d counts %d sleepers, and no call is open", process, n)
+		for range j.meshes {
+			if err := <-ended; err != nil {
+				t.Error(err)
+			}
 		}
-	}
+		for process, m := range j.meshes {
+			if n := m.poller.sleepers.Load(); n != 0 {
+				t.Errorf("process %d counts %d sleepers, and no call is open", process, n)
+			}
+		}
+	})
 }

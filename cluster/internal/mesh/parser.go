@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/troupe-engine/troupe/cluster/internal/channel"
 	"github.com/troupe-engine/troupe/internal/rounds/netround"
 )
 
@@ -57,7 +58,7 @@ func (p *parser) step() error {
 	}
 	err := p.readOnce()
 	switch {
-	case err == nil || err == errWouldBlock:
+	case err == nil || err == channel.ErrWouldBlock:
 		return err
 	case errors.Is(err, io.EOF):
 		err = errors.New("it closed the connection")

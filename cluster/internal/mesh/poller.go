@@ -22,8 +22,8 @@ const (
 	muteCheck = 10 * time.Millisecond
 )
 
-// A poller lets waiting calls read the sockets themselves. While all of them
-// do, it mutes those sockets, since each arrival would otherwise wake a thread
+// A poller lets waiting calls read the channels themselves. While all of them
+// do, it mutes those channels, since each arrival would otherwise wake a thread
 // that finds nothing left to read, on a core that a peer needs.
 type poller struct {
 	mesh       *Mesh
@@ -88,7 +88,7 @@ func (p *poller) notePoll(c *connection) {
 		p.checking = p.mesh.spawn(p.unmuteWhenIdle)
 	}
 	if p.checking && p.sleepers.Load() == 0 && !c.muted.Swap(true) {
-		c.socket.mute(true)
+		c.channel.Mute(true)
 		p.muted = append(p.muted, c)
 	}
 }
@@ -109,7 +109,7 @@ func (p *poller) unmute(which func(*connection) bool) {
 	p.muted = slices.DeleteFunc(p.muted, func(c *connection) bool {
 		chosen := which(c)
 		if chosen {
-			c.socket.mute(false)
+			c.channel.Mute(false)
 			c.muted.Store(false)
 		}
 		return chosen

@@ -1,4 +1,4 @@
-package mesh
+package channel
 
 import (
 	"cmp"
@@ -6,32 +6,32 @@ import (
 	"net"
 	"os"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-func newSocket(c net.Conn) socket {
-	if tcp, ok := c.(*net.TCPConn); ok {
-		if raw, err := tcp.SyscallConn(); err == nil {
-			s := &linuxSocket{conn: c, raw: raw}
-			s.in.call, s.out.call = s.in.receive, s.out.send
-			return s
-		}
-	}
-	return &portableSocket{Conn: c}
-}
+func systemKinds() []Kind { return []Kind{{"linux-tcp", openLinuxTCP}} }
 
-// yieldCore lets other processes run. With more of them than cores, the one
-// that is waited for needs this one's.
-func yieldCore() { _, _, _ = syscall.RawSyscall6(unix.SYS_SCHED_YIELD, 0, 0, 0, 0, 0, 0) }
-
-// A linuxSocket lets any goroutine read while another waits for bytes.
-type linuxSocket struct {
-	conn    net.Conn
+// A linuxTCP lets any goroutine read while another waits for bytes.
+type linuxTCP struct {
+	tcp
 	raw     syscall.RawConn
 	in, out transfer
+}
+
+func openLinuxTCP(socket net.Conn) Channel {
+	conn, ok := socket.(*net.TCPConn)
+	if !ok {
+		return nil
+	}
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	c := &linuxTCP{tcp: tcp{socket}, raw: raw}
+	c.in.call, c.out.call = c.in.receive, c.out.send
+	return c
 }
 
 // A transfer is a system call's arguments and results, kept to save allocating.
@@ -44,7 +44,7 @@ type transfer struct {
 	errno   unix.Errno
 }
 
-func (t *transfer) aim(i int, b []byte) {
+func (t *transfer) setVector(i int, b []byte) {
 	t.vectors[i].Base = unsafe.SliceData(b)
 	t.vectors[i].SetLen(len(b))
 }
@@ -62,18 +62,18 @@ func (t *transfer) send(fd uintptr) {
 	t.n, _, t.errno = syscall.RawSyscall6(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL, 0, 0, 0)
 }
 
-func (s *linuxSocket) tryRead(p []byte) (int, error) {
-	t := &s.in
-	t.aim(0, p)
-	err := s.raw.Control(t.call)
-	t.aim(0, nil)
+func (c *linuxTCP) TryRead(p []byte) (int, error) {
+	t := &c.in
+	t.setVector(0, p)
+	err := c.raw.Control(t.call)
+	t.setVector(0, nil)
 	switch {
 	case err != nil:
 		return 0, err
 	case t.errno == unix.EAGAIN:
-		return 0, errWouldBlock
+		return 0, ErrWouldBlock
 	case t.errno == unix.EINTR:
-		return s.tryRead(p)
+		return c.TryRead(p)
 	case t.errno != 0:
 		return 0, os.NewSyscallError("read", t.errno)
 	case t.n == 0:
@@ -82,11 +82,11 @@ func (s *linuxSocket) tryRead(p []byte) (int, error) {
 	return int(t.n), nil
 }
 
-func (s *linuxSocket) tryWrite(head, body []byte) int {
-	t := &s.out
-	t.aim(0, head)
-	t.aim(1, body)
-	err := s.raw.Control(t.call)
+func (c *linuxTCP) TryWrite(head, body []byte) int {
+	t := &c.out
+	t.setVector(0, head)
+	t.setVector(1, body)
+	err := c.raw.Control(t.call)
 	t.vectors = [2]unix.Iovec{}
 	if err != nil || t.errno != 0 {
 		return 0
@@ -94,23 +94,26 @@ func (s *linuxSocket) tryWrite(head, body []byte) int {
 	return int(t.n)
 }
 
-func (s *linuxSocket) whenReadable(drain func() error) error {
+func (c *linuxTCP) WhenReadable(drain func() error) error {
 	var failure error
-	err := s.raw.Read(func(uintptr) bool {
+	err := c.raw.Read(func(uintptr) bool {
 		failure = drain()
-		return failure != errWouldBlock
+		return failure != ErrWouldBlock
 	})
 	return cmp.Or(err, failure)
 }
 
-// mute raises the low-water mark, which reads that do not wait ignore. Lowering
+func (c *linuxTCP) Polls() bool { return true }
+
+// mutedMark is how many bytes must be unread before a muted socket announces them.
+const mutedMark = 2 << 20
+
+// Mute raises the low-water mark, which reads that do not wait ignore. Lowering
 // it again announces whatever has come.
-func (s *linuxSocket) mute(on bool) {
+func (c *linuxTCP) Mute(on bool) {
 	mark := 1
 	if on {
-		mark = windowBytes
+		mark = mutedMark
 	}
-	_ = s.raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, mark) })
+	_ = c.raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, mark) })
 }
-
-func (s *linuxSocket) interrupt() { _ = s.conn.SetReadDeadline(time.Unix(1, 0)) }

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package channel
+
+func systemKinds() []Kind { return nil }

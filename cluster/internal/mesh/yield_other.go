@@ -1,0 +1,7 @@
+//go:build !linux
+
+package mesh
+
+import "runtime"
+
+func yieldCore() { runtime.Gosched() }
