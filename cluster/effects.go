@@ -10,7 +10,7 @@ import (
 // effects carries out what the node's membership.Member decides, on its actor.
 type effects Node
 
-func (e *effects) Send(q membership.Request) { e.session.Send(q) }
+func (e *effects) Send(q membership.Request) { e.keeper.Send(q) }
 func (e *effects) Lease(until time.Duration) { e.leaseEnd.Store(int64(until)) }
 
 func (e *effects) Begin(view *membership.View, self int) {

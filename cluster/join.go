@@ -106,14 +106,14 @@ func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addre
 	n.listener.Handle(secure.Bulk, n.accept)
 
 	system := n.engine.Rounds().System
-	if n.actor, err = system.Spawn("member", func(m messaging.Message) { m.(keeper.Task)() }); err != nil {
+	if n.actor, err = system.Spawn("member", func(m messaging.Message) { m.(keeper.Callback)() }); err != nil {
 		return err
 	}
-	// The actor waits for its member, since a session can break as soon as it opens.
+	// The actor waits for its member, since the keeper's connection can break as soon as it opens.
 	made := make(chan struct{})
 	defer close(made)
 	n.tell(func() { <-made })
-	n.session, err = k.Open(ctx, keeper.Node{
+	n.keeper, err = k.Open(ctx, keeper.Node{
 		Self: self, System: system, Credentials: n.credentials, Listener: n.listener,
 		Notify: func(notice membership.Notice) { n.tell(func() { n.member.Receive(n.now(), notice) }) },
 		Broken: func(why error) { n.tell(func() { n.member.Broken(n.now(), why) }) },
@@ -121,7 +121,7 @@ func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addre
 	if err != nil {
 		return err
 	}
-	n.member = membership.NewMember(n.now(), self, n.session.Terms(), (*effects)(n))
+	n.member = membership.NewMember(n.now(), self, n.keeper.Terms(), (*effects)(n))
 	n.listener.Serve()
 	tick := func() { n.member.Tick(n.now()) }
 	n.ticker.Go(func() { keeper.Every(n.alive, membership.TickEvery(self.Limit), func() { n.tell(tick) }) })

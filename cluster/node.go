@@ -40,7 +40,7 @@ type Node struct {
 	forget   func()
 	listener *secure.Listener
 	actor    messaging.Ref
-	session  keeper.Session
+	keeper   keeper.Conn
 
 	open      context.Context // until Close begins
 	stopOpen  context.CancelCauseFunc
@@ -83,7 +83,7 @@ func (n *Node) usable() bool       { return n != nil && n.engine != nil }
 func (n *Node) now() time.Duration { return time.Since(n.started) }
 
 // tell has the actor run f.
-func (n *Node) tell(f func()) { n.actor.Send(keeper.Task(f)) }
+func (n *Node) tell(f func()) { n.actor.Send(keeper.Callback(f)) }
 
 // call also waits for that, unless Close has finished with the actor.
 func (n *Node) call(f func()) {
@@ -143,9 +143,9 @@ func (n *Node) close(cause, refusal error) {
 		defer n.starting.Unlock()
 		ctx, cancel := context.WithTimeout(context.Background(), closeLimit)
 		defer cancel()
-		if n.session != nil {
+		if n.keeper != nil {
 			n.sayGoodbye(cause, refusal)
-			n.session.Close(ctx)
+			n.keeper.Close(ctx)
 		}
 		if n.listener != nil {
 			n.listener.Close() // after the goodbye, or a closed port would be taken for a crash

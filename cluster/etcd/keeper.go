@@ -47,7 +47,7 @@ func (j job) Addr() (string, error) {
 	return endpoint, nil
 }
 
-func (j job) Open(ctx context.Context, n keeper.Node) (keeper.Session, error) {
+func (j job) Open(ctx context.Context, n keeper.Node) (keeper.Conn, error) {
 	if n.Self.Limit < minLimit {
 		return nil, errs.Invalid("with etcd the heartbeat limit must be at least %v, not %v", minLimit, n.Self.Limit)
 	}

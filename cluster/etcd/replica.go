@@ -29,7 +29,7 @@ const (
 
 // A replica is this process's copy of the roster.
 type replica struct {
-	*session
+	*conn
 	compacting atomic.Bool
 
 	mu      sync.Mutex
@@ -39,22 +39,22 @@ type replica struct {
 	watched map[membership.ID]context.CancelFunc
 }
 
-func newReplica(s *session, kvs []*mvccpb.KeyValue, revision int64) (*replica, error) {
-	r := &replica{session: s, alive: map[membership.ID]bool{}, watched: map[membership.ID]context.CancelFunc{}}
+func newReplica(c *conn, kvs []*mvccpb.KeyValue, revision int64) (*replica, error) {
+	r := &replica{conn: c, alive: map[membership.ID]bool{}, watched: map[membership.ID]context.CancelFunc{}}
 	for _, kv := range kvs {
-		switch id := s.store.owner(kv.Key); {
+		switch id := c.store.owner(kv.Key); {
 		case id != 0:
 			// The oldest process says whose job this is.
-			if len(r.alive) == 0 && !s.store.read(kv, &id) {
+			if len(r.alive) == 0 && !c.store.read(kv, &id) {
 				return nil, secure.ErrWrongSecret
 			}
 			r.alive[id] = true
-		case string(kv.Key) == s.store.prefix+snapshotKey && !s.store.read(kv, &r.state):
+		case string(kv.Key) == c.store.prefix+snapshotKey && !c.store.read(kv, &r.state):
 			return nil, errs.New(errs.FailedPrecondition, "the key %q is damaged or belongs to another job", kv.Key)
 		}
 	}
 	for _, kv := range kvs {
-		if s.store.isEntry(kv.Key) && kv.ModRevision > r.state.Revision {
+		if c.store.isEntry(kv.Key) && kv.ModRevision > r.state.Revision {
 			r.apply(kv)
 		}
 	}
@@ -182,13 +182,13 @@ func (r *replica) update(events []*clientv3.Event) {
 // one's neighbours and those that it has challenged.
 func (r *replica) supervise(live []membership.Process) {
 	self := slices.IndexFunc(live, func(p membership.Process) bool { return p.ID == r.store.self })
-	doubted := r.state.Roster.Doubted(r.store.self)
+	challenged := r.state.Roster.Challenged(r.store.self)
 	watched := map[membership.ID]context.CancelFunc{}
 	for i, p := range live {
 		near := self >= 0 && (i-self+len(live))%len(live) <= neighbours
 		switch {
 		case i == self:
-		case r.alive[p.ID] && (near || slices.Contains(doubted, p.ID)):
+		case r.alive[p.ID] && (near || slices.Contains(challenged, p.ID)):
 			if watched[p.ID] = r.watched[p.ID]; watched[p.ID] == nil {
 				watched[p.ID] = r.watch(p)
 			}

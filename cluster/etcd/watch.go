@@ -13,8 +13,8 @@ import (
 )
 
 // watch passes on the changes after a revision. It returns when ctx ends, or the
-// server asked has failed, lost its leader, or left a probe unanswered for patience.
-func (s *store) watch(ctx context.Context, after int64, patience time.Duration, update func([]*clientv3.Event)) (err error) {
+// server asked has failed, lost its leader, or left a probe unanswered for silenceLimit.
+func (s *store) watch(ctx context.Context, after int64, silenceLimit time.Duration, update func([]*clientv3.Event)) (err error) {
 	// Watches with the same metadata share a stream, which stays with its server.
 	ctx = metadata.AppendToOutgoingContext(clientv3.WithRequireLeader(ctx), "troupe-watch", rand.Text())
 	ctx, cancel := context.WithCancel(ctx)
@@ -23,7 +23,7 @@ func (s *store) watch(ctx context.Context, after int64, patience time.Duration, 
 	defer cancel()
 	probing.Go(func() {
 		defer cancel()
-		for keeper.Sleep(ctx, patience) && s.answers(ctx, patience) {
+		for keeper.Sleep(ctx, silenceLimit) && s.answers(ctx, silenceLimit) {
 		}
 	})
 	for change := range s.client.Watch(ctx, s.prefix, clientv3.WithPrefix(), clientv3.WithRev(after+1)) {
@@ -37,8 +37,8 @@ func (s *store) watch(ctx context.Context, after int64, patience time.Duration, 
 // answers probes the stream of ctx with a second watch. The client sends no pings
 // by default, and to a progress request etcd 3.4 can answer with a revision whose
 // changes it has yet to send, which the client would then resume from.
-func (s *store) answers(ctx context.Context, patience time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (s *store) answers(ctx context.Context, silenceLimit time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
 	defer cancel()
 	<-s.client.Watch(ctx, s.prefix, clientv3.WithCreatedNotify())
 	return ctx.Err() == nil

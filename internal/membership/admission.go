@@ -9,7 +9,7 @@ import (
 
 func (r *Roster) hello(p Process) {
 	processes, ranks := 1, p.Local
-	for s := range r.seats {
+	for s := range r.participants {
 		processes, ranks = processes+1, ranks+s.Local
 	}
 	switch {
@@ -18,7 +18,7 @@ func (r *Roster) hello(p Process) {
 	case processes > MaxProcesses || ranks > MaxRanks:
 		r.refuse(p.ID, errs.New(errs.ResourceExhausted, "with %v the job would pass its limit of %d processes and %d ranks", p, MaxProcesses, MaxRanks))
 	default:
-		r.Waiting = append(r.Waiting, &seat{Process: p, State: contested})
+		r.Waiting = append(r.Waiting, &participant{Process: p, State: contested})
 	}
 }
 
@@ -61,9 +61,9 @@ func (r *Roster) conflict(p, other Process) error {
 
 // settle draws the consequences of a change.
 func (r *Roster) settle() {
-	r.Waiting = slices.DeleteFunc(r.Waiting, func(s *seat) bool { return !s.live() })
-	r.dropStaleDoubts()
-	if r.Generation > 0 && !slices.ContainsFunc(r.Members, func(s *seat) bool { return s.State != gone }) {
+	r.Waiting = slices.DeleteFunc(r.Waiting, func(s *participant) bool { return !s.live() })
+	r.dropStaleChallenges()
+	if r.Generation > 0 && !slices.ContainsFunc(r.Members, func(s *participant) bool { return s.State != gone }) {
 		r.startOver()
 	}
 	r.vet()
@@ -99,8 +99,8 @@ func (r *Roster) vet() {
 	}
 }
 
-func (r *Roster) rival(s *seat) *seat {
-	for other := range r.seats {
+func (r *Roster) rival(s *participant) *participant {
+	for other := range r.participants {
 		if other.State != contested && r.conflict(s.Process, other.Process) != nil {
 			return other
 		}
@@ -108,13 +108,13 @@ func (r *Roster) rival(s *seat) *seat {
 	return nil
 }
 
-func (r *Roster) newcomers() []*seat {
-	return slices.DeleteFunc(slices.Clone(r.Waiting), func(s *seat) bool { return s.State != accepted })
+func (r *Roster) newcomers() []*participant {
+	return slices.DeleteFunc(slices.Clone(r.Waiting), func(s *participant) bool { return s.State != accepted })
 }
 
 // Awaited says what keeps id from the next generation.
 func (r *Roster) Awaited(id ID) string {
-	for _, d := range r.Doubts {
+	for _, d := range r.Challenges {
 		if d.By == id && d.Why == "" {
 			return fmt.Sprintf("%v, which it conflicts with, to answer or be lost", r.find(d.Of).Process)
 		}
@@ -132,7 +132,7 @@ func (r *Roster) obstacle() (describe func() string) {
 		if len(newcomers) > 0 && len(newcomers) == newcomers[0].Size {
 			return nil
 		}
-		return func() string { return absentFounders(newcomers) }
+		return func() string { return absentAtStart(newcomers) }
 	}
 	var running, lapsed []int
 	size, least := len(newcomers), 0
@@ -159,13 +159,13 @@ func (r *Roster) obstacle() (describe func() string) {
 	return nil
 }
 
-func absentFounders(present []*seat) string {
+func absentAtStart(present []*participant) string {
 	if len(present) == 0 {
 		return "every process to join"
 	}
 	var absent []int
 	for rank := range min(present[0].Size, MaxProcesses) {
-		if !slices.ContainsFunc(present, func(s *seat) bool { return s.Rank == rank }) {
+		if !slices.ContainsFunc(present, func(s *participant) bool { return s.Rank == rank }) {
 			absent = append(absent, rank)
 		}
 	}
@@ -183,11 +183,11 @@ func listRanks(ranks []int) string {
 // begin starts the next generation: the survivors in their order, and then the
 // newcomers in the order of their launcher's ranks.
 func (r *Roster) begin() {
-	survivors := slices.DeleteFunc(r.Members, func(s *seat) bool { return s.State != ready })
+	survivors := slices.DeleteFunc(r.Members, func(s *participant) bool { return s.State != ready })
 	newcomers := r.newcomers()
-	slices.SortFunc(newcomers, func(a, b *seat) int { return a.Rank - b.Rank })
+	slices.SortFunc(newcomers, func(a, b *participant) int { return a.Rank - b.Rank })
 	r.Members = append(survivors, newcomers...)
-	r.Waiting = slices.DeleteFunc(r.Waiting, func(s *seat) bool { return s.State == accepted })
+	r.Waiting = slices.DeleteFunc(r.Waiting, func(s *participant) bool { return s.State == accepted })
 	if r.Generation == 0 {
 		r.Job = r.Members[0].ID
 	}

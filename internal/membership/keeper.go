@@ -14,9 +14,9 @@ func TickEvery(limit time.Duration) time.Duration { return limit / 20 }
 // Keeper heard.
 func LeaseTerm(limit time.Duration) time.Duration { return limit / 10 * 8 }
 
-// patience is how long a Keeper waits for a beat. It is longer than the lease,
+// silenceLimit is how long a Keeper waits for a beat. It is longer than the lease,
 // so that clocks may run at different speeds, and a tick short of the limit.
-func patience(limit time.Duration) time.Duration { return limit / 10 * 9 }
+func silenceLimit(limit time.Duration) time.Duration { return limit / 10 * 9 }
 
 // A Keeper is rank 0's side: a Roster and the leases. Each method returns what
 // to tell whom. After a Final notice, its member's link may be closed.
@@ -82,8 +82,8 @@ func (k *Keeper) Stopped(id ID) []Notice { return k.end(id, "it has stopped") }
 func (k *Keeper) Tick(now time.Duration) []Notice {
 	var notices []Notice
 	for _, id := range slices.Sorted(maps.Keys(k.leases)) {
-		if id != k.roster.Host && now-k.leases[id].heard >= patience(k.limit) {
-			notices = append(notices, k.end(id, fmt.Sprintf("it has sent no heartbeat for %v", patience(k.limit)))...)
+		if id != k.roster.Host && now-k.leases[id].heard >= silenceLimit(k.limit) {
+			notices = append(notices, k.end(id, fmt.Sprintf("it has sent no heartbeat for %v", silenceLimit(k.limit)))...)
 		}
 	}
 	return notices

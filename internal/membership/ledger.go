@@ -15,9 +15,9 @@ const (
 
 // A Ballot names one agreement. Serial grows for one Origin.
 type Ballot struct {
-	Generation int    `json:"G"`
-	Origin     int    `json:"O"`
-	Serial     uint64 `json:"S"`
+	Generation int    `json:"G"` // in which the round took place
+	Origin     int    `json:"O"` // the rank whose call names the round
+	Serial     uint64 `json:"S"` // of that call
 }
 
 // A Ledger holds the latest verdicts, each written once. The zero value is empty.
@@ -32,7 +32,7 @@ type Ledger struct {
 // An Entry is one verdict.
 type Entry struct {
 	Ballot
-	Commit bool `json:"C,omitzero"`
+	Commit bool `json:"C,omitzero"` // false means that the round failed
 }
 
 var errForgotten = fmt.Errorf("%w: only the latest %d, of the latest %d generations, are kept", errs.Undecided, keptVerdicts, keptGenerations)

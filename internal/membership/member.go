@@ -25,8 +25,11 @@ type Effects interface {
 	// Begin starts a generation, in which this process has the index self. The
 	// five methods that follow are about the latest one.
 	Begin(view *View, self int)
+	// Lost says that a process has died, frozen or been cut off.
 	Lost(process int, why error)
+	// Left says that a process has closed its rounds, and passes on its last messages.
 	Left(process int, farewell []byte)
+	// Newcomers says how many processes wait for the next generation.
 	Newcomers(count int)
 	// Unwatched says that the keeper has closed, and the rounds go on without.
 	Unwatched()

@@ -19,32 +19,34 @@ type ID uint64
 
 // A Process is what a process says of itself when it joins.
 type Process struct {
-	ID         ID
-	Rank, Size int // as its launcher gave them
-	Local      int
-	MinSize    int
-	Addr       string
-	Plaintext  bool
+	ID         ID            // that of its listener
+	Rank, Size int           // as its launcher gave them
+	Local      int           // how many ranks it holds
+	MinSize    int           // the fewest processes that it regroups with
+	Addr       string        // where its peers reach it
+	Plaintext  bool          // its rounds are not encrypted
 	Limit      time.Duration // the heartbeat limit
 }
 
+// String names the process in errors, by its configured rank.
 func (p Process) String() string { return fmt.Sprintf("rank %d at %q", p.Rank, p.Addr) }
 
 // A View is one generation of a job. Nobody changes it.
 type View struct {
-	Job        ID
-	Generation int // from 1
-	Places     []Place
+	Job        ID      // lasts through the generations
+	Generation int     // from 1
+	Places     []Place // in the order of their ranks
 }
 
 // A Place is one process in a View.
 type Place struct {
-	ID           ID
-	Addr         string
-	First, Local int // its ranks
-	Was          int // its First in the generation before, or -1
+	ID           ID     // as in its Process
+	Addr         string // as in its Process
+	First, Local int    // its ranks
+	Was          int    // its First in the generation before, or -1
 }
 
+// String names the process in errors, by its ranks in this generation.
 func (p Place) String() string {
 	if p.Local == 1 {
 		return fmt.Sprintf("rank %d at %q", p.First, p.Addr)
@@ -54,18 +56,18 @@ func (p Place) String() string {
 
 // A Request goes to the keeper. Its kind says which fields count.
 type Request struct {
-	Kind       RequestKind
-	Process    Process       `json:",omitzero"`
-	At         time.Duration `json:",omitzero"`
-	Generation int           `json:",omitzero"`
+	Kind       RequestKind   // what is asked
+	Process    Process       `json:",omitzero"` // the one that wants to join
+	At         time.Duration `json:",omitzero"` // the sender's clock
+	Generation int           `json:",omitzero"` // the one that the request is about
 	Peer       int           `json:",omitzero"` // an index into the View
-	Subject    ID            `json:",omitzero"`
-	Token      uint64        `json:",omitzero"`
-	Leaving    bool          `json:",omitzero"`
-	Farewell   []byte        `json:",omitzero"`
-	Ballot     Ballot        `json:",omitzero"`
-	Commit     bool          `json:",omitzero"`
-	Why        string        `json:",omitzero"`
+	Subject    ID            `json:",omitzero"` // the process that was observed
+	Token      uint64        `json:",omitzero"` // of the Challenge that is answered
+	Leaving    bool          `json:",omitzero"` // the sender is leaving its generation
+	Farewell   []byte        `json:",omitzero"` // its rounds' last messages, for the others
+	Ballot     Ballot        `json:",omitzero"` // the round that wants a verdict
+	Commit     bool          `json:",omitzero"` // the verdict proposed
+	Why        string        `json:",omitzero"` // a reason, for errors
 }
 
 // RequestKind says what a Request asks.
@@ -92,19 +94,19 @@ const (
 
 // A Notice goes to a member. Its kind says which fields count.
 type Notice struct {
-	Kind     NoticeKind
-	To       ID            `json:"-"`
-	At       time.Duration `json:",omitzero"`
-	View     *View         `json:",omitzero"`
-	Peer     int           `json:",omitzero"`
-	Count    int           `json:",omitzero"`
-	Token    uint64        `json:",omitzero"`
-	Farewell []byte        `json:",omitzero"`
-	Ballot   Ballot        `json:",omitzero"`
-	Commit   bool          `json:",omitzero"`
-	Ledger   *Ledger       `json:",omitzero"`
-	Why      string        `json:",omitzero"`
-	Fault    Fault         `json:",omitzero"`
+	Kind     NoticeKind    // what is told
+	To       ID            `json:"-"`         // the member that gets it
+	At       time.Duration `json:",omitzero"` // as in the Beat
+	View     *View         `json:",omitzero"` // the new generation
+	Peer     int           `json:",omitzero"` // an index into the View
+	Count    int           `json:",omitzero"` // of newcomers
+	Token    uint64        `json:",omitzero"` // to send back with Here
+	Farewell []byte        `json:",omitzero"` // as in the Request
+	Ballot   Ballot        `json:",omitzero"` // the round that has a verdict
+	Commit   bool          `json:",omitzero"` // its verdict
+	Ledger   *Ledger       `json:",omitzero"` // the verdicts so far
+	Why      string        `json:",omitzero"` // a reason, for errors
+	Fault    Fault         `json:",omitzero"` // why a request failed
 }
 
 // NoticeKind says what a Notice tells.
@@ -129,7 +131,9 @@ const (
 func (n Notice) Final() bool { return n.Kind == Refused || n.Kind == Expelled || n.Kind == Closed }
 
 // A Fault is an error whose kind and text survive encoding.
-type Fault struct{ Err error }
+type Fault struct {
+	Err error // nil if nothing failed
+}
 
 // MarshalJSON implements json.Marshaler.
 func (f Fault) MarshalJSON() ([]byte, error) { return json.Marshal(errs.Encode(f.Err)) }

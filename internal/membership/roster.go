@@ -8,20 +8,20 @@ import (
 // A Roster is the state of one job. The zero value has nobody. Its fields are
 // exported only so that it can be stored as JSON.
 type Roster struct {
-	Host       ID // the process that keeps the roster, or 0
-	Job        ID
-	Generation int     // 0 until the job has started
-	Members    []*seat // this generation's, by index
-	Waiting    []*seat // in order of arrival
-	Doubts     []doubt
-	Tokens     uint64
-	Announced  int // how many newcomers the members know of
-	Ledger     Ledger
+	Host       ID             // the process that keeps the roster, or 0
+	Job        ID             // 0 until the job has started
+	Generation int            // from 1, once it has
+	Members    []*participant // this generation's, by index
+	Waiting    []*participant // in order of arrival
+	Challenges []challenge    `json:"Doubts"` // those not yet answered; etcd stores them under this name
+	Tokens     uint64         // how many challenges there have been
+	Announced  int            // how many newcomers the members know of
+	Ledger     Ledger         // the verdicts of Atomic rounds
 
 	notices []Notice
 }
 
-type seat struct {
+type participant struct {
 	Process
 	State state
 	First int // its first rank, once it is a member
@@ -39,11 +39,13 @@ const (
 	gone      state = "gone"
 )
 
-func (s *seat) live() bool   { return s.State != lapsing && s.State != gone }
-func (s *seat) place() Place { return Place{ID: s.ID, Addr: s.Addr, First: s.First, Local: s.Local} }
+func (s *participant) live() bool { return s.State != lapsing && s.State != gone }
+func (s *participant) place() Place {
+	return Place{ID: s.ID, Addr: s.Addr, First: s.First, Local: s.Local}
+}
 
-// A doubt is an open challenge to Of. If Of answers, both it and By are alive.
-type doubt struct {
+// A challenge asks Of to show that it is alive. If Of answers, both it and By are alive.
+type challenge struct {
 	Token  uint64
 	Of, By ID
 	Why    string // set if By's connection to Of broke; otherwise By wants to join
@@ -70,7 +72,7 @@ func (r *Roster) Step(from ID, q Request) []Notice {
 	return notices
 }
 
-func (r *Roster) serve(s *seat, q Request) {
+func (r *Roster) serve(s *participant, q Request) {
 	switch q.Kind {
 	case Suspect:
 		r.suspect(s, q)
@@ -95,27 +97,27 @@ func (r *Roster) serve(s *seat, q Request) {
 // Live lists the processes that are in the job or wait to be, members first.
 func (r *Roster) Live() []Process {
 	var live []Process
-	for s := range r.seats {
+	for s := range r.participants {
 		live = append(live, s.Process)
 	}
 	return live
 }
 
-// Doubted lists the processes that have a challenge from id to answer.
-func (r *Roster) Doubted(id ID) []ID {
-	var doubted []ID
-	for _, d := range r.Doubts {
+// Challenged lists the processes that have a challenge from id to answer.
+func (r *Roster) Challenged(id ID) []ID {
+	var challenged []ID
+	for _, d := range r.Challenges {
 		if d.By == id {
-			doubted = append(doubted, d.Of)
+			challenged = append(challenged, d.Of)
 		}
 	}
-	return doubted
+	return challenged
 }
 
-// seats yields the live seats.
-func (r *Roster) seats(yield func(*seat) bool) {
-	for _, seats := range [...][]*seat{r.Members, r.Waiting} {
-		for _, s := range seats {
+// participants yields the live participants.
+func (r *Roster) participants(yield func(*participant) bool) {
+	for _, participants := range [...][]*participant{r.Members, r.Waiting} {
+		for _, s := range participants {
 			if s.live() && !yield(s) {
 				return
 			}
@@ -123,8 +125,8 @@ func (r *Roster) seats(yield func(*seat) bool) {
 	}
 }
 
-func (r *Roster) find(id ID) *seat {
-	for s := range r.seats {
+func (r *Roster) find(id ID) *participant {
+	for s := range r.participants {
 		if s.ID == id {
 			return s
 		}
@@ -146,7 +148,7 @@ func (r *Roster) tellActive(n Notice) {
 }
 
 // depart takes s out of its generation. The others hear of that once.
-func (r *Roster) depart(s *seat, to state, news Notice) {
+func (r *Roster) depart(s *participant, to state, news Notice) {
 	was := s.State
 	s.State = to
 	if was == active {
@@ -155,7 +157,7 @@ func (r *Roster) depart(s *seat, to state, news Notice) {
 	}
 }
 
-func (r *Roster) goodbye(s *seat, q Request) {
+func (r *Roster) goodbye(s *participant, q Request) {
 	awaited := ""
 	if r.Generation == 0 {
 		awaited = r.Awaited(s.ID)
@@ -171,7 +173,7 @@ func (r *Roster) goodbye(s *seat, q Request) {
 	if s.ID != r.Host {
 		return
 	}
-	for other := range r.seats {
+	for other := range r.participants {
 		other.State = gone
 		r.tell(other.ID, Notice{Kind: Closed, Ledger: r.Ledger.copy(), Why: awaited})
 	}
@@ -197,7 +199,7 @@ func (r *Roster) expel(q Request) {
 
 // suspect blames nobody yet. If the peer is dead or frozen, that will be
 // observed; if it is leaving, its farewell is on the way.
-func (r *Roster) suspect(s *seat, q Request) {
+func (r *Roster) suspect(s *participant, q Request) {
 	if q.Generation != r.Generation || s.State != active || q.Peer < 0 || q.Peer >= len(r.Members) {
 		return
 	}
@@ -206,21 +208,21 @@ func (r *Roster) suspect(s *seat, q Request) {
 	}
 }
 
-func (r *Roster) challenge(of, by *seat, why string) {
-	if !slices.ContainsFunc(r.Doubts, func(d doubt) bool { return d.Of == of.ID && d.By == by.ID }) {
+func (r *Roster) challenge(of, by *participant, why string) {
+	if !slices.ContainsFunc(r.Challenges, func(d challenge) bool { return d.Of == of.ID && d.By == by.ID }) {
 		r.Tokens++
-		r.Doubts = append(r.Doubts, doubt{r.Tokens, of.ID, by.ID, why})
+		r.Challenges = append(r.Challenges, challenge{r.Tokens, of.ID, by.ID, why})
 		r.tell(of.ID, Notice{Kind: Challenge, Token: r.Tokens})
 	}
 }
 
-func (r *Roster) here(s *seat, q Request) {
-	i := slices.IndexFunc(r.Doubts, func(d doubt) bool { return d.Token == q.Token && d.Of == s.ID })
+func (r *Roster) here(s *participant, q Request) {
+	i := slices.IndexFunc(r.Challenges, func(d challenge) bool { return d.Token == q.Token && d.Of == s.ID })
 	if i < 0 {
 		return
 	}
-	d := r.Doubts[i]
-	r.Doubts = slices.Delete(r.Doubts, i, i+1)
+	d := r.Challenges[i]
+	r.Challenges = slices.Delete(r.Challenges, i, i+1)
 	switch by := r.find(d.By); {
 	case by == nil:
 	case d.Why == "":
@@ -235,9 +237,9 @@ func (r *Roster) here(s *seat, q Request) {
 	}
 }
 
-// dropStaleDoubts keeps those whose answer would still decide something.
-func (r *Roster) dropStaleDoubts() {
-	r.Doubts = slices.DeleteFunc(r.Doubts, func(d doubt) bool {
+// dropStaleChallenges keeps those whose answer would still decide something.
+func (r *Roster) dropStaleChallenges() {
+	r.Challenges = slices.DeleteFunc(r.Challenges, func(d challenge) bool {
 		of, by := r.find(d.Of), r.find(d.By)
 		return of == nil || by == nil || d.Why != "" && (of.State != active || by.State != active)
 	})

@@ -33,10 +33,10 @@ const (
 
 // A Report says how a child's Join or Command ended.
 type Report struct {
-	Rank, Size int
+	Rank, Size int // of its rank, afterwards
 	cluster.Membership
-	Err                string
-	PeerLost, Expelled bool
+	Err                string    // empty on success
+	PeerLost, Expelled bool      // whether the error matched ErrPeerLost, and ErrExpelled
 	Blamed             int       // a RoundError's Rank, or -1
 	At                 time.Time // when it ended
 	LastHalf           time.Time // when the last round of its half that succeeded had begun

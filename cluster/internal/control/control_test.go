@@ -63,21 +63,21 @@ func (p *process) dial(to *process) *Link {
 	return link
 }
 
-func (p *process) letter(want string) *Letter {
+func (p *process) message(want string) *Message {
 	p.t.Helper()
 	m := <-p.got
-	letter, ok := m.(*Letter)
-	if !ok || string(letter.Body) != want {
-		p.t.Fatalf("got %.40v, want the letter %.40q", m, want)
+	message, ok := m.(*Message)
+	if !ok || string(message.Body) != want {
+		p.t.Fatalf("got %.40v, want the message %.40q", m, want)
 	}
-	return letter
+	return message
 }
 
-func (p *process) hangup(kind error, want string) {
+func (p *process) linkEnded(kind error, want string) {
 	p.t.Helper()
 	m := <-p.got
-	if h, ok := m.(*Hangup); !ok || !errors.Is(h.Err, kind) || !strings.Contains(h.Err.Error(), want) {
-		p.t.Fatalf("got %.200v, want a hangup that is %v and says %q", m, kind, want)
+	if h, ok := m.(*LinkEnded); !ok || !errors.Is(h.Err, kind) || !strings.Contains(h.Err.Error(), want) {
+		p.t.Fatalf("got %.200v, want an end that is %v and says %q", m, kind, want)
 	}
 }
 
@@ -85,8 +85,8 @@ func TestLettersArriveInOrderAndBeforeTheReasonForClosing(t *testing.T) {
 	a, b := start(t), start(t)
 	link := a.dial(b)
 	link.Peer("inbox").Send([]byte("ping"))
-	b.letter("ping").Link.Peer("inbox").Send([]byte("pong"))
-	a.letter("pong")
+	b.message("ping").Link.Peer("inbox").Send([]byte("pong"))
+	a.message("pong")
 
 	inbox := link.Peer("inbox")
 	for i := range 200 {
@@ -95,10 +95,10 @@ func TestLettersArriveInOrderAndBeforeTheReasonForClosing(t *testing.T) {
 	link.Close(errs.New(errs.NotFound, "no such thing"))
 	inbox.Send([]byte("too late"))
 	for i := range 200 {
-		b.letter(fmt.Sprint(i))
+		b.message(fmt.Sprint(i))
 	}
-	b.hangup(errs.NotFound, "no such thing")
-	a.hangup(errs.NotFound, "no such thing")
+	b.linkEnded(errs.NotFound, "no such thing")
+	a.linkEnded(errs.NotFound, "no such thing")
 	link.Peer("inbox").Send([]byte("after the address is gone"))
 }
 
@@ -107,13 +107,13 @@ func TestABadMessageEndsOnlyItsLink(t *testing.T) {
 	good := a.dial(b).Peer("inbox")
 
 	a.dial(b).Peer("nobody").Send(nil)
-	a.hangup(errs.NotFound, `"nobody"`)
+	a.linkEnded(errs.NotFound, `"nobody"`)
 
 	a.dial(b).Peer("inbox").Send(make([]byte, MaxBody+1))
-	a.hangup(errs.ResourceExhausted, "over the limit")
+	a.linkEnded(errs.ResourceExhausted, "over the limit")
 
 	a.dial(b).stream.Send(&wire.Envelope{To: "inbox", Body: make([]byte, maxEnvelope)}) // a sender that does not check
-	a.hangup(errs.Unavailable, "")
+	a.linkEnded(errs.Unavailable, "")
 
 	conn, err := a.credentials.Dial(t.Context(), b.listener.Addr().String(), secure.Request{Purpose: secure.Messages})
 	if err != nil {
@@ -125,7 +125,7 @@ func TestABadMessageEndsOnlyItsLink(t *testing.T) {
 
 	largest := strings.Repeat("x", MaxBody)
 	good.Send([]byte(largest))
-	b.letter(largest)
+	b.message(largest)
 }
 
 type stuck chan struct{}
@@ -141,7 +141,7 @@ func TestAPeerThatDoesNotReadEndsItsLink(t *testing.T) {
 	for range 2 * maxBacklog / len(body) {
 		peer.Send(body)
 	}
-	a.hangup(errs.ResourceExhausted, "behind")
+	a.linkEnded(errs.ResourceExhausted, "behind")
 }
 
 func TestCloseDoesNotWaitForASilentConnection(t *testing.T) {
@@ -152,11 +152,11 @@ func TestCloseDoesNotWaitForASilentConnection(t *testing.T) {
 	}
 	defer silent.Close()
 	a.dial(b).Peer("inbox").Send([]byte("hello"))
-	b.letter("hello")
+	b.message("hello")
 	ctx, cancel := context.WithTimeout(t.Context(), setupLimit/2)
 	defer cancel()
 	if b.Close(ctx); ctx.Err() != nil {
 		t.Error("Close waited")
 	}
-	a.hangup(errs.Unavailable, "has closed")
+	a.linkEnded(errs.Unavailable, "has closed")
 }

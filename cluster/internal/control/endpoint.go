@@ -39,7 +39,7 @@ func New(system messaging.System, credentials *secure.Credentials) *Endpoint {
 }
 
 // Publish lets other processes send to actor under name. It gets each message
-// as a *Letter, and then a *Hangup from every link that brought it one.
+// as a *Message, and then a *LinkEnded from every link that brought it one.
 func (e *Endpoint) Publish(name string, actor messaging.Recipient) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -53,7 +53,7 @@ func (e *Endpoint) lookup(name string) messaging.Recipient {
 }
 
 // Dial makes a link to the listener at addr with that id, or with any if id is 0.
-// owner gets the link's *Hangup. ctx bounds the dialling only. The errors are
+// owner gets the link's *LinkEnded. ctx bounds the dialling only. The errors are
 // those of secure's Dial.
 func (e *Endpoint) Dial(ctx context.Context, addr string, id uint64, owner messaging.Recipient) (*Link, error) {
 	conn, err := e.credentials.Dial(ctx, addr, secure.Request{Purpose: secure.Messages, To: id})

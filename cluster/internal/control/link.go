@@ -29,29 +29,29 @@ const (
 	linger = time.Second
 )
 
-// A Letter is a message between processes.
-type Letter struct {
-	Link *Link // the one that it came or goes by
-	Body []byte
+// A Message goes from an actor in one process to an actor in another.
+type Message struct {
+	Link *Link  // the one that it came or goes by
+	Body []byte // at most MaxBody bytes
 }
 
-// A Hangup says that a link has ended. It follows the link's last Letter.
-type Hangup struct {
-	Link *Link
+// A LinkEnded says that a link has ended. It follows the link's last Message.
+type LinkEnded struct {
+	Link *Link // the one that has ended
 	Err  error // as given to Close at either end, or else errs.Unavailable
 }
 
 // Route implements messaging.Message.
-func (l *Letter) Route() messaging.Route { return messaging.Route{Lane: l.Link.lane} }
+func (m *Message) Route() messaging.Route { return messaging.Route{Lane: m.Link.lane} }
 
 // Fail ends the link, since its order cannot be kept with a message missing.
-func (l *Letter) Fail(err error) { l.Link.Close(err) }
+func (m *Message) Fail(err error) { m.Link.Close(err) }
 
 // Route implements messaging.Message.
-func (h *Hangup) Route() messaging.Route { return messaging.Route{Lane: h.Link.lane, Exempt: true} }
+func (e *LinkEnded) Route() messaging.Route { return messaging.Route{Lane: e.Link.lane, Exempt: true} }
 
 // Fail implements messaging.Message. An actor that has stopped needs no news.
-func (h *Hangup) Fail(error) {}
+func (e *LinkEnded) Fail(error) {}
 
 // stream is what the two ends of a gRPC stream have in common.
 type stream interface {
@@ -95,10 +95,10 @@ type Peer struct {
 func (l *Link) Peer(name string) Peer { return Peer{l, l.remote.Actor(name)} }
 
 // Send never waits, and keeps body. Once the link has ended it does nothing.
-func (p Peer) Send(body []byte) { p.actor.Send(&Letter{p.link, body}) }
+func (p Peer) Send(body []byte) { p.actor.Send(&Message{p.link, body}) }
 
 func (l *Link) post(to string, m messaging.Message) {
-	envelope := &wire.Envelope{To: to, Body: m.(*Letter).Body}
+	envelope := &wire.Envelope{To: to, Body: m.(*Message).Body}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
@@ -148,7 +148,7 @@ func (l *Link) run() {
 	if l.cutoff != nil {
 		l.cutoff.Stop()
 	}
-	hangup := &Hangup{l, l.err}
+	ended := &LinkEnded{l, l.err}
 	l.changed.Signal()
 	l.mu.Unlock()
 
@@ -156,7 +156,7 @@ func (l *Link) run() {
 	l.remote.Close()
 	l.endpoint.forget(l)
 	for _, actor := range l.watchers {
-		actor.Send(hangup)
+		actor.Send(ended)
 	}
 }
 
@@ -183,7 +183,7 @@ func (l *Link) read() error {
 		if !slices.Contains(l.watchers, actor) {
 			l.watchers = append(l.watchers, actor)
 		}
-		actor.Send(&Letter{l, envelope.Body})
+		actor.Send(&Message{l, envelope.Body})
 	}
 }
 

@@ -15,8 +15,8 @@ import (
 type Keeper interface {
 	// Addr returns a host:port of it, or an error if it was made wrongly.
 	Addr() (string, error)
-	// Open starts a session, for which it may wait until ctx ends.
-	Open(ctx context.Context, n Node) (Session, error)
+	// Open starts a connection, for which it may wait until ctx ends.
+	Open(ctx context.Context, n Node) (Conn, error)
 }
 
 // Sealed is a Keeper as users hold it, so that its methods are not public API.
@@ -32,22 +32,24 @@ func Seal(k Keeper) Sealed { return sealed{k} }
 // Unseal undoes Seal.
 func Unseal(s Sealed) Keeper { return s.unseal() }
 
-// Node is what a Keeper may use of the node that opens a session.
+// Node is what a Keeper may use of the node that opens a connection.
 type Node struct {
-	Self        membership.Process
-	System      messaging.System
-	Credentials *secure.Credentials
+	Self        membership.Process  // what the node says in its Hello
+	System      messaging.System    // in which to start actors
+	Credentials *secure.Credentials // with which to dial and to sign
 	// Listener serves once Open has returned and the Hello has been sent.
 	Listener *secure.Listener
-	// Notify passes on a notice, and Broken the end of the session. Neither waits.
+	// Notify passes on a notice. It does not wait.
 	Notify func(membership.Notice)
+	// Broken reports that the Conn has ended. It does not wait.
 	Broken func(why error)
 }
 
-// A Session carries one member's requests and notices, in order.
-type Session interface {
+// A Conn carries one member's requests and notices, in order.
+type Conn interface {
+	// Terms returns what the member must know of this keeper.
 	Terms() membership.Terms
-	// Send does not wait.
+	// Send passes a request to the keeper, and does not wait.
 	Send(membership.Request)
 	// Close gives what was sent until ctx ends to arrive, and waits for its goroutines.
 	Close(ctx context.Context)
@@ -77,12 +79,12 @@ func Every(ctx context.Context, interval time.Duration, tick func()) {
 	}
 }
 
-// A Task is a message that has its actor run a function. A full mailbox lets it
-// in, so whoever sends tasks must bound their number.
-type Task func()
+// A Callback is a message that has its actor run a function. A full mailbox lets it
+// in, so whoever sends callbacks must bound their number.
+type Callback func()
 
 // Route implements messaging.Message.
-func (Task) Route() messaging.Route { return messaging.Route{Exempt: true} }
+func (Callback) Route() messaging.Route { return messaging.Route{Exempt: true} }
 
 // Fail implements messaging.Message. An actor that has stopped has nothing left to do.
-func (Task) Fail(error) {}
+func (Callback) Fail(error) {}

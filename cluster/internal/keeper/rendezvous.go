@@ -26,27 +26,27 @@ type Rendezvous string
 func (r Rendezvous) Addr() (string, error) { return string(r), nil }
 
 // Open implements Keeper.
-func (r Rendezvous) Open(ctx context.Context, n Node) (Session, error) {
+func (r Rendezvous) Open(ctx context.Context, n Node) (Conn, error) {
 	terms := membership.Terms{Lease: membership.LeaseTerm(n.Self.Limit), Hosted: true, Keeper: fmt.Sprintf("rank 0 at %q", r)}
 	if n.Self.Rank == 0 {
 		terms.Lease = membership.Forever
-		return startHost(n, terms)
+		return startServer(n, terms)
 	}
-	g := &guest{node: n, terms: terms, endpoint: control.New(n.System, n.Credentials)}
+	c := &client{node: n, terms: terms, endpoint: control.New(n.System, n.Credentials)}
 	var err error
-	if g.actor, err = n.System.Spawn("rendezvous", g.receive); err != nil {
+	if c.actor, err = n.System.Spawn("rendezvous", c.receive); err != nil {
 		return nil, err
 	}
-	g.endpoint.Publish(memberActor, g.actor)
-	if err := g.connect(ctx, string(r)); err != nil {
-		g.Close(ctx)
+	c.endpoint.Publish(memberActor, c.actor)
+	if err := c.connect(ctx, string(r)); err != nil {
+		c.Close(ctx)
 		return nil, err
 	}
-	return g, nil
+	return c, nil
 }
 
-// A guest is the session of every process but rank 0.
-type guest struct {
+// A client is the Conn of every process but rank 0.
+type client struct {
 	node     Node
 	terms    membership.Terms
 	endpoint *control.Endpoint
@@ -55,12 +55,12 @@ type guest struct {
 }
 
 // connect keeps trying, since rank 0 may start last.
-func (g *guest) connect(ctx context.Context, addr string) error {
+func (c *client) connect(ctx context.Context, addr string) error {
 	var last error
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		link, err := g.endpoint.Dial(ctx, addr, 0, g.actor)
+		link, err := c.endpoint.Dial(ctx, addr, 0, c.actor)
 		if err == nil {
-			g.keeper = link.Peer(keeperActor)
+			c.keeper = link.Peer(keeperActor)
 			return nil
 		}
 		if errors.Is(err, errs.InvalidArgument) {
@@ -75,24 +75,24 @@ func (g *guest) connect(ctx context.Context, addr string) error {
 	}
 }
 
-func (g *guest) receive(m messaging.Message) {
+func (c *client) receive(m messaging.Message) {
 	switch m := m.(type) {
-	case *control.Letter:
+	case *control.Message:
 		var n membership.Notice
 		if decode(m, &n) {
-			g.node.Notify(n)
+			c.node.Notify(n)
 		}
-	case *control.Hangup:
-		g.node.Broken(m.Err)
+	case *control.LinkEnded:
+		c.node.Broken(m.Err)
 	}
 }
 
-func (g *guest) Terms() membership.Terms   { return g.terms }
-func (g *guest) Send(q membership.Request) { g.keeper.Send(Encode(q)) }
+func (c *client) Terms() membership.Terms   { return c.terms }
+func (c *client) Send(q membership.Request) { c.keeper.Send(Encode(q)) }
 
-func (g *guest) Close(ctx context.Context) {
-	g.endpoint.Close(ctx)
-	g.actor.Stop()
+func (c *client) Close(ctx context.Context) {
+	c.endpoint.Close(ctx)
+	c.actor.Stop()
 }
 
 // Encode returns the JSON of one of package membership's types.
@@ -101,11 +101,11 @@ func Encode(v any) []byte {
 	return data
 }
 
-// decode ends the link of a letter that is malformed.
-func decode(letter *control.Letter, into any) bool {
-	err := json.Unmarshal(letter.Body, into)
+// decode ends the link of a message that is malformed.
+func decode(message *control.Message, into any) bool {
+	err := json.Unmarshal(message.Body, into)
 	if err != nil {
-		letter.Link.Close(errs.Invalid("a membership message is malformed: %v", err))
+		message.Link.Close(errs.Invalid("a membership message is malformed: %v", err))
 	}
 	return err == nil
 }

@@ -26,15 +26,15 @@ type connection struct {
 
 	joined []byte // guarded by the link's lock
 
-	mu      sync.Mutex
-	unsent  []byte // as the channel is to get them
-	writing bool   // keepWriting has taken over
-	kick    chan struct{}
+	mu         sync.Mutex
+	unsent     []byte // as the channel is to get them
+	writing    bool   // keepWriting has taken over
+	wakeWriter chan struct{}
 }
 
 // newConnection puts frames on ch. If tls is not nil, they pass through it.
 func newConnection(l *link, ch channel.Channel, tls Conn) *connection {
-	c := &connection{link: l, channel: ch, polls: ch.Polls(), tls: tls, kick: make(chan struct{}, 1)}
+	c := &connection{link: l, channel: ch, polls: ch.Polls(), tls: tls, wakeWriter: make(chan struct{}, 1)}
 	c.parser = parser{link: l, read: ch.TryRead}
 	if tls != nil {
 		tls.Redirect((*records)(c))
@@ -94,7 +94,7 @@ func (c *connection) write(head, body []byte) error {
 	}
 	if len(c.unsent) > 0 && !c.writing {
 		c.writing = true
-		c.kick <- struct{}{}
+		c.wakeWriter <- struct{}{}
 	}
 	return nil
 }
@@ -109,7 +109,7 @@ func (c *connection) backedUp() bool {
 // leaves the ending to the reader, since the peer's last frames may be unread.
 func (c *connection) keepWriting() {
 	var batch []byte
-	for range c.kick {
+	for range c.wakeWriter {
 		for {
 			if cap(batch) > maxKeptBuffer {
 				batch = nil
@@ -166,6 +166,6 @@ func (c *connection) poll() {
 // close needs the link's lock. It leaves the channel to keepReading, because
 // closing one waits for its readers, and the caller may be one of them.
 func (c *connection) close() {
-	close(c.kick)
+	close(c.wakeWriter)
 	c.channel.Interrupt()
 }

@@ -27,12 +27,12 @@ type Ballot = round.Ballot
 
 // Config describes one generation, as one of its processes sees it.
 type Config struct {
-	System     messaging.System
+	System     messaging.System  // in which the group's actor runs
 	Observer   *observe.Observer // is told of rounds; may be nil
 	Timeout    time.Duration     // of a round with no deadline
-	ScopeLimit int
-	Ranks      []int // how many consecutive ranks each process holds
-	Self       int
+	ScopeLimit int               // of open scopes; 0 means the default
+	Ranks      []int             // how many consecutive ranks each process holds
+	Self       int               // this process, as an index into Ranks
 
 	// Channels lists the kinds of channel to try for a connection, in order. Nil
 	// means all that the system has.
@@ -54,6 +54,7 @@ type Conn interface {
 	io.ReadWriter // through TLS if encrypted
 	// Raw returns the socket. Closing it ends the connection.
 	Raw() net.Conn
+	// Encrypted reports whether Read and Write go through TLS.
 	Encrypted() bool
 	// Redirect makes TLS read and write its records through rw from now on.
 	Redirect(rw io.ReadWriter)

@@ -15,8 +15,8 @@ const (
 	// maxTurn is the most that one turn of polling counts for. Any more went to
 	// other threads, and cost nothing.
 	maxTurn = time.Microsecond
-	// maxPatience is the longest that a call polls, however large it is.
-	maxPatience = time.Millisecond
+	// maxPollLimit is the longest that a call polls, however large it is.
+	maxPollLimit = time.Millisecond
 	// muteCheck is how often connections that nobody polls any more are unmuted.
 	// A message that no call waits for can be late by twice this.
 	muteCheck = 10 * time.Millisecond
@@ -39,10 +39,10 @@ type poller struct {
 // polling counts the calls that poll, in all of the process's meshes.
 var polling atomic.Int32
 
-// patience is how long a call that moves so many bytes polls: for large ones, about
+// pollLimit is how long a call that moves so many bytes polls: for large ones, about
 // as long as copying them takes, since its peers are that long between messages.
-func patience(bytes int) time.Duration {
-	return min(spin.Budget+time.Duration(bytes)*time.Nanosecond, maxPatience)
+func pollLimit(bytes int) time.Duration {
+	return min(spin.Budget+time.Duration(bytes)*time.Nanosecond, maxPollLimit)
 }
 
 // poll calls read until ready, for as long as a call of so many bytes may. Its
@@ -53,7 +53,7 @@ func (p *poller) poll(ctx context.Context, bytes int, ready func() bool, read fu
 	}
 	polling.Add(1)
 	defer polling.Add(-1)
-	budget, shared := patience(bytes), false
+	budget, shared := pollLimit(bytes), false
 	for spent, last := time.Duration(0), spin.Now(); spent < budget && !p.rest.Due(last); {
 		if ctx.Err() != nil {
 			return false

@@ -8,9 +8,9 @@ import (
 	"github.com/troupe-engine/troupe/internal/spin"
 )
 
-func TestPatienceGrowsWithTheCallUpToItsLimit(t *testing.T) {
-	for bytes, want := range map[int]time.Duration{0: spin.Budget, 100_000: spin.Budget + 100*time.Microsecond, 1 << 30: maxPatience} {
-		if got := patience(bytes); got != want {
+func TestPollingLastsLongerForALargerCallUpToALimit(t *testing.T) {
+	for bytes, want := range map[int]time.Duration{0: spin.Budget, 100_000: spin.Budget + 100*time.Microsecond, 1 << 30: maxPollLimit} {
+		if got := pollLimit(bytes); got != want {
 			t.Errorf("a call of %d bytes polls for %v, want %v", bytes, got, want)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // A label says what a bulk connection is for: the rounds of a team, or with no
-// team the tensors of a session.
+// team the tensors of a client.
 type label struct {
 	Token, Team uint64
 	From, To    uint32 // runs of the team
@@ -101,8 +101,8 @@ func readElements(c io.Reader, into *tensor.Tensor) error {
 	return err
 }
 
-// A ferry moves tensors to and from one session of a worker.
-type ferry struct {
+// A tensorMover moves tensors to and from the table that one worker keeps for one client.
+type tensorMover struct {
 	peer
 	credentials *secure.Credentials
 	turns       chan struct{}
@@ -112,13 +112,13 @@ type ferry struct {
 	closed bool
 }
 
-func newFerry(p peer, c *secure.Credentials) *ferry {
-	return &ferry{peer: p, credentials: c, turns: make(chan struct{}, maxTransfers)}
+func newTensorMover(p peer, c *secure.Credentials) *tensorMover {
+	return &tensorMover{peer: p, credentials: c, turns: make(chan struct{}, maxTransfers)}
 }
 
 // download calls prepare, which may refuse, when its turn has come.
-func (f *ferry) download(ctx context.Context, id uint64, s ops.Spec, prepare func() error) (t *tensor.Tensor, err error) {
-	err = f.exchange(ctx, func(c *secure.Conn) (refusal, broken error) {
+func (m *tensorMover) download(ctx context.Context, id uint64, s ops.Spec, prepare func() error) (t *tensor.Tensor, err error) {
+	err = m.exchange(ctx, func(c *secure.Conn) (refusal, broken error) {
 		if refusal = prepare(); refusal == nil {
 			t, refusal = allocate(s)
 		}
@@ -133,8 +133,8 @@ func (f *ferry) download(ctx context.Context, id uint64, s ops.Spec, prepare fun
 	return t, err
 }
 
-func (f *ferry) upload(ctx context.Context, order uint64, input int, t *tensor.Tensor) error {
-	return f.exchange(ctx, func(c *secure.Conn) (refusal, broken error) {
+func (m *tensorMover) upload(ctx context.Context, order uint64, input int, t *tensor.Tensor) error {
+	return m.exchange(ctx, func(c *secure.Conn) (refusal, broken error) {
 		refusal, broken = ask(c, func(w *writer) { w.uint(uploadRequest); w.uint(order); w.count(input); w.spec(specOf(t)) })
 		if refusal != nil || broken != nil {
 			return refusal, broken
@@ -144,57 +144,57 @@ func (f *ferry) upload(ctx context.Context, order uint64, input int, t *tensor.T
 }
 
 // exchange lends talk a connection. The end of ctx closes it.
-func (f *ferry) exchange(ctx context.Context, talk func(*secure.Conn) (refusal, broken error)) error {
+func (m *tensorMover) exchange(ctx context.Context, talk func(*secure.Conn) (refusal, broken error)) error {
 	select {
-	case f.turns <- struct{}{}:
-		defer func() { <-f.turns }()
+	case m.turns <- struct{}{}:
+		defer func() { <-m.turns }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	c, err := f.connection(ctx)
+	c, err := m.connection(ctx)
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	keep := context.AfterFunc(ctx, func() { c.Close() })
 	refusal, broken := talk(c)
 	if keep() && broken == nil {
-		f.giveBack(c)
+		m.giveBack(c)
 	} else {
 		c.Close()
 	}
 	if broken != nil {
-		return cmp.Or(context.Cause(ctx), errs.New(errs.Unavailable, "moving a tensor to or from %q: %v", f.addr, broken))
+		return cmp.Or(context.Cause(ctx), errs.New(errs.Unavailable, "moving a tensor to or from %q: %v", m.addr, broken))
 	}
 	return refusal
 }
 
-func (f *ferry) connection(ctx context.Context) (*secure.Conn, error) {
-	f.mu.Lock()
-	if n := len(f.idle); n > 0 {
-		defer f.mu.Unlock()
-		c := f.idle[n-1]
-		f.idle = f.idle[:n-1]
+func (m *tensorMover) connection(ctx context.Context) (*secure.Conn, error) {
+	m.mu.Lock()
+	if n := len(m.idle); n > 0 {
+		defer m.mu.Unlock()
+		c := m.idle[n-1]
+		m.idle = m.idle[:n-1]
 		return c, nil
 	}
-	f.mu.Unlock()
-	return f.dial(ctx, f.credentials, label{})
+	m.mu.Unlock()
+	return m.dial(ctx, m.credentials, label{})
 }
 
-func (f *ferry) giveBack(c *secure.Conn) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.closed {
+func (m *tensorMover) giveBack(c *secure.Conn) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
 		c.Close()
 	} else {
-		f.idle = append(f.idle, c)
+		m.idle = append(m.idle, c)
 	}
 }
 
-func (f *ferry) close() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, c := range f.idle {
+func (m *tensorMover) close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range m.idle {
 		c.Close()
 	}
-	f.idle, f.closed = nil, true
+	m.idle, m.closed = nil, true
 }

@@ -33,9 +33,9 @@ type Client struct {
 	engine      wiring.Engine
 	credentials *secure.Credentials
 	heartbeat   time.Duration
-	league      *league
-	crew        *crew
-	pace        pace
+	teams       *clientTeams
+	running     *goroutines
+	pacer       pacer
 	ending      sync.WaitGroup // one for each task, until its goroutines have ended
 	updating    chan struct{}  // held by Update, and for good by Close
 
@@ -44,14 +44,14 @@ type Client struct {
 	selfAddr string
 	listener *secure.Listener // nil until a team has a replica in this process
 	self     peer
-	teams    uint64
+	lastTeam uint64
 }
 
 // NewClient returns a client with no tasks.
 func NewClient(engine wiring.Engine, c *secure.Credentials, heartbeat time.Duration) *Client {
 	return &Client{
-		engine: engine, credentials: c, heartbeat: heartbeat, crew: newCrew(), updating: make(chan struct{}, 1),
-		league: newLeague(newToken(), c, engine.Rounds()),
+		engine: engine, credentials: c, heartbeat: heartbeat, running: newGoroutines(), updating: make(chan struct{}, 1),
+		teams: newClientTeams(newToken(), c, engine.Rounds()),
 	}
 }
 
@@ -70,14 +70,14 @@ func (c *Client) snapshot() map[string]*task {
 // Update keeps the tasks that have the same name and address and still answer,
 // connects to the others, and drops the rest. After an error nothing has changed.
 func (c *Client) Update(ctx context.Context, layout Layout) error {
-	ctx, stop := c.crew.within(ctx)
+	ctx, stop := c.running.within(ctx)
 	defer stop()
 	select {
 	case c.updating <- struct{}{}:
 		defer func() { <-c.updating }()
 	case <-ctx.Done():
 	}
-	if err := cmp.Or(context.Cause(c.crew.ctx), errs.FromContext(ctx)); err != nil {
+	if err := cmp.Or(context.Cause(c.running.ctx), errs.FromContext(ctx)); err != nil {
 		return err
 	}
 
@@ -108,13 +108,13 @@ func (c *Client) Update(ctx context.Context, layout Layout) error {
 		err = c.engine.Devices().Attach(c, layout.Self, listed)
 	}
 	if err != nil {
-		retire(tasks, old)
+		dropTasks(tasks, old)
 		return err
 	}
 	c.mu.Lock()
 	c.tasks, c.selfAddr = tasks, layout.SelfAddr
 	c.mu.Unlock()
-	retire(old, tasks)
+	dropTasks(old, tasks)
 	return nil
 }
 
@@ -129,8 +129,8 @@ func (c *Client) Lost() (names []string) {
 	return names
 }
 
-// retire ends the tasks that are not among those staying.
-func retire(tasks, staying map[string]*task) {
+// dropTasks ends the tasks that are not among those staying.
+func dropTasks(tasks, staying map[string]*task) {
 	for name, t := range tasks {
 		if staying[name] != t {
 			err := errs.New(errs.FailedPrecondition, "task %s has been replaced or removed, and what it held is gone", name)
@@ -147,7 +147,7 @@ func (c *Client) lose(lost *task, cause error) {
 			t.forget(lost, cause)
 		}
 	}
-	c.league.forget(lost.token, cause)
+	c.teams.forget(lost.token, cause)
 }
 
 // NewTeam is the dispatch.Cluster.
@@ -179,8 +179,8 @@ func (c *Client) NewTeam(ranks []dispatch.Task) (dispatch.Team, error) {
 			runs = append(runs, run{c.self, 1})
 		}
 	}
-	c.teams++
-	team, err := c.league.add(c.teams, runs)
+	c.lastTeam++
+	team, err := c.teams.add(c.lastTeam, runs)
 	if err != nil {
 		return nil, err
 	}
@@ -195,7 +195,7 @@ func (c *Client) NewTeam(ranks []dispatch.Task) (dispatch.Team, error) {
 // listen lets workers reach this process's replicas: at its own address if it has
 // one, or else on a free port of the interface that reaches a worker.
 func (c *Client) listen(worker string) (err error) {
-	ctx, cancel := context.WithTimeout(c.crew.ctx, earlyLimit)
+	ctx, cancel := context.WithTimeout(c.running.ctx, earlyLimit)
 	defer cancel()
 	host, port, _ := net.SplitHostPort(c.selfAddr)
 	if c.selfAddr == "" {
@@ -208,20 +208,20 @@ func (c *Client) listen(worker string) (err error) {
 		return errs.New(errs.Unavailable, "workers must reach this process's replicas: %w", err)
 	}
 	l.Handle(secure.Bulk, func(conn *secure.Conn, detail []byte) {
-		if at, ok := parseLabel(detail); ok && at.Token == c.league.token {
-			c.league.accept(c.crew.ctx, at, conn)
+		if at, ok := parseLabel(detail); ok && at.Token == c.teams.token {
+			c.teams.accept(c.running.ctx, at, conn)
 		} else {
 			conn.Close()
 		}
 	})
 	l.Serve()
-	c.listener, c.self = l, peer{net.JoinHostPort(host, strconv.Itoa(l.Addr().Port)), l.ID(), c.league.token}
+	c.listener, c.self = l, peer{net.JoinHostPort(host, strconv.Itoa(l.Addr().Port)), l.ID(), c.teams.token}
 	return nil
 }
 
 // Close fails what is pending on the tasks, and waits for all goroutines. Call it once.
 func (c *Client) Close(refusal error) {
-	c.crew.dismiss(refusal)
+	c.running.stop(refusal)
 	c.updating <- struct{}{}
 	c.engine.Devices().Detach(c)
 	for _, t := range c.snapshot() {
@@ -229,8 +229,8 @@ func (c *Client) Close(refusal error) {
 		t.end(errs.New(context.Canceled, "cancelled because the cluster's client closed"))
 	}
 	c.ending.Wait()
-	c.crew.running.Wait()
-	c.league.close(refusal)
+	c.running.wait()
+	c.teams.close(refusal)
 	if c.listener != nil {
 		c.listener.Close()
 	}

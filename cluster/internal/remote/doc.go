@@ -1,8 +1,8 @@
 // Package remote runs one engine's ops on the devices of another, a worker.
 //
-// A worker keeps a session for each client: a table of tensors that never change.
+// For each client, a worker keeps a table of tensors that never change.
 // The client sends orders, each naming its inputs and outputs in that table, and
-// may send an order before its inputs exist. The session passes each to its
+// may send an order before its inputs exist. The worker passes each to its
 // device's actor when they do, and answers with types and shapes only. Variables,
 // streams and parallel devices are the client's alone.
 //

@@ -91,29 +91,29 @@ func collectFor(tasks ...*task) {
 // restFactor is how many times as long as a collection the pause after it lasts.
 const restFactor = 9
 
-// A pace keeps the collections that no op waits for to a tenth of the time, whatever
+// A pacer keeps the collections that no op waits for to a tenth of the time, whatever
 // the size of this program's heap and the number of workers.
-type pace struct {
+type pacer struct {
 	due  atomic.Bool
 	turn sync.Mutex // held through a collection and the pause after it
 }
 
 func (c *Client) collectSoon() {
-	if !c.pace.due.CompareAndSwap(false, true) {
+	if !c.pacer.due.CompareAndSwap(false, true) {
 		return
 	}
-	c.crew.spawn(func() {
-		c.pace.turn.Lock()
-		defer c.pace.turn.Unlock()
-		if c.crew.ctx.Err() != nil {
+	c.running.spawn(func() {
+		c.pacer.turn.Lock()
+		defer c.pacer.turn.Unlock()
+		if c.running.ctx.Err() != nil {
 			return
 		}
-		c.pace.due.Store(false)
+		c.pacer.due.Store(false)
 		start := time.Now()
 		collectFor(slices.Collect(maps.Values(c.snapshot()))...)
 		select {
 		case <-time.After(restFactor * time.Since(start)):
-		case <-c.crew.ctx.Done():
+		case <-c.running.ctx.Done():
 		}
 	})
 }

@@ -36,7 +36,7 @@ type collection struct {
 	lowest int64 // that was in use while it lasted
 }
 
-// An account is one session's share. Closing it gives back all at once.
+// An account is one client's share. Closing it gives back all at once.
 type account struct {
 	*memory
 	pipe   *pipe
@@ -97,7 +97,7 @@ func (m *memory) collect() *collection {
 	defer m.mu.Unlock()
 	if m.collecting == nil {
 		m.collecting = &collection{done: make(chan struct{}), lowest: m.used}
-		m.worker.crew.spawn(func() {
+		m.worker.running.spawn(func() {
 			m.askClients()
 			m.mu.Lock()
 			defer m.mu.Unlock()
@@ -110,10 +110,10 @@ func (m *memory) collect() *collection {
 
 // askClients has every client that holds a tensor release its garbage.
 func (m *memory) askClients() {
-	ctx, cancel := context.WithTimeout(m.worker.crew.ctx, collectLimit)
+	ctx, cancel := context.WithTimeout(m.worker.running.ctx, collectLimit)
 	defer cancel()
-	answers := map[*session]<-chan struct{}{}
-	for _, s := range m.worker.allSessions() {
+	answers := map[*clientState]<-chan struct{}{}
+	for _, s := range m.worker.allClients() {
 		if s.account.holdsAny() {
 			answers[s] = s.askToCollect()
 		}

@@ -30,10 +30,10 @@ var (
 	updateTraits = opcore.Traits{Kind: opcore.Compute, Builtin: true}
 )
 
-// An operation is an order that a worker has taken. It belongs to the session's actor.
+// An operation is an order that a worker has taken. Only its clientState's actor uses it.
 type operation struct {
 	order
-	session *session
+	state   *clientState
 	call    ops.Call
 	traits  *opcore.Traits
 	on      dispatch.Device
@@ -54,8 +54,8 @@ type operation struct {
 	stop context.CancelFunc
 }
 
-func (s *session) begin(r *reader) {
-	op := &operation{session: s}
+func (s *clientState) begin(r *reader) {
+	op := &operation{state: s}
 	if r.order(&op.order); r.err != nil || op.id < s.next {
 		r.fail()
 		return
@@ -80,9 +80,9 @@ func (s *session) begin(r *reader) {
 }
 
 func (op *operation) check() (err error) {
-	s := op.session
+	s := op.state
 	if op.team != 0 {
-		if team := s.league.find(op.team); team != nil {
+		if team := s.teams.find(op.team); team != nil {
 			op.seat = team.seat(op.key, op.rank)
 		}
 		if op.seat == nil {
@@ -105,8 +105,8 @@ func (op *operation) check() (err error) {
 	if n := op.call.Outputs(); n != op.outputs {
 		return errs.Invalid("the worker defines the op differently: it has %d outputs, not %d", n, op.outputs)
 	}
-	if op.patience > 0 {
-		op.expires = time.Now().Add(op.patience)
+	if op.timeout > 0 {
+		op.expires = time.Now().Add(op.timeout)
 	}
 	switch op.traits = opsInside.Traits(op.call.Op); op.traits.Kind {
 	case opcore.UpdateVariable:
@@ -134,17 +134,17 @@ func (op *operation) supply(input int, from *source) bool {
 
 // obtain sees to it that an input arrives.
 func (op *operation) obtain(i int) {
-	s := op.session
+	s := op.state
 	switch from := op.inputs[i]; from.kind {
 	case inline:
 		op.receive(i, from.tensor, nil)
 	case uploaded:
 		s.pipe.say(readyRecord, op.id, uint64(i))
 	case pulled:
-		ctx, ferry := op.lifetime(), s.ferryTo(from.from)
+		ctx, mover := op.lifetime(), s.moverTo(from.from)
 		id, spec := from.id, from.spec
-		s.crew.spawn(func() {
-			t, err := ferry.download(ctx, id, spec, func() error { return op.makeRoom(bytesOf(spec)) })
+		s.running.spawn(func() {
+			t, err := mover.download(ctx, id, spec, func() error { return op.makeRoom(bytesOf(spec)) })
 			s.tell(func() { op.receive(i, t, err) })
 		})
 	case inTable:
@@ -169,7 +169,7 @@ func (op *operation) take(i int, sl *slot) {
 		op.values[i] = sl.value
 		op.countDown()
 	default:
-		op.session.onHost(sl, func(t *tensor.Tensor, err error) { op.receive(i, t, err) })
+		op.state.onHost(sl, func(t *tensor.Tensor, err error) { op.receive(i, t, err) })
 	}
 }
 
@@ -193,14 +193,14 @@ func (op *operation) countDown() {
 // lifetime returns a context that ends with op.
 func (op *operation) lifetime() context.Context {
 	if op.ctx == nil {
-		op.ctx, op.stop = context.WithCancel(op.session.crew.ctx)
+		op.ctx, op.stop = context.WithCancel(op.state.running.ctx)
 	}
 	return op.ctx
 }
 
 // makeRoom runs off the actor, after lifetime has been called on it.
 func (op *operation) makeRoom(bytes int64) error {
-	account := &op.session.account
+	account := &op.state.account
 	if err := account.await(op.ctx, bytes); err != nil {
 		return err
 	}
@@ -209,7 +209,7 @@ func (op *operation) makeRoom(bytes int64) error {
 }
 
 func (op *operation) run() {
-	s := op.session
+	s := op.state
 	request := dispatch.Request{
 		Context: context.Background(), Lane: s.lanes + op.lane, Closing: &s.closing, Op: op.call.Op, Attrs: op.call.Attrs,
 		Traits: op.traits, Inputs: len(op.values), Outputs: op.outputs, Placed: true, Sink: sink{s, op.finished},
@@ -222,7 +222,7 @@ func (op *operation) run() {
 	}
 	if op.size > 1 {
 		place := groups.Place{First: op.rank, Local: 1, Size: op.size, Process: op.rank, Processes: op.size, Fewest: 1}
-		request.Span = &dispatch.Span{Place: place, Series: patientSeat{op.seat, place}}
+		request.Span = &dispatch.Span{Place: place, Series: singleRound{op.seat, place}}
 	}
 	job, err := op.on.NewJob(request)
 	if err != nil {
@@ -246,7 +246,7 @@ func (op *operation) reserve(bytes int64) error {
 }
 
 func (op *operation) pay(bytes int64) (fits bool) {
-	account := &op.session.account
+	account := &op.state.account
 	if fits = account.add(bytes, true); fits {
 		op.claim.keep(account, bytes)
 	}
@@ -291,9 +291,9 @@ type result struct {
 
 // withRoom has the actor call next once bytes fit, or else fails op.
 func (op *operation) withRoom(bytes int64, next func()) {
-	s := op.session
+	s := op.state
 	op.lifetime()
-	s.crew.spawn(func() {
+	s.running.spawn(func() {
 		err := op.makeRoom(bytes)
 		s.tell(func() {
 			if err != nil {
@@ -317,7 +317,7 @@ func (op *operation) end(r *result, err error) {
 	if op.ended {
 		return
 	}
-	s := op.session
+	s := op.state
 	op.ended, op.values = true, nil
 	delete(s.operations, op.id)
 	if op.stop != nil {
@@ -366,15 +366,15 @@ type clientsDeadline struct {
 
 func (c clientsDeadline) Deadline() (time.Time, bool) { return c.at, true }
 
-// A patientSeat is a series of one round, which goes on while its op waits for room.
-type patientSeat struct {
+// A singleRound is a series of one round, which goes on while its op waits for room.
+type singleRound struct {
 	groups.Scope
 	place groups.Place
 }
 
-func (p patientSeat) Place() groups.Place                 { return p.place }
-func (p patientSeat) Round(string, int, int) groups.Scope { return p }
-func (p patientSeat) Across(string, int) groups.Scope     { return p }
+func (p singleRound) Place() groups.Place                 { return p.place }
+func (p singleRound) Round(string, int, int) groups.Scope { return p }
+func (p singleRound) Across(string, int) groups.Scope     { return p }
 
 // Abort leaves that to the operation's end.
-func (p patientSeat) Abort(_ int, cause error, done func(error)) { done(cause) }
+func (p singleRound) Abort(_ int, cause error, done func(error)) { done(cause) }

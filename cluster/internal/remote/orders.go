@@ -57,7 +57,7 @@ func (t *task) Send(o *dispatch.Order, receipt dispatch.Receipt) (uint64, []*dis
 		key: o.Key, outputs: o.Outputs, inputs: make([]source, len(o.Inputs)),
 	}
 	if !o.Deadline.IsZero() {
-		wire.patience = max(time.Until(o.Deadline), 1)
+		wire.timeout = max(time.Until(o.Deadline), 1)
 	}
 	if team, ok := o.Team.(*team); ok {
 		wire.team = team.id
@@ -69,11 +69,11 @@ func (t *task) Send(o *dispatch.Order, receipt dispatch.Receipt) (uint64, []*dis
 	if t.pending == nil {
 		return 0, nil, t.Err()
 	}
-	var doomed error
+	var lostInput error
 	for i, in := range o.Inputs {
 		var err error
 		wire.inputs[i], err = t.sourceOf(p, i, in)
-		doomed = cmp.Or(doomed, err)
+		lostInput = cmp.Or(lostInput, err)
 	}
 	p.id, wire.id = t.next, t.next
 	if err := t.pipe.post(func(w *writer) { w.order(&wire, skip) }); err != nil {
@@ -81,9 +81,9 @@ func (t *task) Send(o *dispatch.Order, receipt dispatch.Receipt) (uint64, []*dis
 	}
 	t.next += uint64(o.Outputs)
 	outputs := t.garbage.track(t, p.id, o.Outputs)
-	if doomed != nil { // it was sent all the same, so that its rank takes its turn in a round
-		t.postCancel(p.id, doomed)
-		return 0, nil, doomed
+	if lostInput != nil { // it was sent all the same, so that its rank takes its turn in a round
+		t.postCancel(p.id, lostInput)
+		return 0, nil, lostInput
 	}
 	t.pending[p.id] = p
 	return p.id, outputs, nil
@@ -179,10 +179,10 @@ func (t *task) upload(id uint64, input int) {
 		return
 	}
 	value := p.uploads[input]
-	ctx, stop := context.WithCancel(t.crew.ctx)
+	ctx, stop := context.WithCancel(t.running.ctx)
 	p.stops = append(p.stops, stop)
-	t.crew.spawn(func() {
-		if err := t.ferry.upload(ctx, id, input, value); err != nil {
+	t.running.spawn(func() {
+		if err := t.mover.upload(ctx, id, input, value); err != nil {
 			t.abort(id, err)
 		}
 	})
@@ -190,11 +190,11 @@ func (t *task) upload(id uint64, input int) {
 
 func (t *task) Fetch(ctx context.Context, in dispatch.Input, done func(*tensor.Tensor, error)) {
 	fetch := func() {
-		ctx, stop := t.crew.within(ctx)
+		ctx, stop := t.running.within(ctx)
 		defer stop()
-		done(t.ferry.download(ctx, in.Remote.ID, in.Spec, func() error { return nil }))
+		done(t.mover.download(ctx, in.Remote.ID, in.Spec, func() error { return nil }))
 	}
-	if !t.crew.spawn(fetch) {
+	if !t.running.spawn(fetch) {
 		done(nil, t.Err())
 	}
 }

@@ -16,19 +16,19 @@ import (
 const (
 	// maxRecord bounds an op's name, attributes and small inputs together.
 	maxRecord = 3 << 20
-	// A letter takes no more records once it has fullLetter bytes.
-	fullLetter = 64 << 10
-	// window is how many bytes may be on their way to the peer's actor. Each letter
-	// counts for letterCost more, so that they always fit its mailbox.
-	window     = 4 << 20
-	letterCost = 256
-	// A letter starts with how many bytes of the peer's window it gives back.
+	// A message takes no more records once it has fullMessage bytes.
+	fullMessage = 64 << 10
+	// window is how many bytes may be on their way to the peer's actor. Each message
+	// counts for messageCost more, so that they always fit its mailbox.
+	window      = 4 << 20
+	messageCost = 256
+	// A message starts with how many bytes of the peer's window it gives back.
 	creditBytes = 4
 	// beats is how many heartbeats there are in the limit.
 	beats = 5
 )
 
-// A pipe packs records into the letters of a link, no faster than the peer reads
+// A pipe packs records into the messages of a link, no faster than the peer reads
 // them, and notices when the peer falls silent. What waits in it is bounded by the
 // ops in flight.
 type pipe struct {
@@ -63,11 +63,11 @@ func (p *pipe) post(write func(*writer)) error {
 		p.open.b = append([]byte(nil), p.open.b[:before]...)
 		return errs.New(errs.ResourceExhausted, "its attributes and small inputs take %d bytes, and the limit on a remote device is %d", size, maxRecord)
 	}
-	if len(p.open.b) >= fullLetter {
+	if len(p.open.b) >= fullMessage {
 		p.full.Push(p.open.b)
 		p.open.b = nil
 	}
-	p.nudge()
+	p.wakeSender()
 	return nil
 }
 
@@ -80,38 +80,38 @@ func (p *pipe) say(numbers ...uint64) {
 	})
 }
 
-func (p *pipe) nudge() {
+func (p *pipe) wakeSender() {
 	select {
 	case p.wake <- struct{}{}:
 	default:
 	}
 }
 
-// read passes each record of a letter to handle, and returns the first mistake.
-func (p *pipe) read(letter []byte, handle func(kind uint64, r *reader)) error {
-	if len(letter) < creditBytes {
+// read passes each record of a message to handle, and returns the first mistake.
+func (p *pipe) read(message []byte, handle func(kind uint64, r *reader)) error {
+	if len(message) < creditBytes {
 		return errMalformed
 	}
 	p.mu.Lock()
 	stalled := p.sent >= window
-	p.sent -= int(binary.LittleEndian.Uint32(letter))
-	if p.owed += costOf(letter); stalled || p.owed >= window/4 {
-		p.nudge()
+	p.sent -= int(binary.LittleEndian.Uint32(message))
+	if p.owed += costOf(message); stalled || p.owed >= window/4 {
+		p.wakeSender()
 	}
 	p.mu.Unlock()
 
-	r := reader{b: letter[creditBytes:]}
+	r := reader{b: message[creditBytes:]}
 	for r.more() {
 		handle(r.uint(), &r)
 	}
 	return r.err
 }
 
-func costOf(letter []byte) int {
-	if len(letter) == creditBytes {
+func costOf(message []byte) int {
+	if len(message) == creditBytes {
 		return 0
 	}
-	return len(letter) + letterCost
+	return len(message) + messageCost
 }
 
 // run sends until ctx ends. It returns an error if the peer falls silent first.
@@ -144,25 +144,25 @@ func (p *pipe) run(ctx context.Context) error {
 }
 
 func (p *pipe) flush(beat bool) {
-	for letter := p.next(beat); letter != nil; letter = p.next(false) {
-		p.peer.Send(letter)
+	for message := p.next(beat); message != nil; message = p.next(false) {
+		p.peer.Send(message)
 	}
 }
 
-func (p *pipe) next(beat bool) (letter []byte) {
+func (p *pipe) next(beat bool) (message []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
 	case p.sent < window && p.full.Len() > 0:
-		letter = p.full.Pop()
+		message = p.full.Pop()
 	case p.sent < window && len(p.open.b) > creditBytes:
-		letter, p.open.b = p.open.b, nil
+		message, p.open.b = p.open.b, nil
 	case beat || p.owed >= window/4:
-		letter = make([]byte, creditBytes)
+		message = make([]byte, creditBytes)
 	default:
 		return nil
 	}
-	binary.LittleEndian.PutUint32(letter, uint32(p.owed))
-	p.sent, p.owed = p.sent+costOf(letter), 0
-	return letter
+	binary.LittleEndian.PutUint32(message, uint32(p.owed))
+	p.sent, p.owed = p.sent+costOf(message), 0
+	return message
 }

@@ -23,14 +23,14 @@ const (
 	cancelRecord               // an order's number, and the cause
 	releaseRecord              // a tensor's number
 	teamRecord                 // a team's number, and its runs
-	forgetRecord               // the token of a session that has ended
+	forgetRecord               // the token of a task that is lost
 	collectedRecord            // the answer to collectRecord
 	pingRecord
 )
 
 // These go back.
 const (
-	welcomeRecord = iota + 101 // the listener's id, the session's token, and the devices
+	welcomeRecord = iota + 101 // the listener's id, the token, and the devices
 	doneRecord                 // an order's number, and its error or else its outputs' specs
 	readyRecord                // an order's number and an input's index, which may now be uploaded
 	collectRecord              // asks for the release of all garbage
@@ -44,7 +44,8 @@ const (
 	maxRanks    = 1 << 16
 )
 
-// A peer is where one session's tensors and rounds are reached.
+// A peer is where one client's tensors and rounds are reached in one process. The
+// token is random, and names that pair of client and process.
 type peer struct {
 	addr            string
 	listener, token uint64
@@ -72,7 +73,7 @@ const (
 	inTable         // id
 	inline          // tensor
 	uploaded        // the client sends it after a readyRecord
-	pulled          // id and spec, from another session
+	pulled          // id and spec, from another task
 )
 
 func (w *writer) source(s *source) {
@@ -105,7 +106,7 @@ type order struct {
 	id, lane   uint64
 	device, op string
 	attrs      ops.Attrs
-	patience   time.Duration // until its stream's deadline; 0 if that has none
+	timeout    time.Duration // until its stream's deadline; 0 if that has none
 	rank, size int
 	team       uint64 // 0 unless it takes part in a round
 	key        string
@@ -120,7 +121,7 @@ func (w *writer) order(o *order, skipAttr *string) {
 	w.string(o.device)
 	w.string(o.op)
 	w.attrs(o.attrs, skipAttr)
-	w.int(int64(o.patience))
+	w.int(int64(o.timeout))
 	w.count(o.rank)
 	w.count(o.size)
 	w.uint(o.team)
@@ -134,7 +135,7 @@ func (w *writer) order(o *order, skipAttr *string) {
 
 func (r *reader) order(o *order) {
 	o.id, o.lane, o.device, o.op, o.attrs = r.uint(), r.uint(), r.string(), r.string(), r.attrs()
-	o.patience, o.rank, o.size = time.Duration(r.int()), r.upTo(maxRanks), r.upTo(maxRanks)
+	o.timeout, o.rank, o.size = time.Duration(r.int()), r.upTo(maxRanks), r.upTo(maxRanks)
 	o.team, o.key, o.outputs = r.uint(), r.string(), r.upTo(opcore.MaxOutputs)
 	o.inputs = make([]source, r.count())
 	for i := range o.inputs {

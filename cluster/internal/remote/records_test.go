@@ -67,9 +67,9 @@ func TestAMalformedRecordEndsOnlyItsSession(t *testing.T) {
 	for _, record := range [][]uint64{{99}, {helloRecord, 1e9, 0}, {orderRecord, 1}, {teamRecord, 1, 1 << 40}, {supplyRecord, 1, 0, 77}} {
 		task := connect()
 		task.pipe.say(record...)
-		<-task.crew.ctx.Done()
-		if err := context.Cause(task.crew.ctx); !errors.Is(err, errs.Unavailable) || !sound.ping(t.Context()) {
-			t.Errorf("after %v the session ended with %v, and the other with %v", record, err, sound.Err())
+		<-task.running.ctx.Done()
+		if err := context.Cause(task.running.ctx); !errors.Is(err, errs.Unavailable) || !sound.ping(t.Context()) {
+			t.Errorf("after %v the client ended with %v, and the other with %v", record, err, sound.Err())
 		}
 	}
 }

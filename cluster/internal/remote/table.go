@@ -12,7 +12,7 @@ import (
 
 var errNoTensor = errs.New(errs.FailedPrecondition, "the worker no longer holds the tensor")
 
-// A slot is one entry of a session's table: a tensor, its error, or neither yet.
+// A slot is one entry of a client's table: a tensor, its error, or neither yet.
 type slot struct {
 	holder   dispatch.Device
 	value    dispatch.Value
@@ -27,7 +27,7 @@ type waiter struct {
 	input int
 }
 
-func (s *session) release(id uint64) {
+func (s *clientState) release(id uint64) {
 	if sl := s.table[id]; sl != nil {
 		delete(s.table, id)
 		sl.released = true
@@ -35,26 +35,26 @@ func (s *session) release(id uint64) {
 	}
 }
 
-// A sink passes the end of a job to the session's actor.
+// A sink passes the end of a job to its clientState's actor.
 type sink struct {
-	session *session
-	done    func(outputs []dispatch.Value, err error)
+	state *clientState
+	done  func(outputs []dispatch.Value, err error)
 }
 
 func (k sink) Finish(outputs []dispatch.Value, err error) (forgotten bool) {
-	k.session.tell(func() { k.done(outputs, err) })
+	k.state.tell(func() { k.done(outputs, err) })
 	return false // so the job is not reused, and outputs stay as they are
 }
 
 // onHost has the actor call done with a finished slot's tensor.
-func (s *session) onHost(sl *slot, done func(*tensor.Tensor, error)) {
+func (s *clientState) onHost(sl *slot, done func(*tensor.Tensor, error)) {
 	if sl.holder.Readable(sl.value) {
 		done(sl.holder.Tensor(sl.value))
 		return
 	}
 	export := opsInside.Implicit(opcore.Export)
 	job, err := sl.holder.NewJob(dispatch.Request{
-		Context: s.crew.ctx, Lane: s.lanes, Closing: &s.closing, Op: export, Traits: opsInside.Traits(export), Inputs: 1, Outputs: 1, Placed: true,
+		Context: s.running.ctx, Lane: s.lanes, Closing: &s.closing, Op: export, Traits: opsInside.Traits(export), Inputs: 1, Outputs: 1, Placed: true,
 		Sink: sink{s, func(outputs []dispatch.Value, err error) {
 			if err != nil {
 				done(nil, err)
@@ -71,10 +71,10 @@ func (s *session) onHost(sl *slot, done func(*tensor.Tensor, error)) {
 	job.Start()
 }
 
-// serveTensors answers a ferry until either end is done.
-func (s *session) serveTensors(c *secure.Conn) {
+// serveTensors answers a tensorMover until either end is done.
+func (s *clientState) serveTensors(c *secure.Conn) {
 	defer c.Close()
-	defer context.AfterFunc(s.crew.ctx, func() { c.Close() })()
+	defer context.AfterFunc(s.running.ctx, func() { c.Close() })()
 	for err := error(nil); err == nil; {
 		var r *reader
 		if r, err = readFrame(c); err != nil {
@@ -91,8 +91,8 @@ func (s *session) serveTensors(c *secure.Conn) {
 	}
 }
 
-// consult runs f on the actor, and waits for what it passes to reply.
-func consult[T any](s *session, f func(reply func(T, error))) (T, error) {
+// askActor runs f on the actor, and waits for what it passes to reply.
+func askActor[T any](s *clientState, f func(reply func(T, error))) (T, error) {
 	var value T
 	var failure error
 	done := make(chan struct{})
@@ -100,14 +100,14 @@ func consult[T any](s *session, f func(reply func(T, error))) (T, error) {
 	select {
 	case <-done:
 		return value, failure
-	case <-s.crew.ctx.Done():
-		return *new(T), context.Cause(s.crew.ctx)
+	case <-s.running.ctx.Done():
+		return *new(T), context.Cause(s.running.ctx)
 	}
 }
 
-func (s *session) sendTensor(c *secure.Conn, r *reader) error {
+func (s *clientState) sendTensor(c *secure.Conn, r *reader) error {
 	id := r.uint()
-	t, refusal := consult(s, func(reply func(*tensor.Tensor, error)) {
+	t, refusal := askActor(s, func(reply func(*tensor.Tensor, error)) {
 		if sl := s.table[id]; sl == nil || sl.holder == nil {
 			reply(nil, errNoTensor)
 		} else {
@@ -120,12 +120,12 @@ func (s *session) sendTensor(c *secure.Conn, r *reader) error {
 	return writeElements(c, t)
 }
 
-func (s *session) receiveTensor(c *secure.Conn, r *reader) error {
+func (s *clientState) receiveTensor(c *secure.Conn, r *reader) error {
 	id, input, spec := r.uint(), r.upTo(maxRecord), r.spec()
 	if r.err != nil {
 		return r.err
 	}
-	op, refusal := consult(s, func(reply func(*operation, error)) {
+	op, refusal := askActor(s, func(reply func(*operation, error)) {
 		if op := s.operations[id]; op != nil && input < len(op.inputs) && op.inputs[input].kind == uploaded {
 			op.inputs[input].kind = inline // it comes once
 			op.lifetime()

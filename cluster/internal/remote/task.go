@@ -17,7 +17,7 @@ import (
 // closeLimit is how long a goodbye may take.
 const closeLimit = time.Second
 
-// A task is the client's end of a session. It is the dispatch.Task.
+// A task is a worker as its client sees it. It is the dispatch.Task.
 type task struct {
 	peer
 	client   *Client
@@ -26,8 +26,8 @@ type task struct {
 	endpoint *control.Endpoint
 	actor    messaging.Ref
 	pipe     *pipe
-	ferry    *ferry
-	crew     *crew
+	mover    *tensorMover
+	running  *goroutines
 	garbage  garbage
 
 	started  chan struct{} // closed once the above are set
@@ -43,7 +43,7 @@ type task struct {
 
 func (c *Client) connect(ctx context.Context, name, addr string) (*task, error) {
 	t := &task{
-		peer: peer{addr: addr}, client: c, name: name, crew: newCrew(), next: 1, pending: map[uint64]*pending{},
+		peer: peer{addr: addr}, client: c, name: name, running: newGoroutines(), next: 1, pending: map[uint64]*pending{},
 		started: make(chan struct{}), welcomed: make(chan struct{}),
 	}
 	rounds := c.engine.Rounds()
@@ -52,8 +52,8 @@ func (c *Client) connect(ctx context.Context, name, addr string) (*task, error) 
 		return nil, err
 	}
 	t.endpoint = control.New(rounds.System, c.credentials)
-	t.endpoint.Publish(clientActor, (*doorway)(t))
-	link, err := t.endpoint.Dial(ctx, addr, 0, (*doorway)(t))
+	t.endpoint.Publish(clientActor, (*livenessTap)(t))
+	link, err := t.endpoint.Dial(ctx, addr, 0, (*livenessTap)(t))
 	if err != nil {
 		t.actor.Stop()
 		return nil, fmt.Errorf("task %s: %w", name, err)
@@ -61,14 +61,14 @@ func (c *Client) connect(ctx context.Context, name, addr string) (*task, error) 
 	t.pipe = newPipe(link, workerActor, c.heartbeat)
 	t.heard.Store(t.pipe)
 	t.pipe.say(helloRecord, uint64(c.heartbeat), uint64(rounds.Timeout))
-	c.ending.Go(t.live)
+	c.ending.Go(t.run)
 	close(t.started)
 
 	select {
 	case <-t.welcomed:
 		t.watchGarbage()
 		return t, nil
-	case <-t.crew.ctx.Done():
+	case <-t.running.ctx.Done():
 		return nil, t.Err()
 	case <-ctx.Done():
 		t.end(errs.FromContext(ctx))
@@ -76,37 +76,37 @@ func (c *Client) connect(ctx context.Context, name, addr string) (*task, error) 
 	}
 }
 
-// A doorway notes a sign of life before the actor has time for it.
-type doorway task
+// A livenessTap notes a sign of life before the actor has time for it.
+type livenessTap task
 
-func (d *doorway) Send(m messaging.Message) {
-	if p := d.heard.Load(); p != nil {
+func (l *livenessTap) Send(m messaging.Message) {
+	if p := l.heard.Load(); p != nil {
 		p.heard.Store(true)
 	}
-	d.actor.Send(m)
+	l.actor.Send(m)
 }
 
-// live sends until the task ends, and then clears up.
-func (t *task) live() {
-	if err := t.pipe.run(t.crew.ctx); err != nil {
+// run sends until the task ends, and then clears up.
+func (t *task) run() {
+	if err := t.pipe.run(t.running.ctx); err != nil {
 		t.lost(err)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeLimit)
 	defer cancel()
 	t.endpoint.Close(ctx)
 	t.actor.Stop()
-	t.crew.running.Wait()
-	if t.ferry != nil {
-		t.ferry.close()
+	t.running.wait()
+	if t.mover != nil {
+		t.mover.close()
 	}
 }
 
 func (t *task) receive(m messaging.Message) {
 	<-t.started
 	switch m := m.(type) {
-	case *control.Hangup:
+	case *control.LinkEnded:
 		t.lost(m.Err)
-	case *control.Letter:
+	case *control.Message:
 		if err := t.pipe.read(m.Body, t.handle); err != nil {
 			t.lost(err)
 		}
@@ -115,16 +115,16 @@ func (t *task) receive(m messaging.Message) {
 
 func (t *task) handle(kind uint64, r *reader) {
 	switch {
-	case kind == welcomeRecord && t.ferry == nil:
+	case kind == welcomeRecord && t.mover == nil:
 		t.welcome(r)
-	case t.ferry == nil:
+	case t.mover == nil:
 		r.fail()
 	case kind == doneRecord:
 		t.done(r)
 	case kind == readyRecord:
 		t.upload(r.uint(), r.upTo(maxRecord))
 	case kind == collectRecord:
-		t.crew.spawn(t.collect)
+		t.running.spawn(t.collect)
 	case kind == grownRecord:
 		t.client.collectSoon()
 	case kind == pongRecord:
@@ -145,7 +145,7 @@ func (t *task) welcome(r *reader) {
 		t.devices[i] = r.string()
 	}
 	if r.err == nil {
-		t.ferry = newFerry(t.peer, t.client.credentials)
+		t.mover = newTensorMover(t.peer, t.client.credentials)
 		close(t.welcomed)
 	}
 }
@@ -161,7 +161,7 @@ func (t *task) ping(ctx context.Context) bool {
 	select {
 	case <-pong:
 		return t.Err() == nil
-	case <-t.crew.ctx.Done():
+	case <-t.running.ctx.Done():
 	case <-ctx.Done():
 	}
 	return false
@@ -203,7 +203,7 @@ func (t *task) end(cause error) {
 	if orders == nil {
 		return
 	}
-	t.crew.dismiss(cause)
+	t.running.stop(cause)
 	for _, p := range inOrder(orders, func(*pending) bool { return true }) {
 		p.end(nil, cause)
 	}
@@ -213,9 +213,9 @@ func (t *task) end(cause error) {
 // forget fails the orders that need a task which has ended.
 func (t *task) forget(lost *task, cause error) {
 	t.mu.Lock()
-	needy := inOrder(t.pending, func(p *pending) bool { return p.needs(lost) })
+	affected := inOrder(t.pending, func(p *pending) bool { return p.needs(lost) })
 	t.mu.Unlock()
-	for _, p := range needy {
+	for _, p := range affected {
 		t.abort(p.id, cause)
 	}
 	t.pipe.post(func(w *writer) { w.uint(forgetRecord); w.uint(lost.token); w.error(cause) })

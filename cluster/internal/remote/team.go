@@ -35,32 +35,32 @@ type share struct {
 	groups.Place
 }
 
-// A league is the teams of one client, as one process sees them.
-type league struct {
+// clientTeams holds the teams of one client, as one process sees them.
+type clientTeams struct {
 	token       uint64 // of the runs in this process
 	credentials *secure.Credentials
 	rounds      groups.Config
 	closing     sync.WaitGroup
 
 	mu      sync.Mutex
-	teams   map[uint64]*team // nil once closed
+	byID    map[uint64]*team // nil once closed
 	last    uint64           // the highest number that a team has had
 	changed chan struct{}
 }
 
-func newLeague(token uint64, c *secure.Credentials, rounds groups.Config) *league {
-	return &league{token: token, credentials: c, rounds: rounds, teams: map[uint64]*team{}, changed: make(chan struct{})}
+func newClientTeams(token uint64, c *secure.Credentials, rounds groups.Config) *clientTeams {
+	return &clientTeams{token: token, credentials: c, rounds: rounds, byID: map[uint64]*team{}, changed: make(chan struct{})}
 }
 
-func (l *league) add(id uint64, runs []run) (*team, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (ct *clientTeams) add(id uint64, runs []run) (*team, error) {
+	ct.mu.Lock()
+	defer ct.mu.Unlock()
 	switch {
-	case l.teams == nil:
+	case ct.byID == nil:
 		return nil, errs.Closed
-	case id <= l.last:
+	case id <= ct.last:
 		return nil, errMalformed
-	case len(l.teams) == maxTeams:
+	case len(ct.byID) == maxTeams:
 		return nil, errs.New(errs.ResourceExhausted, "a client's parallel devices can have at most %d teams of replicas", maxTeams)
 	}
 	t, ranks := &team{id: id, runs: runs}, make([]int, len(runs))
@@ -68,14 +68,14 @@ func (l *league) add(id uint64, runs []run) (*team, error) {
 		ranks[i] = r.ranks
 	}
 	for self, r := range runs {
-		if r.token != l.token {
+		if r.token != ct.token {
 			continue
 		}
 		m, err := mesh.New(mesh.Config{
-			System: l.rounds.System, Observer: l.rounds.Observer, Timeout: l.rounds.Timeout, Ranks: ranks, Self: self,
+			System: ct.rounds.System, Observer: ct.rounds.Observer, Timeout: ct.rounds.Timeout, Ranks: ranks, Self: self,
 			Admit: func() error { return nil }, Suspect: func(int, error) {},
 			Dial: func(ctx context.Context, to int) (mesh.Conn, error) {
-				c, err := runs[to].dial(ctx, l.credentials, label{Team: id, From: uint32(self), To: uint32(to)})
+				c, err := runs[to].dial(ctx, ct.credentials, label{Team: id, From: uint32(self), To: uint32(to)})
 				if err != nil {
 					return nil, err
 				}
@@ -83,33 +83,33 @@ func (l *league) add(id uint64, runs []run) (*team, error) {
 			},
 		})
 		if err != nil {
-			l.disband(t, err)
+			ct.closeTeam(t, err)
 			return nil, err
 		}
 		m.Unwatched()
 		series := m.Group().NewSeries()
 		t.shares = append(t.shares, share{m, series, series.Place()})
 	}
-	l.teams[id], l.last = t, id
-	close(l.changed)
-	l.changed = make(chan struct{})
+	ct.byID[id], ct.last = t, id
+	close(ct.changed)
+	ct.changed = make(chan struct{})
 	return t, nil
 }
 
-func (l *league) find(id uint64) *team {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.teams[id]
+func (ct *clientTeams) find(id uint64) *team {
+	ct.mu.Lock()
+	defer ct.mu.Unlock()
+	return ct.byID[id]
 }
 
 // accept takes a connection. Its dialler may have heard of the team first.
-func (l *league) accept(ctx context.Context, at label, c *secure.Conn) {
+func (ct *clientTeams) accept(ctx context.Context, at label, c *secure.Conn) {
 	ctx, cancel := context.WithTimeout(ctx, earlyLimit)
 	defer cancel()
 	for ctx.Err() == nil {
-		l.mu.Lock()
-		t, known, changed := l.teams[at.Team], l.last >= at.Team, l.changed
-		l.mu.Unlock()
+		ct.mu.Lock()
+		t, known, changed := ct.byID[at.Team], ct.last >= at.Team, ct.changed
+		ct.mu.Unlock()
 		if t != nil {
 			if i := slices.IndexFunc(t.shares, func(s share) bool { return s.Process == int(at.To) }); i >= 0 {
 				t.shares[i].mesh.Accept(int(at.From), c)
@@ -127,35 +127,35 @@ func (l *league) accept(ctx context.Context, at label, c *secure.Conn) {
 	c.Close()
 }
 
-// forget ends the teams that have a run in the session with that token.
-func (l *league) forget(token uint64, cause error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for id, t := range l.teams {
+// forget ends the teams that have a run in the task with that token.
+func (ct *clientTeams) forget(token uint64, cause error) {
+	ct.mu.Lock()
+	defer ct.mu.Unlock()
+	for id, t := range ct.byID {
 		if slices.ContainsFunc(t.runs, func(r run) bool { return r.token == token }) {
-			delete(l.teams, id)
-			l.disband(t, cause)
+			delete(ct.byID, id)
+			ct.closeTeam(t, cause)
 		}
 	}
 }
 
-// disband says no goodbye, since no round of the team can succeed any more.
-func (l *league) disband(t *team, cause error) {
+// closeTeam says no goodbye, since no round of the team can succeed any more.
+func (ct *clientTeams) closeTeam(t *team, cause error) {
 	now, cancel := context.WithCancel(context.Background())
 	cancel()
 	for _, s := range t.shares {
-		l.closing.Go(func() { s.mesh.Close(now, cause, cause) })
+		ct.closing.Go(func() { s.mesh.Close(now, cause, cause) })
 	}
 }
 
-func (l *league) close(cause error) {
-	l.mu.Lock()
-	for _, t := range l.teams {
-		l.disband(t, cause)
+func (ct *clientTeams) close(cause error) {
+	ct.mu.Lock()
+	for _, t := range ct.byID {
+		ct.closeTeam(t, cause)
 	}
-	l.teams = nil
-	l.mu.Unlock()
-	l.closing.Wait()
+	ct.byID = nil
+	ct.mu.Unlock()
+	ct.closing.Wait()
 }
 
 // seat returns one rank's side of a round, or nil if the rank is not here.

@@ -29,43 +29,43 @@ type Worker struct {
 	listener    *secure.Listener
 	endpoint    *control.Endpoint
 	memory      memory
-	crew        *crew // one goroutine for each session, and one that asks for collections
+	running     *goroutines // one goroutine for each client, and one that asks for collections
 
 	mu       sync.Mutex
-	sessions map[*control.Link]*session
+	clients  map[*control.Link]*clientState
 	admitted uint64
 }
 
 // Serve takes over listener. The clients' tensors may have limit bytes between them.
 func Serve(engine wiring.Engine, c *secure.Credentials, listener *secure.Listener, limit int64) *Worker {
 	w := &Worker{
-		engine: engine, credentials: c, listener: listener, crew: newCrew(),
-		endpoint: control.New(engine.Rounds().System, c), sessions: map[*control.Link]*session{},
+		engine: engine, credentials: c, listener: listener, running: newGoroutines(),
+		endpoint: control.New(engine.Rounds().System, c), clients: map[*control.Link]*clientState{},
 	}
 	w.memory.worker, w.memory.limit = w, limit
-	w.endpoint.Publish(workerActor, (*porter)(w))
+	w.endpoint.Publish(workerActor, (*router)(w))
 	w.endpoint.Accept(listener)
 	listener.Handle(secure.Bulk, w.accept)
 	listener.Serve()
 	return w
 }
 
-// A porter takes each link's messages to the actor of its session.
-type porter Worker
+// A router takes each link's messages to the actor of its client.
+type router Worker
 
-func (p *porter) Send(m messaging.Message) {
-	w := (*Worker)(p)
+func (r *router) Send(m messaging.Message) {
+	w := (*Worker)(r)
 	switch m := m.(type) {
-	case *control.Hangup:
+	case *control.LinkEnded:
 		w.mu.Lock()
-		s := w.sessions[m.Link]
-		delete(w.sessions, m.Link)
+		s := w.clients[m.Link]
+		delete(w.clients, m.Link)
 		w.mu.Unlock()
 		if s != nil {
-			s.crew.dismiss(errs.New(errs.Unavailable, "the client is gone: %v", m.Err))
+			s.running.stop(errs.New(errs.Unavailable, "the client is gone: %v", m.Err))
 		}
-	case *control.Letter:
-		s, err := w.sessionOf(m.Link)
+	case *control.Message:
+		s, err := w.clientOn(m.Link)
 		if err != nil {
 			m.Link.Close(err)
 			return
@@ -75,42 +75,42 @@ func (p *porter) Send(m messaging.Message) {
 	}
 }
 
-func (w *Worker) sessionOf(link *control.Link) (*session, error) {
+func (w *Worker) clientOn(link *control.Link) (*clientState, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if s := w.sessions[link]; s != nil {
+	if s := w.clients[link]; s != nil {
 		return s, nil
 	}
-	if len(w.sessions) == maxClients {
+	if len(w.clients) == maxClients {
 		return nil, errs.New(errs.ResourceExhausted, "the worker already has %d clients", maxClients)
 	}
 	w.admitted++
-	s, err := newSession(w, link, w.admitted)
+	s, err := newClientState(w, link, w.admitted)
 	if err != nil {
 		return nil, err
 	}
-	if !w.crew.spawn(s.live) {
+	if !w.running.spawn(s.run) {
 		s.actor.Stop()
 		return nil, errWorkerClosed
 	}
-	w.sessions[link] = s
+	w.clients[link] = s
 	return s, nil
 }
 
-func (w *Worker) allSessions() []*session {
+func (w *Worker) allClients() []*clientState {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.Collect(maps.Values(w.sessions))
+	return slices.Collect(maps.Values(w.clients))
 }
 
 func (w *Worker) accept(c *secure.Conn, detail []byte) {
 	at, ok := parseLabel(detail)
-	all := w.allSessions()
-	switch i := slices.IndexFunc(all, func(s *session) bool { return s.league.token == at.Token }); {
+	all := w.allClients()
+	switch i := slices.IndexFunc(all, func(s *clientState) bool { return s.teams.token == at.Token }); {
 	case !ok || i < 0:
 		c.Close()
 	case at.Team != 0:
-		all[i].league.accept(all[i].crew.ctx, at, c)
+		all[i].teams.accept(all[i].running.ctx, at, c)
 	default:
 		all[i].serveTensors(c)
 	}
@@ -119,14 +119,14 @@ func (w *Worker) accept(c *secure.Conn, detail []byte) {
 // Memory returns how many bytes the clients' tensors count for.
 func (w *Worker) Memory() int64 { return w.memory.inUse() }
 
-// Close ends every session, frees the port and waits for all goroutines. Call it once.
+// Close drops every client, frees the port and waits for all goroutines. Call it once.
 func (w *Worker) Close() {
-	w.crew.dismiss(errWorkerClosed)
-	for _, s := range w.allSessions() {
-		s.crew.dismiss(errWorkerClosed)
+	w.running.stop(errWorkerClosed)
+	for _, s := range w.allClients() {
+		s.running.stop(errWorkerClosed)
 	}
 	w.listener.Close()
-	w.crew.running.Wait()
+	w.running.wait()
 	ctx, cancel := context.WithTimeout(context.Background(), closeLimit)
 	defer cancel()
 	w.endpoint.Close(ctx)

@@ -91,6 +91,7 @@ const (
 
 // A Request says what a connection is for.
 type Request struct {
+	// Purpose chooses the handler that gets the connection.
 	Purpose Purpose
 	// To is the id of the listener that is meant, or 0 for whichever answers.
 	To uint64

@@ -12,13 +12,13 @@ import (
 	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
-// A session is what a worker keeps for one client.
-type session struct {
+// A clientState is what a worker keeps for one client, with the actor that owns it.
+type clientState struct {
 	worker  *Worker
 	actor   messaging.Ref
 	pipe    *pipe
-	league  *league
-	crew    *crew
+	teams   *clientTeams
+	running *goroutines
 	account account
 	lanes   uint64 // keeps its streams apart from those of other clients
 	closing atomic.Bool
@@ -33,34 +33,34 @@ type session struct {
 	table      map[uint64]*slot
 	operations map[uint64]*operation
 	next       uint64 // no order has had this number, or a higher one
-	ferries    map[uint64]*ferry
+	movers     map[uint64]*tensorMover
 }
 
-// A chore is a message from the session's own goroutines and jobs.
-type chore func()
+// A callback is a message to a clientState's actor from its own goroutines and jobs.
+type callback func()
 
-func (chore) Route() messaging.Route { return messaging.Route{Short: true, Exempt: true} }
-func (chore) Fail(error)             {}
+func (callback) Route() messaging.Route { return messaging.Route{Short: true, Exempt: true} }
+func (callback) Fail(error)             {}
 
-func newSession(w *Worker, link *control.Link, serial uint64) (s *session, err error) {
-	s = &session{
-		worker: w, pipe: newPipe(link, clientActor, helloLimit), crew: newCrew(),
-		league: newLeague(newToken(), w.credentials, w.engine.Rounds()), lanes: serial << 40, ended: make(chan struct{}),
-		table: map[uint64]*slot{}, operations: map[uint64]*operation{}, ferries: map[uint64]*ferry{},
+func newClientState(w *Worker, link *control.Link, serial uint64) (s *clientState, err error) {
+	s = &clientState{
+		worker: w, pipe: newPipe(link, clientActor, helloLimit), running: newGoroutines(),
+		teams: newClientTeams(newToken(), w.credentials, w.engine.Rounds()), lanes: serial << 40, ended: make(chan struct{}),
+		table: map[uint64]*slot{}, operations: map[uint64]*operation{}, movers: map[uint64]*tensorMover{},
 	}
 	s.account = account{memory: &w.memory, pipe: s.pipe}
-	s.actor, err = w.engine.Rounds().System.Spawn("session", s.receive)
+	s.actor, err = w.engine.Rounds().System.Spawn("client", s.receive)
 	return s, err
 }
 
-// live sends until the session ends, and then clears up.
-func (s *session) live() {
+// run sends until the client is gone, and then clears up.
+func (s *clientState) run() {
 	defer close(s.ended)
-	if err := s.pipe.run(s.crew.ctx); err != nil {
-		s.crew.dismiss(err)
+	if err := s.pipe.run(s.running.ctx); err != nil {
+		s.running.stop(err)
 	}
-	cause := context.Cause(s.crew.ctx)
-	s.worker.engine.Logger().Debug("a client's session has ended", "cause", cause)
+	cause := context.Cause(s.running.ctx)
+	s.worker.engine.Logger().Debug("a client has gone", "cause", cause)
 	s.pipe.link.Close(cause)
 	s.actor.Stop()
 
@@ -71,30 +71,30 @@ func (s *session) live() {
 			op.job.Cancel(cause)
 		}
 	}
-	s.league.close(cause)
-	s.crew.running.Wait()
-	for _, f := range s.ferries {
-		f.close()
+	s.teams.close(cause)
+	s.running.wait()
+	for _, m := range s.movers {
+		m.close()
 	}
 	s.table, s.operations = nil, nil
 	s.account.close()
 }
 
-func (s *session) tell(f func()) { s.actor.Send(chore(f)) }
+func (s *clientState) tell(f func()) { s.actor.Send(callback(f)) }
 
-func (s *session) receive(m messaging.Message) {
+func (s *clientState) receive(m messaging.Message) {
 	switch m := m.(type) {
-	case chore:
+	case callback:
 		m()
-	case *control.Letter:
+	case *control.Message:
 		if err := s.pipe.read(m.Body, s.handle); err != nil {
-			s.crew.dismiss(err)
+			s.running.stop(err)
 		}
 	}
 }
 
-func (s *session) handle(kind uint64, r *reader) {
-	if s.crew.ctx.Err() != nil || (kind == helloRecord) != (s.devices == nil) {
+func (s *clientState) handle(kind uint64, r *reader) {
+	if s.running.ctx.Err() != nil || (kind == helloRecord) != (s.devices == nil) {
 		r.fail()
 		return
 	}
@@ -116,8 +116,8 @@ func (s *session) handle(kind uint64, r *reader) {
 		s.release(r.uint())
 	case teamRecord:
 		if id, runs := r.uint(), r.runs(); r.err == nil {
-			if _, err := s.league.add(id, runs); err != nil {
-				s.crew.dismiss(err)
+			if _, err := s.teams.add(id, runs); err != nil {
+				s.running.stop(err)
 			}
 		}
 	case forgetRecord:
@@ -131,14 +131,14 @@ func (s *session) handle(kind uint64, r *reader) {
 	}
 }
 
-func (s *session) hello(r *reader) {
+func (s *clientState) hello(r *reader) {
 	heartbeat, timeout := time.Duration(r.uint()), time.Duration(r.uint())
 	if heartbeat < time.Millisecond || timeout < 0 {
 		r.fail()
 		return
 	}
 	s.pipe.limit.Store(int64(heartbeat))
-	s.league.rounds.Timeout = timeout
+	s.teams.rounds.Timeout = timeout
 	set := s.worker.engine.Devices()
 	names := set.Leaves()
 	s.devices = map[string]dispatch.Device{}
@@ -149,7 +149,7 @@ func (s *session) hello(r *reader) {
 	s.pipe.post(func(w *writer) {
 		w.uint(welcomeRecord)
 		w.uint(s.worker.listener.ID())
-		w.uint(s.league.token)
+		w.uint(s.teams.token)
 		w.count(len(names))
 		for _, name := range names {
 			w.string(name)
@@ -157,33 +157,33 @@ func (s *session) hello(r *reader) {
 	})
 }
 
-func (s *session) forget(token uint64, cause error) {
-	s.league.forget(token, cause)
-	if f := s.ferries[token]; f != nil {
-		f.close()
-		delete(s.ferries, token)
+func (s *clientState) forget(token uint64, cause error) {
+	s.teams.forget(token, cause)
+	if m := s.movers[token]; m != nil {
+		m.close()
+		delete(s.movers, token)
 	}
 }
 
-func (s *session) ferryTo(p peer) *ferry {
-	if s.ferries[p.token] == nil {
-		s.ferries[p.token] = newFerry(p, s.worker.credentials)
+func (s *clientState) moverTo(p peer) *tensorMover {
+	if s.movers[p.token] == nil {
+		s.movers[p.token] = newTensorMover(p, s.worker.credentials)
 	}
-	return s.ferries[p.token]
+	return s.movers[p.token]
 }
 
-func (s *session) askToCollect() <-chan struct{} {
+func (s *clientState) askToCollect() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.collected == nil {
 		s.collected = make(chan struct{})
 		// By way of the actor, so that it follows the answers that are due.
-		s.crew.spawn(func() { s.tell(func() { s.pipe.say(collectRecord) }) })
+		s.running.spawn(func() { s.tell(func() { s.pipe.say(collectRecord) }) })
 	}
 	return s.collected
 }
 
-func (s *session) hasCollected() {
+func (s *clientState) hasCollected() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.collected != nil {

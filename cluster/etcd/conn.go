@@ -18,7 +18,8 @@ import (
 // maxOutbox bounds the requests that wait for etcd.
 const maxOutbox = 1 << 14
 
-type session struct {
+// A conn is the keeper.Conn of one process: it writes requests to the log, and renews the lease.
+type conn struct {
 	store   *store
 	node    keeper.Node
 	ttl     time.Duration
@@ -33,15 +34,15 @@ type session struct {
 	running sync.WaitGroup
 }
 
-func open(ctx context.Context, store *store, n keeper.Node) (*session, error) {
-	s := &session{
+func open(ctx context.Context, store *store, n keeper.Node) (*conn, error) {
+	c := &conn{
 		store: store, node: n,
 		ttl:    (n.Self.Limit - time.Second).Truncate(time.Second), // etcd looks for expired leases twice a second
 		outbox: make(chan *membership.Request, maxOutbox), beats: make(chan time.Duration, 1), flushed: make(chan struct{}),
 	}
-	kvs, revision, err := store.enter(ctx, s.ttl)
+	kvs, revision, err := store.enter(ctx, c.ttl)
 	if err == nil {
-		s.replica, err = newReplica(s, kvs, revision)
+		c.replica, err = newReplica(c, kvs, revision)
 	}
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
@@ -49,108 +50,108 @@ func open(ctx context.Context, store *store, n keeper.Node) (*session, error) {
 		store.leave(ctx)
 		return nil, err
 	}
-	s.open, s.close = context.WithCancel(context.Background())
-	s.running.Go(s.write)
-	s.running.Go(s.beat)
-	s.running.Go(s.replica.follow)
-	return s, nil
+	c.open, c.close = context.WithCancel(context.Background())
+	c.running.Go(c.write)
+	c.running.Go(c.beat)
+	c.running.Go(c.replica.follow)
+	return c, nil
 }
 
-func (s *session) Terms() membership.Terms {
-	return membership.Terms{Lease: s.ttl / 10 * 9, Keeper: "etcd"}
+func (c *conn) Terms() membership.Terms {
+	return membership.Terms{Lease: c.ttl / 10 * 9, Keeper: "etcd"}
 }
 
-func (s *session) Send(q membership.Request) {
+func (c *conn) Send(q membership.Request) {
 	if q.Kind == membership.Beat {
 		select {
-		case s.beats <- q.At:
+		case c.beats <- q.At:
 		default: // one is waiting already
 		}
-	} else if !s.replica.answer(q) {
-		s.enqueue(&q)
+	} else if !c.replica.answer(q) {
+		c.enqueue(&q)
 	}
 }
 
-func (s *session) enqueue(q *membership.Request) {
+func (c *conn) enqueue(q *membership.Request) {
 	select {
-	case s.outbox <- q:
+	case c.outbox <- q:
 	default:
-		s.fail(errs.New(errs.ResourceExhausted, "%d requests are waiting for etcd", maxOutbox))
+		c.fail(errs.New(errs.ResourceExhausted, "%d requests are waiting for etcd", maxOutbox))
 	}
 }
 
-func (s *session) fail(why error) {
-	if s.open.Err() == nil {
-		s.node.Broken(why)
+func (c *conn) fail(why error) {
+	if c.open.Err() == nil {
+		c.node.Broken(why)
 	}
 }
 
-func (s *session) write() {
-	defer close(s.flushed)
+func (c *conn) write() {
+	defer close(c.flushed)
 	for serial := 0; ; serial++ {
 		var q *membership.Request
 		select {
-		case q = <-s.outbox:
-		case <-s.open.Done():
+		case q = <-c.outbox:
+		case <-c.open.Done():
 		}
 		if q == nil {
 			return
 		}
-		if err := s.append(serial, *q); err != nil {
-			s.fail(err)
+		if err := c.append(serial, *q); err != nil {
+			c.fail(err)
 			return
 		}
 	}
 }
 
-func (s *session) append(serial int, q membership.Request) error {
-	name := fmt.Sprintf("%016x-%d", s.store.self, serial)
+func (c *conn) append(serial int, q membership.Request) error {
+	name := fmt.Sprintf("%016x-%d", c.store.self, serial)
 	switch q.Kind {
 	case membership.Gone:
 		name = fmt.Sprintf("gone-%016x", q.Subject) // many see it, and one entry is enough
 	case membership.Hello:
 		// The member counts its first lease from the hello.
-		if err := persist(s.open, s.renew); err != nil {
+		if err := persist(c.open, c.renew); err != nil {
 			return err
 		}
 		// Behind a NAT a process may not reach itself, so only a clear no counts.
-		if err := s.node.Reach(s.open, q.Process); secure.Absent(err) {
+		if err := c.node.Reach(c.open, q.Process); secure.Absent(err) {
 			q.Kind, q.Why = membership.Unreachable, err.Error()
 		}
 	}
-	return s.store.append(s.open, name, q)
+	return c.store.append(c.open, name, q)
 }
 
-func (s *session) renew(ctx context.Context) error {
-	_, err := s.store.client.KeepAliveOnce(ctx, s.store.lease)
+func (c *conn) renew(ctx context.Context) error {
+	_, err := c.store.client.KeepAliveOnce(ctx, c.store.lease)
 	return err
 }
 
-func (s *session) beat() {
+func (c *conn) beat() {
 	for {
 		select {
-		case <-s.open.Done():
+		case <-c.open.Done():
 			return
-		case at := <-s.beats:
-			ctx, cancel := context.WithTimeout(s.open, s.ttl/4)
-			err := s.renew(ctx)
+		case at := <-c.beats:
+			ctx, cancel := context.WithTimeout(c.open, c.ttl/4)
+			err := c.renew(ctx)
 			cancel()
 			if err == nil {
-				s.node.Notify(membership.Notice{Kind: membership.Renewed, At: at})
+				c.node.Notify(membership.Notice{Kind: membership.Renewed, At: at})
 			} else if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-				s.node.Notify(membership.Notice{Kind: membership.Expelled, Why: leaseEnded})
+				c.node.Notify(membership.Notice{Kind: membership.Expelled, Why: leaseEnded})
 			}
 		}
 	}
 }
 
-func (s *session) Close(ctx context.Context) {
-	s.enqueue(nil)
+func (c *conn) Close(ctx context.Context) {
+	c.enqueue(nil)
 	select {
-	case <-s.flushed:
+	case <-c.flushed:
 	case <-ctx.Done():
 	}
-	s.close()
-	s.running.Wait()
-	s.store.leave(ctx)
+	c.close()
+	c.running.Wait()
+	c.store.leave(ctx)
 }
