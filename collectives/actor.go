@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
@@ -42,7 +43,7 @@ type groupActor struct {
 	tickEvery time.Duration
 	timer     *time.Timer // non-nil while a tick is on its way
 
-	inline      pass
+	small       plan // for the rounds whose data the actor moves itself
 	sparePasses chan *pass
 }
 
@@ -105,16 +106,23 @@ func (a *groupActor) close(cause, refusal error) {
 func (a *groupActor) Finish(c *round.Call, f *round.Failure) { ownerOf(c).finish(f) }
 
 func (a *groupActor) Commit(calls []*round.Call, last *round.Call) {
-	switch calls[0].Kind {
-	case round.Barrier, round.Split, round.Resync:
+	if reduceAtOnce(calls) {
+		return
+	}
+	switch d := &definitions[calls[0].Kind]; {
+	case d.commit != nil:
+		d.commit(a, calls)
+	case d.MovesData():
+		a.move(&d.Collective, calls, last)
+	default:
 		for _, c := range calls {
 			a.Finish(c, nil)
 		}
-	case round.AllReduceValue, round.ReduceValue:
-		a.mergeValues(calls)
-	default:
-		a.move(calls, last)
 	}
+}
+
+func (*groupActor) Collective(kind round.Kind) *moves.Collective {
+	return &definitions[kind].Collective
 }
 
 func (a *groupActor) Interrupt(c *round.Call, cause error) {

@@ -26,10 +26,8 @@ var errVotedDown = errs.New(errs.Unavailable, "another rank gave up on the round
 // proposes success, one that gives up proposes failure, and the first proposal
 // that the membership receives holds for all.
 func (r *Rank) exchangeAtomically(ctx context.Context, c *call) error {
-	dst, staged := c.Dst, c.Kind != round.Broadcast || c.Rank != c.Root
-	if staged {
-		c.Dst = elem.Alloc(len(dst))
-	}
+	dst := c.Dst
+	c.Dst = elem.Alloc(len(dst))
 	r.post(c)
 	r.await(ctx, c)
 	if c.Ballot == nil {
@@ -42,9 +40,7 @@ func (r *Rank) exchangeAtomically(ctx context.Context, c *call) error {
 	case err != nil:
 		return newRoundError(c.Kind, c.Key, &round.Failure{Rank: round.Nobody, Cause: &undecided{ask, err}})
 	case committed:
-		if staged {
-			copy(dst, c.Dst)
-		}
+		copy(dst, c.Dst)
 		return nil
 	case c.failure == nil:
 		return newRoundError(c.Kind, c.Key, &round.Failure{Rank: round.Nobody, Cause: errVotedDown})

@@ -103,6 +103,9 @@ func (r *Rank) begin(kind round.Kind, opts []Option) (*call, error) {
 	if err := r.check(); err != nil {
 		return nil, err
 	}
+	if !definitions[kind].defined {
+		return nil, errs.New(errs.Internal, "%v has no definition", kind)
+	}
 	c := r.group.newCall(r.cache)
 	c.Kind, c.Scope, c.Rank = kind, r.scope, r.id
 	c.Blocking, c.Timed = true, r.group.timed
@@ -120,11 +123,6 @@ func (c *call) refuse(err error) {
 	if err != nil && c.Invalid == nil {
 		c.Invalid = err
 	}
-}
-
-func (c *call) setRoot(r *Rank, root int) {
-	c.Root = root
-	c.refuse(r.checkPeer("root", root))
 }
 
 // finish hands c back to its owner, who may reuse it at once.

@@ -77,3 +77,10 @@ func untyped[T Element](parts [][]T) [][]byte {
 	}
 	return views
 }
+
+func onlyPart[T Element](got [][]byte, err error) ([]T, error) {
+	if err != nil {
+		return nil, err
+	}
+	return typedPart[T](got[0]), nil
+}

@@ -3,32 +3,9 @@ package collectives
 import (
 	"context"
 
-	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
-
-// AllGather returns a copy of every rank's src, by rank. Lengths may differ.
-func AllGather[T Element](ctx context.Context, r *Rank, src []T, opts ...Option) ([][]T, error) {
-	c, err := beginWith(r, round.AllGather, src, opts)
-	if err != nil {
-		return nil, err
-	}
-	parts, err := r.fetch(ctx, c)
-	return typed[T](parts), err
-}
-
-// AllGatherInto fills dst with every rank's src, end to end in rank order. The
-// lengths may differ, and must add up to len(dst). src may be the rank's own
-// part of dst.
-func AllGatherInto[T Element](ctx context.Context, r *Rank, dst, src []T, opts ...Option) error {
-	c, err := beginWith(r, round.AllGatherInto, src, opts)
-	if err != nil {
-		return err
-	}
-	c.Dst = elem.Bytes(dst)
-	c.partition(c.Dst, c.Src)
-	return r.do(ctx, c)
-}
 
 // Gather returns to the root a copy of every rank's src, by rank, and to the
 // others nil. Lengths may differ. Only a rank left out of a [Quorum] has a nil part.
@@ -37,8 +14,49 @@ func Gather[T Element](ctx context.Context, r *Rank, src []T, root int, opts ...
 	if err != nil {
 		return nil, err
 	}
-	c.setRoot(r, root)
+	c.setRoot(root, r.size)
 	c.Part = r.size
 	parts, err := r.fetch(ctx, c)
 	return typed[T](parts), err
+}
+
+var _ = define(round.Gather, definition{Collective: gatherMoves})
+
+var gatherMoves = moves.Collective{
+	Collect: func(p *moves.Pass, seat int) (parts [][]byte, _ []int) {
+		if seat != p.Root {
+			return nil, nil
+		}
+		parts = make([][]byte, p.Members[seat].Part) // a quorum may have fewer seats than ranks
+		for i, m := range p.Members {
+			if parts[m.Rank] = p.Srcs[i]; p.Srcs[i] == nil {
+				parts[m.Rank] = []byte{} // nil would mean left out
+			}
+		}
+		return parts, nil
+	},
+
+	Inline: moves.InlineJoined,
+	Unpack: func(c *round.Call, p moves.Payload) {
+		if c.Rank == c.Root {
+			moves.UnpackParts(c, p)
+		}
+	},
+	Stages: func(j *moves.Job) { gatherAt(j, j.Call.Root) },
+}
+
+// gatherAt sends every Src straight to the seat root.
+func gatherAt(j *moves.Job, root int) {
+	c := j.Call
+	if j.Seat != root {
+		j.Send(root, c.Src)
+		return
+	}
+	if !j.AllocateParts() {
+		return
+	}
+	copy(c.Got[root], c.Src)
+	for seat := range j.Others {
+		j.Receive(seat, c.Got[seat])
+	}
 }

@@ -2,6 +2,8 @@ package collectives
 
 import (
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
@@ -20,3 +22,7 @@ func (inner) NewGroup(cfg groups.Config) (*Group, groups.Group, error) {
 	}
 	return g, engineGroup{g}, nil
 }
+
+// Collective returns how a kind of round moves its data, for those that run a
+// machine without a group.
+func (inner) Collective(kind round.Kind) *moves.Collective { return &definitions[kind].Collective }

@@ -35,9 +35,6 @@ func (c *call) observe(ctx context.Context, size int, err error) {
 
 // brought counts the bytes that c gives to its round.
 func (c *call) brought() int {
-	if c.Kind == round.Broadcast && c.Rank == c.Root {
-		return len(c.Dst)
-	}
 	bytes := len(c.Src)
 	for _, part := range c.Parts {
 		bytes += len(part)

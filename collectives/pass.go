@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/troupe-engine/troupe/internal/numeric/kernels"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
@@ -38,22 +38,17 @@ type pass struct {
 }
 
 type segment struct {
-	next    atomic.Int64
-	end     int
-	scratch [][]byte
-	_       [88]byte // keeps neighbours, and the lines fetched with them, apart
+	next atomic.Int64
+	end  int
+	_    [112]byte // keeps neighbours, and the lines fetched with them, apart
 }
 
 // move carries out a round that has committed.
-func (a *groupActor) move(calls []*round.Call, last *round.Call) {
-	if reduceAtOnce(calls) {
-		return
-	}
-	small := &a.inline
-	small.describe(calls)
+func (a *groupActor) move(collective *moves.Collective, calls []*round.Call, last *round.Call) {
+	small := &a.small
+	small.describe(collective, calls)
 	if small.bytes <= inlineBytes {
-		small.segments = slices.Grow(small.segments[:0], 1)[:1]
-		small.run(0, small.length, &small.segments[0].scratch)
+		small.run(0, small.length)
 		small.finishCalls()
 		return
 	}
@@ -64,34 +59,16 @@ func (a *groupActor) move(calls []*round.Call, last *round.Call) {
 	default:
 		p = &pass{actor: a}
 	}
-	p.plan, small.plan = small.plan, p.plan
+	p.plan, *small = *small, p.plan
 	p.divide(a.group.cores)
 	a.group.busy.Add(1)
 	p.recruit(last)
 }
 
-// reduceAtOnce reports whether it has carried out a small all-reduce of few ranks.
-// It needs no plan, whose memory would have to come from another core.
-func reduceAtOnce(calls []*round.Call) bool {
-	var dsts, srcs [4][]byte
-	first, n := calls[0], len(calls)
-	if first.Kind != round.AllReduce || n > len(dsts) || len(first.Src)*n > inlineBytes {
-		return false
-	}
-	for i, c := range calls {
-		dsts[i], srcs[i] = c.Dst, c.Src
-	}
-	kernels.Reduce(first.Elem, first.Op, dsts[:n], srcs[:n], 0, first.Len)
-	for _, c := range calls {
-		ownerOf(c).finish(nil)
-	}
-	return true
-}
-
 // divide cuts the plan into chunks, and deals them into one segment a worker.
 func (p *pass) divide(cores int) {
 	p.chunk = 1
-	if p.elementwise {
+	if p.elementwise() {
 		bytes := min(max(p.bytes/(cores*chunksPerWorker), minChunkBytes), maxChunkBytes)
 		p.chunk = (bytes/max(p.bytes/p.length, 1) + chunkAlign) / chunkAlign * chunkAlign
 	}
@@ -146,14 +123,13 @@ func (p *pass) startWorker(home int) { p.actor.group.background(func() { p.work(
 
 func (p *pass) work(home int) {
 	moved := 0
-	scratch := &p.segments[home].scratch
 	for i := range p.segments {
 		s := &p.segments[(home+i)%len(p.segments)]
 		for int(s.next.Load()) < s.end {
 			hi := int(s.next.Add(int64(p.chunk)))
 			if lo := hi - p.chunk; lo < s.end {
 				hi = min(hi, s.end)
-				p.run(lo, hi, scratch)
+				p.run(lo, hi)
 				moved += hi - lo
 			}
 		}

@@ -54,9 +54,9 @@ func (r *Rank) check() error {
 }
 
 // checkPeer checks the rank that an argument, such as the root, names.
-func (r *Rank) checkPeer(role string, peer int) error {
-	if peer < 0 || peer >= r.size {
-		return errs.Invalid("the %s is %d, but the ranks are 0 to %d", role, peer, r.size-1)
+func checkPeer(role string, peer, size int) error {
+	if peer < 0 || peer >= size {
+		return errs.Invalid("the %s is %d, but the ranks are 0 to %d", role, peer, size-1)
 	}
 	return nil
 }

@@ -4,18 +4,10 @@ import (
 	"context"
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
-
-// AllReduce combines every rank's src, element by element, into every rank's dst.
-func AllReduce[T Element](ctx context.Context, r *Rank, dst, src []T, op Op, opts ...Option) error {
-	c, err := beginReduction(r, round.AllReduce, src, op, opts)
-	if err != nil {
-		return err
-	}
-	c.setDst(elem.Bytes(dst))
-	return r.do(ctx, c)
-}
 
 // Reduce combines every rank's src, element by element, into the root's dst.
 // On other ranks dst is ignored, and may be nil.
@@ -24,58 +16,37 @@ func Reduce[T Element](ctx context.Context, r *Rank, dst, src []T, op Op, root i
 	if err != nil {
 		return err
 	}
-	c.setRoot(r, root)
+	c.setRoot(root, r.size)
 	if r.id == root {
 		c.setDst(elem.Bytes(dst))
 	}
 	return r.do(ctx, c)
 }
 
-// Scan sets the dst of rank i to what AllReduce would give among ranks 0 to i.
-func Scan[T Element](ctx context.Context, r *Rank, dst, src []T, op Op, opts ...Option) error {
-	c, err := beginReduction(r, round.Scan, src, op, opts)
-	if err != nil {
-		return err
-	}
-	c.setDst(elem.Bytes(dst))
-	return r.do(ctx, c)
-}
+var _ = define(round.Reduce, definition{Collective: moves.Collective{
+	Pass: func(p *moves.Pass, lo, hi int) { kernels.Reduce(p.Elem, p.Op, p.Dsts[p.Root:][:1], p.Srcs, lo, hi) },
 
-// ReduceScatter combines every rank's src, and deals the result out in rank
-// order: each rank takes the next len(dst) elements. Those lengths may differ,
-// and must add up to len(src). dst may be the rank's own part of src.
-func ReduceScatter[T Element](ctx context.Context, r *Rank, dst, src []T, op Op, opts ...Option) error {
-	c, err := beginReduction(r, round.ReduceScatter, src, op, opts)
-	if err != nil {
-		return err
-	}
-	c.Dst = elem.Bytes(dst)
-	c.partition(c.Src, c.Dst)
-	return r.do(ctx, c)
-}
+	Inline: moves.InlineReduced,
+	Unpack: func(c *round.Call, p moves.Payload) {
+		if c.Rank == c.Root {
+			moves.FinishReduction(c, c.Dst, p.Data, len(p.Records))
+		}
+	},
+	Stages: func(j *moves.Job) { reduceByHalving(j, j.Seat == j.Call.Root, collectShares) },
+}})
 
-func beginReduction[T Element](r *Rank, kind round.Kind, src []T, op Op, opts []Option) (*call, error) {
-	c, err := beginWith(r, kind, src, opts)
-	if err != nil {
-		return nil, err
+// collectShares brings the shares that halving left to the root.
+func collectShares(j *moves.Job, n int, dst []byte) {
+	root, size := j.Call.Root, j.Call.Elem.Size()
+	_, largest, _ := blocksAround(0, j.Seats())
+	for seat := range largest.size {
+		switch piece := share(n, seat, largest.size).of(dst, size); {
+		case seat == root:
+		case j.Seat == root:
+			j.Receive(seat, piece)
+		case j.Seat == seat:
+			j.Send(root, piece)
+		}
 	}
-	c.Op, c.Len = elem.Op(op), len(src)
-	c.refuse(c.Op.CheckAs(c.Elem, c.Type))
-	return c, nil
-}
-
-// beginWith is begin for a call that carries elements.
-func beginWith[T Element](r *Rank, kind round.Kind, src []T, opts []Option) (*call, error) {
-	c, err := r.begin(kind, opts)
-	if err != nil {
-		return nil, err
-	}
-	describeElement[T](&c.Desc)
-	c.Src = elem.Bytes(src)
-	return c, nil
-}
-
-func (c *call) setDst(dst []byte) {
-	c.Dst = dst
-	c.refuse(checkPair(dst, c.Src, c.Elem.Size()))
+	j.Flush()
 }

@@ -30,14 +30,6 @@ type replicaScope struct {
 	scope any
 }
 
-var kindOf = [...]round.Kind{
-	groups.AllReduce:     round.AllReduce,
-	groups.Broadcast:     round.Broadcast,
-	groups.AllGather:     round.AllGather,
-	groups.ReduceScatter: round.ReduceScatter,
-	groups.AllToAll:      round.AllToAll,
-}
-
 func (s *replicaScope) Start(rank int, req groups.Request, done func(groups.Result, error)) {
 	c := s.group.replicaCall(rank, s.group.size, req)
 	c.Scope, c.done = s.scope, done
@@ -47,7 +39,7 @@ func (s *replicaScope) Start(rank int, req groups.Request, done func(groups.Resu
 // replicaCall describes rank's side of a round of size ranks.
 func (g *Group) replicaCall(rank, size int, req groups.Request) *call {
 	c := g.newCall(nil)
-	c.Kind, c.Rank = kindOf[req.Collective], rank
+	c.Kind, c.Rank = req.Kind, rank
 	c.Elem, c.Shape, c.Timed = req.Type, req.Shape, g.timed && !req.HasDeadline
 	c.Buffers = round.Buffers{Dst: req.Dst, Src: req.Src, Parts: req.Parts, Tag: req.Tag}
 	if g.observer != nil {
@@ -57,17 +49,10 @@ func (g *Group) replicaCall(rank, size int, req groups.Request) *call {
 		c.Op = req.Op
 		c.refuse(c.Op.Check(c.Elem))
 	}
-	switch c.Kind {
-	case round.AllReduce:
-		c.Len = len(c.Src) / c.Elem.Size()
-		c.setDst(req.Dst)
-	case round.Broadcast:
-		c.Len = len(c.Dst) / c.Elem.Size()
-		c.setRoot(&Rank{size: size}, req.Root)
-	case round.ReduceScatter:
-		c.partition(c.Src, c.Dst)
-	case round.AllToAll:
-		c.refuse(checkParts(len(c.Parts), size))
+	if describe := definitions[c.Kind].describeReplica; describe != nil {
+		describe(c, req.Root, size)
+	} else {
+		c.refuse(errs.New(errs.Internal, "devices cannot run %v", c.Kind))
 	}
 	return c
 }

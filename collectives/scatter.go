@@ -3,20 +3,9 @@ package collectives
 import (
 	"context"
 
-	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
-
-// Broadcast copies the root's buf into every other rank's.
-func Broadcast[T Element](ctx context.Context, r *Rank, buf []T, root int, opts ...Option) error {
-	c, err := beginWith[T](r, round.Broadcast, nil, opts)
-	if err != nil {
-		return err
-	}
-	c.Dst, c.Len = elem.Bytes(buf), len(buf)
-	c.setRoot(r, root)
-	return r.do(ctx, c)
-}
 
 // Scatter returns to rank i a copy of the root's parts[i]. Lengths may differ.
 // On other ranks parts is ignored, and may be nil.
@@ -25,7 +14,7 @@ func Scatter[T Element](ctx context.Context, r *Rank, parts [][]T, root int, opt
 	if err != nil {
 		return nil, err
 	}
-	c.setRoot(r, root)
+	c.setRoot(root, r.size)
 	if r.id == root {
 		c.Parts = untyped(parts)
 		c.refuse(checkParts(len(parts), r.size))
@@ -33,22 +22,11 @@ func Scatter[T Element](ctx context.Context, r *Rank, parts [][]T, root int, opt
 	return onlyPart[T](r.fetch(ctx, c))
 }
 
-// AllToAll sends parts[j] to rank j, and returns what each rank sent to r, by
-// rank. Lengths may differ.
-func AllToAll[T Element](ctx context.Context, r *Rank, parts [][]T, opts ...Option) ([][]T, error) {
-	c, err := beginWith[T](r, round.AllToAll, nil, opts)
-	if err != nil {
-		return nil, err
-	}
-	c.Parts = untyped(parts)
-	c.refuse(checkParts(len(parts), r.size))
-	got, err := r.fetch(ctx, c)
-	return typed[T](got), err
-}
-
-func onlyPart[T Element](got [][]byte, err error) ([]T, error) {
-	if err != nil {
-		return nil, err
-	}
-	return typedPart[T](got[0]), nil
-}
+var _ = define(round.Scatter, definition{Collective: moves.Collective{
+	Collect: func(p *moves.Pass, seat int) ([][]byte, []int) { return [][]byte{p.Members[p.Root].Parts[seat]}, nil },
+	Stages: func(j *moves.Job) {
+		if c := j.Call; exchangeParts(j, func(seat int) bool { return seat == c.Root }) {
+			c.Got = c.Got[c.Root:][:1]
+		}
+	},
+}})

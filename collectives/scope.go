@@ -78,7 +78,7 @@ func Accept(ctx context.Context, r *Rank, opener int) (*Scope, error) {
 	scopeCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	c := r.beginSession(round.Accept, cancel)
 	c.From = opener
-	c.refuse(r.checkPeer("opener", opener))
+	c.refuse(checkPeer("opener", opener, r.size))
 	if opener == r.id {
 		c.refuse(errs.Invalid("rank %d cannot accept its own scope", opener))
 	}

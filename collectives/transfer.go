@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
@@ -18,7 +19,7 @@ func Send[T Element](ctx context.Context, r *Rank, src []T, to int, opts ...Opti
 	if err != nil {
 		return err
 	}
-	if err := r.checkPeer("receiver", to); err != nil {
+	if err := checkPeer("receiver", to, r.size); err != nil {
 		return fmt.Errorf("send: %w", err)
 	}
 	c.From, c.To, c.Part = r.id, to, round.SenderSeat
@@ -34,13 +35,30 @@ func Receive[T Element](ctx context.Context, r *Rank, from int, opts ...Option) 
 	if err != nil {
 		return nil, err
 	}
-	if err := r.checkPeer("sender", from); err != nil {
+	if err := checkPeer("sender", from, r.size); err != nil {
 		return nil, fmt.Errorf("receive: %w", err)
 	}
 	c.From, c.To, c.Part, c.Timed = from, r.id, round.ReceiverSeat, false
 	got, err := onlyPart[T](r.fetch(ctx, c))
 	return got, directed(err, "receive", "from", from)
 }
+
+var _ = define(round.Transfer, definition{Collective: moves.Collective{
+	Collect: func(p *moves.Pass, seat int) ([][]byte, []int) {
+		if seat != round.ReceiverSeat {
+			return nil, nil
+		}
+		return [][]byte{p.Srcs[round.SenderSeat]}, nil
+	},
+
+	Inline: moves.InlineFromOne,
+	Unpack: func(c *round.Call, p moves.Payload) {
+		if p.Seat == round.ReceiverSeat {
+			moves.UnpackParts(c, p)
+		}
+	},
+	Stages: func(j *moves.Job) { gatherAt(j, round.ReceiverSeat) },
+}})
 
 // directed makes the error of a transfer say which end this was, and name the other.
 func directed(err error, call, preposition string, peer int) error {

@@ -37,6 +37,12 @@ func ReduceValue[T any](ctx context.Context, r *Rank, value T, reducer Reducer[T
 	return reduceValue(ctx, r, round.ReduceValue, value, reducer, root, opts)
 }
 
+// Between processes the encoded values are gathered, and then merged by the callers.
+var (
+	_ = define(round.AllReduceValue, definition{Collective: allGatherMoves, commit: (*groupActor).mergeValues})
+	_ = define(round.ReduceValue, definition{Collective: gatherMoves, commit: (*groupActor).mergeValues})
+)
+
 // A valueCall is one rank's value and reducer, with the type hidden.
 type valueCall struct {
 	value  any // a *T, so that a nil interface value is no special case
@@ -51,7 +57,7 @@ func reduceValue[T any](ctx context.Context, r *Rank, kind round.Kind, value T, 
 		return none, err
 	}
 	c.Type = reflect.TypeFor[T]().String()
-	c.setRoot(r, root)
+	c.setRoot(root, r.size)
 	if reducer.Merge == nil {
 		c.refuse(errs.Invalid("the reducer has no Merge function"))
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -31,7 +32,7 @@ func collective(name string, rule func(*ShapeContext) error, plan roundPlan, pai
 var allReduceOp = collective("AllReduce", func(c *ShapeContext) error {
 	c.SetOutput(0, c.inputs[0])
 	return c.checkReducer()
-}, reducePlan(groups.AllReduce), "op", int(elem.Sum))
+}, reducePlan(round.AllReduce), "op", int(elem.Sum))
 
 // AllReduce gives every replica the reduction of the components of x, which
 // have one shape. The bits are those that [collectives.AllReduce] gives.
@@ -44,7 +45,7 @@ var reduceScatterOp = collective("ReduceScatter", func(c *ShapeContext) error {
 		return err
 	}
 	return c.setShard(c.inputs[0], 0)
-}, reducePlan(groups.ReduceScatter), "op", int(elem.Sum))
+}, reducePlan(round.ReduceScatter), "op", int(elem.Sum))
 
 // ReduceScatter is [AllReduce] and then [Split] along the first axis, in one
 // round.
@@ -67,16 +68,16 @@ func (c *ShapeContext) checkRows() error {
 	return nil
 }
 
-func reducePlan(kind groups.Collective) roundPlan {
+func reducePlan(kind round.Kind) roundPlan {
 	return func(k *KernelContext) (groups.Request, opcore.Assemble) {
 		in, out := k.in(0), k.out(0)
 		return groups.Request{
-			Collective: kind,
-			Type:       in.Type(),
-			Op:         elem.Op(Attr[int](k.Attrs(), "op")),
-			Shape:      dense.Format(in.Shape()),
-			Dst:        out.Bytes(),
-			Src:        in.Bytes(),
+			Kind:  kind,
+			Type:  in.Type(),
+			Op:    elem.Op(Attr[int](k.Attrs(), "op")),
+			Shape: dense.Format(in.Shape()),
+			Dst:   out.Bytes(),
+			Src:   in.Bytes(),
 		}, filledIn(out)
 	}
 }
@@ -98,11 +99,11 @@ var broadcastOp = collective("Broadcast", func(c *ShapeContext) error {
 		out = k.out(0)
 	}
 	return groups.Request{
-		Collective: groups.Broadcast,
-		Type:       out.Type(),
-		Root:       root,
-		Shape:      dense.Format(out.Shape()),
-		Dst:        out.Bytes(),
+		Kind:  round.Broadcast,
+		Type:  out.Type(),
+		Root:  root,
+		Shape: dense.Format(out.Shape()),
+		Dst:   out.Bytes(),
 	}, filledIn(out)
 }, "root", 0)
 
@@ -113,7 +114,7 @@ func Broadcast(d Dispatcher, x Handle, root int, opts ...ReplicaOption) Handle {
 }
 
 var allGatherOp = collective("AllGather", anyRowsRule, func(k *KernelContext) (groups.Request, opcore.Assemble) {
-	request, assemble := stackPlan(k, groups.AllGather, func(rows int) int { return rows })
+	request, assemble := stackPlan(k, round.AllGather, func(rows int) int { return rows })
 	request.Src = k.in(0).Bytes()
 	return request, assemble
 })
@@ -126,7 +127,7 @@ func AllGather(d Dispatcher, x Handle, opts ...ReplicaOption) Handle {
 
 var allToAllOp = collective("AllToAll", anyRowsRule, func(k *KernelContext) (groups.Request, opcore.Assemble) {
 	me, replicas := k.Replica(), k.Replicas()
-	request, assemble := stackPlan(k, groups.AllToAll, func(rows int) int {
+	request, assemble := stackPlan(k, round.AllToAll, func(rows int) int {
 		start, end := shardOf(rows, me, replicas)
 		return end - start
 	})
@@ -159,9 +160,9 @@ func anyRowsRule(c *ShapeContext) error {
 
 // stackPlan describes a round whose parts are concatenated. received tells how
 // many rows come from a replica whose input has the given number.
-func stackPlan(k *KernelContext, kind groups.Collective, received func(rows int) int) (groups.Request, opcore.Assemble) {
+func stackPlan(k *KernelContext, kind round.Kind, received func(rows int) int) (groups.Request, opcore.Assemble) {
 	in, shape := k.in(0), slices.Clone(k.shapes.outputs[0].Shape)
-	request := groups.Request{Collective: kind, Type: in.Type(), Shape: dense.Format(shape), Tag: in.Shape()[0]}
+	request := groups.Request{Kind: kind, Type: in.Type(), Shape: dense.Format(shape), Tag: in.Shape()[0]}
 	return request, func(result groups.Result) (*tensor.Tensor, error) {
 		shape[0] = 0
 		for _, rows := range result.Tags {

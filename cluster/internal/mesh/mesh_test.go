@@ -17,6 +17,7 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
 )
 
@@ -260,7 +261,7 @@ func TestAKeyedRoundIsASleeperOnlyWhileItIsOpen(t *testing.T) {
 		for rank, m := range j.meshes {
 			series := m.Group().NewSeries()
 			defer runtime.KeepAlive(series)
-			series.Round("key", rank, 1).Start(rank, groups.Request{Collective: groups.AllGather, Type: elem.Uint8, Src: []byte{1}},
+			series.Round("key", rank, 1).Start(rank, groups.Request{Kind: round.AllGather, Type: elem.Uint8, Src: []byte{1}},
 				func(_ groups.Result, err error) { ended <- err })
 		}
 		for range j.meshes {

@@ -9,21 +9,21 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
-	"github.com/troupe-engine/troupe/internal/rounds/netround"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 )
 
 // errHalted is never seen by a user: the machine has the round's real failure.
 var errHalted = errors.New("halted")
 
-// A mover is the netround.Pipes of one job. It works on the job's goroutine,
+// A mover is the moves.Pipes of one job. It works on the job's goroutine,
 // sending, reading and reducing by turns.
 type mover struct {
 	mesh *Mesh
 	ctx  context.Context
-	job  *netround.Job
+	job  *moves.Job
 	box  *inbox
 
-	stage          *netround.Stage
+	stage          *moves.Stage
 	sent, received []int // bytes of each entry in the stage
 	bytes          int   // of the stages so far
 	head           [headerBytes]byte
@@ -32,7 +32,7 @@ type mover struct {
 
 var moverPool = sync.Pool{New: func() any { return new(mover) }}
 
-func (m *Mesh) move(ctx context.Context, job *netround.Job, box *inbox) error {
+func (m *Mesh) move(ctx context.Context, job *moves.Job, box *inbox) error {
 	mv := moverPool.Get().(*mover)
 	mv.mesh, mv.ctx, mv.job, mv.box, mv.bytes = m, ctx, job, box, 0
 	err := job.Run(mv)
@@ -49,7 +49,7 @@ func (mv *mover) Scratch(bytes int) []byte {
 	return mv.scratch[:bytes]
 }
 
-func (mv *mover) Do(stage *netround.Stage) error {
+func (mv *mover) Do(stage *moves.Stage) error {
 	mv.stage, mv.sent, mv.received = stage, zeros(mv.sent, len(stage.Sends)), zeros(mv.received, len(stage.Receives))
 	mv.bytes += stage.Bytes()
 	for {
@@ -88,7 +88,7 @@ func zeros(s []int, n int) []int {
 
 // sending visits the unfinished sends that no earlier one to the same peer is
 // ahead of. Those to one peer are next to each other.
-func (mv *mover) sending(yield func(int, *netround.Send) bool) {
+func (mv *mover) sending(yield func(int, *moves.Send) bool) {
 	sends := mv.stage.Sends
 	for i := range sends {
 		behind := i > 0 && sends[i-1].To == sends[i].To && mv.sent[i-1] < len(sends[i-1].Data)
@@ -99,7 +99,7 @@ func (mv *mover) sending(yield func(int, *netround.Send) bool) {
 }
 
 // receiving is sending for the receives.
-func (mv *mover) receiving(yield func(int, *netround.Receive) bool) {
+func (mv *mover) receiving(yield func(int, *moves.Receive) bool) {
 	receives := mv.stage.Receives
 	for i := range receives {
 		behind := i > 0 && receives[i-1].From == receives[i].From && mv.received[i-1] < len(receives[i-1].Into)
@@ -133,7 +133,7 @@ func (mv *mover) silentPeers() error {
 	for rank, l := range mv.eachAwaitedLink {
 		l.watch()
 		if cause := l.silent.Load(); cause != nil {
-			return &netround.PeerError{Rank: rank, Err: *cause}
+			return &moves.PeerError{Rank: rank, Err: *cause}
 		}
 	}
 	return nil
@@ -176,7 +176,7 @@ func (mv *mover) spend(rank, bytes int) bool {
 	return fits
 }
 
-func (mv *mover) sendChunk(to netround.Peer, chunk []byte) bool {
+func (mv *mover) sendChunk(to moves.Peer, chunk []byte) bool {
 	if l := mv.mesh.linkTo(to.Rank); l != nil {
 		header{chunkFrame, len(chunk), mv.job.Rank, to.Serial}.put(mv.head[:])
 		return l.sendChunk(mv.head[:], chunk, mv.box)
@@ -201,7 +201,7 @@ func (mv *mover) pull() (some, all bool, err error) {
 			}
 			mv.received[i] += landed
 			if left := len(r.Into) - mv.received[i]; len(chunk) > 0 && len(chunk) != min(left, chunkBytes) {
-				return false, false, &netround.PeerError{Rank: r.From.Rank, Err: fmt.Errorf("%w: its data does not fit the round", errs.Internal)}
+				return false, false, &moves.PeerError{Rank: r.From.Rank, Err: fmt.Errorf("%w: its data does not fit the round", errs.Internal)}
 			}
 			if len(chunk) > 0 {
 				r.Take(mv.received[i], chunk)
@@ -217,7 +217,7 @@ func (mv *mover) pull() (some, all bool, err error) {
 
 // next returns how many bytes have landed in r after the first done, or else the
 // next chunk. If there is neither, it lets later bytes land there.
-func (mv *mover) next(r *netround.Receive, done int) (landed int, chunk []byte, credit int) {
+func (mv *mover) next(r *moves.Receive, done int) (landed int, chunk []byte, credit int) {
 	mv.box.mu.Lock()
 	defer mv.box.mu.Unlock()
 	s := mv.box.stream(r.From.Rank)
@@ -236,7 +236,7 @@ func (mv *mover) next(r *netround.Receive, done int) (landed int, chunk []byte, 
 	return landed, chunk, credit
 }
 
-func (mv *mover) sendCredit(to netround.Peer, bytes int) {
+func (mv *mover) sendCredit(to moves.Peer, bytes int) {
 	if l := mv.mesh.linkTo(to.Rank); l != nil {
 		header{creditFrame, bytes, mv.job.Rank, to.Serial}.put(mv.head[:])
 		l.send(mv.head[:], nil)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/netround"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
@@ -71,7 +72,7 @@ func (w *world) After(d time.Duration, wake func()) (stop func()) {
 	return w.mesh.after(d, func() { w.mesh.group.Tell(wake) })
 }
 
-func (w *world) Move(job *netround.Job) {
+func (w *world) Move(job *moves.Job) {
 	m, box := w.mesh, w.mesh.inboxes.find(job.Serial)
 	w.Delegate(job.Call, func(ctx context.Context) {
 		err := m.move(ctx, job, box)

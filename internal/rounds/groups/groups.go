@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/observe"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
@@ -65,24 +66,18 @@ type Scope interface {
 	Abort(rank int, cause error, done func(error))
 }
 
-// Collective is a round that devices run.
-type Collective uint8
-
-// The collectives that devices run.
-const (
-	AllReduce     Collective = iota + 1 // Src into Dst
-	Broadcast                           // the root's Dst into every other Dst; the root's is only read
-	AllGather                           // every Src into Result.Parts
-	ReduceScatter                       // consecutive pieces of the reduced Src into each Dst
-	AllToAll                            // Parts[j] into rank j's Result.Parts
-)
-
-// A Request is one rank's side of a round.
+// A Request is one rank's side of a round. Its Kind is one that devices run:
+//
+//	AllReduce      Src into Dst
+//	Broadcast      the root's Dst into every other Dst; the root's is only read
+//	AllGather      every Src into Result.Parts
+//	ReduceScatter  consecutive pieces of the reduced Src into each Dst
+//	AllToAll       Parts[j] into rank j's Result.Parts
 type Request struct {
-	Collective Collective
-	Type       elem.Type
-	Op         elem.Op
-	Root       int
+	Kind round.Kind
+	Type elem.Type
+	Op   elem.Op
+	Root int
 	// Shape is text that every rank must agree on, such as "[2 3]" or "[? 3]".
 	// A mismatch quotes it.
 	Shape    string

@@ -3,6 +3,7 @@ package groups
 import (
 	"context"
 
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
@@ -34,9 +35,12 @@ type Network interface {
 
 // Effects is what a group does for its Network's machine.
 type Effects interface {
+	// Finish, Interrupt and Release are those of round.Effects.
 	Finish(c *round.Call, f *round.Failure)
 	Interrupt(c *round.Call, cause error)
 	Release(c *round.Call)
+	// Collective returns how a kind of round moves its data.
+	Collective(kind round.Kind) *moves.Collective
 	// Delegate runs work off the actor, on c's own goroutine if one waits. The
 	// group does not close before work has returned.
 	Delegate(c *round.Call, work func(ctx context.Context))

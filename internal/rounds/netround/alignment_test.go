@@ -19,17 +19,3 @@ func TestAPayloadIsAlignedInItsMessage(t *testing.T) {
 		}
 	}
 }
-
-func TestLargeSharesAreAlignedAndCoverTheWhole(t *testing.T) {
-	const n, seats = 100_003, 8
-	covered := 0
-	for seat := range seats {
-		s := share(n, seat, seats)
-		if covered += s.hi - s.lo; s.lo%Alignment != 0 || s.hi-s.lo > n/seats+2*Alignment {
-			t.Errorf("seat %d has %v", seat, s)
-		}
-	}
-	if covered != n {
-		t.Errorf("the shares have %d elements of %d", covered, n)
-	}
-}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
@@ -15,9 +16,8 @@ import (
 // payload, or a record for each rank.
 const MaxMessageBytes = 8 << 20
 
-// Alignment is where data begins, in a frame and in a buffer that is cut up. The
-// kernel copies up to three times more slowly between addresses that differ by less.
-const Alignment = 64
+// Alignment is where the payload of an encoded message begins.
+const Alignment = moves.Alignment
 
 // padding returns how many bytes lie between the head of a message and its payload.
 func (k messageKind) padding(headBytes int) int {

@@ -1,9 +1,7 @@
 package netround
 
 import (
-	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/numeric/dense"
-	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
@@ -12,14 +10,14 @@ func (x *exchange) commit() {
 	c := x.call
 	if x.inline && !c.Atomic && (c.Kind == round.AllReduce || c.Kind == round.Barrier) {
 		if c.Kind == round.AllReduce { // the commonest rounds need no records
-			conclude(c, c.Dst, x.payload, len(x.seats))
+			moves.FinishReduction(c, c.Dst, x.payload, len(x.seats))
 		}
 		x.finish(nil)
 		return
 	}
 	records, ok := decodeRecords(x.records, len(x.seats))
 	if ok && c.Kind.Partitioned() {
-		part := func(seat int) (int, int) { return records[seat].part, records[seat].at }
+		part := func(seat int) (int, int) { return records[seat].Part, records[seat].At }
 		if rank, err := round.CheckPartition(c.Len, len(records), part); err != nil {
 			x.fail(&round.Failure{Rank: rank, Cause: err})
 			return
@@ -29,7 +27,7 @@ func (x *exchange) commit() {
 		x.failAll(x.malformed())
 		return
 	}
-	x.ballot = round.Ballot{Origin: x.seats[0], Serial: records[0].serial}
+	x.ballot = round.Ballot{Origin: x.seats[0], Serial: records[0].Serial}
 	switch {
 	case c.Kind == round.Resync:
 		x.series.scope.realign(uint64(x.number) + 1)
@@ -38,102 +36,40 @@ func (x *exchange) commit() {
 		if x.call == nil { // one subgroup too many has fenced the process
 			return
 		}
-	case c.Kind == round.Barrier:
+	case !x.collective.MovesData():
 	case x.inline:
-		x.unpack(records)
+		x.collective.Unpack(c, moves.Payload{Data: x.payload, Records: records, Seat: x.seat})
 	default:
-		x.move(&Job{records: records})
+		x.move(x.collective.Stages, records)
 		return
 	}
 	x.delivered()
 }
 
 // fits reports whether the records agree with the description and the payload.
-func (x *exchange) fits(records []record) bool {
+func (x *exchange) fits(records []moves.Record) bool {
 	c, total := x.call, 0
 	for _, r := range records {
-		total += r.bytes
-		if c.Kind.Partitioned() && (r.part < 0 || r.part > c.Len) ||
-			c.Kind == round.AllGatherInto && r.bytes != r.part*c.Elem.Size() {
+		total += r.Bytes
+		if c.Kind.Partitioned() && (r.Part < 0 || r.Part > c.Len) || x.collective.Fits != nil && !x.collective.Fits(c, r) {
 			return false
 		}
 	}
-	return !x.inline || folds(c) || total == len(x.payload)
-}
-
-// unpack delivers results that rode in the exchange.
-func (x *exchange) unpack(records []record) {
-	c := x.call
-	switch c.Kind {
-	case round.AllReduce, round.Agree, round.Reduce:
-		if c.Kind != round.Reduce || c.Rank == c.Root {
-			conclude(c, c.Dst, x.payload, len(records))
-		}
-	case round.ReduceScatter:
-		conclude(c, c.Dst, partsOf(x.payload, records, accumulator(c.Elem).Size())[x.seat], len(records))
-	case round.Broadcast, round.AllGatherInto:
-		elem.Copy(c.Dst, x.payload)
-	default:
-		if receivesParts(c) {
-			block := elem.Alloc(len(x.payload))
-			copy(block, x.payload)
-			setParts(c, block, records)
-		}
-	}
-}
-
-// receivesParts reports whether c gets a copy of what every seat contributes.
-func receivesParts(c *round.Call) bool {
-	switch c.Kind {
-	case round.Transfer:
-		return c.Seat() == round.ReceiverSeat
-	case round.Gather, round.ReduceValue:
-		return c.Rank == c.Root
-	}
-	return true
-}
-
-// setParts cuts block into c's results, one for each seat.
-func setParts(c *round.Call, block []byte, records []record) {
-	c.Got, c.Tags = make([][]byte, len(records)), make([]int, len(records))
-	for i, r := range records {
-		c.Got[i], c.Tags[i], block = block[:r.bytes:r.bytes], r.tag, block[r.bytes:]
-	}
-}
-
-// allocateParts is setParts for data that has yet to come.
-func allocateParts(c *round.Call, records []record) error {
-	total := 0
-	for _, r := range records {
-		if total += r.bytes; total > dense.MaxBytes() {
-			return errs.New(errs.ResourceExhausted, "the results would pass this machine's %d bytes of memory", dense.MaxBytes())
-		}
-	}
-	setParts(c, elem.Alloc(total), records)
-	return nil
-}
-
-// partsOf cuts the whole of a partitioned round, whose elements have size bytes.
-func partsOf(whole []byte, records []record, size int) [][]byte {
-	parts := make([][]byte, len(records))
-	for i, r := range records {
-		parts[i], whole = whole[:r.part*size], whole[r.part*size:]
-	}
-	return parts
+	return !x.inline || x.mayInline() && (x.reducesInline() || total == len(x.payload))
 }
 
 // split admits c to the subgroup of its colour.
-func (s *scope) split(c *round.Call, records []record) {
+func (s *scope) split(c *round.Call, records []moves.Record) {
 	if c.Part < 0 {
 		return
 	}
 	colours, orders := make([]int, len(records)), make([]int, len(records))
 	for i, r := range records {
-		colours[i], orders[i] = r.part, r.at
+		colours[i], orders[i] = r.Part, r.At
 	}
 	colours[c.Rank] = c.Part
 	members := round.Subgroup(colours, orders, c.Part)
-	sub := s.scope(scopeID{kind: ownedScope, origin: s.members[members[0]], serial: records[members[0]].serial})
+	sub := s.scope(scopeID{kind: ownedScope, origin: s.members[members[0]], serial: records[members[0]].Serial})
 	for i, place := range members {
 		members[i] = s.members[place]
 	}

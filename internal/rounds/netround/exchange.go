@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
@@ -19,12 +20,13 @@ type exchange struct {
 	failure *round.Failure
 	verdict *Message
 
-	call      *round.Call // nil before it comes, and after it has finished
-	serial    uint64
-	seats     []int // the rank in each
-	seat      int
-	expiresAt uint64
-	reserved  int // of the endpoint's credit
+	call       *round.Call // nil before it comes, and after it has finished
+	collective *moves.Collective
+	serial     uint64
+	seats      []int // the rank in each
+	seat       int
+	expiresAt  uint64
+	reserved   int // of the endpoint's credit
 
 	phase          phase
 	step           int
@@ -109,6 +111,7 @@ func (x *exchange) attach(c *round.Call, seats []int, seat int) {
 	s := x.series.scope
 	s.Machine.serial++
 	x.call, x.seats, x.seat, x.serial, c.State = c, seats, seat, s.Machine.serial, x
+	x.collective = s.world.Collective(c.Kind)
 	if x.last = c.Rank; c.Quorum > 0 && c.Rank != c.Root {
 		x.last = round.Nobody // only the root hears from all
 	}
@@ -281,14 +284,15 @@ func (x *exchange) tellOthers(m *Message) {
 }
 
 // move hands the call's buffers to a job.
-func (x *exchange) move(job *Job) {
+func (x *exchange) move(stages func(*moves.Job), records []moves.Record) {
 	if x.arrivalCheck != nil { // the job sees the cancel for itself, unless it need not wait
 		x.deferredCancel = x.arrivalCheck.cause
 	}
 	x.stopArrivalCheck()
 	x.phase, x.heard = moving, slices.DeleteFunc(x.heard, func(m *Message) bool { return m.kind == offerMessage })
-	job.Call, job.Rank, job.Serial, job.seats, job.seat = x.call, x.seats[x.seat], x.serial, x.seats, x.seat
-	x.series.scope.world.Move(job)
+	x.series.scope.world.Move(&moves.Job{
+		Call: x.call, Stages: stages, Rank: x.seats[x.seat], Serial: x.serial, Seat: x.seat, Ranks: x.seats, Records: records,
+	})
 }
 
 func (x *exchange) moved(err error) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
@@ -63,17 +64,8 @@ func (x *exchange) malformed() *round.Failure {
 	return &round.Failure{Rank: round.Nobody, Cause: errs.New(errs.Internal, "another rank sent data that does not fit the round")}
 }
 
-// A PeerError is a job's failure that another rank caused.
-type PeerError struct {
-	Rank int
-	Err  error
-}
-
-// Error returns the text of Err.
-func (e *PeerError) Error() string { return e.Err.Error() }
-
 func (x *exchange) jobFailure(err error) *round.Failure {
-	if peer, ok := errors.AsType[*PeerError](err); ok {
+	if peer, ok := errors.AsType[*moves.PeerError](err); ok {
 		s := x.series.scope
 		return &round.Failure{Rank: s.placeOf(s.members, peer.Rank), Cause: peer.Err}
 	}

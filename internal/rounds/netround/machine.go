@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/ring"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
@@ -18,6 +19,8 @@ type World interface {
 	Interrupt(c *round.Call, cause error)
 	Release(c *round.Call)
 
+	// Collective returns how a kind of round moves its data. It is never nil.
+	Collective(kind round.Kind) *moves.Collective
 	// Admit returns why this process may start no round, or nil.
 	Admit() error
 	// Send takes m to another process. m and its bytes are lent.
@@ -34,7 +37,7 @@ type World interface {
 	Await(rank int)
 	// Move runs a job off the machine's goroutine, and then calls Moved. Halt
 	// asks for it to end early.
-	Move(job *Job)
+	Move(job *moves.Job)
 	Halt(serial uint64)
 }
 
@@ -250,7 +253,7 @@ func (m *Machine) Tick() {
 }
 
 // Moved says that a job has ended, and no longer touches its call's buffers.
-func (m *Machine) Moved(job *Job, err error) {
+func (m *Machine) Moved(job *moves.Job, err error) {
 	m.live[job.Serial].moved(err)
 	m.deliverLocal()
 }

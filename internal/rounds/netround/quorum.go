@@ -3,6 +3,8 @@ package netround
 import (
 	"slices"
 
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
@@ -72,9 +74,9 @@ func (x *exchange) awaitQuorum() {
 			x.failAll(x.malformed())
 			return
 		}
-		records := make([]record, len(x.seats))
+		records := make([]moves.Record, len(x.seats))
 		records[c.Root] = root[0]
-		x.move(&Job{records: records})
+		x.move(func(j *moves.Job) { j.Send(c.Root, c.Src) }, records)
 	}
 }
 
@@ -106,27 +108,52 @@ func (x *exchange) decideQuorum() {
 
 func (x *exchange) announceVerdict(contributors []int, offers []*Message) {
 	c := x.call
-	job := &Job{records: make([]record, len(x.seats)), offered: make([]*summary, len(x.seats))}
-	job.records[x.seat].bytes = len(c.Src)
-	job.offered[x.seat] = &summary{inline: true, payload: c.Src}
+	records, offered := make([]moves.Record, len(x.seats)), make([]*summary, len(x.seats))
+	records[x.seat].Bytes = len(c.Src)
+	offered[x.seat] = &summary{inline: true, payload: c.Src}
 	for _, seat := range contributors {
 		if seat == x.seat {
 			continue
 		}
 		offer := &offers[seat].summary
 		r, ok := decodeRecords(offer.records, 1)
-		if !ok || offer.inline && r[0].bytes != len(offer.payload) || c.Kind == round.Reduce && r[0].bytes != len(c.Src) {
+		if !ok || offer.inline && r[0].Bytes != len(offer.payload) || c.Kind.Reduces() && r[0].Bytes != len(c.Src) {
 			x.failAll(x.malformed())
 			return
 		}
-		job.records[seat], job.offered[seat] = r[0], offer
+		records[seat], offered[seat] = r[0], offer
 		if !offer.inline {
 			x.yetToSend = append(x.yetToSend, x.seats[seat])
 		}
 	}
 	x.verdict = x.message(verdictMessage)
-	x.verdict.desc, x.verdict.ranks, x.verdict.records = c.Desc, contributors, record{serial: x.serial}.appendTo(nil)
+	x.verdict.desc, x.verdict.ranks, x.verdict.records = c.Desc, contributors, appendRecord(nil, moves.Record{Serial: x.serial})
 	x.tellOthers(x.verdict)
 	c.Contributors = contributors
-	x.move(job)
+	x.move(func(j *moves.Job) { collectOffers(j, offered) }, records)
+}
+
+// collectOffers is the job of a quorum's root. offered is by seat, and has nil for
+// those left out.
+func collectOffers(j *moves.Job, offered []*summary) {
+	c := j.Call
+	if !j.AllocateParts() {
+		return
+	}
+	var parts [][]byte
+	for seat, offer := range offered {
+		switch {
+		case offer == nil:
+			c.Got[seat] = nil
+			continue
+		case offer.inline:
+			copy(c.Got[seat], offer.payload)
+		default:
+			j.Receive(seat, c.Got[seat])
+		}
+		parts = append(parts, c.Got[seat])
+	}
+	if j.Flush() && c.Kind.Reduces() {
+		kernels.Reduce(c.Elem, c.Op, [][]byte{c.Dst}, parts, 0, c.Len)
+	}
 }

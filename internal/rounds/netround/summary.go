@@ -4,8 +4,7 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
-	"github.com/troupe-engine/troupe/internal/numeric/kernels"
-	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 )
 
 const (
@@ -20,80 +19,66 @@ const (
 	inlineCredit = 16 << 20
 )
 
-// A summary stands for a run of seats.
+// A summary is what a step of the exchange says of a run of seats.
 type summary struct {
 	records []byte // one for each, encoded
 	inline  bool   // all their data is in payload: reduced, or end to end
 	payload []byte
 }
 
-// A record is what the others need to know of one seat.
-type record struct {
-	serial        uint64
-	bytes         int // that it contributes
-	part, at, tag int
-}
-
-func (r record) appendTo(b []byte) []byte {
+func appendRecord(b []byte, r moves.Record) []byte {
 	w := writer{b}
-	w.int64(int64(r.serial))
-	w.ints(r.bytes, r.part, r.at, r.tag)
+	w.int64(int64(r.Serial))
+	w.ints(r.Bytes, r.Part, r.At, r.Tag)
 	return w.b
 }
 
-func decodeRecords(b []byte, n int) ([]record, bool) {
-	r, records := reader{b: b}, make([]record, n)
+func decodeRecords(b []byte, n int) ([]moves.Record, bool) {
+	r, records := reader{b: b}, make([]moves.Record, n)
 	for i := range records {
-		records[i] = record{uint64(r.int64()), r.below(maxBytes), r.int(), r.int(), r.int()}
+		records[i] = moves.Record{Serial: uint64(r.int64()), Bytes: r.below(moves.MaxBytes), Part: r.int(), At: r.int(), Tag: r.int()}
 	}
 	return records, !r.failed && len(r.b) == 0
 }
 
-// maxBytes keeps sums of lengths from overflowing.
-const maxBytes = min(1<<46, 1<<(32<<(^uint(0)>>63)-1)-1)
-
-// contribution returns the bytes that a call brings to every other.
-func contribution(c *round.Call) []byte {
-	if c.Kind == round.Broadcast && c.Rank == c.Root {
-		return c.Dst
-	}
-	return c.Src
+// mayInline reports whether the round's data can travel in the exchange, if it is small.
+func (x *exchange) mayInline() bool {
+	return x.collective.Inline != moves.NotInline || !x.collective.MovesData()
 }
 
-// folds reports whether payloads are reduced, not joined, on their way.
-func folds(c *round.Call) bool { return c.Kind.Reduces() && c.Kind != round.Scan }
+// reducesInline reports whether payloads are reduced, not joined, on their way.
+func (x *exchange) reducesInline() bool { return x.collective.Inline == moves.InlineReduced }
 
-// inlineCost returns the most bytes that c sends to one peer if its data is inline.
-func inlineCost(c *round.Call, seats int) (bytes int, mayInline bool) {
-	bytes = len(contribution(c))
+// inlineCost returns the most bytes that the call sends to one peer if its data is
+// inline, and whether that is allowed.
+func (x *exchange) inlineCost() (bytes int, allowed bool) {
+	c := x.call
+	bytes = len(c.Src)
 	switch {
 	case c.Quorum > 0:
 		return bytes, bytes <= maxOffer
-	case c.Kind == round.Scan, c.Kind == round.Scatter, c.Kind == round.AllToAll:
-		return 0, false
-	case folds(c):
-		bytes = c.Len * accumulator(c.Elem).Size()
-	case c.Kind != round.Broadcast && c.Kind != round.Transfer:
-		bytes *= seats
+	case x.reducesInline():
+		bytes = c.Len * moves.Accumulator(c.Elem).Size()
+	case x.collective.Inline == moves.InlineJoined:
+		bytes *= len(x.seats)
 	}
-	return bytes, bytes <= maxInline
+	return bytes, x.mayInline() && bytes <= maxInline
 }
 
 // contribute starts the summary with this rank alone.
 func (x *exchange) contribute() {
 	s, c := x.series.scope, x.call
-	data := contribution(c)
-	x.recordSpace = record{x.serial, len(data), c.Part, c.At, c.Tag}.appendTo(x.recordSpace[:0])
+	x.recordSpace = appendRecord(x.recordSpace[:0], moves.Record{Serial: x.serial, Bytes: len(c.Src), Part: c.Part, At: c.At, Tag: c.Tag})
 	x.records = x.recordSpace
-	cost, mayInline := inlineCost(c, len(x.seats))
-	if !mayInline || s.inlineBytes+cost > inlineCredit {
+	cost, allowed := x.inlineCost()
+	if !allowed || s.inlineBytes+cost > inlineCredit {
 		return
 	}
 	s.inlineBytes += cost
-	x.reserved, x.inline, x.payload = cost, true, data
-	if folds(c) && c.Quorum == 0 && accumulator(c.Elem) != c.Elem {
+	x.reserved, x.inline, x.payload = cost, true, c.Src
+	if x.reducesInline() && c.Quorum == 0 && moves.Accumulator(c.Elem) != c.Elem {
 		x.payload = elem.Alloc(cost)
-		widen(c.Elem, x.payload, data)
+		moves.Widen(c.Elem, x.payload, c.Src)
 	}
 }
 
@@ -103,7 +88,7 @@ func (x *exchange) merge(theirs summary, st step) bool {
 	if x.phase == voting || c.Quorum > 0 {
 		return true
 	}
-	if folds(c) && theirs.inline && len(theirs.payload) != c.Len*accumulator(c.Elem).Size() {
+	if x.reducesInline() && theirs.inline && len(theirs.payload) != c.Len*moves.Accumulator(c.Elem).Size() {
 		return false
 	}
 	if st.whole {
@@ -119,9 +104,9 @@ func (x *exchange) merge(theirs summary, st step) bool {
 	x.summary = summary{records: x.recordSpace, inline: low.inline && high.inline}
 	switch {
 	case !x.inline:
-	case folds(c):
+	case x.reducesInline():
 		x.payload = theirs.payload
-		fold(c, x.payload, low.payload, high.payload)
+		moves.Combine(c, x.payload, low.payload, high.payload)
 	case len(low.payload) == 0:
 		x.payload = high.payload
 	case len(high.payload) == 0:
@@ -130,41 +115,4 @@ func (x *exchange) merge(theirs summary, st step) bool {
 		x.payload = slices.Concat(low.payload, high.payload)
 	}
 	return true
-}
-
-// accumulator returns the type in which partial results travel, so that 16-bit
-// floats are rounded only once.
-func accumulator(t elem.Type) elem.Type {
-	if t == elem.Float16 || t == elem.BFloat16 {
-		return elem.Float32
-	}
-	return t
-}
-
-func widen(t elem.Type, dst, src []byte) {
-	kernels.Widen(t, elem.Slice[float32](dst), elem.Slice[uint16](src))
-}
-
-// fold combines two partial results, of lower and of higher ranks.
-func fold(c *round.Call, dst, low, high []byte) {
-	t, op := accumulator(c.Elem), c.Op
-	if op == elem.Mean {
-		op = elem.Sum
-	}
-	kernels.Reduce(t, op, [][]byte{dst}, [][]byte{low, high}, 0, len(dst)/t.Size())
-}
-
-// conclude turns the fold of all ranks into the result. total may be dst.
-func conclude(c *round.Call, dst, total []byte, ranks int) {
-	t := accumulator(c.Elem)
-	if t == c.Elem {
-		elem.Copy(dst, total)
-		total = dst
-	}
-	if c.Op == elem.Mean {
-		kernels.Divide(t, total, ranks)
-	}
-	if t != c.Elem {
-		kernels.Narrow(c.Elem, elem.Slice[uint16](dst), elem.Slice[float32](total))
-	}
 }

@@ -11,8 +11,11 @@ import (
 
 	"github.com/cockroachdb/datadriven"
 
+	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 // TestTranscripts plays the scripts in testdata, with one rank in each process.
@@ -49,7 +52,7 @@ type scriptWorld struct {
 
 	machines []*Machine
 	calls    map[string]*round.Call
-	jobs     map[*round.Call]*Job
+	jobs     map[*round.Call]*moves.Job
 	inFlight []*Message
 	sent     [][]byte
 	timers   []func()
@@ -66,7 +69,7 @@ func argument[T any](c *scriptWorld, key string, otherwise T) T {
 
 func (c *scriptWorld) form(size int) {
 	c.machines, c.inFlight, c.timers = nil, nil, nil
-	c.calls, c.jobs = map[string]*round.Call{}, map[*round.Call]*Job{}
+	c.calls, c.jobs = map[string]*round.Call{}, map[*round.Call]*moves.Job{}
 	for rank := range size {
 		c.machines = append(c.machines, New(Config{Size: size, First: rank, Local: 1, ScopeLimit: 8}, c))
 	}
@@ -214,9 +217,13 @@ func (c *scriptWorld) Finish(call *round.Call, f *round.Failure) {
 	}
 }
 
-func (c *scriptWorld) Move(job *Job) {
+func (c *scriptWorld) Move(job *moves.Job) {
 	c.jobs[job.Call] = job
 	c.say("%s moves its data", job.Call.Owner)
+}
+
+func (*scriptWorld) Collective(kind round.Kind) *moves.Collective {
+	return collectives.Internal(seal.Key{}).Collective(kind)
 }
 
 func (c *scriptWorld) After(_ time.Duration, wake func()) func() {

@@ -52,7 +52,9 @@ func (c *call) bring(r *model.Round) {
 	}
 	switch r.Kind {
 	case round.Broadcast:
-		c.Len = r.Len
+		if c.Len = r.Len; c.Rank == c.Root {
+			c.Src, c.Dst = c.Dst, nil
+		}
 	case round.ReduceScatter:
 		c.Part = len(b.Dst)
 	case round.AllGatherInto:

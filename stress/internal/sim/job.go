@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
-	"github.com/troupe-engine/troupe/internal/rounds/netround"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 )
 
 var errHalted = errors.New("halted")
@@ -39,15 +39,15 @@ func (n *node) wakeJobs() {
 	}
 }
 
-// A mover is the netround.Pipes of one job.
+// A mover is the moves.Pipes of one job.
 type mover struct {
 	coroutine
 	node *node
-	job  *netround.Job
+	job  *moves.Job
 	box  *inbox
 }
 
-func (n *node) Move(job *netround.Job) {
+func (n *node) Move(job *moves.Job) {
 	m := &mover{node: n, job: job, box: n.inboxes[job.Serial]}
 	m.box.mover, m.box.untaken = m, map[int]int{}
 	m.start(n.process, func() {
@@ -67,7 +67,7 @@ func (m *mover) Scratch(bytes int) []byte {
 }
 
 // post has f run on a peer's inbox, unless its call has finished by then.
-func (m *mover) post(to netround.Peer, bytes int, f func(*inbox)) {
+func (m *mover) post(to moves.Peer, bytes int, f func(*inbox)) {
 	peer := m.node.nodeOf(to.Rank)
 	deliver := func() {
 		if box := peer.inboxes[to.Serial]; box != nil {
@@ -82,7 +82,7 @@ func (m *mover) post(to netround.Peer, bytes int, f func(*inbox)) {
 	}
 }
 
-func (m *mover) Do(stage *netround.Stage) (err error) {
+func (m *mover) Do(stage *moves.Stage) (err error) {
 	n, self := m.node, m.job.Rank
 	for _, s := range stage.Sends {
 		chunk := append(elem.Alloc(len(s.Data))[:0], s.Data...)
@@ -118,7 +118,7 @@ func (m *mover) Do(stage *netround.Stage) (err error) {
 }
 
 // take reports whether the data of r has come.
-func (m *mover) take(r netround.Receive) bool {
+func (m *mover) take(r moves.Receive) bool {
 	queue := m.box.chunks[r.From.Rank]
 	if len(queue) == 0 {
 		return false
@@ -146,7 +146,7 @@ func (m *mover) obstacle(awaited []int) error {
 	for _, rank := range awaited {
 		n.Await(rank)
 		if l := n.links[n.nodeOf(rank).index]; l != nil && l.silent != nil {
-			return &netround.PeerError{Rank: rank, Err: l.silent}
+			return &moves.PeerError{Rank: rank, Err: l.silent}
 		}
 	}
 	return nil

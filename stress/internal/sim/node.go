@@ -5,10 +5,13 @@ import (
 	"sort"
 	"time"
 
+	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/membership"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/netround"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 // roundTimeout is the group's timeout, for the calls that are under it.
@@ -161,6 +164,10 @@ func (n *node) close(then func()) {
 func (n *node) Finish(c *round.Call, f *round.Failure) { c.Owner.(*call).finish(f) }
 func (n *node) Interrupt(c *round.Call, cause error)   { c.Owner.(*call).interrupt(cause) }
 func (n *node) Release(*round.Call)                    { n.sessions-- }
+
+func (*node) Collective(kind round.Kind) *moves.Collective {
+	return collectives.Internal(seal.Key{}).Collective(kind)
+}
 
 func (n *node) Admit() error {
 	if p := n.process; p.now() >= p.leaseEnd {

@@ -1,0 +1,28 @@
+package collectives
+
+import (
+	"testing"
+
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+)
+
+func TestEveryKindOfRoundHasAWholeDefinition(t *testing.T) {
+	for kind := range round.NumKinds {
+		d := &definitions[kind]
+		takesTurn := kind != round.Run && kind != round.Open && kind != round.Accept
+		for problem, found := range map[string]bool{
+			"has no definition":                          takesTurn && !d.defined,
+			"has both Pass and Collect":                  d.Pass != nil && d.Collect != nil,
+			"works only in one process, or only between": (d.Pass != nil || d.Collect != nil) != (d.Stages != nil),
+			"has only one of Inline and Unpack":          (d.Inline != moves.NotInline) != (d.Unpack != nil),
+			"is reduced inline, and has no op":           d.Inline == moves.InlineReduced && !kind.Reduces(),
+			"is left out of the metrics":                 d.MovesData() && !kind.Observed(),
+			"admits a rank that is out of step":          d.MovesData() && !kind.NeedsStep(),
+		} {
+			if found {
+				t.Errorf("%v %s", kind, problem)
+			}
+		}
+	}
+}

@@ -1,0 +1,28 @@
+package collectives
+
+import (
+	"context"
+
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+)
+
+// Split divides the ranks into subgroups, one for each colour, and returns r's
+// place in its own. A subgroup is numbered by order, and then by rank. A rank
+// with a negative colour joins none, and gets nil. A subgroup has rounds of its
+// own. In one process it needs no closing. Across processes it is remembered until
+// its ranks [Rank.Leave] it or its parent, and a rank can be in 65,536 at most.
+func Split(ctx context.Context, r *Rank, colour, order int, opts ...Option) (*Rank, error) {
+	c, err := r.begin(round.Split, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer r.group.recycle(c, r.cache)
+	c.Part, c.At = colour, order
+	if err := r.exchange(ctx, c); err != nil || colour < 0 {
+		return nil, err
+	}
+	return r.admitted(&c.Admission), nil
+}
+
+// The machines make the subgroups, and a split moves no data.
+var _ = define(round.Split, definition{})
