@@ -3,11 +3,16 @@ package ops
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
+
+// enginePrefix begins the name of every built-in op that the first release did not
+// have, so that it takes no name that a program gave to an op of its own.
+const enginePrefix = "troupe."
 
 var registry = struct {
 	sync.RWMutex
@@ -16,6 +21,10 @@ var registry = struct {
 
 // Register is [NewOp], and also lets [Lookup] find the op anywhere in the
 // process. A name that is taken is an already-exists error.
+//
+// Avoid names that start with "troupe.", which is where new built-in ops go. An op
+// that has the name of one of those takes its place in [Lookup]. The built-in op
+// can then neither be saved in a graph nor run on a worker.
 func Register(def Def) (*Op, error) {
 	op, err := NewOp(def)
 	if err != nil {
@@ -23,7 +32,7 @@ func Register(def Def) (*Op, error) {
 	}
 	registry.Lock()
 	defer registry.Unlock()
-	if registry.ops[def.Name] != nil {
+	if old := registry.ops[def.Name]; old != nil && !(old.traits.Builtin && strings.HasPrefix(def.Name, enginePrefix)) {
 		return nil, errs.New(errs.AlreadyExists, "an op named %q is already registered", def.Name)
 	}
 	registry.ops[def.Name] = op

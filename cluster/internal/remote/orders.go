@@ -43,10 +43,10 @@ var levelAttr = opcore.LevelAttr
 
 func (t *task) Send(o *dispatch.Order, receipt dispatch.Receipt) (uint64, []*dispatch.Remote, error) {
 	traits := opsInside.Traits(o.Op)
-	if !traits.Builtin {
-		if registered, _ := ops.Lookup(o.Op.Name()); registered != o.Op {
-			return 0, nil, errs.Invalid("an op travels by its name: make it with ops.Register, here and in the worker's program")
-		}
+	if registered, _ := ops.Lookup(o.Op.Name()); registered != o.Op && traits.Builtin {
+		return 0, nil, errs.Invalid("an op travels by its name, and the program has registered another op under this one")
+	} else if registered != o.Op {
+		return 0, nil, errs.Invalid("an op travels by its name: make it with ops.Register, here and in the worker's program")
 	}
 	var skip *string
 	if traits.Leveled { // the rank says it all

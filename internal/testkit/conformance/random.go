@@ -13,11 +13,13 @@ import (
 // These models pin the sequences, so that a seed means the same on every device
 // and in every release.
 var randomCases = []opCase{
-	{"RandomUniform", floatTypes, filling(ops.RandomUniform, 0, func(g rand.Source, t tensor.DType) []float64 {
-		return []float64{fraction(g, t)}
-	})},
+	{"RandomUniform", floatTypes, filling(ops.RandomUniform, 0, oneFraction)},
 	{"RandomNormal", floatTypes, filling(ops.RandomNormal, 4, polarPair)},
+	{"troupe.RandomUniformAt", floatTypes, fillingAt(ops.RandomUniformAt, 0, oneFraction)},
+	{"troupe.RandomNormalAt", floatTypes, fillingAt(ops.RandomNormalAt, 4, polarPair)},
 }
+
+func oneFraction(g rand.Source, t tensor.DType) []float64 { return []float64{fraction(g, t)} }
 
 func fraction(g rand.Source, t tensor.DType) float64 {
 	precision := formats[t].precision
@@ -44,15 +46,40 @@ func filling(op randomOp, ulps float64, next func(rand.Source, tensor.DType) []f
 		return trial{
 			issue: func(d ops.Dispatcher, _ []ops.Handle) ops.Handle { return op(d, s.dtype, shape, seed, opts...) },
 			across: func(_ [][]array, replica int) array {
-				high := prng.NewSplitMix64(seed).Uint64()
-				g := rand.NewPCG(high, prng.NewSplitMix64(high+uint64(replica*len(opts))).Uint64())
-				var values []float64
-				for len(values) < count(shape) {
-					values = append(values, next(g, s.dtype)...)
-				}
-				return array{s.dtype, shape, values[:count(shape)]}
+				return drawn(s.dtype, shape, seed, replica*len(opts), next)
 			},
 			tolerance: tolerance{ulps: ulps},
 		}
 	}
+}
+
+type randomAtOp func(ops.Dispatcher, tensor.DType, tensor.Shape, ops.Handle, ops.Handle, ...ops.RandomOption) ops.Handle
+
+func fillingAt(op randomAtOp, ulps float64, next func(rand.Source, tensor.DType) []float64) func(source) trial {
+	return func(s source) trial {
+		shape, opts := s.shape(0), []ops.RandomOption{ops.PerReplica}[:s.IntN(2)]
+		return trial{
+			inputs: []input{s.inputOf(pick(s, integerTypes), nil), s.inputOf(pick(s, integerTypes), nil)},
+			issue: func(d ops.Dispatcher, in []ops.Handle) ops.Handle {
+				return op(d, s.dtype, shape, in[0], in[1], opts...)
+			},
+			across: func(all [][]array, replica int) array {
+				seed, step := uint64(int64(all[replica][0].values[0])), uint64(int64(all[replica][1].values[0]))
+				return drawn(s.dtype, shape, seed+mix(step)-mix(0), replica*len(opts), next)
+			},
+			tolerance: tolerance{ulps: ulps},
+		}
+	}
+}
+
+func mix(x uint64) uint64 { return prng.NewSplitMix64(x).Uint64() }
+
+// drawn returns the values of one seed's stream.
+func drawn(t tensor.DType, shape []int, seed uint64, stream int, next func(rand.Source, tensor.DType) []float64) array {
+	g := rand.NewPCG(mix(seed), mix(mix(seed)+uint64(stream)))
+	var values []float64
+	for len(values) < count(shape) {
+		values = append(values, next(g, t)...)
+	}
+	return array{t, shape, values[:count(shape)]}
 }

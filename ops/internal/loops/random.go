@@ -18,6 +18,10 @@ func generator(seed, stream uint64) rand.PCG {
 	return *rand.NewPCG(high, scramble(high+stream))
 }
 
+// SeedAt returns the seed of one step of a run. Step 0 has the run's own, and the
+// others have unrelated ones, so seed 1 at step 2 is not seed 2 at step 1.
+func SeedAt(seed, step uint64) uint64 { return seed + scramble(step) - scramble(0) }
+
 // scramble is one step of SplitMix64.
 func scramble(z uint64) uint64 {
 	z += 0x9e3779b97f4a7c15
