@@ -57,6 +57,25 @@ func TestAFailedAssertionReleasesTheWaitingReplica(t *testing.T) {
 			}
 		}
 	})
+
+	// Replica 0 is known to be in the round before replica 1 fails.
+	f := enginetest.New(t)
+	sum := trace(f, specs(ops.Spec{DType: tensor.Bool}, scalar), func(d ops.Dispatcher, in handles) handles {
+		ops.Assert(d, in[0], "the flag is down")
+		return handles{ops.AllReduce(d, in[1], collectives.Sum)}
+	})
+	flags := ops.Pack(f.SP, ops.Scalar(f.S, true), ops.Scalar(f.S, false))
+	f.OK(flags.Wait(t.Context()))
+	release := f.Hold("CPU:1")
+	y := sum.Call(f.SP, flags, num(f.S, 1))[0]
+	for len(f.OpenRounds()) == 0 {
+		runtime.Gosched()
+	}
+	release()
+	f.Fails(y, troupe.ErrInvalidArgument, "the flag is down")
+	if open := f.OpenRounds(); len(open) > 0 {
+		t.Errorf("the call has failed, and still %v", open)
+	}
 }
 
 func TestAFunctionReachesEachReplicaAsOneMessage(t *testing.T) {

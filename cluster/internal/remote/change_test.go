@@ -221,13 +221,19 @@ func TestClosingWithWorkInFlight(t *testing.T) {
 		s := newSite(t)
 		p := s.across()
 		x := ops.Fill(p, Num(p, 0.01), 100, 100)
+		s.OK(x.Wait(s.Context()))
+		g := s.block(cpu(2))
+		first := ops.MatMul(p, x, x)
+		last := first
 		for range 20 {
-			x = ops.AllReduce(p, ops.MatMul(p, x, x), collectives.Mean)
+			last = ops.MatMul(p, ops.AllReduce(p, last, collectives.Mean), x)
 		}
+		s.awaitQueued(2, 1) // the first product, behind a kernel that only Close can end
 		s.OK(s.Engine.Close())
-		if err := x.Wait(s.Context()); err != nil {
-			s.Is(err, context.Canceled)
+		for _, h := range []ops.Handle{first, last} {
+			s.Is(h.Wait(clustertest.Context(s)), context.Canceled, "closed")
 		}
+		s.eventually("the worker's kernel is cancelled", func() bool { return len(g.cancelled) > 0 })
 		s.OK(s.workers[1].Close())
 		s.serve(1, s.addrs[1])
 		s.another().multiplies(cpu(1))

@@ -30,9 +30,6 @@ func TestAFunctionTakesInputsFromAnyTask(t *testing.T) {
 				return ops.Identity(ops.On(d, output), ops.MatMul(d, x[0], x[1]))
 			})
 			for _, task := range []int{1, 0} {
-				for range 50 {
-					ops.Copy(s.S, M(s.S), cpu(2))
-				}
 				product := f.Call(s.at(task), M(s.S), ops.Copy(s.S, M(s.S), cpu(2)))[0]
 				if s.Reads(product, PrintedMM); output != "" {
 					s.On(product, output)

@@ -16,6 +16,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/scheduler"
 	"github.com/troupe-engine/troupe/tensor"
@@ -35,6 +36,7 @@ type site struct {
 	limit   int64
 	addrs   []string
 	workers []*cluster.Worker // by task
+	engines [3]*troupe.Engine // of the workers in this process
 	client  *cluster.Client
 }
 
@@ -62,7 +64,8 @@ func emptySite(f *enginetest.Fixture, edits ...func(*site)) *site {
 
 func (s *site) serve(task int, addr string) {
 	s.Helper()
-	w, err := cluster.Serve(s.Context(), clustertest.Engine(s, troupe.WithCPUs(2)),
+	s.engines[task] = clustertest.Engine(s, troupe.WithCPUs(2))
+	w, err := cluster.Serve(s.Context(), s.engines[task],
 		cluster.WorkerConfig{Listen: addr, Secret: s.config.Secret, Plaintext: s.config.Plaintext, MemoryLimit: s.limit})
 	s.OK(err)
 	s.workers[task], s.addrs[task] = w, w.Addr()
@@ -183,4 +186,12 @@ func (s *site) block(device string) *gate {
 	through(own, enginetest.Num(own, 0), g.hold)
 	<-g.entered
 	return g
+}
+
+// awaitQueued returns when n ops wait in the mailbox of a worker's first CPU.
+func (s *site) awaitQueued(task, n int) {
+	s.Helper()
+	inside, err := troupe.Internal(seal.Key{}).Of(s.engines[task])
+	s.OK(err)
+	s.eventually(fmt.Sprint(n, " ops are queued"), func() bool { return inside.Devices().Snapshot()[0].Queued == n })
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
+	"github.com/troupe-engine/troupe/ops/graph"
 	"github.com/troupe-engine/troupe/scheduler"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -37,15 +38,40 @@ func TestAProductOnAnotherTask(t *testing.T) {
 func TestInputsComeFromAnyTask(t *testing.T) {
 	bothModes(t, func(s *site) {
 		for _, task := range []int{1, 0} {
-			for range 50 {
-				ops.Copy(s.S, M(s.S), cpu(2))
-			}
 			product := ops.MatMul(s.at(task), M(s.S), ops.Copy(s.S, M(s.S), cpu(2)))
 			s.On(product, cpu(task))
 			s.Reads(product, PrintedMM)
 		}
 		s.OK(s.S.Sync(s.Context()))
 	})
+}
+
+func TestAnInputMayBeQueuedBehindOtherCopies(t *testing.T) {
+	s := newSite(t)
+	productOn := func(output string) *graph.Function {
+		return s.trace([]ops.Spec{anyFloats, anyFloats}, func(d ops.Dispatcher, x []ops.Handle) ops.Handle {
+			return ops.Identity(ops.On(d, output), ops.MatMul(d, x[0], x[1]))
+		})
+	}
+	for _, device := range []string{cpu(0), cpu(1), device("localhost", 2, 1)} {
+		g := s.block(cpu(2))
+		for range 50 {
+			ops.Copy(s.S, M(s.S), cpu(2))
+		}
+		input, d := ops.Copy(s.S, M(s.S), cpu(2)), s.S.On(device)
+		products := []ops.Handle{ops.MatMul(d, M(s.S), input), productOn("").Call(d, M(s.S), input)[0]}
+		leftThere := productOn(cpu(2)).Call(d, M(s.S), input)[0]
+		s.awaitQueued(2, 51)
+		s.multiplies(device) // so that task has heard of the products, and is not held up by them
+		close(g.open)
+		for _, product := range products {
+			s.On(product, device)
+			s.Reads(product, PrintedMM)
+		}
+		s.On(leftThere, cpu(2))
+		s.Reads(leftThere, PrintedMM)
+	}
+	s.OK(s.S.Sync(s.Context()))
 }
 
 func TestAChainRunsToItsEndWithNoAnswerHeard(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/scheduler"
@@ -75,6 +76,17 @@ func (f *Fixture) Traffic(device string) (own, groups uint64) {
 	d, err := inside.Devices().Find(device)
 	f.OK(err)
 	return d.Traffic()
+}
+
+// OpenRounds lists the rounds in which some rank waits.
+func (f *Fixture) OpenRounds() (open []snapshot.Round) {
+	f.Helper()
+	inside, err := troupe.Internal(seal.Key{}).Of(f.Engine)
+	f.OK(err)
+	for _, g := range inside.Snapshot(f.Context()).Groups {
+		open = append(open, g.Rounds...)
+	}
+	return open
 }
 
 // OK ends the test if there is an error.
