@@ -17,6 +17,7 @@ type away struct {
 	early   bool     // the errands are sent at issue
 	sent    bool
 	mu      sync.Mutex // orders sending an errand against the job's end
+	copies  []*errand  // of the values of an assignment; guarded by mu
 }
 
 // An errand is the work of one remote replica. It ends when both the task's answer
@@ -29,6 +30,7 @@ type errand struct {
 	specs    []ops.Spec
 	err      error
 	arrivals atomic.Int32
+	deliver  func(value) // if set, it takes the one output, and the part goes on
 }
 
 // copyOp brings a component to a remote replica.
@@ -136,6 +138,8 @@ func (e *errand) arrive() {
 	case e.arrivals.Add(1) != 2:
 	case e.err != nil:
 		e.blame(e.err)
+	case e.deliver != nil:
+		e.deliver(&held{spec: e.specs[0], remote: e.outputs[0]})
 	default:
 		for i, spec := range e.specs {
 			e.setOutput(i, &held{spec: spec, remote: e.outputs[i]})
@@ -148,11 +152,26 @@ func (e *errand) arrive() {
 func (a *away) recall(cause error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for e := range a.each {
+	cancel := func(e *errand) {
 		if e.id != 0 {
 			e.device.task.Cancel(e.id, cause)
 		}
 	}
+	for e := range a.each {
+		cancel(e)
+	}
+	for _, e := range a.copies {
+		cancel(e)
+	}
+}
+
+// addCopy returns one more errand for p's replica, whose output goes to deliver.
+func (a *away) addCopy(p *part, deliver func(value)) *errand {
+	e := &errand{part: p, deliver: deliver}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.copies = append(a.copies, e)
+	return e
 }
 
 // delegate is work for a remote replica. What needs no elements is done here.
@@ -187,14 +206,25 @@ func (p *part) delegate(d *device) error {
 
 // bring gives a component as the output, once the replica holds it.
 func (e *errand) bring(component value) error {
-	in, _ := inputOf(component)
-	if in.Remote != nil && in.Remote.Task == e.device.task && e.device.deviceType() == cpuType {
+	if e.device.holds(component) {
 		return e.give(component, nil)
 	}
+	e.copy(component)
+	return nil
+}
+
+// holds reports whether the remote device d can use a component where it is.
+func (d *device) holds(component value) bool {
+	h, ok := component.(*held)
+	return ok && h.remote != nil && h.remote.Task == d.task && d.deviceType() == cpuType
+}
+
+// copy has the replica make its own copy of a component.
+func (e *errand) copy(component value) {
+	in, _ := inputOf(component)
 	e.inputs = []dispatch.Input{in}
 	e.send(copyOp, ops.Attrs{})
 	e.arrive()
-	return nil
 }
 
 // fetch gives a component as the output, once it is on the host.

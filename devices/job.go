@@ -32,11 +32,12 @@ type job struct {
 	reserve func(bytes int64) error
 	away    *away // set if a replica is remote
 
-	teams    *division
-	reach    reach          // zero unless the teams go on in other processes
-	rounds   []groups.Scope // of a collective, by team; nil for a team of one
-	variable *variable      // that the op uses
-	run      *run           // of a program
+	teams      *division
+	reach      reach          // zero unless the teams go on in other processes
+	rounds     []groups.Scope // of a collective, by team; nil for a team of one
+	variable   *variable      // that the op uses
+	run        *run           // of a program
+	assignment *assignment    // of an AssignAll
 
 	inputs   []value
 	outputs  []value      // on a parallel device each is a *spread, which the replicas fill in
@@ -87,8 +88,11 @@ func (d *device) NewJob(r dispatch.Request) (dispatch.Job, error) {
 	if j.away != nil {
 		j.planErrands()
 	}
-	if r.Traits.Kind == opcore.Program {
+	switch kind := r.Traits.Kind; kind {
+	case opcore.Program:
 		return j, j.startRun(r)
+	case opcore.AssignAll:
+		j.assignment = &assignment{values: make([]value, kind.VariableInputs(r.Inputs))}
 	}
 	return j, nil
 }
@@ -112,8 +116,8 @@ func (j *job) formTeams(span *dispatch.Span) (err error) {
 
 func (j *job) SetInput(i int, v value) {
 	if i == 0 && j.traits.Kind.UsesVariable() {
-		if j.variable, _ = v.(*variable); j.variable != nil && j.variable.packed != nil {
-			j.variable = j.variable.packed[j.device]
+		if given, ok := v.(*variable); ok {
+			j.variable = given.on(j.device)
 		}
 	}
 	if j.away != nil && j.away.early {
@@ -142,12 +146,16 @@ func (j *job) prepare() error {
 	if kind == opcore.After {
 		j.inputs = j.inputs[:1]
 	}
+	variables := kind.VariableInputs(len(j.inputs))
 	for i, v := range j.inputs {
-		_, is := v.(*variable)
-		if should := i == 0 && kind.UsesVariable(); is && !should {
+		switch _, is := v.(*variable); {
+		case is == (i < variables):
+		case is:
 			return errNotTensor
-		} else if should && !is {
+		case i == 0:
 			return errs.Invalid("the first input is not a variable")
+		default:
+			return errs.Invalid("input %d is not a variable", i)
 		}
 	}
 	if kind == opcore.Pack {

@@ -45,6 +45,7 @@ func receive(m messaging.Message) {
 		if err := p.compute(d); err != nil {
 			p.blame(err)
 		}
+	case p.isRoot() && j.assignment != nil && !j.assignment.admit(j):
 	case !d.isParallel():
 		if err := p.work(d); err != nil {
 			p.blame(err)
@@ -63,6 +64,9 @@ func receive(m messaging.Message) {
 // work does a replica's share, or sees to it that it will be done.
 func (p *part) work(d *device) error {
 	j := p.job
+	if j.assignment != nil {
+		return p.stageAll(d)
+	}
 	if d.isRemote() {
 		return p.delegate(d)
 	}

@@ -21,6 +21,8 @@ func (s *set) Place(kind opcore.Kind, attrs ops.Attrs, inputs []ops.Handle, name
 		return d, checkUnpack(d, ops.Attr[int](attrs, opcore.CountAttr))
 	case kind == opcore.PackVariables:
 		return s.newComposite(inputs)
+	case kind == opcore.AssignAll:
+		return placeAssignment(inputs[:kind.VariableInputs(len(inputs))], asked)
 	case kind.UsesVariable() && holderOf(inputs[0]).isComposite():
 		return holderOf(inputs[0]).choose(asked)
 	case kind == opcore.Join && holderOf(inputs[0]).isComposite():

@@ -37,19 +37,52 @@ func declaration(r dispatch.Runner) *held {
 }
 
 func (j *job) writesVariable() bool {
-	return j.variable != nil && j.traits.Kind != opcore.ReadVariable
+	return (j.variable != nil || j.assignment != nil) && j.traits.Kind.WritesVariables()
+}
+
+// on returns the variable that v stands for on d, which differs only if v is packed.
+func (v *variable) on(d *device) *variable {
+	if v.packed != nil {
+		return v.packed[d]
+	}
+	return v
+}
+
+// acquire makes j the writer of v, or else queues it and reports false.
+func (v *variable) acquire(j *job) bool {
+	if v.writer != nil && v.writer != j {
+		v.waiting = append(v.waiting, j)
+		return false
+	}
+	v.writer = j
+	return true
+}
+
+// release undoes acquire for a job that has ended, and lets the next writer run.
+func (v *variable) release(j *job) {
+	if v.writer != j {
+		v.waiting = slices.DeleteFunc(v.waiting, func(other *job) bool { return other == j })
+		return
+	}
+	if v.writer = nil; len(v.waiting) == 0 {
+		return
+	}
+	// If the next has ended too, its own settlement is still to come.
+	v.writer, v.waiting[0], v.waiting = v.waiting[0], nil, v.waiting[1:]
+	if a := v.writer.assignment; a != nil {
+		if a.awaited--; a.awaited > 0 {
+			return
+		}
+	}
+	v.writer.parts[0].send()
 }
 
 // admit reports whether j may run now, and then puts in the place of its first
 // input what the replicas see of v. Otherwise j has failed, or waits its turn.
 func (v *variable) admit(j *job) bool {
 	kind := j.traits.Kind
-	if j.writesVariable() {
-		if v.writer != nil && v.writer != j {
-			v.waiting = append(v.waiting, j)
-			return false
-		}
-		v.writer = j
+	if j.writesVariable() && !v.acquire(j) {
+		return false
 	}
 	switch {
 	case v.destroyed:
@@ -77,21 +110,22 @@ func (s *settlement) Route() messaging.Route {
 func (s *settlement) Fail(err error) { (*job)(s).Fail(err) }
 
 func (s *settlement) handle() {
-	j, v := (*job)(s), s.variable
-	if j.live() && j.claim() {
-		if v.current = j.outputs[0]; j.traits.Kind == opcore.DestroyVariable {
+	j := (*job)(s)
+	variables, values := []*variable{j.variable}, j.outputs
+	if a := j.assignment; a != nil {
+		variables, values = a.variables, a.values
+	}
+	commit := j.live() && j.claim()
+	for i, v := range variables {
+		switch {
+		case commit && j.traits.Kind == opcore.DestroyVariable:
 			v.current, v.destroyed = nil, true
+		case commit:
+			v.current = values[i]
 		}
-		defer j.finish()
+		v.release(j)
 	}
-	if v.writer != j {
-		v.waiting = slices.DeleteFunc(v.waiting, func(other *job) bool { return other == j })
-		return
-	}
-	v.writer = nil
-	if len(v.waiting) > 0 {
-		// If the next has ended too, its own settlement is still to come.
-		v.writer, v.waiting[0], v.waiting = v.waiting[0], nil, v.waiting[1:]
-		v.writer.parts[0].send()
+	if commit {
+		j.finish()
 	}
 }

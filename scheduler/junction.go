@@ -81,8 +81,17 @@ func (j *junction) Start() {
 	j.sink.Finish(values, nil)
 }
 
+// endsCall reports whether t gathers the results of a call. A cancel reaches it only
+// through the call's steps, so a call whose steps have all taken effect succeeds.
+func (t *task) endsCall() bool {
+	j, ok := t.device.(*junction)
+	return ok && j.check == nil
+}
+
 func (j *junction) Cancel(cause error) {
-	if _, _, ok := j.claim(); ok {
+	if j.check == nil { // see endsCall
+		j.Start()
+	} else if _, _, ok := j.claim(); ok {
 		j.sink.Finish(nil, cause)
 	}
 }

@@ -155,7 +155,7 @@ func (q *queue) admit(t *task) (ready bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for {
-		if err := q.refusal(); err != nil {
+		if err := q.refusal(); err != nil && (!t.endsCall() || q.scheduler.closed.Load()) {
 			return false, err
 		}
 		if q.pending < q.limit {

@@ -154,7 +154,7 @@ func (t *task) follow(e edge) (failed bool) {
 		}
 		if to.blockers--; to.blockers > 0 {
 			job = nil
-		} else if cause := q.interruption(); cause != nil {
+		} else if cause := q.interruption(); cause != nil && !to.endsCall() {
 			to.phase, to.failure, failed = doomed, &failure{err: cause, owner: q}, true
 		} else {
 			to.phase = started

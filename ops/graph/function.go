@@ -240,7 +240,7 @@ func (c *callee) Inline(d ops.Dispatcher, call ops.Call) []ops.Handle {
 	}
 	results := r.all(c.results)
 	for i, v := range c.results {
-		if len(effects) > 0 && (v.node.isParam() || v.node.traits().Kind != opcore.CreateVariable && v.node.traits().Kind != opcore.PackVariables) {
+		if len(effects) > 0 && (v.node.isParam() || !v.node.traits().Kind.GivesVariable()) {
 			results[i] = ops.After(ops.On(d, results[i].Device()), results[i], effects...)
 		}
 	}

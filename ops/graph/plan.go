@@ -88,10 +88,10 @@ func (p *planner) place(device string) error {
 			return fmt.Errorf("node %q: %w", n.name, outputs[0].Wait(context.Background()))
 		}
 		p.placed.set(n, outputs)
-		if kind := n.traits().Kind; kind == opcore.CreateVariable || kind == opcore.PackVariables {
-			p.isVariable[n.first] = true
-		} else if kind.UsesVariable() {
-			p.isVariable[inputs[0].number()] = true
+		kind := n.traits().Kind
+		p.isVariable[n.first] = kind.GivesVariable()
+		for _, in := range inputs[:kind.VariableInputs(len(inputs))] {
+			p.isVariable[in.number()] = true
 		}
 	}
 	return nil

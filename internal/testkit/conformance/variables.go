@@ -11,8 +11,14 @@ var variableCases = []opCase{
 	{"ReadVariable", allTypes, updating(ops.Variable.Assign, second)},
 	{"AssignAddVariable", numberTypes, updating(ops.Variable.AssignAdd, add)},
 	{"AssignSubVariable", numberTypes, updating(ops.Variable.AssignSub, subtract)},
+	{"troupe.AssignAll", allTypes, updating(assignAmongOthers, second)},
 	{"PackVariables", allTypes, drawPacked},
 	{"DestroyVariable", allTypes, drawDestroy},
+}
+
+func assignAmongOthers(v ops.Variable, d ops.Dispatcher, x ops.Handle) ops.Handle {
+	other := ops.NewVariable(d, tensor.Int32)
+	return ops.AssignAll(d, []ops.Variable{other, v}, []ops.Handle{ops.Scalar(d, int32(1)), x})
 }
 
 func second(_, b float64) float64 { return b }

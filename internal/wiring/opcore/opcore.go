@@ -29,34 +29,6 @@ type Traits struct {
 	Layout string
 }
 
-// Kind tells which ops mean more than a kernel run on every replica.
-type Kind uint8
-
-// The kinds of op.
-const (
-	Compute Kind = iota
-	Const
-	Copy
-	Export // brings a value to the host as one tensor
-	Fetch  // brings each component of a value to the host
-	Join   // runs its kernel once, on all the components of its input
-	Pack
-	Unpack
-	After
-	Collective
-	Function // a stream issues its parts
-	Program  // one part of a function, which a device runs as a whole
-	PackVariables
-	CreateVariable
-	ReadVariable
-	AssignVariable
-	UpdateVariable // needs a value to start from
-	DestroyVariable
-)
-
-// UsesVariable reports whether the op's first input is a variable.
-func (k Kind) UsesVariable() bool { return k >= ReadVariable }
-
 // The attributes that the engine itself reads.
 const (
 	ValueAttr = "value" // Const's tensor
