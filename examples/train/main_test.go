@@ -112,11 +112,11 @@ func TestAStepReadsEveryVariableBeforeItUpdatesAny(t *testing.T) {
 	}
 	var uses []string
 	for _, n := range step.Nodes() {
-		if op := n.Op(); op != nil && strings.HasSuffix(op.Name(), "Variable") {
+		if op := n.Op(); op != nil && op.Def().Stateful {
 			uses = append(uses, op.Name())
 		}
 	}
-	if got, want := slices.Compact(uses), []string{"ReadVariable", "AssignVariable"}; !slices.Equal(got, want) {
+	if got, want := slices.Compact(uses), []string{"ReadVariable", "troupe.AssignAll"}; !slices.Equal(got, want) {
 		t.Errorf("got runs of %q, want %q: each further run adds a program", got, want)
 	}
 }

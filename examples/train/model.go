@@ -84,23 +84,21 @@ func (m *model) step(d ops.Dispatcher, data examples, rows, rate ops.Handle, mom
 	mine := ops.Split(d, rows, 0)
 	images, labels := ops.Gather(d, ops.Const(d, data.images), mine, 0), ops.Gather(d, ops.Const(d, data.labels), mine, 0)
 
-	// A read after an update would cut the compiled step into several programs.
 	values := m.read(d)
-	var velocities []ops.Handle
-	for _, p := range m.parameters {
-		velocities = append(velocities, p.velocity.Read(d))
-	}
 	tape := autodiff.NewTape(d)
 	tape.WatchShared(values...) // so every replica gets the gradient of the whole batch
 	losses := ops.SoftmaxCrossEntropy(tape, logits(tape, values, images), labels)
 	loss := ops.Div(tape, ops.Sum(tape, losses), ops.Cast(tape, ops.Size(tape, rows), tensor.Float32))
 
+	var variables []ops.Variable
+	var next []ops.Handle
 	for i, gradient := range tape.Gradient(loss, values...) {
 		p := m.parameters[i]
-		velocities[i] = ops.MulAdd(d, velocities[i], number(d, momentum), gradient)
-		p.velocity.Assign(d, velocities[i])
-		p.value.Assign(d, ops.MulAdd(d, velocities[i], ops.Neg(d, rate), values[i]))
+		velocity := ops.MulAdd(d, p.velocity.Read(d), number(d, momentum), gradient)
+		variables = append(variables, p.velocity, p.value)
+		next = append(next, velocity, ops.MulAdd(d, velocity, ops.Neg(d, rate), values[i]))
 	}
+	ops.AssignAll(d, variables, next) // a step that fails changes no variable
 	return loss
 }
 

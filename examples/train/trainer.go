@@ -37,8 +37,8 @@ type trainer struct {
 	series         *checkpoint.Series
 	progress       *progress
 
-	// state is the last that is known to be whole. After a failure the
-	// variables may hold part of a step.
+	// state is the last that is known to be right. After a failure the
+	// variables may have missed a step.
 	state *checkpoint.Checkpoint
 }
 
@@ -67,7 +67,11 @@ func newTrainer(ctx context.Context, s *scheduler.Stream, out io.Writer, set set
 		if t.series, err = checkpoint.OpenSeries(ctx, set.checkpoint, kept); err != nil {
 			return nil, err
 		}
-		if t.state, err = t.series.Latest(ctx); err == nil {
+		t.state, err = t.series.Latest(ctx)
+		for _, file := range t.series.Skipped() {
+			t.progress.note("skipped a file: %v", file.Err)
+		}
+		if err == nil {
 			return t, nil
 		} else if !errors.Is(err, troupe.ErrNotFound) {
 			return nil, errors.Join(err, t.close())
