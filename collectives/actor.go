@@ -4,38 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
-	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
-// groupRoute is the route of every message to a group. None can be refused for
-// lack of room, since a refused call would lose its turn; the machine bounds
-// the calls that wait.
-var groupRoute = messaging.Route{Short: true, Exempt: true}
-
-// A command is any message to a group's actor other than a call.
-type command struct {
-	run    func(*groupActor)
-	failed func(error) // may be nil
-}
-
-func (*command) Route() messaging.Route { return groupRoute }
-
-func (m *command) Fail(err error) {
-	if m.failed != nil {
-		m.failed(err)
-	}
-}
-
-// A task is a command that a network sends, for its own machine.
-type task func()
-
-func (task) Route() messaging.Route { return groupRoute }
-func (task) Fail(error)             {}
-
-// groupActor feeds messages to a machine, and carries out its decisions.
+// groupActor feeds the messages of messages.go to a machine, and carries out its decisions.
 type groupActor struct {
 	group   *Group
 	machine round.Machine
@@ -63,23 +37,11 @@ func (a *groupActor) arrive(c *call) {
 	a.machine.Arrive(&c.Call)
 }
 
-func (a *groupActor) receive(m messaging.Message) {
-	switch m := m.(type) {
-	case *call:
-		a.arrive(m)
-	case *command:
-		m.run(a)
-	case task:
-		m()
-	case groups.Inspection:
-		g, state := a.group, a.machine.Snapshot()
-		state.Size, state.First, state.Local = g.size, g.ranks[0].id, len(g.ranks)
-		state.Device, state.Replicas = g.device, g.replicas
-		m <- state
-	}
-	if a.timer == nil && a.machine.NeedsTick() {
-		a.awaitTick()
-	}
+func (a *groupActor) snapshot() snapshot.Group {
+	g, state := a.group, a.machine.Snapshot()
+	state.Size, state.First, state.Local = g.size, g.ranks[0].id, len(g.ranks)
+	state.Device, state.Replicas = g.device, g.replicas
+	return state
 }
 
 // awaitTick runs the one coarse timer, so that no call needs its own.
@@ -88,10 +50,7 @@ func (a *groupActor) awaitTick() {
 	g.busy.Add(1)
 	a.timer = time.AfterFunc(a.tickEvery, func() {
 		defer g.busy.Done()
-		g.ref.Send(&command{run: func(a *groupActor) {
-			a.timer = nil
-			a.machine.Tick()
-		}})
+		g.ref.Send(tickMessage{})
 	})
 }
 
@@ -102,7 +61,7 @@ func (a *groupActor) close(cause, refusal error) {
 	}
 }
 
-// Finish implements round.Effects, as do the methods below.
+// Finish and the methods below implement round.Effects and groups.Effects.
 func (a *groupActor) Finish(c *round.Call, f *round.Failure) { ownerOf(c).finish(f) }
 
 func (a *groupActor) Commit(calls []*round.Call, last *round.Call) {
@@ -128,12 +87,12 @@ func (*groupActor) Collective(kind round.Kind) *moves.Collective {
 func (a *groupActor) Interrupt(c *round.Call, cause error) {
 	// A deadline reaches each context by its own timer, so that Err names it.
 	if c.Deadline.IsZero() || time.Now().Before(c.Deadline) {
-		ownerOf(c).session.cancel(cause)
+		ownerOf(c).opened.cancel(cause)
 	}
 }
 
 func (a *groupActor) Release(c *round.Call) {
-	if stop := ownerOf(c).session.stopWatching; stop != nil {
+	if stop := ownerOf(c).opened.stopWatching; stop != nil {
 		stop()
 	}
 }

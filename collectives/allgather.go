@@ -37,7 +37,8 @@ var allGatherMoves = moves.Collective{
 	},
 }
 
-// gatherByDoubling doubles the run of parts that each seat has, in log n stages.
+// gatherByDoubling fills in parts, which is by seat. Each of its log n stages
+// doubles the number of parts that a seat has.
 func gatherByDoubling(j *moves.Job, parts [][]byte) {
 	n := j.Seats()
 	for have := 1; have < n && j.Flush(); have *= 2 {

@@ -35,12 +35,13 @@ var allReduceMoves = moves.Collective{
 	Stages: func(j *moves.Job) { reduceByHalving(j, true, spreadShares) },
 }
 
-// reduceAtOnce reports whether it has carried out a small all-reduce of few ranks.
-// It needs no plan, whose memory would have to come from another core.
+// reduceAtOnce is a short cut for the commonest round in one process, a small
+// all-reduce of few ranks. It needs no plan, whose memory would have to come from
+// another core. It reports whether it has carried out the round.
 func reduceAtOnce(calls []*round.Call) bool {
 	var dsts, srcs [4][]byte
 	first, n := calls[0], len(calls)
-	if first.Kind != round.AllReduce || n > len(dsts) || len(first.Src)*n > inlineBytes {
+	if first.Kind != round.AllReduce || n > len(dsts) || len(first.Src)*n > maxActorBytes {
 		return false
 	}
 	for i, c := range calls {

@@ -36,9 +36,9 @@ var _ = define(round.AllToAll, definition{
 	describeReplica: func(c *call, _, size int) { c.refuse(checkParts(len(c.Parts), size)) },
 })
 
-// exchangeParts gives each seat its one of the Parts of every seat that sends. The
-// lengths go first, pair by pair, since in the records there would be n² of them.
-// It reports whether the call has its Got.
+// exchangeParts sends Parts[i] to seat i, from every seat that sends. The lengths
+// go first, pair by pair, since in the records there would be n² of them. It
+// reports whether the call has its Got.
 func exchangeParts(j *moves.Job, sends func(seat int) bool) bool {
 	const lengthBytes = 8
 	c, n := j.Call, j.Seats()

@@ -21,11 +21,11 @@ const (
 
 var errVotedDown = errs.New(errs.Unavailable, "another rank gave up on the round before it was decided")
 
-// exchangeAtomically is exchange for an Atomic round across processes. Results
+// performAtomically is perform for an Atomic round across processes. Results
 // wait in a copy. Each rank that has them votes; one that hears every vote
 // proposes success, one that gives up proposes failure, and the first proposal
 // that the membership receives holds for all.
-func (r *Rank) exchangeAtomically(ctx context.Context, c *call) error {
+func (r *Rank) performAtomically(ctx context.Context, c *call) error {
 	dst := c.Dst
 	c.Dst = elem.Alloc(len(dst))
 	r.post(c)
@@ -34,8 +34,8 @@ func (r *Rank) exchangeAtomically(ctx context.Context, c *call) error {
 		return c.err()
 	}
 
-	ask := question{r.group.network, *c.Ballot, c.Kind != round.Agree || c.Dst[0] != 0}
-	committed, err := ask.proposeDespite(ctx, c.failure == nil)
+	ask := verdictRequest{r.group.network, *c.Ballot, c.Kind != round.Agree || c.Dst[0] != 0}
+	committed, err := ask.propose(ctx, c.failure == nil)
 	switch {
 	case err != nil:
 		return newRoundError(c.Kind, c.Key, &round.Failure{Rank: round.Nobody, Cause: &undecided{ask, err}})
@@ -48,14 +48,15 @@ func (r *Rank) exchangeAtomically(ctx context.Context, c *call) error {
 	return c.err()
 }
 
-// A question is how to learn the verdict of one round.
-type question struct {
+// A verdictRequest is how to learn the verdict of one round.
+type verdictRequest struct {
 	network     groups.Network
 	ballot      round.Ballot
 	ifCommitted bool
 }
 
-func (q question) proposeDespite(ctx context.Context, commit bool) (bool, error) {
+// propose goes on for verdictGrace after ctx has ended.
+func (q verdictRequest) propose(ctx context.Context, commit bool) (bool, error) {
 	asking, cancel := context.WithTimeout(context.WithoutCancel(ctx), verdictLimit)
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() {
@@ -70,7 +71,7 @@ func (q question) proposeDespite(ctx context.Context, commit bool) (bool, error)
 }
 
 type undecided struct {
-	question
+	verdictRequest
 	why error
 }
 
@@ -95,7 +96,7 @@ func Recall(ctx context.Context, err error) (bool, error) {
 	defer cancel()
 	committed, err := u.network.Decide(ctx, u.ballot, false)
 	if err != nil {
-		return false, &undecided{u.question, err}
+		return false, &undecided{u.verdictRequest, err}
 	}
 	return committed && u.ifCommitted, nil
 }

@@ -30,17 +30,17 @@ type callState struct {
 
 	round.Call
 
-	pass      *pass                 // to help with, after a helpWanted event
-	home      int                   // where in the pass to begin
-	delegated func(context.Context) // to run, after a workDelegated event
+	pass       *pass                 // to help with, after a helpWanted event
+	ownSegment int                   // the segment of the pass to begin with
+	delegated  func(context.Context) // to run, after a workDelegated event
 	// unpolled says that the network counts the call among its sleepers.
 	unpolled bool
 
-	group   *Group
-	quorum  quorum
-	value   *valueCall
-	session *session
-	began   observe.Moment // zero unless the call is observed
+	group  *Group
+	quorum quorum
+	value  *valueCall
+	opened *openedScope
+	began  observe.Moment // zero unless the call is observed
 	// retained says that the machine or a message may still point to the call
 	// after it has finished, so it is never reused.
 	retained bool
@@ -154,7 +154,7 @@ func (c *call) err() error {
 
 // do makes a call whose results are all in the caller's buffers.
 func (r *Rank) do(ctx context.Context, c *call) error {
-	err := r.exchange(ctx, c)
+	err := r.perform(ctx, c)
 	r.group.recycle(c, r.cache)
 	return err
 }
@@ -162,14 +162,14 @@ func (r *Rank) do(ctx context.Context, c *call) error {
 // fetch makes a call whose round allocates the results.
 func (r *Rank) fetch(ctx context.Context, c *call) ([][]byte, error) {
 	defer r.group.recycle(c, r.cache)
-	if err := r.exchange(ctx, c); err != nil {
+	if err := r.perform(ctx, c); err != nil {
 		return nil, err
 	}
 	return c.Got, nil
 }
 
-// exchange sends c to the group and waits for the outcome.
-func (r *Rank) exchange(ctx context.Context, c *call) error {
+// perform sends c to the group and waits for the outcome.
+func (r *Rank) perform(ctx context.Context, c *call) error {
 	if ctx == nil {
 		c.refuse(errNoContext)
 		ctx = context.Background()
@@ -183,11 +183,11 @@ func (r *Rank) exchange(ctx context.Context, c *call) error {
 	}
 	switch {
 	case r.group.observer != nil && c.unobserved():
-		return r.exchangeObserved(ctx, c)
+		return r.performObserved(ctx, c)
 	case c.Quorum > 0 && c.Root == c.Rank:
-		return r.chairQuorum(ctx, c)
+		return r.performAsQuorumRoot(ctx, c)
 	case c.Atomic && r.group.network != nil:
-		return r.exchangeAtomically(ctx, c)
+		return r.performAtomically(ctx, c)
 	}
 	r.post(c)
 	r.await(ctx, c)
@@ -224,7 +224,7 @@ func (r *Rank) await(ctx context.Context, c *call) {
 			events = c.park(ctx.Done())
 		}
 		if events&helpWanted != 0 {
-			c.pass.work(c.home)
+			c.pass.work(c.ownSegment)
 		}
 		if events&workDelegated != 0 {
 			g.runDelegated(ctx, c.delegated)
@@ -253,16 +253,16 @@ func (g *Group) noteSleeping(begins bool) {
 }
 
 func (g *Group) cancel(c *call, cause error) {
-	g.tell(func(m round.Machine) { m.Cancel(&c.Call, cause) })
+	g.ref.Send(&cancelMessage{call: c, cause: cause})
 }
 
-// chairQuorum is exchange for the root of a quorum round, who keeps its clock.
-func (r *Rank) chairQuorum(ctx context.Context, c *call) error {
+// performAsQuorumRoot is perform for the root of a quorum round, which times the cut-off.
+func (r *Rank) performAsQuorumRoot(ctx context.Context, c *call) error {
 	r.post(c)
 	announced := make(chan struct{})
 	timer := time.AfterFunc(c.quorum.cutoff, func() {
 		defer close(announced)
-		r.group.tell(func(m round.Machine) { m.CutOff(&c.Call) })
+		r.group.ref.Send(&cutOffMessage{call: c})
 	})
 	r.await(ctx, c)
 	if !timer.Stop() {

@@ -105,9 +105,11 @@ func (g *Group) Close() error {
 func (g *Group) close(cause, refusal error) {
 	g.closeOnce.Do(func() {
 		g.refusal.Store(&refusal)
-		g.ask(func(a *groupActor) { a.close(cause, refusal) })
+		closed := make(acknowledged)
+		g.ref.Send(&closeMessage{closed, cause, refusal})
+		<-closed
 		g.busy.Wait()
-		g.ask(func(*groupActor) {}) // delegated work ends its call by a message
+		g.flush() // delegated work ends its call by a message
 		g.ref.Stop()
 		if g.onClose != nil {
 			g.onClose()
@@ -115,14 +117,9 @@ func (g *Group) close(cause, refusal error) {
 	})
 }
 
-// ask returns once the actor has run f, or has stopped.
-func (g *Group) ask(f func(*groupActor)) {
-	done := make(chan struct{})
-	g.ref.Send(&command{run: func(a *groupActor) { f(a); close(done) }, failed: func(error) { close(done) }})
+// flush returns once the actor has handled the messages sent so far, or has stopped.
+func (g *Group) flush() {
+	done := make(acknowledged)
+	g.ref.Send(flushMessage{done})
 	<-done
-}
-
-// tell sends the machine an event that needs no answer.
-func (g *Group) tell(event func(round.Machine)) {
-	g.ref.Send(&command{run: func(a *groupActor) { event(a.machine) }})
 }

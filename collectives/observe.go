@@ -10,16 +10,16 @@ import (
 // unobserved reports whether c is a round whose clock has not been started.
 func (c *call) unobserved() bool { return c.began == 0 && c.Kind.Observed() }
 
-func (r *Rank) exchangeObserved(ctx context.Context, c *call) error {
+func (r *Rank) performObserved(ctx context.Context, c *call) error {
 	c.began = r.group.observer.Now()
-	err := r.exchange(ctx, c)
+	err := r.perform(ctx, c)
 	c.observe(ctx, r.size, err)
 	return err
 }
 
 // observe reports the end of c, which was one of size calls.
 func (c *call) observe(ctx context.Context, size int, err error) {
-	e := observe.Event{Round: true, Name: c.Kind.String(), Key: c.Key, Rank: c.Rank, Last: round.Nobody, Began: c.began, Bytes: c.brought(), Err: err}
+	e := observe.Event{Round: true, Name: c.Kind.String(), Key: c.Key, Rank: c.Rank, Last: round.Nobody, Began: c.began, Bytes: c.bytesSent(), Err: err}
 	switch {
 	case err != nil:
 		if c.failure != nil {
@@ -33,8 +33,8 @@ func (c *call) observe(ctx context.Context, size int, err error) {
 	c.group.observer.Ended(ctx, &e)
 }
 
-// brought counts the bytes that c gives to its round.
-func (c *call) brought() int {
+// bytesSent counts the bytes that c gives to its round.
+func (c *call) bytesSent() int {
 	bytes := len(c.Src)
 	for _, part := range c.Parts {
 		bytes += len(part)

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// inlineBytes is the most that the actor moves itself. Sharing out less
+	// maxActorBytes is the most that the actor moves itself. Sharing out less
 	// would take longer than doing it.
-	inlineBytes = 32 << 10
+	maxActorBytes = 32 << 10
 	// A chunk, over all ranks, is small enough for the cache and for an even
 	// share, and large enough to hide the cost of claiming it.
 	minChunkBytes   = 16 << 10
@@ -47,7 +47,7 @@ type segment struct {
 func (a *groupActor) move(collective *moves.Collective, calls []*round.Call, last *round.Call) {
 	small := &a.small
 	small.describe(collective, calls)
-	if small.bytes <= inlineBytes {
+	if small.bytes <= maxActorBytes {
 		small.run(0, small.length)
 		small.finishCalls()
 		return
@@ -62,10 +62,10 @@ func (a *groupActor) move(collective *moves.Collective, calls []*round.Call, las
 	p.plan, *small = *small, p.plan
 	p.divide(a.group.cores)
 	a.group.busy.Add(1)
-	p.recruit(last)
+	p.assignWorkers(last)
 }
 
-// divide cuts the plan into chunks, and deals them into one segment a worker.
+// divide cuts the plan into chunks, and groups them into one segment for each worker.
 func (p *pass) divide(cores int) {
 	p.chunk = 1
 	if p.elementwise() {
@@ -87,9 +87,9 @@ func (p *pass) divide(cores int) {
 
 func (p *pass) grain() int { return min(p.chunk, chunkAlign) }
 
-// recruit finds a worker for each segment: the goroutines that wait for the
+// assignWorkers finds a worker for each segment: the goroutines that wait for the
 // round, and among them the one that came last, which is surely awake.
-func (p *pass) recruit(last *round.Call) {
+func (p *pass) assignWorkers(last *round.Call) {
 	workers := len(p.segments)
 	// The actor counts as a worker with one unit of work, so that the round
 	// cannot end before all have been asked.
@@ -100,7 +100,7 @@ func (p *pass) recruit(last *round.Call) {
 	if last != nil && ownerOf(last).done == nil {
 		others--
 	}
-	home := 0
+	ownSegment := 0
 	for _, rc := range p.calls {
 		c := ownerOf(rc)
 		if c.done != nil || rc != last && others == 0 {
@@ -109,22 +109,22 @@ func (p *pass) recruit(last *round.Call) {
 		if rc != last {
 			others--
 		}
-		c.pass, c.home = p, home
+		c.pass, c.ownSegment = p, ownSegment
 		c.signal.Post(helpWanted)
-		home++
+		ownSegment++
 	}
-	for ; home < workers; home++ {
-		p.startWorker(home)
+	for ; ownSegment < workers; ownSegment++ {
+		p.startWorker(ownSegment)
 	}
 	p.leave(1)
 }
 
-func (p *pass) startWorker(home int) { p.actor.group.background(func() { p.work(home) }) }
+func (p *pass) startWorker(ownSegment int) { p.actor.group.background(func() { p.work(ownSegment) }) }
 
-func (p *pass) work(home int) {
+func (p *pass) work(ownSegment int) {
 	moved := 0
 	for i := range p.segments {
-		s := &p.segments[(home+i)%len(p.segments)]
+		s := &p.segments[(ownSegment+i)%len(p.segments)]
 		for int(s.next.Load()) < s.end {
 			hi := int(s.next.Add(int64(p.chunk)))
 			if lo := hi - p.chunk; lo < s.end {

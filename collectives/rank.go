@@ -39,7 +39,7 @@ func (r *Rank) Size() int {
 // that is not nil. Run does this for a rank whose function has ended.
 func (r *Rank) Leave(cause error) {
 	if r.check() == nil {
-		r.group.tell(func(m round.Machine) { m.Leave(r.scope, r.id, cause) })
+		r.group.ref.Send(&leaveMessage{scope: r.scope, rank: r.id, cause: cause})
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
-// ReduceScatter combines every rank's src, and deals the result out in rank
+// ReduceScatter combines every rank's src, and divides the result in rank
 // order: each rank takes the next len(dst) elements. Those lengths may differ,
 // and must add up to len(src). dst may be the rank's own part of src.
 func ReduceScatter[T Element](ctx context.Context, r *Rank, dst, src []T, op Op, opts ...Option) error {

@@ -18,7 +18,7 @@ func (e engineGroup) Ranks() (size, first, local int) {
 	return e.group.size, e.group.ranks[0].id, len(e.group.ranks)
 }
 
-func (e engineGroup) Tell(f func()) { e.group.ref.Send(task(f)) }
+func (e engineGroup) Tell(f func()) { e.group.ref.Send(networkMessage(f)) }
 
 func (e engineGroup) NewScope() groups.Scope {
 	return &replicaScope{e.group, round.NewScope(e.group.size)}
@@ -58,14 +58,5 @@ func (g *Group) replicaCall(rank, size int, req groups.Request) *call {
 }
 
 func (s *replicaScope) Abort(rank int, cause error, done func(error)) {
-	s.group.ref.Send(&command{
-		run: func(a *groupActor) {
-			if f := a.machine.Abort(s.scope, rank, cause); f != nil {
-				done(newRoundError(f.Kind, "", f))
-				return
-			}
-			done(cause)
-		},
-		failed: func(error) { done(cause) },
-	})
+	s.group.ref.Send(&abortScopeMessage{abort{cause, done}, s.scope, rank})
 }

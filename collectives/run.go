@@ -63,8 +63,8 @@ func (g *Group) beginRun(ctx context.Context, f func(context.Context, *Rank) err
 	}
 	runCtx, cancel := context.WithCancelCause(ctx)
 	first := &g.ranks[0]
-	c := first.beginSession(round.Run, cancel)
-	if err := first.exchange(ctx, c); err != nil {
+	c := first.beginScopeCall(round.Run, cancel)
+	if err := first.perform(ctx, c); err != nil {
 		cancel(err)
 		return nil, fmt.Errorf("run: %w", c.failure.Cause)
 	}
@@ -82,7 +82,7 @@ func (run *run) complete() error {
 	ranks.Add(len(run.ranks))
 	for i := range run.ranks {
 		r := &run.ranks[i]
-		go errs.Guard(func() error { return run.play(r) }, func(err error) {
+		go errs.Guard(func() error { return run.callRank(r) }, func(err error) {
 			defer ranks.Done()
 			run.rankEnded(r, err)
 		})
@@ -91,8 +91,8 @@ func (run *run) complete() error {
 	return run.first
 }
 
-// play runs under the guard, since an error's methods are the user's code too.
-func (run *run) play(r *Rank) error {
+// callRank runs under the guard, since an error's methods are the user's code too.
+func (run *run) callRank(r *Rank) error {
 	if err := run.f(run.ctx, r); !onlyLeftOut(err) {
 		return err
 	}
@@ -107,7 +107,7 @@ func (run *run) rankEnded(r *Rank, err error) {
 	if r.group.network != nil && errors.Is(err, context.Canceled) && run.ctx.Err() != nil {
 		err = errs.FromContext(run.ctx) // the first cause may be in another process
 	}
-	// The order matters: the cause is kept before anyone can echo it, and
+	// The order matters: the cause is kept before any other rank can repeat it, and
 	// rounds hear who failed before the others' cancels reach them.
 	isFirst := false
 	run.failOnce.Do(func() { run.first, isFirst = err, true })

@@ -22,20 +22,21 @@ type Scope struct {
 	leaving sync.Once
 }
 
-// A session is what the group's actor needs of a call that leads into a scope.
-type session struct {
+// An openedScope is what the group's actor needs of a call that leads into a scope.
+type openedScope struct {
 	cancel       context.CancelCauseFunc
 	stopWatching func() bool // the opener's context; nil for other calls
 }
 
-func (r *Rank) beginSession(kind round.Kind, cancel context.CancelCauseFunc) *call {
+// beginScopeCall prepares a Run, an Open or an Accept.
+func (r *Rank) beginScopeCall(kind round.Kind, cancel context.CancelCauseFunc) *call {
 	c := r.group.newCall(nil)
 	c.Kind, c.Scope, c.Rank = kind, r.scope, r.id
-	c.session, c.retained = &session{cancel: cancel}, true
+	c.opened, c.retained = &openedScope{cancel: cancel}, true
 	return c
 }
 
-func checkSession(ctx context.Context, r *Rank) error {
+func checkScopeCall(ctx context.Context, r *Rank) error {
 	if ctx == nil {
 		return errNoContext
 	}
@@ -46,21 +47,21 @@ func checkSession(ctx context.Context, r *Rank) error {
 // copy of payload, which has at most 1 MiB, and ctx's deadline and cancel. Once
 // ctx has ended, ranks that have not accepted the scope never see it.
 func Open(ctx context.Context, r *Rank, payload []byte) (*Scope, error) {
-	if err := checkSession(ctx, r); err != nil {
+	if err := checkScopeCall(ctx, r); err != nil {
 		return nil, err
 	}
 	if len(payload) > maxPayloadBytes {
 		return nil, errs.Invalid("open: the payload has %d bytes, and the limit is %d", len(payload), maxPayloadBytes)
 	}
 	scopeCtx, cancel := context.WithCancelCause(ctx)
-	c := r.beginSession(round.Open, cancel)
+	c := r.beginScopeCall(round.Open, cancel)
 	c.Payload, c.Withdrawn = bytes.Clone(payload), errs.FromContext(ctx)
 	c.Deadline, _ = ctx.Deadline()
-	c.session.stopWatching = context.AfterFunc(ctx, func() { r.group.cancel(c, errs.FromContext(ctx)) })
+	c.opened.stopWatching = context.AfterFunc(ctx, func() { r.group.cancel(c, errs.FromContext(ctx)) })
 	r.post(c)
 	r.await(ctx, c)
 	if err := c.err(); err != nil {
-		c.session.stopWatching()
+		c.opened.stopWatching()
 		cancel(err)
 		return nil, err
 	}
@@ -72,17 +73,17 @@ func Open(ctx context.Context, r *Rank, payload []byte) (*Scope, error) {
 // not apply. If the opener leaves with no cause, as when its function in a Run
 // returns nil, the wait ends with a failed precondition.
 func Accept(ctx context.Context, r *Rank, opener int) (*Scope, error) {
-	if err := checkSession(ctx, r); err != nil {
+	if err := checkScopeCall(ctx, r); err != nil {
 		return nil, err
 	}
 	scopeCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	c := r.beginSession(round.Accept, cancel)
+	c := r.beginScopeCall(round.Accept, cancel)
 	c.From = opener
 	c.refuse(checkPeer("opener", opener, r.size))
 	if opener == r.id {
 		c.refuse(errs.Invalid("rank %d cannot accept its own scope", opener))
 	}
-	if err := r.exchange(ctx, c); err != nil {
+	if err := r.perform(ctx, c); err != nil {
 		cancel(err)
 		return nil, err
 	}

@@ -1,13 +1,14 @@
 package collectives
 
 import (
+	"cmp"
 	"runtime"
 
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
-// series is the groups.Series.
+// series is the groups.Series: the rounds of a stream that spans processes.
 type series struct {
 	*seriesScopes
 	group *Group
@@ -32,16 +33,18 @@ func (e engineGroup) NewSeries() groups.Series {
 	}
 	// Other processes remember a scope until this one has left it.
 	runtime.AddCleanup(s, func(scopes *seriesScopes) {
-		g.tell(func(m round.Machine) {
-			for i := range place.Local {
-				m.Leave(scopes.whole, place.First+i, nil)
-			}
-			for _, scope := range scopes.across {
-				m.Leave(scope, place.Process, nil)
-			}
-		})
+		g.ref.Send(&leaveSeriesMessage{scopes: scopes, place: place})
 	}, s.seriesScopes)
 	return s
+}
+
+func (s *seriesScopes) leave(m round.Machine, place groups.Place) {
+	for i := range place.Local {
+		m.Leave(s.whole, place.First+i, nil)
+	}
+	for _, scope := range s.across {
+		m.Leave(scope, place.Process, nil)
+	}
 }
 
 func (s *series) Place() groups.Place { return s.place }
@@ -76,62 +79,60 @@ type turn struct {
 }
 
 func (r *keyedRound) Start(rank int, req groups.Request, done func(groups.Result, error)) {
-	g, t := r.series.group, &r.turns[rank-r.first]
+	g := r.series.group
 	c := g.replicaCall(rank, r.size, req)
 	c.Key, c.retained, c.done = r.key, true, done
-	g.ref.Send(&command{failed: c.Fail, run: func(a *groupActor) {
-		if t.taken {
-			done(groups.Result{}, r.aborted)
-			return
-		}
-		c.Scope, t.taken, t.open = *r.scope, true, c
-		c.done = func(result groups.Result, err error) {
-			t.open = nil
-			if explain := r.explain; explain != nil {
-				r.explain = nil
-				explain(orElse(err, r.aborted))
-			}
-			done(result, err)
-		}
-		a.arrive(c)
-	}})
+	g.ref.Send(&startKeyedMessage{c, r})
 }
 
-func orElse(err, fallback error) error {
-	if err == nil {
-		return fallback
+// start runs on the actor, as does abort.
+func (r *keyedRound) start(a *groupActor, c *call) {
+	t, done := &r.turns[c.Rank-r.first], c.done
+	if t.taken {
+		done(groups.Result{}, r.aborted)
+		return
 	}
-	return err
+	c.Scope, t.taken, t.open = *r.scope, true, c
+	c.done = func(result groups.Result, err error) {
+		t.open = nil
+		if explain := r.explain; explain != nil {
+			r.explain = nil
+			explain(cmp.Or(err, r.aborted))
+		}
+		done(result, err)
+	}
+	a.arrive(c)
 }
 
 func (r *keyedRound) Abort(_ int, cause error, done func(error)) {
-	g := r.series.group
-	g.ref.Send(&command{failed: func(error) { done(cause) }, run: func(a *groupActor) {
-		if r.aborted != nil {
-			done(cause)
-			return
+	r.series.group.ref.Send(&abortKeyedMessage{abort{cause, done}, r})
+}
+
+func (r *keyedRound) abort(a *groupActor, cause error, done func(error)) {
+	if r.aborted != nil {
+		done(cause)
+		return
+	}
+	r.aborted = cause
+	for i := range r.turns {
+		if t := &r.turns[i]; !t.taken {
+			t.taken = true
+			c := a.group.newCall(nil)
+			c.Kind, c.Scope, c.Rank, c.Key, c.Withdrawn = round.Skip, *r.scope, r.first+i, r.key, cause
+			c.done, c.retained = func(groups.Result, error) {}, true
+			a.arrive(c)
 		}
-		r.aborted = cause
-		for i := range r.turns {
-			if t := &r.turns[i]; !t.taken {
-				t.taken = true
-				c := g.newCall(nil)
-				c.Kind, c.Scope, c.Rank, c.Key, c.Withdrawn = round.Skip, *r.scope, r.first+i, r.key, cause
-				c.done, c.retained = func(groups.Result, error) {}, true
-				a.arrive(c)
+	}
+	pending := done
+	for i := range r.turns {
+		if c := r.turns[i].open; c != nil {
+			if pending != nil {
+				r.explain, pending = pending, nil
 			}
+			a.machine.Cancel(&c.Call, cause)
 		}
-		pending := done
-		for i := range r.turns {
-			if c := r.turns[i].open; c != nil {
-				if pending != nil {
-					r.explain, pending = pending, nil
-				}
-				a.machine.Cancel(&c.Call, cause)
-			}
-		}
-		if pending != nil {
-			pending(cause)
-		}
-	}})
+	}
+	if pending != nil {
+		pending(cause)
+	}
 }

@@ -18,7 +18,7 @@ func Split(ctx context.Context, r *Rank, colour, order int, opts ...Option) (*Ra
 	}
 	defer r.group.recycle(c, r.cache)
 	c.Part, c.At = colour, order
-	if err := r.exchange(ctx, c); err != nil || colour < 0 {
+	if err := r.perform(ctx, c); err != nil || colour < 0 {
 		return nil, err
 	}
 	return r.admitted(&c.Admission), nil

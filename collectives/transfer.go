@@ -23,7 +23,7 @@ func Send[T Element](ctx context.Context, r *Rank, src []T, to int, opts ...Opti
 		return fmt.Errorf("send: %w", err)
 	}
 	c.From, c.To, c.Part = r.id, to, round.SenderSeat
-	return directed(r.do(ctx, c), "send", "to", to)
+	return withPeer(r.do(ctx, c), "send", "to", to)
 }
 
 // Receive returns what rank from gives to Send. The group's timeout does not
@@ -40,7 +40,7 @@ func Receive[T Element](ctx context.Context, r *Rank, from int, opts ...Option) 
 	}
 	c.From, c.To, c.Part, c.Timed = from, r.id, round.ReceiverSeat, false
 	got, err := onlyPart[T](r.fetch(ctx, c))
-	return got, directed(err, "receive", "from", from)
+	return got, withPeer(err, "receive", "from", from)
 }
 
 var _ = define(round.Transfer, definition{Collective: moves.Collective{
@@ -60,8 +60,8 @@ var _ = define(round.Transfer, definition{Collective: moves.Collective{
 	Stages: func(j *moves.Job) { gatherAt(j, round.ReceiverSeat) },
 }})
 
-// directed makes the error of a transfer say which end this was, and name the other.
-func directed(err error, call, preposition string, peer int) error {
+// withPeer makes the error of a transfer say which end this was, and name the other.
+func withPeer(err error, call, preposition string, peer int) error {
 	failed, ok := err.(*RoundError)
 	if !ok {
 		return err

@@ -26,7 +26,7 @@ var bugs = []bug{
 		file: "collectives/call.go",
 		find: "g.cancel(c, errs.FromContext(ctx))",
 		replace: `g.cancel(c, errs.FromContext(ctx))
-			if g.ask(func(*groupActor) {}); !c.signal.Posted() {
+			if g.flush(); !c.signal.Posted() {
 				c.retained, c.failure = true, &round.Failure{Rank: c.Rank, Cause: errs.FromContext(ctx)}
 				return
 			}`,
