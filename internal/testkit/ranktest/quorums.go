@@ -58,7 +58,7 @@ func (p poll) calls() []rankFunc {
 			}
 			return got, tree(names, bracket), err
 		}),
-		averaging(140_000), // shared out in one process, and too long to ride with an offer between two
+		averaging(140_000), // shared out in one process, and too long to be sent with an offer between two
 	}
 }
 

@@ -96,7 +96,7 @@ func halvesRoundOnce(f *fixture) {
 	half := tensor.F16FromFloat32
 	reduces(f.world(3), vectorAndTail, collectives.Sum, convert([]float32{60000, 60000, -60000}, half), half(60000))
 	w := f.world(8)
-	// The longer one is too long to ride with a description.
+	// The longer one is too long to be sent with a description.
 	for _, n := range []int{1, testenv.Size(200_003, 40_003)} {
 		reduces(w, n, collectives.Sum, append([]tensor.F16{half(1)}, filled(7, half(0x1p-11))...), half(1.00390625))
 	}

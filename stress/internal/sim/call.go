@@ -74,10 +74,10 @@ func (c *call) bring(r *model.Round) {
 func (c *call) arrive() {
 	r, n, st := c.rank, c.rank.node, c.step
 	c.Owner, c.arrivedAt = c, n.now
-	if session := c.seat.session; session != nil && session.cancelled == nil {
-		session.dependents = append(session.dependents, c)
-	} else if session != nil && c.Withdrawn == nil {
-		c.Withdrawn = session.cancelled
+	if entry := c.seat.entry; entry != nil && entry.cancelled == nil {
+		entry.dependents = append(entry.dependents, c)
+	} else if entry != nil && c.Withdrawn == nil {
+		c.Withdrawn = entry.cancelled
 	}
 	if c.Quorum > 0 && c.Root == c.Rank {
 		n.process.after(st.cutoff, func() { n.do(func() { n.machine.CutOff(&c.Call) }) })
@@ -122,7 +122,7 @@ func (c *call) finish(f *round.Failure) {
 	c.finished, c.failure, c.checksum = true, f, c.buffers.Checksum()
 	n.open--
 	if f == nil && (c.Kind == round.Run || c.Kind == round.Open) {
-		n.sessions++
+		n.openedScopes++
 	}
 	if took := n.now - max(c.cancelledAt, n.process.thawsAt); c.cancelledAt > 0 && took > cancelLimit {
 		n.Failf("%v: the call of rank %d ended %v after its cancel", c.step, c.Rank, took)

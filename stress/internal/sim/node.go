@@ -69,10 +69,10 @@ type node struct {
 	inboxes   map[uint64]*inbox
 	unwatched bool
 
-	runs     map[*step]*call
-	working  int // ranks that have not finished the script
-	open     int // calls that the machine has not finished
-	sessions int // Runs and Opens that it has not released
+	runs         map[*step]*call
+	working      int // ranks that have not finished the script
+	open         int // calls that the machine has not finished
+	openedScopes int // Runs and Opens that it has not released
 
 	closed     bool
 	unfinished bool // its ranks were not done by then
@@ -154,8 +154,8 @@ func (n *node) close(then func()) {
 		}
 	}
 	n.process.after(n.delay()+n.latency, func() {
-		if n.open > 0 || n.sessions > 0 || len(n.inboxes) > 0 {
-			n.Failf("after Close, process %d has %d calls, %d scopes and %d inboxes open", n.ID, n.open, n.sessions, len(n.inboxes))
+		if n.open > 0 || n.openedScopes > 0 || len(n.inboxes) > 0 {
+			n.Failf("after Close, process %d has %d calls, %d scopes and %d inboxes open", n.ID, n.open, n.openedScopes, len(n.inboxes))
 		}
 		then()
 	})
@@ -163,7 +163,7 @@ func (n *node) close(then func()) {
 
 func (n *node) Finish(c *round.Call, f *round.Failure) { c.Owner.(*call).finish(f) }
 func (n *node) Interrupt(c *round.Call, cause error)   { c.Owner.(*call).interrupt(cause) }
-func (n *node) Release(*round.Call)                    { n.sessions-- }
+func (n *node) Release(*round.Call)                    { n.openedScopes-- }
 
 func (*node) Collective(kind round.Kind) *moves.Collective {
 	return collectives.Internal(seal.Key{}).Collective(kind)

@@ -19,10 +19,10 @@ type rank struct {
 
 // A seat is a rank's place in one scope.
 type seat struct {
-	scope   any
-	id      int
-	session *call // the Run, Open or Accept whose context it is under, or nil
-	parent  *seat
+	scope  any
+	id     int
+	entry  *call // the Run, Open or Accept whose context it is under, or nil
+	parent *seat
 }
 
 func (r *rank) main(id int) {
@@ -135,13 +135,13 @@ func (r *rank) enter(st *step, at *seat) {
 	if !r.needed(c) {
 		return
 	}
-	inside := &seat{scope: c.NewScope, id: c.NewRank, session: c, parent: at}
+	inside := &seat{scope: c.NewScope, id: c.NewRank, entry: c, parent: at}
 	want := at.id
 	switch st.kind {
 	case round.Run:
 		inside.id = at.id
 	case round.Split:
-		inside.session, want = at.session, slices.Index(sc.members, st.members[at.id])
+		inside.entry, want = at.entry, slices.Index(sc.members, st.members[at.id])
 	}
 	if inside.id != want || st.kind != round.Run && c.NewSize != len(sc.members) {
 		n.Failf("%v: rank %d became rank %d of %d, want %d of %d", st, at.id, inside.id, c.NewSize, want, len(sc.members))

@@ -15,7 +15,7 @@ import (
 )
 
 // The lengths of the float32 buffers that are measured. The large one is just
-// past what rides in the exchange, where headers weigh the most.
+// past what travels inline in the exchange, where headers weigh the most.
 const (
 	smallLength = 16
 	largeLength = 20 << 10

@@ -78,30 +78,30 @@ func (st *step) String() string {
 	return fmt.Sprintf("%s (key %q, quorum %d, atomic %v) with %s at rank %d", text, st.key, st.quorum, st.atomic, faultNames[st.fault], st.culprit)
 }
 
-// A playwright draws scripts.
-type playwright struct {
+// A scriptWriter draws scripts.
+type scriptWriter struct {
 	*trial.Trial
-	big int // how many rounds may still be too large to ride in the exchange
+	big int // how many rounds may still be too large to travel inline in the exchange
 }
 
 func drawMainScript(t *trial.Trial, size int) *script {
-	w := &playwright{Trial: t}
+	w := &scriptWriter{Trial: t}
 	if t.OneIn(12) {
 		w.big = 1
 	}
 	return w.drawScript(model.UpTo(size), 0, true)
 }
 
-func (w *playwright) drawScript(members []int, depth int, leavable bool) *script {
+func (w *scriptWriter) drawScript(members []int, depth int, leavable bool) *script {
 	sc, n := &script{members: members}, len(members)
 	for left := w.Between(1, 8>>depth); left > 0; left-- {
 		switch roll := w.IntN(16); {
 		case depth < 2 && roll == 0:
 			sc.add(w.drawSplit(members, depth, leavable && left == 1))
 		case depth < 2 && roll == 1:
-			sc.add(w.drawSession(round.Open, members, depth))
+			sc.add(w.drawOpenedScope(round.Open, members, depth))
 		case depth == 0 && roll == 2:
-			sc.add(w.drawSession(round.Run, members, depth))
+			sc.add(w.drawOpenedScope(round.Run, members, depth))
 		case roll == 3:
 			sc.add(w.drawResync(n)...)
 		case roll == 4 && n <= 4 && w.OneIn(10):
@@ -121,7 +121,7 @@ func (sc *script) add(steps ...*step) {
 }
 
 // drawManyKeys uses enough keys that each rank retires two batches, and some again.
-func (w *playwright) drawManyKeys(n int) (steps []*step) {
+func (w *scriptWriter) drawManyKeys(n int) (steps []*step) {
 	for i := range 700 {
 		if w.OneIn(8) {
 			i = w.IntN(i + 1)
@@ -134,7 +134,7 @@ func (w *playwright) drawManyKeys(n int) (steps []*step) {
 var simulatedKinds = append(slices.Clone(model.Kinds[:len(model.Kinds)-2]), round.AllReduce, round.Reduce, round.Gather)
 
 // drawRound injects a fault once in odds.
-func (w *playwright) drawRound(n int, key string, odds int) *step {
+func (w *scriptWriter) drawRound(n int, key string, odds int) *step {
 	r := model.Draw(w.Dice, trial.Pick(w.Dice, simulatedKinds...), n, w.IntN(20))
 	st := &step{kind: r.Kind, round: r, key: key, detached: w.OneIn(3), atomic: r.Kind == round.Agree || w.OneIn(6)}
 	if (r.Kind == round.Reduce || r.Kind == round.Gather) && !st.atomic && w.OneIn(2) {
@@ -160,7 +160,7 @@ func (w *playwright) drawRound(n int, key string, odds int) *step {
 	return st
 }
 
-func (w *playwright) inject(st *step, culprit int, faults ...fault) {
+func (w *scriptWriter) inject(st *step, culprit int, faults ...fault) {
 	st.fault, st.culprit, st.cause = trial.Pick(w.Dice, faults...), culprit, w.Fault()
 }
 
@@ -169,7 +169,7 @@ func barrier(d *trial.Dice, n int, key string) *step {
 }
 
 // drawResync puts the ranks out of step first, and may fail one resync.
-func (w *playwright) drawResync(n int) (steps []*step) {
+func (w *scriptWriter) drawResync(n int) (steps []*step) {
 	drift := barrier(w.Dice, n, "a")
 	drift.detached, drift.absent = true, make([]bool, n)
 	for range w.Between(1, n) {
@@ -188,7 +188,7 @@ func (w *playwright) drawResync(n int) (steps []*step) {
 	return append(steps, &step{kind: round.Resync})
 }
 
-func (w *playwright) drawSplit(members []int, depth int, last bool) *step {
+func (w *scriptWriter) drawSplit(members []int, depth int, last bool) *step {
 	st := &step{kind: round.Split, key: "a"}
 	const colours = 2
 	for range members {
@@ -217,7 +217,7 @@ func (w *playwright) drawSplit(members []int, depth int, last bool) *step {
 	return st
 }
 
-func (w *playwright) drawSession(kind round.Kind, members []int, depth int) *step {
+func (w *scriptWriter) drawOpenedScope(kind round.Kind, members []int, depth int) *step {
 	st := &step{kind: kind, culprit: w.IntN(len(members))}
 	if kind == round.Open && w.OneIn(3) {
 		w.inject(st, st.culprit, decoyed)
@@ -233,7 +233,7 @@ func (w *playwright) drawSession(kind round.Kind, members []int, depth int) *ste
 }
 
 // drawQuit opens with a barrier, so that every rank is in the scope by the quit.
-func (w *playwright) drawQuit(members []int) *script {
+func (w *scriptWriter) drawQuit(members []int) *script {
 	sc, n := &script{members: members}, len(members)
 	sc.add(barrier(w.Dice, n, ""))
 	for range w.Between(1, 4) {
