@@ -32,14 +32,22 @@ func GELU(d Dispatcher, x Handle) Handle { return apply(d, geluOp, Attrs{}, x) }
 // ReLUGrad gives its first input where its second is positive or a NaN, and 0 elsewhere.
 var reluGradOp = elementwise(perElement(1), binaryDef("ReLUGrad", floatTypes, loops.WherePositive))
 
+// The slopes are ops, since formulas of other ops would lose them in the tails.
+var (
+	tanhSlopeOp = elementwise(perElement(15), floatDef("troupe.TanhSlope", loops.Function{Of: precise.TanhSlope, Vector: loops.TanhSlope32}))
+	geluSlopeOp = elementwise(perElement(40), floatDef("troupe.GELUSlope", loops.Function{Of: precise.GELUSlope, Vector: loops.GELUSlope32}))
+)
+
 func init() {
 	reluOp.chain(func(d Dispatcher, g, _, y Handle) Handle { return apply(d, reluGradOp, Attrs{}, g, y) })
 	reluGradOp.chainBoth(func(d Dispatcher, g, _, y, _ Handle) Handle { return apply(d, reluGradOp, Attrs{}, g, y) }, nil)
-	tanhOp.chain(func(d Dispatcher, g, _, y Handle) Handle { return Mul(d, g, Sub(d, number(d, 1, y), Square(d, y))) })
-	sigmoidOp.chain(func(d Dispatcher, g, _, y Handle) Handle { return Mul(d, g, Mul(d, y, Sub(d, number(d, 1, y), y))) })
-	geluOp.chain(func(d Dispatcher, g, x, _ Handle) Handle {
-		distribution := scale(d, Add(d, number(d, 1, x), Erf(d, scale(d, x, 1/math.Sqrt2))), 0.5)
+	tanhOp.chainSlope(tanhSlopeOp)
+	tanhSlopeOp.chain(func(d Dispatcher, g, x, y Handle) Handle { return Mul(d, g, scale(d, Mul(d, Tanh(d, x), y), -2)) })
+	// 1 - y would round to 0 for large x.
+	sigmoidOp.chain(func(d Dispatcher, g, x, y Handle) Handle { return Mul(d, g, Mul(d, y, Sigmoid(d, Neg(d, x)))) })
+	geluOp.chainSlope(geluSlopeOp)
+	geluSlopeOp.chain(func(d Dispatcher, g, x, _ Handle) Handle {
 		density := scale(d, Exp(d, scale(d, Square(d, x), -0.5)), 1/(math.Sqrt2*math.SqrtPi))
-		return Mul(d, g, Add(d, distribution, Mul(d, x, density)))
+		return Mul(d, g, Sub(d, Add(d, density, density), Mul(d, x, Mul(d, x, density))))
 	})
 }

@@ -3,6 +3,7 @@ package ops
 import (
 	"fmt"
 
+	"github.com/troupe-engine/troupe/internal/numeric/precise"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 )
 
@@ -37,6 +38,10 @@ var powOp = elementwise(perElement(40), binaryDef("Pow", numberTypes, loops.Pow)
 
 // Pow returns a to the power b. A negative integer power is an invalid argument.
 func Pow(d Dispatcher, a, b Handle) Handle { return apply(d, powOp, Attrs{}, a, b) }
+
+// PowSlope is the derivative of Pow by its base. The formula b times a to the
+// power b-1 would round b-1, and can give 0 times Inf.
+var powSlopeOp = elementwise(perElement(50), floatPairDef("troupe.PowSlope", precise.PowSlope))
 
 var minimumOp = elementwise(perElement(1), binaryDef("Minimum", numberTypes, loops.Minimum))
 
@@ -122,7 +127,10 @@ func init() {
 			func(d Dispatcher, g, _, b, _ Handle) Handle { return apply(d, op, Attrs{}, g, b) },
 			func(d Dispatcher, g, _, b, y Handle) Handle { return apply(d, op, Attrs{}, Neg(d, Mul(d, g, y)), b) })
 	}
-	powOp.chainBoth(baseGradient, exponentGradient)
+	powOp.chainBoth(func(d Dispatcher, g, a, b, _ Handle) Handle { return Mul(d, g, apply(d, powSlopeOp, Attrs{}, a, b)) }, exponentGradient)
+	powSlopeOp.chainBoth(secondBaseGradient, func(d Dispatcher, g, a, b, y Handle) Handle {
+		return Add(d, Mul(d, g, Pow(d, a, Sub(d, b, number(d, 1, b)))), exponentGradient(d, g, a, b, y))
+	})
 	minimumOp.chainBoth(unlessBeaten(Greater), unlessBeaten(Less))
 	maximumOp.chainBoth(unlessBeaten(Less), unlessBeaten(Greater))
 	mulAddOp.chainEach(func(d Dispatcher, b Backward, i int) Handle {
@@ -135,11 +143,12 @@ func init() {
 	addNOp.chainEach(func(d Dispatcher, b Backward, i int) Handle { return SumLike(d, b.Upstream[0], b.Inputs[i]) })
 }
 
-// baseGradient gives 0 for 0 to the power 0, where the formula has 0 times Inf.
-func baseGradient(d Dispatcher, g, a, b, _ Handle) Handle {
-	zero, one := number(d, 0, a), number(d, 1, a)
-	base := Select(d, And(d, Equal(d, a, zero), Equal(d, b, zero)), one, a)
-	return Mul(d, g, Mul(d, b, Pow(d, base, Sub(d, b, one))))
+// secondBaseGradient gives 0 for the power 0, also where the formula has 0 times Inf.
+func secondBaseGradient(d Dispatcher, g, a, b, _ Handle) Handle {
+	zero := number(d, 0, b)
+	slope := apply(d, powSlopeOp, Attrs{}, a, Sub(d, b, number(d, 1, b)))
+	counts := Or(d, NotEqual(d, b, zero), Equal(d, Mul(d, slope, zero), zero))
+	return Mul(d, g, Mul(d, b, where(d, counts, slope)))
 }
 
 // exponentGradient gives 0 where the base has no logarithm.

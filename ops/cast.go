@@ -18,11 +18,15 @@ var castOp = elementwise(perElement(2), Def{
 	Kernel: castKernel,
 })
 
-func castKernel(k *KernelContext) error {
-	if k.Input(0).DType() == k.shapes.outputs[0].DType {
-		return passInput(k)
+func castKernel(k *KernelContext) error { return k.castInput(0) }
+
+// castInput gives input i as the output, in the type that the shape rule chose.
+func (k *KernelContext) castInput(i int) error {
+	if k.Input(i).DType() == k.shapes.outputs[0].DType {
+		k.SetOutput(0, k.Input(i))
+	} else {
+		loops.Cast(k.result(), k.array(i))
 	}
-	loops.Cast(k.result(), k.array(0))
 	return nil
 }
 
@@ -37,14 +41,16 @@ func Cast(d Dispatcher, x Handle, t tensor.DType) Handle {
 var castLikeOp = builtin(func(c *ShapeContext) float64 { return 2 * visits(c.outputs) }, Def{
 	Name:   "CastLike",
 	Inputs: 2,
-	Shape: func(c *ShapeContext) error {
-		out := c.inputs[0]
-		out.DType = c.inputs[1].DType
-		c.SetOutput(0, out)
-		return floatTypes.require(c.inputs[1])
-	},
+	Shape:  castLikeRule,
 	Kernel: castKernel,
 })
+
+func castLikeRule(c *ShapeContext) error {
+	out := c.inputs[0]
+	out.DType = c.inputs[1].DType
+	c.SetOutput(0, out)
+	return floatTypes.require(c.inputs[1])
+}
 
 // CastLike is [Cast] to the type of the floats like. With it, a formula that
 // holds constants serves for every floating-point type.

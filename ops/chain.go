@@ -7,9 +7,8 @@ import (
 )
 
 // This file holds what the gradient rules of many built-in ops share. A rule
-// issues ops, perhaps its own, so it is attached in an init function.
-
-func (op *Op) differentiate(rule Gradient) { op.def.Gradient, op.ownGradient = rule, true }
+// issues ops, perhaps its own, so it is attached in an init function. It never
+// meets a 16-bit float: see widen.go.
 
 func noGradient(list ...*Op) {
 	for _, op := range list {
@@ -45,6 +44,11 @@ func (op *Op) chain(rule func(d Dispatcher, g, x, y Handle) Handle) {
 	op.chainFirst(func(d Dispatcher, b Backward) Handle { return rule(d, b.Upstream[0], b.Inputs[0], b.Outputs[0]) })
 }
 
+// chainSlope is chain for an elementwise op whose derivative is the op slope.
+func (op *Op) chainSlope(slope *Op) {
+	op.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Mul(d, g, apply(d, slope, Attrs{}, x)) })
+}
+
 // A partial gives the gradient of one operand of y = op(a, b), in y's shape.
 type partial func(d Dispatcher, g, a, b, y Handle) Handle
 
@@ -71,7 +75,7 @@ func number(d Dispatcher, v float64, like Handle) Handle { return CastLike(d, Sc
 
 func scale(d Dispatcher, x Handle, by float64) Handle { return Mul(d, x, number(d, by, x)) }
 
-// divideByCount goes through float64, because a count can overflow a float16.
+// divideByCount goes through float64, because a float32 cannot hold every count.
 func divideByCount(d Dispatcher, x, count Handle) Handle {
 	return CastLike(d, Div(d, Cast(d, x, tensor.Float64), Cast(d, count, tensor.Float64)), x)
 }

@@ -23,7 +23,8 @@ type Backward struct {
 	Attrs           Attrs
 	Inputs, Outputs []Handle
 	// Upstream holds the gradient of each output, or the zero Handle where the
-	// target does not depend on it. At least one is not zero.
+	// target does not depend on it. At least one is not zero. Each has the type
+	// and shape of its output.
 	Upstream []Handle
 	// Wanted tells which inputs need a gradient. A rule may skip the others.
 	Wanted []bool
@@ -56,7 +57,8 @@ func (op *Op) differentiable(attrs Attrs) bool {
 
 // backward runs op's [Gradient], and returns a handle for each of b's
 // inputs. If op has no rule, or the rule panics or returns what does not fit
-// the inputs, those handles carry the error.
+// the inputs, those handles carry the error. The gradients that it takes and
+// gives are widened.
 func (op *Op) backward(d Dispatcher, b Backward) []Handle {
 	gradients, err := op.runGradient(d, b)
 	if err != nil {
@@ -65,8 +67,8 @@ func (op *Op) backward(d Dispatcher, b Backward) []Handle {
 	for i, g := range gradients {
 		if !b.Wanted[i] {
 			gradients[i] = Handle{}
-		} else if g != (Handle{}) && !op.ownGradient {
-			gradients[i] = checkGradient(d, g, b.Inputs[i], fmt.Sprintf("input %d of %s", i, op.def.Name))
+		} else if g != (Handle{}) && op.wideRule == nil {
+			gradients[i] = widen(d, checkGradient(d, g, b.Inputs[i], fmt.Sprintf("input %d of %s", i, op.def.Name)))
 		}
 	}
 	return gradients
@@ -83,11 +85,11 @@ func (op *Op) runGradient(d Dispatcher, b Backward) (gradients []Handle, err err
 	switch {
 	case !op.differentiable(b.Attrs):
 		return make([]Handle, len(b.Inputs)), nil
+	case op.wideRule != nil:
+		return op.wideRule(d, b), nil
 	case rule == nil:
 		return nil, errs.New(errs.NotFound,
 			"op %q has no gradient rule: give its Def a Gradient, or set NoGradient to declare it not differentiable", name)
-	case op.ownGradient:
-		return rule(d, b), nil
 	}
 
 	defer func() {
@@ -95,8 +97,12 @@ func (op *Op) runGradient(d Dispatcher, b Backward) (gradients []Handle, err err
 			err = fmt.Errorf("the gradient rule of %q: %w", name, errs.Crashed(recovered))
 		}
 	}()
+	upstream := make([]Handle, len(b.Upstream))
+	for i, g := range b.Upstream {
+		upstream[i] = narrow(d, g, b.Outputs[i])
+	}
 	// A user's rule may write to these, or return one of them.
-	gradients = rule(d, Backward{b.Attrs, slices.Clone(b.Inputs), slices.Clone(b.Outputs), slices.Clone(b.Upstream), slices.Clone(b.Wanted)})
+	gradients = rule(d, Backward{b.Attrs, slices.Clone(b.Inputs), slices.Clone(b.Outputs), upstream, slices.Clone(b.Wanted)})
 	if len(gradients) != len(b.Inputs) {
 		return nil, errs.Invalid("the gradient rule of %q returned %d handles for %d inputs", name, len(gradients), len(b.Inputs))
 	}
@@ -137,14 +143,17 @@ func StopGradient(d Dispatcher, x Handle) Handle { return apply(d, stopGradientO
 func CustomGradient(d Dispatcher, name string, rule Gradient, y Handle, inputs ...Handle) Handle {
 	step := &Op{def: Def{Name: name, Inputs: len(inputs), Outputs: 1, Kernel: passInput, Gradient: rule}}
 	op := &Op{def: afterOp.def, traits: afterOp.traits, cost: afterOp.cost}
-	op.differentiate(func(d Dispatcher, b Backward) []Handle {
-		if rule == nil {
-			err := errs.Invalid("the gradient rule of %q is nil: to declare it not differentiable, use StopGradient", name)
-			return slices.Repeat([]Handle{fail(d, err)}, len(b.Inputs))
+	through := func(backward Gradient) Gradient {
+		return func(d Dispatcher, b Backward) []Handle {
+			if rule == nil {
+				err := errs.Invalid("the gradient rule of %q is nil: to declare it not differentiable, use StopGradient", name)
+				return slices.Repeat([]Handle{fail(d, err)}, len(b.Inputs))
+			}
+			b.Inputs, b.Wanted = b.Inputs[1:], b.Wanted[1:]
+			return append([]Handle{{}}, backward(d, b)...)
 		}
-		b.Inputs, b.Wanted = b.Inputs[1:], b.Wanted[1:]
-		return append([]Handle{{}}, step.backward(d, b)...)
-	})
+	}
+	op.wideRule, op.def.Gradient = through(step.backward), through(rule)
 	return apply(d, op, Attrs{}, append([]Handle{y}, inputs...)...)
 }
 

@@ -36,3 +36,10 @@ func (inner) Differentiable(op *Op, attrs Attrs) bool { return op.differentiable
 
 // Differentiate runs op's gradient rule, and returns a handle for each input.
 func (inner) Differentiate(op *Op, d Dispatcher, b Backward) []Handle { return op.backward(d, b) }
+
+// Widen returns x in the type that its gradient has during a backward pass:
+// float32 for 16-bit floats, and otherwise its own.
+func (inner) Widen(d Dispatcher, x Handle) Handle { return widen(d, x) }
+
+// Narrow rounds g, the widened gradient of x, to x's type.
+func (inner) Narrow(d Dispatcher, g, x Handle) Handle { return narrow(d, g, x) }

@@ -112,6 +112,7 @@ func init() {
 		return Pack(beside{d, b.Inputs[0]}, components...)
 	})
 
+	afterOp.traits.VariesAsFirst = true
 	packOp.traits.Varies = variesEverywhere
 	unpackOp.traits.Varies = func(_ any, input opcore.Varies) opcore.Varies {
 		if input == opcore.Nowhere {

@@ -47,7 +47,7 @@ type Op struct {
 	round   roundPlan // set only for a collective
 	refusal error     // set only by fail
 
-	ownGradient  bool                     // this package wrote def.Gradient, so its results need no check
+	wideRule     Gradient                 // this package's rule, on widened gradients; its results need no check
 	lateGradient atomic.Pointer[Gradient] // set by RegisterGradient
 }
 

@@ -67,5 +67,8 @@ func special(kind opcore.Kind, c cost, def Def) *Op {
 	}
 	op.cost, op.traits.Kind, op.traits.Builtin = c, kind, true
 	op.traits.Leveled = def.Attrs.get(opcore.LevelAttr) != nil
+	if def.Attrs.get("dtype") != nil {
+		op.traits.Half = halfByAttr
+	}
 	return op
 }

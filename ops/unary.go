@@ -74,6 +74,8 @@ var erfOp = elementwise(perElement(20), floatDef("Erf", loops.Function{Of: math.
 // Erf returns the error function of x, for floats.
 func Erf(d Dispatcher, x Handle) Handle { return apply(d, erfOp, Attrs{}, x) }
 
+var erfSlopeOp = elementwise(perElement(20), floatDef("troupe.ErfSlope", loops.Function{Of: precise.ErfSlope}))
+
 func init() {
 	noGradient(signOp, floorOp)
 	negOp.chain(func(d Dispatcher, g, _, _ Handle) Handle { return Neg(d, g) })
@@ -86,7 +88,6 @@ func init() {
 	rsqrtOp.chain(func(d Dispatcher, g, x, y Handle) Handle { return Mul(d, scale(d, g, -0.5), Div(d, y, x)) })
 	sinOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Mul(d, g, Cos(d, x)) })
 	cosOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Neg(d, Mul(d, g, Sin(d, x))) })
-	erfOp.chain(func(d Dispatcher, g, x, _ Handle) Handle {
-		return Mul(d, scale(d, g, 2/math.SqrtPi), Exp(d, Neg(d, Square(d, x))))
-	})
+	erfOp.chainSlope(erfSlopeOp)
+	erfSlopeOp.chain(func(d Dispatcher, g, x, y Handle) Handle { return Mul(d, g, scale(d, Mul(d, x, y), -2)) })
 }

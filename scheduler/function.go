@@ -109,7 +109,7 @@ func (r *rehearsal) Dispatch(call ops.Call) []ops.Handle {
 		return handles(make([]ops.Handle, call.Outputs()), t)
 	}
 	for i, h := range call.Inputs {
-		if i == 0 || t.kind != opcore.After {
+		if i == 0 || !traits.VariesAsFirst {
 			t.varies |= opcore.Handle(h).Varies()
 		}
 	}

@@ -60,8 +60,8 @@ func (q *queue) constant(call *ops.Call, device dispatch.Device) *task {
 	if err := q.refusal(); err != nil {
 		return q.refuse(err)
 	}
-	t := &task{queue: q, device: device, kind: opcore.Const}
-	t.output = ops.Attr[*tensor.Tensor](call.Attrs, opcore.ValueAttr)
+	value := ops.Attr[*tensor.Tensor](call.Attrs, opcore.ValueAttr)
+	t := &task{queue: q, device: device, kind: opcore.Const, half: opcore.IsHalf(value.DType()), output: value}
 	t.done.Store(true)
 	return t
 }
@@ -84,9 +84,10 @@ func (q *queue) submit(call *ops.Call, traits *opcore.Traits, device dispatch.De
 	for i, h := range call.Inputs {
 		node, output := opcore.Handle(h).Node()
 		in := node.(*task)
-		if i == 0 || t.kind != opcore.After {
+		if i == 0 || !traits.VariesAsFirst {
 			t.varies |= in.Varies(output)
 		}
+		t.half = t.half || in.half
 		if from := in.Holder(output); !device.Takes(t.kind, i, from) {
 			in, output = q.export(h, from, opcore.Export), 0
 			if in.device == nil {
@@ -101,6 +102,7 @@ func (q *queue) submit(call *ops.Call, traits *opcore.Traits, device dispatch.De
 		t.foreign = t.foreign || in.queue != q
 	}
 	t.blockers = int32(len(later))
+	t.inferHalf(call, traits)
 	if traits.Varies != nil || t.varies != opcore.Nowhere {
 		t.inferVaries(call, traits)
 	}

@@ -18,6 +18,7 @@ type task struct {
 	kind     opcore.Kind
 	stateful bool
 	varies   opcore.Varies
+	half     bool // an output may hold 16-bit floats
 	foreign  bool // waits for a task of another stream
 
 	// Guarded by the queue's lock.

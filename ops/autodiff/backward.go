@@ -52,6 +52,8 @@ type value struct {
 	source, wanted bool
 	// sums holds the gradient so far, in one part for each device.
 	sums []ops.Handle
+	// original, if set, is the number of the value that takes this one's gradient.
+	original *int
 	// read is what a variable held when it was used.
 	read ops.Handle
 }
@@ -80,6 +82,7 @@ func (t *Tape) begin(target ops.Handle, sources []ops.Handle) (*pass, error) {
 
 func (p *pass) run() []ops.Handle {
 	p.markWanted()
+	p.joinRetyped()
 	if p.wants(p.target.number) {
 		p.add(p.target.number, p.target.weight(p.d))
 	}
@@ -162,15 +165,16 @@ func (p *pass) finish(i int, source end) ops.Handle {
 	if v.sums[0].Device() == "" { // a graph has captured the source, and places its gradient later
 		home = ""
 	}
-	check := func(d ops.Dispatcher, g ops.Handle) ops.Handle {
+	check := func(d ops.Dispatcher, g, like ops.Handle) ops.Handle {
 		return ops.Apply(d, checkGradientOp, ops.NewAttrs("text", fmt.Sprint("source ", i)), g, like)[0]
 	}
 	// A call may copy what is unplaced to every replica, and a sum must not count those copies.
 	there := cmp.Or(home, v.sums[0].Device())
 	d := ops.On(p.d, there)
-	g := source.sum(d, check(d, p.total(v, there)))
+	g := source.sum(d, check(d, p.total(v, there), opsInside.Widen(d, like)))
+	g = opsInside.Narrow(d, g, like)
 	if there != home {
-		g = check(p.d, g)
+		g = check(p.d, g, like)
 	}
 	return g
 }

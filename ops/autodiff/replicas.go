@@ -32,7 +32,7 @@ func (t *Tape) noteVaries(h ops.Handle, v opcore.Varies) {
 
 func (t *Tape) inferVaries(call *ops.Call, outputs []ops.Handle) {
 	inputs := call.Inputs
-	if opsInside.Traits(call.Op).Kind == opcore.After || sharing.IsMark(call.Op) {
+	if opsInside.Traits(call.Op).VariesAsFirst || sharing.IsMark(call.Op) {
 		inputs = inputs[:1]
 	}
 	if sharing.IsTraced(outputs[0]) {

@@ -8,11 +8,13 @@ import (
 	"github.com/troupe-engine/troupe/ops/internal/sharing"
 )
 
+// The gradients in this file are widened: those of 16-bit floats are float32s.
+
 // weight returns the gradient that the backward pass starts from: one, divided
 // by the number of replicas that hold copies of each component of the target.
 func (target end) weight(d ops.Dispatcher) ops.Handle {
 	d = ops.On(d, target.handle.Device())
-	ones := ops.OnesLike(d, target.handle)
+	ones := opsInside.Widen(d, ops.OnesLike(d, target.handle))
 	if !sharing.IsTraced(ones) {
 		return sharing.DivideByCopies(d, ones, target.varies)
 	}
@@ -22,7 +24,22 @@ func (target end) weight(d ops.Dispatcher) ops.Handle {
 	return ops.Apply(d, sharing.Divide, ops.Attrs{}, ones, target.witness)[0]
 }
 
+// joinRetyped has a value that only changes another's type add its gradient to
+// that one's. So the order of a second derivative's sums, and with it the bits,
+// does not depend on whether the first backward pass knew the types.
+func (p *pass) joinRetyped() {
+	for i := range p.records {
+		r := &p.records[i]
+		if !r.refused && opsInside.Traits(r.op).Retypes && p.wants(r.from[0]) && !p.values[r.first].source {
+			p.values[r.first].original = &r.from[0]
+		}
+	}
+}
+
 func (p *pass) add(number int, g ops.Handle) {
+	for p.values[number].original != nil {
+		number = *p.values[number].original
+	}
 	v, device := &p.values[number], g.Device()
 	if i := slices.IndexFunc(v.sums, func(sum ops.Handle) bool { return sum.Device() == device }); i >= 0 {
 		v.sums[i] = ops.Add(ops.On(p.d, device), v.sums[i], g)

@@ -127,6 +127,10 @@ func (f *Function) define() (err error) {
 		}
 		return nil
 	})
+	if err == nil {
+		half := slices.ContainsFunc(f.results, func(v value) bool { return opcore.IsHalf(v.spec().DType) })
+		opsInside.Traits(f.op).Half = func(any) bool { return half }
+	}
 	return err
 }
 

@@ -149,6 +149,7 @@ type traced Node
 func (t *traced) Wait(context.Context) error { return nil }
 func (t *traced) Device(int) string          { return t.device }
 func (t *traced) Traced()                    {}
+func (t *traced) MayBeHalf(i int) bool       { return opcore.IsHalf(t.outputs[i].DType) }
 func (t *traced) DType(_ context.Context, i int) (tensor.DType, error) {
 	return t.outputs[i].DType, nil
 }

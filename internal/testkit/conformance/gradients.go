@@ -18,6 +18,14 @@ var gradientCases = []opCase{
 		}
 		return 0
 	})},
+	{"troupe.Widen", allTypes, drawWiden},
+	{"troupe.Narrow", floatTypes, drawNarrow},
+	{"troupe.TanhSlope", floatTypes, slope("troupe.TanhSlope", func(x float64) float64 { return math.Pow(math.Cosh(x), -2) })},
+	{"troupe.ErfSlope", floatTypes, slope("troupe.ErfSlope", func(x float64) float64 { return 2 / math.SqrtPi * math.Exp(-x*x) })},
+	{"troupe.GELUSlope", floatTypes, slope("troupe.GELUSlope", func(x float64) float64 {
+		return math.Erfc(-x/math.Sqrt2)/2 + min(max(x, -50), 50)*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi)
+	})},
+	{"troupe.PowSlope", floatTypes, drawPowSlope},
 	{"CastLike", floatTypes, drawCastLike},
 	{"SumLike", floatTypes, drawSumLike},
 	{"SumGrad", floatTypes, unreducing("SumGrad", false)},
@@ -43,6 +51,49 @@ func (op named) with(pairs ...any) func(ops.Dispatcher, []ops.Handle) ops.Handle
 
 func (op named) binary(d ops.Dispatcher, a, b ops.Handle) ops.Handle {
 	return op.with()(d, []ops.Handle{a, b})
+}
+
+func (op named) unary(d ops.Dispatcher, x ops.Handle) ops.Handle {
+	return op.with()(d, []ops.Handle{x})
+}
+
+func drawWiden(s source) trial {
+	tr, wide := unary(named("troupe.Widen").unary, 0, nil)(s), s.dtype
+	if isFloat(wide) && wide.Size() == 2 {
+		wide = tensor.Float32
+	}
+	tr.model = func(in []array) array { return in[0].each(wide, same) }
+	return tr
+}
+
+func drawNarrow(s source) trial {
+	shape := s.shape(0)
+	return trial{
+		inputs: []input{s.inputOf(tensor.Float32, shape), s.input(shape)},
+		issue:  named("troupe.Narrow").with(),
+		model:  func(in []array) array { return in[0].each(s.dtype, same) },
+	}
+}
+
+// slope measures errors beside 1, since the model is too rough for the tails.
+func slope(op named, f func(float64) float64) func(source) trial {
+	return func(s source) trial {
+		tr := unary(op.unary, 4, f)(s)
+		tr.tolerance.scale = zip(s.dtype, func([]float64) float64 { return 1 })
+		return tr
+	}
+}
+
+func drawPowSlope(s source) trial {
+	tr := pairwise(named("troupe.PowSlope").binary, func(a, b float64) float64 {
+		if b == 0 {
+			return 0
+		}
+		return b * math.Pow(a, b-1)
+	})(s)
+	tr.inputs[1].element = func() float64 { return float64(s.between(-8, 8)) / 2 } // for which the model is good
+	tr.tolerance.ulps = 16
+	return tr
 }
 
 func drawCastLike(s source) trial {

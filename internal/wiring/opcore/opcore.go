@@ -23,6 +23,14 @@ type Traits struct {
 	// Varies, given an ops.Attrs and what the inputs vary along between them,
 	// tells what the outputs do. It is nil if they vary as the inputs do.
 	Varies func(attrs any, inputs Varies) Varies
+	// VariesAsFirst says that only the first input counts in what the output varies along.
+	VariesAsFirst bool
+	// Half, given an ops.Attrs, tells whether an output may hold 16-bit floats. If it
+	// is nil, a built-in op's may if an input may, and a user's op's always may.
+	Half func(attrs any) bool
+	// Retypes says that the output is the first input in another floating-point
+	// type. To a tape the two are one value.
+	Retypes bool
 	// Body is the dispatch.Function or dispatch.Program of an op of that kind.
 	Body any
 	// Layout is what the ranks of a Collective must agree on beside its shape.
