@@ -14,7 +14,7 @@ import (
 // value and bring it to their device. Once all have, the device's actor swaps in
 // every value while it handles one message, so nothing can come between them.
 type assignment struct {
-	values []value // on a parallel device each is a *spread, which the replicas fill in
+	values []value // on a parallel device each is a *parallelValue, which the replicas fill in
 
 	// Only the actor of the job's device uses these.
 	variables []*variable // whose writer the job is, or is waiting to be
@@ -55,7 +55,7 @@ func (a *assignment) admit(j *job) bool {
 			return false
 		}
 		if j.inputs[i] = v.declared; j.device.isParallel() {
-			a.values[i] = newSpread(len(j.device.replicas))
+			a.values[i] = newParallelValue(len(j.device.replicas))
 		}
 	}
 	return true
@@ -80,42 +80,42 @@ func (a *assignment) queueUp(j *job) bool {
 }
 
 // stageAll does one replica's share of an assignment.
-func (p *part) stageAll(d *device) error {
-	j := p.job
-	if now, err := p.infer(d, len(j.inputs), p.input); !now {
+func (m *opMessage) stageAll(d *device) error {
+	j := m.job
+	if now, err := m.infer(d, len(j.inputs), m.input); !now {
 		return err
 	}
 	d.runner.End()
 	if d.isRemote() {
-		p.stageRemotely(d)
+		m.stageRemotely(d)
 		return nil
 	}
 	n := len(j.assignment.values)
 	for i := range n {
-		x := p.input(n + i)
+		x := m.input(n + i)
 		if d.custom != nil {
 			var err error
-			if x, err = p.stageOnCustom(d, p.input(i).(*held), x); err != nil {
+			if x, err = m.stageOnCustom(d, m.input(i).(*opaqueValue), x); err != nil {
 				return fmt.Errorf("variable %d: %w", i, err)
 			}
 		}
-		p.stage(i, x)
+		m.stage(i, x)
 	}
-	return p.give(assigned, nil)
+	return m.give(assigned, nil)
 }
 
 // stage sets this replica's component of the next value of variable i.
-func (p *part) stage(i int, x value) {
-	if values := p.job.assignment.values; p.isRoot() {
+func (m *opMessage) stage(i int, x value) {
+	if values := m.job.assignment.values; m.isRoot() {
 		values[i] = x
 	} else {
-		values[i].(*spread).components[p.replica] = x
+		values[i].(*parallelValue).components[m.replica] = x
 	}
 }
 
 // stageOnCustom shows a custom device the call that Variable.Assign would.
-func (p *part) stageOnCustom(d *device, declared *held, x value) (value, error) {
-	j := p.job
+func (m *opMessage) stageOnCustom(d *device, declared *opaqueValue, x value) (value, error) {
+	j := m.job
 	if err := errs.FromContext(&j.scope); err != nil {
 		return nil, err
 	}
@@ -123,10 +123,10 @@ func (p *part) stageOnCustom(d *device, declared *held, x value) (value, error) 
 	if err != nil {
 		return nil, err
 	}
-	in := x.(*held)
+	in := x.(*opaqueValue)
 	output := ops.Spec{DType: in.spec.DType, Shape: append(tensor.Shape{}, in.spec.Shape...)}
 	call := &Call{Op: assignOp, Inputs: []Buffer{nil, in.buffer}, Outputs: []ops.Spec{output}, Placed: j.placed, unread: declared}
-	call.Replica, call.Replicas = p.rank()
+	call.Replica, call.Replicas = m.rank()
 	buffers, err := d.custom.Execute(&j.scope, call)
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
@@ -136,25 +136,25 @@ func (p *part) stageOnCustom(d *device, declared *held, x value) (value, error) 
 	case len(buffers) != 1:
 		return nil, errs.Invalid("the device's Execute returned %d buffers, not 1", len(buffers))
 	}
-	return hold(buffers[0], in.spec, "Execute")
+	return checkBuffer(buffers[0], in.spec, "Execute")
 }
 
 // stageRemotely copies to a remote replica the values that it does not hold yet.
-func (p *part) stageRemotely(d *device) {
-	j, n := p.job, len(p.job.assignment.values)
+func (m *opMessage) stageRemotely(d *device) {
+	j, n := m.job, len(m.job.assignment.values)
 	var left atomic.Int64
 	left.Store(int64(n))
 	for i := range n {
 		staged := func(x value) {
-			if p.stage(i, x); left.Add(-1) == 0 {
-				p.setOutput(0, assigned)
-				p.finish()
+			if m.stage(i, x); left.Add(-1) == 0 {
+				m.setOutput(0, assigned)
+				m.finish()
 			}
 		}
-		if x := p.input(n + i); d.holds(x) {
+		if x := m.input(n + i); d.holds(x) {
 			staged(x)
 		} else {
-			j.away.addCopy(p, staged).copy(x)
+			j.remote.addCopy(m, staged).copy(x)
 		}
 	}
 }

@@ -54,7 +54,7 @@ type Call struct {
 	// Replica is the device's index among the Replicas that the op spans.
 	Replica, Replicas int
 
-	unread *held // describes a nil first input
+	unread *opaqueValue // describes a nil first input
 }
 
 // RunOnCPU runs the op's own kernel on the calling goroutine, given a tensor
@@ -94,7 +94,7 @@ func BufferOf(ctx context.Context, h ops.Handle, deviceType string) (Buffer, err
 	}
 	node, output := opcore.Handle(h).Node()
 	if result, ok := node.(dispatch.Result); ok && holderOf(h).custom != nil && holderOf(h).short.deviceType() == deviceType {
-		if v, ok := result.Output(output).(*held); ok {
+		if v, ok := result.Output(output).(*opaqueValue); ok {
 			return v.buffer, nil
 		}
 	}

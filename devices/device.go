@@ -30,9 +30,6 @@ type device struct {
 	groups map[int]groups.Group // by size
 }
 
-func (d *device) isParallel() bool { return d.members != nil }
-func (d *device) isCPU() bool      { return d.cpu }
-
 func (d *device) Name() string { return *d.full.Load() }
 
 // init completes a new device. The caller holds the set's lock.

@@ -3,7 +3,6 @@ package devices
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -30,26 +29,26 @@ type job struct {
 	sink    dispatch.Sink
 	placed  bool
 	reserve func(bytes int64) error
-	away    *away // set if a replica is remote
+	remote  *remoteSide // set if a replica is remote
 
-	teams      *division
-	reach      reach          // zero unless the teams go on in other processes
+	teams      *teamLayout
+	global     globalRanks    // zero unless the teams go on in other processes
 	rounds     []groups.Scope // of a collective, by team; nil for a team of one
 	variable   *variable      // that the op uses
 	run        *run           // of a program
 	assignment *assignment    // of an AssignAll
 
 	inputs   []value
-	outputs  []value      // on a parallel device each is a *spread, which the replicas fill in
-	parts    []part       // by seat
+	outputs  []value      // on a parallel device each is a *parallelValue, which the replicas fill in
+	messages []opMessage  // by seat
 	finished atomic.Int32 // replicas
 	ended    atomic.Bool
 	scope    cancellation.Scope // the context of the kernels
 
 	// Room for the commonest sizes, which spares three allocations.
-	fewInputs  [2]value
-	fewOutputs [1]value
-	fewParts   [3]part
+	fewInputs   [2]value
+	fewOutputs  [1]value
+	fewMessages [3]opMessage
 }
 
 // spareJobs halves the garbage of a small op, whose time goes mostly to that.
@@ -66,7 +65,7 @@ func (d *device) NewJob(r dispatch.Request) (dispatch.Job, error) {
 		if err := d.reachable(r.Traits.Kind); err != nil {
 			return nil, j.explain(err)
 		}
-		j.away = new(away)
+		j.remote = new(remoteSide)
 	}
 	if r.Traits.Leveled || r.Span != nil {
 		if err := j.formTeams(r.Span); err != nil {
@@ -79,14 +78,14 @@ func (d *device) NewJob(r dispatch.Request) (dispatch.Job, error) {
 	j.scope = *cancellation.New(r.Context)
 	j.inputs = sized(j.fewInputs[:], r.Inputs)
 	j.outputs = sized(j.fewOutputs[:], r.Outputs)
-	j.parts = sized(j.fewParts[:], len(d.seats))
-	for i := range j.parts {
-		p := &j.parts[i]
-		p.job, p.seat = j, &d.seats[i]
-		p.long = p.device.custom != nil || p.device.isCPU() && !r.Traits.Builtin
+	j.messages = sized(j.fewMessages[:], len(d.seats))
+	for i := range j.messages {
+		m := &j.messages[i]
+		m.job, m.seat = j, &d.seats[i]
+		m.long = m.device.custom != nil || m.device.isCPU() && !r.Traits.Builtin
 	}
-	if j.away != nil {
-		j.planErrands()
+	if j.remote != nil {
+		j.planRemoteWork()
 	}
 	switch kind := r.Traits.Kind; kind {
 	case opcore.Program:
@@ -120,7 +119,7 @@ func (j *job) SetInput(i int, v value) {
 			j.variable = given.on(j.device)
 		}
 	}
-	if j.away != nil && j.away.early {
+	if j.remote != nil && j.remote.early {
 		j.supply(i, v)
 	}
 	j.inputs[i] = v
@@ -134,7 +133,7 @@ func (j *job) Start() {
 		j.fail(j.explain(err))
 		return
 	}
-	j.parts[0].send()
+	j.messages[0].send()
 }
 
 // prepare checks the inputs, and leaves those that the replicas need.
@@ -167,36 +166,21 @@ func (j *job) prepare() error {
 	}
 	if d.isParallel() && kind != opcore.Unpack {
 		for i := range j.outputs {
-			j.outputs[i] = newSpread(len(d.replicas))
+			j.outputs[i] = newParallelValue(len(d.replicas))
 		}
 	}
 	return nil
-}
-
-// pack lays out one value for each member as one for each replica.
-func (d *device) pack(values []value) (*spread, error) {
-	packed := newSpread(len(d.replicas))
-	components := packed.components[:0]
-	for i, m := range d.members {
-		for replica := range m.replicas {
-			components = append(components, componentOf(values[i], replica))
-		}
-		if first, this := specOf(components[0]).DType, specOf(components[len(components)-1]).DType; this != first {
-			return nil, errs.Invalid("component 0 holds %v, but component %d holds %v", first, i, this)
-		}
-	}
-	return packed, nil
 }
 
 // conclude follows the success of the last replica.
 func (j *job) conclude() {
 	switch d, kind := j.device, j.traits.Kind; {
 	case kind == opcore.Join || kind == opcore.Export && d.isParallel():
-		d.replicas[0].actor.Send((*merge)(j))
+		d.replicas[0].actor.Send((*mergeComponents)(j))
 	case kind == opcore.CreateVariable:
 		j.succeed(&variable{declared: j.outputs[0]})
 	case j.writesVariable():
-		d.actor.Send((*settlement)(j))
+		d.actor.Send((*commitWrite)(j))
 	default:
 		if err := j.checkTypes(); err != nil {
 			j.fail(j.explain(err))
@@ -204,22 +188,6 @@ func (j *job) conclude() {
 			j.finish()
 		}
 	}
-}
-
-// checkTypes keeps a user's shape rule from giving replicas different types.
-func (j *job) checkTypes() error {
-	if j.traits.Builtin || !j.device.isParallel() {
-		return nil
-	}
-	for i, v := range j.outputs {
-		components := componentsOf(v)
-		for _, c := range components {
-			if first, this := specOf(components[0]).DType, specOf(c).DType; this != first {
-				return errs.Invalid("output %d holds %v on one replica and %v on another", i, first, this)
-			}
-		}
-	}
-	return nil
 }
 
 // claim reports whether the caller is the one who decides how j ends.
@@ -290,19 +258,19 @@ func (j *job) Cancel(cause error) {
 // halt signals the kernels of a job that has failed, and frees its variable.
 func (j *job) halt(cause error) {
 	j.scope.Cancel(cause)
-	if j.away != nil {
-		j.away.recall(cause)
+	if j.remote != nil {
+		j.remote.cancel(cause)
 	}
 	if j.writesVariable() {
-		j.device.actor.Send((*settlement)(j))
+		j.device.actor.Send((*commitWrite)(j))
 	}
 }
 
 // unfinished lists the replicas of a parallel device that have not done their part.
 func (j *job) unfinished() (replicas []int) {
-	for i := range j.parts {
-		if p := &j.parts[i]; !p.isRoot() && !p.device.isParallel() && !p.done.Load() {
-			replicas = append(replicas, p.replica)
+	for i := range j.messages {
+		if m := &j.messages[i]; !m.isRoot() && !m.device.isParallel() && !m.done.Load() {
+			replicas = append(replicas, m.replica)
 		}
 	}
 	return replicas
@@ -311,17 +279,4 @@ func (j *job) unfinished() (replicas []int) {
 // explain says where err happened.
 func (j *job) explain(err error) error {
 	return fmt.Errorf("%s on %s: %w", j.call.Op.Name(), j.device.short, err)
-}
-
-// list names some of d's replicas, for an error.
-func (d *device) list(replicas []int) string {
-	const most = 8
-	var names []string
-	for _, r := range replicas[:min(len(replicas), most)] {
-		names = append(names, string(d.replicas[r].short))
-	}
-	if len(replicas) > most {
-		names = append(names, fmt.Sprintf("and %d more", len(replicas)-most))
-	}
-	return strings.Join(names, ", ")
 }

@@ -9,19 +9,16 @@ import (
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
-// maxDepth is how deep parallel devices may nest.
-const maxDepth = 8
-
 // A layout is the tree of devices below one, flattened.
 type layout struct {
 	seats    []seat    // depth first, starting with the device itself
 	replicas []*device // the leaves, in that order
 	onlyCPUs bool
-	remotes  int      // how many replicas are
-	depth    int      // 0 for a leaf
-	whole    division // all replicas as one team
-	apart    division // each replica alone
-	levels   []division
+	remotes  int        // how many replicas are
+	depth    int        // 0 for a leaf
+	whole    teamLayout // all replicas as one team
+	apart    teamLayout // each replica alone
+	levels   []teamLayout
 }
 
 // A seat is one device's place in a layout.
@@ -31,8 +28,8 @@ type seat struct {
 	replica int // the first one at or below it
 }
 
-// A division says which replicas work together in an op.
-type division struct {
+// A teamLayout says which replicas work together in an op.
+type teamLayout struct {
 	teams  [][]int         // each lists replicas, by rank
 	places []place         // by replica
 	remote []dispatch.Team // by team, if the device has a remote replica; nil for one that has none, or is one replica
@@ -59,13 +56,13 @@ func newLayout(d *device) layout {
 			l.remotes++
 		}
 	}
-	l.whole = divide([][]int{steps(0, len(l.replicas), 1)}, len(l.replicas))
+	l.whole = newTeamLayout([][]int{steps(0, len(l.replicas), 1)}, len(l.replicas))
 	alone := make([][]int, len(l.replicas))
 	for i := range alone {
 		alone[i] = []int{i}
 	}
-	l.apart = divide(alone, len(l.replicas))
-	l.levels = []division{l.whole}
+	l.apart = newTeamLayout(alone, len(l.replicas))
+	l.levels = []teamLayout{l.whole}
 	if l.depth > 1 {
 		l.levels[0] = across(d, len(l.replicas))
 	}
@@ -76,23 +73,23 @@ func newLayout(d *device) layout {
 }
 
 // across teams up the replicas that have the same place in each member of d.
-func across(d *device, replicas int) division {
+func across(d *device, replicas int) teamLayout {
 	first := d.members[0]
 	each := len(first.replicas)
 	if i := slices.IndexFunc(d.members, func(m *device) bool { return len(m.replicas) != each }); i >= 0 {
-		return division{err: fmt.Errorf("the members of %s differ in their number of replicas: %s has %d and %s has %d",
+		return teamLayout{err: fmt.Errorf("the members of %s differ in their number of replicas: %s has %d and %s has %d",
 			d.short, first.short, each, d.members[i].short, len(d.members[i].replicas))}
 	}
 	teams := make([][]int, each)
 	for i := range teams {
 		teams[i] = steps(i, len(d.members), each)
 	}
-	return divide(teams, replicas)
+	return newTeamLayout(teams, replicas)
 }
 
 // within keeps the teams that each member of d has at a level of its own. In a
 // member that does not go so deep, every replica is alone.
-func within(d *device, level, replicas int) division {
+func within(d *device, level, replicas int) teamLayout {
 	var teams [][]int
 	offset := 0
 	for _, m := range d.members {
@@ -113,17 +110,17 @@ func within(d *device, level, replicas int) division {
 		}
 		offset += len(m.replicas)
 	}
-	return divide(teams, replicas)
+	return newTeamLayout(teams, replicas)
 }
 
-func divide(teams [][]int, replicas int) division {
+func newTeamLayout(teams [][]int, replicas int) teamLayout {
 	places := make([]place, replicas)
 	for team, members := range teams {
 		for rank, replica := range members {
 			places[replica] = place{team, rank}
 		}
 	}
-	return division{teams: teams, places: places}
+	return teamLayout{teams: teams, places: places}
 }
 
 func steps(start, count, stride int) []int {
@@ -135,7 +132,7 @@ func steps(start, count, stride int) []int {
 }
 
 // at returns the teams of a level, or of opcore.AllLevels.
-func (d *device) at(level int) (*division, error) {
+func (d *device) at(level int) (*teamLayout, error) {
 	switch {
 	case level == opcore.AllLevels:
 		return &d.whole, nil

@@ -46,11 +46,11 @@ func (s *observedSink) Finish(outputs []value, err error) bool {
 // bytesOf counts every replica's component, and nothing for a variable.
 func bytesOf(v value) (bytes int) {
 	switch v := v.(type) {
-	case *spread:
+	case *parallelValue:
 		for _, component := range v.components {
 			bytes += bytesOf(component)
 		}
-	case *tensor.Tensor, *held:
+	case *tensor.Tensor, *opaqueValue:
 		spec := specOf(v)
 		elements, _ := spec.Shape.Elements() // the shape of a value is valid
 		bytes = elements * spec.DType.Size()

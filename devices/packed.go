@@ -61,8 +61,16 @@ func (d *device) packVariables(values []value) (*variable, error) {
 	if err != nil {
 		return nil, err
 	}
-	packed.declared = &held{spec: described[0]}
+	packed.declared = &opaqueValue{spec: described[0]}
 	return packed, nil
 }
 
 var packVariablesOp, _ = ops.Lookup("PackVariables")
+
+// on returns the variable that v stands for on d, which differs only if v is packed.
+func (v *variable) on(d *device) *variable {
+	if v.packed != nil {
+		return v.packed[d]
+	}
+	return v
+}

@@ -71,28 +71,3 @@ func (s *set) follow(inputs []ops.Handle) (*device, error) {
 }
 
 func (d *device) attracts() bool { return d.isParallel() || d.custom != nil }
-
-func checkPack(d *device, components []ops.Handle) error {
-	switch {
-	case d == nil || !d.isParallel():
-		return errs.Invalid("the op must be placed on a parallel device")
-	case len(components) != len(d.members):
-		return errs.Invalid("%s takes %d components, not %d", d.short, len(d.members), len(components))
-	}
-	for i, h := range components {
-		if from := holderOf(h); from.isParallel() && from != d.members[i] {
-			return errs.Invalid("component %d is for %s, but it is a parallel tensor on %s", i, d.members[i].short, from.short)
-		}
-	}
-	return nil
-}
-
-func checkUnpack(d *device, count int) error {
-	switch {
-	case !d.isParallel():
-		return errs.Invalid("the tensor is on %s, which is not a parallel device", d.short)
-	case count != len(d.members):
-		return errs.Invalid("a tensor on %s has %d components, not %d", d.short, len(d.members), count)
-	}
-	return nil
-}

@@ -6,13 +6,12 @@ import (
 	"sync"
 
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
-	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
 // This file runs a program: the nodes that a compiled function has on a device.
-// It reaches each replica as one part. A replica that comes to a collective
+// It reaches each replica as one opMessage. A replica that comes to a collective
 // leaves its actor free, and one more message brings it back.
 
 var _ dispatch.Host = (*device)(nil)
@@ -39,12 +38,12 @@ type run struct {
 
 // A runner is one replica's progress. Only that replica's actor changes it.
 type runner struct {
-	*part
+	*opMessage
 	frame dispatch.Frame
 	round int // the next one
 }
 
-// A programRound is a collective op's own job, whose parts are never sent: each
+// A programRound is a collective op's own job, whose messages are never sent: each
 // replica does its part when its frame gets there.
 type programRound struct {
 	parent *job
@@ -56,9 +55,9 @@ type programRound struct {
 func (j *job) startRun(r dispatch.Request) error {
 	d, program := j.device, r.Traits.Body.(dispatch.Program)
 	j.run = &run{program: program, replicas: make([]runner, len(d.replicas)), rounds: make([]programRound, len(program.Rounds()))}
-	for i := range j.parts {
-		if p := &j.parts[i]; !p.device.isParallel() {
-			p.long, j.run.replicas[p.replica].part = !program.Short(), p
+	for i := range j.messages {
+		if m := &j.messages[i]; !m.device.isParallel() {
+			m.long, j.run.replicas[m.replica].opMessage = !program.Short(), m
 		}
 	}
 	r.Inputs, r.Outputs = 1, 1
@@ -84,7 +83,7 @@ func (j *job) startRun(r dispatch.Request) error {
 			return own.explain(err)
 		}
 		own.job = made.(*job)
-		own.job.SetInput(0, newSpread(len(d.replicas)))
+		own.job.SetInput(0, newParallelValue(len(d.replicas)))
 		if err := own.job.prepare(); err != nil {
 			return own.explain(err)
 		}
@@ -92,9 +91,9 @@ func (j *job) startRun(r dispatch.Request) error {
 	return nil
 }
 
-func (p *part) begin() error {
-	r := &p.job.run.replicas[p.replica]
-	r.frame = p.job.run.program.Begin(func(i int) *tensor.Tensor { return p.input(i).(*tensor.Tensor) })
+func (m *opMessage) begin() error {
+	r := &m.job.run.replicas[m.replica]
+	r.frame = m.job.run.program.Begin(func(i int) *tensor.Tensor { return m.input(i).(*tensor.Tensor) })
 	return r.advance()
 }
 
@@ -115,13 +114,13 @@ func (r *runner) advance() error {
 	if s, ok := round.sink.(*observedSink); ok && r.replica == 0 {
 		s.begin()
 	}
-	round.inputs[0].(*spread).components[r.replica] = input
-	p := &round.parts[r.index]
-	p.long = true // the program has already chosen between sender and worker
+	round.inputs[0].(*parallelValue).components[r.replica] = input
+	m := &round.messages[r.index]
+	m.long = true // the program has already chosen between sender and worker
 	r.device.runner.Use(r.frame)
 	defer r.device.runner.Use(nil)
-	if err := p.work(r.device); err != nil {
-		p.blame(err)
+	if err := m.work(r.device); err != nil {
+		m.blame(err)
 	}
 	return nil
 }
@@ -132,7 +131,7 @@ func (r *runner) Rank(level int) (rank, replicas int) {
 	if level == 0 {
 		return r.rank()
 	}
-	return r.job.run.levels[level-1].parts[r.index].rank()
+	return r.job.run.levels[level-1].messages[r.index].rank()
 }
 
 // Finish is the round's dispatch.Sink.
@@ -152,16 +151,6 @@ func (r *programRound) Finish(outputs []value, err error) (forgotten bool) {
 
 func (r *programRound) explain(err error) error {
 	return fmt.Errorf("%s: node %q: %w", r.parent.call.Op.Name(), r.node, err)
-}
-
-// A resumption brings a replica the output of the round that it waited in.
-type resumption struct {
-	*runner
-	output *tensor.Tensor
-}
-
-func (m resumption) Route() messaging.Route {
-	return messaging.Route{Lane: m.job.lane, Short: !m.long, Exempt: true}
 }
 
 func (m resumption) handle() {

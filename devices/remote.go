@@ -80,7 +80,7 @@ func (s *set) unlist(staying []dispatch.Task) {
 }
 
 // formRemoteTeams prepares the rounds of each team that has a remote replica.
-func (d *device) formRemoteTeams(level *division) error {
+func (d *device) formRemoteTeams(level *teamLayout) error {
 	level.remote = make([]dispatch.Team, len(level.teams))
 	for i, team := range level.teams {
 		ranks := make([]dispatch.Task, len(team))
@@ -117,14 +117,3 @@ func (d *device) reachable(kind opcore.Kind) error {
 }
 
 func (s *set) newRoundKey() string { return "op " + strconv.FormatUint(s.roundKeys.Add(1), 10) }
-
-// memberName names one of d's members in print: in full only if d spans tasks.
-func (d *device) memberName(member *device) string {
-	switch {
-	case slices.ContainsFunc(d.replicas, func(r *device) bool { return r.task != d.replicas[0].task }):
-		return member.Name()
-	case member.isRemote():
-		return member.inTask
-	}
-	return string(member.short)
-}

@@ -6,8 +6,6 @@ import (
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
-	"github.com/troupe-engine/troupe/internal/wiring/messaging"
-	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
@@ -15,7 +13,7 @@ import (
 // since every round has a scope of its own.
 func (d *device) startGroups() error {
 	d.groups = map[int]groups.Group{}
-	levels := []*division{&d.whole}
+	levels := []*teamLayout{&d.whole}
 	for i := range d.levels {
 		levels = append(levels, &d.levels[i])
 	}
@@ -49,12 +47,12 @@ func (d *device) startGroups() error {
 // nameRounds makes the scopes in which only this job's replicas can meet.
 func (j *job) nameRounds() {
 	j.rounds = make([]groups.Scope, len(j.teams.teams))
-	if j.away != nil {
-		j.away.key = j.device.set.newRoundKey()
+	if j.remote != nil {
+		j.remote.key = j.device.set.newRoundKey()
 	}
 	for i, team := range j.teams.teams {
-		if j.away != nil && j.teams.remote[i] != nil {
-			j.rounds[i] = j.teams.remote[i].Round(j.away.key)
+		if j.remote != nil && j.teams.remote[i] != nil {
+			j.rounds[i] = j.teams.remote[i].Round(j.remote.key)
 		} else if len(team) > 1 {
 			j.rounds[i] = j.device.groups[len(team)].NewScope()
 		}
@@ -62,13 +60,13 @@ func (j *job) nameRounds() {
 }
 
 // joinRound brings a replica's input to its round, and leaves the actor free.
-func (p *part) joinRound(d *device) error {
-	j := p.job
-	input, err := d.copyOut(&j.scope, p.input(0))
+func (m *opMessage) joinRound(d *device) error {
+	j := m.job
+	input, err := d.copyOut(&j.scope, m.input(0))
 	if err != nil {
 		return err
 	}
-	if now, err := p.infer(d, 1, func(int) value { return input }); !now {
+	if now, err := m.infer(d, 1, func(int) value { return input }); !now {
 		return err
 	}
 	request, assemble := d.runner.Round()
@@ -76,9 +74,9 @@ func (p *part) joinRound(d *device) error {
 	request.Shape += j.traits.Layout
 	_, request.HasDeadline = j.stream.Deadline()
 
-	at := j.teams.places[p.replica]
-	j.rounds[at.team].Start(j.reach.first+at.rank, request, func(result groups.Result, err error) {
-		end := roundEnd{p, assemble, result}
+	at := j.teams.places[m.replica]
+	j.rounds[at.team].Start(j.global.first+at.rank, request, func(result groups.Result, err error) {
+		end := roundEnd{m, assemble, result}
 		switch {
 		case err != nil:
 			j.fail(j.explainRound(at.team, err))
@@ -91,34 +89,16 @@ func (p *part) joinRound(d *device) error {
 	return nil
 }
 
-// A roundEnd asks a replica to make its output from the result of its round.
-type roundEnd struct {
-	*part
-	assemble opcore.Assemble
-	result   groups.Result
-}
-
-// shortAssembly is the most bytes that a sender concatenates.
-const shortAssembly = 8 << 10
-
-func (e roundEnd) Route() messaging.Route {
-	size := 0
-	for _, part := range e.result.Parts {
-		size += len(part)
-	}
-	return messaging.Route{Lane: e.job.lane, Short: e.device.isCPU() && size <= shortAssembly, Exempt: true}
-}
-
-func (e roundEnd) handle() {
-	if !e.job.live() {
+func (m roundEnd) handle() {
+	if !m.job.live() {
 		return
 	}
-	t, err := e.assemble(e.result)
+	t, err := m.assemble(m.result)
 	if err == nil {
-		err = e.give(e.device.copyIn(&e.job.scope, t))
+		err = m.give(m.device.copyIn(&m.job.scope, t))
 	}
 	if err != nil {
-		e.blame(err)
+		m.blame(err)
 	}
 }
 
@@ -168,7 +148,7 @@ func missingFrom(err error) []int {
 
 // explainRound adds the devices to an error that speaks of ranks.
 func (j *job) explainRound(team int, err error) error {
-	if j.reach.size > 0 {
+	if j.global.size > 0 {
 		return j.explain(err)
 	}
 	var late []int

@@ -42,12 +42,7 @@ func start(cpus int, rounds groups.Config) (*set, error) {
 	}
 	s := &set{rounds: rounds, prefix: localTask, former: map[string]bool{}, byName: map[shortName]*device{}, backends: map[string]Backend{}}
 	s.observer = rounds.Observer
-	leaves := make([]*device, cpus)
-	for i := range leaves {
-		leaves[i] = s.newDevice(nameOf(cpuType, i), nil, nil)
-	}
-	s.host = leaves[0]
-	return s, s.add(leaves...)
+	return s, s.startCPUs(cpus)
 }
 
 func (s *set) newDevice(name shortName, custom Custom, members []*device) *device {
@@ -123,39 +118,6 @@ func (s *set) Names() []string {
 		names[i] = d.Name()
 	}
 	return names
-}
-
-func (s *set) AddParallel(names []string) (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(names) == 0 {
-		return "", errs.Invalid("a parallel device needs at least one member")
-	}
-	var members []*device
-	reached := map[*device]bool{}
-	for _, name := range names {
-		m, err := s.find(name)
-		if err != nil {
-			return "", err
-		}
-		if m.depth == maxDepth {
-			return "", errs.Invalid("parallel devices can nest at most %d deep", maxDepth)
-		}
-		// One actor cannot run two replicas at the same time.
-		for _, r := range m.replicas {
-			if reached[r] {
-				return "", errs.Invalid("a parallel device cannot have %s as a replica twice", r.short)
-			}
-			reached[r] = true
-		}
-		members = append(members, m)
-	}
-	d := s.newDevice(nameOf(parallelType, s.parallels), nil, members)
-	if err := s.add(d); err != nil {
-		return "", err
-	}
-	s.parallels++
-	return d.Name(), nil
 }
 
 func (s *set) Close() error {

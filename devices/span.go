@@ -7,9 +7,9 @@ import (
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
-// A reach says how a job's teams go on in other processes. Each team here is
+// A globalRanks says how a job's teams go on in other processes. Each team here is
 // the ranks from first on, of size.
-type reach struct{ first, size int }
+type globalRanks struct{ first, size int }
 
 // span makes j part of an op in several processes. Those count as one more
 // level of nesting, the outermost.
@@ -41,8 +41,8 @@ func (j *job) span(s *dispatch.Span, level int) (err error) {
 	}
 
 	whole := d.isParallel() && level == opcore.AllLevels || s.Size == s.Processes
-	if j.reach = (reach{s.First, s.Size}); !whole {
-		j.reach, j.teams = reach{s.Process, s.Processes}, &d.apart
+	if j.global = (globalRanks{s.First, s.Size}); !whole {
+		j.global, j.teams = globalRanks{s.Process, s.Processes}, &d.apart
 	}
 	if j.traits.Kind != opcore.Collective {
 		return nil
@@ -59,11 +59,11 @@ func (j *job) span(s *dispatch.Span, level int) (err error) {
 }
 
 func (j *job) Abandon(cause error) {
-	if j.reach.size == 0 && j.away == nil || !j.claim() {
+	if j.global.size == 0 && j.remote == nil || !j.claim() {
 		return
 	}
-	if j.away != nil {
-		j.away.recall(cause)
+	if j.remote != nil {
+		j.remote.cancel(cause)
 	}
 	j.abortRounds(cause, func(error) {})
 }

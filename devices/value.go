@@ -12,27 +12,15 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-// A value is a *tensor.Tensor on the host, a *held on a custom or remote
-// device, a *spread on a parallel device, or a *variable.
+// A value is a *tensor.Tensor on the host, an *opaqueValue on a custom or
+// remote device, a *parallelValue on a parallel device, or a *variable.
 type value = dispatch.Value
 
-// A held is a tensor whose elements the host cannot see.
-type held struct {
+// An opaqueValue is a tensor whose elements the host cannot see.
+type opaqueValue struct {
 	spec   ops.Spec
 	buffer Buffer           // on a custom device, unless it only describes a variable
 	remote *dispatch.Remote // on a remote one, likewise
-}
-
-// A spread has a component for each replica, depth first.
-type spread struct {
-	components []value
-	few        [2]value
-}
-
-func newSpread(replicas int) *spread {
-	s := new(spread)
-	s.components = sized(s.few[:], replicas)
-	return s
 }
 
 // sized returns n elements, which are in room if they fit.
@@ -43,62 +31,31 @@ func sized[T any](room []T, n int) []T {
 	return make([]T, n)
 }
 
-// componentOf returns what one replica sees of v.
-func componentOf(v value, replica int) value {
-	if s, ok := v.(*spread); ok {
-		return s.components[replica]
-	}
-	return v
-}
-
-func componentsOf(v value) []value {
-	switch v := v.(type) {
-	case *spread:
-		return v.components
-	case *variable:
-		return componentsOf(v.declared)
-	}
-	return []value{v}
-}
-
 // specOf describes one component. The shape is not a copy.
 func specOf(component value) ops.Spec {
 	if t, ok := component.(*tensor.Tensor); ok {
 		return ops.Spec{DType: t.DType(), Shape: (*dense.Tensor)(t).Shape()}
 	}
-	return component.(*held).spec
+	return component.(*opaqueValue).spec
 }
 
-// memberValues divides the components of a tensor on d among d's members.
-func (d *device) memberValues(components []value) []value {
-	values := make([]value, len(d.members))
-	for i, m := range d.members {
-		values[i] = components[0]
-		if m.isParallel() { // a copy, so that one member does not keep the others' tensors alive
-			values[i] = &spread{components: slices.Clone(components[:len(m.replicas)])}
-		}
-		components = components[len(m.replicas):]
-	}
-	return values
-}
-
-func isHeld(component value) bool {
-	_, ok := component.(*held)
+func isOpaque(component value) bool {
+	_, ok := component.(*opaqueValue)
 	return ok
 }
 
 func (d *device) Readable(v value) bool {
-	if s, ok := v.(*spread); ok {
-		return !slices.ContainsFunc(s.components, isHeld)
+	if s, ok := v.(*parallelValue); ok {
+		return !slices.ContainsFunc(s.components, isOpaque)
 	}
-	return !isHeld(v)
+	return !isOpaque(v)
 }
 
 func (d *device) Tensor(v value) (*tensor.Tensor, error) {
 	switch v := v.(type) {
 	case *variable:
 		return nil, errNotTensor
-	case *spread:
+	case *parallelValue:
 		first := v.components[0].(*tensor.Tensor)
 		for i, c := range v.components {
 			if t := c.(*tensor.Tensor); t != first && !tensor.Equal(first, t) {
@@ -136,9 +93,9 @@ func (d *device) Format(v value) string {
 	switch v := v.(type) {
 	case *variable:
 		return fmt.Sprintf("<variable on %s>", d.short)
-	case *held:
+	case *opaqueValue:
 		return fmt.Sprintf("<%v on %s>", v.spec, d.short)
-	case *spread:
+	case *parallelValue:
 		var items []string
 		for i, component := range d.memberValues(v.components) {
 			items = append(items, fmt.Sprintf("%s: %s", d.memberName(d.members[i]), d.members[i].Format(component)))

@@ -5,7 +5,6 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
-	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
@@ -21,7 +20,7 @@ var (
 // it in when all have succeeded. So a read is a snapshot that waits for nobody,
 // and a failed update has nothing to undo.
 type variable struct {
-	declared value                 // a *held with no buffer for each replica; never changes
+	declared value                 // an *opaqueValue with no buffer for each replica; never changes
 	packed   map[*device]*variable // set for a packed handle, which has no value of its own
 
 	current   value
@@ -31,21 +30,13 @@ type variable struct {
 }
 
 // declaration returns the description that a CreateVariable's rule has made.
-func declaration(r dispatch.Runner) *held {
+func declaration(r dispatch.Runner) *opaqueValue {
 	defer r.End()
-	return &held{spec: r.Specs()[0]}
+	return &opaqueValue{spec: r.Specs()[0]}
 }
 
 func (j *job) writesVariable() bool {
 	return (j.variable != nil || j.assignment != nil) && j.traits.Kind.WritesVariables()
-}
-
-// on returns the variable that v stands for on d, which differs only if v is packed.
-func (v *variable) on(d *device) *variable {
-	if v.packed != nil {
-		return v.packed[d]
-	}
-	return v
 }
 
 // acquire makes j the writer of v, or else queues it and reports false.
@@ -67,14 +58,14 @@ func (v *variable) release(j *job) {
 	if v.writer = nil; len(v.waiting) == 0 {
 		return
 	}
-	// If the next has ended too, its own settlement is still to come.
+	// If the next has ended too, its own commitWrite is still to come.
 	v.writer, v.waiting[0], v.waiting = v.waiting[0], nil, v.waiting[1:]
 	if a := v.writer.assignment; a != nil {
 		if a.awaited--; a.awaited > 0 {
 			return
 		}
 	}
-	v.writer.parts[0].send()
+	v.writer.messages[0].send()
 }
 
 // admit reports whether j may run now, and then puts in the place of its first
@@ -99,18 +90,9 @@ func (v *variable) admit(j *job) bool {
 	return false
 }
 
-// A settlement tells a variable's actor that a job which writes to it has
-// succeeded on every replica, or has ended. One job may send both.
-type settlement job
-
-func (s *settlement) Route() messaging.Route {
-	return messaging.Route{Lane: s.lane, Short: true, Exempt: true}
-}
-
-func (s *settlement) Fail(err error) { (*job)(s).Fail(err) }
-
-func (s *settlement) handle() {
-	j := (*job)(s)
+// handle swaps in the new values if the job has succeeded, and frees its variables.
+func (m *commitWrite) handle() {
+	j := (*job)(m)
 	variables, values := []*variable{j.variable}, j.outputs
 	if a := j.assignment; a != nil {
 		variables, values = a.variables, a.values

@@ -1,0 +1,39 @@
+package devices
+
+import (
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
+)
+
+// A CPU device runs an op's own kernel, on tensors that all CPUs of the process share.
+
+// startCPUs adds CPU:0, which is the host, and the other CPUs of a new set.
+func (s *set) startCPUs(count int) error {
+	cpus := make([]*device, count)
+	for i := range cpus {
+		cpus[i] = s.newDevice(nameOf(cpuType, i), nil, nil)
+	}
+	s.host = cpus[0]
+	return s.add(cpus...)
+}
+
+func (d *device) isCPU() bool { return d.cpu }
+
+// compute runs the op on a CPU.
+func (m *opMessage) compute(d *device) error {
+	j := m.job
+	if now, err := m.infer(d, len(j.inputs), m.input); !now {
+		return err
+	}
+	if j.traits.Kind == opcore.CreateVariable {
+		return m.give(declaration(d.runner), nil)
+	}
+	outputs, err := d.runner.Run(&j.scope)
+	for i, t := range outputs {
+		m.setOutput(i, t)
+	}
+	d.runner.End()
+	if err == nil {
+		m.finish()
+	}
+	return err
+}
