@@ -20,7 +20,9 @@ type Engine interface {
 	Rounds() groups.Config
 	// Logger is never nil.
 	Logger() *slog.Logger
+	// Devices returns the devices that ops can be placed on.
 	Devices() Devices
+	// Scheduler returns what makes the engine's streams.
 	Scheduler() Scheduler
 	// Snapshot says who waits for whom. A group that has not answered when ctx
 	// ends is marked unresponsive.
@@ -35,13 +37,17 @@ type Engine interface {
 // Devices is an engine's devices, with the ways to add those that users write.
 type Devices interface {
 	dispatch.Set
+	// AddCustom adds a device under a name such as CUSTOM:0.
 	AddCustom(name string, custom devices.Custom) error
+	// AddBackend opens a backend, and adds all its devices or none.
 	AddBackend(backend devices.Backend) error
+	// Backend returns the backend of a device type, or errs.NotFound.
 	Backend(deviceType string) (devices.Backend, error)
 }
 
 // A Scheduler makes the streams of one engine.
 type Scheduler interface {
+	// NewStream returns a stream whose ops are cancelled when ctx ends.
 	NewStream(ctx context.Context, options []scheduler.Option) *scheduler.Stream
 	// Bind makes the replicas of a new stream part of a group that spans processes.
 	Bind(stream *scheduler.Stream, series groups.Series)

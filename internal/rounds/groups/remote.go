@@ -35,9 +35,11 @@ type Network interface {
 
 // Effects is what a group does for its Network's machine.
 type Effects interface {
-	// Finish, Interrupt and Release are those of round.Effects.
+	// Finish ends a call, with a failure or with nil, as in round.Effects.
 	Finish(c *round.Call, f *round.Failure)
+	// Interrupt cancels the context of the scope that c was admitted to.
 	Interrupt(c *round.Call, cause error)
+	// Release says that every rank has left the scope that c began.
 	Release(c *round.Call)
 	// Collective returns how a kind of round moves its data.
 	Collective(kind round.Kind) *moves.Collective

@@ -14,9 +14,11 @@ import (
 // A World carries out a Machine's decisions. Its methods must not block, nor
 // call the machine.
 type World interface {
-	// Finish, Interrupt and Release are those of round.Effects.
+	// Finish ends a call, with a failure or with nil, as in round.Effects.
 	Finish(c *round.Call, f *round.Failure)
+	// Interrupt cancels the context of the scope that c was admitted to.
 	Interrupt(c *round.Call, cause error)
+	// Release says that every rank has left the scope that c began.
 	Release(c *round.Call)
 
 	// Collective returns how a kind of round moves its data. It is never nil.
@@ -30,14 +32,15 @@ type World interface {
 	After(d time.Duration, wake func()) (stop func())
 
 	// Expect says that a call has begun, and that peers may address the stages
-	// of a Job to its serial. Forget says that it is about to finish.
+	// of a Job to its serial.
 	Expect(serial uint64)
+	// Forget says that the call is about to finish.
 	Forget(serial uint64)
 	// Await names a rank whose message a call needs next.
 	Await(rank int)
-	// Move runs a job off the machine's goroutine, and then calls Moved. Halt
-	// asks for it to end early.
+	// Move runs a job off the machine's goroutine, and then calls Moved.
 	Move(job *moves.Job)
+	// Halt asks for a job to end early.
 	Halt(serial uint64)
 }
 

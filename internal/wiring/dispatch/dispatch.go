@@ -37,6 +37,7 @@ type Set interface {
 	// Attach makes the remote devices those of tasks, and names this process self.
 	// An engine has one cluster at a time.
 	Attach(cluster Cluster, self string, tasks []Task) error
+	// Detach forgets the names of the remote devices, if cluster is the attached one.
 	Detach(cluster Cluster)
 	// Close stops the devices, waits for their kernels, and releases custom ones.
 	Close() error
@@ -61,9 +62,13 @@ type Device interface {
 	// Readable reports whether Tensor and Format can see v's elements. If not,
 	// they can see those of its export.
 	Readable(v Value) bool
+	// Tensor returns v as one tensor. A variable is an error, and so are components that differ.
 	Tensor(v Value) (*tensor.Tensor, error)
+	// Format prints v, with each component beside its device.
 	Format(v Value) string
+	// DType returns v's element type.
 	DType(v Value) (tensor.DType, error)
+	// Shape returns v's shape, with tensor.Unknown where its components differ.
 	Shape(v Value) (tensor.Shape, error)
 
 	// Traffic counts the messages that the device's actor, and the actors of
@@ -99,6 +104,7 @@ type Span struct {
 // A Job is one op on its device. No method blocks, and Start and Cancel may
 // call the Sink before they return.
 type Job interface {
+	// SetInput gives the job an input that has been computed.
 	SetInput(i int, v Value)
 	// Start follows every SetInput.
 	Start()

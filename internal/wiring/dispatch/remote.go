@@ -37,6 +37,7 @@ type Task interface {
 	Send(o *Order, receipt Receipt) (id uint64, outputs []*Remote, err error)
 	// Supply gives an order an input that was zero.
 	Supply(id uint64, input int, in Input)
+	// Cancel withdraws an order, unless it has ended.
 	Cancel(id uint64, cause error)
 	// Fetch brings a finished tensor here, and calls done once.
 	Fetch(ctx context.Context, in Input, done func(*tensor.Tensor, error))
@@ -44,6 +45,7 @@ type Task interface {
 
 // A Receipt hears how an order ended.
 type Receipt interface {
+	// Receive gets the outputs' types and shapes, or an error.
 	Receive(outputs []ops.Spec, err error)
 }
 

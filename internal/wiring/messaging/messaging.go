@@ -50,6 +50,7 @@ type Ref interface {
 // A Message is either received to the end or failed. The mailbox does not
 // touch it after that, so a sender may reuse it.
 type Message interface {
+	// Route says how the mailbox is to treat the message.
 	Route() Route
 	// Fail reports that the mailbox was full, the actor had stopped, or the
 	// actor panicked or called runtime.Goexit part-way through this message.

@@ -9,4 +9,7 @@ type Remote interface {
 }
 
 // A Recipient is an actor in this process or another. Every Ref is one.
-type Recipient interface{ Send(m Message) }
+type Recipient interface {
+	// Send delivers m, and never waits for the actor.
+	Send(m Message)
+}

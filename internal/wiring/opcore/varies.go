@@ -31,7 +31,10 @@ func Along(level int) Varies {
 func (v Varies) Has(level int) bool { return v&Along(level) != 0 }
 
 // A Varying is a Node that knows what its outputs vary along.
-type Varying interface{ Varies(output int) Varies }
+type Varying interface {
+	// Varies returns the levels along which replicas may hold different values.
+	Varies(output int) Varies
+}
 
 // Varies returns what h varies along, which is Everywhere if its Node cannot tell.
 func (h Handle) Varies() Varies {

@@ -25,6 +25,7 @@ type slot struct {
 	buffer *buffer // nil if the elements are not the frame's to use again
 }
 
+// Begin starts one replica's run on its inputs.
 func (p *Program) Begin(input func(i int) *tensor.Tensor) dispatch.Frame {
 	f, _ := p.frames.Get().(*frame)
 	if f == nil {

@@ -132,9 +132,14 @@ func (p *Program) addLevel(call ops.Call) int {
 
 func levelOf(call ops.Call) int { return ops.Attr[int](call.Attrs, opcore.LevelAttr) }
 
-func (p *Program) Levels() []ops.Call       { return p.levels }
+// Levels has one call for each level along which a node needs its rank.
+func (p *Program) Levels() []ops.Call { return p.levels }
+
+// Rounds lists the program's collectives, in the order in which it reaches them.
 func (p *Program) Rounds() []dispatch.Round { return p.rounds }
-func (p *Program) Short() bool              { return p.short }
+
+// Short reports whether the program is quick enough to run on the sender of its message.
+func (p *Program) Short() bool { return p.short }
 
 // usedLater marks the outputs, as the start of a walk from the last step back.
 func (s *Source) usedLater() []bool {
