@@ -64,8 +64,8 @@ func share(n, index, size int) span {
 func reduceByHalving(j *moves.Job, wantsResult bool, deliver func(j *moves.Job, n int, dst []byte)) {
 	c := j.Call
 	size, wide := c.Elem.Size(), moves.Accumulator(c.Elem).Size()
-	for lo := 0; lo < c.Len && j.Flush(); lo += moves.SegmentBytes / wide {
-		segment := span{lo, min(lo+moves.SegmentBytes/wide, c.Len)}
+	for lo, each := 0, j.Segment()/wide; lo < c.Len && j.Flush(); lo += each {
+		segment := span{lo, min(lo+each, c.Len)}
 		n, src := segment.hi-lo, segment.of(c.Src, size)
 		var work, dst []byte
 		if wantsResult && size == wide {

@@ -62,7 +62,7 @@ func reduceScatterStages(j *moves.Job) {
 	for _, part := range parts {
 		longest = max(longest, len(part))
 	}
-	window := max(moves.SegmentBytes/j.Seats()/size, 1) * size
+	window := max(j.Segment()/j.Seats()/size, 1) * size
 	cut := func(part []byte, at int) []byte { return part[min(at, len(part)):min(at+window, len(part))] }
 	for at := 0; at < longest; at += window {
 		dst := cut(c.Dst, at)

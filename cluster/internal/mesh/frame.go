@@ -11,8 +11,8 @@ const (
 	// chunkBytes is the most bulk data in one frame, and so the most that a
 	// message can have to wait behind for each round in progress.
 	chunkBytes = 512 << 10
-	// windowBytes is how much one call may send to another that has not used it.
-	windowBytes = 2 << 20
+	// maxCredit is the most credit in one frame.
+	maxCredit = 8 << 20
 	// maxFarewellBytes is the size limit of a goodbye frame.
 	maxFarewellBytes = 1 << 20
 )
@@ -25,6 +25,8 @@ const (
 	chunkFrame                        // the body is bulk data, from rank to the call serial
 	creditFrame                       // no body: the call serial may send rank length more bytes
 	goodbyeFrame                      // the body is a farewell, and nothing follows
+	pingFrame                         // no body: asks for a pong
+	pongFrame                         // no body
 )
 
 // A header opens every frame: 1 byte of kind, 3 of length, 4 of rank and 8 of
@@ -47,8 +49,10 @@ func (h header) put(b []byte) {
 var maxLength = map[frameKind]int{
 	messageFrame: netround.MaxMessageBytes,
 	chunkFrame:   chunkBytes,
-	creditFrame:  windowBytes,
+	creditFrame:  maxCredit,
 	goodbyeFrame: maxFarewellBytes,
+	pingFrame:    0,
+	pongFrame:    0,
 }
 
 func parseHeader(b []byte) (header, error) {

@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -69,9 +68,8 @@ type stream struct {
 	direct []byte // what is left of the destination
 	landed int    // bytes that did, and that the call has not counted
 
-	owed       int // bytes received and not yet given back as credit
-	used       int // the part of them that the call is done with
-	unreturned int // bytes sent and not yet given back
+	window     window // for what the rank sends
+	unreturned int    // bytes sent to the rank, less the credit that it has given
 }
 
 func (b *inbox) wake() { b.signal.Post(1) }
@@ -81,9 +79,13 @@ func (b *inbox) halt() {
 	b.wake()
 }
 
-func (b *inbox) close() {
+// close ends the use of the call's buffers, and gives back what its windows took of s.
+func (b *inbox) close(s *spare) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	for _, stream := range b.streams {
+		s.giveBack(stream.window.extra)
+	}
 	b.closed, b.streams = true, nil
 }
 
@@ -127,11 +129,15 @@ func (b *inbox) land(rank, length int) (landing, error) {
 		return landing{into: newChunk(length)}, nil
 	}
 	s := b.stream(rank)
-	if s.owed += length; s.owed > windowBytes {
-		return landing{}, fmt.Errorf("it sent more than its window of %d bytes", windowBytes)
+	if err := s.window.admit(length); err != nil {
+		return landing{}, err
 	}
 	if into := s.claim(length); into != nil {
 		return landing{box: b, stream: s, into: into, direct: true}, nil
+	}
+	if length < chunkBytes && s.chunks.Len() >= minWindow/chunkBytes {
+		// From the pool, a long queue of short chunks would take many times the window.
+		return landing{box: b, stream: s, into: elem.Alloc(length)}, nil
 	}
 	return landing{box: b, stream: s, into: newChunk(length)}, nil
 }

@@ -19,7 +19,7 @@ func TestAChunkThatBeganEarlyEndsInTheDestination(t *testing.T) {
 		s.posted, s.direct = true, dst
 		want, landed := "early late..", len("early late")
 		if closed {
-			box.close()
+			box.close(new(spare))
 			want, landed = string(dst), 0
 		}
 		_, _ = place.fill(n, strings.NewReader(" late").Read)

@@ -42,6 +42,7 @@ type link struct {
 	open    atomic.Pointer[connection]
 	silent  atomic.Pointer[error] // set once the machine is told that nothing more can come
 	ended   chan struct{}
+	delay   delay
 
 	mu         sync.Mutex // also keeps frames whole
 	state      linkState
@@ -84,6 +85,13 @@ func (l *link) send(head, body []byte) {
 	if err != nil {
 		l.end(err)
 	}
+}
+
+// signal sends a frame that has no body.
+func (l *link) signal(h header) {
+	var head [headerBytes]byte
+	h.put(head[:])
+	l.send(head[:], nil)
 }
 
 func (l *link) sendLocked(head, body []byte) error {

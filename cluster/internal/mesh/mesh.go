@@ -72,6 +72,7 @@ type Mesh struct {
 	awaited atomic.Pointer[link]
 	poller  poller
 	inboxes inboxes
+	spare   spare
 	streams atomic.Uint64
 
 	unwatched atomic.Bool

@@ -36,7 +36,7 @@ func (m *Mesh) move(ctx context.Context, job *moves.Job, box *inbox) error {
 	mv := moverPool.Get().(*mover)
 	mv.mesh, mv.ctx, mv.job, mv.box, mv.bytes = m, ctx, job, box, 0
 	err := job.Run(mv)
-	box.close()
+	box.close(&m.spare)
 	mv.mesh, mv.ctx, mv.job, mv.box, mv.stage = nil, nil, nil, nil, nil
 	moverPool.Put(mv)
 	return err
@@ -51,7 +51,9 @@ func (mv *mover) Scratch(bytes int) []byte {
 
 func (mv *mover) Do(stage *moves.Stage) error {
 	mv.stage, mv.sent, mv.received = stage, zeros(mv.sent, len(stage.Sends)), zeros(mv.received, len(stage.Receives))
-	mv.bytes += stage.Bytes()
+	if mv.bytes += stage.Bytes(); mv.bytes > renewBytes {
+		mv.widenWindows()
+	}
 	for {
 		// Both are read first, so that whatever happens later ends the wait.
 		mv.box.signal.Take()
@@ -77,6 +79,27 @@ func (mv *mover) Do(stage *moves.Stage) error {
 			mv.box.signal.Park(mv.ctx.Done())
 			mv.mesh.poller.sleeping(false)
 		}
+	}
+}
+
+// widenWindows lets the stage's senders keep their links full. They get equal shares
+// of the spare bytes at most, since the stage lasts as long as the slowest.
+func (mv *mover) widenWindows() {
+	senders := 0
+	for range mv.receiving {
+		senders++
+	}
+	for _, r := range mv.receiving {
+		l := mv.mesh.linkTo(r.From.Rank)
+		if l == nil || l.delay.window() == minWindow {
+			continue
+		}
+		l.ping()
+		mv.box.mu.Lock()
+		w := &mv.box.stream(r.From.Rank).window
+		credit := w.widen(min(w.wanted(len(r.Into)), l.delay.window(), minWindow+spareBytes/senders), &mv.mesh.spare)
+		mv.box.mu.Unlock()
+		mv.sendCredit(r.From, credit)
 	}
 }
 
@@ -169,7 +192,7 @@ func (mv *mover) spend(rank, bytes int) bool {
 	mv.box.mu.Lock()
 	defer mv.box.mu.Unlock()
 	s := mv.box.stream(rank)
-	fits := s.unreturned+bytes <= windowBytes
+	fits := s.unreturned+bytes <= minWindow
 	if fits {
 		s.unreturned += bytes
 	}
@@ -193,9 +216,7 @@ func (mv *mover) pull() (some, all bool, err error) {
 	for i, r := range mv.receiving {
 		for mv.received[i] < len(r.Into) {
 			landed, chunk, credit := mv.next(r, mv.received[i])
-			if credit > 0 {
-				mv.sendCredit(r.From, credit)
-			}
+			mv.sendCredit(r.From, credit)
 			if landed+len(chunk) == 0 {
 				break
 			}
@@ -230,17 +251,16 @@ func (mv *mover) next(r *moves.Receive, done int) (landed int, chunk []byte, cre
 	case r.Verbatim() && !s.posted:
 		s.posted, s.direct = true, r.Into[done:]
 	}
-	if s.used += landed + len(chunk); s.used >= windowBytes/2 {
-		credit, s.owed, s.used = s.used, s.owed-s.used, 0
-	}
-	return landed, chunk, credit
+	return landed, chunk, s.window.use(landed + len(chunk))
 }
 
 func (mv *mover) sendCredit(to moves.Peer, bytes int) {
-	if l := mv.mesh.linkTo(to.Rank); l != nil {
-		header{creditFrame, bytes, mv.job.Rank, to.Serial}.put(mv.head[:])
-		l.send(mv.head[:], nil)
-		return
+	for ; bytes > 0; bytes -= maxCredit {
+		if l := mv.mesh.linkTo(to.Rank); l != nil {
+			header{creditFrame, min(bytes, maxCredit), mv.job.Rank, to.Serial}.put(mv.head[:])
+			l.send(mv.head[:], nil)
+		} else {
+			mv.mesh.inboxes.find(to.Serial).credit(mv.job.Rank, min(bytes, maxCredit))
+		}
 	}
-	mv.mesh.inboxes.find(to.Serial).credit(mv.job.Rank, bytes)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster/internal/channel"
 	"github.com/troupe-engine/troupe/internal/rounds/netround"
+	"github.com/troupe-engine/troupe/internal/spin"
 )
 
 // aheadBytes is how far a parser reads without knowing where the bytes belong.
@@ -146,6 +147,10 @@ func (p *parser) endFrame() error {
 	case chunkFrame:
 		p.landing.complete()
 		p.landing = landing{}
+	case pingFrame:
+		p.link.signal(header{kind: pongFrame})
+	case pongFrame:
+		p.link.delay.end(spin.Now())
 	case goodbyeFrame:
 		p.farewell = p.body
 		return errGoodbye

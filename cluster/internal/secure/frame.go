@@ -9,7 +9,7 @@ import (
 )
 
 // version covers everything that two processes say to each other.
-const version = 1
+const version = 2
 
 const (
 	magic     = "TROUPE"

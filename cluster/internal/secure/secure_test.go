@@ -177,7 +177,7 @@ func TestABadClientEndsOnlyItsOwnConnection(t *testing.T) {
 		conn.Close()
 	}
 	must(c.Dial(t.Context(), addr, Request{Purpose: Bulk})).Close()
-	if err := future.agrees(modePinned); !strings.Contains(fmt.Sprint(err), "version 2 of the protocol, and this process version 1") {
+	if err := future.agrees(modePinned); !strings.Contains(fmt.Sprint(err), fmt.Sprintf("version %d of the protocol, and this process version %d", version+1, version)) {
 		t.Errorf("another version gives %v", err)
 	}
 }

@@ -69,6 +69,7 @@ type Record struct {
 	Serial        uint64 // names the call within its process
 	Bytes         int    // the length of its Src
 	Part, At, Tag int    // as in round.Call
+	Segments      int    // the length of segment that its links need, in units of SegmentBytes, or 0
 }
 
 // MaxBytes bounds a length that another process gives, so that sums of lengths

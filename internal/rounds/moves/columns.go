@@ -7,8 +7,8 @@ package moves
 func (j *Job) RunPass(pass func(p *Pass, lo, hi int)) {
 	c, n, size := j.Call, j.Seats(), j.Call.Elem.Size()
 	p := &Pass{Elem: c.Elem, Op: c.Op, Root: c.Root}
-	for at := 0; at < len(c.Src); at += SegmentBytes {
-		elements := min(len(c.Src)-at, SegmentBytes) / size
+	for at, segment := 0, j.Segment(); at < len(c.Src); at += segment {
+		elements := min(len(c.Src)-at, segment) / size
 		piece := func(b []byte, seat int) []byte {
 			each := (elements + n - 1) / n
 			return b[at+min(each*seat, elements)*size : at+min(each*(seat+1), elements)*size]

@@ -7,6 +7,9 @@ import "github.com/troupe-engine/troupe/internal/rounds/round"
 // levels of a tree work at once.
 const SegmentBytes = 1 << 20
 
+// MaxSegmentBytes is the longest that [Job.Segment] makes a segment.
+const MaxSegmentBytes = 32 << 20
+
 // A Job is one rank's share of moving a round's data between processes. Its Stages
 // function says what goes where, and the Pipes that it is run with move the bytes.
 //
@@ -38,6 +41,17 @@ func (j *Job) Run(pipes Pipes) error {
 
 // Seats returns how many calls make up the round.
 func (j *Job) Seats() int { return len(j.Ranks) }
+
+// Segment returns the length of segment for an algorithm whose stages wait for each
+// other's answers. It is SegmentBytes, or more if some seat has a link with a long delay,
+// which each stage pays once. All seats get the same, and results must not depend on it.
+func (j *Job) Segment() int {
+	segments := 1
+	for i := range j.Records {
+		segments = max(segments, j.Records[i].Segments)
+	}
+	return segments * SegmentBytes
+}
 
 // Others visits the other seats, starting after this one, so that the ranks do
 // not all turn to the same peer first.

@@ -38,6 +38,9 @@ type World interface {
 	Forget(serial uint64)
 	// Await names a rank whose message a call needs next.
 	Await(rank int)
+	// Segment returns the length of segment that suits the links to some ranks, from
+	// moves.SegmentBytes to moves.MaxSegmentBytes. It is asked only for a larger buffer.
+	Segment(ranks []int) int
 	// Move runs a job off the machine's goroutine, and then calls Moved.
 	Move(job *moves.Job)
 	// Halt asks for a job to end early.

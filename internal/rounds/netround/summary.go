@@ -30,6 +30,7 @@ func appendRecord(b []byte, r moves.Record) []byte {
 	w := writer{b}
 	w.int64(int64(r.Serial))
 	w.ints(r.Bytes, r.Part, r.At, r.Tag)
+	w.ints(r.Segments)
 	return w.b
 }
 
@@ -37,6 +38,7 @@ func decodeRecords(b []byte, n int) ([]moves.Record, bool) {
 	r, records := reader{b: b}, make([]moves.Record, n)
 	for i := range records {
 		records[i] = moves.Record{Serial: uint64(r.int64()), Bytes: r.below(moves.MaxBytes), Part: r.int(), At: r.int(), Tag: r.int()}
+		records[i].Segments = r.below(moves.MaxSegmentBytes/moves.SegmentBytes + 1)
 	}
 	return records, !r.failed && len(r.b) == 0
 }
@@ -65,10 +67,18 @@ func (x *exchange) inlineCost() (bytes int, allowed bool) {
 	return bytes, x.mayInline() && bytes <= maxInline
 }
 
+// segments returns the Segments of the call's record.
+func (x *exchange) segments() int {
+	if c := x.call; c.Len == 0 || c.Len*moves.Accumulator(c.Elem).Size() <= moves.SegmentBytes {
+		return 0
+	}
+	return x.series.scope.world.Segment(x.seats) / moves.SegmentBytes
+}
+
 // contribute starts the summary with this rank alone.
 func (x *exchange) contribute() {
 	s, c := x.series.scope, x.call
-	x.recordSpace = appendRecord(x.recordSpace[:0], moves.Record{Serial: x.serial, Bytes: len(c.Src), Part: c.Part, At: c.At, Tag: c.Tag})
+	x.recordSpace = appendRecord(x.recordSpace[:0], moves.Record{Serial: x.serial, Bytes: len(c.Src), Part: c.Part, At: c.At, Tag: c.Tag, Segments: x.segments()})
 	x.records = x.recordSpace
 	cost, allowed := x.inlineCost()
 	if !allowed || s.inlineBytes+cost > inlineCredit {

@@ -236,6 +236,7 @@ func (c *scriptWorld) Interrupt(call *round.Call, cause error) {
 }
 func (c *scriptWorld) Release(call *round.Call) { c.say("release %s", call.Owner) }
 func (c *scriptWorld) Halt(uint64)              { c.say("halt") }
+func (c *scriptWorld) Segment([]int) int        { return moves.SegmentBytes }
 func (c *scriptWorld) Admit() error             { return nil }
 func (c *scriptWorld) Expect(uint64)            {}
 func (c *scriptWorld) Forget(uint64)            {}

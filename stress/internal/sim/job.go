@@ -22,6 +22,9 @@ type inbox struct {
 func (n *node) Expect(serial uint64) { n.inboxes[serial] = new(inbox) }
 func (n *node) Forget(serial uint64) { delete(n.inboxes, serial) }
 
+// Segment differs between processes, as the delays of their links do.
+func (n *node) Segment([]int) int { return moves.SegmentBytes << (n.index % 3) }
+
 func (n *node) Halt(serial uint64) {
 	n.inboxes[serial].halted = true
 	n.inboxes[serial].wake()
