@@ -75,6 +75,7 @@ func (s *settings) run(ctx context.Context, stdout io.Writer) error {
 	if s.transport = overTLS; cfg.Plaintext {
 		s.transport = overTCP
 	}
+	useRelay(&cfg)
 	node, err := cluster.Join(ctx, eng, cfg)
 	if err != nil {
 		return err

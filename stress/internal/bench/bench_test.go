@@ -64,6 +64,14 @@ func TestRanksCanBeProcesses(t *testing.T) {
 	}
 }
 
+func TestADelayIsAddedToEveryLink(t *testing.T) {
+	t.Setenv("GORACE", "atexit_sleep_ms=0")
+	// Three ranks go up a tree and down again, so no machine can be quicker than this.
+	if rows := rowsOf(t, "-ranks 3 -sizes 8 -transport tcp -delay 10ms"); len(rows) != 1 || rows[0].RoundTrips < 0.9 {
+		t.Errorf("got %+v, want a round trip or more", rows)
+	}
+}
+
 func TestSizesRunFromMinToMax(t *testing.T) {
 	got, err := sizeRange("8", "1KiB", 4)
 	if want := []int{8, 32, 128, 512, 1024}; err != nil || !slices.Equal(got, want) {
@@ -82,6 +90,8 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 		"-factor 1":                "-factor",
 		"-ranks 0":                 "-ranks",
 		"-transport carrierpigeon": "-transport",
+		"-delay 5ms":               "needs -transport tcp or tls",
+		"-transport tcp -delay 1h": "-delay must be",
 		"extra":                    `"extra"`,
 	} {
 		var stdout, stderr bytes.Buffer

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -26,12 +27,17 @@ func launch(ctx context.Context, s *settings, args []string, stdout io.Writer) e
 	}
 	listener.Close()
 	env := append(os.Environ(), fmt.Sprint("TROUPE_SIZE=", s.ranks), "TROUPE_ADDR="+listener.Addr().String(), "TROUPE_SECRET="+rand.Text())
+	relayed, stopRelays, err := s.startRelays()
+	defer stopRelays()
+	if err != nil {
+		return fmt.Errorf("starting the relays: %w", err)
+	}
 
 	ranks, ctx := errgroup.WithContext(ctx)
 	for rank := range s.ranks {
 		var complaint bytes.Buffer
 		cmd := exec.CommandContext(ctx, program, append([]string{"bench"}, args...)...)
-		cmd.Env, cmd.Stderr = append(env[:len(env):len(env)], fmt.Sprint("TROUPE_RANK=", rank)), &complaint
+		cmd.Env, cmd.Stderr = append(slices.Concat(env, relayed[rank]), fmt.Sprint("TROUPE_RANK=", rank)), &complaint
 		if rank == 0 {
 			cmd.Stdout = stdout
 		}

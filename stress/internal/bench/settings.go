@@ -22,6 +22,7 @@ const (
 	overTLS   = "tls"
 
 	maxProcesses = 256
+	maxDelay     = time.Second // a handshake takes several round trips, and has a time limit
 )
 
 type settings struct {
@@ -30,7 +31,7 @@ type settings struct {
 	op                              collectives.Op
 	ranks                           int
 	sizes                           []int
-	duration                        time.Duration
+	duration, delay                 time.Duration
 	rewrite, json                   bool
 }
 
@@ -54,6 +55,7 @@ func parse(args []string, stderr io.Writer) (*settings, error) {
 	list := flags.String("sizes", "", "sizes with commas between them, in place of -min, -max and -factor")
 	flags.StringVar(&s.transport, "transport", inProcess, "process: goroutines in this one; tcp or tls: a process a rank, on loopback unless under a launcher")
 	flags.DurationVar(&s.duration, "duration", 300*time.Millisecond, "how long to time each size")
+	flags.DurationVar(&s.delay, "delay", 0, "add this much to each round trip between processes, by relays; needs -transport tcp or tls")
 	flags.BoolVar(&s.rewrite, "rewrite", false, "each rank rewrites its buffer before each call, and that is timed too")
 	flags.BoolVar(&s.json, "json", false, "print one JSON object for each size")
 	if err := flags.Parse(args); err != nil {
@@ -78,6 +80,10 @@ func parse(args []string, stderr io.Writer) (*settings, error) {
 		return nil, fmt.Errorf("-ranks must be at least 1, and at most %d if each is a process", maxProcesses)
 	case s.duration <= 0:
 		return nil, errors.New("-duration must be positive")
+	case s.delay < 0 || s.delay > maxDelay:
+		return nil, fmt.Errorf("-delay must be from 0 to %v", maxDelay)
+	case s.delay > 0 && (s.transport != overTCP && s.transport != overTLS || launched() && !behindRelay()):
+		return nil, errors.New("-delay needs -transport tcp or tls, and no launcher")
 	}
 	if err := elem.Op(s.op).Check(s.elemType.code); err != nil {
 		return nil, err

@@ -1,0 +1,115 @@
+// Package slowlink makes a loopback address as slow to reach as a distant one, by
+// relaying its connections. It needs no privilege.
+package slowlink
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+)
+
+// Each direction of a connection holds at most maxPieces reads of pieceBytes: 64 MiB.
+const (
+	pieceBytes = 256 << 10
+	maxPieces  = 256
+)
+
+// A Link says how slow the way is. Both fields apply to each direction of each connection.
+type Link struct {
+	Delay time.Duration // half a round trip
+	Rate  int           // in bytes a second; 0 means no limit
+}
+
+// A Relay passes connections on to one address.
+type Relay struct {
+	link     Link
+	listener net.Listener
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+}
+
+// Relay listens on a free port of loopback, and passes each connection on to the address to.
+func (l Link) Relay(to string) (*Relay, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	r := &Relay{link: l, listener: listener, stop: stop}
+	r.running.Go(func() {
+		for {
+			near, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			r.running.Go(func() { r.serve(ctx, near, to) })
+		}
+	})
+	return r, nil
+}
+
+// Addr returns where the relay listens.
+func (r *Relay) Addr() string { return r.listener.Addr().String() }
+
+// Close ends every connection, and waits for the relay's goroutines.
+func (r *Relay) Close() {
+	r.stop()
+	r.listener.Close()
+	r.running.Wait()
+}
+
+func (r *Relay) serve(ctx context.Context, near net.Conn, to string) {
+	defer near.Close()
+	far, err := new(net.Dialer).DialContext(ctx, "tcp", to)
+	if err != nil {
+		return
+	}
+	defer far.Close()
+	defer context.AfterFunc(ctx, func() { near.Close(); far.Close() })()
+	var ways sync.WaitGroup
+	for _, way := range [][2]net.Conn{{near, far}, {far, near}} {
+		pieces := make(chan piece, maxPieces)
+		ways.Go(func() { r.read(way[0], pieces) })
+		ways.Go(func() { write(ctx, way[1], pieces) })
+	}
+	ways.Wait()
+}
+
+// A piece is the result of one read. An empty one is the end of the connection.
+type piece struct {
+	buffer *[pieceBytes]byte
+	length int
+	due    time.Time
+}
+
+var buffers = sync.Pool{New: func() any { return new([pieceBytes]byte) }}
+
+// read takes bytes no faster than the rate, so that the rest stay with the sender.
+func (r *Relay) read(from net.Conn, pieces chan<- piece) {
+	defer close(pieces)
+	most := pieceBytes
+	if r.link.Rate > 0 {
+		most = min(most, r.link.Rate/100+1)
+	}
+	for n := -1; n != 0; {
+		buffer := buffers.Get().(*[pieceBytes]byte)
+		n, _ = from.Read(buffer[:most])
+		if r.link.Rate > 0 {
+			time.Sleep(time.Duration(n) * time.Second / time.Duration(r.link.Rate))
+		}
+		pieces <- piece{buffer, n, time.Now().Add(r.link.Delay)}
+	}
+}
+
+func write(ctx context.Context, to net.Conn, pieces <-chan piece) {
+	for p := range pieces {
+		select {
+		case <-time.After(time.Until(p.due)):
+		case <-ctx.Done():
+		}
+		_, _ = to.Write(p.buffer[:p.length]) // the reader of to finds out that it has ended
+		buffers.Put(p.buffer)
+	}
+	_ = to.(*net.TCPConn).CloseWrite()
+}
