@@ -47,6 +47,7 @@ func init() {
 	sigmoidOp.chain(func(d Dispatcher, g, x, y Handle) Handle { return Mul(d, g, Mul(d, y, Sigmoid(d, Neg(d, x)))) })
 	geluOp.chainSlope(geluSlopeOp)
 	geluSlopeOp.chain(func(d Dispatcher, g, x, _ Handle) Handle {
+		x = nearZero(d, x)
 		density := scale(d, Exp(d, scale(d, Square(d, x), -0.5)), 1/(math.Sqrt2*math.SqrtPi))
 		return Mul(d, g, Sub(d, Add(d, density, density), Mul(d, x, Mul(d, x, density))))
 	})

@@ -34,6 +34,14 @@ var divNoNaNOp = elementwise(perElement(2), binaryDef("DivNoNaN", floatTypes, lo
 // DivNoNaN returns a / b for floats, and 0 where b is zero.
 func DivNoNaN(d Dispatcher, a, b Handle) Handle { return apply(d, divNoNaNOp, Attrs{}, a, b) }
 
+// DivisorGrad takes the gradient g of a / b, and a and b, and gives -g·a/b². A
+// formula of other ops would overflow or underflow for some inputs, in any order.
+var divisorGradOp = elementwise(perElement(3), ternaryDef("troupe.DivisorGrad", loops.DivisorGradient))
+
+func divisorGrad(d Dispatcher, g, a, b Handle) Handle {
+	return apply(d, divisorGradOp, Attrs{}, g, a, b)
+}
+
 var powOp = elementwise(perElement(40), binaryDef("Pow", numberTypes, loops.Pow))
 
 // Pow returns a to the power b. A negative integer power is an invalid argument.
@@ -70,15 +78,7 @@ var addNOp = elementwise(
 // AddN adds one tensor or more, from first to last.
 func AddN(d Dispatcher, terms ...Handle) Handle { return apply(d, addNOp, Attrs{}, terms...) }
 
-var mulAddOp = elementwise(perElement(1), Def{
-	Name:   "MulAdd",
-	Inputs: 3,
-	Shape:  broadcastRule(floatTypes),
-	Kernel: func(k *KernelContext) error {
-		loops.MulAdd(k.result(), k.array(0), k.array(1), k.array(2))
-		return nil
-	},
-})
+var mulAddOp = elementwise(perElement(1), ternaryDef("MulAdd", loops.MulAdd))
 
 // MulAdd returns a times b plus c, for floats, with no tensor in between. It is
 // not a fused multiply-add: in float32 and float64 it has the bits of [Mul] and
@@ -122,15 +122,26 @@ func init() {
 	mulOp.chainBoth(
 		func(d Dispatcher, g, _, b, _ Handle) Handle { return Mul(d, g, b) },
 		func(d Dispatcher, g, a, _, _ Handle) Handle { return Mul(d, g, a) })
-	for _, op := range []*Op{divOp, divNoNaNOp} {
-		op.chainBoth(
-			func(d Dispatcher, g, _, b, _ Handle) Handle { return apply(d, op, Attrs{}, g, b) },
-			func(d Dispatcher, g, _, b, y Handle) Handle { return apply(d, op, Attrs{}, Neg(d, Mul(d, g, y)), b) })
-	}
-	powOp.chainBoth(func(d Dispatcher, g, a, b, _ Handle) Handle { return Mul(d, g, apply(d, powSlopeOp, Attrs{}, a, b)) }, exponentGradient)
-	powSlopeOp.chainBoth(secondBaseGradient, func(d Dispatcher, g, a, b, y Handle) Handle {
-		return Add(d, Mul(d, g, Pow(d, a, Sub(d, b, number(d, 1, b)))), exponentGradient(d, g, a, b, y))
+	divOp.chainBoth(
+		func(d Dispatcher, g, _, b, _ Handle) Handle { return Div(d, g, b) },
+		func(d Dispatcher, g, a, b, _ Handle) Handle { return divisorGrad(d, g, a, b) })
+	divNoNaNOp.chainBoth(
+		func(d Dispatcher, g, _, b, _ Handle) Handle { return DivNoNaN(d, g, b) },
+		func(d Dispatcher, g, a, b, _ Handle) Handle {
+			divides := NotEqual(d, b, number(d, 0, b))
+			return where(d, divides, divisorGrad(d, g, a, Select(d, divides, b, number(d, 1, b))))
+		})
+	divisorGradOp.chainEach(func(d Dispatcher, b Backward, i int) Handle {
+		g, divisor := b.Upstream[0], b.Inputs[2]
+		if i < 2 {
+			return SumLike(d, divisorGrad(d, g, b.Inputs[1-i], divisor), b.Inputs[i])
+		}
+		return SumLike(d, Mul(d, g, scale(d, Div(d, b.Outputs[0], divisor), -2)), divisor)
 	})
+	powOp.chainBoth(func(d Dispatcher, g, a, b, _ Handle) Handle { return Mul(d, g, apply(d, powSlopeOp, Attrs{}, a, b)) }, exponentGradient)
+	powSlopeOp.chainBoth(keepingNaN(secondBaseGradient), keepingNaN(func(d Dispatcher, g, a, b, y Handle) Handle {
+		return Add(d, Mul(d, g, Pow(d, a, Sub(d, b, number(d, 1, b)))), exponentGradient(d, g, a, b, y))
+	}))
 	minimumOp.chainBoth(unlessBeaten(Greater), unlessBeaten(Less))
 	maximumOp.chainBoth(unlessBeaten(Less), unlessBeaten(Greater))
 	mulAddOp.chainEach(func(d Dispatcher, b Backward, i int) Handle {
@@ -141,6 +152,12 @@ func init() {
 		return SumLike(d, g, b.Inputs[i])
 	})
 	addNOp.chainEach(func(d Dispatcher, b Backward, i int) Handle { return SumLike(d, b.Upstream[0], b.Inputs[i]) })
+}
+
+// keepingNaN gives NaN where the result is one. A rule that raises a negative base
+// to the power b-1 would lose that where b-1 rounds to a whole number.
+func keepingNaN(rule partial) partial {
+	return func(d Dispatcher, g, a, b, y Handle) Handle { return Select(d, Equal(d, y, y), rule(d, g, a, b, y), y) }
 }
 
 // secondBaseGradient gives 0 for the power 0, also where the formula has 0 times Inf.

@@ -38,6 +38,19 @@ func floatPairDef(name string, f func(a, b float64) float64) Def {
 	}
 }
 
+// ternaryDef defines an elementwise op on three floats of one type, which broadcast.
+func ternaryDef(name string, loop func(out, a, b, c loops.Array)) Def {
+	return Def{
+		Name:   name,
+		Inputs: 3,
+		Shape:  broadcastRule(floatTypes),
+		Kernel: func(k *KernelContext) error {
+			loop(k.result(), k.array(0), k.array(1), k.array(2))
+			return nil
+		},
+	}
+}
+
 // unaryDef defines an elementwise op that keeps its input's type and shape.
 func unaryDef(name string, class typeClass, f loops.Unary) Def {
 	return Def{

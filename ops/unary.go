@@ -80,14 +80,24 @@ func init() {
 	noGradient(signOp, floorOp)
 	negOp.chain(func(d Dispatcher, g, _, _ Handle) Handle { return Neg(d, g) })
 	absOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Mul(d, g, Sign(d, x)) })
-	squareOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Mul(d, g, Add(d, x, x)) })
+	squareOp.chain(func(d Dispatcher, g, x, _ Handle) Handle {
+		half := Mul(d, g, x) // 2x could overflow where the gradient does not
+		return Add(d, half, half)
+	})
 	expOp.chain(func(d Dispatcher, g, _, y Handle) Handle { return Mul(d, g, y) })
 	logOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Div(d, g, x) })
 	log1pOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Div(d, g, Add(d, x, number(d, 1, x))) })
 	sqrtOp.chain(func(d Dispatcher, g, _, y Handle) Handle { return Div(d, g, Add(d, y, y)) })
-	rsqrtOp.chain(func(d Dispatcher, g, x, y Handle) Handle { return Mul(d, scale(d, g, -0.5), Div(d, y, x)) })
+	// In this order both steps grow or both shrink, so neither leaves the range early.
+	rsqrtOp.chain(func(d Dispatcher, g, x, y Handle) Handle { return Div(d, Mul(d, g, scale(d, y, -0.5)), x) })
 	sinOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Mul(d, g, Cos(d, x)) })
 	cosOp.chain(func(d Dispatcher, g, x, _ Handle) Handle { return Neg(d, Mul(d, g, Sin(d, x))) })
 	erfOp.chainSlope(erfSlopeOp)
-	erfSlopeOp.chain(func(d Dispatcher, g, x, y Handle) Handle { return Mul(d, g, scale(d, Mul(d, x, y), -2)) })
+	erfSlopeOp.chain(func(d Dispatcher, g, x, y Handle) Handle { return Mul(d, g, scale(d, Mul(d, nearZero(d, x), y), -2)) })
+}
+
+// nearZero moves x to where e to the power -x²/2 is just as much 0, so that their
+// product is never Inf times 0.
+func nearZero(d Dispatcher, x Handle) Handle {
+	return Minimum(d, Maximum(d, x, number(d, -50, x)), number(d, 50, x))
 }

@@ -26,6 +26,7 @@ var gradientCases = []opCase{
 		return math.Erfc(-x/math.Sqrt2)/2 + min(max(x, -50), 50)*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi)
 	})},
 	{"troupe.PowSlope", floatTypes, drawPowSlope},
+	{"troupe.DivisorGrad", floatTypes, drawDivisorGrad},
 	{"CastLike", floatTypes, drawCastLike},
 	{"SumLike", floatTypes, drawSumLike},
 	{"SumGrad", floatTypes, unreducing("SumGrad", false)},
@@ -94,6 +95,15 @@ func drawPowSlope(s source) trial {
 	tr.inputs[1].element = func() float64 { return float64(s.between(-8, 8)) / 2 } // for which the model is good
 	tr.tolerance.ulps = 16
 	return tr
+}
+
+func drawDivisorGrad(s source) trial {
+	return trial{
+		inputs:    s.broadcasting(3),
+		issue:     named("troupe.DivisorGrad").with(),
+		model:     zip(s.dtype, func(x []float64) float64 { return -x[0] * (x[1] / x[2] / x[2]) }),
+		tolerance: tolerance{ulps: 4},
+	}
 }
 
 func drawCastLike(s source) trial {

@@ -79,44 +79,6 @@ func AddAll(out Array, n int, input func(i int) Array) error {
 	return nil
 }
 
-// MulAdd sets the floats of out to a times b plus c, with broadcasting.
-func MulAdd(out, a, b, c Array) {
-	z, x, y, w := standIn(out), widen(a), widen(b), widen(c)
-	if z.Type == elem.Float32 {
-		mulAdd[float32](z.Array, x.Array, y.Array, w.Array)
-	} else {
-		mulAdd[float64](z.Array, x.Array, y.Array, w.Array)
-	}
-	x.release()
-	y.release()
-	w.release()
-	z.finish(out)
-}
-
-func mulAdd[T float](out, a, b, c Array) {
-	var w walk
-	w.broadcast(out.Shape, a.Shape, b.Shape, c.Shape)
-	n, stride := w.row()
-	inputs := [...][]T{values[T](a), values[T](b), values[T](c)}
-	from := func(i int) strided[T] { return strided[T]{inputs[i][w.at[i]:], stride[i]} }
-	for dst := values[T](out); len(dst) > 0; dst = dst[n:] {
-		mulAddRow(dst[:n], from(0), from(1), from(2))
-		w.next()
-	}
-}
-
-func mulAddRow[T float](dst []T, a, b, c strided[T]) {
-	if a.stride == 0 {
-		a, b = b, a
-	}
-	if isFloat32[T]() && a.stride == 1 && b.stride == 0 && c.stride == 1 {
-		kernels.ScaleAdd(asFloat32(dst), asFloat32(a.data), asFloat32(c.data), float32(b.data[0]))
-		return
-	}
-	zipRow(Mul, dst, a, b)
-	zipRow(Add, dst, strided[T]{dst, 1}, c)
-}
-
 func zipFloats[T float](op Binary, out, a, b Array) error {
 	zipRows(op, out, a, b, zipRow[T])
 	return nil
