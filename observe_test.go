@@ -161,6 +161,31 @@ func TestMetricsOfRounds(t *testing.T) {
 	})
 }
 
+func TestMetricsOfSendsAndReceives(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, metrics := metered(t)
+		f.OK(staggered(t.Context(), f, []int{0, 2}, func(ctx context.Context, r *collectives.Rank) error {
+			if r.ID() == 0 {
+				_, err := collectives.SendReceive(ctx, r, []int32{1, 2}, 1, []int32{0}, 1)
+				return err
+			}
+			_, _, err := collectives.ReceiveAny[int32](ctx, r)
+			return errors.Join(err, collectives.Send(ctx, r, []int32{3}, 0))
+		}))
+		says(t, metrics(), "round.duration{collective.name=send/receive} 4 in 4s\n", "round.input.size{collective.name=send/receive} 12\n")
+
+		group, err := f.Engine.NewGroup(2)
+		f.OK(err)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, _, err = collectives.ReceiveAny[int32](ctx, group.Rank(0))
+		f.Is(err, context.DeadlineExceeded)
+		_, err = collectives.ReceiveInto(ctx, group.Rank(0), []int32{0}, 1)
+		f.Is(err, context.DeadlineExceeded)
+		says(t, metrics(), "round.failures{error.type=deadline_exceeded,collective.name=send/receive} 2\n")
+	})
+}
+
 func TestNoChosenNameIsAMetricLabel(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, metrics := metered(t)

@@ -70,7 +70,7 @@ func (a *groupActor) Commit(calls []*round.Call, last *round.Call) {
 	}
 	switch d := &definitions[calls[0].Kind]; {
 	case d.commit != nil:
-		d.commit(a, calls)
+		d.commit(a, calls, last)
 	case d.MovesData():
 		a.move(&d.Collective, calls, last)
 	default:
@@ -100,7 +100,7 @@ func (a *groupActor) Release(c *round.Call) {
 func (a *groupActor) Delegate(rc *round.Call, work func(context.Context)) {
 	g, c := a.group, ownerOf(rc)
 	g.busy.Add(1)
-	if c.done != nil {
+	if !c.hasWaiter() {
 		g.background(func() { g.runDelegated(context.Background(), work) })
 		return
 	}

@@ -39,6 +39,9 @@ func (r *Rank) performAtomically(ctx context.Context, c *call) error {
 	switch {
 	case err != nil:
 		return newRoundError(c.Kind, c.Key, &round.Failure{Rank: round.Nobody, Cause: &undecided{ask, err}})
+	case committed && c.Kind == round.Transfer:
+		copy(dst, c.Dst[:c.Filled])
+		return nil
 	case committed:
 		copy(dst, c.Dst)
 		return nil

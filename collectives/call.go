@@ -36,6 +36,11 @@ type callState struct {
 	// unpolled says that the network counts the call among its sleepers.
 	unpolled bool
 
+	// In a SendReceive the caller waits for the receive, whose send this is. The send is
+	// unwatched meanwhile, so other goroutines must do its work.
+	send      *call
+	unwatched bool
+
 	group  *Group
 	quorum quorum
 	value  *valueCall
@@ -60,6 +65,9 @@ type callCache struct {
 }
 
 func ownerOf(c *round.Call) *call { return c.Owner.(*call) }
+
+// hasWaiter reports whether a goroutine waits for c, and so can be given work.
+func (c *call) hasWaiter() bool { return c.done == nil && !c.unwatched }
 
 func (*call) Route() messaging.Route { return groupRoute }
 
@@ -168,8 +176,8 @@ func (r *Rank) fetch(ctx context.Context, c *call) ([][]byte, error) {
 	return c.Got, nil
 }
 
-// perform sends c to the group and waits for the outcome.
-func (r *Rank) perform(ctx context.Context, c *call) error {
+// bind notes in c what its context says, and returns the one to wait under.
+func (c *call) bind(ctx context.Context) context.Context {
 	if ctx == nil {
 		c.refuse(errNoContext)
 		ctx = context.Background()
@@ -181,6 +189,12 @@ func (r *Rank) perform(ctx context.Context, c *call) error {
 		_, hasDeadline := ctx.Deadline()
 		c.Timed = !hasDeadline
 	}
+	return ctx
+}
+
+// perform sends c to the group and waits for the outcome.
+func (r *Rank) perform(ctx context.Context, c *call) error {
+	ctx = c.bind(ctx)
 	switch {
 	case r.group.observer != nil && c.unobserved():
 		return r.performObserved(ctx, c)
@@ -197,7 +211,13 @@ func (r *Rank) perform(ctx context.Context, c *call) error {
 func (r *Rank) post(c *call) {
 	if r.starter != nil && r.starter.claim() {
 		defer r.starter.release()
-		c.Blocking = false
+		if c.Blocking = false; c.send != nil {
+			c.send.Blocking = false
+		}
+	}
+	if c.send != nil {
+		r.group.ref.Send((*sendReceiveMessage)(c))
+		return
 	}
 	r.group.ref.Send(c)
 }
@@ -254,6 +274,10 @@ func (g *Group) noteSleeping(begins bool) {
 
 func (g *Group) cancel(c *call, cause error) {
 	g.ref.Send(&cancelMessage{call: c, cause: cause})
+	if c.send != nil { // at once, since each may take a while to give up
+		c.send.retained = true
+		g.cancel(c.send, cause)
+	}
 }
 
 // performAsQuorumRoot is perform for the root of a quorum round, which times the cut-off.

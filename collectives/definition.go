@@ -14,7 +14,7 @@ type definition struct {
 
 	// commit, if set, takes the place of the Collective in one process. It must
 	// finish every call.
-	commit func(a *groupActor, calls []*round.Call)
+	commit func(a *groupActor, calls []*round.Call, last *round.Call)
 	// describeReplica is set for the collectives that devices run. It checks and
 	// completes a call that has its buffers, as the collective's function would.
 	describeReplica func(c *call, root, size int)

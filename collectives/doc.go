@@ -17,7 +17,8 @@
 // that comes late gets the error of the round that it missed.
 //
 // A call whose context has no deadline gets the group's timeout, 5 minutes
-// unless the engine changes it. [Receive] and [Accept] are exempt.
+// unless the engine changes it. [Receive], [ReceiveInto], [ReceiveAny] and
+// [Accept] are exempt.
 //
 // In one process, a round that fails leaves every dst untouched, and one that
 // all ranks have reached succeeds on all, even if a context ends meanwhile.

@@ -232,20 +232,38 @@ func ExampleQuorum_straggler() {
 	// [4.5] from [1 2]
 }
 
-// Each rank passes a value to the next. A Send waits for its Receive, so it is started.
-func ExampleSend_ring() {
+// Each rank passes a value to the next, round a ring.
+func ExampleSendReceive() {
 	run(3, func(ctx context.Context, r *collectives.Rank) error {
 		next, previous := (r.ID()+1)%r.Size(), (r.ID()+r.Size()-1)%r.Size()
-		sending := collectives.Start(ctx, r, func(ctx context.Context, r *collectives.Rank) error {
-			return collectives.Send(ctx, r, []int{r.ID()}, next)
-		})
-		got, err := collectives.Receive[int](ctx, r, previous)
+		got := make([]int, 1)
+		_, err := collectives.SendReceive(ctx, r, []int{r.ID()}, next, got, previous)
 		if r.ID() == 0 {
 			fmt.Println(got)
 		}
-		return errors.Join(err, sending.Wait(ctx))
+		return err
 	})
 	// Output: [2]
+}
+
+// Rank 0 takes the others' results in whatever order they are ready.
+func ExampleReceiveAny() {
+	run(4, func(ctx context.Context, r *collectives.Rank) error {
+		if r.ID() != 0 {
+			return collectives.Send(ctx, r, []int{r.ID() * r.ID()}, 0)
+		}
+		squares := make([]int, r.Size())
+		for range r.Size() - 1 {
+			got, from, err := collectives.ReceiveAny[int](ctx, r)
+			if err != nil {
+				return err
+			}
+			squares[from] = got[0]
+		}
+		fmt.Println(squares)
+		return nil
+	})
+	// Output: [0 1 4 9]
 }
 
 // Six ranks form two rows, and each row has sums of its own.

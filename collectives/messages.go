@@ -8,6 +8,8 @@ import (
 // These are the messages that a group's actor receives, with *call, by which a rank
 // arrives at a round, and groups.Inspection.
 type (
+	// sendReceiveMessage is the arrival of a receive and of its send.
+	sendReceiveMessage call
 	// cancelMessage withdraws a call whose context has ended.
 	cancelMessage struct {
 		noReply
@@ -76,6 +78,9 @@ func (a *groupActor) receive(m messaging.Message) {
 
 func (a *groupActor) receiveOther(m messaging.Message) {
 	switch m := m.(type) {
+	case *sendReceiveMessage:
+		a.arrive(m.send)
+		a.arrive((*call)(m))
 	case networkMessage:
 		m()
 	case *cancelMessage:
@@ -116,6 +121,13 @@ var groupRoute = messaging.Route{Short: true, Exempt: true}
 
 func (networkMessage) Route() messaging.Route { return groupRoute }
 func (networkMessage) Fail(error)             {}
+
+func (*sendReceiveMessage) Route() messaging.Route { return groupRoute }
+
+func (m *sendReceiveMessage) Fail(err error) {
+	m.send.Fail(err)
+	(*call)(m).Fail(err)
+}
 
 // noReply is part of a message that may be dropped once the actor has stopped.
 type noReply struct{}

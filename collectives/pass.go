@@ -97,13 +97,13 @@ func (p *pass) assignWorkers(last *round.Call) {
 	p.holders.Store(int32(workers) + 1)
 
 	others := workers
-	if last != nil && ownerOf(last).done == nil {
+	if last != nil && ownerOf(last).hasWaiter() {
 		others--
 	}
 	ownSegment := 0
 	for _, rc := range p.calls {
 		c := ownerOf(rc)
-		if c.done != nil || rc != last && others == 0 {
+		if !c.hasWaiter() || rc != last && others == 0 {
 			continue
 		}
 		if rc != last {

@@ -144,7 +144,7 @@ func mergeFailure(err error) *round.Failure {
 }
 
 // mergeValues runs the root's reducer, off the actor because it is the user's code.
-func (a *groupActor) mergeValues(committed []*round.Call) {
+func (a *groupActor) mergeValues(committed []*round.Call, _ *round.Call) {
 	calls, values := make([]*call, len(committed)), make([]any, len(committed))
 	var merge func([]any) (any, error)
 	for i, c := range committed {

@@ -1,6 +1,8 @@
 package netround
 
 import (
+	"slices"
+
 	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
@@ -15,7 +17,14 @@ func (x *exchange) commit() {
 		x.finish(nil)
 		return
 	}
-	records, ok := decodeRecords(x.records, len(x.seats))
+	x.decoded = slices.Grow(x.decoded[:0], len(x.seats))[:len(x.seats)]
+	records, ok := x.decoded, decodeRecordsInto(x.decoded, x.records)
+	if ok && c.Kind == round.Transfer {
+		if err := round.CheckRoom(c, records[round.SenderSeat].Bytes, records[round.ReceiverSeat].At); err != nil {
+			x.fail(&round.Failure{Rank: round.Nobody, Cause: err})
+			return
+		}
+	}
 	if ok && c.Kind.Partitioned() {
 		part := func(seat int) (int, int) { return records[seat].Part, records[seat].At }
 		if rank, err := round.CheckPartition(c.Len, len(records), part); err != nil {

@@ -44,6 +44,12 @@
 // rank that had to wait for the step adopts that answer. So all end with the rank
 // that the others waited for, and no clocks are compared.
 //
+// # Transfers (anysender.go)
+//
+// A send and its receive are a round of two seats, so each sends one step. A receive
+// from any rank sends nothing at first. It waits until a message has begun a transfer
+// to its rank with its key, and then becomes the receive of that transfer.
+//
 // # A round that fails (failure.go)
 //
 // A rank that gives up tells every other rank itself. Passing the word along the

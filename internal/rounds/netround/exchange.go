@@ -19,6 +19,7 @@ type exchange struct {
 	drops   []drop
 	failure *round.Failure
 	verdict *Message
+	early   round.EarlySend // listed until this rank comes, if it is to receive
 
 	call       *round.Call // nil before it comes, and after it has finished
 	collective *moves.Collective
@@ -30,9 +31,11 @@ type exchange struct {
 
 	phase          phase
 	step           int
-	sent           bool   // this step's message
-	summary               // of the seats heard from so far
-	recordSpace    []byte // for the summary's records, kept from round to round
+	sent           bool           // this step's message
+	summary                       // of the seats heard from so far
+	recordSpace    []byte         // for the summary's records, kept from round to round
+	decoded        []moves.Record // likewise
+	ends           [2]int         // the seats of a transfer
 	ballot         round.Ballot
 	cutOff         bool
 	yetToSend      []int // to the root of a quorum: contributors whose data was not inline
@@ -94,7 +97,6 @@ func (s *scope) takeTurn(c *round.Call) {
 	key, seats, seat := seriesKey{SeriesID: c.Series()}, s.members, c.Seat()
 	if c.Kind == round.Transfer {
 		key.From, key.To, key.receiving = s.members[c.From], s.members[c.To], seat == round.ReceiverSeat
-		seats = []int{key.From, key.To}
 	}
 	ks := s.seriesFor(key)
 	if c.Blocking && ks.blocked {
@@ -102,6 +104,11 @@ func (s *scope) takeTurn(c *round.Call) {
 		return
 	}
 	x := ks.round(ks.advance())
+	if c.Kind == round.Transfer {
+		x.ends = [2]int{key.From, key.To}
+		seats = x.ends[:]
+		s.matcher.Remove(&x.early)
+	}
 	x.attach(c, seats, seat)
 	x.begin()
 	s.reportIfDue()

@@ -186,6 +186,8 @@ func (m *Machine) Arrive(c *round.Call) {
 		s.open(c)
 	case c.Kind == round.Accept:
 		s.accept(c)
+	case c.From == round.AnySender:
+		s.receiveAny(c)
 	default:
 		s.takeTurn(c)
 	}

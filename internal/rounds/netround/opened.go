@@ -20,7 +20,7 @@ type openedScope struct {
 	interrupted error
 
 	invites   []*scope      // opened in this scope and not yet accepted, oldest first
-	accepting []*round.Call // likewise
+	accepting []*round.Call // Accepts and receives from any rank that wait, oldest first
 }
 
 func (s *scope) openedBy(rank int) bool { return s.invitation != nil && s.invitation.From == rank }
@@ -165,6 +165,9 @@ func (s *scope) accept(c *round.Call) {
 
 func (s *scope) matchInvites() {
 	s.accepting = slices.DeleteFunc(s.accepting, func(c *round.Call) bool {
+		if c.Kind != round.Accept {
+			return false
+		}
 		i := slices.IndexFunc(s.invites, func(child *scope) bool { return child.openedBy(s.members[c.From]) })
 		if i < 0 {
 			return false

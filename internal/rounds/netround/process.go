@@ -86,6 +86,7 @@ func (m *Machine) Silent(rank int, cause error) {
 		for _, s := range e.scopesInOrder() {
 			place := s.placeOf(s.members, rank)
 			s.stopAccepting(func(c *round.Call) bool { return c.From == place }, &round.Failure{Rank: place, Cause: cause})
+			s.reconsiderReceives()
 		}
 	}
 	m.deliverLocal()
@@ -100,7 +101,7 @@ func (m *Machine) Reawait() {
 	for _, e := range m.endpoints {
 		for _, s := range e.scopesInOrder() {
 			for _, c := range s.accepting {
-				m.world.Await(s.members[c.From])
+				s.awaitSenders(c)
 			}
 		}
 	}

@@ -43,7 +43,7 @@ func (m *Machine) newRound(ks *keySeries, number int64) *exchange {
 	}
 	x := m.spareRounds[last]
 	m.spareRounds = m.spareRounds[:last]
-	*x = exchange{series: ks, number: number, heard: x.heard, merged: x.merged, recordSpace: x.recordSpace}
+	*x = exchange{series: ks, number: number, heard: x.heard, merged: x.merged, recordSpace: x.recordSpace, decoded: x.decoded}
 	return x
 }
 

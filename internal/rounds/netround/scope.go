@@ -30,6 +30,7 @@ type scope struct {
 	unattended map[*exchange]struct{} // rounds that ended before this rank came
 	epoch      uint64
 	calls      []*exchange // of this rank, that have not finished
+	matcher    round.Matcher
 
 	departures    []*departure
 	gone          map[int]bool
@@ -138,6 +139,7 @@ func (s *scope) depart(d *departure) {
 		place := s.placeOf(s.members, d.rank)
 		s.stopAccepting(func(c *round.Call) bool { return c.From == place }, &round.Failure{Rank: place, Cause: d.cause})
 	}
+	s.reconsiderReceives()
 	s.progressAll()
 }
 
@@ -248,6 +250,7 @@ func (s *scope) fallOutOfStep(cause error) {
 	if s.lagging == nil && s.left == nil {
 		s.lagging = &round.Failure{Rank: s.self, Cause: cause}
 		s.announceLag()
+		s.stopAccepting(func(c *round.Call) bool { return c.From == round.AnySender }, s.lagging)
 	}
 }
 
@@ -265,6 +268,7 @@ func (s *scope) forgetUnattended() {
 	for x := range s.unattended {
 		x.series.forgotten = max(x.series.forgotten, x.number+1)
 		delete(x.series.rounds, x.number)
+		s.matcher.Remove(&x.early)
 	}
 	s.unattended = nil
 }
@@ -297,6 +301,7 @@ func (s *scope) realign(epoch uint64) {
 			delete(s.unattended, x)
 		}
 	}
+	s.matcher.Realign()
 	resyncs := s.series[resyncSeries]
 	s.epoch, s.lagging, s.series = epoch, nil, map[seriesKey]*keySeries{}
 	if resyncs != nil {

@@ -152,7 +152,10 @@ func (s *scope) receiveForRound(m *Message) {
 	case x != nil:
 		x.receive(m)
 	case awaitsCall && m.kind != answerMessage:
-		ks.round(number).receive(m)
+		x = ks.round(number)
+		if x.receive(m); key.receiving && ks.rounds[number] == x {
+			s.noteEarlySend(x)
+		}
 	}
 	ks.forgetIfUnused()
 }

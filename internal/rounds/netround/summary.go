@@ -35,12 +35,17 @@ func appendRecord(b []byte, r moves.Record) []byte {
 }
 
 func decodeRecords(b []byte, n int) ([]moves.Record, bool) {
-	r, records := reader{b: b}, make([]moves.Record, n)
+	records := make([]moves.Record, n)
+	return records, decodeRecordsInto(records, b)
+}
+
+func decodeRecordsInto(records []moves.Record, b []byte) bool {
+	r := reader{b: b}
 	for i := range records {
 		records[i] = moves.Record{Serial: uint64(r.int64()), Bytes: r.below(moves.MaxBytes), Part: r.int(), At: r.int(), Tag: r.int()}
 		records[i].Segments = r.below(moves.MaxSegmentBytes/moves.SegmentBytes + 1)
 	}
-	return records, !r.failed && len(r.b) == 0
+	return !r.failed && len(r.b) == 0
 }
 
 // mayInline reports whether the round's data can travel in the exchange, if it is small.

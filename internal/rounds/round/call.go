@@ -26,9 +26,9 @@ type Call struct {
 	Rank  int
 	Key   string
 
-	From, To int // the two ends of a Transfer; From is also whose Open an Accept takes
+	From, To int // the two ends of a Transfer, or From is AnySender; From is also whose Open an Accept takes
 	Part     int // its length in a partitioned round, colour in a Split, seat in a Transfer, or how many parts a Gather returns
-	At       int // where this rank's part lies inside its whole, or Apart; its order in a Split
+	At       int // where this rank's part lies inside its whole, or Apart; its order in a Split; the bytes in a receiver's Dst, or Apart if it has none
 
 	Blocking bool // a second blocking call on its key is an error
 	Timed    bool // the group's timeout applies
@@ -57,7 +57,7 @@ type Ballot struct {
 // Apart is the Call.At of a part that does not overlap its whole.
 const Apart = -1
 
-// Buffers are a call's data. A Table never looks at them.
+// Buffers are a call's data. A Table looks only at their lengths.
 type Buffers struct {
 	Dst, Src []byte
 	Parts    [][]byte // what a Scatter or AllToAll sends, by receiver
@@ -65,6 +65,8 @@ type Buffers struct {
 
 	Got  [][]byte // allocated results, by sender
 	Tags []int
+
+	Filled int // how many bytes of its Dst a receiver got
 }
 
 // An Admission is the scope that a Run, Open, Accept or Split has led to.

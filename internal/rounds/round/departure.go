@@ -31,6 +31,7 @@ func (t *Table) depart(s *Scope, d *departure) {
 			t.stopAwaitingIn(ks, d)
 		}
 	}
+	t.reconsiderReceives(s, d)
 	if d.final {
 		t.announceDeparture(s, d)
 	}

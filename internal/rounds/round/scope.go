@@ -15,6 +15,7 @@ type Scope struct {
 	keyed      map[SeriesID]*keySeries
 	peakKeyed  int
 	unattended list.List // rounds in which no call waits, oldest first
+	matcher    Matcher
 
 	departures []*departure // in the order they happened
 	left       int          // how many of them are final
@@ -115,6 +116,7 @@ func (t *Table) Abort(scope any, rank int, cause error) *Failure {
 // realign makes every count in s start again.
 func (t *Table) realign(s *Scope) {
 	t.clearSeries(s, Nobody, ErrResynced)
+	s.matcher.Realign()
 	s.departures = slices.DeleteFunc(s.departures, func(d *departure) bool { return !d.final })
 }
 

@@ -103,6 +103,7 @@ type round struct {
 
 	openIndex  int           // in Table.open, until decided
 	unattended *list.Element // in Scope.unattended, while no call waits
+	early      EarlySend     // in Scope.matcher, until the receiver comes
 }
 
 // goesOnWithout reports whether the rounds of ks no longer wait for a rank that
@@ -205,6 +206,7 @@ func (t *Table) forgetOldest(ks *keySeries) {
 	r := ks.rounds.Pop()
 	ks.first++
 	r.markAttended()
+	ks.scope.matcher.Remove(&r.early)
 	*r = round{calls: r.calls}
 	keepSpare(&t.spareRounds, r)
 }

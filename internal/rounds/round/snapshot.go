@@ -6,7 +6,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 )
 
-// Snapshot lists the undecided rounds, and the calls that wait for an Open.
+// Snapshot lists the undecided rounds, and the calls that wait outside them.
 func (t *Table) Snapshot() snapshot.Group {
 	t.seatHeld()
 	g := snapshot.Group{Scopes: len(t.openedScopes)}
@@ -25,8 +25,11 @@ func (t *Table) Snapshot() snapshot.Group {
 	return g
 }
 
-// Accepting describes an Accept that waits.
+// Accepting describes an Accept, or a receive from any rank, that waits.
 func Accepting(scope string, c *Call) snapshot.Round {
+	if c.From == AnySender {
+		return snapshot.Round{Scope: scope, Key: c.Key, Collective: "receive from any rank", Come: []int{c.Rank}}
+	}
 	return snapshot.Round{Scope: scope, Collective: Accept.String(), Come: []int{c.Rank}, Missing: []int{c.From}}
 }
 

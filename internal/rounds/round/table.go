@@ -10,7 +10,7 @@ type Table struct {
 
 	open         []*round // undecided, in no order
 	openedScopes []*Scope // begun by Run or Open, and not yet left by all
-	accepts      []*Call  // waiting for an Open, oldest first
+	accepts      []*Call  // waiting for an Open, or for a send from any rank; oldest first
 	pending      int
 	timed        int
 	ticks        uint64
@@ -43,6 +43,8 @@ func (t *Table) Arrive(c *Call) {
 		t.begin(s, c)
 	case Accept:
 		t.accept(s, c)
+	case Transfer:
+		t.transfer(s, c)
 	default:
 		t.takeTurn(s, c)
 	}
@@ -61,6 +63,16 @@ func (t *Table) refusal(s *Scope, c *Call) *Failure {
 	return nil
 }
 
+func (t *Table) transfer(s *Scope, c *Call) {
+	if c.From == AnySender {
+		t.receiveAny(s, c)
+		return
+	}
+	id := c.Series() // c may be finished below
+	t.takeTurn(s, c)
+	t.matchSend(s, id)
+}
+
 func (t *Table) takeTurn(s *Scope, c *Call) {
 	ks := t.seriesFor(s, c.Series())
 	seat := &ks.seats[c.Seat()]
@@ -76,6 +88,9 @@ func (t *Table) takeTurn(s *Scope, c *Call) {
 	r := t.roundFor(ks, seat.next)
 	seat.next++
 	r.awaited--
+	if c.Kind == Transfer {
+		r.trackEarlySend()
+	}
 	if r.decided {
 		t.effects.Finish(c, r.outcomeFor(c, nil))
 	} else {
@@ -163,7 +178,7 @@ func (t *Table) Cancel(c *Call, cause error) {
 	switch r := c.round; {
 	case c.Kind == Open:
 		t.withdraw(c, cause)
-	case c.Kind == Accept:
+	case c.Kind == Accept, c.From == AnySender:
 		t.stopAccepting(func(waiting *Call) *Failure {
 			if waiting != c {
 				return nil

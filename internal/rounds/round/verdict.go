@@ -67,6 +67,13 @@ func (t *Table) commit(r *round, last *Call) {
 			return
 		}
 	}
+	if r.desc.Kind == Transfer {
+		sender := r.calls[SenderSeat]
+		if err := CheckRoom(sender, len(sender.Src), r.calls[ReceiverSeat].At); err != nil {
+			t.fail(r, Nobody, err)
+			return
+		}
+	}
 	if r.desc.Kind == Resync {
 		t.realign(r.series.scope)
 	}

@@ -77,6 +77,9 @@ func (w *walk) arrive(*rapid.T) {
 				c.From, c.To = rank, peer
 			} else {
 				c.To = rank
+				if w.below(3, "any sender") == 0 {
+					c.From, c.Blocking = AnySender, false
+				}
 			}
 		}
 		w.calls = append(w.calls, &c)

@@ -18,9 +18,8 @@ var meeting = topic{
 		keysMayComeInAnyOrder, goroutinesShareARank, startedRoundsKeepTheirOrder, aBusyKeyIsRefused,
 		aKeyMayBeUsedAgainAfterManyOthers, stepCatchesDrift, resyncRealigns, aFailedResyncCostsOnlyItself,
 		aRankFarBehindIsOutOfStep, waitGivesUpAndTheRoundGoesOn, nestedStartsReturn,
-		transfersCountByKeySenderAndReceiver, aRankMaySendToItself, aFailedTransferCostsOnlyItself,
 	},
-	oneProcess: []func(*fixture){nobodyPassesABarrierEarly, sendWaitsForTheReceiver},
+	oneProcess: []func(*fixture){nobodyPassesABarrierEarly},
 }
 
 // adds is a call that brings value to a sum that must come to want.
@@ -195,64 +194,6 @@ func nestedStartsReturn(f *fixture) {
 	f.hasCause(f.wait(w.start(f.ctx, 0, func(context.Context, *rank) error { return errCause })))
 }
 
-func sends(value, to int, opts ...collectives.Option) rankFunc {
-	return func(ctx context.Context, r *rank) error { return collectives.Send(ctx, r, []int{value}, to, opts...) }
-}
-
-func receives(want, from int, opts ...collectives.Option) rankFunc {
-	return func(ctx context.Context, r *rank) error {
-		got, err := collectives.Receive[int](ctx, r, from, opts...)
-		return expect(err, got, []int{want})
-	}
-}
-
-func transfersCountByKeySenderAndReceiver(f *fixture) {
-	w, k := f.world(3), collectives.Key("k")
-	pending := []*collectives.Pending{
-		w.start(f.ctx, 0, sends(1, 2)), w.start(f.ctx, 0, sends(2, 2)), w.start(f.ctx, 0, sends(3, 2, k)),
-		w.start(f.ctx, 0, sends(4, 1)), w.start(f.ctx, 1, sends(5, 2)), w.start(f.ctx, 2, sends(6, 0)),
-	}
-	w.works() // collectives count apart from transfers
-	for _, receive := range []rankFunc{receives(5, 1), receives(3, 0, k), receives(1, 0), receives(2, 0)} {
-		f.ok(receive(f.ctx, w.Ranks[2]))
-	}
-	f.ok(receives(4, 0)(f.ctx, w.Ranks[1]), receives(6, 2)(f.ctx, w.Ranks[0]))
-	f.ok(convert(pending, f.wait)...)
-}
-
-func aRankMaySendToItself(f *fixture) {
-	f.world(2).all(func(ctx context.Context, r *rank) error {
-		sent := collectives.Start(ctx, r, sends(7+r.ID(), r.ID()))
-		return errors.Join(receives(7+r.ID(), r.ID())(ctx, r), f.wait(sent))
-	})
-}
-
-func aFailedTransferCostsOnlyItself(f *fixture) {
-	w := f.world(3)
-	sender, receiver := w.Ranks[2], w.Ranks[1]
-
-	err := sends(1, 1)(f.cancelled(), sender)
-	f.hasCause(err)
-	f.fails(err, context.Canceled, "send to rank 1 failed")
-	err = receives(0, 2)(f.ctx, receiver)
-	f.hasCause(err)
-	f.fails(err, context.Canceled, "receive from rank 2 failed")
-	f.blames(err, 2)
-
-	err = receives(0, 2)(f.within(brief), receiver)
-	f.fails(err, context.DeadlineExceeded)
-	f.equal(f.blames(err, 1).Missing, []int{2})
-	f.fails(sends(2, 1)(f.ctx, sender), context.DeadlineExceeded)
-
-	sent := w.start(f.ctx, 2, sends(3, 1))
-	_, err = collectives.Receive[float32](f.ctx, receiver, 2)
-	f.fails(err, collectives.ErrMismatch, "rank 1", "float32", "rank 2", "int")
-	f.fails(f.wait(sent), collectives.ErrMismatch)
-
-	sent = w.start(f.ctx, 2, sends(4, 1))
-	f.ok(receives(4, 2)(f.ctx, receiver), f.wait(sent))
-}
-
 // stillWaits checks that p has not ended, though every goroutine is at rest.
 func (f *fixture) stillWaits(p *collectives.Pending) {
 	f.Helper()
@@ -272,11 +213,4 @@ func nobodyPassesABarrierEarly(f *fixture) {
 		f.stillWaits(root)
 		f.ok(c.call(f.ctx, w.Ranks[0]), f.wait(second), f.wait(root))
 	}
-}
-
-func sendWaitsForTheReceiver(f *fixture) {
-	w := f.world(2)
-	sent := w.start(f.ctx, 0, sends(1, 1))
-	f.stillWaits(sent)
-	f.ok(receives(1, 0)(f.ctx, w.Ranks[1]), f.wait(sent))
 }

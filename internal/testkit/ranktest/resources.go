@@ -158,6 +158,11 @@ func warmRoundsAllocateNothing(f *fixture) {
 				"broadcast": func(ctx context.Context, r *rank) error {
 					return collectives.Broadcast(ctx, r, bufs[r.ID()], 0, collectives.Key("k"), collectives.Step(1))
 				},
+				"a small send and receive": func(ctx context.Context, r *rank) error {
+					buf := bufs[r.ID()]
+					_, err := collectives.SendReceive(ctx, r, buf[:2], (r.ID()+1)%size, buf[2:], (r.ID()+size-1)%size)
+					return err
+				},
 				"barrier": func(ctx context.Context, r *rank) error { return collectives.Barrier(ctx, r) },
 			} {
 				// The runtime allocates now and then for itself, but not once in ten rounds.

@@ -56,10 +56,14 @@ func (r *Round) Call(ctx context.Context, rank *collectives.Rank, b Buffers, opt
 	case round.ReduceValue:
 		got.Parts, err = only(collectives.ReduceValue(ctx, rank, b.Src, Adder, r.Root, opts...))
 	case round.Transfer:
-		switch rank.ID() {
-		case r.Root:
+		switch id := rank.ID(); {
+		case id == r.Root:
 			err = collectives.Send(ctx, rank, b.Src, r.To, opts...)
-		case r.To:
+		case id == r.To && r.InPlace:
+			var n int
+			n, err = collectives.ReceiveInto(ctx, rank, b.Dst, r.Root, opts...)
+			got.Parts = [][]float32{b.Dst[:n]}
+		case id == r.To:
 			got.Parts, err = only(collectives.Receive[float32](ctx, rank, r.Root, opts...))
 		}
 	}

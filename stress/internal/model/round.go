@@ -25,8 +25,8 @@ type Round struct {
 	Kind      round.Kind
 	Op        collectives.Op
 	Size, Len int
-	Root, To  int // a transfer goes from Root to To, and in an Agree only Root may vote no
-	InPlace   bool
+	Root, To  int  // a transfer goes from Root to To, and in an Agree only Root may vote no
+	InPlace   bool // or, in a transfer, into the receiver's buffer
 	seed      uint64
 
 	once  sync.Once
@@ -103,9 +103,12 @@ type Buffers struct {
 	Parts    [][]float32
 }
 
-// Buffers returns a rank's buffers. Dst holds values that no result has.
+// unwritten is a value that no result has.
+const unwritten = -99999
+
+// Buffers returns a rank's buffers.
 func (r *Round) Buffers(rank int) (b Buffers) {
-	blank := func(n int) []float32 { return slices.Repeat([]float32{-99999}, n) }
+	blank := func(n int) []float32 { return slices.Repeat([]float32{unwritten}, n) }
 	switch isRoot := rank == r.Root; r.Kind {
 	case round.AllReduce, round.Scan, round.Reduce:
 		if b.Src = r.input(rank); r.Kind == round.Reduce && !isRoot {
@@ -129,6 +132,8 @@ func (r *Round) Buffers(rank int) (b Buffers) {
 	case round.Gather, round.AllGather, round.AllReduceValue, round.ReduceValue, round.Transfer:
 		if isRoot || r.Kind != round.Transfer {
 			b.Src = r.input(rank)
+		} else if r.InPlace && rank == r.To {
+			b.Dst = blank(r.Len + 1)
 		}
 	}
 	return b
@@ -211,6 +216,9 @@ func (r *Round) want(rank int, contributors []int) (dst []float32, parts [][]flo
 	case round.Transfer:
 		if rank == r.To {
 			parts = [][]float32{r.input(r.Root)}
+		}
+		if rank == r.To && r.InPlace {
+			dst = append(r.input(r.Root), unwritten)
 		}
 	}
 	return dst, parts

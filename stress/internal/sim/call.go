@@ -32,6 +32,7 @@ type call struct {
 	finished                        bool // by the machine
 	ended                           bool // with the verdict too, if it needs one
 	failure                         *round.Failure
+	heard                           *round.Failure // by a receive from any rank, of another rank
 	err                             error
 	checksum                        uint32 // of the buffers, once finished
 }
@@ -67,6 +68,12 @@ func (c *call) bring(r *model.Round) {
 	case round.Transfer:
 		if c.From, c.To = r.Root, r.To; c.Rank == r.To {
 			c.Part = round.ReceiverSeat
+			if r.InPlace {
+				c.At = len(c.Dst)
+			}
+			if c.step.anySender {
+				c.From, c.Blocking = round.AnySender, false
+			}
 		}
 	}
 }
@@ -119,6 +126,13 @@ func (c *call) finish(f *round.Failure) {
 		n.Failf("%v: the call of rank %d was finished twice", c.step, c.Rank)
 		return
 	}
+	if c.hearsOfAnotherRank(f) {
+		n.process.soon(func() {
+			c.Withdrawn = c.cancelled
+			n.do(func() { n.machine.Arrive(&c.Call) })
+		})
+		return
+	}
 	c.finished, c.failure, c.checksum = true, f, c.buffers.Checksum()
 	n.open--
 	if f == nil && (c.Kind == round.Run || c.Kind == round.Open) {
@@ -136,6 +150,16 @@ func (c *call) finish(f *round.Failure) {
 	} else {
 		n.process.soon(func() { c.askVerdict(err) })
 	}
+}
+
+// hearsOfAnotherRank reports whether f is news, to a receive from any rank, of a rank
+// that is not its sender. The call is then made again.
+func (c *call) hearsOfAnotherRank(f *round.Failure) bool {
+	if c.From != round.AnySender || f == nil || f.Rank == round.Nobody || slices.Contains(c.step.round.Ranks(), f.Rank) || f == c.heard {
+		return false
+	}
+	c.heard = f // a machine that has stopped gives the same one again
+	return true
 }
 
 // askVerdict gives the membership the last word on an atomic round.
@@ -178,6 +202,8 @@ func (c *call) result() model.Result {
 	parts := c.Got
 	if c.Kind == round.Transfer && parts != nil {
 		parts = parts[:1]
+	} else if c.Kind == round.Transfer && c.Dst != nil {
+		parts = [][]byte{c.Dst[:c.Filled]}
 	}
 	for _, part := range parts {
 		got.Parts = append(got.Parts, elem.Slice[float32](part))

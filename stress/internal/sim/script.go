@@ -37,6 +37,7 @@ type step struct {
 	detached    bool // the rank goes on without waiting for it
 	shorthanded bool // a rank may have quit before it
 	atomic      bool
+	anySender   bool // the receiver of a transfer does not name the sender
 	vital       bool // the script cannot go on if it meets a loss
 	quorum      int
 	cutoff      time.Duration
@@ -107,7 +108,7 @@ func (w *scriptWriter) drawScript(members []int, depth int, leavable bool) *scri
 		case roll == 4 && n <= 4 && w.OneIn(10):
 			sc.add(w.drawManyKeys(n)...)
 		default:
-			sc.add(w.drawRound(n, trial.Pick(w.Dice, "", "", "a", "b"), 3))
+			sc.add(w.mayHideSender(w.drawRound(n, trial.Pick(w.Dice, "", "", "a", "b"), 3), len(sc.steps)))
 		}
 	}
 	return sc
@@ -156,6 +157,17 @@ func (w *scriptWriter) drawRound(n int, key string, odds int) *step {
 		st.fault = late
 	case st.fault == mismatched && !transfer && w.OneIn(2):
 		st.other = model.Draw(w.Dice, trial.Pick(w.Dice, round.Barrier, round.AllReduce, round.Broadcast, round.AllToAll, round.Gather, round.Gather), n, w.IntN(20))
+	}
+	return st
+}
+
+// mayHideSender makes some transfers end in a receive from any rank. That gets a key of
+// its own, so that it can meet no other step's send, and no fault by which it would give
+// up before it has taken a turn, since the sender would wait for ever. Nor may its rank
+// go on meanwhile, since leaving the scope would end it.
+func (w *scriptWriter) mayHideSender(st *step, number int) *step {
+	if st.kind == round.Transfer && (st.fault == none || st.culprit == st.round.Root && st.fault != timedOut) && w.OneIn(2) {
+		st.anySender, st.detached, st.key = true, false, fmt.Sprint("any ", number)
 	}
 	return st
 }
