@@ -4,7 +4,8 @@
 //	mpirun -np RANKS ./mpi_bench COLLECTIVE BYTES...
 //
 // COLLECTIVE is allreduce (a sum, in place), rewrite (the same, but each rank first clears
-// its buffer), broadcast, allgather or reducescatter. BYTES is the size of the whole.
+// its buffer), broadcast, allgather, reducescatter or halo (each rank of a ring gives its
+// buffer to both neighbours, with two MPI_Sendrecv). BYTES is the size of the whole.
 //
 // A batch is about 20 ms of back-to-back calls, timed by the slowest rank. The figure is
 // the median batch's time per call. Timed calls sum zeros, so the values stay finite.
@@ -22,10 +23,11 @@ static void fail(const char *why) {
 	MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
-enum { ALLREDUCE, REWRITE, BROADCAST, ALLGATHER, REDUCESCATTER, COLLECTIVES };
-static const char *names[] = {"allreduce", "rewrite", "broadcast", "allgather", "reducescatter"};
-static int collective, ranks;
+enum { ALLREDUCE, REWRITE, BROADCAST, ALLGATHER, REDUCESCATTER, HALO, COLLECTIVES };
+static const char *names[] = {"allreduce", "rewrite", "broadcast", "allgather", "reducescatter", "halo"};
+static int collective, rank, ranks;
 static float *part; // one rank's share of the whole
+static float *halo; // both neighbours' buffers
 
 static void call(float *x, int n) {
 	switch (collective) {
@@ -42,6 +44,12 @@ static void call(float *x, int n) {
 		break;
 	case REDUCESCATTER:
 		MPI_Reduce_scatter_block(x, part, n / ranks, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+		break;
+	case HALO: {
+		int left = (rank + ranks - 1) % ranks, right = (rank + 1) % ranks;
+		MPI_Sendrecv(x, n, MPI_FLOAT, right, 0, halo, n, MPI_FLOAT, left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+		MPI_Sendrecv(x, n, MPI_FLOAT, left, 0, halo + n, n, MPI_FLOAT, right, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+	}
 	}
 }
 
@@ -61,7 +69,6 @@ static int ascending(const void *a, const void *b) {
 }
 
 int main(int argc, char **argv) {
-	int rank;
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
@@ -73,7 +80,8 @@ int main(int argc, char **argv) {
 		int n = bytes / 4;
 		float *x = aligned_alloc(64, (bytes + 63) / 64 * 64);
 		part = aligned_alloc(64, (bytes / ranks + 64) / 64 * 64);
-		if (!x || !part) fail("out of memory");
+		halo = aligned_alloc(64, collective == HALO ? (2 * bytes + 63) / 64 * 64 : 64);
+		if (!x || !part || !halo) fail("out of memory");
 		memset(part, 0, bytes / ranks);
 
 		for (int i = 0; i < n; i++) x[i] = i % 251 + rank;
@@ -93,6 +101,7 @@ int main(int argc, char **argv) {
 		if (rank == 0) printf("%ld %.3f\n", bytes, times[k / 2] / calls * 1e6);
 		free(x);
 		free(part);
+		free(halo);
 	}
 	MPI_Finalize();
 	return 0;

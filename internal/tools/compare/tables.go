@@ -117,10 +117,10 @@ func tables(best results, notes []string, runs int) string {
 		row(p, m.name, sizes, func(size int) float64 { return best.ratio(m, "rewrite", 2, size) })
 	}
 
-	p.table("### Other collectives at 1 MiB", []string{"2 ranks", "4 ranks", "8 ranks"})
+	p.table("### Other collectives at 1 MiB, and a halo exchange of 1 KiB", []string{"2 ranks", "4 ranks", "8 ranks"})
 	for _, m := range matches[:2] {
 		for _, collective := range others {
-			row(p, m.name+": "+collective, rankCounts, func(ranks int) float64 { return best.ratio(m, collective, ranks, miB) })
+			row(p, m.name+": "+collective, rankCounts, func(ranks int) float64 { return best.ratio(m, collective, ranks, sizeOf(collective)) })
 		}
 	}
 

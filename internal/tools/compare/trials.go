@@ -25,8 +25,16 @@ const (
 var (
 	sizes      = []int{8, kiB, 64 * kiB, miB, 16 * miB, 64 * miB}
 	rankCounts = []int{2, 4, 8}
-	others     = []string{"broadcast", "allgather", "reducescatter"}
+	others     = []string{"broadcast", "allgather", "reducescatter", "halo"}
 )
+
+// sizeOf returns the one size at which each of the others is timed.
+func sizeOf(collective string) int {
+	if collective == "halo" {
+		return kiB
+	}
+	return miB
+}
 
 // Who is timed.
 const (
@@ -142,7 +150,7 @@ func (l *lab) trials() (all []trial) {
 }
 
 func (l *lab) commands(s series) [][]string {
-	ranks, sizeArgs := strconv.Itoa(s.ranks), []string{strconv.Itoa(miB)}
+	ranks, sizeArgs := strconv.Itoa(s.ranks), []string{strconv.Itoa(sizeOf(s.collective))}
 	if !slices.Contains(others, s.collective) {
 		sizeArgs = strings.Fields(strings.Trim(fmt.Sprint(sizes), "[]"))
 	}

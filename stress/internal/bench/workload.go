@@ -18,6 +18,7 @@ var busFactors = map[string]func(n float64) float64{
 	"alltoall":      func(n float64) float64 { return (n - 1) / n },
 	"broadcast":     func(float64) float64 { return 1 },
 	"reduce":        func(float64) float64 { return 1 },
+	"halo":          func(float64) float64 { return 2 },
 	"barrier":       func(float64) float64 { return 0 },
 }
 
@@ -116,6 +117,18 @@ func newWorkload[T collectives.Element](s *settings, r *collectives.Rank, count 
 		result = func() []T { return dst }
 		call = func(ctx context.Context) error { return collectives.ReduceScatter(ctx, r, dst, src, s.op) }
 		want = func(i int) float64 { return reduced(s.op, n, me*each+i) }
+	case "halo": // in a ring, each rank gives its buffer to both neighbours
+		left, right := (me+n-1)%n, (me+1)%n
+		dst := make([]T, 2*count)
+		result = func() []T { return dst }
+		call = func(ctx context.Context) error {
+			if _, err := collectives.SendReceive(ctx, r, src, right, dst[:count], left); err != nil {
+				return err
+			}
+			_, err := collectives.SendReceive(ctx, r, src, left, dst[count:], right)
+			return err
+		}
+		want = func(i int) float64 { return input([]int{left, right}[i/count], n, i%count) }
 	case "alltoall":
 		var got [][]T
 		parts := slices.Collect(slices.Chunk(src, each))
