@@ -15,8 +15,9 @@ var (
 	passageStart = regexp.MustCompile(`\n(\n|\||- |\d+\. )`)
 )
 
-// A word in code is a path if it starts with one of the repository's folders. A Go
-// file that is named alone lies beside the last path of its passage, if there is one.
+// A word in code is a path if it starts with one of the repository's folders, or ends
+// in a slash or in .go. A Go file that is named alone lies beside the last path of its
+// passage, if there is one.
 func TestTheManualsPathsExist(t *testing.T) {
 	repo := os.DirFS(root)
 	exists := func(patterns ...string) bool {
@@ -42,7 +43,7 @@ func TestTheManualsPathsExist(t *testing.T) {
 					isGo := path.Ext(name) == ".go"
 					switch {
 					case !pathLike.MatchString(word) || first == "bin":
-					case strings.Contains(word, "/") && (isGo || exists(first+"/*")):
+					case strings.Contains(word, "/") && (isGo || strings.HasSuffix(word, "/") || exists(first+"/*")):
 						paths++
 						if folder = name; path.Ext(name) != "" {
 							folder = path.Dir(name)
