@@ -42,7 +42,7 @@ func TestTheManualsPathsExist(t *testing.T) {
 					first, _, _ := strings.Cut(name, "/")
 					isGo := path.Ext(name) == ".go"
 					switch {
-					case !pathLike.MatchString(word) || first == "bin":
+					case !pathLike.MatchString(word) || first == "bin" || path.IsAbs(word):
 					case strings.Contains(word, "/") && (isGo || strings.HasSuffix(word, "/") || exists(first+"/*")):
 						paths++
 						if folder = name; path.Ext(name) != "" {
