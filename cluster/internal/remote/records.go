@@ -39,7 +39,7 @@ const (
 )
 
 const (
-	// inlineBytes is the size of the largest tensor that rides in a record.
+	// inlineBytes is the size of the largest tensor that is sent inside a record.
 	inlineBytes = 8 << 10
 	maxRanks    = 1 << 16
 )
