@@ -7,14 +7,19 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/troupe-engine/troupe/cluster/internal/keeper"
 	"github.com/troupe-engine/troupe/cluster/internal/mesh"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
 )
 
-// flushLimit is the part of closeLimit that the rounds get.
-const flushLimit = 700 * time.Millisecond
+const (
+	// flushLimit is the part of closeLimit that the rounds get, when no data is on its way.
+	flushLimit = 700 * time.Millisecond
+	// deliveryLimit is the most that they get when some is.
+	deliveryLimit = time.Minute
+)
 
 // A generation is one membership and its rounds.
 type generation struct {
@@ -41,7 +46,8 @@ func (n *Node) newGeneration(view *membership.View, self int) (*generation, erro
 	g.mesh, err = mesh.New(mesh.Config{
 		System: rounds.System, Observer: rounds.Observer, Timeout: rounds.Timeout, ScopeLimit: rounds.ScopeLimit,
 		Ranks: ranks, Self: self, Admit: n.admit,
-		Dial: func(ctx context.Context, process int) (mesh.Conn, error) { return n.dial(ctx, g, process) },
+		Patience: mesh.Patience{Owed: n.heartbeatLimit, Other: flushLimit},
+		Dial:     func(ctx context.Context, process int) (mesh.Conn, error) { return n.dial(ctx, g, process) },
 		Suspect: func(process int, why error) {
 			n.tell(func() { n.member.Suspect(view.Generation, process, why) })
 		},
@@ -67,11 +73,17 @@ func (g *generation) ranks() []*collectives.Rank {
 	return ranks
 }
 
-func (g *generation) close(cause, refusal error) (farewell []byte) {
+// close ends the generation's rounds. The end of ctx shortens the wait for the peers,
+// which still get flushLimit to hear the goodbye.
+func (g *generation) close(ctx context.Context, cause, refusal error) (farewell []byte) {
 	g.closeOnce.Do(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), flushLimit)
+		waiting, cancel := context.WithTimeout(context.Background(), deliveryLimit)
 		defer cancel()
-		g.farewell = g.mesh.Close(ctx, cause, refusal)
+		defer context.AfterFunc(ctx, func() {
+			keeper.Sleep(waiting, flushLimit)
+			cancel()
+		})()
+		g.farewell = g.mesh.Close(waiting, cause, refusal)
 	})
 	return g.farewell
 }

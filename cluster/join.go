@@ -50,6 +50,7 @@ func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 	}
 
 	n := newNode(engine, credentials)
+	n.heartbeatLimit = cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit)
 	if cfg.Keeper == nil {
 		n.rendezvous = cfg.Addr
 	}
@@ -97,7 +98,7 @@ func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addre
 	}
 	self := membership.Process{
 		Rank: cfg.Rank, Size: cfg.Size, Local: max(cfg.Local, 1), MinSize: cfg.MinSize,
-		Plaintext: cfg.Plaintext, Limit: cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit),
+		Plaintext: cfg.Plaintext, Limit: n.heartbeatLimit,
 	}
 	if n.listener, self.Addr, err = at.bind(ctx, n.credentials, n.engine.Logger()); err != nil {
 		return err

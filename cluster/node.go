@@ -26,7 +26,7 @@ var (
 	errNodeClosed  = errs.New(errs.FailedPrecondition, "the node is closed")
 )
 
-// closeLimit is how long Close waits for other processes.
+// closeLimit is how long Close waits for other processes, when no data is on its way to them.
 const closeLimit = time.Second
 
 // A Node is one process's part in a job.
@@ -35,6 +35,8 @@ type Node struct {
 	credentials *secure.Credentials
 	rendezvous  string // where process 0 is reached, if it keeps the membership
 	started     time.Time
+
+	heartbeatLimit time.Duration
 
 	starting sync.Mutex // held while the next four are set
 	forget   func()
@@ -125,9 +127,13 @@ func (n *Node) Run(ctx context.Context, f func(ctx context.Context, r *collectiv
 	return n.current.Load().group.Run(ctx, f)
 }
 
-// Close fails this process's pending calls, says goodbye, waits 1 s at most for
-// the others to hear it, and frees the port. It fails no round that this process
-// has finished. Closing twice is harmless.
+// Close fails this process's pending calls, says goodbye, and frees the port.
+// Closing twice is harmless.
+//
+// It fails no round that this process has finished: while data of such a round is
+// on its way, Close waits for it to arrive. That ends after a minute, or once the
+// receiver has taken nothing for [Config.HeartbeatLimit]. With no data on its way,
+// Close waits 1 s at most for the others to hear the goodbye.
 func (n *Node) Close() error {
 	if !n.usable() {
 		return errNoNode
@@ -141,10 +147,11 @@ func (n *Node) close(cause, refusal error) {
 		n.stopOpen(cause)
 		n.starting.Lock()
 		defer n.starting.Unlock()
-		ctx, cancel := context.WithTimeout(context.Background(), closeLimit)
-		defer cancel()
 		if n.keeper != nil {
+			began := time.Now()
 			n.sayGoodbye(cause, refusal)
+			ctx, cancel := context.WithTimeout(context.Background(), closeLimit-min(time.Since(began), flushLimit))
+			defer cancel()
 			n.keeper.Close(ctx)
 		}
 		if n.listener != nil {
@@ -166,7 +173,7 @@ func (n *Node) sayGoodbye(cause, refusal error) {
 	n.call(n.member.Close)
 	var farewell []byte
 	if g := n.progress.Load().latest; g != nil {
-		farewell = g.close(cause, refusal)
+		farewell = g.close(context.Background(), cause, refusal)
 	}
 	n.call(func() { n.member.Goodbye(farewell, refusal) })
 }

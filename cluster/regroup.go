@@ -39,7 +39,7 @@ func (n *Node) regroup(ctx context.Context) (*generation, error) {
 		return nil, errs.New(errs.FailedPrecondition, "another Regroup of this node is in progress")
 	}
 	defer n.regrouping.Store(false)
-	ctx, cancel := n.bound(ctx)
+	bounded, cancel := n.bound(ctx)
 	defer cancel()
 
 	// A process that has just thawed must learn that it is out before it leaves.
@@ -51,10 +51,10 @@ func (n *Node) regroup(ctx context.Context) (*generation, error) {
 		old.left = true
 		n.call(n.member.Leave)
 		over := errs.New(errs.FailedPrecondition, "generation %d is over: use the rank that Regroup returns", old.view.Generation)
-		farewell := old.close(over, over)
+		farewell := old.close(ctx, over, over)
 		n.tell(func() { n.member.Ready(farewell) })
 	}
-	return n.await(ctx, old)
+	return n.await(bounded, old)
 }
 
 // await makes the generation after old the current one.

@@ -7,4 +7,7 @@
 // that the receiver renews, so a reader never has to wait and one round never
 // holds up another. No write has a timeout: what a socket does not take at once
 // is copied, and a goroutine writes the copy.
+//
+// Pings measure each link's delay (delay.go), and windows widen to suit it (window.go).
+// Receipts tell Close how long to wait for data that is on its way (delivery.go).
 package mesh

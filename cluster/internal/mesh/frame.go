@@ -27,6 +27,7 @@ const (
 	goodbyeFrame                      // the body is a farewell, and nothing follows
 	pingFrame                         // no body: asks for a pong
 	pongFrame                         // no body
+	receiptFrame                      // no body: bytes are arriving, and serial counts those of all whole chunks
 )
 
 // A header opens every frame: 1 byte of kind, 3 of length, 4 of rank and 8 of
@@ -52,6 +53,7 @@ var maxLength = map[frameKind]int{
 	creditFrame:  maxCredit,
 	goodbyeFrame: maxFarewellBytes,
 	pingFrame:    0,
+	receiptFrame: 0,
 	pongFrame:    0,
 }
 

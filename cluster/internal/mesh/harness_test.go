@@ -67,6 +67,7 @@ func newJob(t testing.TB, kind channel.Kind, ranks []int, opts ranktest.Options)
 			Channels: []channel.Kind{kind},
 			Admit:    func() error { return nil },
 			Decide:   j.decide,
+			Patience: Patience{Other: time.Hour},
 		})
 		if err != nil {
 			t.Fatal(err)

@@ -42,7 +42,9 @@ type link struct {
 	open    atomic.Pointer[connection]
 	silent  atomic.Pointer[error] // set once the machine is told that nothing more can come
 	ended   chan struct{}
-	delay   delay
+
+	delay    delay
+	delivery delivery
 
 	mu         sync.Mutex // also keeps frames whole
 	state      linkState
@@ -127,6 +129,7 @@ func (l *link) sendChunk(head, body []byte, box *inbox) bool {
 		l.mu.Unlock()
 		return false
 	}
+	l.delivery.sent.Add(uint64(len(body)))
 	err := c.write(head, body)
 	l.mu.Unlock()
 	if err != nil {

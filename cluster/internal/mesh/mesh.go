@@ -18,6 +18,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/rounds/netround"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/spin"
 	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
@@ -33,6 +34,7 @@ type Config struct {
 	ScopeLimit int               // of open scopes; 0 means the default
 	Ranks      []int             // how many consecutive ranks each process holds
 	Self       int               // this process, as an index into Ranks
+	Patience   Patience          // of Close
 
 	// Channels lists the kinds of channel to try for a connection, in order. Nil
 	// means all that the system has.
@@ -221,8 +223,9 @@ func (m *Mesh) Unwatched() {
 func (m *Mesh) Fence(cause error) { m.group.Tell(func() { m.machine.Fence(cause) }) }
 
 // Close fails what waits with cause and later calls with refusal. It says goodbye
-// on each connection, and gives the peers until ctx ends to take it. Processes
-// with no connection are to get the farewell through the membership, afterwards.
+// on each connection, behind the data that is still on its way, and waits for the
+// peers to take it: until ctx ends, or its Patience does. Processes with no
+// connection are to get the farewell through the membership, afterwards.
 func (m *Mesh) Close(ctx context.Context, cause, refusal error) (farewell []byte) {
 	m.closeOnce.Do(func() {
 		m.closing.Store(true)
@@ -237,11 +240,9 @@ func (m *Mesh) Close(ctx context.Context, cause, refusal error) (farewell []byte
 				parting = append(parting, l)
 			}
 		}
+		began := spin.Now()
 		for _, l := range parting {
-			select {
-			case <-l.ended:
-			case <-ctx.Done():
-			}
+			l.awaitEnd(ctx, began)
 		}
 
 		m.mu.Lock()

@@ -26,17 +26,24 @@ type mover struct {
 	stage          *moves.Stage
 	sent, received []int // bytes of each entry in the stage
 	bytes          int   // of the stages so far
+	sentOn         map[*link]bool
 	head           [headerBytes]byte
 	scratch        []byte
 }
 
-var moverPool = sync.Pool{New: func() any { return new(mover) }}
+var moverPool = sync.Pool{New: func() any { return &mover{sentOn: map[*link]bool{}} }}
 
 func (m *Mesh) move(ctx context.Context, job *moves.Job, box *inbox) error {
 	mv := moverPool.Get().(*mover)
 	mv.mesh, mv.ctx, mv.job, mv.box, mv.bytes = m, ctx, job, box, 0
 	err := job.Run(mv)
 	box.close(&m.spare)
+	for l := range mv.sentOn {
+		if err == nil {
+			l.delivery.owe()
+		}
+	}
+	clear(mv.sentOn)
 	mv.mesh, mv.ctx, mv.job, mv.box, mv.stage = nil, nil, nil, nil, nil
 	moverPool.Put(mv)
 	return err
@@ -201,6 +208,7 @@ func (mv *mover) spend(rank, bytes int) bool {
 
 func (mv *mover) sendChunk(to moves.Peer, chunk []byte) bool {
 	if l := mv.mesh.linkTo(to.Rank); l != nil {
+		mv.sentOn[l] = true
 		header{chunkFrame, len(chunk), mv.job.Rank, to.Serial}.put(mv.head[:])
 		return l.sendChunk(mv.head[:], chunk, mv.box)
 	}

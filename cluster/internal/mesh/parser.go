@@ -25,13 +25,14 @@ type parser struct {
 	ahead  [aheadBytes]byte
 	unused []byte // of ahead
 
-	frame    header
-	missing  int     // of its body
-	body     []byte  // of a message or a goodbye
-	landing  landing // of a chunk
-	ended    bool    // a frame has, since advance began
-	farewell []byte
-	failure  error
+	frame      header
+	missing    int     // of its body
+	body       []byte  // of a message or a goodbye
+	landing    landing // of a chunk
+	ended      bool    // a frame has, since advance began
+	unreported int     // bytes of messages that no receipt has been asked for
+	farewell   []byte
+	failure    error
 }
 
 // drain reads until that would block, or the connection has ended.
@@ -138,6 +139,10 @@ func (p *parser) fill(read func([]byte) (int, error)) error {
 			return err
 		}
 	}
+	if p.unreported += n; p.unreported >= receiptBytes || n > 0 && p.frame.kind == chunkFrame {
+		p.unreported = 0
+		p.link.sendReceiptSoon()
+	}
 	return readErr
 }
 
@@ -147,6 +152,9 @@ func (p *parser) endFrame() error {
 	case chunkFrame:
 		p.landing.complete()
 		p.landing = landing{}
+		p.link.delivery.received.Add(uint64(p.frame.length))
+	case receiptFrame:
+		p.link.delivery.confirm(p.frame.serial, spin.Now())
 	case pingFrame:
 		p.link.signal(header{kind: pongFrame})
 	case pongFrame:
