@@ -34,8 +34,8 @@ type limits struct {
 	// tails says that the derivative is rounded to that type before the upstream
 	// gradient multiplies it, so that it may underflow or overflow on its own.
 	tails bool
-	// magnified is a factor by which the rule magnifies an underflow, and rough one
-	// by which it magnifies every rounding.
+	// magnified is a factor by which the rule magnifies an underflow of the output, which
+	// may also overflow. rough is one by which it magnifies every rounding.
 	magnified, rough float64
 	// everyday checks the gradient only on numbers of everyday size. It is for the
 	// second derivatives that are formulas of several ops.
@@ -236,7 +236,7 @@ func (c opCase) gradientSpans(f format, x []float64, outputs []output, upstream 
 				want, size, terms = want.add(g.mul(s.value)), size.add(g.mul(measure).abs()), terms+1
 				if c.tails && s.value.isFinite() {
 					slack = slack.add(g.abs().mul(in.ulp(zero)).mul(num(max(1, c.magnified))))
-					overflows = overflows || in.overflows(s.value) || in.overflows(out.value) || g.isInf()
+					overflows = overflows || in.overflows(s.value) || c.magnified > 0 && in.overflows(out.value) || g.isInf()
 				}
 			}
 		}

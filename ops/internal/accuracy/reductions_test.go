@@ -42,6 +42,12 @@ func inputs(x []exact) []output {
 
 func total(x []exact) []output { return []output{sumOf(inputs(x)...)} }
 
+func boundedTotal(x []exact) []output {
+	outputs := total(x)
+	outputs[0].bounded = true
+	return outputs
+}
+
 // mean overflows where the sum does, unless it is bounded.
 func mean(bounded bool) func(x []exact) []output {
 	return func(x []exact) []output {
@@ -181,6 +187,7 @@ var (
 var reductionCases = slices.Concat(collectiveCases("AllReduce", allReduce), collectiveCases("ReduceScatter", reduceScatter), []opCase{
 	{"Sum", 4, byColumn(along(ops.Sum, 0)), total, summing},
 	{"Sum", 4, byRow(along(ops.Sum, 1)), total, summing},
+	{"Sum", 4, byColumn(along(ops.Sum, 0)), boundedTotal, limits{ulps: 2, from: f64, to: f64}},
 	{"SumLike", 3, func(d dispatcher, x []handle) handle { return ops.SumLike(d, stack(d, x...), x[0]) }, total, summing},
 	{"Mean", 3, byColumn(along(ops.Mean, 0)), mean(true), summing},
 	{"Mean", 3, byRow(along(ops.Mean, 1)), mean(true), summing},
