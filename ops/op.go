@@ -22,7 +22,8 @@ type Def struct {
 	// Attrs lists the attributes that the op takes, with their defaults. A call
 	// that gives another name, or a value of another type, is refused.
 	Attrs Attrs
-	// Stateful ops of one stream run one at a time, in the order of issue.
+	// Stateful ops of one stream run one at a time, in the order of issue. Their
+	// results may differ between replicas, so gradients never count them as shared.
 	Stateful bool
 	// Shape checks the inputs and describes every output. It runs before each
 	// run of the kernel, with every length known, and in [Op.Infer], where
@@ -74,7 +75,11 @@ func NewOp(def Def) (*Op, error) {
 		return nil, errs.Invalid("op %q: %w", def.Name, err)
 	}
 	def.Outputs = max(def.Outputs, 1)
-	return &Op{def: def, traits: opcore.Traits{Stateful: def.Stateful}}, nil
+	op := &Op{def: def, traits: opcore.Traits{Stateful: def.Stateful}}
+	if def.Stateful {
+		op.traits.Varies = variesEverywhere
+	}
+	return op, nil
 }
 
 // Name returns the op's name.

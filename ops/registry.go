@@ -66,6 +66,7 @@ func special(kind opcore.Kind, c cost, def Def) *Op {
 		panic(err)
 	}
 	op.cost, op.traits.Kind, op.traits.Builtin = c, kind, true
+	op.traits.Varies = nil // a variable's values vary as the variable does
 	op.traits.Leveled = def.Attrs.get(opcore.LevelAttr) != nil
 	if def.Attrs.get("dtype") != nil {
 		op.traits.Half = halfByAttr
