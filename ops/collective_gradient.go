@@ -1,7 +1,9 @@
 package ops
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -91,24 +93,32 @@ const (
 
 // ReplicaRows takes the number of rows that each replica brought to a
 // collective, and returns the indices by which a Gather takes its result apart.
+// A Join sees only the replicas of this process, and so adds a list of which they are.
 var replicaRowsOp = builtin(perElement(1), Def{
 	Name:   "ReplicaRows",
-	Inputs: 1,
+	Inputs: Variadic,
 	Attrs:  NewAttrs("rows", ownRows, opcore.LevelAttr, opcore.AllLevels),
 	Shape: func(c *ShapeContext) error {
 		if lengths := c.inputs[0]; !lengths.mayEqual(Spec{DType: tensor.Int64, Shape: c.unknownShape(1)}) {
 			return fmt.Errorf("the lengths must be a vector of int64s, not %v", lengths)
+		}
+		if n := len(c.inputs); n > 2 || n == 2 && c.inputs[1].DType != tensor.Int32 {
+			return errors.New("the lengths may be followed only by one list of int32s")
 		}
 		c.outputs[0] = Spec{DType: tensor.Int64, Shape: c.unknownShape(1)}
 		return nil
 	},
 	Kernel: func(k *KernelContext) error {
 		lengths := dense.Data[int64](k.in(0))
-		// A Join sees only the replicas of this process.
-		if len(lengths) == 0 || k.Replicas()%len(lengths) != 0 {
-			return errs.Invalid("%d lengths do not fit %d replicas", len(lengths), k.Replicas())
+		me, replicas := k.Replica(), k.Replicas()
+		if k.NumInputs() == 2 {
+			owners := dense.Data[int32](k.in(1))
+			me, replicas = slices.Index(owners, int32(me)), len(owners)
 		}
-		runs, err := rowRuns(Attr[string](k.Attrs(), "rows"), lengths, k.Replica()%len(lengths))
+		if me < 0 || len(lengths) == 0 || replicas%len(lengths) != 0 {
+			return errs.Invalid("%d lengths do not fit %d replicas", len(lengths), replicas)
+		}
+		runs, err := rowRuns(Attr[string](k.Attrs(), "rows"), lengths, me%len(lengths))
 		if err != nil {
 			return err
 		}

@@ -153,7 +153,8 @@ func init() {
 	joinOp.chainFirst(func(d Dispatcher, b Backward) Handle {
 		x, axis := b.Inputs[0], Attr[int](b.Attrs, "axis")
 		d = beside{d, x}
-		return Gather(d, b.Upstream[0], replicaRows(d, ownRows, Join(d, lengthOf(d, x, axis), 0), nil), axis)
+		lengths, owners := Join(d, lengthOf(d, x, axis), 0), Join(d, Reshape(d, ReplicaIndex(d), 1), 0)
+		return Gather(d, b.Upstream[0], apply(d, replicaRowsOp, NewAttrs("rows", ownRows), lengths, owners), axis)
 	})
 
 	replicaIndexOp.traits.Varies, splitOp.traits.Varies = variesAlongLevel, variesAlongLevel
