@@ -28,8 +28,9 @@ type generation struct {
 	mesh      *mesh.Mesh
 	group     *collectives.Group
 	newcomers atomic.Int32
-	advanced  atomic.Bool // a CheckNewcomers has returned nil
-	left      bool        // Regroup has asked for the next; only Regroup touches it
+	streams   atomic.Int64 // made so far
+	advanced  atomic.Bool  // a CheckNewcomers has returned nil
+	left      bool         // Regroup has asked for the next; only Regroup touches it
 
 	closeOnce sync.Once
 	farewell  []byte

@@ -66,6 +66,7 @@ func (n *Node) await(ctx context.Context, old *generation) (*generation, error) 
 			return nil, context.Cause(n.open)
 		case p.latest != old:
 			n.current.Store(p.latest)
+			n.engine.Scheduler().Regrouped()
 			return p.latest, nil
 		case p.ended != nil:
 			return nil, p.ended

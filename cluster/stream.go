@@ -19,6 +19,7 @@ func (n *Node) Stream(ctx context.Context, opts ...scheduler.Option) *scheduler.
 	}
 	streams := n.engine.Scheduler()
 	s := streams.NewStream(ctx, opts)
-	streams.Bind(s, n.current.Load().mesh.Group().NewSeries())
+	g := n.current.Load()
+	streams.Bind(s, g.mesh.Group().NewSeries(), int(g.streams.Add(1)))
 	return s
 }

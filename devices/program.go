@@ -75,8 +75,7 @@ func (j *job) startRun(r dispatch.Request) error {
 		own.parent, own.node = j, round.Node
 		r.Op, r.Attrs, r.Traits, r.Sink = round.Call.Op, round.Call.Attrs, round.Traits, own
 		if call != nil {
-			span := *call
-			span.Key, r.Span = dispatch.RoundKey(call.Key, round.Number), &span
+			r.Span = call.Of(round.ID)
 		}
 		made, err := d.NewJob(r)
 		if err != nil {

@@ -47,6 +47,10 @@ func (j *job) span(s *dispatch.Span, level int) (err error) {
 	if j.traits.Kind != opcore.Collective {
 		return nil
 	}
+	if s.Layout != "" {
+		own := *j.traits
+		own.Layout, j.traits = s.Layout, &own
+	}
 	j.rounds = make([]groups.Scope, len(j.teams.teams))
 	for i := range j.rounds {
 		if whole {

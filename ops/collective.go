@@ -21,7 +21,7 @@ func collective(name string, rule func(*ShapeContext) error, plan roundPlan, pai
 	op := special(opcore.Collective, perElement(1), Def{
 		Name:   name,
 		Inputs: 1,
-		Attrs:  NewAttrs(append(pairs, opcore.LevelAttr, opcore.AllLevels)...),
+		Attrs:  NewAttrs(append(pairs, opcore.LevelAttr, opcore.AllLevels, opcore.KeyAttr, "")...),
 		Shape:  rule,
 		Kernel: passInput,
 	})

@@ -43,3 +43,12 @@ func (inner) Widen(d Dispatcher, x Handle) Handle { return widen(d, x) }
 
 // Narrow rounds g, the widened gradient of x, to x's type.
 func (inner) Narrow(d Dispatcher, g, x Handle) Handle { return narrow(d, g, x) }
+
+// WithAttr returns a copy of attrs in which name has that value.
+func (inner) WithAttr(attrs Attrs, name string, value any) Attrs { return attrs.with(name, value) }
+
+// SpansProcesses reports whether a stream that is bound to a node would run an
+// op as a round with the other processes.
+func (inner) SpansProcesses(op *Op, attrs Attrs) bool {
+	return op != nil && op.traits.Kind == opcore.Collective && Attr[int](attrs, opcore.LevelAttr) <= 0
+}

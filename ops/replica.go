@@ -13,6 +13,7 @@ type ReplicaOption struct {
 	_        [0]func() // not comparable, so that it can come to hold anything
 	level    int
 	hasLevel bool
+	key      string
 }
 
 // Level narrows an op on a nested parallel device to one level of nesting.
@@ -26,6 +27,13 @@ func Level(n int) ReplicaOption { return ReplicaOption{level: n, hasLevel: true}
 
 // applyAt issues an op that takes a level, given the rest of its attributes.
 func applyAt(d Dispatcher, op *Op, opts []ReplicaOption, pairs []any, inputs ...Handle) Handle {
+	key, err := keyOf(op, opts)
+	if err != nil {
+		return fail(d, err) // it names no round, and so takes no turn
+	}
+	if key != "" {
+		pairs = append(pairs, opcore.KeyAttr, key)
+	}
 	var levels []int
 	for _, o := range opts {
 		if o.hasLevel {
@@ -34,9 +42,9 @@ func applyAt(d Dispatcher, op *Op, opts []ReplicaOption, pairs []any, inputs ...
 	}
 	switch {
 	case len(levels) > 1 || len(levels) == 1 && levels[0] < 0:
-		// It keeps its kind, since a collective that is refused still takes its turn.
+		// It keeps its kind and key, since a collective that is refused still takes its turn.
 		err := errs.Invalid("%s takes at most one level, which is not negative, and got %v", op.Name(), levels)
-		return apply(d, &Op{refusal: err, traits: opcore.Traits{Kind: op.traits.Kind}}, Attrs{})
+		return apply(d, &Op{refusal: err, traits: opcore.Traits{Kind: op.traits.Kind}}, NewAttrs(opcore.KeyAttr, key))
 	case len(levels) == 1:
 		pairs = append(pairs, opcore.LevelAttr, levels[0])
 	}

@@ -24,12 +24,15 @@ type Variable struct {
 
 var createVariableOp = special(opcore.CreateVariable, free, Def{
 	Name:     "CreateVariable",
-	Attrs:    NewAttrs("dtype", tensor.Float32, "shape", []int(nil), "sharded", false, "axis", 0),
+	Attrs:    NewAttrs("dtype", tensor.Float32, "shape", []int(nil), "sharded", false, "axis", 0, opcore.NameAttr, ""),
 	Stateful: true,
 	Shape: func(c *ShapeContext) error {
 		whole := Spec{DType: Attr[tensor.DType](c.attrs, "dtype"), Shape: c.attrs.ints("shape")}
 		if err := whole.check(); err != nil {
 			return err
+		}
+		if n := len(Attr[string](c.attrs, opcore.NameAttr)); n > opcore.MaxNameBytes {
+			return fmt.Errorf("the name has %d bytes, and the limit is %d", n, opcore.MaxNameBytes)
 		}
 		if Attr[bool](c.attrs, "sharded") {
 			return c.setShard(whole, Attr[int](c.attrs, "axis"))
@@ -42,7 +45,7 @@ var createVariableOp = special(opcore.CreateVariable, free, Def{
 
 // NewVariable returns a variable that has no value yet. On a parallel device it
 // is mirrored: every replica has a component of this shape. A length of
-// tensor.Unknown admits any.
+// tensor.Unknown admits any. To name the variable, see [Named].
 func NewVariable(d Dispatcher, t tensor.DType, shape ...int) Variable {
 	return Variable{handle: apply(d, createVariableOp, NewAttrs("dtype", t, "shape", shape))}
 }

@@ -1,7 +1,7 @@
 package scheduler
 
 import (
-	"strconv"
+	"cmp"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
@@ -13,16 +13,10 @@ import (
 // checks the arguments, and the second, which it returns, gathers the results.
 func (s *Stream) callFunction(f dispatch.Function, call ops.Call) *task {
 	q := s.queue
-	var span *dispatch.Span
-	if b := q.binding; b != nil {
-		span = new(b.span)
-		if len(f.Collectives()) > 0 { // before anything can refuse the call
-			span.Key = "call " + strconv.FormatUint(b.rounds.Add(1), 10)
-		}
-	}
-	plan, refused := s.planOf(f, &call)
+	span, err := q.spanOfCall(f.Collectives()) // before anything can refuse the call
+	plan, refused := s.planOf(f, &call, err)
 	if refused != nil {
-		abortNodes(span, f.Collectives(), refused.failure.err)
+		q.abortCall(span, f.Collectives(), refused.failure.err)
 		return refused
 	}
 
@@ -37,10 +31,7 @@ func (s *Stream) callFunction(f dispatch.Function, call ops.Call) *task {
 	exit := &junction{Device: plan.Home, name: call.Op.Name(), varies: plan.Varies, parts: make([]*task, len(plan.Steps))}
 	for i, step := range plan.Steps {
 		step.Call.Inputs = pick(values, step.Inputs)
-		t := launch(s.issue(&step.Call, spanOf(span, &step)))
-		if t.device == nil {
-			abortNodes(span, step.Collectives, t.failure.err)
-		}
+		t := launch(s.issueStep(span, &step))
 		end := len(values) + step.Call.Outputs()
 		handles(values[len(values):end], t)
 		values, exit.parts[i] = values[:end], t
@@ -49,11 +40,13 @@ func (s *Stream) callFunction(f dispatch.Function, call ops.Call) *task {
 	return exit.submit(q, call)
 }
 
-func (s *Stream) planOf(f dispatch.Function, call *ops.Call) (plan *dispatch.Plan, refused *task) {
+func (s *Stream) planOf(f dispatch.Function, call *ops.Call, err error) (plan *dispatch.Plan, refused *task) {
 	if refused := s.queue.vet(call); refused != nil {
 		return nil, refused
 	}
-	err := s.queue.refusal()
+	if err == nil {
+		err = s.queue.refusal()
+	}
 	if err == nil {
 		plan, err = f.Plan((*rehearsal)(s), *call)
 	}
@@ -71,25 +64,60 @@ func pick(values []ops.Handle, numbers []int) []ops.Handle {
 	return picked
 }
 
-// spanOf gives a collective that goes alone the key that a program would.
-func spanOf(call *dispatch.Span, step *dispatch.Step) *dispatch.Span {
-	if call == nil || len(step.Collectives) == 0 || opsInside.Traits(step.Call.Op).Kind != opcore.Collective {
-		return call
+// spanOfCall takes a call's turns: one among the unnamed collectives if it has
+// any, and one for each backward pass, as op by op. The rounds of all the passes
+// go by the first. It returns nil unless the stream is bound.
+func (q *queue) spanOfCall(c *dispatch.Collectives) (span *dispatch.Span, err error) {
+	b := q.binding
+	if b == nil {
+		return nil, nil
 	}
-	span := *call
-	span.Key = dispatch.RoundKey(call.Key, step.Collectives[0])
-	return &span
+	span = new(b.span)
+	if c.Unnamed > 0 {
+		span.Key, _ = b.turn("")
+	}
+	for _, series := range c.Gradients {
+		name, tooMany := b.turn(series)
+		span.Gradient, err = cmp.Or(span.Gradient, name), cmp.Or(err, tooMany)
+	}
+	return span, err
 }
 
-// abortNodes releases the other processes from rounds that were not issued here.
-func abortNodes(call *dispatch.Span, nodes []int, cause error) {
+// issueStep gives a collective that goes alone the key that a program would. A
+// named one takes its own turn, as it does outside a function.
+func (s *Stream) issueStep(call *dispatch.Span, step *dispatch.Step) (*task, dispatch.Job) {
+	span := call
+	if call != nil && opsInside.SpansProcesses(step.Call.Op, step.Call.Attrs) {
+		if len(step.Rounds) == 0 {
+			return s.issueBound(&step.Call)
+		}
+		span = call.Of(step.Rounds[0])
+		span.Layout = step.Layout
+	}
+	t, job := s.issue(&step.Call, span)
+	if call != nil && t.device == nil {
+		for _, id := range step.Rounds {
+			abortUnplaced(call.Of(id), t.failure.err)
+		}
+	}
+	return t, job
+}
+
+// abortCall releases the other processes from the rounds of a call that has no
+// plan. A gradient's first round is enough, for its failure ends their calls.
+func (q *queue) abortCall(call *dispatch.Span, c *dispatch.Collectives, cause error) {
 	if call == nil {
 		return
 	}
-	for _, node := range nodes {
-		span := *call
-		span.Key = dispatch.RoundKey(call.Key, node)
-		abortUnplaced(&span, cause)
+	for i := range c.Unnamed {
+		abortUnplaced(call.Of(dispatch.RoundID{Number: i}), cause)
+	}
+	for _, key := range c.Keys {
+		span, _ := q.binding.roundFor(key)
+		abortUnplaced(span, cause)
+	}
+	if call.Gradient != "" {
+		abortUnplaced(call.Of(dispatch.RoundID{Gradient: true}), cause)
 	}
 }
 

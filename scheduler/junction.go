@@ -15,7 +15,7 @@ import (
 type junction struct {
 	dispatch.Device // the call's, for its name
 	name            string
-	holders         []dispatch.Device
+	outputs         []passed
 	varies          []opcore.Varies // one for each output
 	check           func(i int, holder dispatch.Device, v dispatch.Value) error
 	parts           []*task // cancelled if an input fails
@@ -26,25 +26,31 @@ type junction struct {
 	ended  atomic.Bool
 }
 
+// A passed describes an input that a junction gives.
+type passed struct {
+	holder dispatch.Device
+	provenance
+}
+
 func (j *junction) submit(q *queue, call ops.Call) *task {
-	j.queue, j.holders = q, make([]dispatch.Device, len(j.varies))
+	j.queue, j.outputs = q, make([]passed, len(j.varies))
 	for i, h := range call.Inputs {
 		node, output := opcore.Handle(h).Node()
 		if in := node.(*task); in.device == nil {
 			j.Abandon(in.failure.err)
 			return q.refuseLike(in)
-		} else if i < len(j.holders) {
-			j.holders[i] = in.Holder(output)
+		} else if i < len(j.outputs) {
+			j.outputs[i] = passed{in.Holder(output), in.provenance(output)}
 		}
 	}
 	return launch(q.submit(&call, opsInside.Traits(call.Op), j, false, nil))
 }
 
 func (j *junction) Takes(opcore.Kind, int, dispatch.Device) bool     { return true }
-func (j *junction) Holder(_ opcore.Kind, output int) dispatch.Device { return j.holders[output] }
+func (j *junction) Holder(_ opcore.Kind, output int) dispatch.Device { return j.outputs[output].holder }
 
 func (j *junction) NewJob(r dispatch.Request) (dispatch.Job, error) {
-	j.sink, j.values = r.Sink, make([]dispatch.Value, len(j.holders))
+	j.sink, j.values = r.Sink, make([]dispatch.Value, len(j.outputs))
 	return j, nil
 }
 
@@ -71,7 +77,7 @@ func (j *junction) Start() {
 		return
 	}
 	for i := 0; j.check != nil && i < len(values); i++ {
-		if err := j.check(i, j.holders[i], values[i]); err != nil {
+		if err := j.check(i, j.outputs[i].holder, values[i]); err != nil {
 			err = fmt.Errorf("%s: %w", j.name, err)
 			j.queue.observeRefusal(j.name, opcore.FunctionLabel, err)
 			j.sink.Finish(nil, err)

@@ -30,7 +30,9 @@ type queue struct {
 	head, tail *task // the pending tasks, in the order of issue
 	pending    int
 	issued     uint64
-	turn       *task // the earliest pending stateful task
+	name       string // as the names of its unnamed variables have it
+	unnamed    int    // how many of those it has made
+	turn       *task  // the earliest pending stateful task
 	watched    bool
 	unhook     func() bool
 	failures   failureLog
@@ -63,6 +65,10 @@ func (q *queue) constant(call *ops.Call, device dispatch.Device) *task {
 	value := ops.Attr[*tensor.Tensor](call.Attrs, opcore.ValueAttr)
 	t := &task{queue: q, device: device, kind: opcore.Const, half: opcore.IsHalf(value.DType()), output: value}
 	t.done.Store(true)
+	q.mu.Lock()
+	q.issued++
+	t.order = q.issued
+	q.mu.Unlock()
 	return t
 }
 
@@ -70,6 +76,9 @@ func (q *queue) constant(call *ops.Call, device dispatch.Device) *task {
 // job if one is returned, which is when it is ready to start.
 func (q *queue) submit(call *ops.Call, traits *opcore.Traits, device dispatch.Device, placed bool, span *dispatch.Span) (*task, dispatch.Job) {
 	t := &task{queue: q, device: device, kind: traits.Kind, stateful: traits.Stateful}
+	if t.kind == opcore.CreateVariable {
+		t.identity = q.identifyVariable(call.Attrs)
+	}
 	job, err := device.NewJob(dispatch.Request{
 		Context: q.ctx, Lane: q.lane, Closing: &q.scheduler.closed, Op: call.Op, Attrs: call.Attrs,
 		Traits: traits, Inputs: len(call.Inputs), Outputs: call.Outputs(), Placed: placed, Span: span, Sink: t,
@@ -88,6 +97,9 @@ func (q *queue) submit(call *ops.Call, traits *opcore.Traits, device dispatch.De
 			t.varies |= in.Varies(output)
 		}
 		t.half = t.half || in.half
+		if i == 0 && t.kind.KeepsVariable(len(call.Inputs)) {
+			t.identity = in.provenance(output).variable
+		}
 		if from := in.Holder(output); !device.Takes(t.kind, i, from) {
 			in, output = q.export(h, from, opcore.Export), 0
 			if in.device == nil {

@@ -20,6 +20,9 @@ type task struct {
 	varies   opcore.Varies
 	half     bool // an output may hold 16-bit floats
 	foreign  bool // waits for a task of another stream
+	// identity is that of a collective's round, or else of the variable that the
+	// op made or took its outputs from.
+	identity *opcore.Identity
 
 	// Guarded by the queue's lock.
 	phase      phase

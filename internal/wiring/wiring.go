@@ -50,7 +50,11 @@ type Scheduler interface {
 	// NewStream returns a stream whose ops are cancelled when ctx ends.
 	NewStream(ctx context.Context, options []scheduler.Option) *scheduler.Stream
 	// Bind makes the replicas of a new stream part of a group that spans processes.
-	Bind(stream *scheduler.Stream, series groups.Series)
+	// number counts the node's streams since it joined or regrouped, from 1.
+	Bind(stream *scheduler.Stream, series groups.Series, number int)
+	// Regrouped counts afresh the streams that make unnamed variables, so that a
+	// process that makes its model again agrees with one that has just joined.
+	Regrouped()
 	// Snapshot describes the streams that have ops pending.
 	Snapshot() []snapshot.Stream
 	// Close refuses new ops, and returns when it has ended all pending ones.

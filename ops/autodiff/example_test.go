@@ -48,3 +48,40 @@ func ExampleCheck() {
 	fmt.Println(autodiff.Check(ctx, eng.Stream(ctx), softplus, tensor.Scalar(float32(0.5))))
 	// Output: <nil>
 }
+
+// The mean over a batch is the sum over each replica's rows, divided by the size of
+// the whole batch. Its gradient is then the same on any number of replicas.
+func ExampleTape_WatchShared() {
+	ctx := context.Background()
+	eng, err := troupe.New(troupe.WithCPUs(4))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer eng.Close()
+	batch, err := tensor.New([]float32{1, 2, 3, 4}, 4)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for replicas := 1; replicas <= 4; replicas++ {
+		par, err := eng.Parallel(eng.Devices()[:replicas]...)
+		if err != nil {
+			log.Fatal(err)
+		}
+		s := eng.Stream(ctx).On(par)
+		weights, rows := ops.NewVariable(ops.Named(s, "weights"), tensor.Float32), ops.Const(s, batch)
+		weights.Assign(s, ops.Scalar(s, float32(3)))
+
+		tape := autodiff.NewTape(s)
+		tape.WatchShared(weights.Handle())
+		losses := ops.Mul(tape, weights.Read(tape), ops.Split(tape, rows, 0)) // of this replica's rows
+		loss := ops.Div(tape, ops.Sum(tape, losses), ops.Cast(tape, ops.Size(tape, rows), tensor.Float32))
+		g := tape.Gradient(loss, weights.Handle())
+
+		fmt.Println(g[0].Value(ctx))
+	}
+	// Output:
+	// float32 2.5 <nil>
+	// float32 2.5 <nil>
+	// float32 2.5 <nil>
+	// float32 2.5 <nil>
+}

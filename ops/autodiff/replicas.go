@@ -106,11 +106,3 @@ type end struct {
 }
 
 func (t *Tape) endOf(h ops.Handle) end { return end{h, t.number(h), t.variesOf(h), t.witnessOf(h)} }
-
-// sum adds up g among the replicas that hold copies of the source.
-func (source end) sum(d ops.Dispatcher, g ops.Handle) ops.Handle {
-	if !sharing.IsTraced(g) || source.varies == opcore.Nowhere {
-		return sharing.SumOverCopies(d, g, source.varies)
-	}
-	return ops.Apply(d, sharing.Sum, ops.Attrs{}, g, source.witness, source.handle)[0]
-}

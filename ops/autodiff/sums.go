@@ -36,11 +36,16 @@ func (p *pass) joinRetyped() {
 	}
 }
 
-func (p *pass) add(number int, g ops.Handle) {
+// owner returns the value that takes the gradient of the one with that number.
+func (p *pass) owner(number int) *value {
 	for p.values[number].original != nil {
 		number = *p.values[number].original
 	}
-	v, device := &p.values[number], g.Device()
+	return &p.values[number]
+}
+
+func (p *pass) add(number int, g ops.Handle) {
+	v, device := p.owner(number), g.Device()
 	if i := slices.IndexFunc(v.sums, func(sum ops.Handle) bool { return sum.Device() == device }); i >= 0 {
 		v.sums[i] = ops.Add(ops.On(p.d, device), v.sums[i], g)
 	} else {

@@ -12,15 +12,20 @@ import (
 // A Tape is an [ops.Dispatcher] that records ops. It keeps their inputs and
 // outputs alive until it is used up or dropped.
 //
-// It is safe for concurrent use. Across processes, each must issue the same ops
-// in the same order, as for any collective.
+// It is safe for concurrent use. Across processes, every process calls
+// [Tape.Gradient], and the n-th calls on a stream belong together: see [Key].
 type Tape struct {
 	next       ops.Dispatcher
 	persistent bool
+	key        string
 
-	mu      sync.Mutex
-	usedUp  bool
+	mu     sync.Mutex
+	usedUp bool
+	// meets says that the tape has seen a WatchShared or a collective, so that other
+	// processes may count on this one in a backward pass.
+	meets   bool
 	records []record
+	watched []end
 	// tracked numbers what is watched, and all that was computed from it.
 	tracked map[ops.Handle]int
 	// varies holds what the tape knows better than the handles do.
@@ -46,6 +51,12 @@ type Option struct{ apply func(*Tape) }
 
 // Persistent lets a tape answer [Tape.Gradient] more than once.
 func Persistent() Option { return Option{func(t *Tape) { t.persistent = true }} }
+
+// Key names a tape, so that processes may use several tapes in different orders, or
+// at the same time. On a stream that is bound to a node, the n-th [Tape.Gradient] of
+// the tapes with a key goes with the other processes' n-th with that key. Tapes with
+// no key have the empty one. A key has at most 1,024 bytes.
+func Key(key string) Option { return Option{func(t *Tape) { t.key = key }} }
 
 // NewTape returns a tape that passes every op on to d.
 func NewTape(d ops.Dispatcher, opts ...Option) *Tape {
@@ -80,7 +91,9 @@ func (t *Tape) watch(sources []ops.Handle, shared bool) {
 		t.track(h)
 		if shared {
 			t.noteVaries(h, opcore.Nowhere)
+			t.meets = true
 		}
+		t.watched = append(t.watched, t.endOf(h))
 	}
 }
 
@@ -97,6 +110,7 @@ func (t *Tape) Dispatch(call ops.Call) []ops.Handle {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.usedUp && len(outputs) == call.Outputs() {
+		t.meets = t.meets || isRound(call.Op, call.Attrs)
 		if !refused {
 			t.inferVaries(&call, outputs)
 		}

@@ -38,11 +38,13 @@ type situation struct {
 type site struct {
 	holder dispatch.Device
 	varies opcore.Varies
+	// variable is set only where it decides which rounds of a gradient meet.
+	variable *opcore.Identity
 }
 
 func siteOf(h ops.Handle) site {
 	n, output := opcore.Handle(h).Node()
-	return site{n.(dispatch.Result).Holder(output), opcore.Handle(h).Varies()}
+	return site{holder: n.(dispatch.Result).Holder(output), varies: opcore.Handle(h).Varies()}
 }
 
 func (c *callee) Plan(r dispatch.Rehearsal, call ops.Call) (*dispatch.Plan, error) {
@@ -50,7 +52,11 @@ func (c *callee) Plan(r dispatch.Rehearsal, call ops.Call) (*dispatch.Plan, erro
 	if err != nil {
 		return nil, err
 	}
-	entry := c.cache.find(situation{home, named, r.Bound()}, call, func(call ops.Call) (*dispatch.Plan, error) {
+	var naming []bool
+	if r.Bound() {
+		naming = c.naming
+	}
+	entry := c.cache.find(situation{home, named, r.Bound()}, naming, call, func(call ops.Call) (*dispatch.Plan, error) {
 		f, err := (*Function)(c).optimizedFor(typeOf(home))
 		if err == nil {
 			f, err = f.settled(r, call)
@@ -68,11 +74,22 @@ func (c *callee) Plan(r dispatch.Rehearsal, call ops.Call) (*dispatch.Plan, erro
 	return plan, nil
 }
 
-func (c *cache) find(s situation, call ops.Call, compile func(ops.Call) (*dispatch.Plan, error)) *cachedPlan {
+func (c *cache) find(s situation, naming []bool, call ops.Call, compile func(ops.Call) (*dispatch.Plan, error)) *cachedPlan {
+	input := func(i int) site {
+		at := siteOf(call.Inputs[i])
+		if naming != nil && naming[i] {
+			at.variable = opcore.Handle(call.Inputs[i]).Origin().Variable
+		}
+		return at
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, entry := range c.plans {
-		if entry.situation == s && slices.EqualFunc(entry.inputs, call.Inputs, func(at site, h ops.Handle) bool { return at == siteOf(h) }) {
+		same := entry.situation == s
+		for j := 0; same && j < len(entry.inputs); j++ {
+			same = entry.inputs[j] == input(j)
+		}
+		if same {
 			copy(c.plans[1:], c.plans[:i])
 			c.plans[0] = entry
 			return entry
@@ -80,7 +97,7 @@ func (c *cache) find(s situation, call ops.Call, compile func(ops.Call) (*dispat
 	}
 	entry := &cachedPlan{
 		situation: s,
-		inputs:    collect(len(call.Inputs), func(i int) site { return siteOf(call.Inputs[i]) }),
+		inputs:    collect(len(call.Inputs), input),
 		plan:      sync.OnceValues(func() (*dispatch.Plan, error) { return compile(call) }),
 	}
 	c.plans = slices.Insert(c.plans[:min(len(c.plans), maxPlans-1)], 0, entry)

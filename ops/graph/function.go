@@ -10,7 +10,6 @@ import (
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
-	"github.com/troupe-engine/troupe/ops/internal/sharing"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -18,21 +17,23 @@ var errNoFunction = errs.Invalid("the function is nil, or was not made by this p
 
 // A Function is a finished graph with parameters and results.
 type Function struct {
-	name        string
-	nodes       []*Node
-	values      int
-	params      []value // those that a caller gives, and then the captured
-	captured    []ops.Handle
-	results     []value
-	targets     []value // a session's: they run, and are not returned
-	collectives []int   // the numbers of the nodes that may span processes
-	settings    settings
-	op          *ops.Op
-	cache       *cache
+	name     string
+	nodes    []*Node
+	values   int
+	params   []value // those that a caller gives, and then the captured
+	captured []ops.Handle
+	results  []value
+	targets  []value // a session's: they run, and are not returned
+	settings settings
+	op       *ops.Op
+	cache    *cache
 
-	// Set only in what settled returns: see roundOf.
-	rounds     map[int]int
-	firstLocal int
+	collectives dispatch.Collectives
+	unnamed     map[int]int // numbers the unnamed collectives, by their nodes' first numbers
+	naming      []bool      // by parameter: a gradient's source is named after its variable
+	// passes is what the processes must agree on beside the rounds of their gradients.
+	// Only settled sets it.
+	passes string
 }
 
 // Trace runs body once, on a graph with a parameter for each spec, and returns
@@ -100,8 +101,6 @@ func (g *Graph) seal(name string, params, results, targets []ops.Handle, opts []
 			f.params, f.captured = append(f.params, value{n, 0}), append(f.captured, n.captured)
 		} else if n.isParam() {
 			unlisted++
-		} else if spansProcesses(n.op, n.attrs) || n.op == sharing.Sum {
-			f.collectives = append(f.collectives, n.first)
 		}
 	}
 	if unlisted != 0 {
@@ -110,6 +109,7 @@ func (g *Graph) seal(name string, params, results, targets []ops.Handle, opts []
 	if err := f.checkGradients(movesComponents); err != nil {
 		return nil, fmt.Errorf("function %q: %w", name, err)
 	}
+	f.findCollectives()
 	return f, f.define()
 }
 
@@ -198,7 +198,7 @@ func (f *Function) Kept() []*Node {
 // callee is the dispatch.Function.
 type callee Function
 
-func (c *callee) Collectives() []int { return c.collectives }
+func (c *callee) Collectives() *dispatch.Collectives { return &c.collectives }
 
 func (c *callee) CheckArgument(i int, holder dispatch.Device, v dispatch.Value) error {
 	want := c.params[i].spec()
@@ -219,36 +219,6 @@ func (c *callee) CheckArgument(i int, holder dispatch.Device, v dispatch.Value) 
 		return (*Function)(c).misfit(i, got)
 	}
 	return nil
-}
-
-func (c *callee) Inline(d ops.Dispatcher, call ops.Call) []ops.Handle {
-	if err := call.Check(); err != nil {
-		return slices.Repeat([]ops.Handle{ops.Fail(d, err)}, len(c.results))
-	}
-	d = ops.On(d, call.Device)
-	r := (*Function)(c).bind(call.Inputs)
-	effects, w, v := []ops.Handle{}, witnesses{}, venue{}
-	feeds := (*Function)(c).feedsGradient()
-	for _, n := range c.nodes {
-		if !n.isParam() {
-			r.set(n, w.inline(d, n, r))
-			if feeds[n.first] {
-				if err := r.checkInlined(n, &v); err != nil {
-					r.set(n, slices.Repeat([]ops.Handle{ops.Fail(d, err)}, len(n.outputs)))
-				}
-			}
-		}
-		if n.isEffect() {
-			effects = append(effects, r[n.first])
-		}
-	}
-	results := r.all(c.results)
-	for i, v := range c.results {
-		if len(effects) > 0 && (v.node.isParam() || !v.node.traits().Kind.GivesVariable()) {
-			results[i] = ops.After(ops.On(d, results[i].Device()), results[i], effects...)
-		}
-	}
-	return results
 }
 
 // A replay holds, by number, the handle that stands for each value elsewhere.

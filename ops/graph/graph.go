@@ -41,6 +41,7 @@ type Graph struct {
 	values   int
 	byName   map[string]*Node
 	suffixes map[string]int // the last that was tried after each name
+	turns    map[string]int // by key: the collectives that may span processes
 	captures map[ops.Handle]*Node
 	err      error
 }
@@ -166,6 +167,13 @@ func (g *Graph) add(n *Node, name string) (*Node, error) {
 	}
 	if n.captured != (ops.Handle{}) {
 		g.captures[n.captured] = n
+	}
+	if n.spansProcesses() {
+		if g.turns == nil {
+			g.turns = map[string]int{}
+		}
+		g.turns[n.key()]++
+		n.turn = g.turns[n.key()]
 	}
 	n.graph, n.first = g, g.values
 	g.nodes, g.values = append(g.nodes, n), g.values+len(n.outputs)

@@ -21,6 +21,7 @@ type Node struct {
 	inputs  []value
 	outputs []ops.Spec
 	first   int // the number of the first output; the others follow
+	turn    int // of a collective, among the graph's with its key, from 1
 	// captured is the handle from elsewhere that a parameter stands for.
 	captured ops.Handle
 

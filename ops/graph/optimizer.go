@@ -140,6 +140,8 @@ func (f *Function) checkStandIn(other *Function) error {
 		return errs.Invalid("its function takes %v, not %v, or captures other handles", specsOf(other.params), specsOf(f.params))
 	case !slices.EqualFunc(f.results, other.results, compatible) || len(f.targets) != len(other.targets):
 		return errs.Invalid("its function gives %v, not %v, or has other targets", specsOf(other.results), specsOf(f.results))
+	case !slices.Equal(slices.Sorted(slices.Values(f.collectives.Keys)), slices.Sorted(slices.Values(other.collectives.Keys))):
+		return errs.Invalid("its function's collectives have the keys %q, not %q", other.collectives.Keys, f.collectives.Keys)
 	}
 	effects := map[*ops.Op]int{}
 	for _, n := range other.nodes {
@@ -167,12 +169,19 @@ func (f *Function) Rewrite(replace func(d ops.Dispatcher, n *Node, inputs []ops.
 	case replace == nil:
 		return nil, errs.Invalid("Rewrite needs a function")
 	}
+	return f.rewrite(func(d ops.Dispatcher, n *Node, copies replay) []ops.Handle {
+		return replace(d, n, copies.all(n.inputs))
+	})
+}
+
+// rewrite is Rewrite for a replace that may use the copy of any earlier node.
+func (f *Function) rewrite(replace func(d ops.Dispatcher, n *Node, copies replay) []ops.Handle) (*Function, error) {
 	g, copies := new(Graph), make(replay, f.values)
 	err := errs.Isolate("the rewrite", func() error {
 		for _, n := range f.nodes {
 			var outputs []ops.Handle
 			if !n.isParam() {
-				outputs = replace(ops.On(g.Named(n.name), n.device), n, copies.all(n.inputs))
+				outputs = replace(ops.On(g.Named(n.name), n.device), n, copies)
 			}
 			if outputs == nil {
 				outputs = g.copyOf(n, copies)

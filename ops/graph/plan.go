@@ -30,7 +30,8 @@ type planner struct {
 	isVariable []bool
 	inPlan     []int // its number in the plan
 
-	result dispatch.Plan
+	gradientRounds []gradientRound
+	result         dispatch.Plan
 }
 
 type part struct {
@@ -41,7 +42,7 @@ type part struct {
 
 func (f *Function) plan(r dispatch.Rehearsal, call ops.Call, home dispatch.Device) (*dispatch.Plan, error) {
 	p := &planner{
-		Function: f, selection: f.simplify(), rehearsal: r, placed: f.bind(call.Inputs), partOf: make([]*part, f.values),
+		Function: f, selection: f.simplify(r.Bound()), rehearsal: r, placed: f.bind(call.Inputs), partOf: make([]*part, f.values),
 		exported: make([]bool, f.values), isVariable: make([]bool, f.values), inPlan: make([]int, f.values),
 	}
 	if err := p.place(call.Device); err != nil {
@@ -63,6 +64,7 @@ func (f *Function) plan(r dispatch.Rehearsal, call ops.Call, home dispatch.Devic
 			return nil, err
 		}
 	}
+	p.numberGradientRounds()
 	p.findEnds()
 	result := p.result // a copy, so that the planner can go
 	return &result, nil
@@ -110,6 +112,9 @@ func (p *planner) hostOf(n *Node) dispatch.Device {
 	if host, ok := d.(dispatch.Host); !ok || !host.RunsPrograms() || n.traits().Stateful {
 		return nil
 	}
+	if p.rehearsal.Bound() && n.isNamed() {
+		return nil // a program would wait in it, and another process may begin with another
+	}
 	// After's other inputs may be what no program can take.
 	foreign := func(in value) bool { return p.isVariable[in.number()] || !d.Takes(opcore.Compute, 0, p.holder(in)) }
 	if kind == opcore.Compute || kind == opcore.Collective || kind == opcore.After && !slices.ContainsFunc(p.inputsOf(n), foreign) {
@@ -120,31 +125,56 @@ func (p *planner) hostOf(n *Node) dispatch.Device {
 
 func isConstant(n *Node) bool { return !n.isParam() && n.traits().Kind == opcore.Const }
 
-func (p *planner) divide() {
-	type address struct {
-		stage int
-		host  dispatch.Device
-	}
-	programs, statefulStage := map[address]*part{}, 0
+// An address is where a node runs: in the program of a host, or with none alone.
+type address struct {
+	stage int
+	host  dispatch.Device
+}
+
+// addresses returns one for each node, at its first number. No round of a gradient
+// comes before the stage floor.
+func (p *planner) addresses(floor int) []address {
+	all, statefulStage := make([]address, p.values), 0
+	keyStages := map[string]int{} // the collectives of one key take their turns in the order of tracing
 	for _, n := range p.ops {
-		at, inputs := address{host: p.hostOf(n)}, p.inputsOf(n)
-		for _, in := range inputs {
-			if from := p.partOf[in.node.first]; from != nil && from.host == at.host {
+		at := address{host: p.hostOf(n)}
+		for _, in := range p.inputsOf(n) {
+			if from := all[in.node.first]; from.host == at.host {
 				at.stage = max(at.stage, from.stage)
-			} else if from != nil {
+			} else if !in.node.isParam() {
 				at.stage = max(at.stage, from.stage+1)
 			}
 		}
-		if n.traits().Stateful {
+		named := p.rehearsal.Bound() && n.isNamed()
+		switch {
+		case n.traits().Stateful:
 			at.stage = max(at.stage, statefulStage)
+		case named:
+			at.stage = max(at.stage, keyStages[n.key()])
+		case n.isGradientRound():
+			at.stage = max(at.stage, floor)
 		}
 		if (at.stage%2 == 1) != (at.host != nil) {
 			at.stage++
 		}
 		if n.traits().Stateful {
 			statefulStage = at.stage
+		} else if named {
+			keyStages[n.key()] = at.stage
 		}
+		all[n.first] = at
+	}
+	return all
+}
 
+func (p *planner) divide() {
+	addresses := p.addresses(0)
+	if floor := p.stageOfNamed(addresses); floor > 0 {
+		addresses = p.addresses(floor)
+	}
+	programs := map[address]*part{}
+	for _, n := range p.ops {
+		at, inputs := addresses[n.first], p.inputsOf(n)
 		here := programs[at]
 		if here == nil {
 			here = &part{stage: at.stage, host: at.host}
@@ -171,17 +201,27 @@ func (p *planner) emit(part *part, device string) (err error) {
 	n := part.nodes[0]
 	call := ops.Call{Op: n.op, Attrs: n.attrs, Device: cmp.Or(n.device, device)}
 	inputs, outputs := p.inputsOf(n), n.values()
-	var collectives []int
-	if spansProcesses(n.op, n.attrs) && part.host == nil {
-		collectives = []int{p.roundOf(n)}
+	var rounds []dispatch.RoundID
+	var first string
+	addRound := func(id dispatch.RoundID, labels []string, inProgram *dispatch.Round) {
+		if len(labels) > 0 {
+			first = cmp.Or(first, labels[0])
+			p.gradientRounds = append(p.gradientRounds, gradientRound{part.stage, labels, first, len(p.result.Steps), len(rounds), inProgram})
+		}
+		rounds = append(rounds, id)
+	}
+	if label := program.GradientLabel(n.op, n.attrs); part.host == nil && label != "" {
+		addRound(dispatch.RoundID{}, []string{label}, nil)
+	} else if part.host == nil && n.spansProcesses() && !n.isNamed() {
+		addRound(dispatch.RoundID{Number: p.unnamed[n.first]}, nil, nil)
 	}
 	if part.host != nil {
 		var source program.Source
 		source, inputs, outputs = p.sourceOf(part)
 		body := program.Compile(source, p.passesOn(part.host))
-		for _, round := range body.Rounds() {
-			if spansProcesses(round.Call.Op, round.Call.Attrs) {
-				collectives = append(collectives, round.Number)
+		for i := range body.Rounds() {
+			if round := &body.Rounds()[i]; opsInside.SpansProcesses(round.Call.Op, round.Call.Attrs) {
+				addRound(round.ID, round.Labels, round)
 			}
 		}
 		call = ops.Call{}
@@ -198,7 +238,7 @@ func (p *planner) emit(part *part, device string) (err error) {
 	}
 	p.result.Values += call.Outputs()
 	p.result.Steps = append(p.result.Steps, dispatch.Step{
-		Call: call, Collectives: collectives, Inputs: collect(len(inputs), func(i int) int { return p.inPlan[inputs[i].number()] }),
+		Call: call, Rounds: rounds, Inputs: collect(len(inputs), func(i int) int { return p.inPlan[inputs[i].number()] }),
 	})
 	return nil
 }
@@ -213,17 +253,11 @@ func lastingName(d dispatch.Device) string {
 	return short
 }
 
-// spansProcesses reports whether a stream that is bound to a node would run an
-// op as a round with the other processes.
-func spansProcesses(op *ops.Op, attrs ops.Attrs) bool {
-	return op != nil && opsInside.Traits(op).Kind == opcore.Collective && ops.Attr[int](attrs, opcore.LevelAttr) <= 0
-}
-
 func (p *planner) passesOn(host dispatch.Device) program.Options {
 	on := ^p.settings.off
 	return program.Options{
 		Fold: on&Fold != 0, Fuse: on&Fuse != 0, Reuse: on&ReuseBuffers != 0, Merge: on&MergeAllReduces != 0,
-		Replicated: p.rehearsal.HasReplicas(host),
+		Replicated: p.rehearsal.HasReplicas(host), Bound: p.rehearsal.Bound(),
 	}
 }
 
@@ -232,7 +266,7 @@ func (p *planner) sourceOf(part *part) (source program.Source, inputs, outputs [
 	local := make(map[value]int, len(part.nodes))
 	source.Steps, source.Values = make([]program.Step, 0, len(part.nodes)), make([]program.Value, 0, len(part.nodes))
 	for _, n := range part.nodes {
-		step := program.Step{Node: n.name, Number: p.roundOf(n), Call: ops.Call{Op: n.op, Attrs: n.attrs}, Inputs: make([]int, len(n.inputs)), Outputs: len(n.outputs)}
+		step := program.Step{Node: n.name, Number: p.unnamed[n.first], Call: ops.Call{Op: n.op, Attrs: n.attrs}, Inputs: make([]int, len(n.inputs)), Outputs: len(n.outputs)}
 		for i, in := range p.inputsOf(n) {
 			number, seen := local[in]
 			if !seen {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -29,13 +30,16 @@ func (s *selection) resolve(v value) value {
 	return v
 }
 
-func (f *Function) simplify() *selection {
+// simplify keeps, on a bound stream, every collective that has a key: another
+// process may need its round, whatever this one does with the result.
+func (f *Function) simplify(bound bool) *selection {
+	pinned := func(n *Node) bool { return bound && n.key() != "" }
 	s := &selection{ops: slices.DeleteFunc(f.Nodes(), (*Node).isParam), twins: make([]*Node, f.values)}
 	if f.settings.off&Prune == 0 {
-		s.prune(f.Kept())
+		s.prune(append(f.Kept(), slices.DeleteFunc(f.Nodes(), func(n *Node) bool { return !pinned(n) })...))
 	}
 	if f.settings.off&Deduplicate == 0 {
-		s.deduplicate()
+		s.deduplicate(pinned)
 	}
 	return s
 }
@@ -53,7 +57,7 @@ func (s *selection) prune(kept []*Node) {
 	s.ops = slices.DeleteFunc(s.ops, func(n *Node) bool { return !needed[n.first] })
 }
 
-func (s *selection) deduplicate() {
+func (s *selection) deduplicate(pinned func(*Node) bool) {
 	type signature struct {
 		op             *ops.Op
 		device, detail string
@@ -61,7 +65,7 @@ func (s *selection) deduplicate() {
 	seen := make(map[signature]*Node, len(s.ops))
 	var detail []byte
 	s.ops = slices.DeleteFunc(s.ops, func(n *Node) bool {
-		if n.traits().Stateful {
+		if n.traits().Stateful || pinned(n) {
 			return false
 		}
 		detail = binary.AppendUvarint(detail[:0], uint64(len(n.inputs)))
@@ -69,6 +73,9 @@ func (s *selection) deduplicate() {
 			detail = binary.AppendUvarint(detail, uint64(s.resolve(in).number()))
 		}
 		for name, v := range n.attrs.All() {
+			if name == opcore.KeyAttr && n.traits().Kind == opcore.Collective {
+				continue // it matters only to those that are pinned
+			}
 			if t, ok := v.(*tensor.Tensor); ok && t.Len() > maxCompared {
 				v = fmt.Sprintf("%p", t)
 			}

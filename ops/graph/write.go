@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/internal/sharing"
 	"github.com/troupe-engine/troupe/tensor"
@@ -72,7 +73,9 @@ func appendNodes(text []byte, nodes []*Node) ([]byte, error) {
 		text = appendWord(append(text, "node "...), n.name)
 		text = appendValues(appendWord(append(text, " = "...), n.op.Name()), n.inputs)
 		for name, v := range n.attrs.All() {
-			text = appendAttr(text, name, v)
+			if v != "" || !hasLateAttr(n, name) {
+				text = appendAttr(text, name, v)
+			}
 		}
 		if n.device != "" {
 			text = appendWord(append(text, " @ "...), n.device)
@@ -80,6 +83,13 @@ func appendNodes(text []byte, nodes []*Node) ([]byte, error) {
 		text = append(text, '\n')
 	}
 	return text, nil
+}
+
+// hasLateAttr reports whether an attribute of n's op came after the first release.
+// Left out when empty, it leaves the text of a graph that does not use it as it was.
+func hasLateAttr(n *Node, name string) bool {
+	kind := n.traits().Kind
+	return name == opcore.KeyAttr && (kind == opcore.Collective || n.isMark()) || name == opcore.NameAttr && kind == opcore.CreateVariable
 }
 
 // appendWord quotes a name or a text, unless it reads back as it stands.

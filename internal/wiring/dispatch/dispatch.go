@@ -98,7 +98,11 @@ type Request struct {
 type Span struct {
 	groups.Place
 	Series groups.Series
-	Key    string // of a collective's round
+	Key    string // of a collective's round, or of a call's unnamed collectives
+	// Gradient is the key of the collectives of a call's traced gradients.
+	Gradient string
+	// Layout takes the place of that in a collective's traits.
+	Layout string
 }
 
 // A Job is one op on its device. No method blocks, and Start and Cancel may

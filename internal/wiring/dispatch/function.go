@@ -19,10 +19,20 @@ type Function interface {
 	Inline(d ops.Dispatcher, call ops.Call) []ops.Handle
 	// Plan divides the nodes among devices, for a call that has been checked.
 	Plan(r Rehearsal, call ops.Call) (*Plan, error)
-	// Collectives lists the numbers of the nodes that may be rounds.
-	Collectives() []int
+	// Collectives describes the nodes that may be rounds between processes.
+	Collectives() *Collectives
 	// CheckArgument returns why the value that holder has cannot be input i.
 	CheckArgument(i int, holder Device, v Value) error
+}
+
+// Collectives is all that the other processes may wait for in a call.
+type Collectives struct {
+	// Unnamed counts those that meet by their order in the function.
+	Unnamed int
+	// Keys lists the key of each that a user has named. Those go alone.
+	Keys []string
+	// Gradients lists, sorted, the series of each backward pass that was traced.
+	Gradients []string
 }
 
 // FunctionOf returns the function that op calls, or nil.
@@ -63,12 +73,28 @@ type Plan struct {
 type Step struct {
 	Call   ops.Call
 	Inputs []int
-	// Collectives lists the numbers of the nodes that are rounds in this step.
-	Collectives []int
+	// Rounds lists the step's rounds between processes, but for a named one.
+	Rounds []RoundID
+	// Layout is that of a gradient's collective that goes alone.
+	Layout string
 }
 
-// RoundKey names the round of one node in a call that spans processes.
-func RoundKey(call string, node int) string { return call + " node " + strconv.Itoa(node) }
+// A RoundID tells apart the rounds of one call.
+type RoundID struct {
+	Gradient bool // a tape issued it
+	Number   int  // counts those of its sort, from 0
+}
+
+// Of returns the span of one round in the call that s is the span of.
+func (s Span) Of(id RoundID) *Span {
+	if id.Gradient {
+		s.Key = s.Gradient
+	} else if s.Key == "" { // a user's optimizer has issued a gradient's collective afresh
+		s.Key = s.Gradient + " unnamed"
+	}
+	s.Key += " round " + strconv.Itoa(id.Number)
+	return &s
+}
 
 // A Host is a device that can say what it is made of. Any other gets a
 // function op by op.
@@ -93,8 +119,10 @@ type Program interface {
 
 // A Round is a collective op that the device runs for a program.
 type Round struct {
-	Node   string
-	Number int // of the node
+	Node string
+	ID   RoundID
+	// Labels says what a gradient's round belongs to: one for each merged tensor.
+	Labels []string
 	Call   ops.Call
 	Traits *opcore.Traits
 }

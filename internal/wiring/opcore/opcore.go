@@ -13,6 +13,9 @@ type Traits struct {
 	Stateful bool
 	// Check says that the op is there to fail, so a graph keeps it even unused.
 	Check bool
+	// Guards says that a failure of the op's first input cancels the ops that made
+	// the others, for which it does not wait. Only a bound stream takes such an op.
+	Guards bool
 	// Builtin is false for a user's op, no part of which runs on a sender.
 	Builtin bool
 	// Elementwise says that an element of the output depends only on the elements

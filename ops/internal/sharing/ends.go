@@ -4,6 +4,9 @@
 //
 // A graph cannot know that before it is called. So a tape leaves marks in it,
 // and the call replaces each by the ops that a tape on a stream would issue.
+//
+// Across processes the collectives of a backward pass meet by what they belong
+// to. A [Pass] labels them, and has the processes check that they have the same.
 package sharing
 
 import (
@@ -36,6 +39,12 @@ func DivideByCopies(d ops.Dispatcher, x ops.Handle, v opcore.Varies) ops.Handle 
 		copies = ops.Div(d, ops.ReplicaCount(d), copies)
 	}
 	return ops.Div(d, x, ops.CastLike(d, copies, x))
+}
+
+// SumSpansProcesses reports whether, on a bound stream, SumOverCopies has a round
+// with the other processes.
+func SumSpansProcesses(v opcore.Varies) bool {
+	return v == opcore.Nowhere || v.Has(opcore.Deeper) && !v.Has(0)
 }
 
 // SumOverCopies adds up g among the replicas that hold copies of its source,

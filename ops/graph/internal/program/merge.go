@@ -28,12 +28,13 @@ type batch struct {
 	op, level int
 }
 
-func (s *Source) mergeAllReduces() {
-	depths := make([]int, len(s.Values))
+// appendMergingAllReduces appends a run of steps, all of whose other inputs are ready.
+func (s *Source) appendMergingAllReduces(run []Step) {
+	depths := map[int]int{}
 	steps := map[batch][]Step{}
 	var order []batch
 	merges := false
-	for _, step := range s.Steps {
+	for _, step := range run {
 		var b batch
 		for _, v := range step.Inputs {
 			b.depth = max(b.depth, depths[v])
@@ -53,10 +54,10 @@ func (s *Source) mergeAllReduces() {
 		merges = merges || b.small && len(steps[b]) > 1
 	}
 	if !merges {
+		s.Steps = append(s.Steps, run...)
 		return
 	}
 	slices.SortStableFunc(order, func(a, b batch) int { return cmp.Compare(a.position(), b.position()) })
-	s.Steps = s.Steps[:0]
 	for _, b := range order {
 		for members := range slices.Chunk(steps[b], maxMerged) {
 			if b.small && len(members) > 1 {
@@ -85,6 +86,7 @@ func (s *Source) appendMerged(members []Step) {
 		return v
 	}
 	var pieces []int
+	var labels []string
 	var layout strings.Builder
 	starts := []int{0}
 	for i, m := range members {
@@ -92,10 +94,12 @@ func (s *Source) appendMerged(members []Step) {
 		length, _ := shape.Elements()
 		pieces, starts = append(pieces, vector(reshapeOp, ops.NewAttrs("shape", []int{length}), length, m.Inputs...)), append(starts, starts[i]+length)
 		fmt.Fprint(&layout, shape)
+		labels = append(labels, m.labels...)
 	}
 	total := starts[len(members)]
 	whole := vector(members[0].Call.Op, members[0].Call.Attrs, total, vector(concatOp, ops.NewAttrs("axis", 0), total, pieces...))
-	s.Steps[len(s.Steps)-1].layout = " of " + layout.String()
+	round := &s.Steps[len(s.Steps)-1]
+	round.layout, round.labels = " of "+layout.String(), labels
 	for i, m := range members {
 		m.Inputs = []int{vector(sliceOp, ops.NewAttrs("axis", 0, "start", starts[i], "end", starts[i+1]), starts[i+1]-starts[i], whole)}
 		m.Call = ops.Call{Op: reshapeOp, Attrs: ops.NewAttrs("shape", s.Values[m.First].Shape)}

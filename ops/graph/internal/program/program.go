@@ -34,14 +34,15 @@ type Value struct {
 // A Step is one op.
 type Step struct {
 	Node           string
-	Number         int      // of the node
+	Number         int      // of an unnamed collective, among those of its function
 	Call           ops.Call // with no Inputs
 	Inputs         []int
 	First, Outputs int // its outputs are that many values from First on
 
-	layout   string // of the tensors in a merged round
-	fused    int    // how many steps, from this one on, can go block by block
-	lastUses []int  // the values that no later step needs
+	labels   []string // what a gradient's round belongs to
+	layout   string   // of the tensors in a merged round
+	fused    int      // how many steps, from this one on, can go block by block
+	lastUses []int    // the values that no later step needs
 	builtin  bool
 	level    int // as Replica.Rank takes it
 	isRound  bool
@@ -74,6 +75,8 @@ type Options struct {
 	Fold, Fuse, Reuse, Merge bool
 	// Replicated says that collectives need rounds.
 	Replicated bool
+	// Bound says that those rounds span processes.
+	Bound bool
 }
 
 // A Program is the dispatch.Program.
@@ -92,8 +95,17 @@ func Compile(source Source, o Options) *Program {
 	if o.Fold {
 		source.fold()
 	}
-	if o.Merge && o.Replicated {
-		source.mergeAllReduces()
+	runs := [][]Step{source.Steps}
+	if o.Bound {
+		runs = source.phases()
+	}
+	source.Steps = nil
+	for _, run := range runs {
+		if o.Merge && o.Replicated {
+			source.appendMergingAllReduces(run)
+		} else {
+			source.Steps = append(source.Steps, run...)
+		}
 	}
 	if o.Fuse {
 		source.fuse()
@@ -114,7 +126,7 @@ func Compile(source Source, o Options) *Program {
 		if s.isRound = o.Replicated && traits.Kind == opcore.Collective; s.isRound {
 			own := *traits
 			own.Layout = s.layout
-			p.rounds = append(p.rounds, dispatch.Round{Node: s.Node, Number: s.Number, Call: s.Call, Traits: &own})
+			p.rounds = append(p.rounds, dispatch.Round{Node: s.Node, ID: dispatch.RoundID{Number: s.Number}, Labels: s.labels, Call: s.Call, Traits: &own})
 		} else if traits.Leveled {
 			s.level = p.addLevel(s.Call)
 		}
