@@ -67,7 +67,7 @@ func (b *binding) roundFor(key string) (*dispatch.Span, error) {
 	return &span, err
 }
 
-func (s *Stream) issueBound(call *ops.Call) (*task, dispatch.Job) {
+func (s *Stream) issueBound(call *ops.Call) (*issuedOp, dispatch.Job) {
 	q := s.queue
 	if call.Op != nil && opsInside.Traits(call.Op).Guards {
 		return q.guard(call), nil
@@ -75,7 +75,7 @@ func (s *Stream) issueBound(call *ops.Call) (*task, dispatch.Job) {
 	if !opsInside.SpansProcesses(call.Op, call.Attrs) {
 		return s.issue(call, &q.binding.span)
 	}
-	var t *task
+	var t *issuedOp
 	var job dispatch.Job
 	span, err := q.binding.roundFor(ops.Attr[string](call.Attrs, opcore.KeyAttr))
 	if err != nil {
@@ -92,11 +92,11 @@ func (s *Stream) issueBound(call *ops.Call) (*task, dispatch.Job) {
 
 // guard issues an op that gives its first input. If that fails, it cancels the
 // ops behind the other inputs, whose rounds nobody else may ever come to.
-func (q *queue) guard(call *ops.Call) *task {
+func (q *queue) guard(call *ops.Call) *issuedOp {
 	j := &junction{name: call.Op.Name(), varies: make([]opcore.Varies, 1)}
 	for _, h := range call.Inputs[1:] {
 		if node, _ := opcore.Handle(h).Node(); node != nil {
-			if t, ok := node.(*task); ok && t.queue == q {
+			if t, ok := node.(*issuedOp); ok && t.queue == q {
 				j.parts = append(j.parts, t)
 			}
 		}
@@ -108,7 +108,7 @@ func (q *queue) guard(call *ops.Call) *task {
 		return refused
 	}
 	node, output := opcore.Handle(call.Inputs[0]).Node()
-	j.Device = node.(*task).Holder(output)
+	j.Device = node.(*issuedOp).Holder(output)
 	return j.submit(q, *call)
 }
 

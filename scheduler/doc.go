@@ -1,7 +1,7 @@
 // Package scheduler holds streams, which decide when each op runs.
 //
 // A [Stream] is the unit of order, cancellation and error reporting. Make one
-// for each request or task, with Engine.Stream; it is cheap, safe for
+// for each request, with Engine.Stream; it is cheap, safe for
 // concurrent use, and needs no closing.
 //
 // Issuing an op returns at once, unless the stream is [Synchronous] or has

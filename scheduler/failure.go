@@ -42,16 +42,16 @@ func (f *failure) deliver() error {
 	return f.err
 }
 
-// refuse returns the task of an op that will not be run.
-func (q *queue) refuse(err error) *task {
+// refuse returns an op that will not be run.
+func (q *queue) refuse(err error) *issuedOp {
 	return q.refuseWith(&failure{err: err, owner: q, refused: true})
 }
 
 // refuseLike is refuse for an op whose input was refused.
-func (q *queue) refuseLike(input *task) *task { return q.refuseWith(input.failure.within(q)) }
+func (q *queue) refuseLike(input *issuedOp) *issuedOp { return q.refuseWith(input.failure.within(q)) }
 
-func (q *queue) refuseWith(f *failure) *task {
-	t := &task{queue: q, failure: f}
+func (q *queue) refuseWith(f *failure) *issuedOp {
+	t := &issuedOp{queue: q, failure: f}
 	t.done.Store(true)
 	q.mu.Lock()
 	defer q.mu.Unlock()

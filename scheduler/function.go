@@ -11,7 +11,7 @@ import (
 
 // callFunction issues the steps of f's plan between two junctions. The first
 // checks the arguments, and the second, which it returns, gathers the results.
-func (s *Stream) callFunction(f dispatch.Function, call ops.Call) *task {
+func (s *Stream) callFunction(f dispatch.Function, call ops.Call) *issuedOp {
 	q := s.queue
 	span, err := q.spanOfCall(f.Collectives()) // before anything can refuse the call
 	plan, refused := s.planOf(f, &call, err)
@@ -28,7 +28,7 @@ func (s *Stream) callFunction(f dispatch.Function, call ops.Call) *task {
 	if len(values) > 0 {
 		handles(values, entry.submit(q, call))
 	}
-	exit := &junction{Device: plan.Home, name: call.Op.Name(), varies: plan.Varies, parts: make([]*task, len(plan.Steps))}
+	exit := &junction{Device: plan.Home, name: call.Op.Name(), varies: plan.Varies, parts: make([]*issuedOp, len(plan.Steps))}
 	for i, step := range plan.Steps {
 		step.Call.Inputs = pick(values, step.Inputs)
 		t := launch(s.issueStep(span, &step))
@@ -40,7 +40,7 @@ func (s *Stream) callFunction(f dispatch.Function, call ops.Call) *task {
 	return exit.submit(q, call)
 }
 
-func (s *Stream) planOf(f dispatch.Function, call *ops.Call, err error) (plan *dispatch.Plan, refused *task) {
+func (s *Stream) planOf(f dispatch.Function, call *ops.Call, err error) (plan *dispatch.Plan, refused *issuedOp) {
 	if refused := s.queue.vet(call); refused != nil {
 		return nil, refused
 	}
@@ -48,7 +48,7 @@ func (s *Stream) planOf(f dispatch.Function, call *ops.Call, err error) (plan *d
 		err = s.queue.refusal()
 	}
 	if err == nil {
-		plan, err = f.Plan((*rehearsal)(s), *call)
+		plan, err = f.Plan((*dryRun)(s), *call)
 	}
 	if err != nil {
 		return nil, s.queue.refuse(err)
@@ -85,7 +85,7 @@ func (q *queue) spanOfCall(c *dispatch.Collectives) (span *dispatch.Span, err er
 
 // issueStep gives a collective that goes alone the key that a program would. A
 // named one takes its own turn, as it does outside a function.
-func (s *Stream) issueStep(call *dispatch.Span, step *dispatch.Step) (*task, dispatch.Job) {
+func (s *Stream) issueStep(call *dispatch.Span, step *dispatch.Step) (*issuedOp, dispatch.Job) {
 	span := call
 	if call != nil && opsInside.SpansProcesses(step.Call.Op, step.Call.Attrs) {
 		if len(step.Rounds) == 0 {
@@ -121,12 +121,12 @@ func (q *queue) abortCall(call *dispatch.Span, c *dispatch.Collectives, cause er
 	}
 }
 
-// A rehearsal is the dispatch.Rehearsal. Its tasks are placed, and never queued.
-type rehearsal Stream
+// A dryRun is the dispatch.DryRun. Its ops are placed, and never queued.
+type dryRun Stream
 
-func (r *rehearsal) Dispatch(call ops.Call) []ops.Handle {
+func (r *dryRun) Dispatch(call ops.Call) []ops.Handle {
 	traits := opsInside.Traits(call.Op)
-	t := &task{queue: r.queue, kind: traits.Kind}
+	t := &issuedOp{queue: r.queue, kind: traits.Kind}
 	device, err := (*Stream)(r).asked(&call)
 	if err == nil {
 		device, err = r.queue.scheduler.devices.Place(traits.Kind, call.Attrs, call.Inputs, device)
@@ -146,7 +146,7 @@ func (r *rehearsal) Dispatch(call ops.Call) []ops.Handle {
 	return handles(make([]ops.Handle, call.Outputs()), t)
 }
 
-func (r *rehearsal) Home(call ops.Call) (home dispatch.Device, named bool, err error) {
+func (r *dryRun) Home(call ops.Call) (home dispatch.Device, named bool, err error) {
 	devices := r.queue.scheduler.devices
 	if home, err = (*Stream)(r).asked(&call); err != nil || home != nil {
 		return home, true, err
@@ -158,6 +158,6 @@ func (r *rehearsal) Home(call ops.Call) (home dispatch.Device, named bool, err e
 	return home, false, err
 }
 
-func (r *rehearsal) HasReplicas(d dispatch.Device) bool { return r.queue.hasReplicas(d.Name()) }
+func (r *dryRun) HasReplicas(d dispatch.Device) bool { return r.queue.hasReplicas(d.Name()) }
 
-func (r *rehearsal) Bound() bool { return r.queue.binding != nil }
+func (r *dryRun) Bound() bool { return r.queue.binding != nil }

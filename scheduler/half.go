@@ -7,10 +7,10 @@ import (
 
 // MayBeHalf lets a tape, which cannot wait for a type, tell which tensors are
 // certainly not 16-bit floats.
-func (t *task) MayBeHalf(int) bool { return t.half }
+func (t *issuedOp) MayBeHalf(int) bool { return t.half }
 
 // inferHalf starts from whether any of t's inputs may be 16-bit floats.
-func (t *task) inferHalf(call *ops.Call, traits *opcore.Traits) {
+func (t *issuedOp) inferHalf(call *ops.Call, traits *opcore.Traits) {
 	if traits.Half != nil {
 		t.half = traits.Half(call.Attrs)
 	} else if !traits.Builtin {

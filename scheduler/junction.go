@@ -10,7 +10,7 @@ import (
 )
 
 // A junction waits for its inputs, and gives the first few as they are, on the
-// devices where they are. It sends no message. To a task it is both the device
+// devices where they are. It sends no message. To an op it is both the device
 // and the job.
 type junction struct {
 	dispatch.Device // the call's, for its name
@@ -18,7 +18,7 @@ type junction struct {
 	outputs         []passed
 	varies          []opcore.Varies // one for each output
 	check           func(i int, holder dispatch.Device, v dispatch.Value) error
-	parts           []*task // cancelled if an input fails
+	parts           []*issuedOp // cancelled if an input fails
 
 	queue  *queue
 	sink   dispatch.Sink
@@ -32,11 +32,11 @@ type passed struct {
 	provenance
 }
 
-func (j *junction) submit(q *queue, call ops.Call) *task {
+func (j *junction) submit(q *queue, call ops.Call) *issuedOp {
 	j.queue, j.outputs = q, make([]passed, len(j.varies))
 	for i, h := range call.Inputs {
 		node, output := opcore.Handle(h).Node()
-		if in := node.(*task); in.device == nil {
+		if in := node.(*issuedOp); in.device == nil {
 			j.Abandon(in.failure.err)
 			return q.refuseLike(in)
 		} else if i < len(j.outputs) {
@@ -64,7 +64,7 @@ func (j *junction) SetInput(i int, v dispatch.Value) {
 
 // claim reports whether the caller ends j. It takes what j holds, for the
 // handles of a call keep its junction alive.
-func (j *junction) claim() (values []dispatch.Value, parts []*task, ok bool) {
+func (j *junction) claim() (values []dispatch.Value, parts []*issuedOp, ok bool) {
 	if ok = j.ended.CompareAndSwap(false, true); ok {
 		values, parts, j.values, j.parts = j.values, j.parts, nil, nil
 	}
@@ -89,7 +89,7 @@ func (j *junction) Start() {
 
 // endsCall reports whether t gathers the results of a call. A cancel reaches it only
 // through the call's steps, so a call whose steps have all taken effect succeeds.
-func (t *task) endsCall() bool {
+func (t *issuedOp) endsCall() bool {
 	j, ok := t.device.(*junction)
 	return ok && j.check == nil
 }
@@ -107,7 +107,7 @@ func (j *junction) Cancel(cause error) {
 func (j *junction) Abandon(cause error) {
 	q := j.queue
 	var jobs []dispatch.Job
-	var stranded []*task
+	var stranded []*issuedOp
 	q.mu.Lock()
 	for _, t := range j.parts {
 		switch {

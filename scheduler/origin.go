@@ -14,7 +14,7 @@ type provenance struct {
 }
 
 // Origin lets a tape tell what a value stands for in other processes.
-func (t *task) Origin(output int) opcore.Origin {
+func (t *issuedOp) Origin(output int) opcore.Origin {
 	from := t.provenance(output)
 	o := opcore.Origin{
 		Variable: from.variable, IsVariable: from.isVariable, Bound: t.queue.binding != nil,
@@ -26,7 +26,7 @@ func (t *task) Origin(output int) opcore.Origin {
 	return o
 }
 
-func (t *task) provenance(output int) provenance {
+func (t *issuedOp) provenance(output int) provenance {
 	if j, ok := t.device.(*junction); ok {
 		return j.outputs[output].provenance
 	}

@@ -13,8 +13,8 @@ import (
 )
 
 // A queue is the state that the views of one stream share. Its lock also
-// guards its tasks. Nothing holds two queues' locks, or calls a job's Start or
-// Cancel under one, because those may run other tasks.
+// guards its ops. Nothing holds two queues' locks, or calls a job's Start or
+// Cancel under one, because those may run other ops.
 type queue struct {
 	scheduler   *scheduler
 	ctx         context.Context
@@ -27,12 +27,12 @@ type queue struct {
 
 	mu         sync.Mutex
 	room       sync.Cond
-	head, tail *task // the pending tasks, in the order of issue
+	head, tail *issuedOp // the pending ops, in the order of issue
 	pending    int
 	issued     uint64
-	name       string // as the names of its unnamed variables have it
-	unnamed    int    // how many of those it has made
-	turn       *task  // the earliest pending stateful task
+	name       string    // as the names of its unnamed variables have it
+	unnamed    int       // how many of those it has made
+	turn       *issuedOp // the earliest pending stateful op
 	watched    bool
 	unhook     func() bool
 	failures   failureLog
@@ -58,12 +58,12 @@ func (q *queue) refusal() error {
 }
 
 // constant wraps a host tensor. There is nothing for a device to do.
-func (q *queue) constant(call *ops.Call, device dispatch.Device) *task {
+func (q *queue) constant(call *ops.Call, device dispatch.Device) *issuedOp {
 	if err := q.refusal(); err != nil {
 		return q.refuse(err)
 	}
 	value := ops.Attr[*tensor.Tensor](call.Attrs, opcore.ValueAttr)
-	t := &task{queue: q, device: device, kind: opcore.Const, half: opcore.IsHalf(value.DType()), output: value}
+	t := &issuedOp{queue: q, device: device, kind: opcore.Const, half: opcore.IsHalf(value.DType()), output: value}
 	t.done.Store(true)
 	q.mu.Lock()
 	q.issued++
@@ -72,10 +72,10 @@ func (q *queue) constant(call *ops.Call, device dispatch.Device) *task {
 	return t
 }
 
-// submit makes the task of a checked call. The caller must launch it, with the
+// submit makes the issuedOp of a checked call. The caller must launch it, with the
 // job if one is returned, which is when it is ready to start.
-func (q *queue) submit(call *ops.Call, traits *opcore.Traits, device dispatch.Device, placed bool, span *dispatch.Span) (*task, dispatch.Job) {
-	t := &task{queue: q, device: device, kind: traits.Kind, stateful: traits.Stateful}
+func (q *queue) submit(call *ops.Call, traits *opcore.Traits, device dispatch.Device, placed bool, span *dispatch.Span) (*issuedOp, dispatch.Job) {
+	t := &issuedOp{queue: q, device: device, kind: traits.Kind, stateful: traits.Stateful}
 	if t.kind == opcore.CreateVariable {
 		t.identity = q.identifyVariable(call.Attrs)
 	}
@@ -92,7 +92,7 @@ func (q *queue) submit(call *ops.Call, traits *opcore.Traits, device dispatch.De
 	later := few[:0]
 	for i, h := range call.Inputs {
 		node, output := opcore.Handle(h).Node()
-		in := node.(*task)
+		in := node.(*issuedOp)
 		if i == 0 || !traits.VariesAsFirst {
 			t.varies |= in.Varies(output)
 		}
@@ -125,7 +125,7 @@ func (q *queue) submit(call *ops.Call, traits *opcore.Traits, device dispatch.De
 			return q.refuse(err), nil
 		}
 		for _, s := range later {
-			s.task.promise(ahead, s.edge)
+			s.op.promise(ahead, s.edge)
 		}
 		ahead.Send()
 	}
@@ -140,14 +140,14 @@ func (q *queue) submit(call *ops.Call, traits *opcore.Traits, device dispatch.De
 		return t, job
 	}
 	for _, s := range later {
-		s.task.feed(s.edge)
+		s.op.feed(s.edge)
 	}
 	return t, nil
 }
 
 // launch is apart from submit because a small op runs to its end inside Start,
 // and each frame above that costs a mispredicted return.
-func launch(t *task, ready dispatch.Job) *task {
+func launch(t *issuedOp, ready dispatch.Job) *issuedOp {
 	if ready != nil {
 		ready.Start()
 	}
@@ -158,14 +158,14 @@ func launch(t *task, ready dispatch.Job) *task {
 }
 
 // export issues the op that brings h, which from holds, to the host.
-func (q *queue) export(h ops.Handle, from dispatch.Device, kind opcore.Kind) *task {
+func (q *queue) export(h ops.Handle, from dispatch.Device, kind opcore.Kind) *issuedOp {
 	op := opsInside.Implicit(kind)
 	return launch(q.submit(&ops.Call{Op: op, Inputs: []ops.Handle{h}}, opsInside.Traits(op), from, true, nil))
 }
 
 // admit waits for room, and makes t pending. It reports whether the caller
 // must start t's job.
-func (q *queue) admit(t *task) (ready bool, err error) {
+func (q *queue) admit(t *issuedOp) (ready bool, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for {
@@ -175,7 +175,7 @@ func (q *queue) admit(t *task) (ready bool, err error) {
 		if q.pending < q.limit {
 			break
 		}
-		q.room.Wait() // a cancel or Close ends the pending tasks, and so this wait
+		q.room.Wait() // a cancel or Close ends the pending ops, and so this wait
 	}
 
 	q.issued++
@@ -201,9 +201,9 @@ func (q *queue) admit(t *task) (ready bool, err error) {
 	return t.blockers == 0, nil
 }
 
-// remove takes t off the pending list, and returns the stateful task whose
+// remove takes t off the pending list, and returns the stateful op whose
 // turn it now is, if that has changed. The caller holds the lock.
-func (q *queue) remove(t *task) (successor *task) {
+func (q *queue) remove(t *issuedOp) (successor *issuedOp) {
 	if q.turn == t {
 		for successor = t.next; successor != nil && !successor.stateful; {
 			successor = successor.next
@@ -232,7 +232,7 @@ func (q *queue) remove(t *task) (successor *task) {
 	return successor
 }
 
-// watch lets the context and Close reach the pending tasks. An op that ends
+// watch lets the context and Close reach the pending ops. An op that ends
 // before its issue returns never pays for this.
 func (q *queue) watch() {
 	q.mu.Lock()
@@ -258,13 +258,13 @@ func (q *queue) unwatch() {
 	q.scheduler.leave(q)
 }
 
-// cancel ends every pending task. One that waits only for this stream's tasks
+// cancel ends every pending op. One that waits only for this stream's ops
 // is left to them, for their errors say which replicas had not finished.
 func (q *queue) cancel() {
 	q.cancelling.Store(true)
 	cause := q.interruption()
 	var jobs []dispatch.Job
-	var stranded []*task
+	var stranded []*issuedOp
 	q.mu.Lock()
 	for t := q.head; t != nil; t = t.next {
 		switch {

@@ -13,14 +13,14 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-// This file is what a handle sees of a task.
-var _ dispatch.Result = (*task)(nil)
+// This file is what a handle sees of an op.
+var _ dispatch.Result = (*issuedOp)(nil)
 
 // formatWait bounds how long printing a handle waits for its value.
 const formatWait = time.Second
 
 // await reports whether t ended before ctx did.
-func (t *task) await(ctx context.Context) bool {
+func (t *issuedOp) await(ctx context.Context) bool {
 	if t.done.Load() || spin.Until(ctx, t.done.Load) {
 		return true
 	}
@@ -48,7 +48,7 @@ func (t *task) await(ctx context.Context) bool {
 	return true
 }
 
-func (t *task) Wait(ctx context.Context) error {
+func (t *issuedOp) Wait(ctx context.Context) error {
 	switch {
 	case !t.await(ctx):
 		return errs.FromContext(ctx)
@@ -58,42 +58,42 @@ func (t *task) Wait(ctx context.Context) error {
 	return nil
 }
 
-func (t *task) Holder(output int) dispatch.Device {
+func (t *issuedOp) Holder(output int) dispatch.Device {
 	if t.device == nil {
 		return nil
 	}
 	return t.device.Holder(t.kind, output)
 }
 
-func (t *task) Output(output int) dispatch.Value {
+func (t *issuedOp) Output(output int) dispatch.Value {
 	if output == 0 {
 		return t.output
 	}
 	return (*t.more)[output-1]
 }
 
-func (t *task) Device(output int) string {
+func (t *issuedOp) Device(output int) string {
 	if t.device == nil {
 		return ""
 	}
 	return t.Holder(output).Name()
 }
 
-func (t *task) DType(ctx context.Context, output int) (tensor.DType, error) {
+func (t *issuedOp) DType(ctx context.Context, output int) (tensor.DType, error) {
 	if err := t.Wait(ctx); err != nil {
 		return 0, err
 	}
 	return t.Holder(output).DType(t.Output(output))
 }
 
-func (t *task) Shape(ctx context.Context, output int) (tensor.Shape, error) {
+func (t *issuedOp) Shape(ctx context.Context, output int) (tensor.Shape, error) {
 	if err := t.Wait(ctx); err != nil {
 		return nil, err
 	}
 	return t.Holder(output).Shape(t.Output(output))
 }
 
-func (t *task) Value(ctx context.Context, output int) (*tensor.Tensor, error) {
+func (t *issuedOp) Value(ctx context.Context, output int) (*tensor.Tensor, error) {
 	if err := t.Wait(ctx); err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func (t *task) Value(ctx context.Context, output int) (*tensor.Tensor, error) {
 	return t.Holder(output).Tensor(v)
 }
 
-func (t *task) Format(output int) string {
+func (t *issuedOp) Format(output int) string {
 	ctx, cancel := context.WithTimeout(context.Background(), formatWait)
 	defer cancel()
 	switch {
@@ -122,7 +122,7 @@ func (t *task) Format(output int) string {
 
 // readable returns an output of t, which has succeeded, with its elements on
 // the host. The copy is the reader's own op, since t's stream may have ended.
-func (t *task) readable(ctx context.Context, output int) (dispatch.Value, error) {
+func (t *issuedOp) readable(ctx context.Context, output int) (dispatch.Value, error) {
 	holder, v := t.Holder(output), t.Output(output)
 	if holder.Readable(v) {
 		return v, nil

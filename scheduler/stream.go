@@ -64,7 +64,7 @@ func (s *Stream) Dispatch(call ops.Call) []ops.Handle {
 	if s == nil || s.queue == nil {
 		return handles(make([]ops.Handle, call.Outputs()), &opcore.Failed{Err: errNoEngine})
 	}
-	var t *task
+	var t *issuedOp
 	if f := dispatch.FunctionOf(call.Op); f != nil {
 		t = s.callFunction(f, call)
 	} else if s.queue.binding == nil {
@@ -92,7 +92,7 @@ func handles(into []ops.Handle, n opcore.Node) []ops.Handle {
 }
 
 // vet returns the refusal of a call that no device could run, or nil.
-func (q *queue) vet(call *ops.Call) *task {
+func (q *queue) vet(call *ops.Call) *issuedOp {
 	err := call.Check()
 	if q.misuse != nil {
 		err = q.misuse
@@ -104,7 +104,7 @@ func (q *queue) vet(call *ops.Call) *task {
 		switch in, _ := opcore.Handle(h).Node(); in := in.(type) {
 		case *opcore.Failed:
 			return q.refuse(in.Err)
-		case *task:
+		case *issuedOp:
 			if in.queue.scheduler != q.scheduler {
 				return q.refuse(errs.Invalid("%s: input %d belongs to another engine", call.Op.Name(), i))
 			}
@@ -119,7 +119,7 @@ func (q *queue) vet(call *ops.Call) *task {
 }
 
 // issue checks and places a call, and hands it to the queue.
-func (s *Stream) issue(call *ops.Call, span *dispatch.Span) (*task, dispatch.Job) {
+func (s *Stream) issue(call *ops.Call, span *dispatch.Span) (*issuedOp, dispatch.Job) {
 	q := s.queue
 	if refused := q.vet(call); refused != nil {
 		return refused, nil

@@ -7,7 +7,7 @@ import (
 
 // Varies lets a tape tell which tensors are the same on all replicas by
 // construction, also if it has not seen the ops that made them.
-func (t *task) Varies(output int) opcore.Varies {
+func (t *issuedOp) Varies(output int) opcore.Varies {
 	if j, ok := t.device.(*junction); ok {
 		return j.varies[output]
 	}
@@ -18,7 +18,7 @@ func (t *task) Varies(output int) opcore.Varies {
 }
 
 // inferVaries starts from what t's inputs vary along.
-func (t *task) inferVaries(call *ops.Call, traits *opcore.Traits) {
+func (t *issuedOp) inferVaries(call *ops.Call, traits *opcore.Traits) {
 	if traits.Varies != nil {
 		t.varies = traits.Varies(call.Attrs, t.varies)
 	}

@@ -47,7 +47,7 @@ func siteOf(h ops.Handle) site {
 	return site{holder: n.(dispatch.Result).Holder(output), varies: opcore.Handle(h).Varies()}
 }
 
-func (c *callee) Plan(r dispatch.Rehearsal, call ops.Call) (*dispatch.Plan, error) {
+func (c *callee) Plan(r dispatch.DryRun, call ops.Call) (*dispatch.Plan, error) {
 	home, named, err := r.Home(call)
 	if err != nil {
 		return nil, err

@@ -21,10 +21,10 @@ import (
 type planner struct {
 	*Function
 	*selection
-	rehearsal dispatch.Rehearsal
-	placed    replay
-	partOf    []*part // at a node's first number; nil for a parameter
-	parts     []*part
+	dryRun dispatch.DryRun
+	placed replay
+	partOf []*part // at a node's first number; nil for a parameter
+	parts  []*part
 	// By a value's number.
 	exported   []bool // it is used outside its part
 	isVariable []bool
@@ -40,9 +40,9 @@ type part struct {
 	nodes []*Node
 }
 
-func (f *Function) plan(r dispatch.Rehearsal, call ops.Call, home dispatch.Device) (*dispatch.Plan, error) {
+func (f *Function) plan(r dispatch.DryRun, call ops.Call, home dispatch.Device) (*dispatch.Plan, error) {
 	p := &planner{
-		Function: f, selection: f.simplify(r.Bound()), rehearsal: r, placed: f.bind(call.Inputs), partOf: make([]*part, f.values),
+		Function: f, selection: f.simplify(r.Bound()), dryRun: r, placed: f.bind(call.Inputs), partOf: make([]*part, f.values),
 		exported: make([]bool, f.values), isVariable: make([]bool, f.values), inPlan: make([]int, f.values),
 	}
 	if err := p.place(call.Device); err != nil {
@@ -85,7 +85,7 @@ func (p *planner) holder(v value) dispatch.Device {
 func (p *planner) place(device string) error {
 	for _, n := range p.ops {
 		inputs := p.inputsOf(n)
-		outputs := p.rehearsal.Dispatch(ops.Call{Op: n.op, Attrs: n.attrs, Inputs: p.placed.all(inputs), Device: cmp.Or(n.device, device)})
+		outputs := p.dryRun.Dispatch(ops.Call{Op: n.op, Attrs: n.attrs, Inputs: p.placed.all(inputs), Device: cmp.Or(n.device, device)})
 		if siteOf(outputs[0]).holder == nil {
 			return fmt.Errorf("node %q: %w", n.name, outputs[0].Wait(context.Background()))
 		}
@@ -112,7 +112,7 @@ func (p *planner) hostOf(n *Node) dispatch.Device {
 	if host, ok := d.(dispatch.Host); !ok || !host.RunsPrograms() || n.traits().Stateful {
 		return nil
 	}
-	if p.rehearsal.Bound() && n.isNamed() {
+	if p.dryRun.Bound() && n.isNamed() {
 		return nil // a program would wait in it, and another process may begin with another
 	}
 	// After's other inputs may be what no program can take.
@@ -145,7 +145,7 @@ func (p *planner) addresses(floor int) []address {
 				at.stage = max(at.stage, from.stage+1)
 			}
 		}
-		named := p.rehearsal.Bound() && n.isNamed()
+		named := p.dryRun.Bound() && n.isNamed()
 		switch {
 		case n.traits().Stateful:
 			at.stage = max(at.stage, statefulStage)
@@ -257,7 +257,7 @@ func (p *planner) passesOn(host dispatch.Device) program.Options {
 	on := ^p.settings.off
 	return program.Options{
 		Fold: on&Fold != 0, Fuse: on&Fuse != 0, Reuse: on&ReuseBuffers != 0, Merge: on&MergeAllReduces != 0,
-		Replicated: p.rehearsal.HasReplicas(host), Bound: p.rehearsal.Bound(),
+		Replicated: p.dryRun.HasReplicas(host), Bound: p.dryRun.Bound(),
 	}
 }
 

@@ -68,7 +68,7 @@ func (n *Node) isGradientRound() bool { return n.key() != "" && !n.isNamed() }
 // of a gradient. A program gives its outputs only when its rounds are over, and
 // another process may need that collective before it can come to them.
 func (p *planner) stageOfNamed(addresses []address) (stage int) {
-	if !p.rehearsal.Bound() || len(p.collectives.Keys) == 0 {
+	if !p.dryRun.Bound() || len(p.collectives.Keys) == 0 {
 		return 0
 	}
 	later := make([]bool, p.values)

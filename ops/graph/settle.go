@@ -134,7 +134,7 @@ func expand(d ops.Dispatcher, n *Node, x ops.Handle, v opcore.Varies) []ops.Hand
 }
 
 // settled returns f without marks, as it is for one call.
-func (f *Function) settled(r dispatch.Rehearsal, call ops.Call) (*Function, error) {
+func (f *Function) settled(r dispatch.DryRun, call ops.Call) (*Function, error) {
 	if !slices.ContainsFunc(f.nodes, (*Node).isMark) {
 		return f, nil
 	}
@@ -237,13 +237,13 @@ func (m numbering) Dispatch(call ops.Call) []ops.Handle {
 	return outputs
 }
 
-// lenient rehearses nodes that may yet be pruned. One that has no place gets
+// lenient places nodes that may yet be pruned. One that has no place gets
 // zero handles, and is left for the planner to report.
-type lenient struct{ rehearsal dispatch.Rehearsal }
+type lenient struct{ dryRun dispatch.DryRun }
 
 func (l lenient) Dispatch(call ops.Call) []ops.Handle {
 	if call.Check() == nil {
-		if outputs := l.rehearsal.Dispatch(call); siteOf(outputs[0]).holder != nil {
+		if outputs := l.dryRun.Dispatch(call); siteOf(outputs[0]).holder != nil {
 			return outputs
 		}
 	}

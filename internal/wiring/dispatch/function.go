@@ -18,7 +18,7 @@ type Function interface {
 	// Inline issues the nodes to d one by one, as they were traced.
 	Inline(d ops.Dispatcher, call ops.Call) []ops.Handle
 	// Plan divides the nodes among devices, for a call that has been checked.
-	Plan(r Rehearsal, call ops.Call) (*Plan, error)
+	Plan(r DryRun, call ops.Call) (*Plan, error)
 	// Collectives describes the nodes that may be rounds between processes.
 	Collectives() *Collectives
 	// CheckArgument returns why the value that holder has cannot be input i.
@@ -44,9 +44,9 @@ func FunctionOf(op *ops.Op) Function {
 	return f
 }
 
-// A Rehearsal places ops as a stream would, and runs none. Its handles are
+// A DryRun places ops as a stream would, and runs none. Its handles are
 // Results, which can be waited for only if they have no Holder.
-type Rehearsal interface {
+type DryRun interface {
 	ops.Dispatcher
 	// Home returns where a call would run if it were one op, and whether the
 	// caller named that device.

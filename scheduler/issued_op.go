@@ -9,17 +9,17 @@ import (
 	"github.com/troupe-engine/troupe/ops"
 )
 
-// A task is an op that a stream took. It points only to the tasks that wait
+// An issuedOp is an op that a stream took. It points only to the ops that wait
 // for it, and once it has ended only to its outputs, so a handle keeps no
 // history alive.
-type task struct {
+type issuedOp struct {
 	queue    *queue
 	device   dispatch.Device // nil if the op was refused
 	kind     opcore.Kind
 	stateful bool
 	varies   opcore.Varies
 	half     bool // an output may hold 16-bit floats
-	foreign  bool // waits for a task of another stream
+	foreign  bool // waits for an op of another stream
 	// identity is that of a collective's round, or else of the variable that the
 	// op made or took its outputs from.
 	identity *opcore.Identity
@@ -28,7 +28,7 @@ type task struct {
 	phase      phase
 	blockers   int32 // inputs, and the turn, that it still waits for
 	order      uint64
-	prev, next *task
+	prev, next *issuedOp
 	job        dispatch.Job
 	dependents []edge
 	wake       chan struct{}
@@ -42,7 +42,7 @@ type task struct {
 	handle [1]ops.Handle // spares Dispatch an allocation
 }
 
-// Whoever takes a task out of waiting must see to it that it is settled.
+// Whoever takes an op out of waiting must see to it that it is settled.
 type phase uint8
 
 const (
@@ -51,9 +51,9 @@ const (
 	doomed        // it will never start
 )
 
-// An edge leads one output to an input of the task that waits for it.
+// An edge leads one output to an input of the op that waits for it.
 type edge struct {
-	to            *task
+	to            *issuedOp
 	input, output int32
 }
 
@@ -61,12 +61,12 @@ type edge struct {
 const turnEdge = -1
 
 type source struct {
-	task *task
+	op   *issuedOp
 	edge edge
 }
 
 // Finish is the dispatch.Sink.
-func (t *task) Finish(outputs []dispatch.Value, err error) (forgotten bool) {
+func (t *issuedOp) Finish(outputs []dispatch.Value, err error) (forgotten bool) {
 	if err != nil {
 		t.failure = &failure{err: err, owner: t.queue}
 	} else {
@@ -81,7 +81,7 @@ func (t *task) Finish(outputs []dispatch.Value, err error) (forgotten bool) {
 }
 
 // promise tells the job at the end of e that t's job will give its input.
-func (t *task) promise(to dispatch.Ahead, e edge) {
+func (t *issuedOp) promise(to dispatch.Ahead, e edge) {
 	t.queue.mu.Lock()
 	defer t.queue.mu.Unlock()
 	if t.job != nil {
@@ -90,7 +90,7 @@ func (t *task) promise(to dispatch.Ahead, e edge) {
 }
 
 // feed has e followed when t has ended, which may be now.
-func (t *task) feed(e edge) {
+func (t *issuedOp) feed(e edge) {
 	t.queue.mu.Lock()
 	done := t.done.Load()
 	if !done {
@@ -102,10 +102,10 @@ func (t *task) feed(e edge) {
 	}
 }
 
-// settle ends t, whose outcome is set, and every task that fails with it. It
+// settle ends t, whose outcome is set, and every op that fails with it. It
 // loops, since a chain of failures can be as long as all the pending work.
-func (t *task) settle() {
-	var few [4]*task
+func (t *issuedOp) settle() {
+	var few [4]*issuedOp
 	for ending := append(few[:0], t); len(ending) > 0; {
 		t := ending[len(ending)-1]
 		ending = ending[:len(ending)-1]
@@ -125,7 +125,7 @@ func (t *task) settle() {
 }
 
 // retire publishes t's outcome, and returns what was waiting for it.
-func (t *task) retire() (dependents []edge, successor *task) {
+func (t *issuedOp) retire() (dependents []edge, successor *issuedOp) {
 	q := t.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -141,9 +141,9 @@ func (t *task) retire() (dependents []edge, successor *task) {
 	return dependents, q.remove(t)
 }
 
-// follow passes t's outcome along e, and starts the task there if that was all
-// it waited for. It reports whether that task has failed, and must be settled.
-func (t *task) follow(e edge) (failed bool) {
+// follow passes t's outcome along e, and starts the op there if that was all
+// it waited for. It reports whether that op has failed, and must be settled.
+func (t *issuedOp) follow(e edge) (failed bool) {
 	to, q := e.to, e.to.queue
 	q.mu.Lock()
 	job := to.job
