@@ -31,6 +31,8 @@ type ClientConfig struct {
 	Secret    string      `json:"-"`
 	TLS       *tls.Config `json:"-"`
 	Plaintext bool
+	// Transport is as in [Config], for the rounds of this process's replicas.
+	Transport Transport
 	// HeartbeatLimit is how long either end can be frozen or cut off before the
 	// other drops it. 0 means 10 s, and it may be from 100 ms to a day.
 	HeartbeatLimit time.Duration
@@ -38,7 +40,7 @@ type ClientConfig struct {
 
 // String describes c without its secret.
 func (c ClientConfig) String() string {
-	return fmt.Sprintf("{Plaintext:%t HeartbeatLimit:%v}", c.Plaintext, c.HeartbeatLimit)
+	return fmt.Sprintf("{Plaintext:%t Transport:%q HeartbeatLimit:%v}", c.Plaintext, c.Transport, c.HeartbeatLimit)
 }
 
 // Format prints String for every verb.
@@ -67,14 +69,14 @@ func Connect(ctx context.Context, e *troupe.Engine, d Description, cfg ClientCon
 	if err != nil {
 		return nil, err
 	}
-	if err := (&Config{Size: 1, HeartbeatLimit: cfg.HeartbeatLimit}).check(); err != nil {
+	if err := (&Config{Size: 1, Transport: cfg.Transport, HeartbeatLimit: cfg.HeartbeatLimit}).check(); err != nil {
 		return nil, err
 	}
 	credentials, err := secure.NewCredentials(cfg.Secret, cfg.TLS, cfg.Plaintext)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{client: remote.NewClient(engine, credentials, cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit))}
+	c := &Client{client: remote.NewClient(engine, credentials, cfg.Transport.host(), cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit))}
 	if c.forget, err = engine.OnClose(func() error { c.close(errs.Closed); return nil }); err != nil {
 		return nil, err
 	}

@@ -46,6 +46,8 @@ type Config struct {
 	// Plaintext turns off the encryption of rounds. Their connections are still
 	// authenticated, and everything else stays encrypted. All must agree on it.
 	Plaintext bool
+	// Transport can turn shared memory off.
+	Transport Transport
 
 	// Local is how many consecutive ranks this process holds, for [Node.Run]
 	// or [Node.Ranks]. 0 means 1.
@@ -67,8 +69,8 @@ type Config struct {
 
 // String describes c without its secret.
 func (c Config) String() string {
-	return fmt.Sprintf("{Rank:%d Size:%d Addr:%q Plaintext:%t Local:%d MinSize:%d HeartbeatLimit:%v Listen:%q Advertise:%q}",
-		c.Rank, c.Size, c.Addr, c.Plaintext, c.Local, c.MinSize, c.HeartbeatLimit, c.Listen, c.Advertise)
+	return fmt.Sprintf("{Rank:%d Size:%d Addr:%q Plaintext:%t Transport:%q Local:%d MinSize:%d HeartbeatLimit:%v Listen:%q Advertise:%q}",
+		c.Rank, c.Size, c.Addr, c.Plaintext, c.Transport, c.Local, c.MinSize, c.HeartbeatLimit, c.Listen, c.Advertise)
 }
 
 // Format prints String for every verb, so that %#v and %d hide the secret too.
@@ -90,5 +92,5 @@ func (c *Config) check() error {
 	case c.HeartbeatLimit != 0 && (c.HeartbeatLimit < minHeartbeatLimit || c.HeartbeatLimit > maxHeartbeatLimit):
 		return errs.Invalid("the heartbeat limit must be between %v and %v, not %v", minHeartbeatLimit, maxHeartbeatLimit, c.HeartbeatLimit)
 	}
-	return nil
+	return c.Transport.check()
 }

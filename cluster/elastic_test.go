@@ -65,7 +65,7 @@ func TestElasticKeepsAFinishedProcessForTheOthers(t *testing.T) {
 
 func TestCheckingForNewcomersCostsNoMoreConnectionsThanAnAllReduce(t *testing.T) {
 	ctx := clustertest.Context(t)
-	nodes := clustertest.Join(t, clustertest.Configs(t, 4, nil))
+	nodes := clustertest.Join(t, clustertest.Configs(t, 4, func(c *cluster.Config) { c.Transport = cluster.TransportTCP }))
 	clustertest.All(t, len(nodes), func(i int) error {
 		return nodes[i].Elastic(ctx, func(ctx context.Context, _ *collectives.Rank) (err error) {
 			for step := 0; step < 200 && err == nil; step++ {

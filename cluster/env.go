@@ -38,8 +38,8 @@ var launchers = []launcher{
 }
 
 // FromEnv reads a Config from TROUPE_RANK, TROUPE_SIZE, TROUPE_ADDR,
-// TROUPE_SECRET and the optional TROUPE_PLAINTEXT=1. An empty variable counts
-// as not set.
+// TROUPE_SECRET and the optional TROUPE_PLAINTEXT=1 and TROUPE_TRANSPORT=tcp. An
+// empty variable counts as not set.
 //
 // Without TROUPE_RANK, the rank and size come from the first of these that
 // started the process: torchrun, Open MPI, MPICH, Slurm's srun, or a Kubernetes
@@ -60,6 +60,9 @@ func fromEnv(get func(string) string) (Config, error) {
 	cfg.Addr = env.addr(from)
 	cfg.Secret = env.require("TROUPE_SECRET", "the same 16 or more random bytes in every process")
 	cfg.Plaintext = env.flag("TROUPE_PLAINTEXT")
+	if cfg.Transport = Transport(get("TROUPE_TRANSPORT")); cfg.Transport.check() != nil {
+		env.fault("TROUPE_TRANSPORT is neither %s nor %s", TransportAuto, TransportTCP)
+	}
 	if len(env.faults) == 0 {
 		return cfg, nil
 	}

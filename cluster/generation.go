@@ -38,15 +38,15 @@ type generation struct {
 
 func (n *Node) newGeneration(view *membership.View, self int) (*generation, error) {
 	g := &generation{view: view, self: self}
-	ranks := make([]int, len(view.Places))
+	ranks, hosts := make([]int, len(view.Places)), make([]uint64, len(view.Places))
 	for i, p := range view.Places {
-		ranks[i] = p.Local
+		ranks[i], hosts[i] = p.Local, p.Host
 	}
 	rounds := n.engine.Rounds()
 	var err error
 	g.mesh, err = mesh.New(mesh.Config{
 		System: rounds.System, Observer: rounds.Observer, Timeout: rounds.Timeout, ScopeLimit: rounds.ScopeLimit,
-		Ranks: ranks, Self: self, Admit: n.admit,
+		Ranks: ranks, Hosts: hosts, Self: self, Admit: n.admit,
 		Patience: mesh.Patience{Owed: n.heartbeatLimit, Other: flushLimit},
 		Dial:     func(ctx context.Context, process int) (mesh.Conn, error) { return n.dial(ctx, g, process) },
 		Suspect: func(process int, why error) {

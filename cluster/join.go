@@ -98,7 +98,7 @@ func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addre
 	}
 	self := membership.Process{
 		Rank: cfg.Rank, Size: cfg.Size, Local: max(cfg.Local, 1), MinSize: cfg.MinSize,
-		Plaintext: cfg.Plaintext, Limit: n.heartbeatLimit,
+		Plaintext: cfg.Plaintext, Limit: n.heartbeatLimit, Host: cfg.Transport.host(),
 	}
 	if n.listener, self.Addr, err = at.bind(ctx, n.credentials, n.engine.Logger()); err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 
 // joinOver starts a job of two nodes that reach each other over link.
 func joinOver(t *testing.T, link slowlink.Link) []*cluster.Node {
-	configs := clustertest.Configs(t, 2, nil)
+	configs := clustertest.Configs(t, 2, func(c *cluster.Config) { c.Transport = cluster.TransportTCP })
 	for i := range configs {
 		c := &configs[i]
 		c.Listen = clustertest.FreeAddr(t)

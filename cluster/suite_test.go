@@ -15,8 +15,15 @@ import (
 	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
 )
 
-func TestCollectivesEncrypted(t *testing.T)   { runSuite(t, false) }
-func TestCollectivesInPlaintext(t *testing.T) { runSuite(t, true) }
+func TestCollectivesInSharedMemory(t *testing.T) { runSuite(t, nil) }
+
+func TestCollectivesEncrypted(t *testing.T) {
+	runSuite(t, func(c *cluster.Config) { c.Transport = cluster.TransportTCP })
+}
+
+func TestCollectivesInPlaintext(t *testing.T) {
+	runSuite(t, func(c *cluster.Config) { c.Transport, c.Plaintext = cluster.TransportTCP, true })
+}
 
 // spares lends out engines, each to one test at a time: under the race
 // detector, a new one costs more than most tests do.
@@ -42,10 +49,10 @@ func (s *spares) lend(t *testing.T, opts ranktest.Options) (e *troupe.Engine) {
 	return e
 }
 
-func runSuite(t *testing.T, plaintext bool) {
+func runSuite(t *testing.T, configure func(*cluster.Config)) {
 	engines := &spares{owner: t, idle: map[ranktest.Options][]*troupe.Engine{}}
 	ranktest.Run(t, ranktest.Transport{New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
-		configs := clustertest.Configs(t, size, func(c *cluster.Config) { c.Plaintext = plaintext })
+		configs := clustertest.Configs(t, size, configure)
 		ctx, nodes := clustertest.Context(t), make([]*cluster.Node, size)
 		clustertest.All(t, size, func(i int) (err error) {
 			nodes[i], err = cluster.Join(ctx, engines.lend(t, opts), configs[i])

@@ -28,6 +28,8 @@ type WorkerConfig struct {
 	Secret    string      `json:"-"`
 	TLS       *tls.Config `json:"-"`
 	Plaintext bool
+	// Transport is as in [Config], for the rounds of this worker's replicas.
+	Transport Transport
 	// MemoryLimit is how many bytes the tensors of all clients may take. 0 means
 	// half of the machine's memory.
 	MemoryLimit int64
@@ -35,7 +37,7 @@ type WorkerConfig struct {
 
 // String describes c without its secret.
 func (c WorkerConfig) String() string {
-	return fmt.Sprintf("{Listen:%q Plaintext:%t MemoryLimit:%d}", c.Listen, c.Plaintext, c.MemoryLimit)
+	return fmt.Sprintf("{Listen:%q Plaintext:%t Transport:%q MemoryLimit:%d}", c.Listen, c.Plaintext, c.Transport, c.MemoryLimit)
 }
 
 // Format prints String for every verb.
@@ -61,7 +63,7 @@ func Serve(ctx context.Context, e *troupe.Engine, cfg WorkerConfig) (*Worker, er
 		return nil, err
 	}
 	at, err := parseAddress("Listen", cfg.Listen)
-	switch {
+	switch err = cmp.Or(err, cfg.Transport.check()); {
 	case err != nil:
 		return nil, err
 	case ctx == nil:
@@ -80,7 +82,7 @@ func Serve(ctx context.Context, e *troupe.Engine, cfg WorkerConfig) (*Worker, er
 		return nil, err
 	}
 	w := &Worker{addr: listener.Addr().String()}
-	w.worker = remote.Serve(engine, credentials, listener, cmp.Or(cfg.MemoryLimit, int64(dense.MaxBytes()/2)))
+	w.worker = remote.Serve(engine, credentials, listener, cfg.Transport.host(), cmp.Or(cfg.MemoryLimit, int64(dense.MaxBytes()/2)))
 	w.close = sync.OnceFunc(w.worker.Close)
 	if w.forget, err = engine.OnClose(func() error { w.close(); return nil }); err != nil {
 		w.close()

@@ -17,7 +17,7 @@ type groupActor struct {
 	tickEvery time.Duration
 	timer     *time.Timer // non-nil while a tick is on its way
 
-	small       plan // for the rounds whose data the actor moves itself
+	small       moves.Plan // for the rounds whose data the actor moves itself
 	sparePasses chan *pass
 }
 
@@ -41,6 +41,9 @@ func (a *groupActor) snapshot() snapshot.Group {
 	g, state := a.group, a.machine.Snapshot()
 	state.Size, state.First, state.Local = g.size, g.ranks[0].id, len(g.ranks)
 	state.Device, state.Replicas = g.device, g.replicas
+	if g.network != nil {
+		state.Links = g.network.Links()
+	}
 	return state
 }
 
@@ -72,7 +75,7 @@ func (a *groupActor) Commit(calls []*round.Call, last *round.Call) {
 	case d.commit != nil:
 		d.commit(a, calls, last)
 	case d.MovesData():
-		a.move(&d.Collective, calls, last)
+		a.Pass(&d.Collective, calls, last)
 	default:
 		for _, c := range calls {
 			a.Finish(c, nil)

@@ -35,23 +35,37 @@ var allGatherMoves = moves.Collective{
 			gatherByDoubling(j, j.Call.Got)
 		}
 	},
+	Shared: func(j *moves.Job) {
+		if j.AllocateParts() {
+			j.GatherShared(j.Call.Got)
+		}
+	},
 }
 
-// gatherByDoubling fills in parts, which is by seat. Each of its log n stages
-// doubles the number of parts that a seat has.
+// gatherByDoubling fills in parts, which is by seat: first between the hosts, and then
+// within each.
 func gatherByDoubling(j *moves.Job, parts [][]byte) {
-	n := j.Seats()
-	for have := 1; have < n && j.Flush(); have *= 2 {
-		for i := range min(have, n-have) {
-			part := parts[(j.Seat+i)%n]
-			if i == 0 {
-				part = j.Call.Src
-			}
-			j.Send((j.Seat-have+n)%n, part)
-			j.Receive((j.Seat+have)%n, parts[(j.Seat+have+i)%n])
+	within, between := j.Lines(j.PerHost)
+	own := parts[j.Seat]
+	parts[j.Seat] = j.Call.Src
+	double(j, between, func(seat int, move func([]byte)) { move(parts[seat]) })
+	double(j, within, func(seat int, move func([]byte)) {
+		for seat %= j.PerHost; seat < len(parts); seat += j.PerHost {
+			move(parts[seat])
 		}
+	})
+	if parts[j.Seat] = own; j.Flush() {
+		elem.Copy(own, j.Call.Src)
 	}
-	if j.Flush() {
-		elem.Copy(parts[j.Seat], j.Call.Src)
+}
+
+// double gives each seat of l what all of them hold, which partsOf lists. Each of its
+// log n stages doubles what a seat has.
+func double(j *moves.Job, l moves.Line, partsOf func(seat int, move func([]byte))) {
+	for have := 1; have < l.Len && j.Flush(); have *= 2 {
+		for i := range min(have, l.Len-have) {
+			partsOf(l.Seat(l.Own+i), func(part []byte) { j.Send(l.Seat(l.Own-have), part) })
+			partsOf(l.Seat(l.Own+have+i), func(part []byte) { j.Receive(l.Seat(l.Own+have), part) })
+		}
 	}
 }

@@ -27,6 +27,7 @@ var _ = define(round.AllGatherInto, definition{Collective: moves.Collective{
 	Inline: moves.InlineJoined,
 	Unpack: func(c *round.Call, p moves.Payload) { elem.Copy(c.Dst, p.Data) },
 	Stages: func(j *moves.Job) { gatherByDoubling(j, moves.Partition(j.Call.Dst, j.Records, j.Call.Elem.Size())) },
+	Shared: func(j *moves.Job) { j.GatherShared(moves.Partition(j.Call.Dst, j.Records, j.Call.Elem.Size())) },
 	Fits:   func(c *round.Call, r moves.Record) bool { return r.Bytes == r.Part*c.Elem.Size() },
 }})
 

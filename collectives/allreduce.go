@@ -33,6 +33,36 @@ var allReduceMoves = moves.Collective{
 	Inline: moves.InlineReduced,
 	Unpack: func(c *round.Call, p moves.Payload) { moves.FinishReduction(c, c.Dst, p.Data, len(p.Records)) },
 	Stages: func(j *moves.Job) { reduceByHalving(j, true, spreadShares) },
+	Shared: reduceShared,
+
+	ReducesWhole: true,
+}
+
+// reduceShared gives each seat one share of each step's piece of the buffer. A seat's slot
+// has the others' shares of its Src, and in the place of its own, its result of the step
+// before. So each step is one meeting. A seat with no Dst only helps.
+func reduceShared(j *moves.Job) {
+	c, boards, n := j.Call, j.Boards, j.Seats()
+	share := min(j.ShareBytes(), (len(c.Src)/n+moves.Alignment)&^(moves.Alignment-1))
+	srcs, dsts := make([][]byte, n), make([][]byte, 0, 2)
+	for at := 0; at < len(c.Src)+n*share; at += n * share {
+		for seat := range j.Others {
+			copy(boards.Next()[seat*share:], moves.Window(c.Src, at+seat*share, share))
+		}
+		if !j.Meet() {
+			return
+		}
+		for seat := range j.Others {
+			if srcs[seat] = boards.Shown(seat)[j.Seat*share:]; at > 0 {
+				copy(moves.Window(c.Dst, at+(seat-n)*share, share), boards.Shown(seat)[seat*share:])
+			}
+		}
+		srcs[j.Seat], dsts = moves.Window(c.Src, at+j.Seat*share, share), append(dsts[:0], boards.Next()[j.Seat*share:])
+		if len(c.Dst) > 0 {
+			dsts = append(dsts, moves.Window(c.Dst, at+j.Seat*share, share))
+		}
+		kernels.Reduce(c.Elem, c.Op, dsts, srcs, 0, len(srcs[j.Seat])/c.Elem.Size())
+	}
 }
 
 // reduceAtOnce is a short cut for the commonest round in one process, a small

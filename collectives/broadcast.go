@@ -34,6 +34,7 @@ var _ = define(round.Broadcast, definition{
 		Inline: moves.InlineFromOne,
 		Unpack: func(c *round.Call, p moves.Payload) { elem.Copy(c.Dst, p.Data) },
 		Stages: broadcastStages,
+		Shared: broadcastShared,
 	},
 	describeReplica: describeBroadcast,
 })
@@ -48,27 +49,58 @@ func describeBroadcast(c *call, root, size int) {
 	}
 }
 
-// broadcastStages passes segments down a binomial tree. A seat sends one while
-// it receives the next.
+// broadcastStages passes segments down a tree to one seat of each host, and down another
+// within it. A seat sends one segment while it receives the next.
 func broadcastStages(j *moves.Job) {
-	c, n := j.Call, j.Seats()
-	place := (j.Seat - c.Root + n) % n
-	reach := place & -place
+	c := j.Call
+	within, between := j.Lines(j.PerHost)
+	parent, children := binomialTree(within, c.Root%j.PerHost)
+	if parent == j.Seat {
+		var hosts []int
+		parent, hosts = binomialTree(between, c.Root/j.PerHost)
+		children = append(hosts, children...)
+	}
 	rest := c.Dst
-	if place == 0 {
-		rest, reach = c.Src, 1<<bits.Len(uint(n-1))
+	if j.Seat == c.Root {
+		rest = c.Src
 	}
 	var held []byte
 	for len(rest)+len(held) > 0 && j.Flush() {
-		for distance := reach / 2; distance > 0; distance /= 2 {
-			if place+distance < n {
-				j.Send((j.Seat+distance)%n, held)
-			}
+		for _, child := range children {
+			j.Send(child, held)
 		}
 		size := min(len(rest), moves.SegmentBytes)
 		held, rest = rest[:size], rest[size:]
-		if place > 0 {
-			j.Receive((j.Seat-reach+n)%n, held)
+		if j.Seat != c.Root {
+			j.Receive(parent, held)
 		}
+	}
+}
+
+// binomialTree returns the seats around a job's own, in a tree over l whose root is the
+// root-th seat of l. The root is its own parent.
+func binomialTree(l moves.Line, root int) (parent int, children []int) {
+	place := (l.Own - root + l.Len) % l.Len
+	reach := place & -place
+	if parent = l.Seat(l.Own - reach); place == 0 {
+		reach = 1 << bits.Len(uint(l.Len-1))
+	}
+	for distance := reach / 2; distance > 0; distance /= 2 {
+		if place+distance < l.Len {
+			children = append(children, l.Seat(l.Own+distance))
+		}
+	}
+	return parent, children
+}
+
+// broadcastShared has the root fill one slot while the others copy the one before.
+func broadcastShared(j *moves.Job) {
+	c, n := j.Call, j.Boards.SlotBytes()
+	for at := 0; at < c.Len*c.Elem.Size(); at += n {
+		copy(j.Boards.Next(), moves.Window(c.Src, at, n))
+		if !j.Meet() {
+			return
+		}
+		copy(moves.Window(c.Dst, at, n), j.Boards.Shown(c.Root))
 	}
 }

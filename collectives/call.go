@@ -230,7 +230,7 @@ func (r *Rank) await(ctx context.Context, c *call) {
 	for {
 		switch {
 		case c.signal.Posted():
-		case g.network != nil:
+		case len(g.ranks) < g.size:
 			g.network.Poll(ctx, bytes, c.signal.Posted)
 		default:
 			c.signal.Poll(ctx, g.size > g.cores)

@@ -28,7 +28,7 @@ const (
 // round to round, and then take what is left of the others'. So no worker is
 // ever waited for.
 type pass struct {
-	plan
+	moves.Plan
 	actor    *groupActor
 	chunk    int
 	segments []segment
@@ -43,13 +43,13 @@ type segment struct {
 	_    [112]byte // keeps neighbours, and the lines fetched with them, apart
 }
 
-// move carries out a round that has committed.
-func (a *groupActor) move(collective *moves.Collective, calls []*round.Call, last *round.Call) {
+// Pass carries out a round that has committed, and all of whose calls are in this process.
+func (a *groupActor) Pass(collective *moves.Collective, calls []*round.Call, last *round.Call) {
 	small := &a.small
-	small.describe(collective, calls)
-	if small.bytes <= maxActorBytes {
-		small.run(0, small.length)
-		small.finishCalls()
+	small.Describe(collective, calls)
+	if small.Bytes <= maxActorBytes {
+		small.Run(0, small.Length)
+		finishCalls(small)
 		return
 	}
 
@@ -59,7 +59,7 @@ func (a *groupActor) move(collective *moves.Collective, calls []*round.Call, las
 	default:
 		p = &pass{actor: a}
 	}
-	p.plan, *small = *small, p.plan
+	p.Plan, *small = *small, p.Plan
 	p.divide(a.group.cores)
 	a.group.busy.Add(1)
 	p.assignWorkers(last)
@@ -68,17 +68,17 @@ func (a *groupActor) move(collective *moves.Collective, calls []*round.Call, las
 // divide cuts the plan into chunks, and groups them into one segment for each worker.
 func (p *pass) divide(cores int) {
 	p.chunk = 1
-	if p.elementwise() {
-		bytes := min(max(p.bytes/(cores*chunksPerWorker), minChunkBytes), maxChunkBytes)
-		p.chunk = (bytes/max(p.bytes/p.length, 1) + chunkAlign) / chunkAlign * chunkAlign
+	if p.Elementwise() {
+		bytes := min(max(p.Bytes/(cores*chunksPerWorker), minChunkBytes), maxChunkBytes)
+		p.chunk = (bytes/max(p.Bytes/p.Length, 1) + chunkAlign) / chunkAlign * chunkAlign
 	}
-	chunks := (p.length + p.chunk - 1) / p.chunk
-	workers := min(cores, chunks, len(p.calls))
+	chunks := (p.Length + p.chunk - 1) / p.chunk
+	workers := min(cores, chunks, len(p.Calls))
 	p.segments = slices.Grow(p.segments[:0], workers)[:workers]
 	for i := range p.segments {
 		s := &p.segments[i]
-		s.next.Store(int64(p.length * i / workers / p.grain() * p.grain()))
-		s.end = p.length
+		s.next.Store(int64(p.Length * i / workers / p.grain() * p.grain()))
+		s.end = p.Length
 		if i > 0 {
 			p.segments[i-1].end = int(s.next.Load())
 		}
@@ -93,7 +93,7 @@ func (p *pass) assignWorkers(last *round.Call) {
 	workers := len(p.segments)
 	// The actor counts as a worker with one unit of work, so that the round
 	// cannot end before all have been asked.
-	p.unfinished.Store(int64(p.length) + 1)
+	p.unfinished.Store(int64(p.Length) + 1)
 	p.holders.Store(int32(workers) + 1)
 
 	others := workers
@@ -101,7 +101,7 @@ func (p *pass) assignWorkers(last *round.Call) {
 		others--
 	}
 	ownSegment := 0
-	for _, rc := range p.calls {
+	for _, rc := range p.Calls {
 		c := ownerOf(rc)
 		if !c.hasWaiter() || rc != last && others == 0 {
 			continue
@@ -129,7 +129,7 @@ func (p *pass) work(ownSegment int) {
 			hi := int(s.next.Add(int64(p.chunk)))
 			if lo := hi - p.chunk; lo < s.end {
 				hi = min(hi, s.end)
-				p.run(lo, hi)
+				p.Run(lo, hi)
 				moved += hi - lo
 			}
 		}
@@ -139,7 +139,7 @@ func (p *pass) work(ownSegment int) {
 
 func (p *pass) leave(moved int) {
 	if moved > 0 && p.unfinished.Add(-int64(moved)) == 0 {
-		p.finishCalls()
+		finishCalls(&p.Plan)
 		p.actor.group.busy.Done()
 	}
 	if p.holders.Add(-1) == 0 {
@@ -148,4 +148,12 @@ func (p *pass) leave(moved int) {
 		default:
 		}
 	}
+}
+
+// finishCalls ends the round, and forgets the callers' buffers.
+func finishCalls(p *moves.Plan) {
+	for _, c := range p.Calls {
+		ownerOf(c).finish(nil)
+	}
+	p.Reset()
 }

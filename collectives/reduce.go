@@ -33,6 +33,9 @@ var _ = define(round.Reduce, definition{Collective: moves.Collective{
 		}
 	},
 	Stages: func(j *moves.Job) { reduceByHalving(j, j.Seat == j.Call.Root, collectShares) },
+	Shared: reduceShared,
+
+	ReducesWhole: true,
 }})
 
 // collectShares brings the shares that halving left to the root.

@@ -161,14 +161,14 @@ func commitTransfer(a *groupActor, calls []*round.Call, last *round.Call) {
 	sender, receiver := calls[round.SenderSeat], calls[round.ReceiverSeat]
 	switch bytes := len(sender.Src); {
 	case receiver.At == round.Apart:
-		a.move(&transferMoves, calls, last)
+		a.Pass(&transferMoves, calls, last)
 	case 2*bytes <= maxActorBytes:
 		receiver.Filled = copy(receiver.Dst, sender.Src)
 		a.Finish(sender, nil)
 		a.Finish(receiver, nil)
 	default:
 		receiver.Filled, sender.Len = bytes, bytes/sender.Elem.Size() // a pass goes by its first call's Len
-		a.move(&copyMoves, calls, last)
+		a.Pass(&copyMoves, calls, last)
 	}
 }
 

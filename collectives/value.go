@@ -110,6 +110,7 @@ func (reducer Reducer[T]) reduceAcross(ctx context.Context, r *Rank, c *call, va
 	} else if err := errs.Isolate("the reducer", func() (err error) { c.Src, err = reducer.Encode(value); return err }); err != nil {
 		c.refuse(fmt.Errorf("encoding: %w", err))
 	}
+	c.Part = r.size // as in a Gather
 	kind, key := c.Kind, c.Key
 	parts, err := r.fetch(ctx, c)
 	if err != nil || parts == nil {

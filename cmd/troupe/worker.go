@@ -23,12 +23,12 @@ const workerUsage = `Usage: troupe worker -listen HOST:PORT [FLAGS]
 
 Runs built-in ops for every client that has the secret in TROUPE_SECRET, until it
 is interrupted or terminated. TROUPE_PLAINTEXT=1 turns off the encryption of
-tensors and rounds.
+tensors and rounds, and TROUPE_TRANSPORT=tcp turns off shared memory.
 
 `
 
 func workerMain(args []string) int {
-	cfg := cluster.WorkerConfig{Secret: os.Getenv("TROUPE_SECRET")}
+	cfg := cluster.WorkerConfig{Secret: os.Getenv("TROUPE_SECRET"), Transport: cluster.Transport(os.Getenv("TROUPE_TRANSPORT"))}
 	flags := flag.NewFlagSet("troupe worker", flag.ContinueOnError)
 	flags.StringVar(&cfg.Listen, "listen", "", "the `address` to listen on; with no port, a free one")
 	description := flags.String("cluster", "", "a cluster description, whose own task gives the address; the `file` - is standard input")

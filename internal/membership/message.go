@@ -26,6 +26,7 @@ type Process struct {
 	Addr       string        // where its peers reach it
 	Plaintext  bool          // its rounds are not encrypted
 	Limit      time.Duration // the heartbeat limit
+	Host       uint64        `json:",omitzero"` // the same in processes that can share memory, or 0
 }
 
 // String names the process in errors, by its configured rank.
@@ -42,6 +43,7 @@ type View struct {
 type Place struct {
 	ID           ID     // as in its Process
 	Addr         string // as in its Process
+	Host         uint64 `json:",omitzero"` // likewise
 	First, Local int    // its ranks
 	Was          int    // its First in the generation before, or -1
 }

@@ -41,7 +41,7 @@ const (
 
 func (s *participant) live() bool { return s.State != lapsing && s.State != gone }
 func (s *participant) place() Place {
-	return Place{ID: s.ID, Addr: s.Addr, First: s.First, Local: s.Local}
+	return Place{ID: s.ID, Addr: s.Addr, Host: s.Host, First: s.First, Local: s.Local}
 }
 
 // A challenge asks Of to show that it is alive. If Of answers, both it and By are alive.

@@ -14,10 +14,12 @@ const maxKeptBuffer = 2 * chunkBytes
 
 // A connection reads and writes frames without ever making its caller wait.
 type connection struct {
-	link    *link
-	channel channel.Channel
-	polls   bool
-	tls     Conn // nil unless encrypted
+	link     *link
+	channel  channel.Channel
+	polls    bool
+	tls      Conn   // nil unless encrypted
+	name     string // of what carries the bytes
+	declined error  // why that is not shared memory, on one host
 
 	polled, muted atomic.Bool
 

@@ -50,6 +50,10 @@ func eachChannel(t *testing.T, test func(*testing.T, channel.Kind)) {
 }
 
 func newJob(t testing.TB, kind channel.Kind, ranks []int, opts ranktest.Options) *job {
+	return newJobOnHosts(t, kind, ranks, nil, opts)
+}
+
+func newJobOnHosts(t testing.TB, kind channel.Kind, ranks []int, hosts []uint64, opts ranktest.Options) *job {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -61,7 +65,7 @@ func newJob(t testing.TB, kind channel.Kind, ranks []int, opts ranktest.Options)
 	t.Cleanup(func() { j.close() })
 	for self := range ranks {
 		m, err := New(Config{
-			System: j.system, Timeout: opts.RoundTimeout, ScopeLimit: opts.ScopeLimit, Ranks: ranks, Self: self,
+			System: j.system, Timeout: opts.RoundTimeout, ScopeLimit: opts.ScopeLimit, Ranks: ranks, Hosts: hosts, Self: self,
 			Dial:     func(_ context.Context, process int) (Conn, error) { return j.dial(self, process) },
 			Suspect:  func(_ int, why error) { j.suspicion <- why },
 			Channels: []channel.Kind{kind},
@@ -149,4 +153,12 @@ func spread(size, perProcess int) (ranks []int) {
 		ranks = append(ranks, min(size, perProcess))
 	}
 	return ranks
+}
+
+// hostsOf puts so many consecutive processes on each host.
+func hostsOf(processes, perHost int) (hosts []uint64) {
+	for i := range processes {
+		hosts = append(hosts, uint64(1+i/perHost))
+	}
+	return hosts
 }

@@ -1,32 +1,21 @@
 package mesh
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-engine/troupe/cluster/internal/channel"
+	"github.com/troupe-engine/troupe/cluster/internal/shm"
 )
 
 const (
 	// maxBacklog bounds what waits for a peer that does not read. Past it the
 	// connection counts as broken.
 	maxBacklog = 256 << 20
-	// crossedDialLimit is how long a process whose dial was turned down waits for
-	// the peer's.
-	crossedDialLimit = 10 * time.Second
 	// goodbyeLimit is how long the last frames of a process that has left may take.
 	goodbyeLimit = 2 * time.Second
-)
-
-// The byte that answers a dial.
-const (
-	welcome = iota + 1
-	crossed // the peer is dialling too, and its connection is the one to keep
 )
 
 var (
@@ -40,7 +29,8 @@ type link struct {
 	mesh    *Mesh
 	process int
 	open    atomic.Pointer[connection]
-	silent  atomic.Pointer[error] // set once the machine is told that nothing more can come
+	silent  atomic.Pointer[error]       // set once the machine is told that nothing more can come
+	boards  atomic.Pointer[shm.Segment] // the peer's, if it shares memory
 	ended   chan struct{}
 
 	delay    delay
@@ -53,6 +43,7 @@ type link struct {
 	why        error  // it ended
 	farewell   []byte // if the membership has brought it
 	hasLeft    bool
+	pairing    bool // the peer's connection is being offered shared memory
 	concluded  bool
 	wantToSend map[*inbox]struct{}
 }
@@ -151,109 +142,6 @@ func (l *link) wakeSendersLocked() {
 	clear(l.wantToSend)
 }
 
-// dial needs the lock.
-func (l *link) dial() {
-	ctx, stop := context.WithCancel(l.mesh.ctx)
-	l.state, l.stopDial = dialling, stop
-	l.mesh.spawn(func() {
-		defer stop()
-		c, err := l.call(ctx)
-		l.mu.Lock()
-		wanted := l.state == dialling
-		if wanted && err == nil {
-			err = l.adopt(c)
-		}
-		if wanted && err != nil {
-			l.endLocked(fmt.Errorf("connecting: %w", err))
-		}
-		l.mu.Unlock()
-		switch {
-		case wanted && err != nil:
-			l.react()
-		case !wanted && c != nil:
-			c.Raw().Close()
-		}
-	})
-}
-
-// call returns a connection that the peer has agreed to use.
-func (l *link) call(ctx context.Context) (Conn, error) {
-	c, err := l.mesh.cfg.Dial(ctx, l.process)
-	if err != nil {
-		return nil, err
-	}
-	var answer [1]byte
-	stop := context.AfterFunc(ctx, func() { c.Raw().Close() })
-	_, err = io.ReadFull(c, answer[:])
-	if stop() && err == nil && answer[0] == welcome {
-		return c, nil
-	}
-	c.Raw().Close()
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(crossedDialLimit):
-	}
-	return nil, errors.New("it turned the connection down, and made none of its own")
-}
-
-// accept reports whether it took c. When both ends dial, the lower one's wins.
-func (l *link) accept(c Conn) bool {
-	l.mu.Lock()
-	if l.state == ended {
-		l.mu.Unlock()
-		return false
-	}
-	// A byte fits in a new socket, so these writes do not wait.
-	if l.state == connected || l.state == dialling && l.process > l.mesh.cfg.Self {
-		l.mu.Unlock()
-		_, _ = c.Write([]byte{crossed})
-		return false
-	}
-	_, err := c.Write([]byte{welcome})
-	if err == nil {
-		l.stopDial()
-		if err = l.adopt(c); err != nil {
-			l.endLocked(err)
-			defer l.react()
-		}
-	}
-	l.mu.Unlock()
-	return err == nil
-}
-
-// adopt makes conn the link's connection, on the first kind of channel that can
-// serve it. It needs the lock.
-func (l *link) adopt(conn Conn) error {
-	var ch channel.Channel
-	for _, kind := range l.mesh.cfg.Channels {
-		if ch = kind.Open(conn.Raw()); ch != nil {
-			break
-		}
-	}
-	if ch == nil {
-		conn.Raw().Close()
-		return errors.New("no kind of channel can serve the connection")
-	}
-	var tls Conn
-	if conn.Encrypted() {
-		tls = conn
-	}
-	c := newConnection(l, ch, tls)
-	l.state = connected
-	l.open.Store(c)
-	if !l.mesh.spawn(c.keepWriting) || !l.mesh.spawn(c.keepReading) {
-		ch.Close()
-		return l.mesh.ctx.Err()
-	}
-	early := l.early
-	l.early = nil
-	l.wakeSendersLocked()
-	return c.write(nil, early)
-}
-
 func (l *link) poll() {
 	if c := l.open.Load(); c != nil {
 		c.poll()
@@ -339,9 +227,13 @@ func (l *link) expectGoodbye(farewell []byte) {
 // watch connects to a peer that is waited for, once the membership is gone: only
 // a connection can then tell that the peer has closed or died.
 func (l *link) watch() {
-	if !l.mesh.unwatched.Load() {
-		return
+	if l.mesh.unwatched.Load() {
+		l.connect()
 	}
+}
+
+// connect dials, unless the link has been used.
+func (l *link) connect() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.state == idle && !l.mesh.closing.Load() {
@@ -370,7 +262,7 @@ func (l *link) sayGoodbye(frame []byte) bool {
 	defer l.mu.Unlock()
 	if l.state == idle {
 		l.early = frame // for a peer that dials now, and would take a refusal for a fault
-		return false
+		return l.pairing
 	}
 	return l.state != ended && l.sendLocked(nil, frame) == nil
 }

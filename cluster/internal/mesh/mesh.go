@@ -36,6 +36,9 @@ type Config struct {
 	Self       int               // this process, as an index into Ranks
 	Patience   Patience          // of Close
 
+	// Hosts has, by process, the shm.Host of those that want to share memory, and 0 for
+	// the rest. All processes must have the same list. It may be nil.
+	Hosts []uint64
 	// Channels lists the kinds of channel to try for a connection, in order. Nil
 	// means all that the system has.
 	Channels []channel.Kind
@@ -72,6 +75,7 @@ type Mesh struct {
 
 	links   []*link // by process; nil for this one
 	awaited atomic.Pointer[link]
+	host    host
 	poller  poller
 	inboxes inboxes
 	spare   spare
@@ -96,6 +100,7 @@ func New(cfg Config) (*Mesh, error) {
 		m.cfg.Channels = channel.Kinds()
 	}
 	m.poller.mesh, m.poller.processors = m, int32(runtime.GOMAXPROCS(0))
+	m.host.mesh = m
 	m.inboxes.bySerial = map[uint64]*inbox{}
 	for process, ranks := range cfg.Ranks {
 		m.firsts = append(m.firsts, m.firsts[process]+ranks)
@@ -179,7 +184,9 @@ func (m *Mesh) after(d time.Duration, f func()) (stop func()) {
 
 // Accept takes a connection that a process has dialled.
 func (m *Mesh) Accept(process int, c Conn) {
-	if l := m.linkOf(process); l == nil || !l.accept(c) {
+	if l := m.linkOf(process); l != nil {
+		l.answer(c)
+	} else {
 		c.Raw().Close()
 	}
 }
@@ -252,6 +259,7 @@ func (m *Mesh) Close(ctx context.Context, cause, refusal error) (farewell []byte
 			l.end(net.ErrClosed)
 		}
 		m.goroutines.Wait()
+		m.host.close()
 	})
 	return m.farewell
 }

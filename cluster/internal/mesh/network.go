@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
+	"github.com/troupe-engine/troupe/internal/rounds/board"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/netround"
@@ -15,7 +17,7 @@ type network Mesh
 
 func (n *network) Start(effects groups.Effects) (round.Machine, any) {
 	m := (*Mesh)(n)
-	cfg := netround.Config{Size: m.size(), First: m.firsts[m.cfg.Self], Local: m.cfg.Ranks[m.cfg.Self], ScopeLimit: m.cfg.ScopeLimit}
+	cfg := netround.Config{Ranks: m.cfg.Ranks, Self: m.cfg.Self, Hosts: m.cfg.Hosts, ScopeLimit: m.cfg.ScopeLimit}
 	m.machine = netround.New(cfg, &world{Effects: effects, mesh: m})
 	return m.machine, m.machine.Root()
 }
@@ -30,13 +32,31 @@ func (n *network) Decide(ctx context.Context, ballot round.Ballot, commit bool) 
 	return n.cfg.Decide(ctx, ballot, commit)
 }
 
+func (n *network) Links() (links []snapshot.Link) {
+	for l := range (*Mesh)(n).eachLink {
+		if c := l.open.Load(); c != nil {
+			link := snapshot.Link{First: n.firsts[l.process], Local: n.cfg.Ranks[l.process], Transport: c.name}
+			if c.declined != nil {
+				link.Fallback = c.declined.Error()
+			}
+			links = append(links, link)
+		}
+	}
+	return links
+}
+
 func (n *network) Sleeping(begins bool) { n.poller.sleeping(begins) }
 
 // Poll reads on the waiter's goroutine, because waking the reader's and then the
 // waiter's takes longer than a small round does.
 func (n *network) Poll(ctx context.Context, bytes int, ready func() bool) {
 	n.poller.poll(ctx, bytes, ready, func() {
-		if l := n.awaited.Load(); l != nil {
+		for _, l := range n.host.ringLinks() { // since a look at a ring costs next to nothing
+			if l.poll(); ready() {
+				return
+			}
+		}
+		if l := n.awaited.Load(); l != nil && l.boards.Load() == nil {
 			l.poll()
 		}
 	})
@@ -53,6 +73,8 @@ func (w *world) Admit() error         { return w.mesh.cfg.Admit() }
 func (w *world) Expect(serial uint64) { w.mesh.inboxes.expect(serial) }
 func (w *world) Forget(serial uint64) { w.mesh.inboxes.forget(serial) }
 func (w *world) Halt(serial uint64)   { w.mesh.inboxes.find(serial).halt() }
+
+func (w *world) Boards(rank int) board.Memory { return w.mesh.host.memoryOf(rank) }
 
 func (w *world) Await(rank int) {
 	if l := w.mesh.linkTo(rank); l != nil {

@@ -16,3 +16,20 @@ func TestSuiteWithTwoRanksAProcess(t *testing.T) {
 		}})
 	})
 }
+
+func TestSuiteOnHosts(t *testing.T) {
+	for name, layout := range map[string]struct{ perProcess, processesPerHost int }{
+		"one process":            {1 << 20, 1},
+		"two ranks a process":    {2, 1 << 20},
+		"three ranks a process":  {3, 1 << 20},
+		"hosts of two processes": {1, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ranktest.Run(t, ranktest.Transport{New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
+				ranks := spread(size, layout.perProcess)
+				j := newJobOnHosts(t, channel.Kinds()[0], ranks, hostsOf(len(ranks), layout.processesPerHost), opts)
+				return &ranktest.World{Ranks: j.ranks, Run: j.run, Close: j.close}
+			}})
+		})
+	}
+}

@@ -37,7 +37,8 @@ type Client struct {
 	running     *goroutines
 	pacer       pacer
 	ending      sync.WaitGroup // one for each task, until its goroutines have ended
-	updating    chan struct{}  // held by Update, and for good by Close
+	host        uint64
+	updating    chan struct{} // held by Update, and for good by Close
 
 	mu       sync.Mutex // never held while the devices are called
 	tasks    map[string]*task
@@ -47,11 +48,11 @@ type Client struct {
 	lastTeam uint64
 }
 
-// NewClient returns a client with no tasks.
-func NewClient(engine wiring.Engine, c *secure.Credentials, heartbeat time.Duration) *Client {
+// NewClient returns a client with no tasks. host is as in mesh.Config.Hosts.
+func NewClient(engine wiring.Engine, c *secure.Credentials, host uint64, heartbeat time.Duration) *Client {
 	return &Client{
 		engine: engine, credentials: c, heartbeat: heartbeat, running: newGoroutines(), updating: make(chan struct{}, 1),
-		teams: newClientTeams(newToken(), c, engine.Rounds()),
+		teams: newClientTeams(newToken(), c, engine.Rounds()), host: host,
 	}
 }
 
@@ -215,7 +216,7 @@ func (c *Client) listen(worker string) (err error) {
 		}
 	})
 	l.Serve()
-	c.listener, c.self = l, peer{net.JoinHostPort(host, strconv.Itoa(l.Addr().Port)), l.ID(), c.teams.token}
+	c.listener, c.self = l, peer{net.JoinHostPort(host, strconv.Itoa(l.Addr().Port)), l.ID(), c.teams.token, c.host}
 	return nil
 }
 

@@ -30,7 +30,7 @@ const (
 
 // These go back.
 const (
-	welcomeRecord = iota + 101 // the listener's id, the token, and the devices
+	welcomeRecord = iota + 101 // the listener's id, the token, the host, and the devices
 	doneRecord                 // an order's number, and its error or else its outputs' specs
 	readyRecord                // an order's number and an input's index, which may now be uploaded
 	collectRecord              // asks for the release of all garbage
@@ -49,15 +49,17 @@ const (
 type peer struct {
 	addr            string
 	listener, token uint64
+	host            uint64 // as in mesh.Config.Hosts
 }
 
 func (w *writer) peer(p peer) {
 	w.string(p.addr)
 	w.uint(p.listener)
 	w.uint(p.token)
+	w.uint(p.host)
 }
 
-func (r *reader) peer() peer { return peer{r.string(), r.uint(), r.uint()} }
+func (r *reader) peer() peer { return peer{r.string(), r.uint(), r.uint(), r.uint()} }
 
 // A source says where an input comes from.
 type source struct {

@@ -19,7 +19,7 @@ func FuzzOrder(f *testing.F) {
 	var w writer
 	w.order(&order{
 		id: 1, device: "CPU:0", op: "Add", attrs: ops.NewAttrs("axes", []int{1}, "t", tensor.Scalar(true), "s", "text"), size: 2, outputs: 1,
-		inputs: []source{{kind: inline, tensor: tensor.Scalar(1.5)}, {kind: pulled, spec: specOf(tensor.Scalar(1.5)), from: peer{"a:1", 2, 3}}, {}},
+		inputs: []source{{kind: inline, tensor: tensor.Scalar(1.5)}, {kind: pulled, spec: specOf(tensor.Scalar(1.5)), from: peer{"a:1", 2, 3, 9}}, {}},
 	}, nil)
 	f.Add(w.b[1:])
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -54,8 +54,8 @@ func TestAMalformedRecordEndsOnlyItsSession(t *testing.T) {
 	must(err)
 	listener, err := credentials.Listen(t.Context(), "127.0.0.1:0", engine.Logger())
 	must(err)
-	defer Serve(engine, credentials, listener, 1<<20).Close()
-	c := NewClient(engine, credentials, time.Minute)
+	defer Serve(engine, credentials, listener, 0, 1<<20).Close()
+	c := NewClient(engine, credentials, 0, time.Minute)
 	defer c.Close(ErrClientClosed)
 	connect := func() *task {
 		task, err := c.connect(t.Context(), "w", listener.Addr().String())

@@ -150,6 +150,7 @@ func (s *clientState) hello(r *reader) {
 		w.uint(welcomeRecord)
 		w.uint(s.worker.listener.ID())
 		w.uint(s.teams.token)
+		w.uint(s.worker.host)
 		w.count(len(names))
 		for _, name := range names {
 			w.string(name)

@@ -140,7 +140,7 @@ func (t *task) welcome(r *reader) {
 	if t.pending == nil {
 		return // end may be reading the token
 	}
-	t.listener, t.token, t.devices = r.uint(), r.uint(), make([]string, r.count())
+	t.listener, t.token, t.host, t.devices = r.uint(), r.uint(), r.uint(), make([]string, r.count())
 	for i := range t.devices {
 		t.devices[i] = r.string()
 	}

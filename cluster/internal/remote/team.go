@@ -63,16 +63,16 @@ func (ct *clientTeams) add(id uint64, runs []run) (*team, error) {
 	case len(ct.byID) == maxTeams:
 		return nil, errs.New(errs.ResourceExhausted, "a client's parallel devices can have at most %d teams of replicas", maxTeams)
 	}
-	t, ranks := &team{id: id, runs: runs}, make([]int, len(runs))
+	t, ranks, hosts := &team{id: id, runs: runs}, make([]int, len(runs)), make([]uint64, len(runs))
 	for i, r := range runs {
-		ranks[i] = r.ranks
+		ranks[i], hosts[i] = r.ranks, r.host
 	}
 	for self, r := range runs {
 		if r.token != ct.token {
 			continue
 		}
 		m, err := mesh.New(mesh.Config{
-			System: ct.rounds.System, Observer: ct.rounds.Observer, Timeout: ct.rounds.Timeout, Ranks: ranks, Self: self,
+			System: ct.rounds.System, Observer: ct.rounds.Observer, Timeout: ct.rounds.Timeout, Ranks: ranks, Hosts: hosts, Self: self,
 			Admit: func() error { return nil }, Suspect: func(int, error) {},
 			Dial: func(ctx context.Context, to int) (mesh.Conn, error) {
 				c, err := runs[to].dial(ctx, ct.credentials, label{Team: id, From: uint32(self), To: uint32(to)})

@@ -27,6 +27,7 @@ type Worker struct {
 	engine      wiring.Engine
 	credentials *secure.Credentials
 	listener    *secure.Listener
+	host        uint64
 	endpoint    *control.Endpoint
 	memory      memory
 	running     *goroutines // one goroutine for each client, and one that asks for collections
@@ -37,9 +38,10 @@ type Worker struct {
 }
 
 // Serve takes over listener. The clients' tensors may have limit bytes between them.
-func Serve(engine wiring.Engine, c *secure.Credentials, listener *secure.Listener, limit int64) *Worker {
+// host is as in mesh.Config.Hosts.
+func Serve(engine wiring.Engine, c *secure.Credentials, listener *secure.Listener, host uint64, limit int64) *Worker {
 	w := &Worker{
-		engine: engine, credentials: c, listener: listener, running: newGoroutines(),
+		engine: engine, credentials: c, listener: listener, host: host, running: newGoroutines(),
 		endpoint: control.New(engine.Rounds().System, c), clients: map[*control.Link]*clientState{},
 	}
 	w.memory.worker, w.memory.limit = w, limit

@@ -20,6 +20,7 @@ type report struct {
 	Rounds             []openRound `json:"open_rounds"`
 	UnlistedRounds     int         `json:"unlisted_rounds"`
 	UnresponsiveGroups int         `json:"unresponsive_groups"`
+	Links              []link      `json:"links"`
 	Recorded           int         `json:"recorder_size"`
 	Problems           []entry     `json:"problems"`
 	Recent             []entry     `json:"recent"`
@@ -31,6 +32,13 @@ type device struct {
 	Busy     bool     `json:"busy"`
 	Queued   int      `json:"queued"`
 	Started  int      `json:"started_ops"`
+}
+
+type link struct {
+	Ranks     []int  `json:"ranks"`
+	GroupSize int    `json:"group_size"`
+	Transport string `json:"transport"`
+	Fallback  string `json:"fallback,omitempty"`
 }
 
 type openRound struct {
@@ -63,7 +71,7 @@ type entry struct {
 
 func newReport(s snapshot.Engine, record observe.Record) *report {
 	r := &report{
-		Time: time.Now(), Streams: len(s.Streams), Devices: []device{}, Rounds: []openRound{},
+		Time: time.Now(), Streams: len(s.Streams), Devices: []device{}, Rounds: []openRound{}, Links: []link{},
 		Recorded: record.Limit, Problems: entries(record.Problems), Recent: entries(record.Recent),
 	}
 	started := map[string]int{}
@@ -78,6 +86,7 @@ func newReport(s snapshot.Engine, record observe.Record) *report {
 	}
 	for _, g := range s.Groups {
 		r.addRounds(g)
+		r.addLinks(g)
 	}
 	return r
 }
@@ -99,6 +108,16 @@ func (r *report) addRounds(g snapshot.Group) {
 			}
 		}
 		r.Rounds = append(r.Rounds, open)
+	}
+}
+
+func (r *report) addLinks(g snapshot.Group) {
+	for _, l := range g.Links {
+		ranks := make([]int, l.Local)
+		for i := range ranks {
+			ranks[i] = l.First + i
+		}
+		r.Links = append(r.Links, link{ranks, g.Size, l.Transport, l.Fallback})
 	}
 }
 

@@ -51,6 +51,15 @@ type Group struct {
 	// rank counts its own, and also its Keys, which are the counts of keys, and
 	// the rounds Ahead, which only other ranks have come to.
 	Scopes, Keys, Ahead int
+	Links               []Link
+	Boards              int // in shared memory, that calls hold
+}
+
+// A Link is an open connection to another process of a group.
+type Link struct {
+	First, Local int    // the ranks of that process
+	Transport    string // such as "shared memory" or "linux-tcp with TLS"
+	Fallback     string // why a process of the same host shares no memory
 }
 
 // A Round is an open round. Across processes it is one rank's view, in which a

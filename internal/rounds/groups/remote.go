@@ -3,6 +3,7 @@ package groups
 import (
 	"context"
 
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
@@ -24,6 +25,8 @@ type Network interface {
 	NewAcross(i int, scope *any)
 	// Place tells where this process is in the group.
 	Place() Place
+	// Links says what carries the bytes to each process that this one is connected to.
+	Links() []snapshot.Link
 	// Poll reads the network on a waiter's goroutine, until ready or the end of ctx,
 	// or for a time that grows a little with the bytes of its call.
 	Poll(ctx context.Context, bytes int, ready func() bool)
@@ -43,6 +46,8 @@ type Effects interface {
 	Release(c *round.Call)
 	// Collective returns how a kind of round moves its data.
 	Collective(kind round.Kind) *moves.Collective
+	// Pass is that of netround.World.
+	Pass(collective *moves.Collective, calls []*round.Call, last *round.Call)
 	// Delegate runs work off the actor, on c's own goroutine if one waits. The
 	// group does not close before work has returned.
 	Delegate(c *round.Call, work func(ctx context.Context))

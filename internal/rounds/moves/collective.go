@@ -11,11 +11,15 @@
 //   - A large one moves afterwards. Each rank runs a [Job], a list of stages of
 //     sends and receives.
 //
-// All three must give the same bits. The collectives themselves are in package
+// A Job whose ranks are all on one host may use shared memory in place of its stages.
+// All ways must give the same bits. The collectives themselves are in package
 // collectives, one in each file, and docs/extending.md says how to add one.
 package moves
 
-import "github.com/troupe-engine/troupe/internal/rounds/round"
+import (
+	"github.com/troupe-engine/troupe/internal/rounds/board"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+)
 
 // A Collective says how one kind of round moves its data. The zero Collective
 // moves none, as a barrier does. Any other has Stages, and either Pass or Collect.
@@ -38,6 +42,12 @@ type Collective struct {
 	// Stages sends and receives one rank's data, if it was not inline, and leaves
 	// the results in j.Call.
 	Stages func(j *Job)
+	// Shared, if set, takes the place of Stages when every seat has a board in shared
+	// memory. It moves the data in steps, with Job.Meet.
+	Shared func(j *Job)
+	// ReducesWhole says that every Dst that is not empty gets the reduction of all Srcs.
+	// The ranks of a process then reduce among themselves first: see [Block].
+	ReducesWhole bool
 	// Fits, if set, reports whether another process's record suits the call. It
 	// lets Unpack and Stages rely on the lengths in the records.
 	Fits func(c *round.Call, r Record) bool
@@ -66,10 +76,11 @@ type Payload struct {
 
 // A Record is what every rank learns of one seat's call, before any data is used.
 type Record struct {
-	Serial        uint64 // names the call within its process
-	Bytes         int    // the length of its Src
-	Part, At, Tag int    // as in round.Call
-	Segments      int    // the length of segment that its links need, in units of SegmentBytes, or 0
+	Serial        uint64       // names the call within its process
+	Bytes         int          // the length of its Src
+	Part, At, Tag int          // as in round.Call
+	Segments      int          // the length of segment that its links need, in units of SegmentBytes, or 0
+	Board         board.Number // in its process's shared memory, or 0
 }
 
 // MaxBytes bounds a length that another process gives, so that sums of lengths

@@ -1,6 +1,9 @@
 package moves
 
-import "github.com/troupe-engine/troupe/internal/rounds/round"
+import (
+	"github.com/troupe-engine/troupe/internal/rounds/board"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+)
 
 // SegmentBytes is how much of a buffer should go through an algorithm at a time.
 // It bounds scratch memory, keeps data in the cache between stages, and lets the
@@ -25,6 +28,11 @@ type Job struct {
 	Seat    int    // of this call
 	Ranks   []int  // by seat, in the whole group
 	Records []Record
+	// PerHost cuts the seats into runs of equal length that each lie on one host, where
+	// bytes cost least. It is as large as it can be, and at least 1.
+	PerHost int
+	// Boards is set for a Collective's Shared function. It has the same seats.
+	Boards *board.Meeting
 
 	pipes Pipes
 	stage Stage
@@ -35,7 +43,11 @@ type Job struct {
 func (j *Job) Run(pipes Pipes) error {
 	j.pipes = pipes
 	j.Stages(j)
-	j.Flush()
+	if j.Flush() && j.Boards != nil {
+		for j.err == nil && !j.Boards.Finish() {
+			j.err = pipes.Await(0) // for the reason why a seat has given up
+		}
+	}
 	return j.err
 }
 
@@ -60,20 +72,21 @@ func (j *Job) Others(yield func(seat int) bool) {
 	}
 }
 
-func (j *Job) peer(seat int) Peer { return Peer{j.Ranks[seat], j.Records[seat].Serial} }
+// Peer returns the call in a seat.
+func (j *Job) Peer(seat int) Peer { return Peer{j.Ranks[seat], j.Records[seat].Serial} }
 
 // Send gives data to seat, which must Receive as many bytes. Leave data alone
 // until the next Flush has returned.
 func (j *Job) Send(seat int, data []byte) {
 	if len(data) > 0 {
-		j.stage.Sends = append(j.stage.Sends, Send{j.peer(seat), data})
+		j.stage.Sends = append(j.stage.Sends, Send{j.Peer(seat), data})
 	}
 }
 
 // Receive fills into with what seat sends next, by the next Flush.
 func (j *Job) Receive(seat int, into []byte) {
 	if len(into) > 0 {
-		j.stage.Receives = append(j.stage.Receives, Receive{From: j.peer(seat), Into: into})
+		j.stage.Receives = append(j.stage.Receives, Receive{From: j.Peer(seat), Into: into})
 	}
 }
 
@@ -81,7 +94,7 @@ func (j *Job) Receive(seat int, into []byte) {
 // the lower seat's first.
 func (j *Job) ReceiveCombined(seat int, into, mine []byte) {
 	if len(into) > 0 {
-		j.stage.Receives = append(j.stage.Receives, Receive{j.peer(seat), into, j.Call, mine, seat < j.Seat})
+		j.stage.Receives = append(j.stage.Receives, Receive{j.Peer(seat), into, j.Call, mine, seat < j.Seat})
 	}
 }
 

@@ -11,6 +11,11 @@ const Alignment = 64
 type Pipes interface {
 	// Do carries out all of a stage at once, and returns when it is done.
 	Do(*Stage) error
+	// Await returns once every seat has posted the current step of the job's Boards.
+	// The peers may first have to copy about so many bytes.
+	Await(bytes int) error
+	// Wake ends the sleep of a seat that is in Await.
+	Wake(seat int)
 	// Scratch returns aligned memory that lasts until the next Scratch.
 	Scratch(bytes int) []byte
 }

@@ -1,6 +1,8 @@
 package moves
 
 import (
+	"slices"
+
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
@@ -23,11 +25,21 @@ func Widen(t elem.Type, dst, src []byte) {
 // Combine reduces two partial results, of lower and of higher ranks, by c's op.
 // All three buffers hold the Accumulator type.
 func Combine(c *round.Call, dst, low, high []byte) {
-	t, op := Accumulator(c.Elem), c.Op
+	CombineAll(c, dst, [][]byte{low, high})
+}
+
+// CombineAll is Combine for any number of partial results, in rank order.
+func CombineAll(c *round.Call, dst []byte, partials [][]byte) {
+	t := Accumulator(c.Elem)
+	kernels.Reduce(t, PartialOp(c.Op), [][]byte{dst}, partials, 0, len(dst)/t.Size())
+}
+
+// PartialOp returns the op that combines partial results. A mean divides only at the end.
+func PartialOp(op elem.Op) elem.Op {
 	if op == elem.Mean {
-		op = elem.Sum
+		return elem.Sum
 	}
-	kernels.Reduce(t, op, [][]byte{dst}, [][]byte{low, high}, 0, len(dst)/t.Size())
+	return op
 }
 
 // FinishReduction turns total, which combines all ranks, into the result: it
@@ -43,5 +55,25 @@ func FinishReduction(c *round.Call, dst, total []byte, ranks int) {
 	}
 	if t != c.Elem {
 		kernels.Narrow(c.Elem, elem.Slice[uint16](dst), elem.Slice[float32](total))
+	}
+}
+
+// ReducePartly reduces srcs, which have c's type, into a partial result, which
+// has its Accumulator type.
+func ReducePartly(c *round.Call, partial []byte, srcs [][]byte) {
+	t, wide, op := c.Elem, Accumulator(c.Elem), PartialOp(c.Op)
+	if wide == t {
+		kernels.Reduce(t, op, [][]byte{partial}, srcs, 0, len(partial)/t.Size())
+		return
+	}
+	const batch = 4096 // elements, so that the widened ones stay in the cache
+	scratch := elem.Alloc(batch * wide.Size() * len(srcs))
+	columns := slices.Collect(slices.Chunk(scratch, batch*wide.Size()))
+	for at := 0; at*wide.Size() < len(partial); at += batch {
+		dst := Window(partial, at*wide.Size(), batch*wide.Size())
+		for i, src := range srcs {
+			Widen(t, columns[i][:len(dst)], Window(src, at*t.Size(), batch*t.Size()))
+		}
+		kernels.Reduce(wide, op, [][]byte{dst}, columns, 0, len(dst)/wide.Size())
 	}
 }

@@ -49,7 +49,7 @@ func (x *exchange) commit() {
 	case x.inline:
 		x.collective.Unpack(c, moves.Payload{Data: x.payload, Records: records, Seat: x.seat})
 	default:
-		x.move(x.collective.Stages, records)
+		x.moveData(records)
 		return
 	}
 	x.delivered()

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/troupe-engine/troupe/internal/rounds/board"
 	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
@@ -26,6 +27,10 @@ type exchange struct {
 	serial     uint64
 	seats      []int // the rank in each
 	seat       int
+	layout     *layout
+	board      board.Number   // that the call holds, or 0
+	meeting    *board.Meeting // once it has finished with the boards
+	block      *block         // if it shares its work with other calls of this process
 	expiresAt  uint64
 	reserved   int // of the endpoint's credit
 
@@ -52,6 +57,7 @@ type phase uint8
 
 const (
 	describing phase = iota
+	gathering        // it has committed, and waits for the rest of its block to
 	moving
 	voting // an Atomic round runs the exchange again, once its data has arrived
 )
@@ -118,7 +124,9 @@ func (x *exchange) attach(c *round.Call, seats []int, seat int) {
 	s := x.series.scope
 	s.Machine.serial++
 	x.call, x.seats, x.seat, x.serial, c.State = c, seats, seat, s.Machine.serial, x
-	x.collective = s.world.Collective(c.Kind)
+	if x.collective, x.layout = s.world.Collective(c.Kind), &s.layout; c.Kind == round.Transfer {
+		x.layout = &pairLayout
+	}
 	if x.last = c.Rank; c.Quorum > 0 && c.Rank != c.Root {
 		x.last = round.Nobody // only the root hears from all
 	}
@@ -216,7 +224,7 @@ func (x *exchange) mismatched(m *Message) bool {
 // progress follows every change to a round, and takes it as far as it can go.
 func (x *exchange) progress() {
 	switch {
-	case x.call == nil || x.failure != nil || x.failIfDropped() || x.phase == moving:
+	case x.call == nil || x.failure != nil || x.failIfDropped() || x.phase == gathering || x.phase == moving:
 	case x.call.Quorum > 0:
 		x.runSteps() // only so that ranks that disagree meet
 		x.awaitQuorum()
@@ -230,15 +238,16 @@ func (x *exchange) progress() {
 
 // runSteps reports whether it has heard from every seat.
 func (x *exchange) runSteps() bool {
+	if x.layout.flat {
+		return x.runFlat()
+	}
 	s, count := x.series.scope, stepCount(len(x.seats))
 	for ; x.step < count; x.step, x.sent = x.step+1, false {
 		st := stepAt(x.seat, len(x.seats), x.step)
 		tag, peer := x.step+int(x.phase)*count, x.seats[st.peer]
 		if st.send && !x.sent {
-			s.outgoing = *x.message(stepMessage)
-			s.outgoing.step, s.outgoing.desc, s.outgoing.summary, x.sent = tag, x.call.Desc, x.summary, true
-			s.outgoing.last = x.last
-			s.send(&s.outgoing, peer)
+			x.sent = true
+			s.send(x.stepMessage(tag), peer)
 			s.outgoing.payload = nil
 		}
 		if !st.receive {
@@ -266,6 +275,14 @@ func (x *exchange) runSteps() bool {
 	return true
 }
 
+// stepMessage returns the machine's one outgoing message, filled in.
+func (x *exchange) stepMessage(tag int) *Message {
+	m := &x.series.scope.outgoing
+	*m = *x.message(stepMessage)
+	m.step, m.desc, m.summary, m.last = tag, x.call.Desc, x.summary, x.last
+	return m
+}
+
 // await fails the round if it needs a message that can no longer come.
 func (x *exchange) await(rank int) {
 	s := x.series.scope
@@ -290,30 +307,6 @@ func (x *exchange) tellOthers(m *Message) {
 	}
 }
 
-// move hands the call's buffers to a job.
-func (x *exchange) move(stages func(*moves.Job), records []moves.Record) {
-	if x.arrivalCheck != nil { // the job sees the cancel for itself, unless it need not wait
-		x.deferredCancel = x.arrivalCheck.cause
-	}
-	x.stopArrivalCheck()
-	x.phase, x.heard = moving, slices.DeleteFunc(x.heard, func(m *Message) bool { return m.kind == offerMessage })
-	x.series.scope.world.Move(&moves.Job{
-		Call: x.call, Stages: stages, Rank: x.seats[x.seat], Serial: x.serial, Seat: x.seat, Ranks: x.seats, Records: records,
-	})
-}
-
-func (x *exchange) moved(err error) {
-	x.phase = describing
-	switch {
-	case x.failure != nil:
-		x.finish(x.failure)
-	case err != nil:
-		x.failAll(x.jobFailure(err))
-	default:
-		x.delivered()
-	}
-}
-
 // delivered follows the arrival of this rank's results.
 func (x *exchange) delivered() {
 	if !x.call.Atomic {
@@ -329,18 +322,27 @@ func (x *exchange) delivered() {
 }
 
 func (x *exchange) finish(f *round.Failure) {
+	if x.call.Kind == round.Skip {
+		f = nil
+	}
+	x.series.scope.world.Finish(x.detach(), f)
+}
+
+// detach ends the machine's part in the call, and returns it.
+func (x *exchange) detach() *round.Call {
 	ks, c := x.series, x.call
 	s := ks.scope
 	x.stopArrivalCheck()
+	x.leaveBlock()
+	if x.board != 0 {
+		s.boards.Release(x.board, x.meeting)
+	}
 	s.inlineBytes -= x.reserved
 	if c.Timed {
 		s.timed--
 	}
 	if c.Blocking {
 		ks.blocked = false
-	}
-	if c.Kind == round.Skip {
-		f = nil
 	}
 	x.call, c.State, c.Last = nil, nil, x.last
 	s.recycle(x)
@@ -349,5 +351,5 @@ func (x *exchange) finish(f *round.Failure) {
 	ks.forgetIfUnused()
 	s.callEnded(x)
 	s.world.Forget(x.serial)
-	s.world.Finish(c, f)
+	return c
 }

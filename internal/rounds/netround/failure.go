@@ -124,7 +124,7 @@ func (x *exchange) cancel(cause error) {
 	c := x.call
 	switch {
 	case x.failure != nil || x.arrivalCheck != nil:
-	case x.phase == moving:
+	case x.phase == gathering || x.phase == moving:
 		x.failAll(&round.Failure{Rank: c.Rank, Cause: cause})
 	case x.phase == voting: // the vote is about to end, unless someone is stuck
 		x.giveUpLater(cause, func() { x.failAll(&round.Failure{Rank: c.Rank, Cause: cause}) })

@@ -64,7 +64,7 @@ func FuzzReceive(f *testing.F) {
 			if err != nil {
 				break
 			}
-			if data = rest; msg.From > 0 && msg.From < m.Size { // the connection checks this much
+			if data = rest; msg.From > 0 && msg.From < m.size { // the connection checks this much
 				m.Receive(msg)
 			}
 		}

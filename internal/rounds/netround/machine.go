@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/ring"
+	"github.com/troupe-engine/troupe/internal/rounds/board"
 	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
@@ -45,23 +46,38 @@ type World interface {
 	Move(job *moves.Job)
 	// Halt asks for a job to end early.
 	Halt(serial uint64)
+	// Pass moves the data of a round whose calls, which are by seat and lent, are all
+	// in this process, and finishes them. The machine has let go of them. last may be nil.
+	Pass(collective *moves.Collective, calls []*round.Call, last *round.Call)
+	// Boards returns the shared memory of a rank's process, which may be this one. It has
+	// no boards until it is mapped here, which asking sets about. Then it never changes.
+	Boards(rank int) board.Memory
 }
 
 // Config describes the part of a group that a Machine decides for.
 type Config struct {
-	Size         int
-	First, Local int // this process has Local ranks, from First on
-	ScopeLimit   int
+	Ranks []int // how many consecutive ranks each process holds
+	Self  int   // this process, as an index into Ranks
+	// Hosts is by process, or nil. Those with the same number, other than 0, expect to
+	// share memory. All processes must have the same list.
+	Hosts      []uint64
+	ScopeLimit int
+	// BoardsFrom is the least data that goes by boards and not inline. 0 means the default.
+	BoardsFrom int
 }
 
 // A Machine is a round.Machine for the ranks of one process.
 type Machine struct {
 	Config
-	world     World
-	everyone  []int
-	endpoints []*endpoint
-	root      ProcessScope
-	local     ring.Queue[*Message] // between this process's ranks
+	size        int
+	first, held int   // this process holds so many ranks, from first on
+	firsts      []int // each process's first rank
+	world       World
+	everyone    []int
+	layoutOfAll layout
+	endpoints   []*endpoint
+	root        ProcessScope
+	local       ring.Queue[*Message] // between this process's ranks
 
 	live         map[uint64]*exchange // those with a call, by serial
 	serial       uint64
@@ -70,6 +86,9 @@ type Machine struct {
 	accepts      int
 	timed        int
 	ticks        uint64
+
+	boards board.Pool
+	blocks map[uint64]*block // those that wait for calls, by their first call's serial
 
 	outgoing    Message // the step that is being sent
 	spareRounds []*exchange
@@ -96,12 +115,18 @@ type ProcessScope struct{ scopes []*scope }
 
 // New returns the machine for one process.
 func New(cfg Config, world World) *Machine {
-	m := &Machine{Config: cfg, world: world, everyone: make([]int, cfg.Size), live: map[uint64]*exchange{}, silent: map[int]error{}}
+	m := &Machine{Config: cfg, world: world, live: map[uint64]*exchange{}, silent: map[int]error{}, blocks: map[uint64]*block{}}
+	m.BoardsFrom = cmp.Or(cfg.BoardsFrom, defaultBoardsFrom)
+	for _, ranks := range cfg.Ranks {
+		m.firsts, m.size = append(m.firsts, m.size), m.size+ranks
+	}
+	m.first, m.held, m.everyone = m.firsts[cfg.Self], cfg.Ranks[cfg.Self], make([]int, m.size)
 	for rank := range m.everyone {
 		m.everyone[rank] = rank
 	}
-	for i := range cfg.Local {
-		m.endpoints = append(m.endpoints, &endpoint{Machine: m, rank: cfg.First + i, scopes: map[scopeID]*scope{}})
+	m.layoutOfAll = m.findLayout(m.everyone)
+	for i := range m.held {
+		m.endpoints = append(m.endpoints, &endpoint{Machine: m, rank: m.first + i, scopes: map[scopeID]*scope{}})
 	}
 	m.enterAll(&m.root, scopeID{kind: rootScope})
 	return m
@@ -125,16 +150,16 @@ func (m *Machine) enterAll(handle *ProcessScope, id scopeID) {
 
 func (m *Machine) scopeOf(handle any, rank int) *scope {
 	if all, ok := handle.(*ProcessScope); ok {
-		return all.scopes[rank-m.First]
+		return all.scopes[rank-m.first]
 	}
 	return handle.(*scope)
 }
 
 func (m *Machine) endpointOf(rank int) *endpoint {
-	if rank < m.First || rank >= m.First+m.Local {
+	if rank < m.first || rank >= m.first+m.held {
 		return nil
 	}
-	return m.endpoints[rank-m.First]
+	return m.endpoints[rank-m.first]
 }
 
 // send lends msg, so that one message can go to many ranks.
@@ -262,7 +287,7 @@ func (m *Machine) Tick() {
 
 // Moved says that a job has ended, and no longer touches its call's buffers.
 func (m *Machine) Moved(job *moves.Job, err error) {
-	m.live[job.Serial].moved(err)
+	m.live[job.Serial].moved(job, err)
 	m.deliverLocal()
 }
 

@@ -127,7 +127,7 @@ func (s *scope) invited(m *Message) {
 	if members == nil {
 		members = s.everyone
 	}
-	outside := func(rank int) bool { return rank < 0 || rank >= s.Size }
+	outside := func(rank int) bool { return rank < 0 || rank >= s.size }
 	if s.members != nil || s.placeOf(members, s.rank) < 0 || slices.ContainsFunc(m.ranks, outside) || m.parent == s.id {
 		return
 	}

@@ -31,7 +31,7 @@ func (m *Machine) Left(first, count int, farewell []byte) {
 		}
 		farewell = rest
 		if msg.kind == lostMessage {
-			if msg.rank >= 0 && msg.rank < m.Size && m.endpointOf(msg.rank) == nil {
+			if msg.rank >= 0 && msg.rank < m.size && m.endpointOf(msg.rank) == nil {
 				m.Lost(msg.rank, msg.cause)
 			}
 			continue
@@ -165,7 +165,7 @@ func (x *exchange) noteSentFailure(cause error) {
 func (m *Machine) composeFarewell() {
 	for _, d := range m.absent {
 		if d.total {
-			m.farewell = append(m.farewell, &Message{kind: lostMessage, From: m.First, rank: d.rank, cause: d.cause})
+			m.farewell = append(m.farewell, &Message{kind: lostMessage, From: m.first, rank: d.rank, cause: d.cause})
 		}
 	}
 	for _, x := range m.liveInOrder() {

@@ -76,7 +76,7 @@ func (x *exchange) awaitQuorum() {
 		}
 		records := make([]moves.Record, len(x.seats))
 		records[c.Root] = root[0]
-		x.move(func(j *moves.Job) { j.Send(c.Root, c.Src) }, records)
+		x.start(x.newJob(func(j *moves.Job) { j.Send(c.Root, c.Src) }, records))
 	}
 }
 
@@ -130,7 +130,7 @@ func (x *exchange) announceVerdict(contributors []int, offers []*Message) {
 	x.verdict.desc, x.verdict.ranks, x.verdict.records = c.Desc, contributors, appendRecord(nil, moves.Record{Serial: x.serial})
 	x.tellOthers(x.verdict)
 	c.Contributors = contributors
-	x.move(func(j *moves.Job) { collectOffers(j, offered) }, records)
+	x.start(x.newJob(func(j *moves.Job) { collectOffers(j, offered) }, records))
 }
 
 // collectOffers is the job of a quorum's root. offered is by seat, and has nil for

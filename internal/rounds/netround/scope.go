@@ -24,6 +24,7 @@ type scope struct {
 	id      scopeID
 	members []int // nil until this rank enters
 	self    int   // this rank's place in members
+	layout  layout
 
 	series     map[seriesKey]*keySeries
 	unreported []*keySeries
@@ -64,6 +65,7 @@ func (e *endpoint) scope(id scopeID) *scope {
 
 func (s *scope) enter(members []int, parent *scope) {
 	s.members, s.self = members, s.placeOf(members, s.rank)
+	s.layout = s.layoutOf(members)
 	if parent != nil {
 		s.parent, parent.children = parent, append(parent.children, s)
 	}

@@ -2,6 +2,7 @@ package netround
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/troupe-engine/troupe/internal/observe/snapshot"
@@ -11,6 +12,7 @@ import (
 // Snapshot lists the calls of this process that have not finished. It asks no
 // other process, so it works when they do not.
 func (m *Machine) Snapshot() (g snapshot.Group) {
+	g.Boards = m.boards.Taken()
 	for _, x := range m.liveInOrder() {
 		g.Rounds = append(g.Rounds, x.snapshot())
 	}
@@ -50,7 +52,7 @@ func (x *exchange) snapshot() snapshot.Round {
 func (x *exchange) activity() string {
 	s, c := x.series.scope, x.call
 	switch {
-	case x.phase == moving:
+	case x.phase == gathering || x.phase == moving:
 		return "moves data"
 	case x.arrivalCheck != nil:
 		return "is giving up"
@@ -59,11 +61,23 @@ func (x *exchange) activity() string {
 	case c.Quorum > 0:
 		return "awaits the root's verdict"
 	}
-	peer := s.placeOf(s.members, x.seats[stepAt(x.seat, len(x.seats), x.step).peer])
+	peer := s.placeOf(s.members, x.seats[x.awaitedSeat()])
 	if x.phase == voting {
 		return fmt.Sprintf("awaits the vote of rank %d", peer)
 	}
 	return fmt.Sprintf("awaits rank %d", peer)
+}
+
+func (x *exchange) awaitedSeat() int {
+	if !x.layout.flat {
+		return stepAt(x.seat, len(x.seats), x.step).peer
+	}
+	for seat, rank := range x.seats {
+		if seat != x.seat && !slices.ContainsFunc(x.heard, func(m *Message) bool { return m.From == rank }) {
+			return seat
+		}
+	}
+	return x.seat
 }
 
 // heardOf reports, by seat, who is known to have come.
@@ -77,6 +91,8 @@ func (x *exchange) heardOf() []bool {
 	}
 	markStep := func(i int) {
 		switch st := stepAt(x.seat, n, i); {
+		case x.layout.flat:
+			mark(0, n)
 		case !st.receive:
 		case st.whole:
 			mark(0, n)
@@ -91,7 +107,7 @@ func (x *exchange) heardOf() []bool {
 		markStep(i)
 	}
 	for _, m := range x.heard {
-		if m.kind == stepMessage && m.step >= 0 && m.step < stepCount(n) {
+		if m.kind == stepMessage && !x.layout.flat && m.step >= 0 && m.step < stepCount(n) {
 			markStep(m.step)
 		} else if seat := s.placeOf(x.seats, m.From); seat >= 0 {
 			mark(seat, 1)

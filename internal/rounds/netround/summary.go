@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/board"
 	"github.com/troupe-engine/troupe/internal/rounds/moves"
 )
 
@@ -30,7 +31,7 @@ func appendRecord(b []byte, r moves.Record) []byte {
 	w := writer{b}
 	w.int64(int64(r.Serial))
 	w.ints(r.Bytes, r.Part, r.At, r.Tag)
-	w.ints(r.Segments)
+	w.ints(r.Segments, int(r.Board))
 	return w.b
 }
 
@@ -44,6 +45,7 @@ func decodeRecordsInto(records []moves.Record, b []byte) bool {
 	for i := range records {
 		records[i] = moves.Record{Serial: uint64(r.int64()), Bytes: r.below(moves.MaxBytes), Part: r.int(), At: r.int(), Tag: r.int()}
 		records[i].Segments = r.below(moves.MaxSegmentBytes/moves.SegmentBytes + 1)
+		records[i].Board = board.Number(r.int())
 	}
 	return !r.failed && len(r.b) == 0
 }
@@ -83,10 +85,11 @@ func (x *exchange) segments() int {
 // contribute starts the summary with this rank alone.
 func (x *exchange) contribute() {
 	s, c := x.series.scope, x.call
-	x.recordSpace = appendRecord(x.recordSpace[:0], moves.Record{Serial: x.serial, Bytes: len(c.Src), Part: c.Part, At: c.At, Tag: c.Tag, Segments: x.segments()})
+	x.takeBoard()
+	x.recordSpace = appendRecord(x.recordSpace[:0], moves.Record{Serial: x.serial, Bytes: len(c.Src), Part: c.Part, At: c.At, Tag: c.Tag, Segments: x.segments(), Board: x.board})
 	x.records = x.recordSpace
 	cost, allowed := x.inlineCost()
-	if !allowed || s.inlineBytes+cost > inlineCredit {
+	if !allowed || x.board != 0 && x.isLarge() || x.passesWhole() || s.inlineBytes+cost > inlineCredit {
 		return
 	}
 	s.inlineBytes += cost
@@ -103,7 +106,7 @@ func (x *exchange) merge(theirs summary, st step) bool {
 	if x.phase == voting || c.Quorum > 0 {
 		return true
 	}
-	if x.reducesInline() && theirs.inline && len(theirs.payload) != c.Len*moves.Accumulator(c.Elem).Size() {
+	if !x.payloadFits(&theirs) {
 		return false
 	}
 	if st.whole {
@@ -130,4 +133,8 @@ func (x *exchange) merge(theirs summary, st step) bool {
 		x.payload = slices.Concat(low.payload, high.payload)
 	}
 	return true
+}
+
+func (x *exchange) payloadFits(theirs *summary) bool {
+	return !x.reducesInline() || !theirs.inline || len(theirs.payload) == x.call.Len*moves.Accumulator(x.call.Elem).Size()
 }

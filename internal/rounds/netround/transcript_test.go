@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/rounds/board"
 	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/internal/wiring/seal"
@@ -71,7 +72,7 @@ func (c *scriptWorld) form(size int) {
 	c.machines, c.inFlight, c.timers = nil, nil, nil
 	c.calls, c.jobs = map[string]*round.Call{}, map[*round.Call]*moves.Job{}
 	for rank := range size {
-		c.machines = append(c.machines, New(Config{Size: size, First: rank, Local: 1, ScopeLimit: 8}, c))
+		c.machines = append(c.machines, New(Config{Ranks: slices.Repeat([]int{1}, size), Self: rank, ScopeLimit: 8}, c))
 	}
 }
 
@@ -241,3 +242,9 @@ func (c *scriptWorld) Admit() error             { return nil }
 func (c *scriptWorld) Expect(uint64)            {}
 func (c *scriptWorld) Forget(uint64)            {}
 func (c *scriptWorld) Await(int)                {}
+
+func (*scriptWorld) Boards(int) board.Memory { return board.Memory{} }
+
+func (c *scriptWorld) Pass(*moves.Collective, []*round.Call, *round.Call) {
+	c.t.Fatal("each rank is a process, so none shares a pass")
+}

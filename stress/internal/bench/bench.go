@@ -69,18 +69,29 @@ func (s *settings) run(ctx context.Context, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if s.transport != inProcess {
-		cfg.Plaintext = s.transport == overTCP
-	}
-	if s.transport = overTLS; cfg.Plaintext {
-		s.transport = overTCP
-	}
+	s.chooseTransport(&cfg)
 	useRelay(&cfg)
 	node, err := cluster.Join(ctx, eng, cfg)
 	if err != nil {
 		return err
 	}
 	return errors.Join(eachRank(ctx, node.Rank()), node.Close())
+}
+
+// chooseTransport applies -transport, or without it names what the environment chose.
+func (s *settings) chooseTransport(cfg *cluster.Config) {
+	switch {
+	case s.transport == overShm:
+		cfg.Transport = cluster.TransportAuto
+	case s.transport != inProcess:
+		cfg.Transport, cfg.Plaintext = cluster.TransportTCP, s.transport == overTCP
+	case cfg.Transport != cluster.TransportTCP:
+		s.transport = string(cluster.TransportAuto)
+	case cfg.Plaintext:
+		s.transport = overTCP
+	default:
+		s.transport = overTLS
+	}
 }
 
 func (s *settings) measureAll(ctx context.Context, r *collectives.Rank, stdout io.Writer) error {

@@ -56,7 +56,7 @@ func TestEveryCollectiveTypeAndOpIsChecked(t *testing.T) {
 
 func TestRanksCanBeProcesses(t *testing.T) {
 	t.Setenv("GORACE", "atexit_sleep_ms=0") // for the ranks
-	for _, transport := range []string{overTCP, overTLS} {
+	for _, transport := range []string{overShm, overTCP, overTLS} {
 		rows := rowsOf(t, "-ranks 2 -sizes 8,128K -transport "+transport)
 		if len(rows) != 2 || rows[1].Transport != transport || rows[1].Count != 32<<10 || rows[1].Bus != rows[1].Algorithm {
 			t.Errorf("got %+v", rows)

@@ -18,6 +18,7 @@ import (
 
 const (
 	inProcess = "process"
+	overShm   = "shm"
 	overTCP   = "tcp"
 	overTLS   = "tls"
 
@@ -53,7 +54,7 @@ func parse(args []string, stderr io.Writer) (*settings, error) {
 	most := flags.String("max", "64M", "the last size")
 	factor := flags.Int("factor", 8, "each size is this many times the one before")
 	list := flags.String("sizes", "", "sizes with commas between them, in place of -min, -max and -factor")
-	flags.StringVar(&s.transport, "transport", inProcess, "process: goroutines in this one; tcp or tls: a process a rank, on loopback unless under a launcher")
+	flags.StringVar(&s.transport, "transport", inProcess, "process: goroutines in this one; shm, tcp or tls: a process a rank, on loopback unless under a launcher")
 	flags.DurationVar(&s.duration, "duration", 300*time.Millisecond, "how long to time each size")
 	flags.DurationVar(&s.delay, "delay", 0, "add this much to each round trip between processes, by relays; needs -transport tcp or tls")
 	flags.BoolVar(&s.rewrite, "rewrite", false, "each rank rewrites its buffer before each call, and that is timed too")
@@ -74,8 +75,8 @@ func parse(args []string, stderr io.Writer) (*settings, error) {
 		return nil, fmt.Errorf("-type %q is not one of %s", s.typeName, names(elemTypes))
 	case !knownOp:
 		return nil, fmt.Errorf("-op %q is not one of %s", *opName, names(ops))
-	case s.transport != inProcess && s.transport != overTCP && s.transport != overTLS:
-		return nil, fmt.Errorf("-transport %q is not one of process, tcp, tls", s.transport)
+	case !slices.Contains([]string{inProcess, overShm, overTCP, overTLS}, s.transport):
+		return nil, fmt.Errorf("-transport %q is not one of process, shm, tcp, tls", s.transport)
 	case s.ranks < 1 || s.transport != inProcess && s.ranks > maxProcesses:
 		return nil, fmt.Errorf("-ranks must be at least 1, and at most %d if each is a process", maxProcesses)
 	case s.duration <= 0:

@@ -45,9 +45,10 @@ func (n *node) wakeJobs() {
 // A mover is the moves.Pipes of one job.
 type mover struct {
 	coroutine
-	node *node
-	job  *moves.Job
-	box  *inbox
+	node   *node
+	job    *moves.Job
+	box    *inbox
+	stalls int
 }
 
 func (n *node) Move(job *moves.Job) {

@@ -21,7 +21,7 @@ func (n *node) checkNothingIsLeft() {
 	if n.net != nil {
 		state.Scopes -= n.Local // the group's own
 	}
-	if len(state.Rounds)+state.Ahead+state.Scopes+n.openedScopes > 0 || state.Keys > n.Local*maxKeys || n.machine.NeedsTick() {
+	if len(state.Rounds)+state.Ahead+state.Boards+state.Scopes+n.openedScopes > 0 || state.Keys > n.Local*maxKeys || n.machine.NeedsTick() {
 		n.Failf("when all ranks were done, process %d had %d opened scopes and still held %#v", n.ID, n.openedScopes, state)
 	}
 }

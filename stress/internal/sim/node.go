@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/membership"
+	"github.com/troupe-engine/troupe/internal/rounds/board"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/netround"
@@ -35,7 +36,7 @@ func (s *sim) beginGeneration(view *membership.View) *generation {
 		p := s.processes[place.ID-1]
 		g.nodes = append(g.nodes, &node{
 			generation: g, process: p, Place: place, index: i, excused: s.now < p.troubledUntil,
-			links: map[int]*link{}, inboxes: map[uint64]*inbox{}, runs: map[*step]*call{},
+			links: map[int]*link{}, mapped: map[*node]bool{}, inboxes: map[uint64]*inbox{}, runs: map[*step]*call{},
 		})
 		g.size += place.Local
 	}
@@ -68,6 +69,8 @@ type node struct {
 	links     map[int]*link
 	inboxes   map[uint64]*inbox
 	unwatched bool
+	memory    board.Memory
+	mapped    map[*node]bool // has an entry for each whose memory has been asked for
 
 	runs         map[*step]*call
 	working      int // ranks that have not finished the script
@@ -84,7 +87,11 @@ type node struct {
 
 func (n *node) start() {
 	if n.machine == nil {
-		n.net = netround.New(netround.Config{Size: n.size, First: n.First, Local: n.Local, ScopeLimit: groups.DefaultScopeLimit}, n)
+		cfg := netround.Config{Self: n.index, ScopeLimit: groups.DefaultScopeLimit, BoardsFrom: n.boardsFrom}
+		for _, place := range n.view.Places {
+			cfg.Ranks, cfg.Hosts = append(cfg.Ranks, place.Local), append(cfg.Hosts, place.Host)
+		}
+		n.net = netround.New(cfg, n)
 		n.machine, n.root = n.net, n.net.Root()
 	}
 	n.working = n.Local

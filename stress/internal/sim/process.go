@@ -40,7 +40,7 @@ func (s *sim) host() *process { return s.processes[0] }
 func (s *sim) addProcess(rank, size, local int) *process {
 	id := len(s.processes) + 1
 	p := &process{sim: s, epoch: s.upTo(time.Hour), asks: map[membership.Ballot][]func(bool, error){}}
-	p.Process = membership.Process{ID: membership.ID(id), Rank: rank, Size: size, Local: local, Addr: fmt.Sprint("process ", id), Limit: heartbeatLimit}
+	p.Process = membership.Process{ID: membership.ID(id), Rank: rank, Size: size, Local: local, Addr: fmt.Sprint("process ", id), Limit: heartbeatLimit, Host: s.hostOf(rank)}
 	s.processes = append(s.processes, p)
 	s.running++
 	return p

@@ -25,7 +25,7 @@ const (
 func Scenarios() []trial.Scenario {
 	return []trial.Scenario{
 		{Name: "sim-table", About: "rounds in one process, with cancels, mismatches, quorums and scopes", Run: simulateTable},
-		{Name: "sim-rounds", About: "the same across processes, on a network that delays and reorders", Run: simulateRounds},
+		{Name: "sim-rounds", About: "the same across processes, in shared memory and on a network that delays and reorders", Run: simulateRounds},
 		{Name: "sim-cluster", About: "the same while processes crash, freeze, close, join and are cut off", Run: simulateCluster},
 		{Name: "sim-scale", About: "all-reduce among 2 to 1,024 ranks: steps, messages and bytes", Run: simulateScale, Once: true},
 	}
@@ -43,6 +43,10 @@ type sim struct {
 	lastGeneration int
 	newScript      func(size int) *script
 	whenDone       func(*node) // if set, it takes the place of their closing
+
+	perHost    int // how many processes in a row share memory, or 0
+	boardsFrom int // as in netround.Config
+	slotShare  int // the bytes of a slot for each rank
 
 	processes   []*process // the first keeps the membership
 	running     int
@@ -65,6 +69,7 @@ func newSim(t *trial.Trial) *sim {
 func simulateRounds(t *trial.Trial) {
 	s := newSim(t)
 	s.patient = t.OneIn(2)
+	s.drawHosts()
 	s.found(s.drawLayout())
 	s.run()
 }
@@ -72,15 +77,20 @@ func simulateRounds(t *trial.Trial) {
 func simulateCluster(t *trial.Trial) {
 	s := newSim(t)
 	s.hostile, s.lastGeneration = true, t.Between(1, 3)
+	s.drawHosts()
 	s.found(s.drawLayout())
 	s.run()
 }
 
 // drawLayout returns how many ranks each process holds.
 func (s *sim) drawLayout() (locals []int) {
-	most := trial.Pick(s.Dice, 1, 1, 3)
+	most, even := trial.Pick(s.Dice, 1, 1, 1, 2, 3, s.Replicas), s.OneIn(2)
 	for left := s.Replicas; left > 0; left -= locals[len(locals)-1] {
-		locals = append(locals, s.Between(1, min(most, left)))
+		local := min(most, left)
+		if !even {
+			local = s.Between(1, local)
+		}
+		locals = append(locals, local)
 	}
 	return locals
 }
