@@ -373,3 +373,61 @@ func TestAGradientThatAnOldReleaseSavedMatchesItsVariables(t *testing.T) {
 		return err
 	})
 }
+
+func TestTheCollectivesOfAUsersRuleMeetInAnyOrder(t *testing.T) {
+	ctx := clustertest.Context(t)
+	largest := func(d ops.Dispatcher, b ops.Backward) []ops.Handle {
+		return []ops.Handle{ops.AllReduce(d, b.Upstream[0], collectives.Max)}
+	}
+	inEveryForm(t, func(i int, _ process, s *scheduler.Stream, run form, _ bool) error {
+		both := []ops.Handle{weight(s, ""), weight(s, "")}
+		g := run(s, func(d ops.Dispatcher) []ops.Handle {
+			tape, loss := sharedTape(d, both...), number(d, 0)
+			for _, k := range inOrder(i, 0, 1) {
+				y := times(tape, both[k], 1, number(d, 1))
+				y = ops.CustomGradient(tape, "Largest", largest, y, y)
+				loss = ops.Add(tape, loss, ops.Mul(tape, y, ops.Mul(d, counted(d), number(d, float32(1+99*k)))))
+			}
+			return tape.Gradient(loss, both...)
+		})
+		return errors.Join(holds(ctx, s, g[0], 4), holds(ctx, s, g[1], 400))
+	})
+}
+
+func TestSourcesThatAreSharedAlongOneLevelMatchInAnyOrder(t *testing.T) {
+	all := joinWithDevices(t, 2, 2)
+	for name, run := range forms {
+		ctx := clustertest.Context(t)
+		clustertest.All(t, 2, func(i int) error {
+			s := all[i].stream(ctx)
+			pair := []ops.Handle{ops.AllReduce(s, counted(s), collectives.Sum, ops.Level(0)), ops.AllReduce(s, counted(s), collectives.Max, ops.Level(0))}
+			g := inOrder(i, run(s, func(d ops.Dispatcher) []ops.Handle {
+				tape := autodiff.NewTape(d)
+				tape.Watch(inOrder(i, pair...)...)
+				loss := ops.Mul(tape, ops.Add(tape, pair[0], ops.Mul(tape, pair[1], number(d, 100))), counted(d))
+				return tape.Gradient(loss, inOrder(i, pair...)...)
+			})...)
+			if err := errors.Join(holds(ctx, s, g[0], 4, 6), holds(ctx, s, g[1], 400, 600)); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+			return nil
+		})
+	}
+}
+
+func TestASessionsGradientsMatchInAnyOrder(t *testing.T) {
+	all, ctx := joinWithDevices(t, 2, 2), clustertest.Context(t)
+	clustertest.All(t, 2, func(i int) error {
+		s, g := all[i].stream(ctx), new(graph.Graph)
+		a, b := weight(s, ""), weight(s, "")
+		tape := sharedTape(g, inOrder(i, a, b)...)
+		loss := ops.Add(tape, times(tape, a, 1, counted(g)), times(tape, b, 100, counted(g)))
+		session, fetches := scheduler.NewSession(g), tape.Gradient(loss, inOrder(i, a, b)...)
+		_, differing := session.Run(s, scheduler.Request{Fetches: fetches[:1]})
+		got, err := session.Run(s, scheduler.Request{Fetches: fetches})
+		if err != nil {
+			return err
+		}
+		return errors.Join(failsWith(differing, collectives.ErrMismatch, "unnamed variable 2"), holds(ctx, s, got[i], 10, 10), holds(ctx, s, got[1-i], 1000, 1000))
+	})
+}
