@@ -12,7 +12,8 @@ import (
 // other device is one replica in each process.
 //
 // Every process calls it: their n-th Streams are one, and on those their n-th
-// collective ops meet. After Regroup, make a new one. Tensors and variables stay.
+// collective ops with one ops.Key, or with none, meet. After Regroup,
+// make a new one. Tensors and variables stay.
 func (n *Node) Stream(ctx context.Context, opts ...scheduler.Option) *scheduler.Stream {
 	if !n.usable() {
 		return new(scheduler.Stream) // whose ops all fail

@@ -76,6 +76,9 @@ func (t *Tape) Watch(sources ...ops.Handle) { t.watch(sources, false) }
 // WatchShared is [Tape.Watch] for sources whose components the caller knows to
 // be equal, such as the mirrored variables of a model. Each counts as one
 // tensor, and so every replica gets the gradient from all of them.
+//
+// The replicas' losses add up. For the mean over a batch, divide each replica's
+// sum by the size of the whole batch, as the example does.
 func (t *Tape) WatchShared(sources ...ops.Handle) { t.watch(sources, true) }
 
 func (t *Tape) watch(sources []ops.Handle, shared bool) {
