@@ -20,6 +20,7 @@ import (
 type call struct {
 	signal spin.Signal
 	callState
+	watch contextWatch
 }
 
 // callState is the part of a call that is wiped before reuse.
@@ -56,6 +57,7 @@ const (
 	finished = 1 << iota
 	helpWanted
 	workDelegated
+	contextEnded // perhaps that of an earlier call, so it only wakes the goroutine
 )
 
 // callCache keeps the call that a rank last used, on a cache line of its own.
@@ -98,11 +100,15 @@ func (g *Group) newCall(cache *callCache) *call {
 
 func (g *Group) recycle(c *call, cache *callCache) {
 	if c.retained {
+		c.watch.end()
 		return
 	}
 	c.callState = callState{}
 	if cache == nil || !cache.CompareAndSwap(nil, c) {
+		c.watch.end()
 		g.spareCalls.Put(c)
+	} else if g.refusal.Load() != nil { // Close may have emptied the cache already
+		cache.empty()
 	}
 }
 
@@ -120,6 +126,7 @@ func (r *Rank) begin(kind round.Kind, opts []Option) (*call, error) {
 	if len(opts) > 0 {
 		c.apply(opts, r.size)
 		if len(c.Key) > maxKeyBytes {
+			defer r.group.recycle(c, r.cache)
 			return nil, errs.Invalid("%v: the key has %d bytes, and the limit is %d", kind, len(c.Key), maxKeyBytes)
 		}
 	}
@@ -232,6 +239,8 @@ func (r *Rank) await(ctx context.Context, c *call) {
 		case c.signal.Posted():
 		case len(g.ranks) < g.size:
 			g.network.Poll(ctx, bytes, c.signal.Posted)
+		case uint64(bytes)*uint64(r.size) <= maxActorBytes:
+			c.signal.PollSmall(ctx, g.size > g.cores)
 		default:
 			c.signal.Poll(ctx, g.size > g.cores)
 		}
@@ -241,7 +250,7 @@ func (r *Rank) await(ctx context.Context, c *call) {
 		case cancelled:
 			events = c.park(nil)
 		default:
-			events = c.park(ctx.Done())
+			events = c.park(c.giveUpOn(ctx))
 		}
 		if events&helpWanted != 0 {
 			c.pass.work(c.ownSegment)

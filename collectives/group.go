@@ -111,6 +111,9 @@ func (g *Group) close(cause, refusal error) {
 		g.busy.Wait()
 		g.flush() // delegated work ends its call by a message
 		g.ref.Stop()
+		for i := range g.ranks {
+			g.ranks[i].cache.empty()
+		}
 		if g.onClose != nil {
 			g.onClose()
 		}

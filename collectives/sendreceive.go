@@ -16,16 +16,16 @@ import (
 // fails the other goes on, and the error says which failed. The options and the
 // group's timeout apply to both.
 func SendReceive[T Element](ctx context.Context, r *Rank, src []T, to int, dst []T, from int, opts ...Option) (int, error) {
-	send, err := beginSend(r, src, to, opts)
-	if err != nil {
-		return 0, err
-	}
 	receive, err := beginReceiveFrom[T](r, from, opts)
 	if err != nil {
 		return 0, err
 	}
-	defer r.group.recycle(send, r.cache)
-	defer r.group.recycle(receive, nil)
+	defer r.group.recycle(receive, r.cache)
+	send, err := beginSend(r, src, to, opts)
+	if err != nil {
+		return 0, err
+	}
+	defer r.group.recycle(send, nil)
 	receive.setRoom(elem.Bytes(dst))
 	receive.Timed = send.Timed
 	switch {

@@ -82,6 +82,7 @@ func beginSend[T Element](r *Rank, src []T, to int, opts []Option) (*call, error
 		return nil, err
 	}
 	if err := checkPeer("receiver", to, r.size); err != nil {
+		r.group.recycle(c, r.cache)
 		return nil, fmt.Errorf("send: %w", err)
 	}
 	c.From, c.To, c.Part = r.id, to, round.SenderSeat
@@ -104,6 +105,7 @@ func beginReceiveFrom[T Element](r *Rank, from int, opts []Option) (*call, error
 		return nil, err
 	}
 	if err := checkPeer("sender", from, r.size); err != nil {
+		r.group.recycle(c, r.cache)
 		return nil, fmt.Errorf("receive: %w", err)
 	}
 	return c, nil

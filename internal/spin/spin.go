@@ -21,9 +21,17 @@ const (
 var goroutines Rest
 
 // Until polls ready for at most Budget or until ctx ends, and reports whether it came true.
-func Until(ctx context.Context, ready func() bool) bool { return until(ctx, ready, checksPerYield) }
+func Until(ctx context.Context, ready func() bool) bool {
+	return until(ctx, ready, checksPerYield, &goroutines)
+}
 
-func until(ctx context.Context, ready func() bool, checks int) bool {
+// A rester is a Rest or a backoff.
+type rester interface {
+	Due(now time.Duration) bool
+	Note(now, took time.Duration)
+}
+
+func until(ctx context.Context, ready func() bool, checks int, rest rester) bool {
 	start := Now()
 	for now := start; ; {
 		for range checks {
@@ -31,21 +39,22 @@ func until(ctx context.Context, ready func() bool, checks int) bool {
 				return true
 			}
 		}
-		if now-start >= Budget || goroutines.Due(now) || ctx.Err() != nil {
+		if now-start >= Budget || rest.Due(now) || ctx.Err() != nil {
 			return false
 		}
 		runtime.Gosched()
 		before := now
 		now = Now()
-		goroutines.Note(now, now-before)
+		rest.Note(now, now-before)
 	}
 }
 
 // A Signal carries event bits from any goroutine to one waiter, and can be
 // used again and again without allocating. Call Init first.
 type Signal struct {
-	state atomic.Uint32
-	wake  chan struct{}
+	state    atomic.Uint32
+	unpolled uint32 // how many more times PollSmall is to return at once
+	wake     chan struct{}
 }
 
 const parked = 1 << 31
@@ -74,11 +83,13 @@ func (s *Signal) Take() uint32 {
 // Poll is Until for an event. If crowded, whoever is to post it may
 // need this core, so it yields after every look. That still beats sleeping, which
 // lets the other cores go idle just before there is work for them.
-func (s *Signal) Poll(ctx context.Context, crowded bool) {
+func (s *Signal) Poll(ctx context.Context, crowded bool) { s.poll(ctx, crowded, &goroutines) }
+
+func (s *Signal) poll(ctx context.Context, crowded bool, rest rester) {
 	if crowded {
-		until(ctx, s.Posted, 1)
+		until(ctx, s.Posted, 1, rest)
 	} else if !s.postedSoon() {
-		Until(ctx, s.Posted)
+		until(ctx, s.Posted, checksPerYield, rest)
 	}
 }
 
