@@ -16,6 +16,7 @@ const maxKeptBuffer = 2 * chunkBytes
 type connection struct {
 	link     *link
 	channel  channel.Channel
+	ring     bool // the channel is shared memory
 	polls    bool
 	tls      Conn   // nil unless encrypted
 	name     string // of what carries the bytes
@@ -64,7 +65,7 @@ const maxJoined = 4 << 10
 
 // write needs the link's lock.
 func (c *connection) write(head, body []byte) error {
-	if len(body) > 0 && len(body) <= maxJoined {
+	if !c.ring && len(body) > 0 && len(body) <= maxJoined {
 		c.joined = append(append(c.joined[:0], head...), body...)
 		head, body = c.joined, nil
 	}

@@ -47,7 +47,7 @@ func (h header) put(b []byte) {
 	binary.LittleEndian.PutUint64(b[8:], h.serial)
 }
 
-var maxLength = map[frameKind]int{
+var maxLength = [...]int{
 	messageFrame: netround.MaxMessageBytes,
 	chunkFrame:   chunkBytes,
 	creditFrame:  maxCredit,
@@ -64,11 +64,11 @@ func parseHeader(b []byte) (header, error) {
 		rank:   int(int32(binary.LittleEndian.Uint32(b[4:]))),
 		serial: binary.LittleEndian.Uint64(b[8:]),
 	}
-	switch limit, known := maxLength[h.kind]; {
-	case !known:
+	switch {
+	case h.kind == 0 || int(h.kind) >= len(maxLength):
 		return h, fmt.Errorf("it sent a frame of unknown kind %d", h.kind)
-	case h.length > limit:
-		return h, fmt.Errorf("it sent a frame of %d bytes, and the limit is %d", h.length, limit)
+	case h.length > maxLength[h.kind]:
+		return h, fmt.Errorf("it sent a frame of %d bytes, and the limit is %d", h.length, maxLength[h.kind])
 	}
 	return h, nil
 }

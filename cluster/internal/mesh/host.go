@@ -3,6 +3,7 @@ package mesh
 import (
 	"errors"
 	"math/bits"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,7 +32,7 @@ type host struct {
 	links atomic.Pointer[[]*link] // those that have been given a ring
 }
 
-// holds reports whether another process expects to share memory with this one.
+// holds reports whether a process expects to share memory with this one.
 func (h *host) holds(process int) bool {
 	cfg := &h.mesh.cfg
 	return cfg.Hosts != nil && cfg.Hosts[process] != 0 && cfg.Hosts[process] == cfg.Hosts[cfg.Self]
@@ -69,14 +70,19 @@ func (h *host) pair(process int, c Conn, dialled bool) (pairedConn, error) {
 	return pairedConn{Conn: c, peer: peer}, err
 }
 
-func (h *host) ringBytes() int {
-	peers := 0
-	for l := range h.mesh.eachLink {
-		if h.holds(l.process) {
-			peers++
+// size counts the processes that expect to share memory, with this one, and their ranks.
+func (h *host) size() (processes, ranks int) {
+	for process, n := range h.mesh.cfg.Ranks {
+		if h.holds(process) {
+			processes, ranks = processes+1, ranks+n
 		}
 	}
-	return min(max(allRingsBytes>>bits.Len(uint(peers-1)), shm.MinRingBytes), shm.MaxRingBytes)
+	return processes, ranks
+}
+
+func (h *host) ringBytes() int {
+	processes, _ := h.size()
+	return min(max(allRingsBytes>>bits.Len(uint(processes-2)), shm.MinRingBytes), shm.MaxRingBytes)
 }
 
 // keep takes over a link's peer. Its boards stay mapped after the link has ended,
@@ -88,6 +94,9 @@ func (h *host) keep(l *link, peer *shm.Peer) {
 	h.peers = append(h.peers, peer)
 	h.links.Store(&links)
 	l.boards.Store(peer.Boards)
+	if _, ranks := h.size(); ranks <= runtime.NumCPU() {
+		h.mesh.poller.spins.Store(ringSpins)
+	}
 }
 
 func (h *host) ringLinks() []*link {

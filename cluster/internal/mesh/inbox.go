@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/ring"
+	"github.com/troupe-engine/troupe/internal/rounds/smallmap"
 	"github.com/troupe-engine/troupe/internal/spin"
 )
 
@@ -13,30 +14,31 @@ import (
 // those of a round that has failed.
 type inboxes struct {
 	mu       sync.Mutex
-	bySerial map[uint64]*inbox // nil until needed, which for a small round is never
+	bySerial smallmap.Map[uint64, *inbox] // nil until needed, which for a small round is never
 }
 
 func (all *inboxes) expect(serial uint64) {
 	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.bySerial[serial] = nil
+	all.bySerial.Add(serial, nil)
+	all.mu.Unlock()
 }
 
 func (all *inboxes) forget(serial uint64) {
 	all.mu.Lock()
-	defer all.mu.Unlock()
-	delete(all.bySerial, serial)
+	all.bySerial.Delete(serial)
+	all.mu.Unlock()
 }
 
 // find returns nil for a call that has finished.
 func (all *inboxes) find(serial uint64) *inbox {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	box, open := all.bySerial[serial]
+	box, open := all.bySerial.Lookup(serial)
 	if open && box == nil {
 		box = &inbox{streams: map[int]*stream{}}
 		box.signal.Init()
-		all.bySerial[serial] = box
+		all.bySerial.Delete(serial)
+		all.bySerial.Add(serial, box)
 	}
 	return box
 }
@@ -44,7 +46,7 @@ func (all *inboxes) find(serial uint64) *inbox {
 func (all *inboxes) wakeAll() {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for _, box := range all.bySerial {
+	for box := range all.bySerial.Values {
 		if box != nil {
 			box.wake()
 		}

@@ -101,7 +101,6 @@ func New(cfg Config) (*Mesh, error) {
 	}
 	m.poller.mesh, m.poller.processors = m, int32(runtime.GOMAXPROCS(0))
 	m.host.mesh = m
-	m.inboxes.bySerial = map[uint64]*inbox{}
 	for process, ranks := range cfg.Ranks {
 		m.firsts = append(m.firsts, m.firsts[process]+ranks)
 		if process != cfg.Self {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/channel"
@@ -33,6 +34,10 @@ type parser struct {
 	unreported int     // bytes of messages that no receipt has been asked for
 	farewell   []byte
 	failure    error
+
+	// Unless the actor is behind, messages reach it through handed, and need no closure.
+	handed     atomic.Pointer[netround.Message]
+	takeHanded func()
 }
 
 // drain reads until that would block, or the connection has ended.
@@ -107,11 +112,16 @@ func (p *parser) beginFrame() (err error) {
 	if (h.kind == chunkFrame || h.kind == creditFrame) && !p.link.holds(h.rank) {
 		return fmt.Errorf("it sent a frame as rank %d, which it does not hold", h.rank)
 	}
-	switch h.kind {
-	case creditFrame:
+	switch {
+	case h.kind == messageFrame && h.length <= len(p.unused): // so it needs no copy
+		body := p.unused[:h.length]
+		p.unused, p.ended = p.unused[h.length:], true
+		p.noteArrival(h.length)
+		return p.deliver(body)
+	case h.kind == creditFrame:
 		inboxes.find(h.serial).credit(h.rank, h.length)
 		return p.endFrame()
-	case chunkFrame:
+	case h.kind == chunkFrame:
 		if p.landing, err = inboxes.find(h.serial).land(h.rank, h.length); err != nil {
 			return err
 		}
@@ -139,11 +149,16 @@ func (p *parser) fill(read func([]byte) (int, error)) error {
 			return err
 		}
 	}
+	p.noteArrival(n)
+	return readErr
+}
+
+// noteArrival follows the reading of n bytes of a frame's body.
+func (p *parser) noteArrival(n int) {
 	if p.unreported += n; p.unreported >= receiptBytes || n > 0 && p.frame.kind == chunkFrame {
 		p.unreported = 0
 		p.link.sendReceiptSoon()
 	}
-	return readErr
 }
 
 func (p *parser) endFrame() error {
@@ -163,14 +178,28 @@ func (p *parser) endFrame() error {
 		p.farewell = p.body
 		return errGoodbye
 	case messageFrame:
-		msg, rest, err := netround.Decode(p.body, time.Now)
-		if err != nil || len(rest) > 0 || !p.link.holds(msg.From) {
-			return errors.New("it sent a malformed message")
-		}
-		if cap(p.body) > maxKeptBuffer {
+		body := p.body
+		if cap(body) > maxKeptBuffer {
 			p.body = nil
 		}
-		m := p.link.mesh
+		return p.deliver(body)
+	}
+	return nil
+}
+
+// deliver gives a message to the group's actor.
+func (p *parser) deliver(body []byte) error {
+	msg, rest, err := netround.Decode(body, time.Now)
+	if err != nil || len(rest) > 0 || !p.link.holds(msg.From) {
+		return errors.New("it sent a malformed message")
+	}
+	m := p.link.mesh
+	if p.takeHanded == nil {
+		p.takeHanded = func() { m.machine.Receive(p.handed.Swap(nil)) }
+	}
+	if p.handed.CompareAndSwap(nil, msg) {
+		m.group.Tell(p.takeHanded)
+	} else {
 		m.group.Tell(func() { m.machine.Receive(msg) })
 	}
 	return nil

@@ -15,6 +15,9 @@ const (
 	// maxTurn is the most that one turn of polling counts for. Any more went to
 	// other threads, and cost nothing.
 	maxTurn = time.Microsecond
+	// ringSpins is how often a call looks at rings before it first yields, if each rank of
+	// the host has a core. That is about as long as a small round, which one yield would slow.
+	ringSpins = 64
 	// maxPollLimit is the longest that a call polls, however large it is.
 	maxPollLimit = time.Millisecond
 	// muteCheck is how often connections that nobody polls any more are unmuted.
@@ -28,6 +31,7 @@ const (
 type poller struct {
 	mesh       *Mesh
 	processors int32        // GOMAXPROCS
+	spins      atomic.Int32 // looks before the first yield
 	rest       spin.Rest    // from yielding to other threads
 	sleepers   atomic.Int32 // calls that count on the connections' own readers
 
@@ -48,8 +52,10 @@ func pollLimit(bytes int) time.Duration {
 // poll calls read until ready, for as long as a call of so many bytes may. Its
 // turns can take far longer than they count for, so each looks at ctx.
 func (p *poller) poll(ctx context.Context, bytes int, ready func() bool, read func()) bool {
-	if read(); ready() {
-		return true
+	for range 1 + p.spins.Load() {
+		if read(); ready() {
+			return true
+		}
 	}
 	polling.Add(1)
 	defer polling.Add(-1)

@@ -11,7 +11,7 @@ import (
 // receiveAny takes a receive from any rank. It sends nothing until it has a sender.
 func (s *scope) receiveAny(c *round.Call) {
 	cause := cmp.Or(c.Invalid, c.Withdrawn, s.world.Admit())
-	if cause == nil && len(s.live)+s.accepts >= round.MaxPending {
+	if cause == nil && s.live.Len()+s.accepts >= round.MaxPending {
 		cause = round.ErrTooManyCalls
 	}
 	if cause != nil {

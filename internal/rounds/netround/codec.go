@@ -32,8 +32,11 @@ var errMalformed = errors.New("a malformed message")
 // Encode appends m to b, but for the payload, which is to follow it. A deadline
 // travels as the time that is left, since clocks differ.
 func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) {
+	if m.kind == stepMessage {
+		return m.encodeStep(b), m.payload
+	}
 	w := writer{b}
-	w.ints(int(m.kind), m.From, m.To, m.step, m.rank)
+	w.ints(int(m.kind), m.From, m.To, m.rank)
 	w.scope(m.scope)
 	w.int64(int64(m.epoch))
 	w.bool(m.flag)
@@ -45,7 +48,6 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 		w.desc(&m.desc)
 		w.bool(m.inline)
 		w.bytes(m.records)
-		w.ints(m.last)
 	}
 	if m.kind.has(hasOutcome) {
 		w.ints(len(m.ranks))
@@ -69,14 +71,17 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 
 // Decode reads one message from the start of b, and keeps no part of b.
 func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error) {
+	if len(b) > 0 && b[0] == byte(stepMessage) {
+		return decodeStep(b)
+	}
 	r := reader{b: b}
-	m := &Message{kind: messageKind(r.below(int(numMessageKinds))), From: r.int(), To: r.int(), step: r.int(), rank: r.int()}
+	m := &Message{kind: messageKind(r.below(int(numMessageKinds))), From: r.int(), To: r.int(), rank: r.int()}
 	m.scope, m.epoch, m.flag = r.scope(), uint64(r.int64()), r.bool()
 	if m.kind.has(aboutRound) {
 		m.series, m.number = r.series(), r.int64()
 	}
 	if m.kind.has(hasDesc) {
-		m.desc, m.inline, m.records, m.last = r.desc(), r.bool(), r.bytes(), r.int()
+		m.desc, m.inline, m.records = r.desc(), r.bool(), r.bytes()
 	}
 	if m.kind.has(hasOutcome) {
 		for n := r.length(); n > 0 && !r.failed; n-- {
@@ -95,7 +100,7 @@ func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error)
 	payloadBytes := r.length()
 	r.take(m.kind.padding(len(b) - len(r.b)))
 	m.payload = r.take(payloadBytes)
-	if r.failed || m.cause == nil && m.kind.has(needsCause) {
+	if r.failed || m.kind == stepMessage || m.cause == nil && m.kind.has(needsCause) {
 		return nil, nil, errMalformed
 	}
 	return copyOf(m), r.b, nil
@@ -159,11 +164,6 @@ type reader struct {
 }
 
 func (r *reader) int64() int64 {
-	if len(r.b) > 0 && r.b[0] < 0x80 { // as most are: one byte, whose low bit is the sign
-		v := int64(r.b[0])
-		r.b = r.b[1:]
-		return v>>1 ^ -(v & 1)
-	}
 	v, n := binary.Varint(r.b)
 	if n <= 0 {
 		r.b, r.failed = nil, true
@@ -204,7 +204,7 @@ func (r *reader) length() int {
 func (r *reader) bytes() []byte { return r.take(r.length()) }
 
 func (r *reader) take(n int) []byte {
-	if n > len(r.b) {
+	if uint(n) > uint(len(r.b)) {
 		r.b, r.failed = nil, true
 		return nil
 	}

@@ -130,8 +130,10 @@ func (x *exchange) attach(c *round.Call, seats []int, seat int) {
 	if x.last = c.Rank; c.Quorum > 0 && c.Rank != c.Root {
 		x.last = round.Nobody // only the root hears from all
 	}
-	delete(s.unattended, x)
-	s.live[x.serial] = x
+	if s.unattended != nil {
+		delete(s.unattended, x)
+	}
+	s.live.Add(x.serial, x)
 	s.calls = append(s.calls, x)
 	x.series.blocked = x.series.blocked || c.Blocking
 	if c.Timed {
@@ -147,7 +149,7 @@ func (x *exchange) begin() {
 	if problem == nil {
 		problem = s.world.Admit()
 	}
-	if problem == nil && len(s.live)+s.accepts > round.MaxPending {
+	if problem == nil && s.live.Len()+s.accepts > round.MaxPending {
 		problem = round.ErrTooManyCalls
 	}
 	switch {
@@ -277,8 +279,10 @@ func (x *exchange) runSteps() bool {
 
 // stepMessage returns the machine's one outgoing message, filled in.
 func (x *exchange) stepMessage(tag int) *Message {
-	m := &x.series.scope.outgoing
-	*m = *x.message(stepMessage)
+	s := x.series.scope
+	m := &s.outgoing
+	m.kind, m.From, m.scope, m.epoch, m.rank = stepMessage, s.rank, s.id, s.epoch, s.self
+	m.series, m.number = x.series.key, x.number-x.series.ownReported
 	m.step, m.desc, m.summary, m.last = tag, x.call.Desc, x.summary, x.last
 	return m
 }
@@ -346,8 +350,8 @@ func (x *exchange) detach() *round.Call {
 	}
 	x.call, c.State, c.Last = nil, nil, x.last
 	s.recycle(x)
-	delete(s.live, x.serial)
-	delete(ks.rounds, x.number)
+	s.live.Delete(x.serial)
+	ks.rounds.Delete(x.number)
 	ks.forgetIfUnused()
 	s.callEnded(x)
 	s.world.Forget(x.serial)

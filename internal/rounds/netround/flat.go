@@ -28,20 +28,14 @@ func (x *exchange) runFlat() bool {
 			steps[m.rank], latest = m, m
 		}
 	}
-	complete := true
 	for seat, m := range steps[:n] {
-		if m != nil || seat == x.seat {
-			continue
-		}
-		if complete = false; x.call.Quorum == 0 {
-			x.waited = x.phase == describing
-			if x.await(x.seats[seat]); x.failure != nil {
-				break
+		if m == nil && seat != x.seat {
+			if x.call.Quorum == 0 {
+				x.waited = x.phase == describing
+				x.await(x.seats[seat])
 			}
+			return false
 		}
-	}
-	if !complete {
-		return false
 	}
 	if x.waited {
 		x.last, x.waited = latest.rank, false

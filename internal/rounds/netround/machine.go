@@ -2,7 +2,6 @@ package netround
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/rounds/board"
 	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/rounds/smallmap"
 )
 
 // A World carries out a Machine's decisions. Its methods must not block, nor
@@ -79,7 +79,7 @@ type Machine struct {
 	root        ProcessScope
 	local       ring.Queue[*Message] // between this process's ranks
 
-	live         map[uint64]*exchange // those with a call, by serial
+	live         smallmap.Map[uint64, *exchange] // those with a call, by serial
 	serial       uint64
 	runs         uint64
 	openedScopes int
@@ -104,7 +104,7 @@ type Machine struct {
 type endpoint struct {
 	*Machine
 	rank         int
-	scopes       map[scopeID]*scope
+	scopes       smallmap.Map[scopeID, *scope]
 	entered      int // how many of them this rank has been in
 	inlineBytes  int // bytes sent ahead, in rounds that are still open
 	payloadBytes int // bytes of payload, in scopes that are still open
@@ -115,7 +115,7 @@ type ProcessScope struct{ scopes []*scope }
 
 // New returns the machine for one process.
 func New(cfg Config, world World) *Machine {
-	m := &Machine{Config: cfg, world: world, live: map[uint64]*exchange{}, silent: map[int]error{}, blocks: map[uint64]*block{}}
+	m := &Machine{Config: cfg, world: world, silent: map[int]error{}, blocks: map[uint64]*block{}}
 	m.BoardsFrom = cmp.Or(cfg.BoardsFrom, defaultBoardsFrom)
 	for _, ranks := range cfg.Ranks {
 		m.firsts, m.size = append(m.firsts, m.size), m.size+ranks
@@ -126,7 +126,7 @@ func New(cfg Config, world World) *Machine {
 	}
 	m.layoutOfAll = m.findLayout(m.everyone)
 	for i := range m.held {
-		m.endpoints = append(m.endpoints, &endpoint{Machine: m, rank: m.first + i, scopes: map[scopeID]*scope{}})
+		m.endpoints = append(m.endpoints, &endpoint{Machine: m, rank: m.first + i})
 	}
 	m.enterAll(&m.root, scopeID{kind: rootScope})
 	return m
@@ -287,17 +287,17 @@ func (m *Machine) Tick() {
 
 // Moved says that a job has ended, and no longer touches its call's buffers.
 func (m *Machine) Moved(job *moves.Job, err error) {
-	m.live[job.Serial].moved(job, err)
+	m.live.Get(job.Serial).moved(job, err)
 	m.deliverLocal()
 }
 
 // liveInOrder is ordered so that the same events give the same effects.
 func (m *Machine) liveInOrder() []*exchange {
-	return slices.SortedFunc(maps.Values(m.live), func(a, b *exchange) int { return cmp.Compare(a.serial, b.serial) })
+	return slices.SortedFunc(m.live.Values, func(a, b *exchange) int { return cmp.Compare(a.serial, b.serial) })
 }
 
 func (e *endpoint) scopesInOrder() []*scope {
-	return slices.SortedFunc(maps.Values(e.scopes), func(a, b *scope) int {
+	return slices.SortedFunc(e.scopes.Values, func(a, b *scope) int {
 		return cmp.Or(cmp.Compare(a.id.kind, b.id.kind), cmp.Compare(a.id.origin, b.id.origin), cmp.Compare(a.id.serial, b.id.serial))
 	})
 }

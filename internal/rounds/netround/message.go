@@ -82,7 +82,7 @@ type messageTraits uint8
 
 const (
 	aboutRound messageTraits = 1 << iota // series and number
-	hasDesc                              // desc, summary and last
+	hasDesc                              // desc and summary
 	hasData                              // the payload holds elements, and so is aligned
 	hasOutcome                           // ranks, cause and counts
 	needsCause                           // without a cause, the message is malformed

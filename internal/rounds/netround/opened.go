@@ -142,7 +142,7 @@ func (s *scope) invited(m *Message) {
 
 func (s *scope) accept(c *round.Call) {
 	cause := cmp.Or(c.Invalid, c.Withdrawn)
-	if cause == nil && len(s.live)+s.accepts >= round.MaxPending {
+	if cause == nil && s.live.Len()+s.accepts >= round.MaxPending {
 		cause = round.ErrTooManyCalls
 	}
 	if cause != nil {

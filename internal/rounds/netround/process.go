@@ -38,7 +38,7 @@ func (m *Machine) Left(first, count int, farewell []byte) {
 		}
 		for _, e := range m.endpoints {
 			if msg.kind == countsMessage && (msg.ranks == nil || slices.Contains(msg.ranks, e.rank)) ||
-				msg.kind == dropMessage && msg.series.concerns(e.rank) && e.scopes[msg.scope] != nil {
+				msg.kind == dropMessage && msg.series.concerns(e.rank) && e.scopes.Get(msg.scope) != nil {
 				e.receive(msg)
 			}
 		}
@@ -174,7 +174,7 @@ func (m *Machine) composeFarewell() {
 		m.farewell = append(m.farewell, msg)
 	}
 	for i := range m.sentFailures.Len() {
-		if r := m.sentFailures.At(i); r.series.scope.series[r.series.key] == r.series {
+		if r := m.sentFailures.At(i); r.series.scope.series.Get(r.series.key) == r.series {
 			msg := r.series.scope.message(dropMessage)
 			msg.series, msg.number, msg.cause, msg.flag = r.series.key, r.number-r.series.ownReported, r.cause, true
 			m.farewell = append(m.farewell, msg)

@@ -26,7 +26,7 @@ type scope struct {
 	self    int   // this rank's place in members
 	layout  layout
 
-	series     map[seriesKey]*keySeries
+	series     seriesMap
 	unreported []*keySeries
 	unattended map[*exchange]struct{} // rounds that ended before this rank came
 	epoch      uint64
@@ -55,10 +55,10 @@ type departure struct {
 }
 
 func (e *endpoint) scope(id scopeID) *scope {
-	s := e.scopes[id]
+	s := e.scopes.Get(id)
 	if s == nil {
-		s = &scope{endpoint: e, id: id, series: map[seriesKey]*keySeries{}, departures: slices.Clone(e.absent)}
-		e.scopes[id] = s
+		s = &scope{endpoint: e, id: id, departures: slices.Clone(e.absent)}
+		e.scopes.Add(id, s)
 	}
 	return s
 }
@@ -97,7 +97,7 @@ func (e *endpoint) receive(m *Message) {
 	if slices.ContainsFunc(e.absent, func(d *departure) bool { return d.rank == m.From && d.total }) {
 		return // its scopes may be forgotten, and would come back for good
 	}
-	if m.kind == withdrawMessage && e.scopes[m.scope] == nil {
+	if m.kind == withdrawMessage && e.scopes.Get(m.scope) == nil {
 		return
 	}
 	s := e.scope(m.scope)
@@ -223,9 +223,9 @@ func (s *scope) endIfAllGone() {
 			return
 		}
 	}
-	s.ended, s.series = true, nil
+	s.ended, s.series = true, seriesMap{}
 	s.entered--
-	delete(s.scopes, s.id)
+	s.scopes.Delete(s.id)
 	if p := s.parent; p != nil {
 		p.children = slices.DeleteFunc(p.children, func(child *scope) bool { return child == s })
 	}
@@ -269,7 +269,7 @@ func (s *scope) announceLag() {
 func (s *scope) forgetUnattended() {
 	for x := range s.unattended {
 		x.series.forgotten = max(x.series.forgotten, x.number+1)
-		delete(x.series.rounds, x.number)
+		x.series.rounds.Delete(x.number)
 		s.matcher.Remove(&x.early)
 	}
 	s.unattended = nil
@@ -278,8 +278,8 @@ func (s *scope) forgetUnattended() {
 // followResync catches up with a rank that has finished a resync before this one.
 func (s *scope) followResync(epoch uint64) {
 	attending := false
-	if ks := s.series[resyncSeries]; ks != nil {
-		x := ks.rounds[int64(epoch)-1]
+	if ks := s.series.Get(resyncSeries); ks != nil {
+		x := ks.rounds.Get(int64(epoch) - 1)
 		attending = x != nil && x.call != nil
 	}
 	s.realign(epoch)
@@ -304,10 +304,10 @@ func (s *scope) realign(epoch uint64) {
 		}
 	}
 	s.matcher.Realign()
-	resyncs := s.series[resyncSeries]
-	s.epoch, s.lagging, s.series = epoch, nil, map[seriesKey]*keySeries{}
+	resyncs := s.series.Get(resyncSeries)
+	s.epoch, s.lagging, s.series = epoch, nil, seriesMap{}
 	if resyncs != nil {
-		s.series[resyncSeries] = resyncs
+		s.series.Add(resyncSeries, resyncs)
 	}
 	s.unreported = slices.DeleteFunc(s.unreported, func(ks *keySeries) bool { return ks != resyncs })
 	s.departures = slices.DeleteFunc(s.departures, func(d *departure) bool { return !d.final })

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/rounds/smallmap"
 )
 
 // reportBatch is how many series a rank uses before it reports their counts.
@@ -26,23 +27,25 @@ type keySeries struct {
 	reported    map[int]int64 // what each rank has, this one included
 	forgotten   int64         // the ends of earlier rounds were not kept
 	blocked     bool
-	rounds      map[int64]*exchange
+	rounds      smallmap.Map[int64, *exchange]
 }
 
+type seriesMap = smallmap.Map[seriesKey, *keySeries]
+
 func (s *scope) seriesFor(key seriesKey) *keySeries {
-	ks := s.series[key]
+	ks := s.series.Get(key)
 	if ks == nil {
-		ks = &keySeries{key: key, scope: s, rounds: map[int64]*exchange{}}
-		s.series[key] = ks
+		ks = &keySeries{key: key, scope: s}
+		s.series.Add(key, ks)
 	}
 	return ks
 }
 
 func (ks *keySeries) round(number int64) *exchange {
-	x := ks.rounds[number]
+	x := ks.rounds.Get(number)
 	if x == nil {
 		x = ks.scope.newRound(ks, number)
-		ks.rounds[number] = x
+		ks.rounds.Add(number, x)
 	}
 	return x
 }
@@ -60,11 +63,11 @@ func (ks *keySeries) advance() (number int64) {
 // stays, since epochs are named after it.
 func (ks *keySeries) forgetIfUnused() {
 	s := ks.scope
-	if len(ks.rounds) > 0 || ks.ownReported != ks.next || ks.key == resyncSeries || s.series[ks.key] != ks {
+	if ks.rounds.Len() > 0 || ks.ownReported != ks.next || ks.key == resyncSeries || s.series.Get(ks.key) != ks {
 		return
 	}
 	if ks.next == 0 && len(ks.reported) == 0 || ks.confirmed() {
-		delete(s.series, ks.key)
+		s.series.Delete(ks.key)
 	}
 }
 
@@ -117,7 +120,7 @@ func (s *scope) applyCounts(m *Message) {
 			continue
 		}
 		key := c.series.mirrored()
-		if s.series[key] == nil && s.ignores(key) {
+		if s.series.Get(key) == nil && s.ignores(key) {
 			continue
 		}
 		ks := s.seriesFor(key)
@@ -147,13 +150,13 @@ func (s *scope) receiveForRound(m *Message) {
 		s.send(answer, m.From)
 	}
 	awaitsCall := number >= max(ks.next, ks.forgotten) && !s.ignores(key)
-	switch x := ks.rounds[number]; {
+	switch x := ks.rounds.Get(number); {
 	case m.kind == checkMessage && (m.cause == nil || !awaitsCall):
 	case x != nil:
 		x.receive(m)
 	case awaitsCall && m.kind != answerMessage:
 		x = ks.round(number)
-		if x.receive(m); key.receiving && ks.rounds[number] == x {
+		if x.receive(m); key.receiving && ks.rounds.Get(number) == x {
 			s.noteEarlySend(x)
 		}
 	}

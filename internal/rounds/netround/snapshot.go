@@ -19,12 +19,12 @@ func (m *Machine) Snapshot() (g snapshot.Group) {
 	for _, e := range m.endpoints {
 		for _, s := range e.scopesInOrder() {
 			g.Scopes++
-			g.Keys += len(s.series)
-			for _, ks := range s.series {
-				g.Ahead += len(ks.rounds)
+			g.Keys += s.series.Len()
+			for ks := range s.series.Values {
+				g.Ahead += ks.rounds.Len()
 			}
 			for _, x := range s.calls {
-				if s.series[x.series.key] == x.series { // or else a resync has dropped it
+				if s.series.Get(x.series.key) == x.series { // or else a resync has dropped it
 					g.Ahead--
 				}
 			}
