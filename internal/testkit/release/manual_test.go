@@ -36,7 +36,8 @@ func pages(t *testing.T) []string {
 }
 
 // A block is a whole file, or statements that may use what testdata/context.go
-// declares, and may leave a variable unused.
+// declares, and may leave a variable unused. A piece of the engine's own code, which
+// cannot compile alone, is fenced as "go internal" and left out.
 func TestTheManualsCodeCompiles(t *testing.T) {
 	context := read(t, "testdata/context.go")
 	fset := token.NewFileSet()

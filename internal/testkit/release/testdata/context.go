@@ -61,5 +61,7 @@ var (
 // What a name means on one page alone:
 // checkpoints.md: var (step, steps int; w ops.Variable; advance func(context.Context, *scheduler.Stream, int) (*checkpoint.Checkpoint, error))
 // clusters.md: var step func(context.Context, *collectives.Rank) error
+// collectives.md: var lastRow, rowAbove, loss, total, counts []float32
 // devices.md: var step ops.Handle
+// ops.md: var step int64
 // remote.md: var w ops.Variable
