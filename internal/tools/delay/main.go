@@ -39,7 +39,7 @@ ip link set DEVICE mtu %d txqueuelen %d up
 ip rule add pref 10 iif lo lookup 100
 ip rule add pref 20 lookup local
 ip rule del pref 0
-ip route add default dev DEVICE table 100
+ip route add default dev DEVICE src 127.0.0.1 table 100
 cd /proc/sys/net/ipv4/conf
 echo 1 >DEVICE/route_localnet
 echo 1 >DEVICE/accept_local
