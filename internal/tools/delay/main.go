@@ -14,9 +14,12 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -25,9 +28,9 @@ import (
 
 const (
 	device = "late0"
-	mtu    = 9000
-	// maxPackets is how many may be on their way: 140 MiB. The kernel drops any more.
-	maxPackets = 1 << 14
+	mtu    = 65535 // as large as loopback's, since each packet costs two system calls
+	// maxPackets is how many may be on their way: 256 MiB. The kernel drops any more.
+	maxPackets = 1 << 12
 	// inside is set once the program runs in its own network.
 	inside = "TROUPE_DELAY_INSIDE"
 )
@@ -83,6 +86,10 @@ func enterNetwork() error {
 
 func run(oneWay time.Duration, command []string) error {
 	os.Unsetenv(inside)
+	interfaces, err := net.Interfaces()
+	if err != nil || slices.ContainsFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 }) {
+		return fmt.Errorf("this is not a new network, so its routes are left alone; unset %s", inside)
+	}
 	tun, err := openDevice()
 	if err != nil {
 		return fmt.Errorf("making a device with /dev/net/tun: %w", err)
@@ -120,19 +127,17 @@ type packet struct {
 
 // sendBack writes each packet to the device that it came from, later.
 func sendBack(tun *os.File, delay time.Duration) {
-	packets, free := make(chan packet, maxPackets), make(chan []byte, maxPackets)
-	for range maxPackets {
-		free <- make([]byte, mtu)
-	}
+	packets, buffers := make(chan packet, maxPackets), sync.Pool{New: func() any { return new([mtu]byte) }}
 	go func() {
 		for p := range packets {
 			time.Sleep(time.Until(p.due))
 			_, _ = tun.Write(p.bytes) // a network may lose a packet
-			free <- p.bytes[:mtu]
+			buffers.Put((*[mtu]byte)(p.bytes[:mtu]))
 		}
 	}()
-	for buffer := range free {
-		n, err := tun.Read(buffer)
+	for {
+		buffer := buffers.Get().(*[mtu]byte)
+		n, err := tun.Read(buffer[:])
 		if err != nil {
 			log.Fatal(err)
 		}
