@@ -38,7 +38,7 @@
 // After the last step a rank has heard from every seat, and the round commits on
 // it. The rank unpacks inline data, or else runs a [moves.Job]. The bytes of a job
 // are not messages of this protocol: the World carries them, to the serial number
-// that the receiver gave in its record.
+// that the receiver gave in its record. The records also set the length of a segment.
 //
 // A step also names the rank that the sender thinks came last, at first itself. A
 // rank that had to wait for the step adopts that answer. So all end with the rank
