@@ -20,7 +20,8 @@ import (
 type call struct {
 	signal spin.Signal
 	callState
-	watch contextWatch
+	watch  contextWatch
+	posted func() bool // signal.Posted, which would be allocated for each wait
 }
 
 // callState is the part of a call that is wiped before reuse.
@@ -93,6 +94,7 @@ func (g *Group) newCall(cache *callCache) *call {
 	if c == nil {
 		c = new(call)
 		c.signal.Init()
+		c.posted = c.signal.Posted
 	}
 	c.Owner, c.group = c, g
 	return c
@@ -238,7 +240,7 @@ func (r *Rank) await(ctx context.Context, c *call) {
 		switch {
 		case c.signal.Posted():
 		case len(g.ranks) < g.size:
-			g.network.Poll(ctx, bytes, c.signal.Posted)
+			g.network.Poll(ctx, bytes, c.posted)
 		case uint64(bytes)*uint64(r.size) <= maxActorBytes:
 			c.signal.PollSmall(ctx, g.size > g.cores)
 		default:

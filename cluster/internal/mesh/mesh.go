@@ -73,8 +73,8 @@ type Mesh struct {
 	public  *collectives.Group
 	machine *netround.Machine // only the group's actor calls it
 
-	links   []*link // by process; nil for this one
-	awaited atomic.Pointer[link]
+	links   []*link                 // by process; nil for this one
+	awaited [2]atomic.Pointer[link] // the last that a call has waited on, and perhaps that of another call
 	host    host
 	poller  poller
 	inboxes inboxes

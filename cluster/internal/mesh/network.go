@@ -56,8 +56,10 @@ func (n *network) Poll(ctx context.Context, bytes int, ready func() bool) {
 				return
 			}
 		}
-		if l := n.awaited.Load(); l != nil && l.boards.Load() == nil {
-			l.poll()
+		for i := range n.awaited {
+			if l := n.awaited[i].Load(); l != nil && l.boards.Load() == nil && !ready() {
+				l.poll()
+			}
 		}
 	})
 }
@@ -65,22 +67,41 @@ func (n *network) Poll(ctx context.Context, bytes int, ready func() bool) {
 // world is a Mesh as its machine sees it. Only the group's actor calls it.
 type world struct {
 	groups.Effects
-	mesh *Mesh
-	head []byte
+	mesh  *Mesh
+	head  []byte
+	calls int // that are open
 }
 
-func (w *world) Admit() error         { return w.mesh.cfg.Admit() }
-func (w *world) Expect(serial uint64) { w.mesh.inboxes.expect(serial) }
-func (w *world) Forget(serial uint64) { w.mesh.inboxes.forget(serial) }
-func (w *world) Halt(serial uint64)   { w.mesh.inboxes.find(serial).halt() }
+func (w *world) Admit() error       { return w.mesh.cfg.Admit() }
+func (w *world) Halt(serial uint64) { w.mesh.inboxes.find(serial).halt() }
 
 func (w *world) Boards(rank int) board.Memory { return w.mesh.host.memoryOf(rank) }
 
-func (w *world) Await(rank int) {
-	if l := w.mesh.linkTo(rank); l != nil {
-		w.mesh.awaited.Store(l)
-		l.watch()
+func (w *world) Expect(serial uint64) {
+	w.calls++
+	w.mesh.inboxes.expect(serial)
+}
+
+func (w *world) Forget(serial uint64) {
+	if w.calls--; w.calls == 0 && w.mesh.awaited[1].Load() != nil {
+		w.mesh.awaited[1].Store(nil)
 	}
+	w.mesh.inboxes.forget(serial)
+}
+
+// Await keeps the link before too if several calls are open. The two of a SendReceive
+// wait on different links, and one that nobody reads stays muted until the poll ends.
+func (w *world) Await(rank int) {
+	l, awaited := w.mesh.linkTo(rank), &w.mesh.awaited
+	if l == nil {
+		return
+	}
+	if before := awaited[0].Load(); before != l {
+		if awaited[0].Store(l); w.calls > 1 {
+			awaited[1].Store(before)
+		}
+	}
+	l.watch()
 }
 
 func (w *world) Send(m *netround.Message) {
