@@ -64,7 +64,9 @@ func (m *mover) stall() {
 	if n := m.node; m.stalls < 4 && n.OneIn(4) {
 		m.stalls++
 		n.stir()
-		m.sleep(n.upTo(2 * n.latency))
+		over := false
+		n.process.after(n.upTo(2*n.latency), func() { over = true; m.wake() })
+		m.await(func() bool { return over || m.box.halted })
 	}
 }
 
