@@ -25,6 +25,7 @@ type call struct {
 	model   *model.Round // nil if it brings no data
 	buffers model.Buffers
 
+	abandoned  [][]byte // the slots of a board that it gave up in mid-use
 	cancelled  error
 	dependents []*call // under the context of this Run, Open or Accept
 
@@ -135,6 +136,9 @@ func (c *call) finish(f *round.Failure) {
 	}
 	c.finished, c.failure, c.checksum = true, f, c.buffers.Checksum()
 	n.open--
+	for _, slot := range c.abandoned { // as the board's next owner may, at once
+		dirty(slot)
+	}
 	if f == nil && (c.Kind == round.Run || c.Kind == round.Open) {
 		n.openedScopes++
 	}

@@ -48,7 +48,9 @@ func (m *mover) Await(int) (err error) {
 	m.stall()
 	m.await(func() bool {
 		seat := boards.Awaited()
-		if boards.SleepFor(seat); seat != board.Nobody {
+		if boards.SleepFor(seat); m.box.halted {
+			err = errHalted
+		} else if seat != board.Nobody {
 			err = m.obstacle([]int{m.job.Ranks[seat]})
 		}
 		return seat == board.Nobody || err != nil
@@ -61,7 +63,7 @@ func (m *mover) Await(int) (err error) {
 
 // stall is short, and few of a job's steps have one. A long one is a frozen process.
 func (m *mover) stall() {
-	if n := m.node; m.stalls < 4 && n.OneIn(4) {
+	if n := m.node; m.stalls < 4 && n.OneIn(2) {
 		m.stalls++
 		n.stir()
 		over := false

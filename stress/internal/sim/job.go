@@ -56,14 +56,17 @@ func (n *node) Move(job *moves.Job) {
 	m.box.mover, m.box.untaken = m, map[int]int{}
 	m.start(n.process, func() {
 		err := job.Run(m)
-		m.box.mover = nil
+		if m.box.mover = nil; err != nil && job.Boards != nil {
+			job.Call.Owner.(*call).abandoned = [][]byte{job.Boards.Next(), job.Boards.Shown(job.Seat)}
+		}
 		n.do(func() { n.net.Moved(job, err) })
 	})
 }
 
 // Scratch is dirty, as reused memory is.
-func (m *mover) Scratch(bytes int) []byte {
-	b := elem.Alloc(bytes)
+func (m *mover) Scratch(bytes int) []byte { return dirty(elem.Alloc(bytes)) }
+
+func dirty(b []byte) []byte {
 	for i := range b {
 		b[i] = 0xff
 	}
