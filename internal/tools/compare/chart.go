@@ -30,8 +30,9 @@ func writeChart(best results) error {
 	p.Add(plotter.NewGrid())
 
 	blue, orange, green := color.RGBA{0, 114, 178, 255}, color.RGBA{213, 94, 0, 255}, color.RGBA{0, 158, 115, 255}
-	colours := map[string]color.Color{inProcess: blue, mpiShared: blue, overTCP: orange, mpiTCP: orange, overTLS: green, gloo: color.Gray{90}}
-	for _, who := range []string{gloo, overTLS, mpiTCP, overTCP, mpiShared, inProcess} {
+	purple := color.RGBA{204, 121, 167, 255}
+	colours := map[string]color.Color{overShm: blue, mpiShared: blue, inProcess: purple, overTCP: orange, mpiTCP: orange, overTLS: green, gloo: color.Gray{90}}
+	for _, who := range []string{gloo, overTLS, mpiTCP, overTCP, mpiShared, overShm, inProcess} {
 		times := best[series{who, "allreduce", 2}]
 		if times == nil {
 			continue

@@ -2,6 +2,11 @@
 // chart of docs/performance.md. Run it from the top of the checkout, on Linux:
 //
 //	go -C internal/tools run ./compare
+//
+// A series has a name such as "Troupe, defaults: allreduce, 4 ranks". To time only some:
+//
+//	go -C internal/tools run ./compare -runs 1 -only 'defaults|shared memory'
+//	go -C internal/tools run ./compare -runs 1 -only '(defaults|shared memory): allreduce, 2'
 package main
 
 import (
@@ -13,6 +18,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
 	"syscall"
 )
 
@@ -47,21 +53,28 @@ func compare(ctx context.Context, runs int, python, only string) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
+	if only != "" && !slices.ContainsFunc(rankCounts, func(ranks int) bool { return wanted.MatchString(series{gloo, "allreduce", ranks}.String()) }) {
+		python = "" // PyTorch takes seconds to load
+	}
 	lab, err := setUp(ctx, dir, python)
 	if err != nil {
 		return err
 	}
 
+	trials := slices.DeleteFunc(lab.trials(), func(t trial) bool { return !wanted.MatchString(t.String()) })
+	if len(trials) == 0 {
+		return fmt.Errorf("-only %q matches no series; one is %q", only, lab.trials()[0].series)
+	}
 	best := results{}
 	for run := range runs {
-		for _, t := range lab.trials() {
-			if !wanted.MatchString(t.String()) {
-				continue
-			}
+		for _, t := range trials {
 			log.Printf("run %d of %d: %v", run+1, runs, t.series)
 			if err := t.measure(ctx, best); err != nil {
 				return fmt.Errorf("%v: %w", t.series, err)
 			}
+		}
+		if best[series{inProcess, "allreduce", 2}] == nil && best[series{overTCP, "allreduce", 2}] == nil {
+			continue // nothing is set against the limits
 		}
 		if err := measureLimits(best); err != nil {
 			return err

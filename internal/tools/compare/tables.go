@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -49,19 +50,24 @@ func figure(v float64) string {
 
 type page struct {
 	strings.Builder
-	best results
+	best    results
+	heading string // of a table that has no row yet
 }
 
 func (p *page) table(title string, columns []string) {
-	fmt.Fprintf(p, "\n%s\n\n| | %s |\n|---|%s\n", title, strings.Join(columns, " | "), strings.Repeat("--:|", len(columns)))
+	p.heading = fmt.Sprintf("\n%s\n\n| | %s |\n|---|%s\n", title, strings.Join(columns, " | "), strings.Repeat("--:|", len(columns)))
 }
 
+// row writes nothing if no cell was measured.
 func row[T any](p *page, name string, columns []T, cell func(T) float64) {
-	fmt.Fprintf(p, "| %s |", name)
+	var figures []string
 	for _, column := range columns {
-		fmt.Fprintf(p, " %s |", figure(cell(column)))
+		figures = append(figures, figure(cell(column)))
 	}
-	p.WriteString("\n")
+	if slices.ContainsFunc(figures, func(f string) bool { return f != notPresent }) {
+		fmt.Fprintf(p, "%s| %s | %s |\n", p.heading, name, strings.Join(figures, " | "))
+		p.heading = ""
+	}
 }
 
 func sizeNames(sizes []int) (names []string) {
@@ -74,7 +80,9 @@ func sizeNames(sizes []int) (names []string) {
 // A match is one of ours and the peer that it is set against.
 type match struct{ name, ours, peer string }
 
+// Only the first three are timed for more than all-reduce.
 var matches = []match{
+	{"Defaults between processes, against Open MPI's shared memory", overShm, mpiShared},
 	{"One process, against Open MPI's shared memory", inProcess, mpiShared},
 	{"TCP, against Open MPI's TCP", overTCP, mpiTCP},
 	{"TLS, against Open MPI's unencrypted TCP", overTLS, mpiTCP},
@@ -89,12 +97,17 @@ func (r results) ratio(m match, collective string, ranks, size int) float64 {
 func tables(best results, notes []string, runs int) string {
 	p := &page{best: best}
 	fmt.Fprintf(p, "\n%s. Each time is the best of %d runs.\n", strings.Join(notes, "; "), runs)
+	p.table("### All-reduce between processes: our defaults against Open MPI's shared memory", sizeNames(sizes))
+	for _, ranks := range rankCounts {
+		row(p, fmt.Sprintf("**%d ranks**", ranks), sizes, func(size int) float64 { return best.ratio(matches[0], "allreduce", ranks, size) })
+	}
+
 	for _, ranks := range rankCounts {
 		p.table(fmt.Sprintf("### All-reduce, %d ranks", ranks), sizeNames(sizes))
 		for _, m := range matches {
 			row(p, "**"+m.name+"**", sizes, func(size int) float64 { return best.ratio(m, "allreduce", ranks, size) })
 		}
-		for _, who := range []string{inProcess, mpiShared, overTCP, overTLS, mpiTCP, gloo} {
+		for _, who := range []string{overShm, inProcess, mpiShared, overTCP, overTLS, mpiTCP, gloo} {
 			row(p, who+", µs", sizes, func(size int) float64 { return best[series{who, "allreduce", ranks}][size] })
 		}
 	}
@@ -113,12 +126,12 @@ func tables(best results, notes []string, runs int) string {
 	}
 
 	p.table("### All-reduce, 2 ranks, each rewriting its buffer before each call", sizeNames(sizes))
-	for _, m := range matches[:2] {
+	for _, m := range matches[:3] {
 		row(p, m.name, sizes, func(size int) float64 { return best.ratio(m, "rewrite", 2, size) })
 	}
 
 	p.table("### Other collectives at 1 MiB, and a halo exchange of 1 KiB", []string{"2 ranks", "4 ranks", "8 ranks"})
-	for _, m := range matches[:2] {
+	for _, m := range matches[:3] {
 		for _, collective := range others {
 			row(p, m.name+": "+collective, rankCounts, func(ranks int) float64 { return best.ratio(m, collective, ranks, sizeOf(collective)) })
 		}

@@ -38,6 +38,7 @@ func sizeOf(collective string) int {
 
 // Who is timed.
 const (
+	overShm   = "Troupe, defaults"
 	inProcess = "Troupe, one process"
 	overTCP   = "Troupe, TCP"
 	overTLS   = "Troupe, TLS"
@@ -95,6 +96,7 @@ func output(ctx context.Context, command ...string) (string, error) {
 // Open MPI listens on every interface, so it gets a network of its own.
 var isolated = []string{"unshare", "-rn", "sh", "-c", `ip link set lo up && exec "$@"`, "sh"}
 
+// setUp leaves Gloo out if python is empty.
 func setUp(ctx context.Context, dir, python string) (*lab, error) {
 	l := &lab{stress: filepath.Join(dir, "stress"), mpi: filepath.Join(dir, "mpi_bench"), python: python}
 	if _, err := output(ctx, "go", "build", "-o", l.stress, "./stress"); err != nil {
@@ -111,6 +113,9 @@ func setUp(ctx context.Context, dir, python string) (*lab, error) {
 	}
 	l.notes = append(l.notes, strings.Replace(version, "mpirun (Open MPI)", "Open MPI", 1))
 
+	if python == "" {
+		return l, nil
+	}
 	if version, err = output(ctx, python, "-c", "import torch; print('Gloo of PyTorch', torch.__version__)"); err != nil {
 		l.python, version = "", "Gloo left out: -python names no Python with PyTorch"
 	}
@@ -138,7 +143,7 @@ func (l *lab) trials() (all []trial) {
 			if collective == "rewrite" && ranks > 2 {
 				continue
 			}
-			for _, who := range []string{inProcess, mpiShared, overTCP, mpiTCP, overTLS, gloo} {
+			for _, who := range []string{overShm, mpiShared, inProcess, overTCP, mpiTCP, overTLS, gloo} {
 				s := series{who, collective, ranks}
 				for _, command := range l.commands(s) {
 					all = append(all, trial{s, command})
@@ -164,7 +169,7 @@ func (l *lab) commands(s series) [][]string {
 	case s.who == mpiShared || s.who == mpiTCP:
 		return l.mpiCommands(s, sizeArgs)
 	}
-	transport := map[string]string{inProcess: "process", overTCP: "tcp", overTLS: "tls"}[s.who]
+	transport := map[string]string{overShm: "shm", inProcess: "process", overTCP: "tcp", overTLS: "tls"}[s.who]
 	what := "-collective=" + s.collective
 	if s.collective == "rewrite" {
 		what = "-rewrite"
