@@ -69,8 +69,12 @@ func TestEveryScenarioHolds(t *testing.T) {
 }
 
 func TestKilledProcessesAreReplaced(t *testing.T) {
-	if out := succeed(t, "-procs 2 -run kill -iterations 1"); !regexp.MustCompile(`procs-kill +1 +[1-9]\d* +0`).MatchString(out) {
+	out := succeed(t, "-procs 2 -run kill -iterations 1")
+	if !regexp.MustCompile(`procs-kill +1 +[1-9]\d* +0`).MatchString(out) {
 		t.Errorf("the table is\n%s", out)
+	}
+	if runtime.GOOS == "linux" && !regexp.MustCompile(`procs-shm-kill: \d+ rounds, [1-9]\d* of them in shared memory; [34] kills`).MatchString(out) {
+		t.Errorf("the figures are\n%s", out)
 	}
 }
 

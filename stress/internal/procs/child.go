@@ -141,15 +141,36 @@ func (c *child) takePart(node *cluster.Node) error {
 // playUntilNewcomers draws the same plays in every process, from the seed and
 // the generation.
 func (c *child) playUntilNewcomers(node *cluster.Node, generation int) error {
-	ctx, first := context.Background(), node.Rank()
-	shared := trial.NewDice(trial.Mix(c.Seed, uint64(generation)))
-	for step := 0; ; step += actsPerPlay {
-		p := play.Write(shared, first.Size(), actsPerPlay, "", play.Faults...)
+	shared, next := trial.NewDice(trial.Mix(c.Seed, uint64(generation))), c.plays
+	if c.Large {
+		next = c.bursts
+	}
+	for perform := next(node, shared); ; {
+		done, err := perform()
+		if err != nil {
+			return err
+		}
+		done.Kind, done.Generation, done.Size, done.Rank = played, generation, node.Rank().Size(), node.Rank().ID()
+		done.Shared = c.Config.Rank == 0 && c.sharesMemory()
+		c.tell(done)
+		if err := node.CheckNewcomers(context.Background()); errors.Is(err, cluster.ErrNewcomers) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// plays returns a function that performs the generation's next play.
+func (c *child) plays(node *cluster.Node, shared *trial.Dice) func() (report, error) {
+	generation, step := node.Membership().Generation, 0
+	return func() (report, error) {
+		p := play.Write(shared, node.Rank().Size(), actsPerPlay, "", play.Faults...)
 		for _, act := range p {
 			act.Remote = true
 		}
 		own := shared.Uint64()
-		err := node.Run(ctx, func(ctx context.Context, r *collectives.Rank) error {
+		err := node.Run(context.Background(), func(ctx context.Context, r *collectives.Rank) error {
 			outcomes, err := p.Perform(ctx, trial.NewDice(own+uint64(r.ID())), r)
 			for i, o := range outcomes {
 				if p[i].Atomic && o.Made && !errors.Is(o.Err, collectives.ErrUndecided) {
@@ -161,18 +182,10 @@ func (c *child) playUntilNewcomers(node *cluster.Node, generation int) error {
 			}
 			return collectives.Barrier(ctx, r, collectives.Key("end")) // no rank leaves while another plays
 		})
-		if err == nil {
+		if step += actsPerPlay; err == nil {
 			err = c.sumOnStream(node, own)
 		}
-		if err != nil {
-			return err
-		}
-		c.tell(report{Kind: played, Generation: generation, Size: first.Size(), Rank: first.ID(), Faults: p.Faults()})
-		if err := node.CheckNewcomers(ctx); errors.Is(err, cluster.ErrNewcomers) {
-			return nil
-		} else if err != nil {
-			return err
-		}
+		return report{Rounds: actsPerPlay, Faults: p.Faults()}, err
 	}
 }
 

@@ -1,6 +1,7 @@
 package procs
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"net"
@@ -18,6 +19,7 @@ const steadyPlays = 2
 // A job is the children of one trial.
 type job struct {
 	*trial.Trial
+	tally     *tally
 	template  briefing
 	processes []*process
 	events    chan event
@@ -31,10 +33,11 @@ type job struct {
 	hostless  bool
 }
 
-func newJob(t *trial.Trial, size int) *job {
-	j := &job{Trial: t, events: make(chan event), verdicts: map[[2]int]report{}, disturbed: map[int]bool{}, blamed: map[[2]int]bool{}}
+func newJob(t *trial.Trial, size int, tally *tally) *job {
+	t.Figures = tally
+	j := &job{Trial: t, tally: tally, events: make(chan event), verdicts: map[[2]int]report{}, disturbed: map[int]bool{}, blamed: map[[2]int]bool{}}
 	j.template = briefing{Seed: t.Seed, Secret: rand.Text(), Config: cluster.Config{
-		Size: size, Addr: freeAddr(), Plaintext: t.OneIn(2),
+		Size: size, Addr: freeAddr(), Plaintext: t.OneIn(2), Transport: trial.Pick(t.Dice, cluster.TransportAuto, cluster.TransportTCP),
 		HeartbeatLimit: 30 * time.Second, // so that a busy machine loses nobody
 	}}
 	return j
@@ -60,7 +63,10 @@ func freeAddr() string {
 func (j *job) brief(rank int) briefing {
 	b := j.template
 	b.Config.Rank, b.Config.Size = rank, max(rank+1, b.Config.Size)
-	b.Config.Local, b.Cores = trial.Pick(j.Dice, 1, 1, 2), trial.Pick(j.Dice, 1, 2, 4)
+	b.Config.Local, b.Cores = cmp.Or(b.Config.Local, trial.Pick(j.Dice, 1, 1, 2)), trial.Pick(j.Dice, 1, 2, 4)
+	if !b.Large && j.OneIn(8) { // so that some jobs have links of both kinds
+		b.Config.Transport = cluster.TransportTCP
+	}
 	return b
 }
 
@@ -127,7 +133,40 @@ func (j *job) settle(after int) {
 		})
 	})
 	j.log("generation %d is steady", j.generation)
-	time.Sleep(time.Duration(j.IntN(3000)) * time.Microsecond) // so that the next fault lands anywhere in a play
+	longest := 3 * time.Millisecond
+	if j.template.Large {
+		longest *= 10
+	}
+	j.pause(longest) // so that the next fault lands anywhere in a play
+}
+
+// pause handles events for a random time, so that no child waits to report.
+func (j *job) pause(longest time.Duration) {
+	for end := time.After(time.Duration(j.Int64N(int64(longest)))); ; {
+		select {
+		case e := <-j.events:
+			j.handle(e)
+		case <-end:
+			return
+		}
+	}
+}
+
+func (j *job) kill(victim *process) {
+	j.inject("kill", victim)
+	j.tally.kills.Add(1)
+	victim.kill()
+}
+
+func (j *job) freeze(victim *process) (end func()) {
+	j.inject("freeze", victim)
+	j.tally.freezes.Add(1)
+	j.OK(freeze(victim.cmd.Process), "freezing")
+	victim.state = frozen
+	return func() {
+		j.OK(thaw(victim.cmd.Process), "thawing")
+		victim.state = running
+	}
 }
 
 func (j *job) handle(e event) {
@@ -150,6 +189,9 @@ func (j *job) handle(e event) {
 		p.generation, p.size, p.rank, p.plays = e.Generation, e.Size, e.Rank, p.plays+1
 		if j.generation = max(j.generation, e.Generation); p.Config.Rank == 0 {
 			j.Injected(e.Faults)
+			if j.tally.rounds.Add(int64(e.Rounds)); e.Shared {
+				j.tally.shared.Add(int64(e.Rounds))
+			}
 		}
 	case e.Kind == decided:
 		key := [2]int{e.Generation, e.Step}
@@ -179,8 +221,7 @@ func (j *job) awaitExit(processes ...*process) {
 func (j *job) finish() {
 	j.lossy, j.hostless = true, true
 	if host := j.processes[0]; !j.template.Tolerant && j.OneIn(3) {
-		j.inject("kill", host)
-		host.kill()
+		j.kill(host)
 		j.await(func() bool { return !slices.ContainsFunc(j.live(), func(p *process) bool { return !p.isOut }) })
 	}
 	live := j.live()

@@ -18,6 +18,8 @@ type briefing struct {
 	// Tolerant lets a Join be tried again: with a short heartbeat limit, a busy
 	// machine can fail one.
 	Tolerant bool
+	// Large asks for bursts of large rounds in place of plays.
+	Large bool
 }
 
 type order string
@@ -33,7 +35,9 @@ type report struct {
 	Generation int    `json:",omitzero"`
 	Size, Rank int    `json:",omitzero"`
 	Step       int    `json:",omitzero"`
+	Rounds     int    `json:",omitzero"`
 	Faults     int    `json:",omitzero"`
+	Shared     bool   `json:",omitzero"` // all its links are in shared memory
 	Blamed     int    `json:",omitzero"`
 	Succeeded  bool   `json:",omitzero"`
 	Goroutines string `json:",omitzero"`
@@ -43,7 +47,7 @@ type report struct {
 type reportKind string
 
 const (
-	played  reportKind = "played"  // a play with Faults went as it should, as Rank of Size
+	played  reportKind = "played"  // a play of Rounds with Faults went as it should, as Rank of Size
 	decided reportKind = "decided" // the atomic round Step has Succeeded or not
 	lost    reportKind = "lost"    // the generation ended with ErrPeerLost, and the rank Blamed
 	out     reportKind = "out"     // Regroup failed for good, and the child awaits orders

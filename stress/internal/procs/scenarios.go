@@ -3,35 +3,45 @@ package procs
 import (
 	"time"
 
+	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
 // Scenarios lists the scenarios, for jobs of size processes, at least 2.
 func Scenarios(size int) []trial.Scenario {
-	with := func(run func(*job)) func(*trial.Trial) {
-		return func(t *trial.Trial) {
-			j := newJob(t, size)
-			run(j)
+	var all []trial.Scenario
+	add := func(name, about string, steps ...func(*job)) {
+		tally := &tally{scenario: name}
+		all = append(all, trial.Scenario{Name: name, About: about, Run: func(t *trial.Trial) {
+			j := newJob(t, size, tally)
+			for _, step := range steps {
+				step(j)
+			}
 			j.finish()
-		}
+		}})
 	}
-	all := []trial.Scenario{
-		{Name: "procs-kill", About: "processes are killed and restarted, and the rest regroup", Run: with(killAndRestart)},
-		{Name: "procs-change", About: "processes join and close while the job runs", Run: with(growAndShrink)},
-		{Name: "procs-cut", About: "connections between live processes are cut", Run: with(cutConnections)},
-	}
+	add("procs-kill", "processes are killed and restarted, and the rest regroup", killAndRestart)
+	add("procs-change", "processes join and close while the job runs", growAndShrink)
+	add("procs-cut", "connections between live processes are cut", cutConnections)
+	add("procs-shm-kill", "processes are killed during large rounds in shared memory", inSharedMemory, killAndRestart)
 	if canFreeze {
-		all = append(all, trial.Scenario{Name: "procs-freeze", About: "processes are frozen past their lease, thawed and let in again", Run: with(freezeAndThaw)})
+		add("procs-freeze", "processes are frozen past their lease, thawed and let in again", freezeAndThaw)
+		add("procs-shm-freeze", "processes are frozen during large rounds in shared memory", inSharedMemory, freezeAndThaw)
 	}
 	return all
+}
+
+// inSharedMemory often gives all processes the same number of ranks, which then share a pass.
+func inSharedMemory(j *job) {
+	b := &j.template
+	b.Large, b.Config.Transport, b.Config.Local = true, cluster.TransportAuto, trial.Pick(j.Dice, 0, 1, 2)
 }
 
 func killAndRestart(j *job) {
 	j.found()
 	for range 3 {
 		victim, before := j.guest(), j.generation
-		j.inject("kill", victim)
-		victim.kill()
+		j.kill(victim)
 		if j.OneIn(2) { // otherwise its successor races the survivors' Regroup
 			j.settle(before)
 			if first := victim.rank; !j.blamed[[2]int{before, first}] && !j.blamed[[2]int{before, first + victim.Config.Local - 1}] {
@@ -66,25 +76,29 @@ func freezeAndThaw(j *job) {
 	j.template.Config.HeartbeatLimit, j.template.Tolerant, j.lossy = 1500*time.Millisecond, true, true
 	j.found()
 
-	victim := j.guest()
-	j.inject("freeze briefly", victim)
-	j.OK(freeze(victim.cmd.Process), "freezing")
-	time.Sleep(time.Duration(j.IntN(300)) * time.Millisecond)
-	j.OK(thaw(victim.cmd.Process), "thawing")
+	if j.template.Large {
+		for range 30 {
+			thaw := j.freeze(trial.Pick(j.Dice, j.live()...))
+			j.pause(3 * briefLimit)
+			thaw()
+			j.pause(briefLimit)
+		}
+	}
+	thaw := j.freeze(j.guest())
+	j.pause(300 * time.Millisecond)
+	thaw()
 	j.settle(0)
 
-	victim, before := j.guest(), j.generation
-	j.inject("freeze", victim)
-	j.OK(freeze(victim.cmd.Process), "freezing")
-	victim.state = frozen
+	before := j.generation
+	thaw = j.freeze(j.guest())
 	j.settle(before)
-	j.OK(thaw(victim.cmd.Process), "thawing")
-	victim.state = running
+	thaw()
 	j.settle(before)
 }
 
 // cutConnections puts a relay before each guest, and one between it and the keeper.
 func cutConnections(j *job) {
+	j.template.Config.Transport = cluster.TransportTCP // shared memory would pass the relays by
 	var relays []*relay
 	for rank := range j.template.Config.Size {
 		b := j.brief(rank)

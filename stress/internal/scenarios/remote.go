@@ -20,10 +20,11 @@ func remoteDevices(t *trial.Trial) {
 	s.networked = true
 	// The limit is long so that a busy machine drops nobody.
 	config := cluster.ClientConfig{Secret: rand.Text(), Plaintext: t.OneIn(2), HeartbeatLimit: time.Minute}
+	config.Transport = trial.Pick(t.Dice, cluster.TransportAuto, cluster.TransportTCP)
 	serve := func() *cluster.Worker {
 		worker := newStage(t)
 		worker.networked = true
-		listen := cluster.WorkerConfig{Listen: "127.0.0.1", Secret: config.Secret, Plaintext: config.Plaintext}
+		listen := cluster.WorkerConfig{Listen: "127.0.0.1", Secret: config.Secret, Plaintext: config.Plaintext, Transport: config.Transport}
 		return must(cluster.Serve(t.Context(), worker.engine, listen))
 	}
 	workers := []*cluster.Worker{serve(), serve()}
