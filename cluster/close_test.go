@@ -23,6 +23,7 @@ func TestTwoNodesCloseAtTheSameMoment(t *testing.T) {
 	for i := range times {
 		ctx, cancel := context.WithTimeout(t.Context(), clustertest.Patience)
 		clustertest.All(t, 2, func(rank int) error {
+			configs[rank].Transport = []cluster.Transport{cluster.TransportAuto, cluster.TransportTCP}[i/2%2]
 			n, err := cluster.Join(ctx, engines[rank], configs[rank])
 			if err != nil {
 				return err

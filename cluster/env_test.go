@@ -26,12 +26,21 @@ func envOf(list string) func(string) string {
 }
 
 func TestFromEnvReadsTheProcessEnvironment(t *testing.T) {
-	for name, value := range map[string]string{"RANK": "2", "SIZE": "3", "ADDR": "[::1]:7000", "SECRET": envSecret, "PLAINTEXT": "1"} {
+	for name, value := range map[string]string{"RANK": "2", "SIZE": "3", "ADDR": "[::1]:7000", "SECRET": envSecret, "PLAINTEXT": "1", "TRANSPORT": "tcp"} {
 		t.Setenv("TROUPE_"+name, value)
 	}
 	cfg, err := FromEnv()
-	if err != nil || cfg.Rank != 2 || cfg.Size != 3 || cfg.Addr != "[::1]:7000" || cfg.Secret != envSecret || !cfg.Plaintext {
+	if err != nil || cfg.Rank != 2 || cfg.Size != 3 || cfg.Addr != "[::1]:7000" || cfg.Secret != envSecret || !cfg.Plaintext || cfg.Transport != TransportTCP {
 		t.Errorf("got %v and the error %v", cfg, err)
+	}
+}
+
+func TestFromEnvReadsTheTransport(t *testing.T) {
+	for _, want := range []Transport{"", TransportAuto, TransportTCP} {
+		cfg, err := fromEnv(envOf("TROUPE_RANK=0 TROUPE_SIZE=2 TROUPE_TRANSPORT=" + string(want) + envShared))
+		if err != nil || cfg.Transport != want {
+			t.Errorf("got %v and the error %v, want the transport %q", cfg, err, want)
+		}
 	}
 }
 
@@ -79,6 +88,8 @@ func TestFromEnvNamesAllThatIsWrongAndNoSecret(t *testing.T) {
 		good + " TROUPE_SIZE=99999999999999999999":      {"TROUPE_SIZE is not a whole number"},
 		good + " TROUPE_RANK=" + envSecret:              {"TROUPE_RANK is not a whole number"},
 		good + " TROUPE_PLAINTEXT=" + envSecret:         {"TROUPE_PLAINTEXT is neither 0 nor 1"},
+		good + " TROUPE_TRANSPORT=" + envSecret:         {"TROUPE_TRANSPORT is neither auto nor tcp"},
+		good + " TROUPE_TRANSPORT=TCP":                  {"TROUPE_TRANSPORT is neither auto nor tcp"},
 		good + " TROUPE_ADDR=" + envSecret:              {"TROUPE_ADDR is not host:port"},
 		good + " TROUPE_ADDR=::1:7000":                  {"TROUPE_ADDR is not host:port"},
 		good + " TROUPE_ADDR=:7000":                     {"TROUPE_ADDR is not host:port"},

@@ -22,10 +22,20 @@ func impatient(c *cluster.Config) { c.HeartbeatLimit = shortLimit }
 // patient shows that an outcome does not come from the heartbeats.
 func patient(c *cluster.Config) { c.HeartbeatLimit = time.Hour }
 
-func TestEverySurvivorHearsOfAKilledProcess(t *testing.T) {
+func over(transport cluster.Transport, edit func(*cluster.Config)) func(*cluster.Config) {
+	return func(c *cluster.Config) {
+		if c.Transport = transport; edit != nil {
+			edit(c)
+		}
+	}
+}
+
+func TestEverySurvivorHearsOfAKilledProcess(t *testing.T) { eachTransport(t, killOneProcess) }
+
+func killOneProcess(t *testing.T, transport cluster.Transport) {
 	for name, contact := range map[string]bool{"in a loop": true, "before first contact": false} {
 		t.Run(name, func(t *testing.T) {
-			p := ct.StartAll(t, ct.Configs(t, 4, patient))
+			p := ct.StartAll(t, ct.Configs(t, 4, over(transport, patient)))
 			survivors := []*ct.Process{p[0], p[1], p[3]}
 			if contact {
 				ct.Do(ct.Sum, p...)
@@ -49,7 +59,11 @@ func TestEverySurvivorHearsOfAKilledProcess(t *testing.T) {
 
 func TestAFrozenProcessIsLostAndLearnsThatItIsOut(t *testing.T) {
 	t.Parallel()
-	p := ct.StartAll(t, ct.Configs(t, 4, impatient))
+	eachTransport(t, freezeOneProcess)
+}
+
+func freezeOneProcess(t *testing.T, transport cluster.Transport) {
+	p := ct.StartAll(t, ct.Configs(t, 4, over(transport, impatient)))
 	survivors := []*ct.Process{p[0], p[1], p[3]}
 	ct.Do(ct.Sum, p...)
 	ct.Tell(ct.Loop, p...)
@@ -108,8 +122,12 @@ func TestAProcessRestartedOnItsOldPortIsANewcomer(t *testing.T) {
 
 func TestCloseDoesNotWaitForAFrozenPeer(t *testing.T) {
 	t.Parallel()
+	eachTransport(t, closeBesideAFrozenPeer)
+}
+
+func closeBesideAFrozenPeer(t *testing.T, transport cluster.Transport) {
 	for frozen := range 2 {
-		p := ct.StartAll(t, ct.Configs(t, 2, nil))
+		p := ct.StartAll(t, ct.Configs(t, 2, over(transport, nil)))
 		ct.Do(ct.Sum, p...)
 		thaw := p[frozen].Freeze()
 		began := time.Now()

@@ -21,8 +21,9 @@ import (
 
 func TestProcessesJoinAndSum(t *testing.T) {
 	for name, edit := range map[string]func(*cluster.Config){
-		"encrypted":     nil,
-		"plaintext":     func(c *cluster.Config) { c.Plaintext = true },
+		"the default":   nil,
+		"encrypted":     func(c *cluster.Config) { c.Transport = cluster.TransportTCP },
+		"plaintext":     func(c *cluster.Config) { c.Transport, c.Plaintext = cluster.TransportTCP, true },
 		"several ranks": func(c *cluster.Config) { c.Local = c.Rank + 1 },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -51,7 +52,7 @@ func TestHostNamesAndIPv6Work(t *testing.T) {
 				t.Skipf("this machine has no %s: %v", host, err)
 			}
 			_, port, _ := net.SplitHostPort(l.Addr().String())
-			configs := clustertest.Configs(t, 3, func(c *cluster.Config) { c.Addr = net.JoinHostPort(host, port) })
+			configs := clustertest.Configs(t, 3, func(c *cluster.Config) { c.Addr, c.Transport = net.JoinHostPort(host, port), cluster.TransportTCP })
 			configs[2].Listen, configs[2].Advertise = host, host
 			l.Close()
 			sum(t, clustertest.Join(t, configs)...)

@@ -29,6 +29,12 @@ func wantError(t *testing.T, err, kind error, words ...string) {
 	}
 }
 
+func eachTransport(t *testing.T, test func(*testing.T, cluster.Transport)) {
+	for _, transport := range []cluster.Transport{cluster.TransportAuto, cluster.TransportTCP} {
+		t.Run(string(transport), func(t *testing.T) { test(t, transport) })
+	}
+}
+
 func sum(t *testing.T, nodes ...*cluster.Node) {
 	t.Helper()
 	ctx := clustertest.Context(t)

@@ -79,8 +79,11 @@ func (ns namespace) ip(commands ...string) {
 	}
 }
 
-func TestOnceOneSideOfAPartitionHasRegroupedTheOtherCompletesNoRound(t *testing.T) {
-	t.Parallel()
+// firstHost is the address of the first of twoHosts.
+const firstHost = "192.0.2.1"
+
+// twoHosts returns two namespaces that are joined by the links side0 and side1.
+func twoHosts(t *testing.T) []namespace {
 	near := newNamespace(t, "unshare", "--map-root-user", "--net")
 	far := newNamespace(t, slices.Concat(near.enter, []string{"unshare", "--net"})...)
 	near.ip("link add side0 type veth peer name side1 netns " + far.pid)
@@ -88,8 +91,15 @@ func TestOnceOneSideOfAPartitionHasRegroupedTheOtherCompletesNoRound(t *testing.
 	for i, side := range sides {
 		side.ip("link set lo up", fmt.Sprintf("address add 192.0.2.%d/24 dev side%d", i+1, i), fmt.Sprintf("link set side%d up", i))
 	}
+	return sides
+}
+
+func TestOnceOneSideOfAPartitionHasRegroupedTheOtherCompletesNoRound(t *testing.T) {
+	t.Parallel()
+	sides := twoHosts(t)
+	near := sides[0]
 	var p []*ct.Process
-	for i, cfg := range ct.Configs(t, 4, func(c *cluster.Config) { c.Addr, c.HeartbeatLimit = "192.0.2.1:7000", shortLimit }) {
+	for i, cfg := range ct.Configs(t, 4, func(c *cluster.Config) { c.Addr, c.HeartbeatLimit = firstHost+":7000", shortLimit }) {
 		p = append(p, ct.Start(t, cfg, sides[i/2].enter...))
 	}
 	ct.Succeed(p...)

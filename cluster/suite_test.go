@@ -49,13 +49,19 @@ func (s *spares) lend(t *testing.T, opts ranktest.Options) (e *troupe.Engine) {
 	return e
 }
 
+type joinFunc = func(context.Context, *troupe.Engine, cluster.Config) (*cluster.Node, error)
+
 func runSuite(t *testing.T, configure func(*cluster.Config)) {
+	runSuiteWith(t, func(t *testing.T, size int) []cluster.Config { return clustertest.Configs(t, size, configure) }, cluster.Join)
+}
+
+func runSuiteWith(t *testing.T, newConfigs func(t *testing.T, size int) []cluster.Config, join joinFunc) {
 	engines := &spares{owner: t, idle: map[ranktest.Options][]*troupe.Engine{}}
 	ranktest.Run(t, ranktest.Transport{New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
-		configs := clustertest.Configs(t, size, configure)
+		configs := newConfigs(t, size)
 		ctx, nodes := clustertest.Context(t), make([]*cluster.Node, size)
 		clustertest.All(t, size, func(i int) (err error) {
-			nodes[i], err = cluster.Join(ctx, engines.lend(t, opts), configs[i])
+			nodes[i], err = join(ctx, engines.lend(t, opts), configs[i])
 			return err
 		})
 		w := &ranktest.World{
@@ -74,9 +80,13 @@ func runSuite(t *testing.T, configure func(*cluster.Config)) {
 }
 
 func TestSmallRoundsAndHeartbeatsGoOnDuringLargeBroadcasts(t *testing.T) {
+	eachTransport(t, smallRoundsDuringLargeBroadcasts)
+}
+
+func smallRoundsDuringLargeBroadcasts(t *testing.T, transport cluster.Transport) {
 	const limit = 3 * time.Second
 	ctx := clustertest.Context(t)
-	nodes := clustertest.Join(t, clustertest.Configs(t, 3, func(c *cluster.Config) { c.HeartbeatLimit = limit }))
+	nodes := clustertest.Join(t, clustertest.Configs(t, 3, func(c *cluster.Config) { c.HeartbeatLimit, c.Transport = limit, transport }))
 	want := make([]uint32, 10<<20/4)
 	for i := range want {
 		want[i] = uint32(i)

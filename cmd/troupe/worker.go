@@ -55,6 +55,8 @@ func workerMain(args []string) int {
 		note("set TROUPE_SECRET to the same 16 or more random bytes as the clients have")
 	case plaintext != "" && plaintext != "0" && plaintext != "1": // as in cluster.FromEnv
 		note("TROUPE_PLAINTEXT is neither 0 nor 1")
+	case cfg.Transport != "" && cfg.Transport != cluster.TransportAuto && cfg.Transport != cluster.TransportTCP:
+		note("TROUPE_TRANSPORT is neither %s nor %s", cluster.TransportAuto, cluster.TransportTCP)
 	default:
 		if err := serve(cfg, *description, *cpus); err != nil {
 			note("%v", err)

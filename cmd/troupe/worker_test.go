@@ -6,14 +6,17 @@ import (
 	"bufio"
 	"crypto/rand"
 	"errors"
+	"net/http/httptest"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
 
 	engine "github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster"
+	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/ops"
 )
@@ -24,17 +27,22 @@ func workerCommand(t *testing.T, secret string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func TestWorkerServesUntilTerminated(t *testing.T) {
-	f, secret := enginetest.New(t), rand.Text()
-	cmd := workerCommand(t, secret, "-listen", "127.0.0.1", "-cpus", "2", "-memory", "1 MiB")
+// connectTo starts a worker, and makes it task 0 of the job w.
+func connectTo(f *enginetest.Fixture, cmd *exec.Cmd, secret string) {
 	out, err := cmd.StdoutPipe()
 	f.OK(err)
 	f.OK(cmd.Start())
 	line, err := bufio.NewReader(out).ReadString('\n')
 	f.OK(err)
 	addr := strings.TrimSpace(strings.TrimPrefix(line, "listening on "))
-	_, err = cluster.Connect(t.Context(), f.Engine, cluster.Description{Jobs: map[string][]string{"w": {addr}}}, cluster.ClientConfig{Secret: secret})
+	_, err = cluster.Connect(f.Context(), f.Engine, cluster.Description{Jobs: map[string][]string{"w": {addr}}}, cluster.ClientConfig{Secret: secret})
 	f.OK(err)
+}
+
+func TestWorkerServesUntilTerminated(t *testing.T) {
+	f, secret := enginetest.New(t), rand.Text()
+	cmd := workerCommand(t, secret, "-listen", "127.0.0.1", "-cpus", "2", "-memory", "1 MiB")
+	connectTo(f, cmd, secret)
 
 	s := f.S.On("/job:w/task:0/device:CPU:1")
 	f.Fails(ops.Fill(s, enginetest.Num(s, 1), 1<<20), engine.ErrResourceExhausted, "limit of 1048576")
@@ -66,10 +74,33 @@ func TestWorkerNamesWhatIsWrong(t *testing.T) {
 	}
 }
 
-func TestWorkerReadsPlaintextAsAJobDoes(t *testing.T) {
-	cmd := workerCommand(t, "short", "-listen", "127.0.0.1")
-	cmd.Env = append(cmd.Env, "TROUPE_PLAINTEXT=true")
-	if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), "neither 0 nor 1") {
-		t.Errorf("got %v and %q", err, out)
+func TestWorkerReadsItsVariablesAsAJobDoes(t *testing.T) {
+	for variable, want := range map[string]string{
+		"TROUPE_PLAINTEXT=true": "TROUPE_PLAINTEXT is neither 0 nor 1",
+		"TROUPE_TRANSPORT=shm":  "TROUPE_TRANSPORT is neither auto nor tcp",
+	} {
+		cmd := workerCommand(t, "short", "-listen", "127.0.0.1")
+		cmd.Env = append(cmd.Env, variable)
+		if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), want) {
+			t.Errorf("%s: got %v and %q", variable, err, out)
+		}
+	}
+}
+
+func TestWorkerSharesMemoryUnlessToldNotTo(t *testing.T) {
+	for transport, shares := range map[string]bool{"": runtime.GOOS == "linux", "tcp": false} {
+		f, secret := enginetest.New(t), rand.Text()
+		cmd := workerCommand(t, secret, "-listen", "127.0.0.1", "-cpus", "1")
+		cmd.Env = append(cmd.Env, "TROUPE_TRANSPORT="+transport)
+		connectTo(f, cmd, secret)
+		s := f.S.On(f.Parallel("CPU:0", "/job:w/task:0/device:CPU:0"))
+		f.Reads(ops.Sum(s, ops.AllReduce(s, ops.Fill(s, enginetest.Num(s, 1), 100_000), collectives.Sum)), "float32 200000")
+		page := httptest.NewRecorder()
+		f.Engine.DebugHandler().ServeHTTP(page, httptest.NewRequest("GET", "/?format=json", nil))
+		if want := map[bool]string{true: `"shared memory"`, false: `with TLS"`}[shares]; !strings.Contains(page.Body.String(), want) {
+			t.Errorf("with the transport %q, the debug page lacks %s: %s", transport, want, page.Body)
+		}
+		f.OK(cmd.Process.Signal(syscall.SIGTERM))
+		f.OK(cmd.Wait())
 	}
 }

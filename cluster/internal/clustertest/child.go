@@ -22,11 +22,14 @@ type Command string
 
 // The commands.
 const (
-	Sum       Command = "sum"       // one all-reduce, whose result is checked
-	Loop      Command = "loop"      // Sum until it fails
-	Halves    Command = "halves"    // split into the lower and the upper half
-	LoopBoth  Command = "both"      // Loop on the half; meanwhile Loop on the whole, and then try to Regroup
-	Newcomers Command = "newcomers" // wait, in step with the others, for a newcomer
+	Sum       Command = "sum"        // one all-reduce, whose result is checked
+	Loop      Command = "loop"       // Sum until it fails
+	Large     Command = "large"      // CheckLarge on each of its ranks
+	LoopLarge Command = "loop large" // Large until it fails, with one more Report after the first
+	Connect   Command = "connect"    // ConnectAll on each of its ranks, and report the links
+	Halves    Command = "halves"     // split into the lower and the upper half
+	LoopBoth  Command = "both"       // Loop on the half; meanwhile Loop on the whole, and then try to Regroup
+	Newcomers Command = "newcomers"  // wait, in step with the others, for a newcomer
 	Regroup   Command = "regroup"
 	Close     Command = "close"
 )
@@ -35,18 +38,20 @@ const (
 type Report struct {
 	Rank, Size int // of its rank, afterwards
 	cluster.Membership
-	Err                string    // empty on success
-	PeerLost, Expelled bool      // whether the error matched ErrPeerLost, and ErrExpelled
-	Blamed             int       // a RoundError's Rank, or -1
-	At                 time.Time // when it ended
-	LastHalf           time.Time // when the last round of its half that succeeded had begun
+	Err                string         // empty on success
+	PeerLost, Expelled bool           // whether the error matched ErrPeerLost, and ErrExpelled
+	Blamed             int            // a RoundError's Rank, or -1
+	At                 time.Time      // when it ended
+	LastHalf           time.Time      // when the last round of its half that succeeded had begun
+	Links              map[int]string // after Connect
 }
 
 // order is the part of a Config that a child gets, on its standard input.
 type order struct {
 	Rank, Size           int
 	Addr, Secret, Listen string
-	MinSize              int
+	Local, MinSize       int
+	Transport            cluster.Transport
 	HeartbeatLimit       time.Duration
 }
 
@@ -68,6 +73,7 @@ type child struct {
 	node     *cluster.Node
 	half     *collectives.Rank
 	lastHalf time.Time
+	salt     int
 }
 
 func serve(prepare func(*cluster.Config) func()) error {
@@ -76,7 +82,10 @@ func serve(prepare func(*cluster.Config) func()) error {
 	if err := in.Decode(&o); err != nil {
 		return err
 	}
-	cfg := cluster.Config{Rank: o.Rank, Size: o.Size, Addr: o.Addr, Secret: o.Secret, Listen: o.Listen, MinSize: o.MinSize, HeartbeatLimit: o.HeartbeatLimit}
+	cfg := cluster.Config{
+		Rank: o.Rank, Size: o.Size, Addr: o.Addr, Secret: o.Secret, Listen: o.Listen,
+		Local: o.Local, MinSize: o.MinSize, Transport: o.Transport, HeartbeatLimit: o.HeartbeatLimit,
+	}
 	if prepare != nil {
 		defer prepare(&cfg)()
 	}
@@ -100,7 +109,14 @@ func serve(prepare func(*cluster.Config) func()) error {
 	c.node, err = cluster.Join(ctx, engine, cfg)
 	out.Encode(c.report(err))
 	for command := range commands {
-		out.Encode(c.report(c.do(ctx, command)))
+		if command == LoopLarge {
+			out.Encode(c.report(c.do(ctx, Large)))
+		}
+		r := c.report(c.do(ctx, command))
+		if command == Connect {
+			r.Links = Links(engine)
+		}
+		out.Encode(r)
 	}
 	return nil
 }
@@ -114,6 +130,16 @@ func (c *child) do(ctx context.Context, command Command) (err error) {
 		for err == nil {
 			err = CheckSum(ctx, r)
 		}
+	case Large:
+		c.salt++
+		ranks := c.node.Ranks()
+		err = errors.Join(Each(len(ranks), func(i int) error { return CheckLarge(ctx, ranks[i], c.salt) })...)
+	case LoopLarge:
+		for err == nil {
+			err = c.do(ctx, Large)
+		}
+	case Connect:
+		err = c.node.Run(ctx, ConnectAll)
 	case Halves:
 		c.half, err = collectives.Split(ctx, r, 2*r.ID()/r.Size(), 0)
 	case LoopBoth:
@@ -131,6 +157,7 @@ func (c *child) do(ctx context.Context, command Command) (err error) {
 	case Newcomers:
 		_, err = AwaitNewcomers(ctx, c.node)
 	case Regroup:
+		c.salt = 0 // the survivors' may differ
 		_, err = c.node.Regroup(ctx)
 	case Close:
 		err = c.node.Close()

@@ -53,7 +53,7 @@ func Start(t testing.TB, cfg cluster.Config, wrapper ...string) *Process {
 		}
 	}()
 	t.Cleanup(p.end)
-	must(json.NewEncoder(p.input).Encode(order{cfg.Rank, cfg.Size, cfg.Addr, cfg.Secret, cfg.Listen, cfg.MinSize, cfg.HeartbeatLimit}))
+	must(json.NewEncoder(p.input).Encode(order{cfg.Rank, cfg.Size, cfg.Addr, cfg.Secret, cfg.Listen, cfg.Local, cfg.MinSize, cfg.Transport, cfg.HeartbeatLimit}))
 	return p
 }
 
@@ -78,6 +78,9 @@ func (p *Process) end() {
 		p.t.Errorf("a child ended with %v", err)
 	}
 }
+
+// PID returns the child's process id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Kill returns when the child is dead.
 func (p *Process) Kill() {

@@ -66,7 +66,7 @@ func (s *site) serve(task int, addr string) {
 	s.Helper()
 	s.engines[task] = clustertest.Engine(s, troupe.WithCPUs(2))
 	w, err := cluster.Serve(s.Context(), s.engines[task],
-		cluster.WorkerConfig{Listen: addr, Secret: s.config.Secret, Plaintext: s.config.Plaintext, MemoryLimit: s.limit})
+		cluster.WorkerConfig{Listen: addr, Secret: s.config.Secret, Plaintext: s.config.Plaintext, Transport: s.config.Transport, MemoryLimit: s.limit})
 	s.OK(err)
 	s.workers[task], s.addrs[task] = w, w.Addr()
 }

@@ -315,7 +315,7 @@ func TestGradientsAcrossWorkers(t *testing.T) {
 
 func TestALargeCopyHoldsUpNothingElse(t *testing.T) {
 	for plaintext, size := range map[bool]int{false: testenv.Size(100, 24) * mebibyte, true: mebibyte} {
-		s := newSite(t, func(s *site) { s.config.Plaintext = plaintext })
+		s := newSite(t, func(s *site) { s.config.Plaintext, s.config.Transport = plaintext, cluster.TransportTCP })
 		data := make([]uint64, size/8)
 		for i := 0; i < len(data); i += 61 {
 			data[i] = uint64(i) * 0x9e3779b97f4a7c15

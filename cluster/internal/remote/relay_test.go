@@ -5,6 +5,8 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+
+	"github.com/troupe-engine/troupe/cluster"
 )
 
 // A relay stands before a worker, and counts the bytes.
@@ -62,6 +64,7 @@ func (r *relay) pass(to, from net.Conn, hold *sync.RWMutex) {
 }
 
 func newRelayedSite(s *site) (relays [3]*relay) {
+	s.config.Transport = cluster.TransportTCP // rounds in shared memory would pass the relays by
 	for task := 1; task <= 2; task++ {
 		s.serve(task, "127.0.0.1")
 		relays[task] = s.relayTo(task)
