@@ -6,6 +6,9 @@
 // with any newcomers; [Node.Elastic] is that loop. Process 0 keeps the membership,
 // and so must live, unless Config.Keeper is set.
 //
+// The processes of one Linux host share memory, unless Config.Transport says
+// otherwise, and those of different hosts use TCP.
+//
 // One program can also drive the devices of others: they call [Serve], and it
 // calls [Connect] with a [Description] of them.
 //

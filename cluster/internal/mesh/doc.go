@@ -8,6 +8,11 @@
 // holds up another. No write has a timeout: what a socket does not take at once
 // is copied, and a goroutine writes the copy.
 //
+// Two processes of one host trade their socket for a pair of rings in shared memory,
+// which carry the same frames. dial.go makes that choice, and host.go holds the memory.
+// It also has the boards on which large rounds move their data without any frame. A job
+// that sleeps until a peer's next step there is woken by an empty credit (meeting.go).
+//
 // Pings measure each link's delay (delay.go), and windows widen to suit it (window.go).
 // Receipts tell Close how long to wait for data that is on its way (delivery.go).
 package mesh

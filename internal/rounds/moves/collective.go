@@ -2,7 +2,7 @@
 //
 // The machines in packages round and netround decide whether a round takes place,
 // and know no algorithm. Once it does, they follow its [Collective]. There are
-// three ways for data to move, and a Collective has a function for each:
+// four ways for data to move, and a Collective has a function for each:
 //
 //   - Where all ranks' data is in reach, as in one process, a [Pass] reads every
 //     input and writes every result.
@@ -10,8 +10,12 @@
 //     the ranks compare their calls. It is then unpacked from a [Payload].
 //   - A large one moves afterwards. Each rank runs a [Job], a list of stages of
 //     sends and receives.
+//   - Within one host, a Job may use shared memory in place of its stages. Each rank
+//     shows a piece of its data on a board, and reads the others' after [Job.Meet].
 //
-// A Job whose ranks are all on one host may use shared memory in place of its stages.
+// Two helpers keep data close to where it is. A [Block] reduces the ranks of a process
+// before their jobs begin, and a [Line] lets stages run between hosts and then within them.
+//
 // All ways must give the same bits. The collectives themselves are in package
 // collectives, one in each file, and docs/extending.md says how to add one.
 package moves

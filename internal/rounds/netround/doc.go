@@ -44,6 +44,24 @@
 // rank that had to wait for the step adopts that answer. So all end with the rank
 // that the others waited for, and no clocks are compared.
 //
+// # Processes and hosts (layout.go, flat.go, job.go, block.go)
+//
+// Every rank knows which processes hold the seats of a scope, and which of those share
+// a host. So all choose alike among these short cuts, none of which changes the bits.
+//
+// If 3 to 16 seats are each in a process of their own on one host, the exchange is
+// flat: each seat sends its one step to all the others, and merges theirs at once.
+//
+// If the seats are in several processes of one host, a call with more than 4 KiB tries
+// to take a board of package board, and names it in its record. Its data is then not
+// inline. If every record has a board, the jobs run the collective's Shared in place
+// of its Stages. A job that meets a board whose owner has given up waits for the fail
+// or drop that says why.
+//
+// Calls of one process may form a block, which starts once all of them have committed
+// and ends when all their jobs have. If the block is the whole round, the World moves
+// its data in one pass. Otherwise it reduces its own buffers first: see [moves.Block].
+//
 // # Transfers (anysender.go)
 //
 // A send and its receive are a round of two seats, so each sends one step. A receive
@@ -147,7 +165,7 @@
 //   - Except with a quorum, no call succeeds before its rank has heard from every
 //     seat, and all have given the same description.
 //   - Each call takes one turn, also if it fails, so its data enters no other round.
-//   - Inline data and jobs are reduced in the same order as in one process.
+//   - Inline data, jobs and blocks are reduced in the same order as in one process.
 //   - No call waits for a message from a rank that is silent, or is known not to come.
 //   - A rank forgets a scope only when every member is gone or its process has ended.
 //     So a message about an unknown scope is about a new one. The exception is a
