@@ -431,3 +431,17 @@ func TestASessionsGradientsMatchInAnyOrder(t *testing.T) {
 		return errors.Join(failsWith(differing, collectives.ErrMismatch, "unnamed variable 2"), holds(ctx, s, got[i], 10, 10), holds(ctx, s, got[1-i], 1000, 1000))
 	})
 }
+
+func TestAnUnusedTensorThatWasTakenForAnotherIsAnError(t *testing.T) {
+	all, ctx := joinWithDevices(t, 2, 2), clustertest.Context(t)
+	clustertest.All(t, 2, func(i int) error {
+		s, values := all[i].stream(ctx), inOrder[float32](i, 5, 7)
+		pair, w := inOrder(i, number(s, values[0]), number(s, values[1])), weight(s, "")
+		tape := sharedTape(s, pair[0], pair[1], w)
+		loss := times(tape, w, 1, counted(s))
+		if i == 1 {
+			loss = ops.Mul(tape, loss, pair[0])
+		}
+		return failsWith(tape.Gradient(loss, pair[0], pair[1], w)[0].Wait(ctx), collectives.ErrMismatch, "not the same tensor")
+	})
+}

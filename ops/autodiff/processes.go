@@ -219,6 +219,12 @@ func (p *pass) finishBound(start ops.Handle) []ops.Handle {
 	for i, m := range summed {
 		if m.Unused && used[i] {
 			p.addZeros(p.sources[m.index], m.Origin.IsVariable)
+		} else if m.Unused {
+			// Nobody uses it, unless the others have taken another tensor for it.
+			if checked := m.Checked(ops.On(p.d, "CPU:0"), verdict); checked.Wait(context.Background()) != nil {
+				gradients[m.index] = checked
+				continue
+			}
 		}
 		gradients[m.index] = p.finish(m.index, func(d ops.Dispatcher, g ops.Handle) ops.Handle { return p.shared.Sum(d, g, m.Source) })
 	}
