@@ -32,11 +32,11 @@ const (
 	// A slow yield follows closely on a rest if it begins within so many times its own length.
 	closeFactor = 8
 	// maxBackoff is the longest rest, in lengths of the yield that began it.
-	maxBackoff = 64
+	maxBackoff = 256
 )
 
 // A backoff is a Rest that one slow yield begins. That may be a hiccup, so the first rest
-// is only as long as the yield. Each later one is twice as long as the last if its yield
+// is only as long as the yield. Each later one is four times as long as the last if its yield
 // follows closely, and otherwise half as long.
 type backoff struct{ until, length atomic.Int64 }
 
@@ -51,7 +51,7 @@ func (b *backoff) Note(now, took time.Duration) {
 	case gap < 0: // it began before the rest did, whose cause it shares
 		return
 	case gap < closeFactor*took:
-		length *= 2
+		length *= 4
 	default:
 		length /= 2
 	}

@@ -26,7 +26,7 @@ func TestSmallWaitsRestAmongBusyGoroutinesAndHardlyAfterAHiccup(t *testing.T) {
 		took, gap   time.Duration
 		least, most float64
 	}{
-		{"short tasks", 200 * time.Microsecond, 10 * time.Microsecond, 0.97, 0.99},
+		{"short tasks", 200 * time.Microsecond, 10 * time.Microsecond, 0.99, 0.999},
 		{"whole time slices", 20 * time.Millisecond, 10 * time.Microsecond, 0.97, 0.99},
 		{"hiccups", time.Millisecond, 100 * time.Millisecond, 0, 0.01},
 		{"quick yields", Budget, 0, 0, 0},
