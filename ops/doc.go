@@ -1,7 +1,7 @@
 // Package ops says what each op means, and issues ops.
 //
 // Every function here takes a [Dispatcher], usually a stream, and returns a
-// [Handle] without waiting for the result. Errors ride in handles: an op whose
+// [Handle] without waiting for the result. Handles carry errors: an op whose
 // input has failed fails with the same error, so a formula needs one check, at
 // its end. Values are immutable, and the garbage collector frees them.
 //

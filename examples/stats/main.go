@@ -76,7 +76,7 @@ func moments(ctx context.Context, s ops.Dispatcher, images *tensor.Tensor) (mean
 		sum = ops.Add(s, sum, ops.Sum(s, pixels))
 		squares = ops.Add(s, squares, ops.Sum(s, ops.Square(s, pixels)))
 		if squares.Wait(ctx) != nil {
-			break // the error rides on, into the results
+			break // the results will have the error
 		}
 	}
 	average := func(total ops.Handle, unit float64) ops.Handle {

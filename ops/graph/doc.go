@@ -9,5 +9,5 @@
 // that is still growing, use a session of package scheduler.
 //
 // Graphs, functions, libraries and sets of optimizers are safe for concurrent
-// use. Mistakes ride in handles, as they do on a stream.
+// use. Handles carry the errors, as they do on a stream.
 package graph

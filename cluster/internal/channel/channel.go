@@ -8,7 +8,8 @@ import "net"
 // read while another writes, and any may call the other methods.
 type Channel interface {
 	// TryRead reads what has arrived, and never waits. It returns ErrWouldBlock if
-	// nothing has, and io.EOF once the peer has closed and all has been read.
+	// nothing has. Once the peer has closed and all has been read, it or WhenReadable
+	// returns io.EOF.
 	TryRead(p []byte) (int, error)
 	// WhenReadable calls drain now and whenever bytes arrive, until that gives an
 	// error other than ErrWouldBlock, or the channel ends or is interrupted.
