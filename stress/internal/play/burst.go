@@ -3,7 +3,6 @@ package play
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,9 +13,6 @@ import (
 	"github.com/troupe-engine/troupe/stress/internal/model"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
-
-// BurstRounds is how many rounds one [Burst.Perform] makes.
-const BurstRounds = 20
 
 // largeKinds have their data read straight from shared memory.
 var largeKinds = []round.Kind{round.AllReduce, round.AllReduce, round.ReduceScatter, round.Broadcast, round.AllGatherInto, round.AllGather}
@@ -48,19 +44,11 @@ func NewBurst(d *trial.Dice, r *collectives.Rank) *Burst {
 	return b
 }
 
-// Perform makes the next rounds, and counts those that succeeded. If limit is not 0, a
-// call may give up after that long, and so leave a frozen peer in the middle of its round.
-func (b *Burst) Perform(ctx context.Context, r *collectives.Rank, limit time.Duration) (succeeded int, err error) {
-	for range BurstRounds {
-		b.next++
-		switch err := b.rounds[b.next%len(b.rounds)].perform(ctx, r, limit); {
-		case err == nil:
-			succeeded++
-		case limit == 0 || !errors.Is(err, context.DeadlineExceeded):
-			return succeeded, err
-		}
-	}
-	return succeeded, nil
+// Next makes the next round. If limit is not 0, the call gives up after that long, and
+// so may leave a frozen peer in the middle of the round.
+func (b *Burst) Next(ctx context.Context, r *collectives.Rank, limit time.Duration) error {
+	b.next++
+	return b.rounds[b.next%len(b.rounds)].perform(ctx, r, limit)
 }
 
 func sameBits(a, b []float32) bool { return bytes.Equal(elem.Bytes(a), elem.Bytes(b)) }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/troupe-engine/troupe"
@@ -17,52 +16,51 @@ import (
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
-// briefLimit is a deadline that a short freeze often outlasts.
-const briefLimit = 25 * time.Millisecond
+const (
+	// briefLimit is a deadline that a short freeze often outlasts.
+	briefLimit = 25 * time.Millisecond
+	// burstRounds is how many rounds of all ranks take the place of one play.
+	burstRounds = 10
+)
 
 // bursts returns what a child does in place of a play, if it is briefed for large rounds.
 //
-// Each rank bursts with all the others, and meanwhile in a subgroup that leaves one
-// process out. If that one is frozen, the others give its round up and use the memory
-// that it was reading for the subgroup's rounds.
+// Each round of all ranks is followed by one in a subgroup that leaves a process out. If
+// that one is frozen, the others go on to the subgroup's round, and want the memory
+// that it was reading.
 func (c *child) bursts(node *cluster.Node, shared *trial.Dice) func() (report, error) {
-	seed, color, first := shared.Uint64(), 0, node.Rank().ID()
+	seed, colour, first := shared.Uint64(), 0, node.Rank().ID()
 	if c.Config.Rank == shared.Between(1, 2) {
-		color = 1
+		colour = 1
 	}
-	bursts := make([][2]*play.Burst, c.Config.Local)
-	return func() (done report, err error) {
-		limit := trial.Pick(shared, 0, briefLimit)
-		err = node.Run(context.Background(), func(ctx context.Context, r *collectives.Rank) error {
-			part, err := collectives.Split(ctx, r, color, 0)
+	bursts := make([]struct{ whole, part *play.Burst }, c.Config.Local)
+	return func() (report, error) {
+		limit, late := trial.Pick(shared, 0, briefLimit), make([]int, len(bursts))
+		err := node.Run(context.Background(), func(ctx context.Context, r *collectives.Rank) error {
+			part, err := collectives.Split(ctx, r, colour, 0)
 			if err != nil {
 				return asLoss(err)
 			}
-			var both sync.WaitGroup
-			var succeeded [2]int
-			var failures [2]error
-			for i, in := range []*collectives.Rank{r, part} {
-				both.Go(func() {
-					burst := &bursts[r.ID()-first][i]
-					if *burst == nil {
-						*burst = play.NewBurst(trial.NewDice(seed+uint64(i)), in)
-					}
-					succeeded[i], failures[i] = (*burst).Perform(ctx, in, []time.Duration{limit, 0}[i])
-				})
+			b := &bursts[r.ID()-first]
+			if b.whole == nil {
+				b.whole, b.part = play.NewBurst(trial.NewDice(seed), r), play.NewBurst(trial.NewDice(seed+1), part)
 			}
-			if both.Wait(); r.ID() == first {
-				done.Rounds, done.Faults = succeeded[0]+succeeded[1], play.BurstRounds-succeeded[0]
+			var partErr error
+			for i := 0; i < burstRounds && partErr == nil; i++ {
+				if err := b.whole.Next(ctx, r, limit); limit > 0 && errors.Is(err, context.DeadlineExceeded) {
+					late[r.ID()-first]++
+				} else if err != nil {
+					return asLoss(err)
+				}
+				partErr = b.part.Next(ctx, part, 0)
 			}
-			switch whole, part := failures[0], failures[1]; {
-			case part != nil && !errors.Is(part, troupe.ErrUnavailable):
-				return part
-			case whole != nil:
-				return asLoss(whole)
-			default: // a loss in the subgroup comes last, since it numbers the ranks its own way
-				return cmp.Or(collectives.Barrier(ctx, r, collectives.Key("end")), asLoss(part))
+			if partErr != nil && !errors.Is(partErr, troupe.ErrUnavailable) {
+				return partErr
 			}
+			// The barrier tells of a loss first, since the subgroup numbers the ranks its own way.
+			return cmp.Or(collectives.Barrier(ctx, r, collectives.Key("end")), asLoss(partErr))
 		})
-		return done, err
+		return report{Rounds: 2*burstRounds - late[0], Faults: late[0]}, err
 	}
 }
 
