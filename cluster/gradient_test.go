@@ -144,8 +144,8 @@ func TestProcessesThatAskForDifferentSourcesFailOnlyThatGradient(t *testing.T) {
 			pair  []ops.Handle
 			value func(ops.Dispatcher, ops.Handle) ops.Handle
 		}{
-			{"unnamed variable 2 of bound stream", []ops.Handle{weight(s, ""), weight(s, "")}, read},
-			{"unnamed variable 1 of stream", []ops.Handle{apart(), apart()}, read},
+			{"unnamed float32[] variable 2 of bound stream", []ops.Handle{weight(s, ""), weight(s, "")}, read},
+			{"unnamed float32[] variable 1 of stream", []ops.Handle{apart(), apart()}, read},
 			{"tensor 2", []ops.Handle{number(s, 1), number(s, 1)}, func(_ ops.Dispatcher, h ops.Handle) ops.Handle { return h }},
 		} {
 			gradient := func(of int) ops.Handle {
@@ -428,7 +428,7 @@ func TestASessionsGradientsMatchInAnyOrder(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		return errors.Join(failsWith(differing, collectives.ErrMismatch, "unnamed variable 2"), holds(ctx, s, got[i], 10, 10), holds(ctx, s, got[1-i], 1000, 1000))
+		return errors.Join(failsWith(differing, collectives.ErrMismatch, "unnamed float32[] variable 2"), holds(ctx, s, got[i], 10, 10), holds(ctx, s, got[1-i], 1000, 1000))
 	})
 }
 
@@ -443,5 +443,135 @@ func TestAnUnusedTensorThatWasTakenForAnotherIsAnError(t *testing.T) {
 			loss = ops.Mul(tape, loss, pair[0])
 		}
 		return failsWith(tape.Gradient(loss, pair[0], pair[1], w)[0].Wait(ctx), collectives.ErrMismatch, "not the same tensor")
+	})
+}
+
+func TestOneProcessMayMakeExtraVariablesOfOtherShapes(t *testing.T) {
+	ctx := clustertest.Context(t)
+	inEveryForm(t, func(i int, p process, s *scheduler.Stream, run form, _ bool) error {
+		if i == 0 {
+			ops.NewVariable(s, tensor.Int64)
+			ops.NewVariable(p.engine.Stream(ctx), tensor.Float32, 1)
+		}
+		own := p.engine.Stream(ctx)
+		a, b := weight(s, ""), weight(own, "")
+		err := own.Sync(ctx)
+		g := inOrder(i, run(s, func(d ops.Dispatcher) []ops.Handle {
+			tape := sharedTape(d, a, b)
+			return tape.Gradient(ops.Add(tape, times(tape, a, 1, counted(d)), times(tape, b, 100, counted(d))), inOrder(i, a, b)...)
+		})...)
+		return errors.Join(err, holds(ctx, s, g[0], 3), holds(ctx, s, g[1], 300))
+	})
+}
+
+// A layer describes an unnamed variable, whose gradient is 3 times its factor.
+type layer struct {
+	value, factor float32
+	length        int
+}
+
+func TestUnnamedVariablesThatWereMadeInDifferentOrders(t *testing.T) {
+	for _, c := range []struct {
+		says   string // or "" for the right gradients
+		layers []layer
+	}{
+		{"", []layer{{0, 1, 1}, {0, 100, 2}}},
+		{"made their variables in different orders", []layer{{5, 1, 1}, {7, 100, 1}}},
+		{"made their variables in different orders", []layer{{5, 1, 5000}, {7, 100, 5000}}},
+		{"sources of other shapes", []layer{{0, 1, 1}, {0, 100, 1}, {0, 7, 2}}},
+	} {
+		ctx := clustertest.Context(t)
+		inEveryForm(t, func(i int, _ process, s *scheduler.Stream, run form, _ bool) (err error) {
+			for _, dtype := range []tensor.DType{tensor.Float32, tensor.Float16} {
+				for _, watchesValues := range []bool{false, true} {
+					var made []ops.Handle
+					for _, l := range inOrder(i, c.layers...) {
+						v := ops.NewVariable(s, dtype, l.length)
+						v.Assign(s, ops.Cast(s, ops.Fill(s, number(s, l.value), l.length), dtype))
+						made = append(made, v.Handle())
+					}
+					for k, g := range run(s, func(d ops.Dispatcher) []ops.Handle {
+						sources := inOrder(i, slices.Clone(made)...)
+						for k, h := range sources {
+							if watchesValues {
+								sources[k] = ops.VariableOf(h).Read(d)
+							}
+						}
+						tape, loss := sharedTape(d, sources...), number(d, 0)
+						for k, h := range sources {
+							if !watchesValues {
+								h = ops.VariableOf(h).Read(tape)
+							}
+							x := ops.Mul(d, counted(d), number(d, c.layers[k].factor))
+							loss = ops.Add(tape, loss, ops.Sum(tape, ops.Mul(tape, ops.Cast(tape, h, tensor.Float32), x)))
+						}
+						return tape.Gradient(loss, sources...)
+					}) {
+						if c.says == "" {
+							err = errors.Join(err, holds(ctx, s, ops.Mean(s, g), 3*c.layers[k].factor))
+						} else {
+							err = errors.Join(err, failsWith(g.Wait(ctx), collectives.ErrMismatch, c.says))
+						}
+					}
+				}
+			}
+			return err
+		})
+	}
+}
+
+func TestAVariableThatNobodyUsesNeedsNoValue(t *testing.T) {
+	ctx := clustertest.Context(t)
+	inEveryForm(t, func(_ int, _ process, s *scheduler.Stream, run form, _ bool) error {
+		all := []ops.Handle{weight(s, ""), ops.NewVariable(s, tensor.Float32).Handle(), weight(s, "")}
+		g := run(s, func(d ops.Dispatcher) []ops.Handle {
+			tape := sharedTape(d, all...)
+			g := tape.Gradient(ops.Add(tape, times(tape, all[0], 1, counted(d)), times(tape, all[2], 100, counted(d))), all...)
+			return slices.DeleteFunc(g, func(h ops.Handle) bool { return h == ops.Handle{} })
+		})
+		return errors.Join(holds(ctx, s, g[0], 3), holds(ctx, s, g[1], 300), s.Sync(ctx))
+	})
+}
+
+func TestACollectiveOnATapeObligesEveryProcessToDifferentiate(t *testing.T) {
+	all, ctx := joinWithDevices(t, 1, 1), clustertest.Context(t)
+	clustertest.All(t, 2, func(i int) error {
+		s := all[i].stream(ctx)
+		w, tape := weight(s, ""), autodiff.NewTape(s)
+		tape.Watch(w)
+		part := counted(s)
+		if i == 0 {
+			part = times(tape, w, 1, part)
+		}
+		g := tape.Gradient(ops.AllReduce(tape, part, collectives.Sum), w)[0]
+		err := failsWith(g.Wait(ctx), collectives.ErrMismatch, "different collectives")
+
+		tape = autodiff.NewTape(s)
+		tape.Watch(w)
+		if loss := times(tape, w, 5, ops.AllReduce(s, counted(s), collectives.Sum)); i == 0 {
+			err = errors.Join(err, holds(ctx, s, tape.Gradient(loss, w)[0], 15))
+		}
+		tape = sharedTape(s, w)
+		return errors.Join(err, holds(ctx, s, tape.Gradient(times(tape, w, 1, counted(s)), w)[0], 3))
+	})
+}
+
+func TestAnErrorNamesTheUnnamedVariableThatOnlyOneProcessAsksFor(t *testing.T) {
+	ctx := clustertest.Context(t)
+	inEveryForm(t, func(i int, _ process, s *scheduler.Stream, run form, _ bool) (err error) {
+		all := []ops.Handle{weight(s, ""), weight(s, ""), weight(s, "")}
+		gradient := func(sources ...ops.Handle) ops.Handle {
+			return run(s, func(d ops.Dispatcher) []ops.Handle {
+				tape, loss := sharedTape(d, sources...), number(d, 0)
+				for _, w := range sources {
+					loss = ops.Add(tape, loss, times(tape, w, 1, counted(d)))
+				}
+				return tape.Gradient(loss, sources...)
+			})[0]
+		}
+		for _, sources := range [][]ops.Handle{all[:2+i], all[2-i:], {all[0], all[1+i]}} {
+			err = errors.Join(err, failsWith(gradient(sources...).Wait(ctx), collectives.ErrMismatch, "unnamed float32[] variable"))
+		}
+		return errors.Join(err, holds(ctx, s, gradient(all...), 3))
 	})
 }

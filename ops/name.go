@@ -43,8 +43,9 @@ func keyOf(op *Op, opts []ReplicaOption) (key string, err error) {
 //	w := ops.NewVariable(ops.Named(s, "layer1.weights"), tensor.Float32, 784, 10)
 //
 // When a gradient is summed over processes, variables of one name are matched,
-// and errors quote the name. Unnamed variables are matched by the order in which
-// their stream made them. A name has at most 1,024 bytes, and an empty one is none.
+// and errors quote the name. Unnamed ones of one type and shape are matched by the
+// order in which their stream made them. A name has at most 1,024 bytes, and an
+// empty one is none.
 func Named(d Dispatcher, name string) Dispatcher { return named{d, name} }
 
 type named struct {

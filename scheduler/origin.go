@@ -2,9 +2,11 @@ package scheduler
 
 import (
 	"strconv"
+	"sync"
 
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/tensor"
 )
 
 // A provenance is the variable, if any, that a value is or was taken from.
@@ -37,7 +39,8 @@ func (t *issuedOp) provenance(output int) provenance {
 }
 
 // identifyVariable numbers unnamed variables by stream, so that streams may make
-// theirs at the same time.
+// theirs at the same time. It also numbers each type and shape apart, so that one
+// process may keep a counter beside its model.
 func (q *queue) identifyVariable(attrs ops.Attrs) *opcore.Identity {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -47,18 +50,68 @@ func (q *queue) identifyVariable(attrs ops.Attrs) *opcore.Identity {
 		id.Name = opcore.NamedVariable(name)
 		return id
 	}
-	if q.name == "" {
-		q.name = "stream " + strconv.FormatUint(q.scheduler.makers.Add(1), 10)
-		if !q.scheduler.joined.Load() {
-			q.name += " before Join"
+	id.Spec = q.scheduler.makers.admit(ops.Spec{DType: ops.Attr[tensor.DType](attrs, "dtype"), Shape: ops.Attr[[]int](attrs, "shape")}.String())
+	count, ok := q.unnamed[id.Spec]
+	if count.made++; !ok {
+		if count.stream = q.name; q.binding == nil {
+			count.stream = q.scheduler.makers.next(id.Spec)
 		}
 	}
-	q.unnamed++
-	id.Name = "unnamed variable " + strconv.Itoa(q.unnamed) + " of " + q.name
+	if q.unnamed == nil {
+		q.unnamed = map[string]variableCount{}
+	}
+	q.unnamed[id.Spec] = count
+	id.Name = "unnamed " + id.Spec + " variable " + strconv.Itoa(count.made) + " of " + count.stream
 	return id
 }
 
+// A variableCount counts a stream's unnamed variables of one type and shape.
+type variableCount struct {
+	made   int
+	stream string // as their names have it
+}
+
+// maxSpecs bounds the types and shapes that are counted apart. Later ones share a count.
+const maxSpecs = 4096
+
+// makers numbers the unbound streams that have made unnamed variables since Regrouped.
+type makers struct {
+	mu      sync.Mutex     // taken after a queue's
+	streams map[string]int // by type and shape
+	joined  bool           // Regrouped has been called
+}
+
+// admit returns what the variables of a type and shape are counted under.
+func (m *makers) admit(spec string) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.streams == nil {
+		m.streams = map[string]int{}
+	}
+	if _, ok := m.streams[spec]; !ok {
+		if len(m.streams) >= maxSpecs {
+			return "further"
+		}
+		m.streams[spec] = 0
+	}
+	return spec
+}
+
+// next names a stream that makes its first variable of a type and shape.
+func (m *makers) next(spec string) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.streams[spec]++
+	name := "stream " + strconv.Itoa(m.streams[spec])
+	if !m.joined {
+		name += " before Join"
+	}
+	return name
+}
+
 func (s *scheduler) Regrouped() {
-	s.joined.Store(true)
-	s.makers.Store(0)
+	s.makers.mu.Lock()
+	defer s.makers.mu.Unlock()
+	s.makers.joined = true
+	clear(s.makers.streams)
 }

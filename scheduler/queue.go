@@ -30,9 +30,9 @@ type queue struct {
 	head, tail *issuedOp // the pending ops, in the order of issue
 	pending    int
 	issued     uint64
-	name       string    // as the names of its unnamed variables have it
-	unnamed    int       // how many of those it has made
-	turn       *issuedOp // the earliest pending stateful op
+	name       string                   // of a bound stream
+	unnamed    map[string]variableCount // by type and shape
+	turn       *issuedOp                // the earliest pending stateful op
 	watched    bool
 	unhook     func() bool
 	failures   failureLog

@@ -19,8 +19,7 @@ type scheduler struct {
 	observer *observe.Observer // may be nil
 	lanes    atomic.Uint64
 	closed   atomic.Bool
-	makers   atomic.Uint64 // unbound streams that have made an unnamed variable since Regrouped
-	joined   atomic.Bool   // Regrouped has been called
+	makers   makers
 
 	mu   sync.Mutex // taken after a queue's
 	busy map[*queue]struct{}

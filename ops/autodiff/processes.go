@@ -116,6 +116,11 @@ func (p *pass) match(keep func(end) bool) []matched {
 	for i, e := range p.sources {
 		if v := &p.values[e.number]; keep(e) && !seen[e.number] {
 			s := &sharing.Source{Handle: e.handle, Origin: originOf(e.handle), Name: names[e.number], Varies: e.varies, Unused: v.sums == nil, Direct: v.direct}
+			if !s.Unused {
+				if s.Read = v.read; !s.Origin.IsVariable {
+					s.Read = e.handle
+				}
+			}
 			sources, indices[s], seen[e.number] = append(sources, s), i, true
 		}
 	}

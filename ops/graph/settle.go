@@ -80,11 +80,26 @@ func (s *settlement) match(pass *Node) (sources []*sharing.Source) {
 		if v := s.varies(n.inputs[1]) & s.varies(from); sharing.SumSpansProcesses(v) {
 			_, label, _ := opcore.SplitGradientKey(sharing.KeyOf(n.attrs))
 			s.sources[from] = &sharing.Source{Name: strings.TrimPrefix(label, opcore.SumLabel), Handle: s.placed[from.number()], Origin: from.origin(s.placed[from.root().number()]), Varies: v}
+			s.sources[from].Read = s.placed[s.valueOfSource(n).number()]
 			sources = append(sources, s.sources[from])
 		}
 	}
 	sharing.Match(sources)
 	return sources
+}
+
+// valueOfSource returns what the source of a sum held when it was used. The check
+// before the sum has that, perhaps widened after the mark of the pass.
+func (s *settlement) valueOfSource(sum *Node) value {
+	check := sum.inputs[0].node
+	if check.op != gradientOp {
+		return sum.inputs[0] // which has no place yet
+	}
+	v := check.inputs[1]
+	for s.placed[v.number()] == (ops.Handle{}) && len(v.node.inputs) > 0 {
+		v = v.node.inputs[0]
+	}
+	return v
 }
 
 // unused names the sources that a pass has no gradient for here, though their sums
@@ -214,12 +229,15 @@ func (s *settlement) checkTensors(d ops.Dispatcher, pass *Node, sources []*shari
 			g = g.node.inputs[0]
 		}
 		if source, h := s.sources[n.inputs[2]], s.placed[g.number()]; source != nil && h != (ops.Handle{}) {
+			source.Read = copies[s.valueOfSource(n).number()]
 			source.Handle, devices[source] = copies[n.inputs[2].number()], cmp.Or(n.device, callDevice, lastingName(siteOf(h).holder))
 		}
 	}
 	series, _, _ := opcore.SplitGradientKey(sharing.KeyOf(pass.attrs))
 	sharing.CheckTensors(d, sources, func(s *sharing.Source) string { return devices[s] },
-		func(label string) string { return labels.Unique(opcore.GradientKey(series, label)) })
+		func(names []string) string { // all of them, since this round is the first to show that processes differ
+			return labels.Unique(opcore.GradientKey(series, "the checksum of "+strings.Join(names, " and ")))
+		})
 }
 
 // numbering gives an unnamed collective the number of the node that it stands for.

@@ -20,6 +20,8 @@ type Origin struct {
 // An Identity names a variable or a round. It never changes.
 type Identity struct {
 	Name string
+	// Spec is the type and shape among which an unnamed variable is numbered.
+	Spec string
 	// Order sorts the variables of one process by when they were made.
 	Order [2]uint64
 }

@@ -50,7 +50,8 @@ func (p *Pass) Compare(d ops.Dispatcher, sources []*Source, needs ...ops.Handle)
 		p.verdict = ops.Apply(d, guardOp, ops.Attrs{}, slices.Insert(p.pending, 0, p.verdict)...)[0]
 	}
 	p.pending = nil
-	CheckTensors(unplaced, sources, func(s *Source) string { return s.Handle.Device() }, func(label string) string { return opcore.GradientKey(p.Series, label) }, p.verdict)
+	CheckTensors(unplaced, sources, func(s *Source) string { return s.Handle.Device() },
+		func(names []string) string { return opcore.GradientKey(p.Series, "the checksum of "+names[0]) }, p.verdict)
 	return p.verdict
 }
 

@@ -58,7 +58,10 @@ type Source struct {
 	Unused bool
 	// Direct says that the target depends on it by a path with no collective.
 	Direct bool
+	// Read is what a variable held when it was used. It is the zero Handle if Unused.
+	Read ops.Handle
 
+	twin  bool       // another source is an unnamed variable of the same type and shape
 	check ops.Handle // from CheckTensors
 }
 
@@ -71,14 +74,50 @@ func Match(sources []*Source) {
 		return cmp.Or(cmp.Compare(x.Name, y.Name), slices.Compare(x.Order[:], y.Order[:]), slices.Compare(a.Origin.Order[:], b.Origin.Order[:]))
 	})
 	var names Labels
+	twins := findTwins(sources)
 	for _, s := range sources {
-		if s.Origin.Variable != nil {
-			s.Name = names.Unique(s.Origin.Variable.Name)
+		if v := s.Origin.Variable; v != nil {
+			s.Name = names.Unique(v.Name)
+			if others, ok := twins[v]; ok {
+				if s.twin = true; others > 0 {
+					s.Name += " (made after " + strconv.Itoa(others) + " sources of other shapes)"
+				}
+			}
 		}
 		if s.Varies != opcore.Nowhere && SumSpansProcesses(s.Varies) {
 			s.Name += " along level 0"
 		}
 	}
+}
+
+// findTwins finds the unnamed variables that only their order tells from another
+// source. For each it counts the sources of other types or shapes that its stream
+// made earlier: if processes differ in that, the order is not to be trusted.
+func findTwins(sources []*Source) map[*opcore.Identity]int {
+	var unnamed []*opcore.Identity
+	for _, s := range sources {
+		if v := s.Origin.Variable; v != nil && v.Spec != "" {
+			unnamed = append(unnamed, v)
+		}
+	}
+	slices.SortFunc(unnamed, func(a, b *opcore.Identity) int { return slices.Compare(a.Order[:], b.Order[:]) })
+	unnamed = slices.Compact(unnamed)
+	total := map[string]int{}
+	for _, v := range unnamed {
+		total[v.Spec]++
+	}
+	twins, alike, first := map[*opcore.Identity]int{}, map[string]int{}, 0
+	for i, v := range unnamed {
+		if v.Order[0] != unnamed[first].Order[0] { // another stream's
+			first = i
+			clear(alike)
+		}
+		if total[v.Spec] > 1 {
+			twins[v] = i - first - alike[v.Spec]
+		}
+		alike[v.Spec]++
+	}
+	return twins
 }
 
 // A Pass is what one backward pass has to do with other processes. Its rounds
