@@ -2,11 +2,13 @@ package checkpoint
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
@@ -48,23 +50,53 @@ func (vs Variables) Capture(ctx context.Context, d ops.Dispatcher, step int) (*C
 // Restore assigns each variable the tensor of its name, whatever number of
 // replicas it was saved from, and waits for that. c may hold other tensors too.
 // If a tensor is missing or has the wrong type or shape, no variable changes.
+// Whatever else fails or is cancelled, those of one device change all or none.
 func (vs Variables) Restore(ctx context.Context, d ops.Dispatcher, c *Checkpoint) error {
 	if c == nil {
 		return errs.Invalid("the checkpoint is nil")
 	}
-	return vs.each(ctx, "restoring", func(name string, v ops.Variable) error {
+	var devices []string
+	byDevice, lastName := map[string][]string{}, map[ops.Handle]string{} // a variable may have two names
+	err := vs.each(ctx, "restoring", func(name string, v ops.Variable) error {
 		t, ok := c.Tensors[name]
-		if !ok {
+		if lastName[v.Handle()] = name; !ok {
 			return errs.New(errs.NotFound, "the checkpoint has no tensor of that name")
 		}
 		return admits(ctx, v, t)
 	}, func(name string, v ops.Variable) error {
-		value := ops.Const(d, c.Tensors[name])
-		if axis, _, sharded := opsInside.Sharding(v); sharded {
-			value = ops.Split(ops.On(d, v.Handle().Device()), value, axis)
+		if device := v.Handle().Device(); lastName[v.Handle()] == name {
+			if byDevice[device] == nil {
+				devices = append(devices, device)
+			}
+			byDevice[device] = append(byDevice[device], name)
 		}
-		return v.Assign(d, value).Wait(ctx)
+		return nil
 	})
+	for i := 0; err == nil && i < len(devices); i++ {
+		err = vs.assign(ctx, d, c, byDevice[devices[i]])
+	}
+	return err
+}
+
+// assign restores, all or none, some variables that are on one device.
+func (vs Variables) assign(ctx context.Context, d ops.Dispatcher, c *Checkpoint, names []string) error {
+	variables, values := make([]ops.Variable, len(names)), make([]ops.Handle, len(names))
+	device := vs[names[0]].Handle().Device()
+	for i, name := range names {
+		variables[i], values[i] = vs[name], ops.Const(d, c.Tensors[name])
+		if axis, _, sharded := opsInside.Sharding(vs[name]); sharded {
+			values[i] = ops.Split(ops.On(d, device), values[i], axis)
+		}
+	}
+	err := ops.AssignAll(d, variables, values).Wait(ctx)
+	var one *opcore.VariableError
+	switch {
+	case err == nil:
+		return nil
+	case errors.As(err, &one):
+		return fmt.Errorf("restoring variable %q: %w", names[one.Index], one.Err)
+	}
+	return fmt.Errorf("restoring the variables on %s: %w", device, err)
 }
 
 // each makes one pass after another over the variables, until the first error.

@@ -105,3 +105,27 @@ func TestACheckpointThatDoesNotFitChangesNoVariable(t *testing.T) {
 	is(t, m.vars.Restore(t.Context(), nil, modelState()), errs.InvalidArgument, "nil")
 	same(t, must(m.vars.Capture(t.Context(), f.S, 4)), modelState())
 }
+
+func TestARestoreThatFailsChangesNoVariableOfTheDevice(t *testing.T) {
+	enginetest.BothModes(t, func(f *enginetest.Fixture) {
+		m, next := newModel(f.SP), modelState()
+		f.OK(m.vars.Restore(f.Context(), f.S, modelState()))
+		f.OK(m.rows.Destroy(f.S).Wait(f.Context()))
+		next.Tensors["a/w"] = tensor.Vector([]float32{0, 0})
+		is(f, m.vars.Restore(f.Context(), f.S, next), errs.NotFound, `variable "rows"`)
+		f.Holds(m.w.Read(f.S), "{[7 8], [7 8]}")
+	})
+}
+
+func TestRestoreTakesSeveralDevicesAndAVariableWithTwoNames(t *testing.T) {
+	f := enginetest.New(t)
+	m, state := newModel(f.SP), modelState()
+	here, there := ops.NewVariable(f.S, tensor.Float32, 2), ops.NewVariable(f.S.On("CPU:1"), tensor.Float32, 2)
+	for name, v := range (checkpoint.Variables{"tied": m.w, "count": here, "packed": ops.PackVariables(f.S, there)}) {
+		m.vars[name], state.Tensors[name] = v, state.Tensors["a/w"]
+	}
+	f.OK(m.vars.Restore(t.Context(), f.S, state))
+	f.Holds(m.w.Read(f.S), "{[7 8], [7 8]}")
+	f.Holds(here.Read(f.S), "[7 8]")
+	f.Holds(there.Read(f.S), "[7 8]")
+}

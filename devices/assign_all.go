@@ -2,10 +2,10 @@ package devices
 
 import (
 	"errors"
-	"fmt"
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -51,7 +51,7 @@ func (a *assignment) admit(j *job) bool {
 	}
 	for i, v := range a.variables {
 		if v.destroyed {
-			j.fail(j.explain(fmt.Errorf("variable %d: %w", i, errDestroyed)))
+			j.fail(j.explain(&opcore.VariableError{Index: i, Err: errDestroyed}))
 			return false
 		}
 		if j.inputs[i] = v.declared; j.device.isParallel() {
@@ -96,7 +96,7 @@ func (m *opMessage) stageAll(d *device) error {
 		if d.custom != nil {
 			var err error
 			if x, err = m.stageOnCustom(d, m.input(i).(*opaqueValue), x); err != nil {
-				return fmt.Errorf("variable %d: %w", i, err)
+				return &opcore.VariableError{Index: i, Err: err}
 			}
 		}
 		m.stage(i, x)
