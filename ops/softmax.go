@@ -88,6 +88,24 @@ var oneHotLikeOp = builtin(perElement(2), Def{
 	Kernel: oneHotOp.def.Kernel,
 })
 
+// LogSoftmaxGrad gives g - p*Sum(g) along the last axis. As a formula of other
+// ops, the sum could overflow although the result does not.
+var logSoftmaxGradOp = builtin(perElement(4), Def{
+	Name:   enginePrefix + "LogSoftmaxGrad",
+	Inputs: 2,
+	Shape: func(c *ShapeContext) error {
+		c.SetOutput(0, c.inputs[1])
+		if err := checkLogits(c.inputs[1]); err != nil {
+			return err
+		}
+		return c.undo()
+	},
+	Kernel: func(k *KernelContext) error {
+		loops.LogSoftmaxGrad(k.result(), k.array(0), k.array(1))
+		return nil
+	},
+})
+
 var lastAxis = NewAttrs("axes", []int{-1}, "keep_dims", false)
 
 func init() {
@@ -97,7 +115,12 @@ func init() {
 	})
 	logSoftmaxOp.chain(func(d Dispatcher, g, x, _ Handle) Handle {
 		// Exp of the output would magnify that output's rounding.
-		return Sub(d, g, Mul(d, Softmax(d, x), Sum(d, g, -1, KeepDims)))
+		return apply(d, logSoftmaxGradOp, Attrs{}, g, Softmax(d, x))
+	})
+	logSoftmaxGradOp.chainBoth(func(d Dispatcher, u, _, p, _ Handle) Handle {
+		return Sub(d, u, Sum(d, Mul(d, u, p), -1, KeepDims))
+	}, func(d Dispatcher, u, g, _, _ Handle) Handle {
+		return Neg(d, Mul(d, u, Sum(d, g, -1, KeepDims)))
 	})
 	softmaxCrossEntropyOp.chainFirst(func(d Dispatcher, b Backward) Handle {
 		logits, labels := b.Inputs[0], b.Inputs[1]

@@ -166,12 +166,13 @@ func (t team) uses() map[string][]use {
 		"GatherGrad":    {on(named("GatherGrad", ops.Attrs{}, indices(2, 0, 2)), dims(3), dims(4))},
 		"CheckGradient": {on(named("CheckGradient", ops.Attrs{}), dims(2), dims(2))},
 
-		"troupe.Widen":       {on(named("troupe.Widen", ops.Attrs{}), dims(2))},
-		"troupe.Narrow":      {on(named("troupe.Narrow", ops.Attrs{}), dims(2), dims(2))},
-		"troupe.DivisorGrad": {on(named("troupe.DivisorGrad", ops.Attrs{}), dims(2, 1), dims(2), dims(1, 1, 2))},
-		"troupe.TanhSlope":   {on(named("troupe.TanhSlope", ops.Attrs{}), dims(4))},
-		"troupe.GELUSlope":   {on(named("troupe.GELUSlope", ops.Attrs{}), dims(4))},
-		"troupe.ErfSlope":    {on(named("troupe.ErfSlope", ops.Attrs{}), dims(4))},
+		"troupe.Widen":          {on(named("troupe.Widen", ops.Attrs{}), dims(2))},
+		"troupe.Narrow":         {on(named("troupe.Narrow", ops.Attrs{}), dims(2), dims(2))},
+		"troupe.DivisorGrad":    {on(named("troupe.DivisorGrad", ops.Attrs{}), dims(2, 1), dims(2), dims(1, 1, 2))},
+		"troupe.LogSoftmaxGrad": {on(named("troupe.LogSoftmaxGrad", ops.Attrs{}), dims(2, 3), dims(2, 3))},
+		"troupe.TanhSlope":      {on(named("troupe.TanhSlope", ops.Attrs{}), dims(4))},
+		"troupe.GELUSlope":      {on(named("troupe.GELUSlope", ops.Attrs{}), dims(4))},
+		"troupe.ErfSlope":       {on(named("troupe.ErfSlope", ops.Attrs{}), dims(4))},
 		"troupe.PowSlope": broadcasting(func(d dispatcher, a, b handle) handle {
 			return named("troupe.PowSlope", ops.Attrs{})(d, []handle{ops.Abs(d, a), b})
 		}),

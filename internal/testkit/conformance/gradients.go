@@ -27,6 +27,7 @@ var gradientCases = []opCase{
 	})},
 	{"troupe.PowSlope", floatTypes, drawPowSlope},
 	{"troupe.DivisorGrad", floatTypes, drawDivisorGrad},
+	{"troupe.LogSoftmaxGrad", floatTypes, drawLogSoftmaxGrad},
 	{"CastLike", floatTypes, drawCastLike},
 	{"SumLike", floatTypes, drawSumLike},
 	{"SumGrad", floatTypes, unreducing("SumGrad", false)},
@@ -104,6 +105,31 @@ func drawDivisorGrad(s source) trial {
 		model:     zip(s.dtype, func(x []float64) float64 { return -x[0] * (x[1] / x[2] / x[2]) }),
 		tolerance: tolerance{ulps: 4},
 	}
+}
+
+func drawLogSoftmaxGrad(s source) trial {
+	shape := append(s.shape(0), s.between(1, 5))
+	model := func(sign float64) func([]array) array {
+		return func(in []array) array {
+			classes, next := shape[len(shape)-1], 0
+			return tabulate(s.dtype, shape, func([]int) float64 {
+				i, sum := next, 0.0
+				next++
+				for _, g := range in[0].values[i-i%classes:][:classes] {
+					sum += g
+				}
+				return in[0].values[i] + sign*in[1].values[i]*sum
+			})
+		}
+	}
+	tr := trial{
+		inputs:    []input{s.input(shape), s.input(shape)},
+		issue:     named("troupe.LogSoftmaxGrad").with(),
+		model:     model(-1),
+		tolerance: ofMagnitudes(16, model(1)),
+	}
+	tr.inputs[1].element = func() float64 { return float64(s.between(0, 8)) / 8 } // a probability
+	return tr
 }
 
 func drawCastLike(s source) trial {

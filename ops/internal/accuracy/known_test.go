@@ -68,6 +68,23 @@ func TestGradientsThatWereOnceWrong(t *testing.T) {
 	}
 }
 
+func TestTheGradientOfLogSoftmaxOverflowsOnlyIfItsValueDoes(t *testing.T) {
+	for _, w := range allWays(enginetest.New(t))[:2] { // replicas would take a third of the upstream each
+		for _, f := range []format{bf16, f32, f64} {
+			unit, tiny := 0x1p126, 0x1p-130
+			if f == f64 {
+				unit, tiny = 0x1p1022, 0x1p-1070
+			}
+			call := w.prepare(differentiated(func(d dispatcher, x []handle) handle { return ops.LogSoftmax(d, x[0]) }), f.dtype, f.dtype)
+			gradient := func(x, upstream []float64) handle {
+				return call(w.d, []handle{w.put(x, f.dtype), w.put(upstream, f.dtype)})[1]
+			}
+			w.expect(f.dtype.String(), gradient([]float64{0, 0, math.Inf(-1)}, []float64{3 * unit, 2 * unit, tiny}), unit/2, -unit/2, tiny)
+			w.expect(f.dtype.String(), gradient([]float64{0, math.Inf(-1)}, []float64{3 * unit, 2 * unit}), -2*unit, 2*unit)
+		}
+	}
+}
+
 // Each replica's part is beyond float16, and their sum is not.
 func TestTheReplicasPartsOfAGradientAreNotRounded(t *testing.T) {
 	for _, w := range allWays(enginetest.New(t)) {

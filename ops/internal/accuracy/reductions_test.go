@@ -139,6 +139,20 @@ func logProbabilities(x []exact) (outputs []output) {
 	return outputs
 }
 
+// lessAQuarter takes a quarter of the total from each input.
+func lessAQuarter(x []exact) []output {
+	outputs := inputs(x)
+	for i, own := range outputs {
+		terms := []output{own}
+		for _, term := range inputs(x) {
+			terms = append(terms, term.times(num(-0.25)))
+		}
+		outputs[i] = sumOf(terms...)
+		outputs[i].bounded = true
+	}
+	return outputs
+}
+
 // secondLabel returns the label 1 for each element of like.
 func secondLabel(d dispatcher, like handle) handle {
 	return ops.OnesLike(d, ops.Cast(d, like, tensor.Int32))
@@ -207,6 +221,9 @@ var reductionCases = slices.Concat(collectiveCases("AllReduce", allReduce), coll
 
 	{"Softmax", 3, byRow(ops.Softmax), probabilities, normalized},
 	{"LogSoftmax", 3, byRow(ops.LogSoftmax), logProbabilities, normalized},
+	{"troupe.LogSoftmaxGrad", 3, byRow(func(d dispatcher, g handle) handle {
+		return apply(d, "troupe.LogSoftmaxGrad", ops.Attrs{}, g, ops.Mul(d, ops.OnesLike(d, g), constant(d, 0.25, g)))
+	}), lessAQuarter, summing},
 	{"SoftmaxCrossEntropy", 3, func(d dispatcher, x []handle) handle {
 		return ops.SoftmaxCrossEntropy(d, ops.Transpose(d, stack(d, x...)), secondLabel(d, x[0]))
 	}, crossEntropy, normalized},

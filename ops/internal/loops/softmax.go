@@ -81,6 +81,43 @@ func softmax64(dst, src []float64, classes int, logarithm bool) {
 	}
 }
 
+// LogSoftmaxGrad sets out to g minus p times the sum of g's row.
+func LogSoftmaxGrad(out, g, p Array) {
+	z, x, y := standIn(out), widen(g), widen(p)
+	classes := p.Shape[len(p.Shape)-1]
+	if x.Type == elem.Float32 {
+		logSoftmaxGrad(values[float32](z.Array), values[float32](x.Array), values[float32](y.Array), classes)
+	} else {
+		logSoftmaxGrad(values[float64](z.Array), values[float64](x.Array), values[float64](y.Array), classes)
+	}
+	x.release()
+	y.release()
+	z.finish(out)
+}
+
+func logSoftmaxGrad[T float](dst, g, p []T, classes int) {
+	const down = 0x1p-40 // a row scaled by this is too short for its sum to overflow
+	terms, s := borrow[T](min(classes, len(dst)))
+	defer s.release()
+	for ; len(dst) > 0; dst, g, p = dst[classes:], g[classes:], p[classes:] {
+		row := g[:classes]
+		if sum := foldRow(Add, row); sum*0 == 0 {
+			zipScalar(Mul, terms, p[:classes], sum)
+			zipRow(Sub, dst[:classes], strided[T]{row, 1}, strided[T]{terms, 1})
+			continue
+		}
+		zipScalar(Mul, terms, row, down)
+		sum := foldRow(Add, terms)
+		for i, term := range terms {
+			if part := T(p[i] * sum); part/down*0 == 0 { // scaling would lose a small element
+				dst[i] = row[i] - part/down
+			} else {
+				dst[i] = (term - part) / down
+			}
+		}
+	}
+}
+
 // zipScalar sets the start of dst to row op v.
 func zipScalar[T float](op Binary, dst, row []T, v T) {
 	operand := [1]T{v}
