@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/cluster/internal/channel"
+	"github.com/troupe-engine/troupe/cluster/internal/shm"
 )
 
 // maxKeptBuffer is the largest emptied buffer that a connection keeps.
@@ -16,7 +17,7 @@ const maxKeptBuffer = 2 * chunkBytes
 type connection struct {
 	link     *link
 	channel  channel.Channel
-	ring     bool // the channel is shared memory
+	ring     *shm.Ring // the same, if it is shared memory
 	polls    bool
 	tls      Conn   // nil unless encrypted
 	name     string // of what carries the bytes
@@ -30,8 +31,8 @@ type connection struct {
 	joined []byte // guarded by the link's lock
 
 	mu         sync.Mutex
-	unsent     []byte // as the channel is to get them
-	writing    bool   // keepWriting has taken over
+	unsent     []byte      // as the channel is to get them
+	writing    atomic.Bool // keepWriting has taken over
 	wakeWriter chan struct{}
 }
 
@@ -65,7 +66,7 @@ const maxJoined = 4 << 10
 
 // write needs the link's lock.
 func (c *connection) write(head, body []byte) error {
-	if !c.ring && len(body) > 0 && len(body) <= maxJoined {
+	if c.ring == nil && len(body) > 0 && len(body) <= maxJoined {
 		c.joined = append(append(c.joined[:0], head...), body...)
 		head, body = c.joined, nil
 	}
@@ -78,35 +79,32 @@ func (c *connection) write(head, body []byte) error {
 				return err
 			}
 		}
-		head, body = nil, nil
+	} else if !c.writing.Load() { // so nothing is unsent, and only this goroutine can change that
+		n := c.channel.TryWrite(head, body)
+		if n == len(head)+len(body) {
+			return nil
+		}
+		head, body = head[min(n, len(head)):], body[max(n-len(head), 0):]
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
-	case c.writing:
+	if c.tls == nil {
 		c.unsent = append(append(c.unsent, head...), body...)
-	case len(c.unsent) > 0: // records
+	} else if len(c.unsent) > 0 && !c.writing.Load() {
 		c.unsent = c.unsent[:copy(c.unsent, c.unsent[c.channel.TryWrite(c.unsent, nil):])]
-	case len(head)+len(body) > 0:
-		n := c.channel.TryWrite(head, body)
-		c.unsent = append(append(c.unsent, head[min(n, len(head)):]...), body[max(n-len(head), 0):]...)
 	}
 	if len(c.unsent) > maxBacklog {
 		return errBacklog
 	}
-	if len(c.unsent) > 0 && !c.writing {
-		c.writing = true
+	if len(c.unsent) > 0 && !c.writing.Load() {
+		c.writing.Store(true)
 		c.wakeWriter <- struct{}{}
 	}
 	return nil
 }
 
-func (c *connection) backedUp() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.writing
-}
+func (c *connection) backedUp() bool { return c.writing.Load() }
 
 // keepWriting writes what the channel did not take at once. After an error it
 // leaves the ending to the reader, since the peer's last frames may be unread.
@@ -119,7 +117,7 @@ func (c *connection) keepWriting() {
 			}
 			c.mu.Lock()
 			batch, c.unsent = c.unsent, batch[:0]
-			c.writing = len(batch) > 0
+			c.writing.Store(len(batch) > 0)
 			c.mu.Unlock()
 			if len(batch) == 0 {
 				break
@@ -164,6 +162,22 @@ func (c *connection) poll() {
 	if err != nil && err != channel.ErrWouldBlock {
 		c.channel.Interrupt() // keepReading finds the error in the parser
 	}
+}
+
+// pollRing is poll for shared memory that has bytes pending. It decodes a whole message
+// where it lies, and calls as few functions deep as it can, since a processor foresees
+// only so many returns.
+func (c *connection) pollRing() {
+	if !c.reading.TryLock() {
+		return
+	}
+	if msg := c.parser.takeMessage(c.ring); msg != nil {
+		c.link.mesh.group.Tell(msg.Delivery(c.link.mesh.machine))
+		c.reading.Unlock()
+		return
+	}
+	c.reading.Unlock()
+	c.poll()
 }
 
 // close needs the link's lock. It leaves the channel to keepReading, because

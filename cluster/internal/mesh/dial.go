@@ -147,7 +147,9 @@ func (l *link) adopt(conn pairedConn) error {
 		return errors.New("no kind of channel can serve the connection")
 	}
 	c := newConnection(l, ch, tls)
-	c.name, c.ring, c.declined = name, conn.peer != nil, conn.declined
+	if c.name, c.declined = name, conn.declined; conn.peer != nil {
+		c.ring = conn.peer.Ring
+	}
 	l.state = connected
 	l.open.Store(c)
 	if !l.mesh.spawn(c.keepWriting) || !l.mesh.spawn(c.keepReading) {

@@ -27,6 +27,9 @@ type host struct {
 	boards atomic.Pointer[shm.Segment] // made for the first peer
 	noRoom error                       // why it could not be
 
+	// mapped is held to read by callers that poll, whom nothing else keeps from outlasting Close.
+	mapped sync.RWMutex
+
 	mu    sync.Mutex
 	peers []*shm.Peer
 	links atomic.Pointer[[]*link] // those that have been given a ring
@@ -122,6 +125,8 @@ func (h *host) memoryOf(rank int) board.Memory {
 
 // close unmaps everything. The group and the mesh's goroutines must have ended.
 func (h *host) close() {
+	h.mapped.Lock()
+	defer h.mapped.Unlock()
 	for _, peer := range h.peers {
 		peer.Close()
 	}

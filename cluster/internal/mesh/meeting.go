@@ -11,6 +11,11 @@ import (
 func (mv *mover) Await(bytes int) error {
 	boards, signal, p := mv.job.Boards, &mv.box.signal, &mv.mesh.poller
 	ready := func() bool { return boards.Awaited() == board.Nobody || signal.Posted() }
+	for range p.spins.Load() {
+		if ready() {
+			break
+		}
+	}
 	for {
 		signal.Take() // first, so that whatever happens later ends the wait
 		switch {

@@ -50,10 +50,29 @@ func (n *network) Sleeping(begins bool) { n.poller.sleeping(begins) }
 // Poll reads on the waiter's goroutine, because waking the reader's and then the
 // waiter's takes longer than a small round does.
 func (n *network) Poll(ctx context.Context, bytes int, ready func() bool) {
+	n.host.mapped.RLock()
+	defer n.host.mapped.RUnlock()
+	rings := n.host.ringLinks()
+	for _, l := range rings {
+		if c := l.open.Load(); c != nil && !(c.polled.Load() && c.muted.Load()) {
+			n.poller.notePoll(c)
+		}
+	}
+	// A look at a ring is two loads, so all are looked at, whichever is awaited.
+	for range 1 + n.poller.spins.Load() {
+		for _, l := range rings {
+			if c := l.open.Load(); c != nil && c.ring.Pending() {
+				c.pollRing()
+			}
+		}
+		if ready() {
+			return
+		}
+	}
 	n.poller.poll(ctx, bytes, ready, func() {
-		for _, l := range n.host.ringLinks() { // since a look at a ring costs next to nothing
-			if l.poll(); ready() {
-				return
+		for _, l := range rings {
+			if c := l.open.Load(); c != nil && c.ring.Pending() {
+				c.pollRing()
 			}
 		}
 		for i := range n.awaited {

@@ -6,10 +6,10 @@ import (
 	"io"
 	"net"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/channel"
+	"github.com/troupe-engine/troupe/cluster/internal/shm"
 	"github.com/troupe-engine/troupe/internal/rounds/netround"
 	"github.com/troupe-engine/troupe/internal/spin"
 )
@@ -34,10 +34,6 @@ type parser struct {
 	unreported int     // bytes of messages that no receipt has been asked for
 	farewell   []byte
 	failure    error
-
-	// Unless the actor is behind, messages reach it through handed, and need no closure.
-	handed     atomic.Pointer[netround.Message]
-	takeHanded func()
 }
 
 // drain reads until that would block, or the connection has ended.
@@ -189,18 +185,39 @@ func (p *parser) endFrame() error {
 
 // deliver gives a message to the group's actor.
 func (p *parser) deliver(body []byte) error {
-	msg, rest, err := netround.Decode(body, time.Now)
-	if err != nil || len(rest) > 0 || !p.link.holds(msg.From) {
+	msg := p.decode(body)
+	if msg == nil {
 		return errors.New("it sent a malformed message")
 	}
-	m := p.link.mesh
-	if p.takeHanded == nil {
-		p.takeHanded = func() { m.machine.Receive(p.handed.Swap(nil)) }
-	}
-	if p.handed.CompareAndSwap(nil, msg) {
-		m.group.Tell(p.takeHanded)
-	} else {
-		m.group.Tell(func() { m.machine.Receive(msg) })
-	}
+	p.link.mesh.group.Tell(msg.Delivery(p.link.mesh.machine))
 	return nil
+}
+
+// decode returns nil for a malformed message.
+func (p *parser) decode(body []byte) *netround.Message {
+	msg, rest, err := netround.Decode(body, time.Now)
+	if err != nil || len(rest) > 0 || !p.link.holds(msg.From) {
+		return nil
+	}
+	return msg
+}
+
+// takeMessage returns the next frame of a ring, if that is a good message and is there
+// in one piece. It leaves anything else to step.
+func (p *parser) takeMessage(ring *shm.Ring) *netround.Message {
+	next := ring.Peek()
+	if p.missing > 0 || len(p.unused) > 0 || p.failure != nil || len(next) < headerBytes {
+		return nil
+	}
+	h, err := parseHeader(next)
+	if err != nil || h.kind != messageFrame || h.length > len(next)-headerBytes {
+		return nil
+	}
+	msg := p.decode(next[headerBytes:][:h.length])
+	if msg != nil {
+		ring.Skip(headerBytes + h.length)
+		p.frame = h
+		p.noteArrival(h.length)
+	}
+	return msg
 }

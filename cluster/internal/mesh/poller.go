@@ -17,7 +17,7 @@ const (
 	maxTurn = time.Microsecond
 	// ringSpins is how often a call looks at rings before it first yields, if each rank of
 	// the host has a core. That is about as long as a small round, which one yield would slow.
-	ringSpins = 64
+	ringSpins = 512
 	// maxPollLimit is the longest that a call polls, however large it is.
 	maxPollLimit = time.Millisecond
 	// muteCheck is how often connections that nobody polls any more are unmuted.
@@ -52,10 +52,8 @@ func pollLimit(bytes int) time.Duration {
 // poll calls read until ready, for as long as a call of so many bytes may. Its
 // turns can take far longer than they count for, so each looks at ctx.
 func (p *poller) poll(ctx context.Context, bytes int, ready func() bool, read func()) bool {
-	for range 1 + p.spins.Load() {
-		if read(); ready() {
-			return true
-		}
+	if read(); ready() {
+		return true
 	}
 	polling.Add(1)
 	defer polling.Add(-1)

@@ -19,3 +19,5 @@ func (p *pairing) run(Offer, bool) *Peer {
 	p.agree(errors.ErrUnsupported)
 	return nil
 }
+
+func sendByte(uintptr) {}

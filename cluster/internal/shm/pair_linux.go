@@ -186,3 +186,5 @@ func receiveSegments(open *descriptors, socket int) (ring, boards *Segment, err 
 	}
 	return ring, boards, err
 }
+
+func sendByte(socket uintptr) { _ = unix.Send(int(socket), []byte{0}, unix.MSG_NOSIGNAL) }

@@ -1,7 +1,5 @@
 package shm
 
-import "github.com/troupe-engine/troupe/cluster/internal/channel"
-
 // The sizes that a ring may have, which are also powers of two.
 const (
 	MinRingBytes = 64 << 10
@@ -18,13 +16,15 @@ type Offer struct {
 
 // A Peer is another process of this host.
 type Peer struct {
-	Ring   channel.Channel
+	Ring   *Ring
 	Boards *Segment // read-only
 }
 
-// Close ends the ring and unmaps the boards.
+// Close ends the ring and unmaps all the memory. Neither may be in use, or be used again.
 func (p *Peer) Close() {
 	p.Ring.Close()
+	p.Ring.out.Close()
+	p.Ring.in.Close()
 	p.Boards.Close()
 }
 

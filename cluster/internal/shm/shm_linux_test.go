@@ -75,12 +75,12 @@ func pair(leader, follower *end) {
 	wg.Wait()
 }
 
-func rings(t *testing.T) (near, far *ring) {
+func rings(t *testing.T) (near, far *Ring) {
 	a, b := newEnds(t)
 	if pair(a, b); a.err != nil || b.err != nil {
 		t.Fatal(a.err, b.err)
 	}
-	return a.peer.Ring.(*ring), b.peer.Ring.(*ring)
+	return a.peer.Ring, b.peer.Ring
 }
 
 func readAll(c channel.Channel, got func([]byte)) error {
@@ -249,7 +249,7 @@ func TestEitherEndsCloseEndsAWriteThatNobodyReads(t *testing.T) {
 				_, err := far.TryRead(make([]byte, 1))
 				return err // nil, which ends the reading, once the writer has begun
 			})
-			map[string]*ring{"own": near, "peer": far}[closer].Close()
+			map[string]*Ring{"own": near, "peer": far}[closer].Close()
 			if err := <-ended; err == nil {
 				t.Error("the write succeeded")
 			}
@@ -257,7 +257,7 @@ func TestEitherEndsCloseEndsAWriteThatNobodyReads(t *testing.T) {
 	}
 }
 
-func TestAClosedRingTouchesNoMemory(t *testing.T) {
+func TestAClosedRingCarriesNothing(t *testing.T) {
 	near, _ := rings(t)
 	near.Close()
 	near.Mute(false)

@@ -28,6 +28,22 @@ type Message struct {
 	counts   []count
 	parent   scopeID
 	deadline time.Time
+
+	receiver *Machine
+	delivery func() // which stays when the message is reused
+}
+
+// Delivery returns a function that passes m to a machine's Receive. For a step it
+// seldom allocates.
+func (m *Message) Delivery(to *Machine) func() {
+	if m.receiver = to; m.delivery == nil {
+		m.delivery = func() {
+			to := m.receiver
+			m.receiver = nil
+			to.Receive(m)
+		}
+	}
+	return m.delivery
 }
 
 type messageKind uint8

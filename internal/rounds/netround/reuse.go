@@ -15,13 +15,15 @@ var spareMessages = sync.Pool{New: func() any { return new(Message) }}
 func copyOf(m *Message) *Message {
 	if m.kind != stepMessage {
 		own := *m
+		own.delivery = nil
 		own.records, own.payload = append([]byte(nil), m.records...), alignedCopy(nil, m.payload)
 		return &own
 	}
 	own := spareMessages.Get().(*Message)
 	records, payload := append(own.records[:0], m.records...), alignedCopy(own.payload, m.payload)
+	delivery := own.delivery
 	*own = *m
-	own.records, own.payload = records, payload
+	own.records, own.payload, own.delivery = records, payload, delivery
 	return own
 }
 
