@@ -16,8 +16,9 @@ const (
 	// other threads, and cost nothing.
 	maxTurn = time.Microsecond
 	// ringSpins is how often a call looks at rings before it first yields, if each rank of
-	// the host has a core. That is about as long as a small round, which one yield would slow.
-	ringSpins = 512
+	// the host has a core. That outlasts a small round: once one rank yields, the other
+	// waits long enough to yield too.
+	ringSpins = 4096
 	// maxPollLimit is the longest that a call polls, however large it is.
 	maxPollLimit = time.Millisecond
 	// muteCheck is how often connections that nobody polls any more are unmuted.

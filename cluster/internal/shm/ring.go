@@ -32,6 +32,10 @@ const headerBytes = 4096
 // would cost each small message a store that waits for the other core.
 const readBatch = MinRingBytes / 4
 
+// prefetchBytes covers a small message. Its lines would otherwise come from the other
+// core one after another, as the reader gets to them.
+const prefetchBytes = 2 << 10
+
 var errCorrupt = errors.New("the counts in its shared memory are impossible")
 
 func checkRing(s *Segment) error {
@@ -82,12 +86,13 @@ func (r *Ring) Pending() bool { return r.theirs.written.Load() != r.read.Load() 
 // only be read, and last until the next Skip or TryRead. It counts as reading.
 func (r *Ring) Peek() []byte {
 	read := r.read.Load()
+	next := r.got[read&uint64(len(r.got)-1):]
 	if r.known == read {
-		if known := r.theirs.written.Load(); known-read <= uint64(len(r.got)) {
+		if known := r.theirs.written.Load(); known != read && known-read <= uint64(len(r.got)) {
 			r.known = known
+			prefetch(next[:min(uint64(len(next)), known-read, prefetchBytes)])
 		}
 	}
-	next := r.got[read&uint64(len(r.got)-1):]
 	return next[:min(uint64(len(next)), r.known-read)]
 }
 

@@ -25,6 +25,9 @@ func Host() uint64 {
 // seals keep the size, so that no reader can fault, and let nobody else write.
 const seals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_FUTURE_WRITE | unix.F_SEAL_SEAL
 
+// mapping maps every page at once, which spares the first rounds their page faults.
+const mapping = unix.MAP_SHARED | unix.MAP_POPULATE
+
 // maxSegmentBytes bounds what a peer can have this process map.
 const maxSegmentBytes = 1 << 30
 
@@ -40,7 +43,7 @@ func NewSegment(bytes int) (*Segment, error) {
 		err = unix.Fallocate(fd, 0, 0, int64(bytes))
 	}
 	if err == nil {
-		s.Bytes, err = unix.Mmap(fd, 0, bytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		s.Bytes, err = unix.Mmap(fd, 0, bytes, unix.PROT_READ|unix.PROT_WRITE, mapping)
 	}
 	if err == nil {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals)
@@ -59,7 +62,7 @@ func openSegment(fd int) (*Segment, error) {
 	if err = errors.Join(err, unix.Fstat(fd, &stat)); err != nil || has&seals != seals || stat.Size > maxSegmentBytes {
 		return nil, errors.Join(errors.New("the peer's segment is not sealed, or is too large"), err)
 	}
-	bytes, err := unix.Mmap(fd, 0, int(stat.Size), unix.PROT_READ, unix.MAP_SHARED)
+	bytes, err := unix.Mmap(fd, 0, int(stat.Size), unix.PROT_READ, mapping)
 	if err != nil {
 		return nil, os.NewSyscallError("mmap", err)
 	}
