@@ -14,13 +14,12 @@ var smallWaits backoff
 // goroutine that is woken runs next on its waker's core, so whoever is to post the event
 // is most likely waiting for this one to sleep.
 func (s *Signal) PollSmall(ctx context.Context, crowded bool) {
-	switch {
-	case s.unpolled > 0:
+	if s.unpolled > 0 {
 		s.unpolled--
-	case smallWaits.Due(Now()):
+	} else if now := Now(); smallWaits.Due(now) {
 		s.unpolled = waitsPerClockRead - 1
-	default:
-		s.poll(ctx, crowded, &smallWaits)
+	} else {
+		s.poll(ctx, now, crowded, &smallWaits)
 	}
 }
 

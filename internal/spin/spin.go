@@ -22,7 +22,7 @@ var goroutines Rest
 
 // Until polls ready for at most Budget or until ctx ends, and reports whether it came true.
 func Until(ctx context.Context, ready func() bool) bool {
-	return until(ctx, ready, checksPerYield, &goroutines)
+	return until(ctx, Now(), ready, checksPerYield, &goroutines)
 }
 
 // A rester is a Rest or a backoff.
@@ -31,8 +31,7 @@ type rester interface {
 	Note(now, took time.Duration)
 }
 
-func until(ctx context.Context, ready func() bool, checks int, rest rester) bool {
-	start := Now()
+func until(ctx context.Context, start time.Duration, ready func() bool, checks int, rest rester) bool {
 	for now := start; ; {
 		for range checks {
 			if ready() {
@@ -83,13 +82,13 @@ func (s *Signal) Take() uint32 {
 // Poll is Until for an event. If crowded, whoever is to post it may
 // need this core, so it yields after every look. That still beats sleeping, which
 // lets the other cores go idle just before there is work for them.
-func (s *Signal) Poll(ctx context.Context, crowded bool) { s.poll(ctx, crowded, &goroutines) }
+func (s *Signal) Poll(ctx context.Context, crowded bool) { s.poll(ctx, Now(), crowded, &goroutines) }
 
-func (s *Signal) poll(ctx context.Context, crowded bool, rest rester) {
+func (s *Signal) poll(ctx context.Context, start time.Duration, crowded bool, rest rester) {
 	if crowded {
-		until(ctx, s.Posted, 1, rest)
+		until(ctx, start, s.Posted, 1, rest)
 	} else if !s.postedSoon() {
-		until(ctx, s.Posted, checksPerYield, rest)
+		until(ctx, start, s.Posted, checksPerYield, rest)
 	}
 }
 
