@@ -34,7 +34,7 @@ var expOp = elementwise(perElement(10), floatDef("Exp", loops.Function{Of: preci
 // Exp returns e to the power x, for floats.
 func Exp(d Dispatcher, x Handle) Handle { return apply(d, expOp, Attrs{}, x) }
 
-var logOp = elementwise(perElement(10), floatDef("Log", loops.Function{Of: precise.Log}))
+var logOp = elementwise(perElement(10), floatDef("Log", loops.Function{Of: precise.Log, Vector: loops.Log32}))
 
 // Log returns the natural logarithm of x, for floats.
 func Log(d Dispatcher, x Handle) Handle { return apply(d, logOp, Attrs{}, x) }

@@ -56,6 +56,14 @@ func zipFunctionRow[T float](f func(a, b float64) float64, dst []T, a, b strided
 	}
 }
 
+// Log32 is precise.Log without its test for subnormals, which no widened float32 is.
+func Log32(dst, src []float32) {
+	dst = dst[:len(src)]
+	for i, x := range src {
+		dst[i] = float32(math.Log(float64(x)))
+	}
+}
+
 // TanhSlope32 is precise.TanhSlope on the vector kernel for Exp.
 func TanhSlope32(dst, src []float32) {
 	dst = dst[:len(src)]
