@@ -58,6 +58,10 @@ func ReceiveInto[T Element](ctx context.Context, r *Rank, dst []T, from int, opt
 // waits, it reports each rank that was lost or left with a cause in the same way,
 // once for each key, and then waits for the others. Once every other rank has left,
 // it fails with a failed precondition. Where there is no rank to name, from is -1.
+//
+// In a job, the end of ctx also fails a large message that is still arriving, even if
+// its Send has returned nil. So a deadline means that nothing came only if from is -1.
+// To poll and lose nothing, [Start] the call and put the deadline on [Pending.Wait].
 func ReceiveAny[T Element](ctx context.Context, r *Rank, opts ...Option) (data []T, from int, err error) {
 	c, err := beginReceive[T](r, round.AnySender, opts)
 	if err != nil {
