@@ -65,6 +65,8 @@ type Config struct {
 	// Advertise is where peers reach that listener, as host or host:port, if
 	// that differs, as behind a NAT.
 	Advertise string
+
+	arrivalCheck time.Duration // as in mesh.Config; only tests set it
 }
 
 // String describes c without its secret.

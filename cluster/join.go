@@ -51,6 +51,7 @@ func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 
 	n := newNode(engine, credentials)
 	n.heartbeatLimit = cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit)
+	n.arrivalCheck = cfg.arrivalCheck
 	if cfg.Keeper == nil {
 		n.rendezvous = cfg.Addr
 	}

@@ -37,6 +37,7 @@ type Node struct {
 	started     time.Time
 
 	heartbeatLimit time.Duration
+	arrivalCheck   time.Duration
 
 	starting sync.Mutex // held while the next four are set
 	forget   func()

@@ -61,6 +61,7 @@ func runSuiteWith(t *testing.T, newConfigs func(t *testing.T, size int) []cluste
 		configs := newConfigs(t, size)
 		ctx, nodes := clustertest.Context(t), make([]*cluster.Node, size)
 		clustertest.All(t, size, func(i int) (err error) {
+			configs[i].SetArrivalCheck(ranktest.ArrivalCheck)
 			nodes[i], err = join(ctx, engines.lend(t, opts), configs[i])
 			return err
 		})

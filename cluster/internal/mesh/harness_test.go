@@ -63,6 +63,10 @@ func newJobOnHosts(t testing.TB, kind channel.Kind, ranks []int, hosts []uint64,
 		suspicion: make(chan error, 1000), wrap: func(_, _ int, c net.Conn) net.Conn { return c },
 	}
 	t.Cleanup(func() { j.close() })
+	var arrivalCheck time.Duration
+	if opts != (ranktest.Options{}) { // the suite sets them; other tests stall processes, and need the usual limit
+		arrivalCheck = ranktest.ArrivalCheck
+	}
 	for self := range ranks {
 		m, err := New(Config{
 			System: j.system, Timeout: opts.RoundTimeout, ScopeLimit: opts.ScopeLimit, Ranks: ranks, Hosts: hosts, Self: self,
@@ -72,6 +76,8 @@ func newJobOnHosts(t testing.TB, kind channel.Kind, ranks []int, hosts []uint64,
 			Admit:    func() error { return nil },
 			Decide:   j.decide,
 			Patience: Patience{Other: time.Hour},
+
+			ArrivalCheck: arrivalCheck,
 		})
 		if err != nil {
 			t.Fatal(err)

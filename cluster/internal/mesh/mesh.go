@@ -42,6 +42,8 @@ type Config struct {
 	// Channels lists the kinds of channel to try for a connection, in order. Nil
 	// means all that the system has.
 	Channels []channel.Kind
+	// ArrivalCheck is as in netround.Config.
+	ArrivalCheck time.Duration
 
 	// Dial returns a connection that the peer passes to Accept of its own Mesh.
 	Dial func(ctx context.Context, process int) (Conn, error)

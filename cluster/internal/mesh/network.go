@@ -17,7 +17,7 @@ type network Mesh
 
 func (n *network) Start(effects groups.Effects) (round.Machine, any) {
 	m := (*Mesh)(n)
-	cfg := netround.Config{Ranks: m.cfg.Ranks, Self: m.cfg.Self, Hosts: m.cfg.Hosts, ScopeLimit: m.cfg.ScopeLimit}
+	cfg := netround.Config{Ranks: m.cfg.Ranks, Self: m.cfg.Self, Hosts: m.cfg.Hosts, ScopeLimit: m.cfg.ScopeLimit, ArrivalCheck: m.cfg.ArrivalCheck}
 	m.machine = netround.New(cfg, &world{Effects: effects, mesh: m})
 	return m.machine, m.machine.Root()
 }

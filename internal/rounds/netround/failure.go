@@ -10,8 +10,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
-// arrivalCheckLimit is how long a rank that gives up spends on finding out who is missing.
-const arrivalCheckLimit = 200 * time.Millisecond
+const defaultArrivalCheck = 200 * time.Millisecond
 
 // A drop is a rank that a round no longer waits for.
 type drop struct {
@@ -160,11 +159,11 @@ type arrivalCheck struct {
 	stop    func()
 }
 
-// giveUpLater gives the round arrivalCheckLimit to end by itself.
+// giveUpLater gives the round Config.ArrivalCheck to end by itself.
 func (x *exchange) giveUpLater(cause error, giveUp func()) {
 	s, check := x.series.scope, &arrivalCheck{cause: cause, answers: map[int]bool{}}
 	x.arrivalCheck = check
-	check.stop = s.world.After(arrivalCheckLimit, func() {
+	check.stop = s.world.After(s.ArrivalCheck, func() {
 		if x.arrivalCheck == check {
 			giveUp()
 			s.deliverLocal()

@@ -64,6 +64,9 @@ type Config struct {
 	ScopeLimit int
 	// BoardsFrom is the least data that goes by boards and not inline. 0 means the default.
 	BoardsFrom int
+	// ArrivalCheck is how long a rank that gives up spends on finding out who is missing.
+	// 0 means the default.
+	ArrivalCheck time.Duration
 }
 
 // A Machine is a round.Machine for the ranks of one process.
@@ -117,6 +120,7 @@ type ProcessScope struct{ scopes []*scope }
 func New(cfg Config, world World) *Machine {
 	m := &Machine{Config: cfg, world: world, silent: map[int]error{}, blocks: map[uint64]*block{}}
 	m.BoardsFrom = cmp.Or(cfg.BoardsFrom, defaultBoardsFrom)
+	m.ArrivalCheck = cmp.Or(cfg.ArrivalCheck, defaultArrivalCheck)
 	for _, ranks := range cfg.Ranks {
 		m.firsts, m.size = append(m.firsts, m.size), m.size+ranks
 	}

@@ -121,7 +121,7 @@ func manyBuffersMustAgreeOneByOne(f *fixture) {
 
 func aLateRankEntersNoOtherRound(f *fixture) {
 	w := f.world(2)
-	f.fails(sumTo(f.within(100*time.Millisecond), w.Ranks[0], 1, 0), context.DeadlineExceeded)
+	f.fails(w.expires(0, adds(1, 0)), context.DeadlineExceeded)
 	next := w.start(f.ctx, 0, adds(5, 10))
 
 	err := sumTo(f.ctx, w.Ranks[1], 2, 0)
@@ -134,7 +134,7 @@ func aDeadlineNamesWhoIsMissing(f *fixture) {
 	w, key := f.world(4), collectives.Key("loss\n")
 	call := adds(1, 0, key)
 	patient := w.start(f.ctx, 2, call)
-	for _, err := range []error{call(f.within(100*time.Millisecond), w.Ranks[0]), f.wait(patient)} {
+	for _, err := range []error{w.expires(0, call), f.wait(patient)} {
 		f.fails(err, context.DeadlineExceeded, `all-reduce "loss\n"`, "[1 3]")
 		failed := f.blames(err, 0)
 		f.equal([]any{failed.Collective, failed.Key, failed.Missing}, []any{"all-reduce", "loss\n", []int{1, 3}})
@@ -350,7 +350,7 @@ func theFirstCauseIsKept(f *fixture) {
 
 func eachRankOwnsItsError(f *fixture) {
 	w := f.world(3)
-	first := f.blames(sum(f.within(brief), w.Ranks[0]), 0)
+	first := f.blames(w.expires(0, sum), 0)
 	clear(first.Missing)
 	first.Rank = 9
 	f.equal(f.blames(sum(f.ctx, w.Ranks[1]), 0).Missing, []int{1, 2})

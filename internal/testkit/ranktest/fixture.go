@@ -103,6 +103,32 @@ func (f *fixture) within(d time.Duration) context.Context {
 	return ctx
 }
 
+// expires makes a call on rank i whose deadline passes once it has taken its turn. With a
+// timer, a busy machine could let it pass before, and then nobody is named as missing.
+func (w world) expires(i int, call rankFunc) error {
+	ctx := expiring{context.WithoutCancel(w.f.ctx), make(chan struct{})}
+	started := w.start(ctx, i, call)
+	close(ctx.done)
+	return w.f.wait(started)
+}
+
+// expiring is a context whose deadline passes when done is closed.
+type expiring struct {
+	context.Context
+	done chan struct{}
+}
+
+func (c expiring) Done() <-chan struct{} { return c.done }
+
+func (c expiring) Err() error {
+	select {
+	case <-c.done:
+		return context.DeadlineExceeded
+	default:
+		return nil
+	}
+}
+
 // cancelled returns a context that has ended with errCause.
 func (f *fixture) cancelled() context.Context {
 	ctx, cancel := context.WithCancelCause(f.ctx)

@@ -157,7 +157,7 @@ func aQuorumFailsWithoutItsRoot(f *fixture) {
 	w := f.world(4)
 	for _, call := range (poll{k: 3, root: 1}).calls() {
 		waiting := w.start(f.ctx, 0, call)
-		for _, err := range []error{call(f.within(100*time.Millisecond), w.Ranks[1]), f.wait(waiting)} {
+		for _, err := range []error{w.expires(1, call), f.wait(waiting)} {
 			f.fails(err, context.DeadlineExceeded)
 			f.equal(f.blames(err, 1).Missing, []int{2, 3})
 		}

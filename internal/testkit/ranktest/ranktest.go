@@ -18,6 +18,10 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 )
 
+// ArrivalCheck is how long a Transport across processes must let a rank that gives up wait
+// to hear who has come. A busy machine can outlast the usual limit, which changes the error.
+const ArrivalCheck = patience
+
 // A Transport makes ranks for the suite.
 type Transport struct {
 	// OneProcess adds the checks that hold only when one actor decides every

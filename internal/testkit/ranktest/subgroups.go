@@ -42,7 +42,7 @@ func aSubgroupFailsAlone(f *fixture) {
 	inParent, inLow := w.start(f.ctx, 2, sum), low.start(f.ctx, 0, sum)
 
 	// Errors use the subgroup's numbers.
-	err := sum(f.within(brief), high.Ranks[0])
+	err := high.expires(0, sum)
 	f.equal(f.blames(err, 0).Missing, []int{1})
 	f.fails(sum(f.ctx, high.Ranks[1]), context.DeadlineExceeded)
 

@@ -65,7 +65,7 @@ func aFailedTransferCostsOnlyItself(f *fixture) {
 	f.fails(err, context.Canceled, "receive from rank 2 failed")
 	f.blames(err, 2)
 
-	err = receives(0, 2)(f.within(brief), receiver)
+	err = w.expires(receiver.ID(), receives(0, 2))
 	f.fails(err, context.DeadlineExceeded)
 	f.equal(f.blames(err, 1).Missing, []int{2})
 	f.fails(sends(2, 1)(f.ctx, sender), context.DeadlineExceeded)
@@ -183,15 +183,13 @@ func halfOfASendReceiveMayFailAlone(f *fixture) {
 }
 
 func aSendReceiveGivesUpOnBothHalves(f *fixture) {
+	swap, patient, hasty := swaps(1, 1, 0, 2), f.world(3), f.worldWith(3, Options{RoundTimeout: brief})
 	for _, c := range []struct {
 		w   world
-		ctx func() context.Context
-	}{
-		{f.world(3), func() context.Context { return f.within(brief) }},
-		{f.worldWith(3, Options{RoundTimeout: brief}), func() context.Context { return f.ctx }},
-	} {
+		err error
+	}{{patient, patient.expires(0, swap)}, {hasty, swap(f.ctx, hasty.Ranks[0])}} {
 		ranks := c.w.Ranks
-		f.fails(swaps(1, 1, 0, 2)(c.ctx(), ranks[0]), context.DeadlineExceeded,
+		f.fails(c.err, context.DeadlineExceeded,
 			"send to rank 1 failed while waiting for ranks [1]", "receive from rank 2 failed while waiting for ranks [2]")
 		f.fails(receives(0, 0)(f.ctx, ranks[1]), context.DeadlineExceeded)
 		f.fails(sends(2, 0)(f.within(patience), ranks[2]), context.DeadlineExceeded)
