@@ -187,8 +187,11 @@ func TestARankThatStallsOnTheBoardsCostsOnlyThatRound(t *testing.T) {
 	stall := func(ctx context.Context) *stallingContext {
 		return &stallingContext{Context: ctx, moving: inBoardWait, reached: make(chan struct{}), resume: make(chan struct{})}
 	}
-	// One of the two must wait for the other at the first meeting, unless both post at
-	// the same instant in every step.
+	// A rank looks at its context only once it has stopped spinning. With no spinning, the
+	// first to post in any of the round's many steps does so.
+	for _, m := range j.meshes {
+		m.poller.spins.Store(0)
+	}
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	contexts, ended := []*stallingContext{stall(ctx), stall(ctx)}, []chan error{make(chan error, 1), make(chan error, 1)}
@@ -200,6 +203,8 @@ func TestARankThatStallsOnTheBoardsCostsOnlyThatRound(t *testing.T) {
 	case <-contexts[0].reached:
 	case <-contexts[1].reached:
 		stalled = 1
+	case err := <-ended[0]:
+		t.Fatalf("the round ended with %v, and no rank had waited", err)
 	}
 	close(contexts[1-stalled].resume)
 	cancel()
