@@ -177,12 +177,12 @@ func (g *Graph) add(n *Node, name string) (*Node, error) {
 	}
 	n.graph, n.first = g, g.values
 	g.nodes, g.values = append(g.nodes, n), g.values+len(n.outputs)
-	g.baptise(n, name)
+	g.assignName(n, name)
 	return n, nil
 }
 
-// baptise gives n a free name that starts with asked. The caller holds the lock.
-func (g *Graph) baptise(n *Node, asked string) {
+// assignName gives n a free name that starts with asked. The caller holds the lock.
+func (g *Graph) assignName(n *Node, asked string) {
 	for n.name = asked; g.byName[n.name] != nil; {
 		g.suffixes[asked]++
 		n.name = asked + "_" + strconv.Itoa(g.suffixes[asked])
@@ -207,7 +207,7 @@ func (g *Graph) Rename(h ops.Handle, name string) error {
 		return errs.New(errs.FailedPrecondition, "node %q is finished, and cannot be renamed", n.name)
 	}
 	delete(g.byName, n.name)
-	g.baptise(n, name)
+	g.assignName(n, name)
 	return nil
 }
 
