@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/keeper"
+	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
 )
@@ -57,6 +58,10 @@ type Config struct {
 	// HeartbeatLimit is how long a frozen or cut-off process can go unreported.
 	// 0 means 10 s, and it may be from 100 ms to a day. All must agree on it.
 	HeartbeatLimit time.Duration
+	// Rolling lets members come and go while rounds go on, as a service needs. The keeper
+	// then begins each generation by itself, beside the one before, and processes use
+	// [Node.Hold] and [Node.Follow] in place of Regroup. All must agree on it.
+	Rolling bool
 
 	// Listen is where this process listens, as host, host:port or :port. The default
 	// is a free port on the interface that reaches the rendezvous, or Addr itself
@@ -71,8 +76,8 @@ type Config struct {
 
 // String describes c without its secret.
 func (c Config) String() string {
-	return fmt.Sprintf("{Rank:%d Size:%d Addr:%q Plaintext:%t Transport:%q Local:%d MinSize:%d HeartbeatLimit:%v Listen:%q Advertise:%q}",
-		c.Rank, c.Size, c.Addr, c.Plaintext, c.Transport, c.Local, c.MinSize, c.HeartbeatLimit, c.Listen, c.Advertise)
+	return fmt.Sprintf("{Rank:%d Size:%d Addr:%q Plaintext:%t Transport:%q Local:%d MinSize:%d HeartbeatLimit:%v Rolling:%t Listen:%q Advertise:%q}",
+		c.Rank, c.Size, c.Addr, c.Plaintext, c.Transport, c.Local, c.MinSize, c.HeartbeatLimit, c.Rolling, c.Listen, c.Advertise)
 }
 
 // Format prints String for every verb, so that %#v and %d hide the secret too.
@@ -80,6 +85,10 @@ func (c Config) Format(f fmt.State, _ rune) { fmt.Fprint(f, c.String()) }
 
 // LogValue keeps the secret from log/slog's handlers.
 func (c Config) LogValue() slog.Value { return slog.StringValue(c.String()) }
+
+func (c *Config) credentials(*slog.Logger) (*secure.Credentials, error) {
+	return secure.NewCredentials(c.Secret, c.TLS, c.Plaintext)
+}
 
 func (c *Config) check() error {
 	switch {

@@ -47,8 +47,9 @@ func (n *Node) newGeneration(view *membership.View, self int) (*generation, erro
 	g.mesh, err = mesh.New(mesh.Config{
 		System: rounds.System, Observer: rounds.Observer, Timeout: rounds.Timeout, ScopeLimit: rounds.ScopeLimit,
 		Ranks: ranks, Hosts: hosts, Self: self, Admit: n.admit, ArrivalCheck: n.arrivalCheck,
-		Patience: mesh.Patience{Owed: n.heartbeatLimit, Other: flushLimit},
-		Dial:     func(ctx context.Context, process int) (mesh.Conn, error) { return n.dial(ctx, g, process) },
+		SilenceLimit: n.heartbeatLimit,
+		Patience:     mesh.Patience{Owed: n.heartbeatLimit, Other: flushLimit},
+		Dial:         func(ctx context.Context, process int) (mesh.Conn, error) { return n.dial(ctx, g, process) },
 		Suspect: func(process int, why error) {
 			n.tell(func() { n.member.Suspect(view.Generation, process, why) })
 		},

@@ -44,7 +44,7 @@ func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	credentials, err := secure.NewCredentials(cfg.Secret, cfg.TLS, cfg.Plaintext)
+	credentials, err := cfg.credentials(engine.Logger())
 	if err != nil {
 		return nil, err
 	}

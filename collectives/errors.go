@@ -2,6 +2,7 @@ package collectives
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -74,7 +75,11 @@ func (e *RoundError) Unwrap() error { return e.Err }
 
 // newRoundError gives each caller an error of its own, which it may change.
 func newRoundError(kind round.Kind, key string, f *round.Failure) *RoundError {
-	return &RoundError{Collective: kind.String(), Key: key, Rank: f.Rank, Missing: slices.Clone(f.Missing), Err: f.Cause}
+	err := &RoundError{Collective: kind.String(), Key: key, Rank: f.Rank, Missing: slices.Clone(f.Missing), Err: f.Cause}
+	if errors.Is(f.Cause, errs.Blameless) {
+		err.Rank = round.Nobody
+	}
+	return err
 }
 
 // onlyLeftOut reports whether all that err says is that a quorum went on

@@ -17,6 +17,10 @@ var (
 	Undecided = New(Unavailable, "the verdict is unknown")
 )
 
+// Blameless marks the loss of a process that was not at fault, as when its keeper was
+// starved. The error of a round then names no rank.
+var Blameless = New(PeerLost, "lost through no fault of its own")
+
 // Newcomers is exported by package cluster.
 var Newcomers = New(Unavailable, "newcomers are waiting for the next generation")
 
@@ -25,7 +29,7 @@ var Newcomers = New(Unavailable, "newcomers are waiting for the next generation"
 var travelling = [...]error{
 	InvalidArgument, NotFound, AlreadyExists, FailedPrecondition, Unavailable, ResourceExhausted, Internal,
 	context.Canceled, context.DeadlineExceeded,
-	Mismatch, PeerLost, LeftOut, OutOfStep, Undecided, Newcomers,
+	Mismatch, PeerLost, LeftOut, OutOfStep, Undecided, Newcomers, Blameless,
 }
 
 // MaxText is how many bytes of an error's text cross a process.

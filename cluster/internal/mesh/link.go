@@ -184,6 +184,9 @@ func (l *link) react() {
 		l.giveUpIfBroken()
 	case !l.mesh.closing.Load():
 		l.mesh.cfg.Suspect(l.process, why)
+		if l.mesh.cfg.Impatient {
+			l.giveUpIfBroken()
+		}
 	}
 }
 
@@ -246,6 +249,9 @@ func (l *link) giveUpIfBroken() {
 	why, broken := l.why, l.state == ended && !l.concluded && !l.hasLeft
 	l.mu.Unlock()
 	if m := l.mesh; broken {
+		if m.cfg.Describe != nil {
+			why = fmt.Errorf("the connection to %s broke: %w", m.cfg.Describe(l.process), why)
+		}
 		cause := peerLost(why)
 		m.group.Tell(func() {
 			for rank := range l.ranks {

@@ -3,6 +3,7 @@ package mesh
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"runtime"
@@ -35,6 +36,17 @@ type Config struct {
 	Ranks      []int             // how many consecutive ranks each process holds
 	Self       int               // this process, as an index into Ranks
 	Patience   Patience          // of Close
+
+	// Processes has, by process, the number that people know it by. It may be nil.
+	Processes []int
+	// Describe names a process in errors. It may be nil.
+	Describe func(process int) string
+	// SilenceLimit is how soon a connection that carries nothing any more counts as
+	// broken. 0 means never.
+	SilenceLimit time.Duration
+	// Impatient has a broken connection fail the rounds that need it at once. Suspect is
+	// still called, and needs no answer.
+	Impatient bool
 
 	// Hosts has, by process, the shm.Host of those that want to share memory, and 0 for
 	// the rest. All processes must have the same list. It may be nil.
@@ -207,7 +219,15 @@ func (m *Mesh) Lost(process int, why error) {
 	}
 }
 
-func peerLost(why error) error { return errs.New(errs.PeerLost, "%v: %v", errs.PeerLost, why) }
+func peerLost(why error) error { return errs.New(kindOfLoss(why), "%v: %v", errs.PeerLost, why) }
+
+// kindOfLoss keeps no other kind of why, since a socket's timeout is not the caller's deadline.
+func kindOfLoss(why error) error {
+	if errors.Is(why, errs.Blameless) {
+		return errs.Blameless
+	}
+	return errs.PeerLost
+}
 
 // Left takes the farewell that a process's Close returned.
 func (m *Mesh) Left(process int, farewell []byte) {
