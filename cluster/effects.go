@@ -44,11 +44,17 @@ func (e *effects) with(f func(*generation)) {
 
 func (e *effects) Lost(process int, why error) {
 	e.engine.Logger().Warn("peer lost", "error", why)
-	e.with(func(g *generation) { g.mesh.Lost(process, why) })
+	e.with(func(g *generation) {
+		g.mesh.Lost(process, why)
+		g.depart(process)
+	})
 }
 
 func (e *effects) Left(process int, farewell []byte) {
-	e.with(func(g *generation) { g.mesh.Left(process, farewell) })
+	e.with(func(g *generation) {
+		g.mesh.Left(process, farewell)
+		g.depart(process)
+	})
 }
 
 func (e *effects) Fence(cause error) {
@@ -68,9 +74,9 @@ func (e *effects) Decided(b membership.Ballot, commit bool, err error) {
 	delete(e.asks, b)
 }
 
-func (e *effects) Status(awaited string) {
+func (e *effects) Status(awaited string, tooFew bool) {
 	select {
-	case e.status <- awaited:
+	case e.status <- status{awaited, tooFew}:
 	default:
 	}
 }

@@ -23,14 +23,15 @@ const (
 
 // A generation is one membership and its rounds.
 type generation struct {
-	view      *membership.View
-	self      int
-	mesh      *mesh.Mesh
-	group     *collectives.Group
-	newcomers atomic.Int32
-	streams   atomic.Int64 // made so far
-	advanced  atomic.Bool  // a CheckNewcomers has returned nil
-	left      bool         // Regroup has asked for the next; only Regroup touches it
+	view       *membership.View
+	self       int
+	mesh       *mesh.Mesh
+	group      *collectives.Group
+	departures []chan struct{} // by process
+	newcomers  atomic.Int32
+	streams    atomic.Int64 // made so far
+	advanced   atomic.Bool  // a CheckNewcomers has returned nil
+	left       bool         // Regroup has asked for the next; only Regroup touches it
 
 	closeOnce sync.Once
 	farewell  []byte
@@ -41,6 +42,7 @@ func (n *Node) newGeneration(view *membership.View, self int) (*generation, erro
 	ranks, hosts := make([]int, len(view.Places)), make([]uint64, len(view.Places))
 	for i, p := range view.Places {
 		ranks[i], hosts[i] = p.Local, p.Host
+		g.departures = append(g.departures, make(chan struct{}))
 	}
 	rounds := n.engine.Rounds()
 	var err error
@@ -73,6 +75,18 @@ func (g *generation) ranks() []*collectives.Rank {
 		ranks[i] = g.group.Rank(place.First + i)
 	}
 	return ranks
+}
+
+// departed is closed once the keeper has said that a process has left g, or is lost.
+func (g *generation) departed(process int) <-chan struct{} { return g.departures[process] }
+
+// depart runs on the actor.
+func (g *generation) depart(process int) {
+	select {
+	case <-g.departed(process):
+	default:
+		close(g.departures[process])
+	}
 }
 
 // close ends the generation's rounds. The end of ctx shortens the wait for the peers,

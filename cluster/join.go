@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster/internal/keeper"
@@ -14,9 +13,6 @@ import (
 	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
-
-// defaultWait bounds a Join or Regroup whose context has no deadline.
-const defaultWait = 5 * time.Minute
 
 // Join adds this process to a job, and returns when it has a rank. The processes
 // may start in any order. If the job is running already, this one is a newcomer,
@@ -51,6 +47,7 @@ func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 
 	n := newNode(engine, credentials)
 	n.heartbeatLimit = cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit)
+	n.log, n.rolling = engine.Logger().With("process", cfg.Rank), cfg.Rolling
 	n.arrivalCheck = cfg.arrivalCheck
 	if cfg.Keeper == nil {
 		n.rendezvous = cfg.Addr
@@ -58,7 +55,7 @@ func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 	ctx, cancel := n.bound(ctx)
 	defer cancel()
 	if err = n.start(ctx, &cfg, k, at); err == nil {
-		_, err = n.await(ctx, nil)
+		_, err = n.await(ctx, "Join", nil)
 	}
 	if err != nil {
 		n.Close()
@@ -72,21 +69,6 @@ func checkContext(ctx context.Context) error {
 		return errs.Invalid("the context is nil")
 	}
 	return errs.FromContext(ctx)
-}
-
-// bound returns a context that also ends at the default deadline, and when n closes.
-func (n *Node) bound(ctx context.Context) (context.Context, func()) {
-	stopTimer := func() {}
-	if _, ok := ctx.Deadline(); !ok {
-		ctx, stopTimer = context.WithTimeout(ctx, defaultWait)
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	unlink := context.AfterFunc(n.open, func() { cancel(context.Cause(n.open)) })
-	return ctx, func() {
-		unlink()
-		cancel(nil)
-		stopTimer()
-	}
 }
 
 // start sends the hello. Close undoes whatever part of it succeeded.

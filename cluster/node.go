@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
+	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/wiring"
 	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
@@ -35,9 +37,13 @@ type Node struct {
 	credentials *secure.Credentials
 	rendezvous  string // where process 0 is reached, if it keeps the membership
 	started     time.Time
+	rolling     bool
+	log         *slog.Logger
+	longWaits   *observe.Throttle
 
 	heartbeatLimit time.Duration
 	arrivalCheck   time.Duration
+	waitLimit      time.Duration // defaultWait, except in tests
 
 	starting sync.Mutex // held while the next four are set
 	forget   func()
@@ -56,7 +62,7 @@ type Node struct {
 	progress   atomic.Pointer[progress]
 	leaseEnd   atomic.Int64
 	regrouping atomic.Bool
-	status     chan string
+	status     chan status
 
 	// The actor's alone.
 	member *membership.Member
@@ -74,7 +80,8 @@ type progress struct {
 func newNode(engine wiring.Engine, credentials *secure.Credentials) *Node {
 	n := &Node{
 		engine: engine, credentials: credentials, started: time.Now(),
-		status: make(chan string, 1), asks: map[membership.Ballot][]chan<- verdict{},
+		waitLimit: defaultWait, longWaits: observe.NewThrottle(),
+		status: make(chan status, 1), asks: map[membership.Ballot][]chan<- verdict{},
 	}
 	n.open, n.stopOpen = context.WithCancelCause(context.Background())
 	n.alive, n.stopAlive = context.WithCancel(context.Background())

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -18,14 +17,25 @@ import (
 // and calling again goes on waiting. Any other error but a second Regroup at
 // the same time is final.
 func (n *Node) Regroup(ctx context.Context) (*collectives.Rank, error) {
-	g, err := n.regroup(ctx)
+	g, err := n.regroup(ctx, false)
 	if err != nil {
-		return nil, fmt.Errorf("regroup: %w", err)
+		return nil, err
 	}
 	return g.rank(), nil
 }
 
-func (n *Node) regroup(ctx context.Context) (*generation, error) {
+// regroupPatiently is Regroup with no deadline of its own while it waits for processes
+// that run, or for a lease. The wait for newcomers keeps its limit.
+func (n *Node) regroupPatiently(ctx context.Context) (*generation, error) {
+	return n.regroup(ctx, true)
+}
+
+func (n *Node) regroup(ctx context.Context, patient bool) (_ *generation, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("regroup: %w", err)
+		}
+	}()
 	if !n.usable() {
 		return nil, errNoNode
 	}
@@ -39,8 +49,12 @@ func (n *Node) regroup(ctx context.Context) (*generation, error) {
 		return nil, errs.New(errs.FailedPrecondition, "another Regroup of this node is in progress")
 	}
 	defer n.regrouping.Store(false)
-	bounded, cancel := n.bound(ctx)
-	defer cancel()
+	bounded := ctx
+	if !patient {
+		var cancel func()
+		bounded, cancel = n.bound(ctx)
+		defer cancel()
+	}
 
 	// A process that has just thawed must learn that it is out before it leaves.
 	n.call(func() { n.member.Tick(n.now()) })
@@ -54,47 +68,18 @@ func (n *Node) regroup(ctx context.Context) (*generation, error) {
 		farewell := old.close(ctx, over, over)
 		n.tell(func() { n.member.Ready(farewell) })
 	}
-	return n.await(bounded, old)
+	return n.await(bounded, "Regroup", old)
 }
 
 // await makes the generation after old the current one.
-func (n *Node) await(ctx context.Context, old *generation) (*generation, error) {
-	for {
-		p := n.progress.Load()
-		switch {
-		case n.open.Err() != nil:
-			return nil, context.Cause(n.open)
-		case p.latest != old:
-			n.current.Store(p.latest)
-			n.engine.Scheduler().Regrouped()
-			return p.latest, nil
-		case p.ended != nil:
-			return nil, p.ended
-		case ctx.Err() != nil:
-			return nil, n.explain(errs.FromContext(ctx))
-		}
-		select {
-		case <-p.superseded:
-		case <-ctx.Done():
-		}
+func (n *Node) await(ctx context.Context, call string, old *generation) (*generation, error) {
+	p, err := n.wait(ctx, call, func(p *progress) bool { return p.latest != old })
+	if err != nil {
+		return nil, err
 	}
-}
-
-// explain adds what the keeper is waiting for, if it says so in time.
-func (n *Node) explain(err error) error {
-	select {
-	case <-n.status: // too late for an earlier call
-	default:
-	}
-	n.tell(n.member.Inquire)
-	select {
-	case awaited := <-n.status:
-		if awaited != "" {
-			return fmt.Errorf("%w while waiting for %s", err, awaited)
-		}
-	case <-time.After(250 * time.Millisecond):
-	}
-	return err
+	n.current.Store(p.latest)
+	n.engine.Scheduler().Regrouped()
+	return p.latest, nil
 }
 
 // Membership describes one generation of a job. It is the same in every process.

@@ -81,7 +81,7 @@ func (r *replica) answer(q membership.Request) bool {
 	defer r.mu.Unlock()
 	switch q.Kind {
 	case membership.Inquire:
-		r.node.Notify(membership.Notice{Kind: membership.Status, Why: r.state.Roster.Awaited(r.store.self)})
+		r.node.Notify(r.state.Roster.Status(r.store.self))
 		return true
 	case membership.Decide:
 		if commit, found, _ := r.state.Roster.Ledger.Lookup(q.Ballot); found {

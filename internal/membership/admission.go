@@ -67,7 +67,7 @@ func (r *Roster) settle() {
 		r.startOver()
 	}
 	r.vet()
-	if r.obstacle() == nil {
+	if obstacle, _ := r.obstacle(); obstacle == nil {
 		r.begin()
 	}
 	if count := len(r.newcomers()); count != r.Announced {
@@ -112,27 +112,30 @@ func (r *Roster) newcomers() []*participant {
 	return slices.DeleteFunc(slices.Clone(r.Waiting), func(s *participant) bool { return s.State != accepted })
 }
 
-// Awaited says what keeps id from the next generation.
-func (r *Roster) Awaited(id ID) string {
+// Status says what keeps id from the next generation.
+func (r *Roster) Status(id ID) Notice {
+	status := Notice{Kind: Status}
 	for _, d := range r.Challenges {
 		if d.By == id && d.Why == "" {
-			return fmt.Sprintf("%v, which it conflicts with, to answer or be lost", r.find(d.Of).Process)
+			status.Why = fmt.Sprintf("%v, which it conflicts with, to answer or be lost", r.find(d.Of).Process)
+			return status
 		}
 	}
-	if describe := r.obstacle(); describe != nil {
-		return describe()
+	if describe, lacking := r.obstacle(); describe != nil {
+		status.Why, status.Count = describe(), lacking
 	}
-	return ""
+	return status
 }
 
 // obstacle returns nil if the next generation can begin. Few callers want the words.
-func (r *Roster) obstacle() (describe func() string) {
+// If nothing else is in the way, it says how many newcomers are lacking.
+func (r *Roster) obstacle() (describe func() string, lacking int) {
 	newcomers := r.newcomers()
 	if r.Generation == 0 {
 		if len(newcomers) > 0 && len(newcomers) == newcomers[0].Size {
-			return nil
+			return nil, 0
 		}
-		return func() string { return absentAtStart(newcomers) }
+		return func() string { return absentAtStart(newcomers) }, 0
 	}
 	var running, lapsed []int
 	size, least := len(newcomers), 0
@@ -148,15 +151,15 @@ func (r *Roster) obstacle() (describe func() string) {
 	}
 	switch {
 	case len(running) > 0:
-		return func() string { return listRanks(running) + " to regroup" }
+		return func() string { return listRanks(running) + " to regroup" }, 0
 	case len(lapsed) > 0:
-		return func() string { return "the lease of lost " + listRanks(lapsed) + " to run out" }
+		return func() string { return "the lease of lost " + listRanks(lapsed) + " to run out" }, 0
 	case size < least:
 		return func() string {
 			return fmt.Sprintf("newcomers: the size would be %d, and the minimum is %d", size, least)
-		}
+		}, least - size
 	}
-	return nil
+	return nil, 0
 }
 
 func absentAtStart(present []*participant) string {

@@ -37,8 +37,8 @@ type Effects interface {
 	Fence(cause error)
 	// Decided answers every Decide of that ballot so far.
 	Decided(b Ballot, commit bool, err error)
-	// Status answers Inquire.
-	Status(awaited string)
+	// Status answers Inquire. With tooFew, only newcomers can end the wait.
+	Status(awaited string, tooFew bool)
 	// End says that no generation will follow, and that the keeper is needed no more.
 	End(cause error)
 }
@@ -173,7 +173,7 @@ func (m *Member) Receive(now time.Duration, n Notice) {
 		m.asked = slices.DeleteFunc(m.asked, func(b Ballot) bool { return b == n.Ballot })
 		m.do.Decided(n.Ballot, n.Commit, n.Fault.Err)
 	case Status:
-		m.do.Status(n.Why)
+		m.do.Status(n.Why, n.Count > 0)
 	case Refused:
 		m.end(cmp.Or(n.Fault.Err, error(ErrExpelled)))
 	case Expelled:

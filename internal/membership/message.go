@@ -123,7 +123,7 @@ const (
 	Challenge NoticeKind = "challenge" // answer with Token if you live
 	Newcomers NoticeKind = "newcomers" // Count processes wait for the next generation
 	Verdict   NoticeKind = "verdict"   // Ballot has Commit, unless there is a Fault
-	Status    NoticeKind = "status"    // you wait for Why
+	Status    NoticeKind = "status"    // you wait for Why, which is Count newcomers unless that is 0
 	Refused   NoticeKind = "refused"   // you cannot join: Fault
 	Expelled  NoticeKind = "expelled"  // you are out of the job: Why
 	Closed    NoticeKind = "closed"    // the keeper has left, and hands over its Ledger

@@ -90,7 +90,7 @@ func (r *Roster) serve(s *participant, q Request) {
 			r.tell(s.ID, Notice{Kind: Verdict, Ballot: q.Ballot, Commit: commit, Fault: Fault{err}})
 		}
 	case Inquire:
-		r.tell(s.ID, Notice{Kind: Status, Why: r.Awaited(s.ID)})
+		r.tell(s.ID, r.Status(s.ID))
 	}
 }
 
@@ -160,7 +160,7 @@ func (r *Roster) depart(s *participant, to state, news Notice) {
 func (r *Roster) goodbye(s *participant, q Request) {
 	awaited := ""
 	if r.Generation == 0 {
-		awaited = r.Awaited(s.ID)
+		awaited = r.Status(s.ID).Why
 	}
 	switch {
 	case q.Why != "":

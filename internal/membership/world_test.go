@@ -162,15 +162,15 @@ func (p *proc) say(format string, args ...any) {
 	fmt.Fprintf(&p.log, "%v %s: %s\n", p.now, p.name, fmt.Sprintf(format, args...))
 }
 
-func (p *proc) Send(q Request)             { p.up = append(p.up, throughJSON(p.t, q)) }
-func (p *proc) Lease(until time.Duration)  { p.lease = until }
-func (p *proc) Lost(peer int, why error)   { p.say("lost %d: %v", peer, why) }
-func (p *proc) Left(peer int, with []byte) { p.say("left %d with %q", peer, with) }
-func (p *proc) Newcomers(count int)        { p.say("newcomers: %d", count) }
-func (p *proc) Unwatched()                 { p.say("unwatched") }
-func (p *proc) Status(awaited string)      { p.say("waits for %s", awaited) }
-func (p *proc) Fence(cause error)          { p.stopped = true; p.say("fenced") }
-func (p *proc) End(cause error)            { p.ended = cause; p.say("ends: %v", cause) }
+func (p *proc) Send(q Request)                { p.up = append(p.up, throughJSON(p.t, q)) }
+func (p *proc) Lease(until time.Duration)     { p.lease = until }
+func (p *proc) Lost(peer int, why error)      { p.say("lost %d: %v", peer, why) }
+func (p *proc) Left(peer int, with []byte)    { p.say("left %d with %q", peer, with) }
+func (p *proc) Newcomers(count int)           { p.say("newcomers: %d", count) }
+func (p *proc) Unwatched()                    { p.say("unwatched") }
+func (p *proc) Status(awaited string, _ bool) { p.say("waits for %s", awaited) }
+func (p *proc) Fence(cause error)             { p.stopped = true; p.say("fenced") }
+func (p *proc) End(cause error)               { p.ended = cause; p.say("ends: %v", cause) }
 
 func (p *proc) Begin(view *View, self int) {
 	var places []string

@@ -131,7 +131,7 @@ func (p *process) Send(q membership.Request) {
 
 func (p *process) Lease(until time.Duration) { p.leaseEnd = until }
 func (p *process) Newcomers(int)             {}
-func (p *process) Status(string)             {}
+func (p *process) Status(string, bool)       {}
 
 func (p *process) Begin(view *membership.View, self int) {
 	s := p.sim
