@@ -26,11 +26,12 @@ var (
 type ClientConfig struct {
 	_ [0]func() // not comparable, so that any field can be added
 
-	// Secret, TLS and Plaintext are as in [Config], and must match the workers'.
+	// Secret, SecretFile, TLS and Plaintext are as in [Config], and must match the workers'.
 	// Plaintext covers rounds and tensors of more than 8 KiB, and all that are read.
-	Secret    string      `json:"-"`
-	TLS       *tls.Config `json:"-"`
-	Plaintext bool
+	Secret     string      `json:"-"`
+	SecretFile string      `json:",omitempty"`
+	TLS        *tls.Config `json:"-"`
+	Plaintext  bool
 	// Transport is as in [Config], for the rounds of this process's replicas.
 	Transport Transport
 	// HeartbeatLimit is how long either end can be frozen or cut off before the
@@ -72,7 +73,9 @@ func Connect(ctx context.Context, e *troupe.Engine, d Description, cfg ClientCon
 	if err := (&Config{Size: 1, Transport: cfg.Transport, HeartbeatLimit: cfg.HeartbeatLimit}).check(); err != nil {
 		return nil, err
 	}
-	credentials, err := secure.NewCredentials(cfg.Secret, cfg.TLS, cfg.Plaintext)
+	credentials, err := secure.NewCredentials(secure.Settings{
+		Secret: cfg.Secret, SecretFile: cfg.SecretFile, TLS: cfg.TLS, Plaintext: cfg.Plaintext, Logger: engine.Logger(),
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -39,8 +39,12 @@ type Config struct {
 	// Keeper, if set, keeps the membership in place of process 0, and Addr is not used.
 	Keeper Keeper `json:"-"`
 	// Secret is shared by the job's processes. It must be random and have at
-	// least 16 bytes. It may be empty if TLS is set.
+	// least 16 bytes. It may be empty if SecretFile or TLS is set.
 	Secret string `json:"-"`
+	// SecretFile, in place of Secret, is the path of a file with up to 8 secrets, one
+	// a line. The process proves itself with the first, and accepts any. The file is
+	// read again for each new connection, so the secret can be rotated with no stop.
+	SecretFile string `json:",omitempty"`
 	// TLS holds the user's own certificates, in place of a key derived from
 	// Secret: Certificates for this process, and RootCAs for its peers.
 	TLS *tls.Config `json:"-"`
@@ -86,8 +90,8 @@ func (c Config) Format(f fmt.State, _ rune) { fmt.Fprint(f, c.String()) }
 // LogValue keeps the secret from log/slog's handlers.
 func (c Config) LogValue() slog.Value { return slog.StringValue(c.String()) }
 
-func (c *Config) credentials(*slog.Logger) (*secure.Credentials, error) {
-	return secure.NewCredentials(c.Secret, c.TLS, c.Plaintext)
+func (c *Config) credentials(logger *slog.Logger) (*secure.Credentials, error) {
+	return secure.NewCredentials(secure.Settings{Secret: c.Secret, SecretFile: c.SecretFile, TLS: c.TLS, Plaintext: c.Plaintext, Logger: logger})
 }
 
 func (c *Config) check() error {

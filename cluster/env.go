@@ -38,8 +38,8 @@ var launchers = []launcher{
 }
 
 // FromEnv reads a Config from TROUPE_RANK, TROUPE_SIZE, TROUPE_ADDR,
-// TROUPE_SECRET and the optional TROUPE_PLAINTEXT=1 and TROUPE_TRANSPORT=tcp. An
-// empty variable counts as not set.
+// either TROUPE_SECRET or TROUPE_SECRET_FILE, and the optional TROUPE_PLAINTEXT=1
+// and TROUPE_TRANSPORT=tcp. An empty variable counts as not set.
 //
 // Without TROUPE_RANK, the rank and size come from the first of these that
 // started the process: torchrun, Open MPI, MPICH, Slurm's srun, or a Kubernetes
@@ -58,7 +58,7 @@ func fromEnv(get func(string) string) (Config, error) {
 	var cfg Config
 	cfg.Rank, cfg.Size = env.place(from)
 	cfg.Addr = env.addr(from)
-	cfg.Secret = env.require("TROUPE_SECRET", "the same 16 or more random bytes in every process")
+	cfg.Secret, cfg.SecretFile = env.secret()
 	cfg.Plaintext = env.flag("TROUPE_PLAINTEXT")
 	if cfg.Transport = Transport(get("TROUPE_TRANSPORT")); cfg.Transport.check() != nil {
 		env.fault("TROUPE_TRANSPORT is neither %s nor %s", TransportAuto, TransportTCP)
@@ -124,6 +124,16 @@ func (e *environment) flag(name string) bool {
 		e.fault("%s is neither 0 nor 1", name)
 	}
 	return text == "1"
+}
+
+func (e *environment) secret() (secret, file string) {
+	if file = e.get("TROUPE_SECRET_FILE"); file == "" {
+		return e.require("TROUPE_SECRET", "the same 16 or more random bytes in every process, or else set TROUPE_SECRET_FILE"), ""
+	}
+	if e.get("TROUPE_SECRET") != "" {
+		e.fault("TROUPE_SECRET and TROUPE_SECRET_FILE are both set, but only one may be")
+	}
+	return "", file
 }
 
 func (e *environment) place(from launcher) (rank, size int) {

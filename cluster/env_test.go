@@ -35,6 +35,13 @@ func TestFromEnvReadsTheProcessEnvironment(t *testing.T) {
 	}
 }
 
+func TestFromEnvTakesASecretFileInPlaceOfTheSecret(t *testing.T) {
+	cfg, err := fromEnv(envOf("TROUPE_RANK=0 TROUPE_SIZE=2 TROUPE_ADDR=head:7000 TROUPE_SECRET_FILE=/run/secrets"))
+	if err != nil || cfg.Secret != "" || cfg.SecretFile != "/run/secrets" {
+		t.Errorf("got %v and the error %v", cfg, err)
+	}
+}
+
 func TestFromEnvReadsTheTransport(t *testing.T) {
 	for _, want := range []Transport{"", TransportAuto, TransportTCP} {
 		cfg, err := fromEnv(envOf("TROUPE_RANK=0 TROUPE_SIZE=2 TROUPE_TRANSPORT=" + string(want) + envShared))
@@ -83,6 +90,7 @@ func TestFromEnvNamesAllThatIsWrongAndNoSecret(t *testing.T) {
 		envTorch:                                        {"MASTER_ADDR is not set (or else set TROUPE_ADDR)", "MASTER_PORT is not set"},
 		envSlurm + " TROUPE_RANK=1" + envShared:         {"TROUPE_SIZE is not set"},
 		good + " TROUPE_SECRET=":                        {"TROUPE_SECRET is not set"},
+		good + " TROUPE_SECRET_FILE=" + envSecret:       {"TROUPE_SECRET and TROUPE_SECRET_FILE are both set"},
 		good + " TROUPE_RANK=2":                         {"TROUPE_RANK is 2, but must be below TROUPE_SIZE, which is 2"},
 		good + " TROUPE_RANK=-1 TROUPE_SIZE=0":          {"TROUPE_RANK is not a whole number from 0", "TROUPE_SIZE is not a whole number from 1"},
 		good + " TROUPE_SIZE=99999999999999999999":      {"TROUPE_SIZE is not a whole number"},

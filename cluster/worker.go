@@ -24,10 +24,11 @@ type WorkerConfig struct {
 	// Listen is host:port, or a host alone for a free port. To listen on every
 	// interface, write 0.0.0.0 or [::] as the host.
 	Listen string
-	// Secret, TLS and Plaintext are as in [ClientConfig].
-	Secret    string      `json:"-"`
-	TLS       *tls.Config `json:"-"`
-	Plaintext bool
+	// Secret, SecretFile, TLS and Plaintext are as in [ClientConfig].
+	Secret     string      `json:"-"`
+	SecretFile string      `json:",omitempty"`
+	TLS        *tls.Config `json:"-"`
+	Plaintext  bool
 	// Transport is as in [Config], for the rounds of this worker's replicas.
 	Transport Transport
 	// MemoryLimit is how many bytes the tensors of all clients may take. 0 means
@@ -73,7 +74,9 @@ func Serve(ctx context.Context, e *troupe.Engine, cfg WorkerConfig) (*Worker, er
 	case cfg.MemoryLimit < 0:
 		return nil, errs.Invalid("the memory limit cannot be negative, and is %d", cfg.MemoryLimit)
 	}
-	credentials, err := secure.NewCredentials(cfg.Secret, cfg.TLS, cfg.Plaintext)
+	credentials, err := secure.NewCredentials(secure.Settings{
+		Secret: cfg.Secret, SecretFile: cfg.SecretFile, TLS: cfg.TLS, Plaintext: cfg.Plaintext, Logger: engine.Logger(),
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -27,6 +27,7 @@ type conn struct {
 
 	outbox chan *membership.Request // nil marks the end
 	beats  chan time.Duration
+	checks chan struct{} // asks the writer to look for new secrets, at each beat
 
 	open    context.Context
 	close   context.CancelFunc
@@ -38,7 +39,8 @@ func open(ctx context.Context, store *store, n keeper.Node) (*conn, error) {
 	c := &conn{
 		store: store, node: n,
 		ttl:    (n.Self.Limit - time.Second).Truncate(time.Second), // etcd looks for expired leases twice a second
-		outbox: make(chan *membership.Request, maxOutbox), beats: make(chan time.Duration, 1), flushed: make(chan struct{}),
+		outbox: make(chan *membership.Request, maxOutbox), beats: make(chan time.Duration, 1),
+		checks: make(chan struct{}, 1), flushed: make(chan struct{}),
 	}
 	kvs, revision, err := store.enter(ctx, c.ttl)
 	if err == nil {
@@ -88,16 +90,22 @@ func (c *conn) fail(why error) {
 
 func (c *conn) write() {
 	defer close(c.flushed)
-	for serial := 0; ; serial++ {
-		var q *membership.Request
+	for serial := 0; ; {
+		var err error
 		select {
-		case q = <-c.outbox:
+		case q := <-c.outbox:
+			if q == nil {
+				return
+			}
+			err = c.append(serial, *q)
+			serial++
+		case <-c.checks:
+			err = c.store.announce(c.open)
+			c.replica.retryCompaction()
 		case <-c.open.Done():
-		}
-		if q == nil {
 			return
 		}
-		if err := c.append(serial, *q); err != nil {
+		if err != nil {
 			c.fail(err)
 			return
 		}
@@ -115,7 +123,7 @@ func (c *conn) append(serial int, q membership.Request) error {
 			return err
 		}
 		// Behind a NAT a process may not reach itself, so only a clear no counts.
-		if err := c.node.Reach(c.open, q.Process); secure.Absent(err) {
+		if err := c.node.Reach(c.open, q.Process); secure.Absent(err) || errors.Is(err, errs.InvalidArgument) {
 			q.Kind, q.Why = membership.Unreachable, err.Error()
 		}
 	}
@@ -133,6 +141,10 @@ func (c *conn) beat() {
 		case <-c.open.Done():
 			return
 		case at := <-c.beats:
+			select {
+			case c.checks <- struct{}{}:
+			default:
+			}
 			ctx, cancel := context.WithTimeout(c.open, c.ttl/4)
 			err := c.renew(ctx)
 			cancel()

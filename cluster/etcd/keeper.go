@@ -51,7 +51,7 @@ func (j job) Open(ctx context.Context, n keeper.Node) (keeper.Conn, error) {
 	if n.Self.Limit < minLimit {
 		return nil, errs.Invalid("with etcd the heartbeat limit must be at least %v, not %v", minLimit, n.Self.Limit)
 	}
-	s, err := open(ctx, &store{client: j.client, prefix: "/troupe/" + j.name + "/", credentials: n.Credentials, self: n.Self.ID}, n)
+	s, err := open(ctx, &store{client: j.client, prefix: "/troupe/" + j.name + "/", signer: newSigner(n.Credentials.Keys, n.Self.ID), self: n.Self.ID}, n)
 	if err != nil {
 		return nil, fmt.Errorf("job %q in etcd at %q: %w", j.name, j.client.Endpoints(), err)
 	}

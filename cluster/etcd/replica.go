@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -34,38 +35,75 @@ type replica struct {
 
 	mu      sync.Mutex
 	state   snapshot
-	entries int // applied since the last snapshot
+	entries int   // applied since the last snapshot
+	rekeyed int64 // the revision at which a process last changed its keys, or 0 once a snapshot covers it
+	stopped error // why an entry could not be applied; no later one is
 	alive   map[membership.ID]bool
 	watched map[membership.ID]context.CancelFunc
 }
 
 func newReplica(c *conn, kvs []*mvccpb.KeyValue, revision int64) (*replica, error) {
 	r := &replica{conn: c, alive: map[membership.ID]bool{}, watched: map[membership.ID]context.CancelFunc{}}
+	alive, oldest := map[membership.ID]*mvccpb.KeyValue{}, (*mvccpb.KeyValue)(nil)
 	for _, kv := range kvs {
-		switch id := c.store.owner(kv.Key); {
-		case id != 0:
-			// The oldest process says whose job this is.
-			if len(r.alive) == 0 && !c.store.read(kv, &id) {
-				return nil, secure.ErrWrongSecret
+		if id := c.store.owner(kv.Key); id != 0 {
+			alive[id] = kv
+			r.noteAlive(id, kv)
+			if oldest == nil || kv.CreateRevision < oldest.CreateRevision {
+				oldest = kv
 			}
-			r.alive[id] = true
-		case string(kv.Key) == c.store.prefix+snapshotKey && !c.store.read(kv, &r.state):
-			return nil, errs.New(errs.FailedPrecondition, "the key %q is damaged or belongs to another job", kv.Key)
+		}
+	}
+	// The oldest process says whose job this is.
+	if oldest != nil && c.store.signer.read(oldest, new(membership.ID)) != nil {
+		return nil, secure.ErrWrongSecret
+	}
+	for _, kv := range kvs {
+		if c.store.isSnapshot(kv.Key) {
+			if err := c.store.signer.read(kv, &r.state); err != nil {
+				return nil, err
+			}
+			r.noteSnapshot(r.state.Revision)
 		}
 	}
 	for _, kv := range kvs {
 		if c.store.isEntry(kv.Key) && kv.ModRevision > r.state.Revision {
-			r.apply(kv)
+			if err := r.apply(kv); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, p := range r.state.Roster.Live() {
+		if kv := alive[p.ID]; kv != nil && !parseValue(kv).connectsWith(c.store.announced) {
+			return nil, fmt.Errorf("the process at %q: %w", p.Addr, secure.ErrWrongSecret)
 		}
 	}
 	r.state.Revision = revision
 	return r, nil
 }
 
-func (r *replica) apply(kv *mvccpb.KeyValue) {
+func (r *replica) noteAlive(id membership.ID, kv *mvccpb.KeyValue) {
+	r.alive[id] = true
+	r.store.signer.remember(id, kv)
+	if kv.Version > 1 {
+		r.rekeyed = kv.ModRevision
+	}
+}
+
+func (r *replica) noteSnapshot(revision int64) {
+	if r.entries = 0; revision >= r.rekeyed {
+		r.rekeyed = 0
+	}
+}
+
+// apply skips what every process skips. An entry that only lacks a known signature is
+// an error, since the others may have applied it.
+func (r *replica) apply(kv *mvccpb.KeyValue) error {
 	var e entry
-	if !r.store.read(kv, &e) {
-		return
+	if err := r.store.signer.read(kv, &e); errors.Is(err, errMalformed) {
+		return nil
+	} else if err != nil {
+		return err
 	}
 	r.entries++
 	for _, n := range r.state.Roster.Step(e.From, e.Request) {
@@ -73,6 +111,7 @@ func (r *replica) apply(kv *mvccpb.KeyValue) {
 			r.node.Notify(n)
 		}
 	}
+	return nil
 }
 
 // answer serves the requests that need no entry in the log.
@@ -124,9 +163,14 @@ func (r *replica) catchUp() error {
 	var puts, deletes []*clientv3.Event
 	present := map[membership.ID]bool{}
 	for _, kv := range all.Kvs {
-		var stored snapshot
-		if string(kv.Key) == r.store.prefix+snapshotKey && r.store.read(kv, &stored) && stored.Revision > r.state.Revision {
-			return errors.New("entries that this process has not seen are gone from the log, and from etcd's history")
+		if r.store.isSnapshot(kv.Key) && kv.ModRevision > r.state.Revision {
+			var stored snapshot
+			if err := r.store.signer.read(kv, &stored); err != nil {
+				return err
+			}
+			if stored.Revision > r.state.Revision {
+				return errors.New("entries that this process has not seen are gone from the log, and from etcd's history")
+			}
 		}
 		if present[r.store.owner(kv.Key)] = true; kv.ModRevision > r.state.Revision {
 			puts = append(puts, &clientv3.Event{Type: clientv3.EventTypePut, Kv: kv})
@@ -148,32 +192,57 @@ func (r *replica) catchUp() error {
 func (r *replica) update(events []*clientv3.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.stopped != nil {
+		return
+	}
 	for _, e := range events {
 		r.state.Revision = e.Kv.ModRevision
 		id, put := r.store.owner(e.Kv.Key), e.Type == clientv3.EventTypePut
 		switch {
 		case id != 0 && put:
-			r.alive[id] = true
+			r.noteAlive(id, e.Kv)
 		case id != 0:
 			delete(r.alive, id)
+			r.store.signer.forget(id)
 			if id == r.store.self {
 				r.node.Notify(membership.Notice{Kind: membership.Expelled, Why: leaseEnded})
 			}
 		case put && r.store.isEntry(e.Kv.Key):
-			r.apply(e.Kv)
-		case put && string(e.Kv.Key) == r.store.prefix+snapshotKey:
-			r.entries = 0
+			if r.stopped = r.apply(e.Kv); r.stopped != nil {
+				r.fail(r.stopped)
+				return
+			}
+		case put && r.store.isSnapshot(e.Kv.Key):
+			var stored struct{ Revision int64 }
+			if r.store.signer.read(e.Kv, &stored) == nil {
+				r.noteSnapshot(stored.Revision)
+			}
 		}
 	}
 	live := r.state.Roster.Live()
 	r.supervise(live)
-	if r.entries >= compactEvery && len(live) > 0 && live[0].ID == r.store.self && r.compacting.CompareAndSwap(false, true) {
-		revision, put := r.state.Revision, r.store.put(r.store.prefix+snapshotKey, &r.state)
+	r.compactIfDue(live)
+}
+
+func (r *replica) retryCompaction() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stopped == nil && r.rekeyed != 0 {
+		r.compactIfDue(r.state.Roster.Live())
+	}
+}
+
+// compactIfDue has the first process store a snapshot when the log is long, or holds
+// entries from before a change of keys, which a newcomer may be unable to verify.
+func (r *replica) compactIfDue(live []membership.Process) {
+	due := r.entries >= compactEvery || r.rekeyed != 0
+	if due && len(live) > 0 && live[0].ID == r.store.self && r.compacting.CompareAndSwap(false, true) {
+		revision, put := r.state.Revision, put(r.store.signer.keys(), r.store.prefix+snapshotKey, &r.state)
 		r.running.Go(func() {
 			defer r.compacting.Store(false)
 			ctx, cancel := context.WithTimeout(r.open, r.ttl)
 			defer cancel()
-			r.store.compact(ctx, revision, put) // a later entry tries again
+			r.store.compact(ctx, revision, put) // a later entry or beat tries again
 		})
 	}
 }

@@ -2,8 +2,6 @@ package etcd
 
 import (
 	"context"
-	"crypto/hmac"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,9 +28,6 @@ const (
 	snapshotKey = "snapshot" // the roster as of a revision
 )
 
-// format is part of every signature, so that another layout's values are refused.
-const format = "etcd 1"
-
 // An entry is one request in the log.
 type entry struct {
 	From    membership.ID
@@ -46,11 +41,12 @@ type snapshot struct {
 
 // A store is one process's access to its job's keys.
 type store struct {
-	client      *clientv3.Client
-	prefix      string
-	credentials *secure.Credentials
-	self        membership.ID
-	lease       clientv3.LeaseID
+	client    *clientv3.Client
+	prefix    string
+	signer    *signer
+	self      membership.ID
+	lease     clientv3.LeaseID
+	announced []secure.Key // which sign its alive key, and so its entries
 }
 
 func (s *store) aliveKey(id membership.ID) string {
@@ -67,22 +63,16 @@ func (s *store) owner(key []byte) membership.ID {
 	return membership.ID(id)
 }
 
+func (s *store) isSnapshot(key []byte) bool { return string(key) == s.prefix+snapshotKey }
+
 func (s *store) isEntry(key []byte) bool { return strings.HasPrefix(string(key), s.prefix+logDir) }
 
-func (s *store) signature(key string, data []byte) []byte {
-	return s.credentials.Sign(format, slices.Concat([]byte(key), []byte{0}, data))
+func put(keys []secure.Key, key string, v any, opts ...clientv3.OpOption) clientv3.Op {
+	return clientv3.OpPut(key, string(sign(keys, key, keeper.Encode(v))), opts...)
 }
 
-func (s *store) put(key string, v any, opts ...clientv3.OpOption) clientv3.Op {
-	data := keeper.Encode(v)
-	return clientv3.OpPut(key, string(data)+string(s.signature(key, data)), opts...)
-}
-
-// read reports whether kv was written by a process of this job.
-func (s *store) read(kv *mvccpb.KeyValue, into any) bool {
-	size := len(kv.Value) - secure.SignatureSize
-	return size >= 0 && hmac.Equal(kv.Value[size:], s.signature(string(kv.Key), kv.Value[:size])) &&
-		json.Unmarshal(kv.Value[:size], into) == nil
+func (s *store) putAlive(keys []secure.Key) clientv3.Op {
+	return put(keys, s.aliveKey(s.self), s.self, clientv3.WithLease(s.lease))
 }
 
 func absent(key string) clientv3.Cmp { return clientv3.Compare(clientv3.CreateRevision(key), "=", 0) }
@@ -112,7 +102,8 @@ func (s *store) enter(ctx context.Context, ttl time.Duration) ([]*mvccpb.KeyValu
 		if _, err := s.client.Do(ctx, s.sweep()); err != nil {
 			return err
 		}
-		_, err := s.client.Do(ctx, s.put(s.aliveKey(s.self), s.self, clientv3.WithLease(s.lease)))
+		s.announced = s.signer.keys()
+		_, err := s.client.Do(ctx, s.putAlive(s.announced))
 		if err == nil {
 			all, err = s.list(ctx)
 		}
@@ -137,10 +128,27 @@ func (s *store) leave(ctx context.Context) {
 	}
 }
 
+// announce puts the alive key again if the keys to sign with have changed. Only the
+// goroutine that appends calls it, so the put follows all entries with the earlier keys.
+func (s *store) announce(ctx context.Context) error {
+	keys := s.signer.keys()
+	if slices.Equal(keys, s.announced) {
+		return nil
+	}
+	s.announced = keys
+	return persist(ctx, func(ctx context.Context) error {
+		_, err := s.client.Txn(ctx).If(s.leased()).Then(s.putAlive(keys)).Commit()
+		return err
+	})
+}
+
 // append writes an entry unless one has that name, so it is safe to repeat.
 func (s *store) append(ctx context.Context, name string, q membership.Request) error {
+	if err := s.announce(ctx); err != nil {
+		return err
+	}
 	key := s.prefix + logDir + name
-	put := s.put(key, entry{s.self, q})
+	put := put(s.announced, key, entry{s.self, q})
 	return persist(ctx, func(ctx context.Context) error {
 		_, err := s.client.Txn(ctx).If(s.leased(), absent(key)).Then(put).Commit()
 		return err

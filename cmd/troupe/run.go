@@ -15,7 +15,8 @@ const maxProcesses = 1024
 const runUsage = `Usage: troupe run [FLAGS] -- PROGRAM [ARGS]
 
 Starts copies of PROGRAM with TROUPE_RANK, TROUPE_SIZE, TROUPE_ADDR and a fresh
-TROUPE_SECRET. Exits with the status of the first that fails for good.
+TROUPE_SECRET, unless TROUPE_SECRET_FILE is set. Exits with the status of the
+first that fails for good.
 
 `
 

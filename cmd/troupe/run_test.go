@@ -117,6 +117,14 @@ func (s *session) exits(status int, notes ...string) {
 	}
 }
 
+func TestWithASecretFileNoSecretIsMadeUp(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "run", "--", "sh", "-c", "echo $TROUPE_SECRET/$TROUPE_SECRET_FILE")
+	cmd.Env = append(os.Environ(), asTroupe+"=1", "GORACE=atexit_sleep_ms=0", "TROUPE_SECRET=", "TROUPE_SECRET_FILE=secrets")
+	if out, err := cmd.Output(); err != nil || string(out) != "[0] /secrets\n" {
+		t.Errorf("got %q and the error %v", out, err)
+	}
+}
+
 func TestEachProcessGetsItsRankAndEachJobAFreshSecret(t *testing.T) {
 	secrets := map[string]bool{}
 	for range 2 {

@@ -21,14 +21,18 @@ import (
 const workerUsage = `Usage: troupe worker -listen HOST:PORT [FLAGS]
        troupe worker -cluster FILE [FLAGS]
 
-Runs built-in ops for every client that has the secret in TROUPE_SECRET, until it
-is interrupted or terminated. TROUPE_PLAINTEXT=1 turns off the encryption of
-tensors and rounds, and TROUPE_TRANSPORT=tcp turns off shared memory.
+Runs built-in ops for every client that has the secret in TROUPE_SECRET, or one of
+those in the file TROUPE_SECRET_FILE, until it is interrupted or terminated.
+TROUPE_PLAINTEXT=1 turns off the encryption of tensors and rounds, and
+TROUPE_TRANSPORT=tcp turns off shared memory.
 
 `
 
 func workerMain(args []string) int {
-	cfg := cluster.WorkerConfig{Secret: os.Getenv("TROUPE_SECRET"), Transport: cluster.Transport(os.Getenv("TROUPE_TRANSPORT"))}
+	cfg := cluster.WorkerConfig{
+		Secret: os.Getenv("TROUPE_SECRET"), SecretFile: os.Getenv("TROUPE_SECRET_FILE"),
+		Transport: cluster.Transport(os.Getenv("TROUPE_TRANSPORT")),
+	}
 	flags := flag.NewFlagSet("troupe worker", flag.ContinueOnError)
 	flags.StringVar(&cfg.Listen, "listen", "", "the `address` to listen on; with no port, a free one")
 	description := flags.String("cluster", "", "a cluster description, whose own task gives the address; the `file` - is standard input")
@@ -51,8 +55,10 @@ func workerMain(args []string) int {
 		note("worker takes only flags, and got %q", flags.Arg(0))
 	case (cfg.Listen == "") == (*description == ""):
 		note("give either -listen or -cluster, as in: troupe worker -listen 10.0.0.1:7000")
-	case cfg.Secret == "":
-		note("set TROUPE_SECRET to the same 16 or more random bytes as the clients have")
+	case cfg.Secret == "" && cfg.SecretFile == "":
+		note("set TROUPE_SECRET to the same 16 or more random bytes as the clients have, or TROUPE_SECRET_FILE to a file that holds them")
+	case cfg.Secret != "" && cfg.SecretFile != "":
+		note("TROUPE_SECRET and TROUPE_SECRET_FILE are both set, but only one may be")
 	case plaintext != "" && plaintext != "0" && plaintext != "1": // as in cluster.FromEnv
 		note("TROUPE_PLAINTEXT is neither 0 nor 1")
 	case cfg.Transport != "" && cfg.Transport != cluster.TransportAuto && cfg.Transport != cluster.TransportTCP:

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -53,6 +54,16 @@ func TestWorkerServesUntilTerminated(t *testing.T) {
 	f.Fails(ops.Neg(s, product), engine.ErrUnavailable, "the worker has stopped")
 }
 
+func TestWorkerReadsASecretFile(t *testing.T) {
+	f, secret, file := enginetest.New(t), rand.Text(), filepath.Join(t.TempDir(), "secrets")
+	f.OK(os.WriteFile(file, []byte(secret+"\r\n"), 0o600))
+	cmd := workerCommand(t, "", "-listen", "127.0.0.1", "-cpus", "1")
+	cmd.Env = append(cmd.Env, "TROUPE_SECRET_FILE="+file)
+	connectTo(f, cmd, secret)
+	f.OK(cmd.Process.Signal(syscall.SIGTERM))
+	f.OK(cmd.Wait())
+}
+
 func TestWorkerNamesWhatIsWrong(t *testing.T) {
 	secret := rand.Text()
 	for _, c := range []struct{ secret, args, input, want string }{
@@ -77,6 +88,7 @@ func TestWorkerNamesWhatIsWrong(t *testing.T) {
 func TestWorkerReadsItsVariablesAsAJobDoes(t *testing.T) {
 	for variable, want := range map[string]string{
 		"TROUPE_PLAINTEXT=true": "TROUPE_PLAINTEXT is neither 0 nor 1",
+		"TROUPE_SECRET_FILE=x":  "TROUPE_SECRET and TROUPE_SECRET_FILE are both set",
 		"TROUPE_TRANSPORT=shm":  "TROUPE_TRANSPORT is neither auto nor tcp",
 	} {
 		cmd := workerCommand(t, "short", "-listen", "127.0.0.1")

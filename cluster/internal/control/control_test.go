@@ -33,7 +33,7 @@ type process struct {
 
 func start(t *testing.T) *process {
 	system := mailbox.Internal(seal.Key{}).Start(messaging.Config{})
-	credentials, err := secure.NewCredentials("0123456789abcdef", nil, false)
+	credentials, err := secure.NewCredentials(secure.Settings{Secret: "0123456789abcdef"})
 	p := &process{Endpoint: New(system, credentials), t: t, got: make(chan messaging.Message, 2000)}
 	if err == nil {
 		p.listener, err = credentials.Listen(t.Context(), "127.0.0.1:0", slog.New(slog.DiscardHandler))

@@ -50,7 +50,7 @@ func TestAMalformedRecordEndsOnlyItsSession(t *testing.T) {
 	must(err)
 	defer e.Close()
 	engine, _ := troupe.Internal(seal.Key{}).Of(e)
-	credentials, err := secure.NewCredentials(rand.Text(), nil, false)
+	credentials, err := secure.NewCredentials(secure.Settings{Secret: rand.Text()})
 	must(err)
 	listener, err := credentials.Listen(t.Context(), "127.0.0.1:0", engine.Logger())
 	must(err)

@@ -2,15 +2,9 @@ package secure
 
 import (
 	"cmp"
-	"crypto/ed25519"
-	"crypto/hkdf"
-	"crypto/hmac"
-	"crypto/rand"
-	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"math/big"
+	"log/slog"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 )
@@ -21,44 +15,54 @@ const MinSecret = 16
 // ErrWrongSecret refuses a peer that does not hold this process's secret.
 var ErrWrongSecret = errs.Invalid("wrong secret: the two processes do not share the same one")
 
-// Credentials prove that a process belongs, and check that its peers do.
-type Credentials struct {
-	tls       *tls.Config
-	tlsMode   mode
-	plaintext bool
-	signKey   []byte
+// Settings say what a process proves itself with.
+type Settings struct {
+	Secret, SecretFile string       // at most one of them
+	TLS                *tls.Config  // if set, TLS uses it, and not a key derived from a secret
+	Plaintext          bool         // Bulk connections are authenticated but not encrypted
+	Logger             *slog.Logger // for news of SecretFile
 }
 
-// NewCredentials uses the certificates in own, or else a key derived from
-// secret. With plaintext, Bulk connections are authenticated but not encrypted.
-func NewCredentials(secret string, own *tls.Config, plaintext bool) (*Credentials, error) {
-	switch {
-	case secret == "" && own == nil:
+// Credentials prove that a process belongs, and check that its peers do.
+type Credentials struct {
+	keyring   func() *keyring // the one in force now
+	own       *tls.Config     // nil without certificates
+	tlsMode   mode
+	plaintext bool
+}
+
+// NewCredentials checks s, and reads its file for the first time.
+func NewCredentials(s Settings) (c *Credentials, err error) {
+	switch none := s.Secret == "" && s.SecretFile == ""; {
+	case none && s.TLS == nil:
 		return nil, errs.Invalid("there is no secret: give every process the same %d or more random bytes", MinSecret)
-	case secret == "" && plaintext:
+	case none && s.Plaintext:
 		return nil, errs.Invalid("unencrypted rounds need a secret, since certificates cannot authenticate them")
-	case secret != "" && len(secret) < MinSecret:
+	case s.Secret != "" && s.SecretFile != "":
+		return nil, errs.Invalid("both Secret and SecretFile are set: give only one")
+	case s.Secret != "" && len(s.Secret) < MinSecret:
 		return nil, errs.Invalid("the secret is too short: it needs at least %d random bytes", MinSecret)
 	}
-	const keySize = 32
-	keys, err := hkdf.Key(sha256.New, []byte(secret), nil, "troupe cluster keys 1", ed25519.SeedSize+keySize)
-	if err != nil {
-		return nil, fmt.Errorf("deriving keys: %w", err)
-	}
-	c := &Credentials{plaintext: plaintext, signKey: keys[ed25519.SeedSize:]}
-	if own != nil {
+	c = &Credentials{tlsMode: modePinned, plaintext: s.Plaintext}
+	if s.TLS != nil {
 		c.tlsMode = modeCertificates
-		c.tls, err = checkedCopy(own)
-	} else {
-		c.tlsMode = modePinned
-		c.tls, err = pinned(ed25519.NewKeyFromSeed(keys[:ed25519.SeedSize]))
+		if c.own, err = checkedCopy(s.TLS); err != nil {
+			return nil, err
+		}
 	}
+	if s.SecretFile != "" {
+		file, err := openSecretFile(s.SecretFile, s.Logger)
+		if err != nil {
+			return nil, err
+		}
+		c.keyring = file.keyring
+		return c, nil
+	}
+	ring, err := newKeyring(s.Secret)
 	if err != nil {
 		return nil, err
 	}
-	c.tls.MinVersion, c.tls.MaxVersion = tls.VersionTLS13, tls.VersionTLS13
-	c.tls.SessionTicketsDisabled = true
-	c.tls.DynamicRecordSizingDisabled = true
+	c.keyring = func() *keyring { return ring }
 	return c, nil
 }
 
@@ -76,41 +80,18 @@ func checkedCopy(own *tls.Config) (*tls.Config, error) {
 	config := own.Clone()
 	config.ClientAuth = tls.RequireAndVerifyClientCert
 	config.ClientCAs = cmp.Or(config.ClientCAs, config.RootCAs)
-	return config, nil
+	return withTLS13(config), nil
 }
 
-// pinned trusts only a peer that holds key too.
-func pinned(key ed25519.PrivateKey) (*tls.Config, error) {
-	public := key.Public().(ed25519.PublicKey)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, key)
-	if err != nil {
-		return nil, fmt.Errorf("making a certificate: %w", err)
-	}
-	return &tls.Config{
-		Certificates:       []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		ClientAuth:         tls.RequireAnyClientCert,
-		InsecureSkipVerify: true, // the pin below replaces names, dates and chains
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
-				return ErrWrongSecret
-			}
-			return nil
-		},
-	}, nil
+func withTLS13(config *tls.Config) *tls.Config {
+	config.MinVersion, config.MaxVersion = tls.VersionTLS13, tls.VersionTLS13
+	config.SessionTicketsDisabled = true
+	config.DynamicRecordSizingDisabled = true
+	return config
 }
 
-// SignatureSize is the length of what Sign returns.
-const SignatureSize = sha256.Size
-
-// Sign returns an HMAC of data. label, which holds no zero byte, keeps a
-// signature made for one use from serving another.
-func (c *Credentials) Sign(label string, data []byte) []byte {
-	mac := hmac.New(sha256.New, c.signKey)
-	mac.Write(append([]byte(label), 0))
-	mac.Write(data)
-	return mac.Sum(nil)
-}
+// Keys returns a key for each secret that is in force now. Do not change the slice.
+func (c *Credentials) Keys() []Key { return c.keyring().keys }
 
 // Format hides the keys from every verb.
 func (c *Credentials) Format(f fmt.State, _ rune) { fmt.Fprint(f, "credentials") }

@@ -50,13 +50,14 @@ func (c *Credentials) dial(ctx context.Context, addr string, request Request) (*
 }
 
 // Absent reports whether an error of Dial shows that the process meant is not
-// at that address, as opposed to slow or cut off.
+// at that address, as opposed to slow or cut off. A refused handshake does not: a
+// live process may have other secrets by now, or a certificate that has expired.
 func Absent(err error) bool {
 	refused := syscall.ECONNREFUSED
 	if runtime.GOOS == "windows" {
 		refused = syscall.Errno(10061) // WSAECONNREFUSED
 	}
-	return errors.Is(err, refused) || errors.Is(err, ErrStranger) || errors.Is(err, errs.InvalidArgument)
+	return errors.Is(err, refused) || errors.Is(err, ErrStranger)
 }
 
 // InterfaceTo returns this machine's address on the route to addr. It sends nothing.

@@ -2,7 +2,6 @@ package secure
 
 import (
 	"cmp"
-	"crypto/hmac"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -18,8 +17,8 @@ const handshakeLimit = 10 * time.Second
 // A handshake is one end's progress.
 type handshake struct {
 	*Conn
-	credentials *Credentials
-	transcript  []byte // all that both ends have said, which plain mode signs
+	ring       *keyring
+	transcript []byte // all that both ends have said, which plain mode signs
 }
 
 func (c *Credentials) greet(raw net.Conn, host string, request Request) (*Conn, error) {
@@ -35,9 +34,9 @@ func (c *Credentials) greet(raw net.Conn, host string, request Request) (*Conn, 
 	if err != nil {
 		return nil, err
 	}
-	h := handshake{newConn(raw), c, append(ours[:], theirs[:]...)}
+	h := handshake{newConn(raw), c.keyring(), append(ours[:], theirs[:]...)}
 	if mode != modePlain {
-		config := c.tls.Clone()
+		config := cmp.Or(c.own, h.ring.pinned).Clone()
 		config.ServerName = cmp.Or(config.ServerName, host)
 		h.Conn.Conn = tls.Client(h.socket, config)
 	}
@@ -67,9 +66,9 @@ func (c *Credentials) welcome(raw net.Conn, judge func(Request) byte) (*Conn, Re
 	if err = cmp.Or(theirs.agrees(mode), err); err != nil {
 		return nil, Request{}, err
 	}
-	h := handshake{newConn(raw), c, append(theirs[:], ours[:]...)}
+	h := handshake{newConn(raw), c.keyring(), append(theirs[:], ours[:]...)}
 	if mode != modePlain {
-		h.Conn.Conn = tls.Server(h.socket, c.tls)
+		h.Conn.Conn = tls.Server(h.socket, cmp.Or(c.own, h.ring.pinned))
 	}
 	body, err := h.hear("client")
 	if mode == modePlain && errors.Is(err, ErrWrongSecret) {
@@ -95,7 +94,7 @@ func (h *handshake) say(role string, body []byte) error {
 	message := frame(body)
 	h.transcript = append(h.transcript, message...)
 	if !h.Encrypted() {
-		message = append(message, h.credentials.Sign(role, h.transcript)...)
+		message = append(message, h.ring.keys[0].Sign(role, h.transcript)...)
 	}
 	_, err := h.Write(message)
 	return explainTLS(err)
@@ -111,7 +110,7 @@ func (h *handshake) hear(role string) ([]byte, error) {
 	if _, err := io.ReadFull(h, signature); err != nil {
 		return nil, err
 	}
-	if !hmac.Equal(signature, h.credentials.Sign(role, h.transcript)) {
+	if !h.ring.accepts(role, h.transcript, signature) {
 		return nil, ErrWrongSecret
 	}
 	return body, nil

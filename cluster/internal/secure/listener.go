@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/observe"
 )
 
 // maxHandshakes bounds the connections that are not yet authenticated. One more
@@ -73,13 +74,14 @@ func (l *Listener) Close() {
 }
 
 func (l *Listener) accept() {
+	failures, refusals := observe.NewThrottle(), observe.NewThrottle()
 	for {
 		raw, err := l.socket.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		if err != nil { // out of file descriptors, most likely
-			l.logger.Warn("accepting a connection failed", "error", err)
+			failures.Warn(l.logger, "accepting a connection failed", "error", err)
 			select {
 			case <-time.After(100 * time.Millisecond):
 			case <-l.open.Done():
@@ -90,14 +92,29 @@ func (l *Listener) accept() {
 		l.running.Go(func() {
 			conn, request, err := l.authenticate(raw)
 			forget()
-			if err != nil {
-				raw.Close()
-				l.logger.Debug("connection refused", "from", raw.RemoteAddr().String(), "error", err)
+			if err == nil {
+				l.handlers[request.Purpose](conn, request.Detail)
 				return
 			}
-			l.handlers[request.Purpose](conn, request.Detail)
+			raw.Close()
+			if from := raw.RemoteAddr().String(); routine(err) {
+				l.logger.Debug("a connection ended in its handshake", "from", from, "error", err)
+			} else {
+				refusals.Warn(l.logger, "a handshake was refused", "from", from, "error", err)
+			}
 		})
 	}
+}
+
+// routine reports whether a handshake failed with nothing for an operator to mend: it
+// was a port probe, its client went away, or it was meant for an earlier process.
+func routine(err error) bool {
+	if errors.Is(err, errs.InvalidArgument) {
+		return errors.Is(err, errNotTroupe)
+	}
+	_, broken := errors.AsType[*net.OpError](err)
+	return broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, ErrStranger) ||
+		errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 }
 
 func (l *Listener) track(raw net.Conn) (forget func()) {

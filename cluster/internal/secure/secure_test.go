@@ -35,7 +35,7 @@ func must[T any](v T, err error) T {
 }
 
 func shared(secret string, plaintext bool) *Credentials {
-	return must(NewCredentials(secret, nil, plaintext))
+	return must(NewCredentials(Settings{Secret: secret, Plaintext: plaintext}))
 }
 
 // certified returns a configuration with a new certificate for loopback, which trusts itself.
@@ -79,8 +79,8 @@ func (t *tap) Write(p []byte) (int, error) {
 func TestOnlyBulkConnectionsMayBeUnencrypted(t *testing.T) {
 	for name, c := range map[string]*Credentials{
 		"secret": shared(secret, false), "secret, plaintext": shared(secret, true),
-		"certificates":            must(NewCredentials("", certified(), false)),
-		"certificates, plaintext": must(NewCredentials(secret, certified(), true)),
+		"certificates":            must(NewCredentials(Settings{TLS: certified()})),
+		"certificates, plaintext": must(NewCredentials(Settings{Secret: secret, TLS: certified(), Plaintext: true})),
 	} {
 		l := echo(t, c)
 		for _, purpose := range []Purpose{Messages, Bulk} {
@@ -108,7 +108,7 @@ func TestOnlyBulkConnectionsMayBeUnencrypted(t *testing.T) {
 
 func TestARefusalSaysWhy(t *testing.T) {
 	ours := certified()
-	own := func(c *tls.Config) *Credentials { return must(NewCredentials("", c, false)) }
+	own := func(c *tls.Config) *Credentials { return must(NewCredentials(Settings{TLS: c})) }
 	untrusted, misnamed := certified(), ours.Clone()
 	untrusted.RootCAs, misnamed.ServerName = ours.RootCAs, "other.test"
 	downgrading := shared(secret, true)
@@ -129,7 +129,8 @@ func TestARefusalSaysWhy(t *testing.T) {
 		{own(ours), own(untrusted), Request{Purpose: Bulk}, "the peer refused this process's credentials"},
 	} {
 		_, err := c.client.Dial(t.Context(), echo(t, c.server).Addr().String(), c.request)
-		if !Absent(err) || !strings.Contains(err.Error(), c.want) {
+		stranger := c.request.To != 0 // which alone shows that the process meant has stopped
+		if Absent(err) != stranger || errors.Is(err, errs.InvalidArgument) == stranger || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want a final error that says %q", err, c.want)
 		}
 	}
@@ -137,7 +138,7 @@ func TestARefusalSaysWhy(t *testing.T) {
 
 func TestTheServerChecksThePinToo(t *testing.T) {
 	careless := shared(otherSecret, false)
-	careless.tls.VerifyConnection = nil
+	careless.keyring().pinned.VerifyConnection = nil
 	_, err := careless.Dial(t.Context(), echo(t, shared(secret, false)).Addr().String(), Request{Purpose: Messages})
 	if !errors.Is(err, errs.InvalidArgument) {
 		t.Errorf("got %v, want a refusal", err)
@@ -153,7 +154,7 @@ func TestUnsafeCredentialsAreRefused(t *testing.T) {
 	} {
 		config := certified()
 		edit(config)
-		if _, err := NewCredentials("", config, want == "need a secret"); !errors.Is(err, errs.InvalidArgument) || !strings.Contains(err.Error(), want) {
+		if _, err := NewCredentials(Settings{TLS: config, Plaintext: want == "need a secret"}); !errors.Is(err, errs.InvalidArgument) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

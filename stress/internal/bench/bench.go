@@ -48,7 +48,9 @@ func Main(args []string, stdout, stderr io.Writer) int {
 
 // launched reports whether this process is one of a job's. Whatever the
 // launcher, the user must have given it the secret.
-func launched() bool { return os.Getenv("TROUPE_SECRET") != "" }
+func launched() bool {
+	return os.Getenv("TROUPE_SECRET") != "" || os.Getenv("TROUPE_SECRET_FILE") != ""
+}
 
 func (s *settings) run(ctx context.Context, stdout io.Writer) error {
 	eng, err := troupe.New(troupe.WithCPUs(1))

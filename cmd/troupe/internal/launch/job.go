@@ -69,7 +69,10 @@ func (j Job) Run() int {
 		return cannotStartStatus
 	}
 	s := &supervisor{Job: j, running: map[int]*process{}, ended: make(chan *process, j.Size)}
-	s.env = append(os.Environ(), fmt.Sprint("TROUPE_SIZE=", j.Size), "TROUPE_ADDR="+addr, "TROUPE_SECRET="+rand.Text())
+	s.env = append(os.Environ(), fmt.Sprint("TROUPE_SIZE=", j.Size), "TROUPE_ADDR="+addr)
+	if os.Getenv("TROUPE_SECRET_FILE") == "" {
+		s.env = append(s.env, "TROUPE_SECRET="+rand.Text())
+	}
 	for rank := range j.Size {
 		if !s.start(rank, 0) {
 			s.stop(syscall.SIGTERM)
