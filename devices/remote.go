@@ -2,11 +2,13 @@ package devices
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 	"strconv"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
@@ -45,7 +47,7 @@ func (s *set) Attach(cluster dispatch.Cluster, self string, tasks []dispatch.Tas
 		}
 	}
 	before := s.all
-	s.unlist(tasks)
+	gone := s.unlist(tasks)
 	if err := s.add(fresh...); err != nil {
 		s.all = before
 		for _, d := range before {
@@ -53,6 +55,7 @@ func (s *set) Attach(cluster dispatch.Cluster, self string, tasks []dispatch.Tas
 		}
 		return err
 	}
+	retire(gone)
 	s.cluster = cluster
 	s.renameSelf(self, tasks)
 	return nil
@@ -63,20 +66,29 @@ func (s *set) Detach(cluster dispatch.Cluster) {
 	defer s.mu.Unlock()
 	if s.cluster == cluster {
 		s.cluster = nil
-		s.unlist(nil)
+		retire(s.unlist(nil))
 	}
 }
 
-// unlist forgets the names of the devices of all tasks but these. Their actors
-// stay, for handles and parallel devices may still lead there.
-func (s *set) unlist(staying []dispatch.Task) {
+// unlist forgets the names of the devices of all tasks but these, and returns those devices.
+func (s *set) unlist(staying []dispatch.Task) (gone []*device) {
 	s.all = slices.DeleteFunc(slices.Clone(s.all), func(d *device) bool {
 		goes := d.isRemote() && !slices.Contains(staying, d.task)
 		if goes {
 			delete(s.byName, d.short)
+			gone = append(gone, d)
 		}
 		return goes
 	})
+	return gone
+}
+
+// retire stops the actor of each device once no handle, stream or parallel device
+// leads there any more. The actor system stops those that are left when it closes.
+func retire(devices []*device) {
+	for _, d := range devices {
+		runtime.AddCleanup(d, messaging.Ref.Stop, d.actor)
+	}
 }
 
 // formRemoteTeams prepares the rounds of each team that has a remote replica.

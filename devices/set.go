@@ -25,8 +25,7 @@ type set struct {
 	roundKeys atomic.Uint64
 
 	mu        sync.RWMutex
-	all       []*device // that have names
-	started   []*device
+	all       []*device       // that have names
 	prefix    string          // of the full names of this process's devices
 	former    map[string]bool // its earlier prefixes, and whether another task has since had each
 	cluster   dispatch.Cluster
@@ -68,7 +67,6 @@ func (s *set) add(devices ...*device) error {
 	for _, d := range devices {
 		s.all, s.byName[d.short] = append(s.all, d), d
 	}
-	s.started = append(s.started, devices...)
 	return nil
 }
 
@@ -123,13 +121,14 @@ func (s *set) Names() []string {
 func (s *set) Close() error {
 	s.mu.Lock()
 	s.closed = true
+	all := s.all
 	s.mu.Unlock()
 
-	for _, d := range slices.Backward(s.started) {
+	for _, d := range slices.Backward(all) {
 		d.stop()
 	}
 	var failures []error
-	for _, d := range slices.Backward(s.all) {
+	for _, d := range slices.Backward(all) {
 		if d.custom == nil {
 			continue
 		}
