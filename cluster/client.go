@@ -93,7 +93,8 @@ func Connect(ctx context.Context, e *troupe.Engine, d Description, cfg ClientCon
 // Update makes the cluster that of d. A task stays, with all that it holds, if its
 // name and address are the same and its worker has run since it was connected. Any
 // use of what another task held is then a failed precondition. If a new task cannot
-// be reached, the error is unavailable and nothing changes.
+// be reached, the error is unavailable and nothing changes. [Client.Reconnect] brings
+// back some lost tasks while others are still down.
 func (c *Client) Update(ctx context.Context, d Description) error {
 	switch {
 	case c == nil || c.client == nil:
@@ -108,9 +109,23 @@ func (c *Client) Update(ctx context.Context, d Description) error {
 	return c.client.Update(ctx, layout)
 }
 
+// Reconnect brings back each task in [Client.Lost] whose worker answers at its address.
+// Each can be used as soon as it has answered, and holds nothing from before. The others
+// stay lost: the error is unavailable, and names them. It waits 10 s at most for a worker
+// that is silent, or until ctx ends.
+func (c *Client) Reconnect(ctx context.Context) error {
+	switch {
+	case c == nil || c.client == nil:
+		return errNoClient
+	case ctx == nil:
+		return errNilContext
+	}
+	return c.client.Reconnect(ctx)
+}
+
 // Lost lists, sorted, the tasks whose workers are known to have stopped, frozen or
 // been cut off, under names such as /job:worker/replica:0/task:1. A task stays
-// lost until [Client.Update] reconnects, replaces or removes it.
+// lost until [Client.Reconnect] brings it back, or [Client.Update] replaces or removes it.
 func (c *Client) Lost() []string {
 	if c == nil || c.client == nil {
 		return nil

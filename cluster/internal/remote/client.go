@@ -5,8 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
-	"errors"
-	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -38,11 +36,11 @@ type Client struct {
 	pacer       pacer
 	ending      sync.WaitGroup // one for each task, until its goroutines have ended
 	host        uint64
-	updating    chan struct{} // held by Update, and for good by Close
+	updating    chan struct{} // held by Update or Reconnect, and for good by Close
 
 	mu       sync.Mutex // never held while the devices are called
 	tasks    map[string]*task
-	selfAddr string
+	layout   Layout
 	listener *secure.Listener // nil until a team has a replica in this process
 	self     peer
 	lastTeam uint64
@@ -66,79 +64,6 @@ func (c *Client) snapshot() map[string]*task {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.tasks // which is replaced, never changed
-}
-
-// Update keeps the tasks that have the same name and address and still answer,
-// connects to the others, and drops the rest. After an error nothing has changed.
-func (c *Client) Update(ctx context.Context, layout Layout) error {
-	ctx, stop := c.running.within(ctx)
-	defer stop()
-	select {
-	case c.updating <- struct{}{}:
-		defer func() { <-c.updating }()
-	case <-ctx.Done():
-	}
-	if err := cmp.Or(context.Cause(c.running.ctx), errs.FromContext(ctx)); err != nil {
-		return err
-	}
-
-	old, names := c.snapshot(), slices.Sorted(maps.Keys(layout.Tasks))
-	reached, failures := make([]*task, len(names)), make([]error, len(names))
-	var calls sync.WaitGroup
-	for i, name := range names {
-		calls.Go(func() {
-			if t := old[name]; t != nil && t.addr == layout.Tasks[name] && t.ping(ctx) {
-				reached[i] = t
-			} else {
-				reached[i], failures[i] = c.connect(ctx, name, layout.Tasks[name])
-			}
-		})
-	}
-	calls.Wait()
-
-	tasks, listed := map[string]*task{}, []dispatch.Task{}
-	for _, t := range reached {
-		if t != nil {
-			tasks[t.name], listed = t, append(listed, t)
-		}
-	}
-	err := errors.Join(failures...)
-	if err != nil {
-		err = cmp.Or(errs.FromContext(ctx), err)
-	} else {
-		err = c.engine.Devices().Attach(c, layout.Self, listed)
-	}
-	if err != nil {
-		dropTasks(tasks, old)
-		return err
-	}
-	c.mu.Lock()
-	c.tasks, c.selfAddr = tasks, layout.SelfAddr
-	c.mu.Unlock()
-	dropTasks(old, tasks)
-	return nil
-}
-
-// Lost lists the tasks that have ended, sorted. A closed client has none.
-func (c *Client) Lost() (names []string) {
-	for name, t := range c.snapshot() {
-		if errors.Is(t.Err(), errs.Unavailable) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
-}
-
-// dropTasks ends the tasks that are not among those staying.
-func dropTasks(tasks, staying map[string]*task) {
-	for name, t := range tasks {
-		if staying[name] != t {
-			err := errs.New(errs.FailedPrecondition, "task %s has been replaced or removed, and what it held is gone", name)
-			t.gone.Store(&err)
-			t.end(err)
-		}
-	}
 }
 
 // lose fails what the other tasks are doing with one that has ended.
@@ -198,8 +123,8 @@ func (c *Client) NewTeam(ranks []dispatch.Task) (dispatch.Team, error) {
 func (c *Client) listen(worker string) (err error) {
 	ctx, cancel := context.WithTimeout(c.running.ctx, earlyLimit)
 	defer cancel()
-	host, port, _ := net.SplitHostPort(c.selfAddr)
-	if c.selfAddr == "" {
+	host, port, _ := net.SplitHostPort(c.layout.SelfAddr)
+	if c.layout.SelfAddr == "" {
 		if host, err = secure.InterfaceTo(ctx, worker); err != nil {
 			return err
 		}
