@@ -34,6 +34,7 @@ type memory struct {
 type collection struct {
 	done   chan struct{}
 	lowest int64 // that was in use while it lasted
+	wanted int64 // the most bytes that one of those ops needs
 }
 
 // An account is one client's share. Closing it gives back all at once.
@@ -92,39 +93,53 @@ func (a *account) close() {
 
 // collect returns the collection under way, or starts one. It never ends if the
 // worker is closing, but then every op does.
-func (m *memory) collect() *collection {
+func (m *memory) collect(bytes int64) *collection {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.collecting == nil {
-		m.collecting = &collection{done: make(chan struct{}), lowest: m.used}
-		m.worker.running.spawn(func() {
-			m.askClients()
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			close(m.collecting.done)
-			m.collecting = nil
-		})
+		c := &collection{done: make(chan struct{}), lowest: m.used}
+		m.collecting = c
+		m.worker.running.spawn(func() { m.askClients(c) })
 	}
+	m.collecting.wanted = max(m.collecting.wanted, bytes)
 	return m.collecting
 }
 
-// askClients has every client that holds a tensor release its garbage.
-func (m *memory) askClients() {
+// askClients has every client that holds a tensor release its garbage. It stops waiting
+// once there is room, so that a frozen client does not hold up the ops of the others.
+func (m *memory) askClients(c *collection) {
 	ctx, cancel := context.WithTimeout(m.worker.running.ctx, collectLimit)
 	defer cancel()
-	answers := map[*clientState]<-chan struct{}{}
+	var answers sync.WaitGroup
 	for _, s := range m.worker.allClients() {
-		if s.account.holdsAny() {
-			answers[s] = s.askToCollect()
+		if !s.account.holdsAny() {
+			continue
 		}
+		answer := s.askToCollect()
+		answers.Go(func() {
+			select {
+			case <-answer:
+			case <-s.ended:
+			case <-ctx.Done():
+			}
+			if m.finish(c, true) {
+				cancel()
+			}
+		})
 	}
-	for s, answer := range answers {
-		select {
-		case <-answer:
-		case <-s.ended:
-		case <-ctx.Done():
-		}
+	answers.Wait()
+	m.finish(c, false)
+}
+
+// finish ends c, with ifRoom only if each of its ops would fit, and reports whether c has ended.
+func (m *memory) finish(c *collection, ifRoom bool) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.collecting == c && (!ifRoom || c.wanted <= m.limit-m.used) {
+		close(c.done)
+		m.collecting = nil
 	}
+	return m.collecting != c
 }
 
 // await counts bytes once they fit. It gives up when two collections running have
@@ -136,7 +151,7 @@ func (a *account) await(ctx context.Context, bytes int64) error {
 		if bytes > a.limit || fruitless == 2 {
 			return errs.New(errs.ResourceExhausted, "the worker has no room for %d more bytes: %d of its limit of %d are in use", bytes, a.inUse(), a.limit)
 		}
-		c := a.collect()
+		c := a.collect(bytes)
 		select {
 		case <-c.done:
 		case <-ctx.Done():

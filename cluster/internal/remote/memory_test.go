@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -123,4 +124,26 @@ func TestGarbageIsFreedBeforeTheWorkerIsFull(t *testing.T) {
 	for ctx := clustertest.Context(s); s.workers[1].Memory() >= 12*mebibyte; time.Sleep(time.Millisecond) {
 		s.OK(ctx.Err())
 	}
+}
+
+func TestAFrozenClientDoesNotHoldUpAnothersGarbage(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	s := emptySite(New(t), func(s *site) { s.limit, s.config.HeartbeatLimit = 8*mebibyte, time.Hour })
+	s.serve(1, "127.0.0.1")
+	frozen := *s
+	frozen.Fixture, frozen.addrs = New(t), slices.Clone(s.addrs)
+	relay := frozen.relayTo(1)
+	frozen.connect()
+	kept := mebibytes(frozen.at(1), 5)
+	s.OK(kept.Wait(s.Context()))
+	relay.deaf.Lock()
+	defer relay.deaf.Unlock()
+
+	s.connect()
+	ctx, cancel := context.WithTimeout(s.Context(), 20*time.Second) // each op would wait 5 s for the other client
+	defer cancel()
+	for range 8 {
+		s.OK(mebibytes(s.at(1), 2).Wait(ctx))
+	}
+	runtime.KeepAlive(kept)
 }
