@@ -3,6 +3,8 @@ package manual
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log"
@@ -65,3 +67,4 @@ var (
 // devices.md: var step ops.Handle
 // ops.md: var step int64
 // remote.md: var w ops.Variable
+// security.md: var roots *x509.CertPool
