@@ -28,6 +28,7 @@ type Engine struct {
 	devices   wiring.Devices
 	scheduler wiring.Scheduler
 	closers   closers
+	nodes     nodes
 	close     func() error
 }
 

@@ -34,7 +34,7 @@ func (e *inside) Scheduler() wiring.Scheduler            { return e.scheduler }
 func (e *inside) OnClose(f func() error) (func(), error) { return e.closers.add(f) }
 
 func (e *inside) Snapshot(ctx context.Context) snapshot.Engine {
-	s := snapshot.Engine{Devices: e.devices.Snapshot(), Streams: e.scheduler.Snapshot()}
+	s := snapshot.Engine{Devices: e.devices.Snapshot(), Streams: e.scheduler.Snapshot(), Nodes: e.nodes.snapshot()}
 	var answers []groups.Inspection
 	for _, actor := range e.rounds.System.Actors() {
 		s.Queues = append(s.Queues, snapshot.Queue{Actor: actor.Name(), Queued: actor.Queued(), Busy: actor.Busy()})

@@ -12,9 +12,9 @@ import (
 const maxRecorded = 1 << 16
 
 // WithMeterProvider reports the latency, bytes and failures of ops and rounds,
-// the devices' queues, and which ranks come last or not at all. No key or name
-// that you chose becomes an attribute. The default, and nil, is no metrics: the
-// global provider is never used.
+// the devices' queues, which ranks come last or not at all, and the members and
+// health of a node. No key or name that you chose becomes an attribute. The
+// default, and nil, is no metrics: the global provider is never used.
 func WithMeterProvider(provider metric.MeterProvider) Option {
 	return Option{func(c *config) { c.observe.Meters = provider }}
 }
@@ -38,9 +38,10 @@ func ProfileLabels() Option { return Option{func(c *config) { c.profileLabels = 
 func WithFlightRecorder(n int) Option { return Option{func(c *config) { c.observe.Entries = n }} }
 
 // DebugHandler shows the devices, their queues, each open round with the ranks
-// that are missing, and what [WithFlightRecorder] has kept. It answers with a page,
-// or with JSON to the query format=json, at whatever path it is mounted. It shows
-// keys, names and errors to anyone who can reach it, and never a tensor's elements.
+// that are missing, a node's members and events, and what [WithFlightRecorder] has kept.
+// It answers with a page, or with JSON to the query format=json, at whatever path it is
+// mounted. It shows keys, names, addresses and errors to anyone who can reach it, and
+// never a tensor's elements.
 func (e *Engine) DebugHandler() http.Handler {
 	if err := e.check(); err != nil {
 		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

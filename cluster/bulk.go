@@ -23,7 +23,7 @@ type arrival struct {
 
 func (n *Node) dial(ctx context.Context, g *generation, process int) (mesh.Conn, error) {
 	place := g.view.Places[process]
-	if process == 0 && n.rendezvous != "" {
+	if place.Rank == 0 && n.rendezvous != "" {
 		place.Addr = n.rendezvous
 	}
 	detail, err := binary.Append(nil, binary.BigEndian, label{g.view.Job, int64(g.view.Generation), int32(g.self)})
@@ -46,17 +46,18 @@ func (n *Node) accept(conn *secure.Conn, detail []byte) {
 	n.call(func() { n.place(a) })
 }
 
-// place hands a connection to its generation. A peer may have heard of the next
-// one first, so that one's connections are held, as many as a job has processes.
+// place hands a connection to its generation. A peer may have heard of later ones
+// first, so their connections are held, as many as a job can have processes.
 func (n *Node) place(a arrival) {
-	switch g := n.progress.Load().latest; {
-	case g != nil && a.Job != g.view.Job:
-	case g == nil || a.Generation == int64(g.view.Generation)+1:
+	p := n.progress.Load()
+	switch g := p.find(int(a.Generation)); {
+	case p.latest != nil && a.Job != p.latest.view.Job:
+	case p.latest == nil || a.Generation > int64(p.latest.view.Generation):
 		if len(n.early) < membership.MaxProcesses {
 			n.early = append(n.early, a)
 			return
 		}
-	case a.Generation == int64(g.view.Generation) && a.From >= 0 && int(a.From) < len(g.view.Places) && int(a.From) != g.self:
+	case g != nil && a.From >= 0 && int(a.From) < len(g.view.Places) && int(a.From) != g.self:
 		g.mesh.Accept(int(a.From), a.conn)
 		return
 	}

@@ -6,6 +6,10 @@
 // with any newcomers; [Node.Elastic] is that loop. Process 0 keeps the membership,
 // and so must live, unless Config.Keeper is set.
 //
+// A service sets Config.Rolling, so that its members change while its rounds go
+// on: see [Node.Hold], [Node.Follow] and [Node.Drain]. In any job, [Node.Members],
+// [Node.Health] and [Node.Events] tell who is in it.
+//
 // The processes of one Linux host share memory, unless Config.Transport says
 // otherwise, and those of different hosts use TCP.
 //

@@ -1,9 +1,13 @@
 package cluster
 
 import (
-	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"time"
 
+	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
 )
 
@@ -21,51 +25,110 @@ func (e *effects) Begin(view *membership.View, self int) {
 		n.tell(func() { n.member.Goodbye(nil, err) })
 		return
 	}
-	e.engine.Logger().Info("generation began", "generation", view.Generation, "processes", len(view.Places), "rank", view.Places[self].First)
-	e.advance(g, nil)
+	e.log.Info("generation began", "generation", view.Generation, "processes", len(view.Places), "rank", view.Places[self].First)
+	if e.rolling {
+		e.current.Store(g)
+	}
+	e.advance(func(p *progress) {
+		if !e.rolling {
+			p.open = nil // Regroup has closed it
+		}
+		p.latest, p.open = g, append(slices.Clip(p.open), g)
+	})
 	n.placeEarly()
+	e.history.began(g)
 }
 
 func (e *effects) End(cause error) {
-	p := e.progress.Load()
-	e.advance(p.latest, cmp.Or(p.ended, cause))
-}
-
-func (e *effects) advance(latest *generation, ended error) {
-	close(e.progress.Swap(&progress{latest, ended, make(chan struct{})}).superseded)
-}
-
-// with skips f if the generation could not be made.
-func (e *effects) with(f func(*generation)) {
-	if p := e.progress.Load(); p.latest != nil && p.ended == nil {
-		f(p.latest)
+	if e.progress.Load().ended == nil {
+		e.advance(func(p *progress) { p.ended = cause })
+		e.history.note(Event{Kind: EventOut, Err: cause})
 	}
 }
 
-func (e *effects) Lost(process int, why error) {
-	e.engine.Logger().Warn("peer lost", "error", why)
-	e.with(func(g *generation) {
+func (e *effects) advance(change func(*progress)) {
+	next := *e.progress.Load()
+	next.superseded = make(chan struct{})
+	change(&next)
+	close(e.progress.Swap(&next).superseded)
+}
+
+// with skips f if the generation could not be made.
+func (e *effects) with(number int, f func(*generation)) {
+	if p := e.progress.Load(); p.ended == nil && p.find(number) != nil {
+		f(p.find(number))
+	}
+}
+
+func (e *effects) withEach(f func(*generation)) {
+	if p := e.progress.Load(); p.ended == nil {
+		for _, g := range p.open {
+			f(g)
+		}
+	}
+}
+
+func (e *effects) Lost(number, process int, why error) {
+	e.with(number, func(g *generation) {
 		g.mesh.Lost(process, why)
-		g.depart(process)
+		g.depart(process, true)
 	})
 }
 
-func (e *effects) Left(process int, farewell []byte) {
-	e.with(func(g *generation) {
+func (e *effects) Left(number, process int, farewell []byte) {
+	e.with(number, func(g *generation) {
 		g.mesh.Left(process, farewell)
-		g.depart(process)
+		g.depart(process, false)
 	})
 }
+
+func (e *effects) Departed(who membership.Place, why error) {
+	switch {
+	case why == nil:
+		e.log.Info("peer left", "peer", who.Rank, "addr", who.Addr)
+	case errors.Is(why, errs.Blameless):
+		e.log.Warn("keeper starved", "error", why)
+	default:
+		e.log.Warn("peer lost", "peer", who.Rank, "addr", who.Addr, "error", why)
+	}
+	e.history.departed(who, why)
+}
+
+func (e *effects) Rejected(why error) { e.refusals.Warn(e.log, "join refused", "error", why) }
 
 func (e *effects) Fence(cause error) {
-	e.engine.Logger().Warn("rounds stopped", "error", cause)
-	e.with(func(g *generation) { g.mesh.Fence(cause) })
+	e.log.Warn("rounds stopped", "error", cause)
+	e.withEach(func(g *generation) { g.mesh.Fence(cause) })
 }
 
-func (e *effects) Unwatched() { e.with(func(g *generation) { g.mesh.Unwatched() }) }
+func (e *effects) Unwatched() { e.withEach(func(g *generation) { g.mesh.Unwatched() }) }
+
 func (e *effects) Newcomers(count int) {
-	e.with(func(g *generation) { g.newcomers.Store(int32(count)) })
+	if g := e.progress.Load().latest; g != nil {
+		g.newcomers.Store(int32(count))
+		e.history.note(Event{Kind: EventNewcomers, Count: count})
+	}
 }
+
+func (e *effects) Superseded(number int) { e.with(number, (*Node)(e).release) }
+
+func (e *effects) Overdue(number int) {
+	e.log.Warn("generation let go by force", "generation", number, "duration", membership.HoldLimit)
+}
+
+func (e *effects) Retire(number int) {
+	e.with(number, func(g *generation) {
+		e.log.Debug("generation retired", "generation", number)
+		over := fmt.Errorf("generation %d %w", number, errRetired)
+		g.markRetired(over)
+		e.retiring.Go(func() { g.close(context.Background(), over, over) })
+		e.advance(func(p *progress) {
+			p.open = slices.DeleteFunc(slices.Clone(p.open), func(other *generation) bool { return other == g })
+		})
+	})
+}
+
+func (e *effects) Drained() { e.advance(func(p *progress) { p.drained = true }) }
 
 func (e *effects) Decided(b membership.Ballot, commit bool, err error) {
 	for _, answer := range e.asks[b] {

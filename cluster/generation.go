@@ -23,37 +23,57 @@ const (
 
 // A generation is one membership and its rounds.
 type generation struct {
-	view       *membership.View
-	self       int
-	mesh       *mesh.Mesh
-	group      *collectives.Group
-	departures []chan struct{} // by process
-	newcomers  atomic.Int32
-	streams    atomic.Int64 // made so far
-	advanced   atomic.Bool  // a CheckNewcomers has returned nil
-	left       bool         // Regroup has asked for the next; only Regroup touches it
+	view      *membership.View
+	self      int
+	mesh      *mesh.Mesh
+	group     *collectives.Group
+	listed    []Member // by process, as they began
+	fates     []fate   // by process
+	public    Generation
+	newcomers atomic.Int32
+	streams   atomic.Int64 // made so far
+	advanced  atomic.Bool  // a CheckNewcomers has returned nil
+	left      bool         // Regroup has asked for the next; only Regroup touches it
+
+	// In a rolling job.
+	holds       atomic.Int64 // one for each Hold, and one more until it is superseded
+	unretired   context.Context
+	markRetired context.CancelCauseFunc
 
 	closeOnce sync.Once
 	farewell  []byte
 }
 
+// A fate is what has become of one process in a generation.
+type fate struct {
+	departed chan struct{}
+	lost     atomic.Bool // set before departed is closed, or when a loss follows a farewell
+}
+
 func (n *Node) newGeneration(view *membership.View, self int) (*generation, error) {
-	g := &generation{view: view, self: self}
+	g := &generation{view: view, self: self, fates: make([]fate, len(view.Places))}
+	g.public.g = g
+	g.holds.Store(1)
+	g.unretired, g.markRetired = context.WithCancelCause(context.Background())
+	numbers := make([]int, len(view.Places))
 	ranks, hosts := make([]int, len(view.Places)), make([]uint64, len(view.Places))
 	for i, p := range view.Places {
 		ranks[i], hosts[i] = p.Local, p.Host
-		g.departures = append(g.departures, make(chan struct{}))
+		g.listed = append(g.listed, memberAt(p, MemberPresent))
+		numbers[i], g.fates[i].departed = p.Rank, make(chan struct{})
 	}
 	rounds := n.engine.Rounds()
 	var err error
 	g.mesh, err = mesh.New(mesh.Config{
 		System: rounds.System, Observer: rounds.Observer, Timeout: rounds.Timeout, ScopeLimit: rounds.ScopeLimit,
 		Ranks: ranks, Hosts: hosts, Self: self, Admit: n.admit, ArrivalCheck: n.arrivalCheck,
+		Processes: numbers, Describe: func(process int) string { return view.Places[process].String() },
+		Impatient:    n.rolling,
 		SilenceLimit: n.heartbeatLimit,
 		Patience:     mesh.Patience{Owed: n.heartbeatLimit, Other: flushLimit},
 		Dial:         func(ctx context.Context, process int) (mesh.Conn, error) { return n.dial(ctx, g, process) },
 		Suspect: func(process int, why error) {
-			n.tell(func() { n.member.Suspect(view.Generation, process, why) })
+			n.tell(func() { n.member.Suspect(n.now(), view.Generation, process, why) })
 		},
 		Decide: func(ctx context.Context, b mesh.Ballot, commit bool) (bool, error) {
 			return n.decide(ctx, membership.Ballot{Generation: view.Generation, Origin: b.Origin, Serial: b.Serial}, commit)
@@ -78,14 +98,17 @@ func (g *generation) ranks() []*collectives.Rank {
 }
 
 // departed is closed once the keeper has said that a process has left g, or is lost.
-func (g *generation) departed(process int) <-chan struct{} { return g.departures[process] }
+func (g *generation) departed(process int) <-chan struct{} { return g.fates[process].departed }
 
 // depart runs on the actor.
-func (g *generation) depart(process int) {
+func (g *generation) depart(process int, lost bool) {
+	if lost {
+		g.fates[process].lost.Store(true)
+	}
 	select {
 	case <-g.departed(process):
 	default:
-		close(g.departures[process])
+		close(g.fates[process].departed)
 	}
 }
 

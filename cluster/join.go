@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
+	"time"
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster/internal/keeper"
@@ -16,13 +18,13 @@ import (
 
 // Join adds this process to a job, and returns when it has a rank. The processes
 // may start in any order. If the job is running already, this one is a newcomer,
-// and waits for the others to call Regroup.
+// and waits for the others to call Regroup. A rolling job lets it in at once.
 //
 // ctx bounds the joining only; without a deadline, the limit is 5 minutes.
 func Join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 	n, err := join(ctx, e, cfg)
 	if err != nil {
-		return nil, fmt.Errorf("join as rank %d of %d: %w", cfg.Rank, cfg.Size, err)
+		return nil, fmt.Errorf("join as process %d of %d: %w", cfg.Rank, cfg.Size, err)
 	}
 	return n, nil
 }
@@ -81,12 +83,16 @@ func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addre
 	}
 	self := membership.Process{
 		Rank: cfg.Rank, Size: cfg.Size, Local: max(cfg.Local, 1), MinSize: cfg.MinSize,
-		Plaintext: cfg.Plaintext, Limit: n.heartbeatLimit, Host: cfg.Transport.host(),
+		Plaintext: cfg.Plaintext, Limit: n.heartbeatLimit, Host: cfg.Transport.host(), Rolling: cfg.Rolling,
 	}
 	if n.listener, self.Addr, err = at.bind(ctx, n.credentials, n.engine.Logger()); err != nil {
 		return err
 	}
 	self.ID = membership.ID(n.listener.ID())
+	n.self = self
+	if n.hide, err = n.engine.Show(n.snapshot); err != nil {
+		return err
+	}
 	n.listener.Handle(secure.Bulk, n.accept)
 
 	system := n.engine.Rounds().System
@@ -97,7 +103,7 @@ func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addre
 	made := make(chan struct{})
 	defer close(made)
 	n.tell(func() { <-made })
-	n.keeper, err = k.Open(ctx, keeper.Node{
+	n.keeper, err = n.openKeeper(ctx, k, keeper.Node{
 		Self: self, System: system, Credentials: n.credentials, Listener: n.listener,
 		Notify: func(notice membership.Notice) { n.tell(func() { n.member.Receive(n.now(), notice) }) },
 		Broken: func(why error) { n.tell(func() { n.member.Broken(n.now(), why) }) },
@@ -110,4 +116,20 @@ func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addre
 	tick := func() { n.member.Tick(n.now()) }
 	n.ticker.Go(func() { keeper.Every(n.alive, membership.TickEvery(self.Limit), func() { n.tell(tick) }) })
 	return nil
+}
+
+// openKeeper logs a long wait for k.
+func (n *Node) openKeeper(ctx context.Context, k keeper.Keeper, node keeper.Node) (keeper.Conn, error) {
+	addr, _ := k.Addr() // Join has checked it
+	awaited := fmt.Sprintf("the keeper at %q to answer", addr)
+	if n.rendezvous != "" {
+		awaited = fmt.Sprintf("process 0 at %q to serve the rendezvous", addr)
+	}
+	var logging sync.WaitGroup
+	defer logging.Wait()
+	opening, opened := context.WithCancel(ctx)
+	defer opened()
+	began := time.Now()
+	logging.Go(func() { keeper.Every(opening, n.longWait(), func() { n.logWait("Join", awaited, began) }) })
+	return k.Open(ctx, node)
 }

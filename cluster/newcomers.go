@@ -16,10 +16,14 @@ const newcomersKey = "troupe.cluster.CheckNewcomers"
 
 // CheckNewcomers returns [ErrNewcomers] if any process waits to be let in. It is
 // a collective with a key of its own, so all get that answer at the same step.
-// Each process calls it once, however many ranks it holds.
+// Each process calls it once, however many ranks it holds. In a rolling job it
+// is a failed precondition.
 func (n *Node) CheckNewcomers(ctx context.Context) error {
 	if !n.usable() {
 		return errNoNode
+	}
+	if n.rolling {
+		return errRolling
 	}
 	g := n.current.Load()
 	// This is no Run, whose end every rank announces to every other: n² messages

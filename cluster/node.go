@@ -33,20 +33,23 @@ const closeLimit = time.Second
 
 // A Node is one process's part in a job.
 type Node struct {
-	engine      wiring.Engine
-	credentials *secure.Credentials
-	rendezvous  string // where process 0 is reached, if it keeps the membership
-	started     time.Time
-	rolling     bool
-	log         *slog.Logger
-	longWaits   *observe.Throttle
+	engine              wiring.Engine
+	credentials         *secure.Credentials
+	rendezvous          string // where process 0 is reached, if it keeps the membership
+	started             time.Time
+	self                membership.Process // set before the actor starts
+	rolling             bool
+	log                 *slog.Logger
+	longWaits, refusals *observe.Throttle
+	history             *history
 
 	heartbeatLimit time.Duration
 	arrivalCheck   time.Duration
 	waitLimit      time.Duration // defaultWait, except in tests
 
-	starting sync.Mutex // held while the next four are set
+	starting sync.Mutex // held while the next five are set
 	forget   func()
+	hide     func()
 	listener *secure.Listener
 	actor    messaging.Ref
 	keeper   keeper.Conn
@@ -56,12 +59,14 @@ type Node struct {
 	alive     context.Context // until Close has stopped the actor
 	stopAlive context.CancelFunc
 	ticker    sync.WaitGroup
+	retiring  sync.WaitGroup // the closing of retired generations
 	closeOnce sync.Once
 
-	current    atomic.Pointer[generation] // the last that Join or Regroup returned
+	current    atomic.Pointer[generation] // the last that Join or Regroup returned; in a rolling job, the newest
 	progress   atomic.Pointer[progress]
 	leaseEnd   atomic.Int64
 	regrouping atomic.Bool
+	draining   atomic.Bool
 	status     chan status
 
 	// The actor's alone.
@@ -73,14 +78,25 @@ type Node struct {
 // progress is how far the membership has come. Only the actor replaces it.
 type progress struct {
 	latest     *generation
+	open       []*generation // oldest first
+	drained    bool
 	ended      error // why no generation will follow
 	superseded chan struct{}
+}
+
+func (p *progress) find(number int) *generation {
+	for _, g := range p.open {
+		if g.view.Generation == number {
+			return g
+		}
+	}
+	return nil
 }
 
 func newNode(engine wiring.Engine, credentials *secure.Credentials) *Node {
 	n := &Node{
 		engine: engine, credentials: credentials, started: time.Now(),
-		waitLimit: defaultWait, longWaits: observe.NewThrottle(),
+		waitLimit: defaultWait, longWaits: observe.NewThrottle(), refusals: observe.NewThrottle(), history: newHistory(),
 		status: make(chan status, 1), asks: map[membership.Ballot][]chan<- verdict{},
 	}
 	n.open, n.stopOpen = context.WithCancelCause(context.Background())
@@ -110,6 +126,9 @@ func (n *Node) call(f func()) {
 
 // Rank returns this process's rank, or the first of them if it holds several,
 // in the generation that Join or Regroup last gave it.
+//
+// In a rolling job Rank, Ranks, Run, Stream and Membership are about the newest
+// generation, and do not keep it open. Use [Node.Hold] there.
 func (n *Node) Rank() *collectives.Rank {
 	if !n.usable() {
 		return nil
@@ -171,6 +190,10 @@ func (n *Node) close(cause, refusal error) {
 		}
 		n.stopAlive()
 		n.ticker.Wait()
+		n.retiring.Wait()
+		if n.hide != nil {
+			n.hide()
+		}
 		if n.forget != nil {
 			n.forget()
 		}
@@ -179,9 +202,15 @@ func (n *Node) close(cause, refusal error) {
 
 func (n *Node) sayGoodbye(cause, refusal error) {
 	n.call(n.member.Close)
-	var farewell []byte
-	if g := n.progress.Load().latest; g != nil {
-		farewell = g.close(context.Background(), cause, refusal)
+	open := n.progress.Load().open
+	var closing sync.WaitGroup // all at once, since each may wait for a frozen peer
+	for _, g := range open {
+		closing.Go(func() { g.close(context.Background(), cause, refusal) })
 	}
-	n.call(func() { n.member.Goodbye(farewell, refusal) })
+	closing.Wait()
+	farewells := map[int][]byte{}
+	for _, g := range open {
+		farewells[g.view.Generation] = g.farewell
+	}
+	n.call(func() { n.member.Goodbye(farewells, refusal) })
 }

@@ -15,7 +15,7 @@ import (
 //
 // Without a deadline, ctx gets one of 5 minutes. If it ends, the request stands,
 // and calling again goes on waiting. Any other error but a second Regroup at
-// the same time is final.
+// the same time is final. In a rolling job it is a failed precondition.
 func (n *Node) Regroup(ctx context.Context) (*collectives.Rank, error) {
 	g, err := n.regroup(ctx, false)
 	if err != nil {
@@ -41,6 +41,9 @@ func (n *Node) regroup(ctx context.Context, patient bool) (_ *generation, err er
 	}
 	if err := checkContext(ctx); err != nil {
 		return nil, err
+	}
+	if n.rolling {
+		return nil, errRolling
 	}
 	if n.open.Err() != nil {
 		return nil, errNodeClosed
@@ -77,7 +80,9 @@ func (n *Node) await(ctx context.Context, call string, old *generation) (*genera
 	if err != nil {
 		return nil, err
 	}
-	n.current.Store(p.latest)
+	if !n.rolling { // or else the actor keeps it up to date
+		n.current.Store(p.latest)
+	}
 	n.engine.Scheduler().Regrouped()
 	return p.latest, nil
 }
@@ -86,7 +91,7 @@ func (n *Node) await(ctx context.Context, call string, old *generation) (*genera
 type Membership struct {
 	// JobID is random, and lasts through the generations.
 	JobID string
-	// Generation is 1 when the job starts, and grows by 1 with each Regroup.
+	// Generation is 1 when the job starts, and grows by 1 with each that follows.
 	Generation int
 	// Survivors is how many ranks were in the generation before. They come
 	// first, so the ranks from Survivors on are new.
@@ -101,7 +106,7 @@ func (n *Node) Membership() Membership {
 		return Membership{}
 	}
 	view := n.current.Load().view
-	m := Membership{JobID: fmt.Sprintf("%016x", view.Job), Generation: view.Generation}
+	m := Membership{JobID: view.Job.Hex(), Generation: view.Generation}
 	for _, p := range view.Places {
 		for i := range p.Local {
 			if p.Was < 0 {

@@ -3,6 +3,7 @@ package membership
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 )
@@ -27,14 +28,20 @@ func (r *Roster) unreachable(p Process, why string) {
 }
 
 // refuse turns a process away. A job that has not started cannot start without
-// it, so then all who wait get the reason too, rather than a timeout.
+// it, so then all who wait get the reason too, rather than a timeout. Those of a
+// rolling job go on waiting, since it is expected to come again.
 func (r *Roster) refuse(id ID, err error) {
 	refusal := Notice{Kind: Refused, Fault: Fault{err}}
 	r.tell(id, refusal)
+	for s := range r.participants {
+		if s.ID != id && (s.ID == r.Host || r.Host == 0) {
+			r.tell(s.ID, Notice{Kind: Rejected, Fault: Fault{err}})
+		}
+	}
 	for _, s := range r.Waiting {
 		if s.ID == id {
 			s.State = gone
-		} else if r.Generation == 0 && s.live() {
+		} else if r.Generation == 0 && s.live() && !s.Rolling {
 			s.State = gone
 			r.tell(s.ID, refusal)
 		}
@@ -47,10 +54,12 @@ func (r *Roster) conflict(p, other Process) error {
 		return errs.Invalid("%v says %s is %v, but %v says %v", p, what, mine, other, theirs)
 	}
 	switch {
-	case r.Generation == 0 && p.Size != other.Size:
+	case p.Rolling != other.Rolling:
+		return differ("Rolling", p.Rolling, other.Rolling)
+	case !p.Rolling && r.Generation == 0 && p.Size != other.Size:
 		return differ("the size", p.Size, other.Size)
-	case p.Rank == other.Rank:
-		return errs.New(errs.AlreadyExists, "two processes claim rank %d: at %q and at %q", p.Rank, other.Addr, p.Addr)
+	case !p.Rolling && p.Rank == other.Rank:
+		return errs.New(errs.AlreadyExists, "two claim to be process %d: at %q and at %q", p.Rank, other.Addr, p.Addr)
 	case p.Plaintext != other.Plaintext:
 		return differ("Plaintext", p.Plaintext, other.Plaintext)
 	case p.Limit != other.Limit:
@@ -67,6 +76,7 @@ func (r *Roster) settle() {
 		r.startOver()
 	}
 	r.vet()
+	r.retire()
 	if obstacle, _ := r.obstacle(); obstacle == nil {
 		r.begin()
 	}
@@ -79,6 +89,7 @@ func (r *Roster) settle() {
 // startOver ends a job that has no survivor. Those who wait may start another.
 func (r *Roster) startOver() {
 	r.Job, r.Generation, r.Members, r.Ledger = 0, 0, nil, Ledger{}
+	r.Rolling, r.Open, r.Outdated = false, nil, false
 	for _, s := range r.Waiting {
 		s.State = contested
 	}
@@ -112,7 +123,7 @@ func (r *Roster) newcomers() []*participant {
 	return slices.DeleteFunc(slices.Clone(r.Waiting), func(s *participant) bool { return s.State != accepted })
 }
 
-// Status says what keeps id from the next generation.
+// Status says what keeps id from the next generation, or from the end of its drain.
 func (r *Roster) Status(id ID) Notice {
 	status := Notice{Kind: Status}
 	for _, d := range r.Challenges {
@@ -124,6 +135,9 @@ func (r *Roster) Status(id ID) Notice {
 	if describe, lacking := r.obstacle(); describe != nil {
 		status.Why, status.Count = describe(), lacking
 	}
+	if s := r.find(id); status.Why == "" && s != nil && s.State == draining {
+		status.Why = r.awaitedBy(r.oldestWith(id))
+	}
 	return status
 }
 
@@ -132,28 +146,28 @@ func (r *Roster) Status(id ID) Notice {
 func (r *Roster) obstacle() (describe func() string, lacking int) {
 	newcomers := r.newcomers()
 	if r.Generation == 0 {
-		if len(newcomers) > 0 && len(newcomers) == newcomers[0].Size {
-			return nil, 0
-		}
-		return func() string { return absentAtStart(newcomers) }, 0
+		return startObstacle(newcomers), 0
 	}
-	var running, lapsed []int
+	if r.Rolling {
+		return r.rollingObstacle(len(newcomers)), 0
+	}
+	var running, lapsed []*participant
 	size, least := len(newcomers), 0
 	for _, s := range r.Members {
 		switch s.State {
 		case active, cut:
-			running = append(running, s.First)
+			running = append(running, s)
 		case lapsing:
-			lapsed = append(lapsed, s.First)
+			lapsed = append(lapsed, s)
 		case ready:
 			size, least = size+1, max(least, s.MinSize)
 		}
 	}
 	switch {
 	case len(running) > 0:
-		return func() string { return listRanks(running) + " to regroup" }, 0
+		return func() string { return listProcesses(running) + " to regroup" }, 0
 	case len(lapsed) > 0:
-		return func() string { return "the lease of lost " + listRanks(lapsed) + " to run out" }, 0
+		return func() string { return "the lease of lost " + listProcesses(lapsed) + " to run out" }, 0
 	case size < least:
 		return func() string {
 			return fmt.Sprintf("newcomers: the size would be %d, and the minimum is %d", size, least)
@@ -162,48 +176,85 @@ func (r *Roster) obstacle() (describe func() string, lacking int) {
 	return nil, 0
 }
 
-func absentAtStart(present []*participant) string {
+// startObstacle goes by the Size of the process with the lowest number. Only in a
+// rolling job can the others' differ.
+func startObstacle(present []*participant) (describe func() string) {
 	if len(present) == 0 {
-		return "every process to join"
+		return func() string { return "every process to join" }
 	}
-	var absent []int
-	for rank := range min(present[0].Size, MaxProcesses) {
-		if !slices.ContainsFunc(present, func(s *participant) bool { return s.Rank == rank }) {
-			absent = append(absent, rank)
+	come := make([]bool, min(slices.MinFunc(present, byNumber).Size, MaxProcesses+1))
+	for _, s := range present {
+		if s.Rank < len(come) {
+			come[s.Rank] = true
 		}
 	}
-	return listRanks(absent) + " to join"
+	if !slices.Contains(come, false) {
+		return nil
+	}
+	return func() string {
+		var absent []int
+		for number := range come {
+			if !come[number] {
+				absent = append(absent, number)
+			}
+		}
+		return listNumbers(absent) + " to join"
+	}
 }
 
-func listRanks(ranks []int) string {
+func byNumber(a, b *participant) int { return a.Rank - b.Rank }
+
+func listNumbers(numbers []int) string {
 	const most = 32
-	if len(ranks) > most {
-		return fmt.Sprintf("ranks %v and %d more", ranks[:most], len(ranks)-most)
+	switch {
+	case len(numbers) == 1:
+		return fmt.Sprint("process ", numbers[0])
+	case len(numbers) > most:
+		return fmt.Sprintf("processes %v and %d more", numbers[:most], len(numbers)-most)
 	}
-	return fmt.Sprintf("ranks %v", ranks)
+	return fmt.Sprint("processes ", numbers)
+}
+
+func listProcesses(processes []*participant) string {
+	const most = 8
+	var names []string
+	for _, s := range processes[:min(len(processes), most)] {
+		names = append(names, s.String())
+	}
+	if len(processes) > most {
+		names = append(names, fmt.Sprintf("and %d more", len(processes)-most))
+	}
+	return strings.Join(names, ", ")
 }
 
 // begin starts the next generation: the survivors in their order, and then the
-// newcomers in the order of their launcher's ranks.
+// newcomers in the order of their numbers.
 func (r *Roster) begin() {
-	survivors := slices.DeleteFunc(r.Members, func(s *participant) bool { return s.State != ready })
+	var survivors, leavers []*participant
+	for _, s := range r.Members {
+		switch s.State {
+		case ready, active:
+			survivors = append(survivors, s)
+		case draining, drained:
+			leavers = append(leavers, s)
+		}
+	}
 	newcomers := r.newcomers()
-	slices.SortFunc(newcomers, func(a, b *participant) int { return a.Rank - b.Rank })
+	slices.SortStableFunc(newcomers, byNumber)
 	r.Members = append(survivors, newcomers...)
 	r.Waiting = slices.DeleteFunc(r.Waiting, func(s *participant) bool { return s.State == accepted })
 	if r.Generation == 0 {
-		r.Job = r.Members[0].ID
+		r.Job, r.Rolling = r.Members[0].ID, r.Members[0].Rolling
 	}
 	r.Generation++
 	r.Announced = 0
-	r.Ledger.advance(r.Generation)
 
 	view := &View{Job: r.Job, Generation: r.Generation}
 	first := 0
 	for _, s := range r.Members {
-		was := -1
-		if s.State == ready {
-			was = s.First
+		was := s.First
+		if s.State == accepted {
+			was = -1
 		}
 		s.State, s.First = active, first
 		first += s.Local
@@ -211,5 +262,12 @@ func (r *Roster) begin() {
 		place.Was = was
 		view.Places = append(view.Places, place)
 	}
+	r.Members = append(r.Members, leavers...)
+	oldest := r.Generation
+	if r.Rolling {
+		r.open(view)
+		oldest = r.Open[0].Number
+	}
+	r.Ledger.advance(r.Generation, oldest)
 	r.tellActive(Notice{Kind: Begun, View: view})
 }

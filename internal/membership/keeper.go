@@ -18,26 +18,50 @@ func LeaseTerm(limit time.Duration) time.Duration { return limit / 10 * 8 }
 // so that clocks may run at different speeds, and a tick short of the limit.
 func silenceLimit(limit time.Duration) time.Duration { return limit / 10 * 9 }
 
-// A Keeper is rank 0's side: a Roster and the leases. Each method returns what
+// A Keeper is process 0's side: a Roster and the leases. Each method returns what
 // to tell whom. After a Final notice, its member's link may be closed.
 type Keeper struct {
 	roster Roster
-	limit  time.Duration
+	host   Process
 	leases map[ID]lease
+
+	due    time.Duration // when the next tick should come
+	lateAt time.Duration // when it was last found to be late
 }
 
 type lease struct {
-	heard  time.Duration
-	broken bool
+	heard   time.Duration // moved on by the time that the keeper has been late since
+	excused time.Duration // how late it has been since it last renewed the lease in good time
+	broken  bool
 }
 
 // NewKeeper returns the keeper that runs in the process host.
-func NewKeeper(host ID, limit time.Duration) *Keeper {
-	return &Keeper{roster: Roster{Host: host}, limit: limit, leases: map[ID]lease{}}
+func NewKeeper(now time.Duration, host Process) *Keeper {
+	return &Keeper{roster: Roster{Host: host.ID}, host: host, leases: map[ID]lease{host.ID: {}}, due: now + TickEvery(host.Limit)}
+}
+
+// excuse counts no time in which the keeper did not run as anybody's silence, since
+// their beats may be waiting to be read.
+func (k *Keeper) excuse(now time.Duration) {
+	late := now - k.due
+	if late <= TickEvery(k.host.Limit) {
+		return
+	}
+	k.due, k.lateAt = now, now
+	for id, l := range k.leases {
+		l.heard, l.excused = min(l.heard+late, now), l.excused+late
+		k.leases[id] = l
+	}
+}
+
+// takeBlame makes a member's loss the keeper's own fault.
+func (k *Keeper) takeBlame(q *Request, l lease) {
+	q.Why, q.Blameless = fmt.Sprintf("%v was starved for %v", k.host, l.excused.Round(time.Millisecond)), true
 }
 
 // Connect comes before any request from id.
 func (k *Keeper) Connect(now time.Duration, id ID) {
+	k.excuse(now)
 	if _, known := k.leases[id]; !known {
 		k.leases[id] = lease{heard: now}
 	}
@@ -45,14 +69,23 @@ func (k *Keeper) Connect(now time.Duration, id ID) {
 
 // Receive takes a member's request, or Unreachable in place of its Hello.
 func (k *Keeper) Receive(now time.Duration, from ID, q Request) []Notice {
-	if l, known := k.leases[from]; !known || l.broken {
+	k.excuse(now)
+	l, known := k.leases[from]
+	if !known || l.broken {
 		return nil
 	}
 	switch q.Kind {
 	case Beat:
-		k.leases[from] = lease{heard: now}
+		// A beat that is read soon after a delay may be too old to keep its sender in.
+		if l.heard = now; now-k.lateAt > k.host.Limit/4 {
+			l.excused = 0
+		}
+		k.leases[from] = l
 		return []Notice{{Kind: Renewed, To: from, At: q.At}}
 	case Goodbye:
+		if q.Unanswered && l.excused > 0 {
+			k.takeBlame(&q, l)
+		}
 		delete(k.leases, from)
 	}
 	notices := k.roster.Step(from, q)
@@ -66,13 +99,19 @@ func (k *Keeper) Receive(now time.Duration, from ID, q Request) []Notice {
 
 // Broken reports that id's link has ended. If it still had a lease, it helps to
 // find out whether the process has Stopped.
-func (k *Keeper) Broken(id ID) (notices []Notice, leased bool) {
+func (k *Keeper) Broken(now time.Duration, id ID) (notices []Notice, leased bool) {
+	k.excuse(now)
 	l, known := k.leases[id]
 	if !known {
 		return nil, false
 	}
-	k.leases[id] = lease{heard: l.heard, broken: true}
-	return k.roster.Step(0, Request{Kind: Broken, Subject: id, Why: "its connection to rank 0 broke"}), true
+	l.broken = true
+	k.leases[id] = l
+	q := Request{Kind: Broken, Subject: id, Why: "its connection to process 0 broke"}
+	if l.excused >= LeaseTerm(k.host.Limit)/2 { // the hangup can overtake the goodbye of a lapsed member
+		k.takeBlame(&q, l)
+	}
+	return k.roster.Step(0, q), true
 }
 
 // Stopped reports that id no longer runs, so nobody need wait for its lease.
@@ -80,10 +119,13 @@ func (k *Keeper) Stopped(id ID) []Notice { return k.end(id, "it has stopped") }
 
 // Tick expels those whose leases have run out.
 func (k *Keeper) Tick(now time.Duration) []Notice {
+	k.excuse(now)
+	k.due = now + TickEvery(k.host.Limit)
+	silence := silenceLimit(k.host.Limit)
 	var notices []Notice
 	for _, id := range slices.Sorted(maps.Keys(k.leases)) {
-		if id != k.roster.Host && now-k.leases[id].heard >= silenceLimit(k.limit) {
-			notices = append(notices, k.end(id, fmt.Sprintf("it has sent no heartbeat for %v", silenceLimit(k.limit)))...)
+		if id != k.roster.Host && now-k.leases[id].heard >= silence {
+			notices = append(notices, k.end(id, fmt.Sprintf("it has sent no heartbeat for %v", silence))...)
 		}
 	}
 	return notices

@@ -77,8 +77,8 @@ func (l *Ledger) decide(b Ballot, commit bool) (bool, error) {
 	return commit, nil
 }
 
-func (l *Ledger) advance(generation int) {
-	l.Oldest = generation - keptGenerations + 1
+func (l *Ledger) advance(generation, oldestOpen int) {
+	l.Oldest = min(generation-keptGenerations+1, oldestOpen)
 	l.Floors = slices.DeleteFunc(l.Floors, func(f Ballot) bool { return f.Generation < l.Oldest })
 }
 

@@ -13,6 +13,9 @@ import (
 // ErrExpelled tells a process that the job goes on, if at all, without it.
 var ErrExpelled = errs.New(errs.PeerLost, "this process is out of the job")
 
+// maxFarewells bounds the bytes of all the farewells in one goodbye.
+const maxFarewells = 1 << 20
+
 // Forever is a lease that does not end.
 const Forever = time.Duration(math.MaxInt64)
 
@@ -22,18 +25,23 @@ type Effects interface {
 	Send(Request)
 	// Lease allows rounds to start until the given time.
 	Lease(until time.Duration)
-	// Begin starts a generation, in which this process has the index self. The
-	// five methods that follow are about the latest one.
+	// Begin starts a generation, in which this process has the index self. Only in a
+	// rolling job do older ones stay open.
 	Begin(view *View, self int)
-	// Lost says that a process has died, frozen or been cut off.
-	Lost(process int, why error)
+	// Lost says that a process of an open generation has died, frozen or been cut off.
+	Lost(generation, process int, why error)
 	// Left says that a process has closed its rounds, and passes on its last messages.
-	Left(process int, farewell []byte)
+	Left(generation, process int, farewell []byte)
+	// Departed says once that a process is lost, or leaves the job if why is nil. It comes
+	// before that process's Lost or Left, and also between generations.
+	Departed(who Place, why error)
 	// Newcomers says how many processes wait for the next generation.
 	Newcomers(count int)
+	// Rejected says why another process could not join.
+	Rejected(why error)
 	// Unwatched says that the keeper has closed, and the rounds go on without.
 	Unwatched()
-	// Fence fails the open and later rounds.
+	// Fence fails the open and later rounds, of every open generation.
 	Fence(cause error)
 	// Decided answers every Decide of that ballot so far.
 	Decided(b Ballot, commit bool, err error)
@@ -41,6 +49,8 @@ type Effects interface {
 	Status(awaited string, tooFew bool)
 	// End says that no generation will follow, and that the keeper is needed no more.
 	End(cause error)
+
+	RollingEffects
 }
 
 // Terms is what a Member must know of its keeper.
@@ -56,9 +66,11 @@ type Member struct {
 	self  Process
 	terms Terms
 
-	phase phase
-	view  *View
-	index int
+	phase      phase
+	latest     *part
+	open       []*part // oldest first
+	draining   bool
+	suspicions suspicions
 
 	leaseEnd, lastBeat, lastRun time.Duration
 
@@ -94,7 +106,12 @@ func (m *Member) renew(sent time.Duration) {
 
 // Tick sends the heartbeats, ten in each limit, and notices a lapsed lease.
 func (m *Member) Tick(now time.Duration) {
-	if m.holdsLease(now) && m.leaseEnd != Forever && now-m.lastBeat > TickEvery(m.self.Limit)*3/2 {
+	if !m.holdsLease(now) {
+		return
+	}
+	m.sendSuspicions(now)
+	m.releaseOverdue(now)
+	if m.leaseEnd != Forever && now-m.lastBeat > TickEvery(m.self.Limit)*3/2 {
 		m.lastBeat = now
 		m.do.Send(Request{Kind: Beat, At: now})
 	}
@@ -109,11 +126,11 @@ func (m *Member) holdsLease(now time.Duration) bool {
 		return m.ended == nil
 	}
 	if pause > m.terms.Lease/2 {
-		m.end(fmt.Errorf("%w: it did not run for %v, and its lease lapsed", ErrExpelled, pause.Round(time.Millisecond)))
+		m.end(fmt.Errorf("%w: it did not run for %v, and its lease lapsed", ErrExpelled, pause.Round(time.Millisecond)), false)
 	} else {
 		why := fmt.Errorf("no answer from %s for %v", m.terms.Keeper, m.terms.Lease)
 		m.blameKeeper(why)
-		m.end(fmt.Errorf("%w: %w", ErrExpelled, why))
+		m.end(fmt.Errorf("%w: %w", ErrExpelled, why), true)
 	}
 	return false
 }
@@ -123,26 +140,36 @@ func (m *Member) Broken(now time.Duration, why error) {
 	if m.holdsLease(now) {
 		why = fmt.Errorf("the connection to %s ended: %v", m.terms.Keeper, why)
 		m.blameKeeper(why)
-		m.end(fmt.Errorf("%w: %w", errs.PeerLost, why))
+		m.end(fmt.Errorf("%w: %w", errs.PeerLost, why), false)
 	}
 }
 
 func (m *Member) blameKeeper(why error) {
-	if m.terms.Hosted && m.phase == running && m.index != 0 {
-		m.do.Lost(0, why)
+	if !m.terms.Hosted || m.self.Rank == 0 || m.phase != running {
+		return
+	}
+	told := false
+	for _, p := range m.open {
+		if i := slices.IndexFunc(p.view.Places, func(p Place) bool { return p.Rank == 0 }); i >= 0 {
+			if !told {
+				told = true
+				m.do.Departed(p.view.Places[i], why)
+			}
+			m.do.Lost(p.view.Generation, i, why)
+		}
 	}
 }
 
-func (m *Member) end(cause error) {
-	if m.view != nil {
+func (m *Member) end(cause error, unanswered bool) {
+	if m.latest != nil {
 		m.do.Fence(cause)
 	}
 	// The rounds have stopped, so the others need not wait for the lease.
-	m.do.Send(Request{Kind: Goodbye, Why: "it lost touch with " + m.terms.Keeper})
-	m.part(cause)
+	m.do.Send(Request{Kind: Goodbye, Why: "it lost touch with " + m.terms.Keeper, Unanswered: unanswered})
+	m.finish(cause)
 }
 
-func (m *Member) part(cause error) {
+func (m *Member) finish(cause error) {
 	m.ended = cause
 	for _, b := range m.asked {
 		m.recall(b)
@@ -160,11 +187,27 @@ func (m *Member) Receive(now time.Duration, n Notice) {
 	case Renewed:
 		m.renew(min(n.At, m.lastBeat))
 	case Begun:
-		m.begin(n.View)
-	case Lost, Left, Newcomers:
-		if m.view != nil && m.phase != between && n.Peer >= 0 && n.Peer < len(m.view.Places) {
-			m.hear(n)
+		m.begin(now, n.View)
+	case Lost, Left:
+		if p := m.partIn(n.Generation); p != nil && m.phase != between && n.Peer >= 0 && n.Peer < len(p.view.Places) {
+			m.hear(p, n)
 		}
+	case Newcomers:
+		if m.latest != nil && m.phase != between {
+			m.do.Newcomers(n.Count)
+		}
+	case Departed:
+		if n.Place != nil && n.Why == "" {
+			m.do.Departed(*n.Place, nil)
+		} else if n.Place != nil {
+			m.do.Departed(*n.Place, n.loss(*n.Place))
+		}
+	case Retired:
+		m.retire(n.Generation)
+	case Drained:
+		m.do.Drained()
+	case Rejected:
+		m.do.Rejected(n.Fault.Err)
 	case Challenge:
 		if m.phase != closing { // its goodbye will answer
 			m.do.Send(Request{Kind: Here, Token: n.Token, Leaving: m.phase != running})
@@ -175,54 +218,80 @@ func (m *Member) Receive(now time.Duration, n Notice) {
 	case Status:
 		m.do.Status(n.Why, n.Count > 0)
 	case Refused:
-		m.end(cmp.Or(n.Fault.Err, error(ErrExpelled)))
+		m.end(cmp.Or(n.Fault.Err, error(ErrExpelled)), false)
 	case Expelled:
-		m.end(fmt.Errorf("%w: %s", ErrExpelled, n.Why))
+		m.end(fmt.Errorf("%w: %s", ErrExpelled, n.Why), false)
 	case Closed:
 		m.keeperClosed(n)
 	}
 }
 
-func (m *Member) begin(view *View) {
-	if view == nil || m.phase != between {
+func (m *Member) begin(now time.Duration, view *View) {
+	if view == nil || m.phase != between && !(m.self.Rolling && m.phase == running) {
 		return
 	}
-	if i := slices.IndexFunc(view.Places, func(p Place) bool { return p.ID == m.self.ID }); i >= 0 {
-		m.view, m.index, m.phase = view, i, running
-		m.do.Begin(view, i)
+	i := slices.IndexFunc(view.Places, func(p Place) bool { return p.ID == m.self.ID })
+	if i < 0 {
+		return
+	}
+	old := m.latest
+	if !m.self.Rolling {
+		m.open, old = nil, nil
+	}
+	m.latest, m.phase = &part{view: view, index: i}, running
+	m.open = append(m.open, m.latest)
+	m.suspicions.renewed(view, m.self.Limit/2)
+	m.do.Begin(view, i)
+	if old != nil {
+		m.supersede(now, old)
+	}
+	if m.draining { // the keeper had not heard yet
+		m.supersede(now, m.latest)
 	}
 }
 
-func (m *Member) hear(n Notice) {
-	switch {
-	case n.Kind == Newcomers:
-		m.do.Newcomers(n.Count)
+func (m *Member) hear(p *part, n Notice) {
+	switch place := p.view.Places[n.Peer]; {
 	case n.Kind == Left:
-		m.do.Left(n.Peer, n.Farewell)
-	case n.Peer == m.index:
-		m.do.Fence(fmt.Errorf("%w: this process, %v, must regroup: %s", errs.PeerLost, m.view.Places[m.index], n.Why))
+		m.do.Left(n.Generation, n.Peer, n.Farewell)
+	case n.Peer == p.index:
+		m.do.Fence(fmt.Errorf("%w: this process, %v, must regroup: %s", errs.PeerLost, place, n.Why))
 	default:
-		m.do.Lost(n.Peer, fmt.Errorf("%v: %s", m.view.Places[n.Peer], n.Why))
+		m.do.Lost(n.Generation, n.Peer, n.loss(place))
 	}
+}
+
+// loss begins with the process that is at fault.
+func (n Notice) loss(of Place) error {
+	if n.Blameless {
+		return errs.New(errs.Blameless, "%s, and so lost touch with %v", n.Why, of)
+	}
+	return fmt.Errorf("%v: %s", of, n.Why)
 }
 
 func (m *Member) keeperClosed(n Notice) {
 	m.ledger = n.Ledger
 	m.do.Lease(Forever) // nobody can regroup without this process now
-	if m.view != nil {
+	if m.latest != nil {
 		m.do.Unwatched()
 	}
 	cause := fmt.Errorf("%w: %s has closed", errs.PeerLost, m.terms.Keeper)
 	if n.Why != "" {
 		cause = fmt.Errorf("%w while waiting for %s", cause, n.Why)
 	}
-	m.part(cause)
+	m.finish(cause)
 }
 
 // Suspect reports that the connection to a process of that generation broke.
-func (m *Member) Suspect(generation, process int, why error) {
-	if m.ended == nil && m.phase == running && generation == m.view.Generation {
-		m.do.Send(Request{Kind: Suspect, Generation: generation, Peer: process, Why: why.Error()})
+func (m *Member) Suspect(now time.Duration, generation, process int, why error) {
+	if m.ended != nil || m.phase != running || generation != m.latest.view.Generation {
+		return
+	}
+	q := Request{Kind: Suspect, Generation: generation, Peer: process, Why: why.Error()}
+	if m.self.Rolling {
+		m.suspectSoon(now, q)
+	} else {
+		m.do.Send(q)
 	}
 }
 
@@ -237,7 +306,7 @@ func (m *Member) Leave() {
 func (m *Member) Ready(farewell []byte) {
 	if m.ended == nil && m.phase == leaving {
 		m.phase = between
-		m.do.Send(Request{Kind: Ready, Generation: m.view.Generation, Farewell: farewell})
+		m.do.Send(Request{Kind: Ready, Generation: m.latest.view.Generation, Farewell: farewell})
 	}
 }
 
@@ -245,17 +314,23 @@ func (m *Member) Ready(farewell []byte) {
 // generation begins in between.
 func (m *Member) Close() { m.phase = closing }
 
-// Goodbye leaves the job.
-func (m *Member) Goodbye(farewell []byte, cause error) {
+// Goodbye leaves the job, with the farewell of each open generation. One that is left
+// out for its size can only fail a round that might have succeeded.
+func (m *Member) Goodbye(farewells map[int][]byte, cause error) {
 	if m.ended != nil {
 		return
 	}
-	q := Request{Kind: Goodbye, Farewell: farewell}
-	if m.view != nil {
-		q.Generation = m.view.Generation
+	q, room := Request{Kind: Goodbye, Farewells: map[int][]byte{}}, maxFarewells
+	if m.latest != nil {
+		q.Generation = m.latest.view.Generation
+	}
+	for _, p := range slices.Backward(m.open) {
+		if farewell := farewells[p.view.Generation]; len(farewell) <= room {
+			q.Farewells[p.view.Generation], room = farewell, room-len(farewell)
+		}
 	}
 	m.do.Send(q)
-	m.part(cause)
+	m.finish(cause)
 }
 
 // Inquire asks what the next generation waits for.

@@ -27,10 +27,14 @@ type Process struct {
 	Plaintext  bool          // its rounds are not encrypted
 	Limit      time.Duration // the heartbeat limit
 	Host       uint64        `json:",omitzero"` // the same in processes that can share memory, or 0
+	Rolling    bool          `json:",omitzero"` // its job's generations overlap
 }
 
-// String names the process in errors, by its configured rank.
-func (p Process) String() string { return fmt.Sprintf("rank %d at %q", p.Rank, p.Addr) }
+// String names the process in errors, in the same way in every generation.
+func (p Process) String() string { return fmt.Sprintf("process %d at %q", p.Rank, p.Addr) }
+
+// Hex returns the id as users see it.
+func (id ID) Hex() string { return fmt.Sprintf("%016x", uint64(id)) }
 
 // A View is one generation of a job. Nobody changes it.
 type View struct {
@@ -42,34 +46,33 @@ type View struct {
 // A Place is one process in a View.
 type Place struct {
 	ID           ID     // as in its Process
-	Addr         string // as in its Process
+	Rank, Size   int    // likewise
+	Addr         string // likewise
 	Host         uint64 `json:",omitzero"` // likewise
 	First, Local int    // its ranks
 	Was          int    // its First in the generation before, or -1
 }
 
-// String names the process in errors, by its ranks in this generation.
-func (p Place) String() string {
-	if p.Local == 1 {
-		return fmt.Sprintf("rank %d at %q", p.First, p.Addr)
-	}
-	return fmt.Sprintf("the process of ranks %d to %d at %q", p.First, p.First+p.Local-1, p.Addr)
-}
+// String is that of its Process.
+func (p Place) String() string { return Process{Rank: p.Rank, Addr: p.Addr}.String() }
 
 // A Request goes to the keeper. Its kind says which fields count.
 type Request struct {
-	Kind       RequestKind   // what is asked
-	Process    Process       `json:",omitzero"` // the one that wants to join
-	At         time.Duration `json:",omitzero"` // the sender's clock
-	Generation int           `json:",omitzero"` // the one that the request is about
-	Peer       int           `json:",omitzero"` // an index into the View
-	Subject    ID            `json:",omitzero"` // the process that was observed
-	Token      uint64        `json:",omitzero"` // of the Challenge that is answered
-	Leaving    bool          `json:",omitzero"` // the sender is leaving its generation
-	Farewell   []byte        `json:",omitzero"` // its rounds' last messages, for the others
-	Ballot     Ballot        `json:",omitzero"` // the round that wants a verdict
-	Commit     bool          `json:",omitzero"` // the verdict proposed
-	Why        string        `json:",omitzero"` // a reason, for errors
+	Kind       RequestKind    // what is asked
+	Process    Process        `json:",omitzero"` // the one that wants to join
+	At         time.Duration  `json:",omitzero"` // the sender's clock
+	Generation int            `json:",omitzero"` // the one that the request is about
+	Peer       int            `json:",omitzero"` // an index into the View
+	Subject    ID             `json:",omitzero"` // the process that was observed
+	Token      uint64         `json:",omitzero"` // of the Challenge that is answered
+	Leaving    bool           `json:",omitzero"` // the sender is leaving its generation
+	Farewell   []byte         `json:",omitzero"` // its rounds' last messages, for the others
+	Farewells  map[int][]byte `json:",omitzero"` // the same for each open generation
+	Unanswered bool           `json:",omitzero"` // the sender ran, and its lease lapsed for want of an answer
+	Blameless  bool           `json:",omitzero"` // Why is the keeper's own fault
+	Ballot     Ballot         `json:",omitzero"` // the round that wants a verdict
+	Commit     bool           `json:",omitzero"` // the verdict proposed
+	Why        string         `json:",omitzero"` // a reason, for errors
 }
 
 // RequestKind says what a Request asks.
@@ -82,9 +85,11 @@ const (
 	Suspect RequestKind = "suspect" // my connection to Peer in Generation broke: Why
 	Here    RequestKind = "here"    // answers the Challenge with Token; Leaving if I am leaving my generation
 	Ready   RequestKind = "ready"   // I have left Generation with Farewell, and want the next
-	Goodbye RequestKind = "goodbye" // I leave for good, with Generation's Farewell, or because of Why
+	Goodbye RequestKind = "goodbye" // I leave for good, in Generation and with Farewells, or because of Why
 	Decide  RequestKind = "decide"  // write Commit for Ballot, unless it has a verdict
 	Inquire RequestKind = "inquire" // what am I waiting for?
+	Release RequestKind = "release" // I hold Generation no more
+	Drain   RequestKind = "drain"   // leave me out of the generations to come
 )
 
 // What the keeper's surroundings observe.
@@ -96,19 +101,22 @@ const (
 
 // A Notice goes to a member. Its kind says which fields count.
 type Notice struct {
-	Kind     NoticeKind    // what is told
-	To       ID            `json:"-"`         // the member that gets it
-	At       time.Duration `json:",omitzero"` // as in the Beat
-	View     *View         `json:",omitzero"` // the new generation
-	Peer     int           `json:",omitzero"` // an index into the View
-	Count    int           `json:",omitzero"` // of newcomers
-	Token    uint64        `json:",omitzero"` // to send back with Here
-	Farewell []byte        `json:",omitzero"` // as in the Request
-	Ballot   Ballot        `json:",omitzero"` // the round that has a verdict
-	Commit   bool          `json:",omitzero"` // its verdict
-	Ledger   *Ledger       `json:",omitzero"` // the verdicts so far
-	Why      string        `json:",omitzero"` // a reason, for errors
-	Fault    Fault         `json:",omitzero"` // why a request failed
+	Kind       NoticeKind    // what is told
+	To         ID            `json:"-"`         // the member that gets it
+	At         time.Duration `json:",omitzero"` // as in the Beat
+	View       *View         `json:",omitzero"` // the new generation
+	Generation int           `json:",omitzero"` // the one that the notice is about
+	Place      *Place        `json:",omitzero"` // the process that it is about
+	Blameless  bool          `json:",omitzero"` // as in the Request
+	Peer       int           `json:",omitzero"` // an index into the View
+	Count      int           `json:",omitzero"` // of newcomers
+	Token      uint64        `json:",omitzero"` // to send back with Here
+	Farewell   []byte        `json:",omitzero"` // as in the Request
+	Ballot     Ballot        `json:",omitzero"` // the round that has a verdict
+	Commit     bool          `json:",omitzero"` // its verdict
+	Ledger     *Ledger       `json:",omitzero"` // the verdicts so far
+	Why        string        `json:",omitzero"` // a reason, for errors
+	Fault      Fault         `json:",omitzero"` // why a request failed
 }
 
 // NoticeKind says what a Notice tells.
@@ -118,8 +126,12 @@ type NoticeKind string
 const (
 	Renewed   NoticeKind = "renewed"   // your Beat of At was heard
 	Begun     NoticeKind = "begun"     // View is the new generation
-	Lost      NoticeKind = "lost"      // Peer, who may be you, is out of this generation: Why
-	Left      NoticeKind = "left"      // Peer left this generation with Farewell
+	Lost      NoticeKind = "lost"      // Peer, who may be you, is out of Generation: Why
+	Left      NoticeKind = "left"      // Peer left Generation with Farewell
+	Departed  NoticeKind = "departed"  // Place is lost because of Why, or else leaves the job
+	Retired   NoticeKind = "retired"   // nobody holds Generation any more
+	Drained   NoticeKind = "drained"   // you are in no open generation
+	Rejected  NoticeKind = "rejected"  // another process was refused: Fault
 	Challenge NoticeKind = "challenge" // answer with Token if you live
 	Newcomers NoticeKind = "newcomers" // Count processes wait for the next generation
 	Verdict   NoticeKind = "verdict"   // Ballot has Commit, unless there is a Fault

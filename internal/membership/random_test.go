@@ -52,7 +52,7 @@ func (w *world) disturb(random *rand.Rand) {
 	case n < 330 && joined:
 		p.regroup()
 	case n < 350 && joined:
-		p.member.Suspect(p.view.Generation, random.IntN(5), errors.New("EOF"))
+		p.member.Suspect(w.now, p.view.Generation, random.IntN(5), errors.New("EOF"))
 	case n < 385 && joined:
 		p.member.Decide(Ballot{Generation: 1 + random.IntN(p.view.Generation), Serial: random.Uint64N(3)}, random.IntN(2) == 0)
 	case n < 385:
@@ -91,7 +91,7 @@ func TestAForgottenBallotIsNeverDecidedAnew(t *testing.T) {
 	if l.Floors[0] != ballot(0, 18) {
 		t.Errorf("its copies moved its floor to %v", l.Floors[0])
 	}
-	l.advance(1 + keptGenerations)
+	l.advance(1+keptGenerations, 1+keptGenerations)
 	if _, err := l.decide(ballot(2, 0), true); !errors.Is(err, errs.Undecided) || len(l.Floors) != 0 {
 		t.Errorf("a ballot of a dropped generation gives %v, and %d floors are left", err, len(l.Floors))
 	}

@@ -11,12 +11,16 @@ type Roster struct {
 	Host       ID             // the process that keeps the roster, or 0
 	Job        ID             // 0 until the job has started
 	Generation int            // from 1, once it has
-	Members    []*participant // this generation's, by index
+	Members    []*participant // this generation's, by index; in a rolling job, then those that drain
 	Waiting    []*participant // in order of arrival
 	Challenges []challenge    `json:"Doubts"` // those not yet answered; etcd stores them under this name
 	Tokens     uint64         // how many challenges there have been
 	Announced  int            // how many newcomers the members know of
 	Ledger     Ledger         // the verdicts of Atomic rounds
+
+	Rolling  bool              `json:",omitzero"` // as its processes say
+	Open     []*openGeneration `json:",omitzero"` // in a rolling job, oldest first
+	Outdated bool              `json:",omitzero"` // the newest of them is to be replaced
 
 	notices []Notice
 }
@@ -33,15 +37,17 @@ const (
 	contested state = "contested" // waiting, and at odds with a process that may be dead
 	accepted  state = "accepted"  // waiting for the next generation
 	active    state = "active"
-	cut       state = "cut"     // lost to this generation, but it may regroup
-	ready     state = "ready"   // waiting for the next generation
-	lapsing   state = "lapsing" // out of the job, with a lease that may still run
+	cut       state = "cut"      // lost to this generation, but it may regroup
+	ready     state = "ready"    // waiting for the next generation
+	lapsing   state = "lapsing"  // out of the job, with a lease that may still run
+	draining  state = "draining" // only in generations that are to retire
+	drained   state = "drained"  // in no generation, and yet to close
 	gone      state = "gone"
 )
 
 func (s *participant) live() bool { return s.State != lapsing && s.State != gone }
 func (s *participant) place() Place {
-	return Place{ID: s.ID, Addr: s.Addr, Host: s.Host, First: s.First, Local: s.Local}
+	return Place{ID: s.ID, Rank: s.Rank, Size: s.Size, Addr: s.Addr, Host: s.Host, First: s.First, Local: s.Local}
 }
 
 // A challenge asks Of to show that it is alive. If Of answers, both it and By are alive.
@@ -79,9 +85,13 @@ func (r *Roster) serve(s *participant, q Request) {
 	case Here:
 		r.here(s, q)
 	case Ready:
-		if q.Generation == r.Generation && (s.State == active || s.State == cut) {
-			r.depart(s, ready, Notice{Kind: Left, Farewell: q.Farewell})
+		if !r.Rolling && q.Generation == r.Generation && (s.State == active || s.State == cut) {
+			r.depart(s, ready, Notice{Kind: Left}, map[int][]byte{q.Generation: q.Farewell})
 		}
+	case Release:
+		r.release(s, q.Generation)
+	case Drain:
+		r.drain(s)
 	case Goodbye:
 		r.goodbye(s, q)
 	case Decide:
@@ -147,13 +157,30 @@ func (r *Roster) tellActive(n Notice) {
 	}
 }
 
-// depart takes s out of its generation. The others hear of that once.
-func (r *Roster) depart(s *participant, to state, news Notice) {
+// depart takes s out of its generations. Each hears of that once.
+func (r *Roster) depart(s *participant, to state, news Notice, farewells map[int][]byte) {
 	was := s.State
 	s.State = to
-	if was == active {
-		news.Peer = slices.Index(r.Members, s)
+	if to != ready && (was == active || was == cut || was == ready || was == draining && news.Kind == Lost) {
+		r.announce(s, news)
+	}
+	switch {
+	case r.Rolling:
+		r.Outdated = r.Outdated || was == active
+		r.takeOut(s, news, farewells)
+	case was == active:
+		news.Generation, news.Peer, news.Farewell = r.Generation, slices.Index(r.Members, s), farewells[r.Generation]
 		r.tellActive(news)
+	}
+}
+
+// announce tells every other member that s goes, whichever generation that member is in.
+func (r *Roster) announce(s *participant, news Notice) {
+	place := s.place()
+	for _, other := range r.Members {
+		if other != s && other.live() {
+			r.tell(other.ID, Notice{Kind: Departed, Place: &place, Why: news.Why, Blameless: news.Blameless})
+		}
 	}
 }
 
@@ -164,11 +191,11 @@ func (r *Roster) goodbye(s *participant, q Request) {
 	}
 	switch {
 	case q.Why != "":
-		r.depart(s, gone, Notice{Kind: Lost, Why: q.Why})
-	case q.Generation != r.Generation:
-		r.depart(s, gone, Notice{Kind: Lost, Why: "it closed as this generation began"})
+		r.depart(s, gone, Notice{Kind: Lost, Why: q.Why, Blameless: q.Blameless}, nil)
+	case q.Generation != r.Generation && !r.Rolling:
+		r.depart(s, gone, Notice{Kind: Lost, Why: "it closed as this generation began"}, nil)
 	default:
-		r.depart(s, gone, Notice{Kind: Left, Farewell: q.Farewell})
+		r.depart(s, gone, Notice{Kind: Left}, q.Farewells)
 	}
 	if s.ID != r.Host {
 		return
@@ -190,17 +217,17 @@ func (r *Roster) expel(q Request) {
 		return
 	}
 	to := gone
-	if q.Kind == Broken && (s.State == active || s.State == cut) {
+	if q.Kind == Broken && !r.Rolling && (s.State == active || s.State == cut) {
 		to = lapsing // it may still start rounds
 	}
-	r.depart(s, to, Notice{Kind: Lost, Why: q.Why})
+	r.depart(s, to, Notice{Kind: Lost, Why: q.Why, Blameless: q.Blameless}, nil)
 	r.tell(s.ID, Notice{Kind: Expelled, Why: q.Why})
 }
 
 // suspect blames nobody yet. If the peer is dead or frozen, that will be
 // observed; if it is leaving, its farewell is on the way.
 func (r *Roster) suspect(s *participant, q Request) {
-	if q.Generation != r.Generation || s.State != active || q.Peer < 0 || q.Peer >= len(r.Members) {
+	if q.Generation != r.Generation || s.State != active || r.Outdated || q.Peer < 0 || q.Peer >= len(r.Members) {
 		return
 	}
 	if peer := r.Members[q.Peer]; peer != s && peer.State == active {
@@ -229,10 +256,12 @@ func (r *Roster) here(s *participant, q Request) {
 		if err := r.conflict(by.Process, s.Process); err != nil {
 			r.refuse(by.ID, err)
 		}
+	case r.Rolling:
+		r.Outdated = true
 	case !q.Leaving:
-		news := Notice{Kind: Lost, Peer: slices.Index(r.Members, s)}
+		news := Notice{Kind: Lost, Generation: r.Generation, Peer: slices.Index(r.Members, s)}
 		news.Why = "its connection with " + by.place().String() + " broke, though both are alive: " + d.Why
-		r.depart(s, cut, news)
+		r.depart(s, cut, news, nil)
 		r.tell(s.ID, news)
 	}
 }

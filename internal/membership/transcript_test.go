@@ -83,7 +83,7 @@ func (w *world) perform(words []string) {
 	case "inquire":
 		p.member.Inquire()
 	case "suspect":
-		p.member.Suspect(number("generation", 1), number("peer", 0), errors.New("EOF"))
+		p.member.Suspect(w.now, number("generation", 1), number("peer", 0), errors.New("EOF"))
 	case "decide":
 		p.member.Decide(Ballot{Generation: 1, Serial: uint64(number("ballot", 0))}, slices.Contains(words, "commit"))
 	default:

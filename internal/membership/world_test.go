@@ -48,16 +48,16 @@ type proc struct {
 }
 
 func newWorld(t testing.TB) *world {
-	return &world{t: t, keeper: NewKeeper(hostID, limit), views: map[int]string{}, verdicts: map[Ballot]bool{}}
+	return &world{t: t, views: map[int]string{}, verdicts: map[Ballot]bool{}}
 }
 
 // start makes the first process the host.
 func (w *world) start(name string, self Process) *proc {
 	self.ID, self.Addr, self.Limit = ID(len(w.procs)+1), name, limit
 	p := &proc{world: w, name: name, self: self}
-	terms := Terms{Lease: LeaseTerm(limit), Hosted: true, Keeper: "rank 0"}
+	terms := Terms{Lease: LeaseTerm(limit), Hosted: true, Keeper: "process 0"}
 	if self.ID == hostID {
-		terms.Lease = Forever
+		terms.Lease, w.keeper = Forever, NewKeeper(w.now, self)
 	}
 	w.procs = append(w.procs, p)
 	w.keeper.Connect(w.now, self.ID)
@@ -128,7 +128,7 @@ func (w *world) tick() {
 // hangUp is the keeper seeing p's link end.
 func (p *proc) hangUp() {
 	p.cut = true
-	notices, _ := p.keeper.Broken(p.self.ID)
+	notices, _ := p.keeper.Broken(p.now, p.self.ID)
 	p.post(notices)
 }
 
@@ -155,7 +155,11 @@ func (p *proc) regroup() {
 func (p *proc) close() {
 	p.stopped = true
 	p.member.Close()
-	p.member.Goodbye([]byte("from "+p.name), errors.New("closed"))
+	farewells := map[int][]byte{}
+	for _, part := range p.member.open {
+		farewells[part.view.Generation] = []byte("from " + p.name)
+	}
+	p.member.Goodbye(farewells, errors.New("closed"))
 }
 
 func (p *proc) say(format string, args ...any) {
@@ -164,8 +168,14 @@ func (p *proc) say(format string, args ...any) {
 
 func (p *proc) Send(q Request)                { p.up = append(p.up, throughJSON(p.t, q)) }
 func (p *proc) Lease(until time.Duration)     { p.lease = until }
-func (p *proc) Lost(peer int, why error)      { p.say("lost %d: %v", peer, why) }
-func (p *proc) Left(peer int, with []byte)    { p.say("left %d with %q", peer, with) }
+func (p *proc) Lost(_, peer int, why error)   { p.say("lost %d: %v", peer, why) }
+func (p *proc) Left(_, peer int, with []byte) { p.say("left %d with %q", peer, with) }
+func (p *proc) Departed(Place, error)         {}
+func (p *proc) Rejected(error)                {}
+func (p *proc) Superseded(int)                {}
+func (p *proc) Overdue(int)                   {}
+func (p *proc) Retire(int)                    {}
+func (p *proc) Drained()                      {}
 func (p *proc) Newcomers(count int)           { p.say("newcomers: %d", count) }
 func (p *proc) Unwatched()                    { p.say("unwatched") }
 func (p *proc) Status(awaited string, _ bool) { p.say("waits for %s", awaited) }

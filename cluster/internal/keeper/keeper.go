@@ -1,5 +1,5 @@
 // Package keeper connects a node to whoever keeps its job's membership, and
-// holds the keeper that runs in rank 0.
+// holds the keeper that runs in process 0.
 package keeper
 
 import (

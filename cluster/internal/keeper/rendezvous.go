@@ -19,7 +19,7 @@ const (
 	memberActor = "member"
 )
 
-// Rendezvous is the Keeper that rank 0 serves at that address.
+// Rendezvous is the Keeper that process 0 serves at that address.
 type Rendezvous string
 
 // Addr implements Keeper.
@@ -27,7 +27,7 @@ func (r Rendezvous) Addr() (string, error) { return string(r), nil }
 
 // Open implements Keeper.
 func (r Rendezvous) Open(ctx context.Context, n Node) (Conn, error) {
-	terms := membership.Terms{Lease: membership.LeaseTerm(n.Self.Limit), Hosted: true, Keeper: fmt.Sprintf("rank 0 at %q", r)}
+	terms := membership.Terms{Lease: membership.LeaseTerm(n.Self.Limit), Hosted: true, Keeper: fmt.Sprintf("process 0 at %q", r)}
 	if n.Self.Rank == 0 {
 		terms.Lease = membership.Forever
 		return startServer(n, terms)
@@ -45,7 +45,7 @@ func (r Rendezvous) Open(ctx context.Context, n Node) (Conn, error) {
 	return c, nil
 }
 
-// A client is the Conn of every process but rank 0.
+// A client is the Conn of every process but process 0.
 type client struct {
 	node     Node
 	terms    membership.Terms
@@ -54,7 +54,7 @@ type client struct {
 	keeper   control.Peer
 }
 
-// connect keeps trying, since rank 0 may start last.
+// connect keeps trying, since process 0 may start last.
 func (c *client) connect(ctx context.Context, addr string) error {
 	var last error
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
@@ -70,7 +70,7 @@ func (c *client) connect(ctx context.Context, addr string) error {
 			last = err
 		}
 		if !Sleep(ctx, pause) {
-			return fmt.Errorf("%w while waiting for rank 0 to serve the rendezvous: %w", errs.FromContext(ctx), last)
+			return fmt.Errorf("%w while waiting for process 0 to serve the rendezvous: %w", errs.FromContext(ctx), last)
 		}
 	}
 }

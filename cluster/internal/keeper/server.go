@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
 
-// A server is the actor around the membership.Keeper in rank 0, and that process's Conn.
+// A server is the actor around the membership.Keeper in process 0, and that process's Conn.
 type server struct {
 	node     Node
 	terms    membership.Terms
@@ -39,10 +40,9 @@ type remoteMember struct {
 func startServer(n Node, terms membership.Terms) (Conn, error) {
 	s := &server{
 		node: n, terms: terms, endpoint: control.New(n.System, n.Credentials), started: time.Now(),
-		keeper: membership.NewKeeper(n.Self.ID, n.Self.Limit),
+		keeper: membership.NewKeeper(0, n.Self),
 		byLink: map[*control.Link]*remoteMember{}, byID: map[membership.ID]*remoteMember{},
 	}
-	s.keeper.Connect(0, n.Self.ID)
 	var err error
 	if s.actor, err = n.System.Spawn("keeper", s.receive); err != nil {
 		return nil, err
@@ -51,7 +51,14 @@ func startServer(n Node, terms membership.Terms) (Conn, error) {
 	s.endpoint.Accept(n.Listener)
 	s.open, s.close = context.WithCancel(context.Background())
 	tick := Callback(func() { s.tell(s.keeper.Tick(s.now())) })
-	s.running.Go(func() { Every(s.open, membership.TickEvery(n.Self.Limit), func() { s.actor.Send(tick) }) })
+	s.running.Go(func() {
+		Every(s.open, membership.TickEvery(n.Self.Limit), func() {
+			// A timer's goroutine runs ahead of those that wait for a core, and a socket's
+			// reader does not. After a yield, a tick is as late as the beats are.
+			runtime.Gosched()
+			s.actor.Send(tick)
+		})
+	})
 	return s, nil
 }
 
@@ -115,7 +122,7 @@ func (s *server) linkEnded(link *control.Link) {
 	}
 	delete(s.byLink, link)
 	delete(s.byID, v.ID)
-	notices, leased := s.keeper.Broken(v.ID)
+	notices, leased := s.keeper.Broken(s.now(), v.ID)
 	s.tell(notices)
 	if !leased {
 		return

@@ -13,17 +13,18 @@ const maxRounds = 1000
 
 // A report is the JSON, and what the page is made from.
 type report struct {
-	Time               time.Time   `json:"time"`
-	Devices            []device    `json:"devices"`
-	Streams            int         `json:"busy_streams"`
-	WaitingOps         int         `json:"waiting_ops"`
-	Rounds             []openRound `json:"open_rounds"`
-	UnlistedRounds     int         `json:"unlisted_rounds"`
-	UnresponsiveGroups int         `json:"unresponsive_groups"`
-	Links              []link      `json:"links"`
-	Recorded           int         `json:"recorder_size"`
-	Problems           []entry     `json:"problems"`
-	Recent             []entry     `json:"recent"`
+	Time               time.Time       `json:"time"`
+	Devices            []device        `json:"devices"`
+	Streams            int             `json:"busy_streams"`
+	WaitingOps         int             `json:"waiting_ops"`
+	Rounds             []openRound     `json:"open_rounds"`
+	UnlistedRounds     int             `json:"unlisted_rounds"`
+	UnresponsiveGroups int             `json:"unresponsive_groups"`
+	Nodes              []snapshot.Node `json:"nodes"`
+	Links              []link          `json:"links"`
+	Recorded           int             `json:"recorder_size"`
+	Problems           []entry         `json:"problems"`
+	Recent             []entry         `json:"recent"`
 }
 
 type device struct {
@@ -72,6 +73,7 @@ type entry struct {
 func newReport(s snapshot.Engine, record observe.Record) *report {
 	r := &report{
 		Time: time.Now(), Streams: len(s.Streams), Devices: []device{}, Rounds: []openRound{}, Links: []link{},
+		Nodes:    append([]snapshot.Node{}, s.Nodes...),
 		Recorded: record.Limit, Problems: entries(record.Problems), Recent: entries(record.Recent),
 	}
 	started := map[string]int{}

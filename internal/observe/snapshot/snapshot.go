@@ -15,6 +15,7 @@ type Engine struct {
 	Queues  []Queue
 	Streams []Stream // those with ops pending
 	Groups  []Group
+	Nodes   []Node
 }
 
 // A Device is one of the engine's, with its actor's mailbox.

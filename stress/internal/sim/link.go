@@ -94,7 +94,7 @@ func (l *link) broken() {
 	case l.unwatched:
 		l.giveUpIfBroken()
 	default:
-		l.process.member.Suspect(l.view.Generation, l.peer.index, errHangup)
+		l.process.member.Suspect(l.process.now(), l.view.Generation, l.peer.index, errHangup)
 	}
 }
 

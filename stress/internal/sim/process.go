@@ -55,9 +55,9 @@ func (s *sim) found(locals []int) {
 
 func (p *process) join() {
 	host := p.sim.host()
-	terms := membership.Terms{Lease: membership.LeaseTerm(p.Limit), Hosted: true, Keeper: "rank 0"}
+	terms := membership.Terms{Lease: membership.LeaseTerm(p.Limit), Hosted: true, Keeper: "process 0"}
 	if p == host {
-		p.keeper, terms.Lease = membership.NewKeeper(p.ID, p.Limit), membership.Forever
+		p.keeper, terms.Lease = membership.NewKeeper(p.now(), p.Process), membership.Forever
 	}
 	p.up, p.down = wire{from: p, to: host}, wire{from: host, to: p}
 	p.up.carry(func() { host.keeper.Connect(host.now(), p.ID) })
@@ -129,9 +129,15 @@ func (p *process) Send(q membership.Request) {
 	p.up.carry(func() { host.tell(host.keeper.Receive(host.now(), p.ID, q)) })
 }
 
-func (p *process) Lease(until time.Duration) { p.leaseEnd = until }
-func (p *process) Newcomers(int)             {}
-func (p *process) Status(string, bool)       {}
+func (p *process) Lease(until time.Duration)        { p.leaseEnd = until }
+func (p *process) Departed(membership.Place, error) {}
+func (p *process) Rejected(error)                   {}
+func (p *process) Superseded(int)                   {}
+func (p *process) Overdue(int)                      {}
+func (p *process) Retire(int)                       {}
+func (p *process) Drained()                         {}
+func (p *process) Newcomers(int)                    {}
+func (p *process) Status(string, bool)              {}
 
 func (p *process) Begin(view *membership.View, self int) {
 	s := p.sim
@@ -160,8 +166,8 @@ func (p *process) inNode(f func(n *node)) {
 	p.after(0, func() { n.do(func() { f(n) }) })
 }
 
-func (p *process) Lost(peer int, why error) { p.inNode(func(n *node) { n.link(peer).lost(why) }) }
-func (p *process) Left(peer int, farewell []byte) {
+func (p *process) Lost(_, peer int, why error) { p.inNode(func(n *node) { n.link(peer).lost(why) }) }
+func (p *process) Left(_, peer int, farewell []byte) {
 	p.inNode(func(n *node) { n.link(peer).expectGoodbye(farewell) })
 }
 func (p *process) Unwatched() { p.inNode((*node).goUnwatched) }
@@ -214,11 +220,11 @@ func (p *process) close() {
 	}
 	p.member.Close()
 	leave := func() {
-		var farewell []byte
+		farewells := map[int][]byte{}
 		if p.node != nil {
-			farewell = p.node.farewell
+			farewells[p.node.view.Generation] = p.node.farewell
 		}
-		p.member.Goodbye(farewell, errClosed)
+		p.member.Goodbye(farewells, errClosed)
 		p.up.carry(func() { p.sim.after(p.sim.delay(), p.stop) })
 		p.after(time.Second, p.stop) // if the keeper does not hear
 	}
@@ -281,7 +287,7 @@ func (p *process) loseKeeper() { p.member.Broken(p.now(), errHangup) }
 
 func (p *process) tellKeeperBroken() {
 	s, host := p.sim, p.sim.host()
-	notices, leased := host.keeper.Broken(p.ID)
+	notices, leased := host.keeper.Broken(host.now(), p.ID)
 	host.tell(notices)
 	if leased && p.stopped && !s.OneIn(4) { // otherwise its machine does not answer the probe
 		host.after(s.delay(), func() { host.tell(host.keeper.Stopped(p.ID)) })
