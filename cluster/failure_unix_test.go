@@ -96,7 +96,7 @@ func TestTheLossOfRankZeroIsAClearError(t *testing.T) {
 			ct.Tell(ct.Loop, p...)
 			ct.ExpectLost(0, time.Now(), lose(p[0]), p[1:]...)
 			ct.Tell(ct.Regroup, p[1])
-			if r := p[1].Next(); !r.PeerLost || !strings.Contains(r.Err, "rank 0 at") {
+			if r := p[1].Next(); !r.PeerLost || !strings.Contains(r.Err, "process 0 at") {
 				t.Errorf("Regroup ended with %q", r.Err)
 			}
 		})

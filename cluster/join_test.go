@@ -125,12 +125,12 @@ func TestABadStartFailsEveryoneWhoWaits(t *testing.T) {
 		kind  error
 		words []string
 	}{
-		"nothing listens": {edit: func(c *cluster.Config) { c.Advertise = nowhere }, kind: troupe.ErrUnavailable, words: []string{fmt.Sprintf("rank 1 at %q cannot be reached", nowhere)}},
-		"another listens": {edit: func(c *cluster.Config) { c.Advertise = c.Addr }, kind: troupe.ErrUnavailable, words: []string{"rank 1 at", "another process"}},
-		"one rank twice":  {edit: func(*cluster.Config) {}, twice: true, kind: troupe.ErrAlreadyExists, words: []string{"two processes claim rank 1", "127."}},
-		"sizes":           {edit: func(c *cluster.Config) { c.Size = 4 }, kind: troupe.ErrInvalidArgument, words: []string{"rank 1 at", "the size is 4", "says 3"}},
-		"encryption":      {edit: func(c *cluster.Config) { c.Plaintext = true }, kind: troupe.ErrInvalidArgument, words: []string{"rank 1 at", "Plaintext"}},
-		"heartbeats":      {edit: func(c *cluster.Config) { c.HeartbeatLimit = time.Hour }, kind: troupe.ErrInvalidArgument, words: []string{"rank 1 at", "heartbeat limit"}},
+		"nothing listens": {edit: func(c *cluster.Config) { c.Advertise = nowhere }, kind: troupe.ErrUnavailable, words: []string{fmt.Sprintf("process 1 at %q cannot be reached", nowhere)}},
+		"another listens": {edit: func(c *cluster.Config) { c.Advertise = c.Addr }, kind: troupe.ErrUnavailable, words: []string{"process 1 at", "another process"}},
+		"one rank twice":  {edit: func(*cluster.Config) {}, twice: true, kind: troupe.ErrAlreadyExists, words: []string{"two claim to be process 1", "127."}},
+		"sizes":           {edit: func(c *cluster.Config) { c.Size = 4 }, kind: troupe.ErrInvalidArgument, words: []string{"process 1 at", "the size is 4", "says 3"}},
+		"encryption":      {edit: func(c *cluster.Config) { c.Plaintext = true }, kind: troupe.ErrInvalidArgument, words: []string{"process 1 at", "Plaintext"}},
+		"heartbeats":      {edit: func(c *cluster.Config) { c.HeartbeatLimit = time.Hour }, kind: troupe.ErrInvalidArgument, words: []string{"process 1 at", "heartbeat limit"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			configs := clustertest.Configs(t, 3, nil)
@@ -157,7 +157,7 @@ func TestATakenPortIsNamed(t *testing.T) {
 	configs[1].Listen = configs[0].Addr
 	for rank, cfg := range configs {
 		_, err = startJoin(t, cfg)()
-		wantError(t, err, troupe.ErrUnavailable, fmt.Sprint("rank ", rank), "cannot listen", cfg.Addr)
+		wantError(t, err, troupe.ErrUnavailable, fmt.Sprint("process ", rank), "cannot listen", cfg.Addr)
 	}
 }
 
@@ -165,13 +165,13 @@ func TestASecondClaimLeavesARunningJobAlone(t *testing.T) {
 	configs := clustertest.Configs(t, 2, nil)
 	nodes := clustertest.Join(t, configs)
 	_, err := startJoin(t, configs[1])()
-	wantError(t, err, troupe.ErrAlreadyExists, "two processes claim rank 1")
+	wantError(t, err, troupe.ErrAlreadyExists, "two claim to be process 1")
 	sum(t, nodes...)
 }
 
 func TestADeadlineSaysWhatJoinWaitedFor(t *testing.T) {
 	configs := clustertest.Configs(t, 3, nil)
-	for rank, words := range []string{"waiting for ranks [1 2] to join", "waiting for rank 0 to serve the rendezvous"} {
+	for rank, words := range []string{"waiting for processes [1 2] to join", "waiting for process 0 to serve the rendezvous"} {
 		engine := clustertest.Engine(t)
 		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 		defer cancel()

@@ -110,7 +110,7 @@ func TestAfterRankZeroHasClosedTheRestGoOnButCannotRegroup(t *testing.T) {
 	nodes[0].Close()
 	clustertest.All(t, 2, func(i int) error { return clustertest.CheckSum(ctx, halves[i+1]) })
 	_, err := nodes[1].Regroup(ctx)
-	wantError(t, err, collectives.ErrPeerLost, "rank 0 at", "has closed")
+	wantError(t, err, collectives.ErrPeerLost, "process 0 at", "has closed")
 }
 
 func TestAgreeGivesOneVerdictEvenAsRanksClose(t *testing.T) {

@@ -291,7 +291,7 @@ func TestWhoDoesNotFitIsRefusedAndToldWhy(t *testing.T) {
 	defer overSocket.Close()
 	for want, edit := range map[string]func(*cluster.Config){
 		"wrong secret":               func(c *cluster.Config) { c.Secret = "not the secret of this job" },
-		"two processes claim rank 1": func(*cluster.Config) {},
+		"two claim to be process 1": func(*cluster.Config) {},
 		"cannot be reached":          func(c *cluster.Config) { c.Advertise = ct.FreeAddr(t) },
 		"at least 3s":                func(c *cluster.Config) { c.HeartbeatLimit = time.Second },
 		"client is nil":              func(c *cluster.Config) { c.Keeper = etcd.Keeper(nil, jobName) },

@@ -1,11 +1,15 @@
 package clustertest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/goleak"
@@ -30,6 +34,11 @@ const (
 	Halves    Command = "halves"     // split into the lower and the upper half
 	LoopBoth  Command = "both"       // Loop on the half; meanwhile Loop on the whole, and then try to Regroup
 	Newcomers Command = "newcomers"  // wait, in step with the others, for a newcomer
+	Follow    Command = "follow"     // start to Answer, in the background
+	Drain     Command = "drain"      // and wait for the end of Follow
+	Followed  Command = "followed"   // wait for the end of Follow
+	Starve    Command = "starve"     // keep its one core busy until a peer is lost, and fail with the cause
+	Loss      Command = "loss"       // wait until a peer is lost, and fail with the cause
 	Regroup   Command = "regroup"
 	Close     Command = "close"
 )
@@ -53,6 +62,7 @@ type order struct {
 	Local, MinSize       int
 	Transport            cluster.Transport
 	HeartbeatLimit       time.Duration
+	Rolling              bool
 }
 
 // ServeIfChild does not return in a process that Start started. Call it first
@@ -74,6 +84,7 @@ type child struct {
 	half     *collectives.Rank
 	lastHalf time.Time
 	salt     int
+	followed chan error
 }
 
 func serve(prepare func(*cluster.Config) func()) error {
@@ -84,7 +95,7 @@ func serve(prepare func(*cluster.Config) func()) error {
 	}
 	cfg := cluster.Config{
 		Rank: o.Rank, Size: o.Size, Addr: o.Addr, Secret: o.Secret, Listen: o.Listen,
-		Local: o.Local, MinSize: o.MinSize, Transport: o.Transport, HeartbeatLimit: o.HeartbeatLimit,
+		Local: o.Local, MinSize: o.MinSize, Transport: o.Transport, HeartbeatLimit: o.HeartbeatLimit, Rolling: o.Rolling,
 	}
 	if prepare != nil {
 		defer prepare(&cfg)()
@@ -156,6 +167,21 @@ func (c *child) do(ctx context.Context, command Command) (err error) {
 		})[0]
 	case Newcomers:
 		_, err = AwaitNewcomers(ctx, c.node)
+	case Follow:
+		c.followed = make(chan error, 1)
+		go func() { c.followed <- Answer(ctx, c.node) }()
+	case Drain:
+		if err = c.node.Drain(ctx); err == nil {
+			err = <-c.followed
+		}
+	case Followed:
+		err = <-c.followed
+	case Starve:
+		defer starve()()
+		return c.do(ctx, Loss)
+	case Loss:
+		lost, failure := NextEvent(ctx, c.node, cluster.EventLost, 1)
+		err = cmp.Or(failure, lost.Err)
 	case Regroup:
 		c.salt = 0 // the survivors' may differ
 		_, err = c.node.Regroup(ctx)
@@ -165,6 +191,20 @@ func (c *child) do(ctx context.Context, command Command) (err error) {
 		err = fmt.Errorf("unknown command %q", command)
 	}
 	return err
+}
+
+// starve has every goroutine that wakes wait about 2 s for a core, until stop.
+func starve() (stop func()) {
+	runtime.GOMAXPROCS(1)
+	var over atomic.Bool
+	var busy sync.WaitGroup
+	for range 100 {
+		busy.Go(func() {
+			for !over.Load() {
+			}
+		})
+	}
+	return func() { over.Store(true); busy.Wait() }
 }
 
 // AwaitNewcomers checks for newcomers until there are some, and counts the checks.

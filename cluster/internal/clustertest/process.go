@@ -53,7 +53,7 @@ func Start(t testing.TB, cfg cluster.Config, wrapper ...string) *Process {
 		}
 	}()
 	t.Cleanup(p.end)
-	must(json.NewEncoder(p.input).Encode(order{cfg.Rank, cfg.Size, cfg.Addr, cfg.Secret, cfg.Listen, cfg.Local, cfg.MinSize, cfg.Transport, cfg.HeartbeatLimit}))
+	must(json.NewEncoder(p.input).Encode(order{cfg.Rank, cfg.Size, cfg.Addr, cfg.Secret, cfg.Listen, cfg.Local, cfg.MinSize, cfg.Transport, cfg.HeartbeatLimit, cfg.Rolling}))
 	return p
 }
 

@@ -1,0 +1,93 @@
+//go:build unix
+
+package cluster_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/troupe-engine/troupe/cluster"
+	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
+)
+
+// startService runs process 0 in the test's own process, and each shard in a child.
+func startService(t *testing.T, configs []cluster.Config) (front *cluster.Node, shards []*ct.Process) {
+	joining := startJoin(t, configs[0])
+	shards = ct.StartAll(t, configs[1:])
+	ct.Do(ct.Follow, shards...)
+	front = joined(t, joining)
+	must(t, ct.Ask(ct.Context(t), front, 0))
+	return front, shards
+}
+
+// The heartbeat limit is an hour, so nothing here waits for the frozen shard to be lost.
+func TestRequestsGoOnWhileOneShardIsFrozenAndOthersComeAndGo(t *testing.T) {
+	t.Parallel()
+	configs := ct.Configs(t, 5, func(c *cluster.Config) { patient(c); c.Rolling = true })
+	front, shards := startService(t, configs)
+	served, stop := ct.Load(t, front, 2)
+	thaw := shards[0].Freeze()
+	served()
+	ct.Do(ct.Close, shards[1])
+	wantProcesses(t, front, 2, 0, 1, 3, 4)
+	served()
+	answer(t, joined(t, startJoin(t, configs[2])))
+	wantProcesses(t, front, 3, 0, 1, 3, 4, 2)
+	served()
+	shards[2].Kill()
+	wantProcesses(t, front, 4, 0, 1, 4, 2)
+	served()
+	stop()
+
+	// It catches up, and finds the connection that was made for the newest generation.
+	asked := inBackground(t, func(ctx context.Context) error { return ct.Ask(ctx, front, 0) })
+	thaw()
+	must(t, asked())
+	must(t, front.AwaitOneGeneration(ct.Context(t)))
+	ct.Do(ct.Drain, shards[0])
+}
+
+func TestAShardThatStaysFrozenIsExpelledAndHoldsNothingOpen(t *testing.T) {
+	t.Parallel()
+	front, shards := startService(t, ct.Configs(t, 3, func(c *cluster.Config) { impatient(c); c.Rolling = true }))
+	served, stop := ct.Load(t, front, 1)
+	thaw := shards[0].Freeze()
+	if e := nextEvent(t, front, cluster.EventLost, 1); e.Member.Process != 1 {
+		t.Errorf("got %v", e)
+	}
+	served()
+	must(t, front.AwaitOneGeneration(ct.Context(t)))
+	stop()
+	thaw()
+	ct.Tell(ct.Followed, shards[0])
+	if r := shards[0].Next(); !r.Expelled {
+		t.Errorf("its Follow ended with %q", r.Err)
+	}
+}
+
+func TestAKeeperThatDidNotRunBlamesItself(t *testing.T) {
+	t.Parallel()
+	for name, stall := range map[string]func(*ct.Process) (resume func()){
+		"frozen":  func(p *ct.Process) func() { ct.Tell(ct.Loss, p); return p.Freeze() },
+		"starved": func(p *ct.Process) func() { ct.Tell(ct.Starve, p); return func() {} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			configs := ct.Configs(t, 2, impatient)
+			keeper := ct.Start(t, configs[0])
+			idle := joined(t, startJoin(t, configs[1]))
+			ct.Succeed(keeper)
+			resume := stall(keeper)
+			wantError(t, nextEvent(t, idle, cluster.EventOut, 1).Err, cluster.ErrExpelled, "process 0 at")
+			idle.Close()
+			resume()
+			if r := keeper.Next(); !strings.HasPrefix(r.Err, "process 0 at") || !strings.Contains(r.Err, "was starved") {
+				t.Errorf("the cause of the loss is %q", r.Err)
+			}
+			ct.Tell(ct.Sum, keeper)
+			if r := keeper.Next(); !r.PeerLost || r.Blamed == 1 || !strings.Contains(r.Err, "was starved") {
+				t.Errorf("a round blames rank %d: %s", r.Blamed, r.Err)
+			}
+		})
+	}
+}
