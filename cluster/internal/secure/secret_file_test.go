@@ -131,8 +131,11 @@ func TestAFileThatGoesBadLeavesTheLastGoodSecrets(t *testing.T) {
 	for _, spoil := range []func(){
 		func() {}, func() { h.write(long[:20]) }, func() { h.write("") }, func() { os.Remove(h.path) },
 	} {
-		if spoil(); h.keyring() != ring || h.keyring() != ring {
-			t.Fatal("the keys were derived again")
+		spoil()
+		for range 2 {
+			if h.keyring() != ring {
+				t.Fatal("the keys were derived again")
+			}
 		}
 	}
 	if len(h.warnings) != 1 {
