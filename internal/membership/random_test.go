@@ -49,7 +49,7 @@ func (w *world) disturb(random *rand.Rand) {
 		}
 	case n < 270:
 		w.tick()
-	case n < 330 && joined:
+	case n < 330 && joined && !w.rolling:
 		p.regroup()
 	case n < 350 && joined:
 		p.member.Suspect(w.now, p.view.Generation, random.IntN(5), errors.New("EOF"))
@@ -57,7 +57,7 @@ func (w *world) disturb(random *rand.Rand) {
 		p.member.Decide(Ballot{Generation: 1 + random.IntN(p.view.Generation), Serial: random.Uint64N(3)}, random.IntN(2) == 0)
 	case n < 385:
 	case n < 391:
-		w.start(string(rune('a'+len(w.procs))), Process{Rank: 1 + random.IntN(5), Size: 6, Local: 1 + random.IntN(2)})
+		w.start(string(rune('a'+len(w.procs))), Process{Rank: 1 + random.IntN(5), Size: 6, Local: 1 + random.IntN(2), Rolling: w.rolling})
 	case !guest:
 	case n < 395:
 		p.frozen = !p.frozen

@@ -19,6 +19,7 @@ func TestTranscripts(t *testing.T) {
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			if d.HasArg("afresh") {
 				w = newWorld(t)
+				w.rolling, w.events = d.HasArg("rolling"), d.HasArg("events")
 			}
 			w.log.Reset()
 			for line := range strings.Lines(d.Input) {
@@ -33,7 +34,7 @@ func TestTranscripts(t *testing.T) {
 }
 
 func (w *world) perform(words []string) {
-	verb, name := words[0], words[1]
+	verb, name := words[0], words[min(1, len(words)-1)]
 	number := func(key string, otherwise int) int {
 		for _, word := range words[2:] {
 			if text, ok := strings.CutPrefix(word, key+"="); ok {
@@ -46,16 +47,19 @@ func (w *world) perform(words []string) {
 	case "job": // job 3 starts a, b and c
 		size, _ := strconv.Atoi(name)
 		for rank := range size {
-			w.start(string(rune('a'+rank)), Process{Rank: rank, Size: size, Local: 1, MinSize: number("min", 0)})
+			w.start(string(rune('a'+rank)), Process{Rank: rank, Size: size, Local: 1, MinSize: number("min", 0), Rolling: w.rolling})
 		}
 		w.settle()
 		w.log.Reset()
 		return
 	case "start", "unreachable":
-		p := w.start(name, Process{Rank: number("rank", 0), Size: number("size", 3), Local: number("local", 1), Plaintext: slices.Contains(words, "plaintext")})
+		p := w.start(name, Process{Rank: number("rank", 0), Size: number("size", 3), Local: number("local", 1), Plaintext: slices.Contains(words, "plaintext"), Rolling: w.rolling != slices.Contains(words, "otherwise")})
 		if verb == "unreachable" {
 			p.up[0].Kind, p.up[0].Why = Unreachable, "connection refused"
 		}
+		return
+	case "hush": // drops the output so far
+		w.log.Reset()
 		return
 	case "wait":
 		d, _ := time.ParseDuration(name)
@@ -80,10 +84,17 @@ func (w *world) perform(words []string) {
 		p.regroup()
 	case "close":
 		p.close()
+	case "hold":
+		p.held[p.view.Generation] = true
+	case "release":
+		delete(p.held, number("generation", 1))
+		p.releaseUnheld()
+	case "drain":
+		p.drain()
 	case "inquire":
 		p.member.Inquire()
 	case "suspect":
-		p.member.Suspect(w.now, number("generation", 1), number("peer", 0), errors.New("EOF"))
+		p.member.Suspect(w.now, number("generation", p.view.Generation), number("peer", 0), errors.New("EOF"))
 	case "decide":
 		p.member.Decide(Ballot{Generation: 1, Serial: uint64(number("ballot", 0))}, slices.Contains(words, "commit"))
 	default:

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
@@ -30,6 +31,8 @@ type world struct {
 	views    map[int]string
 	verdicts map[Ballot]bool
 	log      strings.Builder
+	rolling  bool
+	events   bool // departures and refusals are logged
 }
 
 type proc struct {
@@ -45,6 +48,10 @@ type proc struct {
 	lease             time.Duration
 	stopped           bool // its generation's rounds are fenced or closed
 	ended             error
+
+	open             map[int]*View // in a rolling job
+	held, superseded map[int]bool
+	drained          bool
 }
 
 func newWorld(t testing.TB) *world {
@@ -54,7 +61,7 @@ func newWorld(t testing.TB) *world {
 // start makes the first process the host.
 func (w *world) start(name string, self Process) *proc {
 	self.ID, self.Addr, self.Limit = ID(len(w.procs)+1), name, limit
-	p := &proc{world: w, name: name, self: self}
+	p := &proc{world: w, name: name, self: self, open: map[int]*View{}, held: map[int]bool{}, superseded: map[int]bool{}}
 	terms := Terms{Lease: LeaseTerm(limit), Hosted: true, Keeper: "process 0"}
 	if self.ID == hostID {
 		terms.Lease, w.keeper = Forever, NewKeeper(w.now, self)
@@ -99,6 +106,7 @@ func (p *proc) stepDown() bool {
 	n := p.down[0]
 	p.down = p.down[1:]
 	p.member.Receive(p.now, n)
+	p.releaseUnheld()
 	return true
 }
 
@@ -168,19 +176,34 @@ func (p *proc) say(format string, args ...any) {
 
 func (p *proc) Send(q Request)                { p.up = append(p.up, throughJSON(p.t, q)) }
 func (p *proc) Lease(until time.Duration)     { p.lease = until }
-func (p *proc) Lost(_, peer int, why error)   { p.say("lost %d: %v", peer, why) }
-func (p *proc) Left(_, peer int, with []byte) { p.say("left %d with %q", peer, with) }
-func (p *proc) Departed(Place, error)         {}
-func (p *proc) Rejected(error)                {}
-func (p *proc) Superseded(int)                {}
-func (p *proc) Overdue(int)                   {}
-func (p *proc) Retire(int)                    {}
-func (p *proc) Drained()                      {}
 func (p *proc) Newcomers(count int)           { p.say("newcomers: %d", count) }
 func (p *proc) Unwatched()                    { p.say("unwatched") }
 func (p *proc) Status(awaited string, _ bool) { p.say("waits for %s", awaited) }
 func (p *proc) Fence(cause error)             { p.stopped = true; p.say("fenced") }
 func (p *proc) End(cause error)               { p.ended = cause; p.say("ends: %v", cause) }
+
+func (p *proc) Lost(generation, peer int, why error) {
+	p.say("lost %d%s: %v", peer, p.in(generation), why)
+	if errors.Is(why, errs.Blameless) {
+		p.say("blames nobody")
+	}
+}
+
+func (p *proc) Left(generation, peer int, with []byte) {
+	p.say("left %d%s with %q", peer, p.in(generation), with)
+}
+
+func (p *proc) Departed(who Place, why error) {
+	if p.events {
+		p.say("departed %s: %v", who.Addr, why)
+	}
+}
+
+func (p *proc) Rejected(why error) {
+	if p.events {
+		p.say("rejected: %v", why)
+	}
+}
 
 func (p *proc) Begin(view *View, self int) {
 	var places []string
@@ -197,6 +220,10 @@ func (p *proc) Begin(view *View, self int) {
 		p.t.Fatalf("generation %d is also %s\n%s", view.Generation, other, &p.log)
 	}
 	p.views[view.Generation] = text
+	if p.self.Rolling {
+		p.keepOpen(view)
+		return
+	}
 	for _, other := range p.procs {
 		if other.view != nil && other.view.Generation < view.Generation && !other.dead && !other.stopped && p.now < other.lease {
 			p.t.Fatalf("%s may still start rounds in generation %d\n%s", other.name, other.view.Generation, &p.log)
