@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-engine/troupe"
@@ -113,9 +115,27 @@ func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addre
 	}
 	n.member = membership.NewMember(n.now(), self, n.keeper.Terms(), (*effects)(n))
 	n.listener.Serve()
-	tick := func() { n.member.Tick(n.now()) }
-	n.ticker.Go(func() { keeper.Every(n.alive, membership.TickEvery(self.Limit), func() { n.tell(tick) }) })
+	n.ticker.Go(n.keepTicking)
 	return nil
+}
+
+// keepTicking also finds out whether the process is starved: a goroutine that yields
+// waits for a core as long as a socket's reader does, which a timer's does not.
+func (n *Node) keepTicking() {
+	var yielding atomic.Bool
+	yield := func() {
+		runtime.Gosched()
+		yielding.Store(false)
+	}
+	starved, tick := func() { n.member.Starved(n.now()) }, func() { n.member.Tick(n.now()) }
+	keeper.Every(n.alive, membership.TickEvery(n.heartbeatLimit), func() {
+		if yielding.Swap(true) {
+			n.tell(starved)
+		} else {
+			n.ticker.Go(yield)
+		}
+		n.tell(tick)
+	})
 }
 
 // openKeeper logs a long wait for k.

@@ -4,7 +4,6 @@ package cluster_test
 
 import (
 	"context"
-	"strings"
 	"testing"
 
 	"github.com/troupe-engine/troupe/cluster"
@@ -63,31 +62,5 @@ func TestAShardThatStaysFrozenIsExpelledAndHoldsNothingOpen(t *testing.T) {
 	ct.Tell(ct.Followed, shards[0])
 	if r := shards[0].Next(); !r.Expelled {
 		t.Errorf("its Follow ended with %q", r.Err)
-	}
-}
-
-func TestAKeeperThatDidNotRunBlamesItself(t *testing.T) {
-	t.Parallel()
-	for name, stall := range map[string]func(*ct.Process) (resume func()){
-		"frozen":  func(p *ct.Process) func() { ct.Tell(ct.Loss, p); return p.Freeze() },
-		"starved": func(p *ct.Process) func() { ct.Tell(ct.Starve, p); return func() {} },
-	} {
-		t.Run(name, func(t *testing.T) {
-			configs := ct.Configs(t, 2, impatient)
-			keeper := ct.Start(t, configs[0])
-			idle := joined(t, startJoin(t, configs[1]))
-			ct.Succeed(keeper)
-			resume := stall(keeper)
-			wantError(t, nextEvent(t, idle, cluster.EventOut, 1).Err, cluster.ErrExpelled, "process 0 at")
-			idle.Close()
-			resume()
-			if r := keeper.Next(); !strings.HasPrefix(r.Err, "process 0 at") || !strings.Contains(r.Err, "was starved") {
-				t.Errorf("the cause of the loss is %q", r.Err)
-			}
-			ct.Tell(ct.Sum, keeper)
-			if r := keeper.Next(); !r.PeerLost || r.Blamed == 1 || !strings.Contains(r.Err, "was starved") {
-				t.Errorf("a round blames rank %d: %s", r.Blamed, r.Err)
-			}
-		})
 	}
 }

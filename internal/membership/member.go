@@ -73,6 +73,7 @@ type Member struct {
 	suspicions suspicions
 
 	leaseEnd, lastBeat, lastRun time.Duration
+	starvedAt, starvedFor       time.Duration
 
 	asked  []Ballot
 	ledger *Ledger // what a keeper that closed handed over
@@ -117,6 +118,19 @@ func (m *Member) Tick(now time.Duration) {
 	}
 }
 
+// Starved comes before a Tick if the process has lacked a core since the tick before.
+// Timers may still fire in such a process, while nobody reads the keeper's answers.
+func (m *Member) Starved(now time.Duration) {
+	m.starvedAt, m.starvedFor = now, m.recentStarvation(now)+TickEvery(m.self.Limit)
+}
+
+func (m *Member) recentStarvation(now time.Duration) time.Duration {
+	if now-m.starvedAt > m.self.Limit/4 {
+		return 0
+	}
+	return m.starvedFor
+}
+
 // holdsLease ends the membership if the lease has lapsed: by now the others may
 // have regrouped.
 func (m *Member) holdsLease(now time.Duration) bool {
@@ -127,6 +141,8 @@ func (m *Member) holdsLease(now time.Duration) bool {
 	}
 	if pause > m.terms.Lease/2 {
 		m.end(fmt.Errorf("%w: it did not run for %v, and its lease lapsed", ErrExpelled, pause.Round(time.Millisecond)), false)
+	} else if starved := m.recentStarvation(now); starved > m.terms.Lease/2 {
+		m.end(fmt.Errorf("%w: it was starved for %v, and its lease lapsed", ErrExpelled, starved), false)
 	} else {
 		why := fmt.Errorf("no answer from %s for %v", m.terms.Keeper, m.terms.Lease)
 		m.blameKeeper(why)

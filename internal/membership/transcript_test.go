@@ -76,6 +76,8 @@ func (w *world) perform(words []string) {
 		p.frozen = verb == "freeze"
 	case "cut", "heal":
 		p.cut = verb == "cut"
+	case "starve":
+		p.starved = true
 	case "hangup":
 		p.hangUp()
 	case "leave":

@@ -44,6 +44,7 @@ type proc struct {
 	down   []Notice
 
 	frozen, cut, dead bool
+	starved           bool // it ticks, and reads nothing
 	view              *View
 	lease             time.Duration
 	stopped           bool // its generation's rounds are fenced or closed
@@ -100,7 +101,7 @@ func (p *proc) stepUp() bool {
 }
 
 func (p *proc) stepDown() bool {
-	if len(p.down) == 0 || p.cut || !p.runs() {
+	if len(p.down) == 0 || p.cut || p.starved || !p.runs() {
 		return false
 	}
 	n := p.down[0]
@@ -128,6 +129,9 @@ func (w *world) tick() {
 	}
 	for _, p := range w.procs {
 		if p.runs() {
+			if p.starved {
+				p.member.Starved(w.now)
+			}
 			p.member.Tick(w.now)
 		}
 	}

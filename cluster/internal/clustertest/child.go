@@ -1,7 +1,6 @@
 package clustertest
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,8 +36,8 @@ const (
 	Follow    Command = "follow"     // start to Answer, in the background
 	Drain     Command = "drain"      // and wait for the end of Follow
 	Followed  Command = "followed"   // wait for the end of Follow
-	Starve    Command = "starve"     // keep its one core busy until a peer is lost, and fail with the cause
-	Loss      Command = "loss"       // wait until a peer is lost, and fail with the cause
+	Starve    Command = "starve"     // Loss, while its one core is kept busy
+	Loss      Command = "loss"       // wait until it is out or a peer is lost, and fail with the cause
 	Regroup   Command = "regroup"
 	Close     Command = "close"
 )
@@ -180,8 +179,11 @@ func (c *child) do(ctx context.Context, command Command) (err error) {
 		defer starve()()
 		return c.do(ctx, Loss)
 	case Loss:
-		lost, failure := NextEvent(ctx, c.node, cluster.EventLost, 1)
-		err = cmp.Or(failure, lost.Err)
+		for e := range c.node.Events(ctx) {
+			if e.Err != nil {
+				return e.Err
+			}
+		}
 	case Regroup:
 		c.salt = 0 // the survivors' may differ
 		_, err = c.node.Regroup(ctx)
