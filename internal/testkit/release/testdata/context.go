@@ -68,3 +68,4 @@ var (
 // ops.md: var step int64
 // remote.md: var w ops.Variable
 // security.md: var roots *x509.CertPool
+// services.md: var (query []byte; answers [][]byte; answer func(*collectives.Scope, int))
