@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
+	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
@@ -51,7 +52,7 @@ func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 
 	n := newNode(engine, credentials)
 	n.heartbeatLimit = cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit)
-	n.log, n.rolling = engine.Logger().With("process", cfg.Rank), cfg.Rolling
+	n.log, n.rolling = observe.Guarded(engine.Logger().With("process", cfg.Rank)), cfg.Rolling
 	n.arrivalCheck = cfg.arrivalCheck
 	if cfg.Keeper == nil {
 		n.rendezvous = cfg.Addr

@@ -228,3 +228,14 @@ func TestAPatientRegroupWaitsForARunningProcessPastTheLimit(t *testing.T) {
 	regroup(t, nodes[1])
 	must(t, regrouped())
 }
+
+type panicking struct{}
+
+func (panicking) Write([]byte) (int, error) { panic("mine") }
+
+func TestALoggerThatPanicsStopsNoChangeOfMembers(t *testing.T) {
+	nodes := ct.Join(t, ct.Configs(t, 2, ct.Rolling), troupe.WithLogger(slog.New(slog.NewTextHandler(panicking{}, nil))))
+	must(t, nodes[1].Drain(ct.Context(t)))
+	nextEvent(t, nodes[0], cluster.EventLeft, 1)
+	wantProcesses(t, nodes[0], 2, 0)
+}

@@ -5,6 +5,7 @@ package cluster_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/troupe-engine/troupe/cluster"
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
@@ -62,5 +63,22 @@ func TestAShardThatStaysFrozenIsExpelledAndHoldsNothingOpen(t *testing.T) {
 	ct.Tell(ct.Followed, shards[0])
 	if r := shards[0].Next(); !r.Expelled {
 		t.Errorf("its Follow ended with %q", r.Err)
+	}
+}
+
+// One generation after another would take 0.7 s each.
+func TestCloseWaitsOnceForAFrozenPeerOfManyGenerations(t *testing.T) {
+	t.Parallel()
+	configs := ct.Configs(t, 2, func(c *cluster.Config) { patient(c); c.Rolling = true })
+	front, shards := startService(t, configs)
+	shards[0].Freeze()
+	for generation := 2; generation <= 8; generation++ {
+		answer(t, joined(t, startJoin(t, extra(configs[1], generation))))
+		nextEvent(t, front, cluster.EventBegan, generation)
+		must(t, ct.Ask(ct.Context(t), front, 1))
+	}
+	began := time.Now()
+	if front.Close(); time.Since(began) > 4*time.Second {
+		t.Errorf("Close took %v", time.Since(began))
 	}
 }

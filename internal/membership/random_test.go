@@ -115,3 +115,15 @@ func TestAJobWithNoSurvivorMakesWayForTheNext(t *testing.T) {
 		t.Errorf("got %+v, want a new job of the two that waited", begun)
 	}
 }
+
+// With etcd no process is the keeper, so each is told.
+func TestWithNoHostEveryProcessHearsOfARefusal(t *testing.T) {
+	var r Roster
+	for id := range ID(2) {
+		r.Step(id+1, Request{Kind: Hello, Process: Process{ID: id + 1, Rank: int(id), Size: 2, Local: 1}})
+	}
+	told := r.Step(3, Request{Kind: Unreachable, Process: Process{ID: 3, Rank: 2}})
+	if len(told) != 3 || told[0].Kind != Refused || told[1].Kind != Rejected || told[2].Kind != Rejected || told[2].To != 2 {
+		t.Errorf("got %+v", told)
+	}
+}
