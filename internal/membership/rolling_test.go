@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // in checks that a generation of a rolling job is open, and names it.
@@ -66,7 +68,7 @@ func (p *proc) Drained() {
 
 // Once the faults and holds end, those who stay have one generation, and those who drain none.
 func TestRandomFaultsLeaveARollingJobWithOneGeneration(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range testenv.Size[uint64](100, 10) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		w := newWorld(t)
 		w.rolling = true
