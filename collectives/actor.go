@@ -100,6 +100,12 @@ func (a *groupActor) Release(c *round.Call) {
 	}
 }
 
+func (a *groupActor) FellBehind(rank int, cause error) {
+	if g := a.group; g.observer != nil {
+		g.observer.FellBehind(rank, g.processes(nil), cause)
+	}
+}
+
 func (a *groupActor) Delegate(rc *round.Call, work func(context.Context)) {
 	g, c := a.group, ownerOf(rc)
 	g.busy.Add(1)

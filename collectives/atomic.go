@@ -78,7 +78,12 @@ type undecided struct {
 	why error
 }
 
-func (u *undecided) Error() string { return fmt.Sprintf("%v: %v", ErrUndecided, u.why) }
+func (u *undecided) Error() string {
+	if errors.Is(u.why, ErrUndecided) {
+		return u.why.Error()
+	}
+	return fmt.Sprintf("%v: %v", ErrUndecided, u.why)
+}
 
 // Unwrap leaves out why, so that nobody takes the error for a plain failure.
 func (u *undecided) Unwrap() error { return ErrUndecided }

@@ -43,11 +43,12 @@ type callState struct {
 	send      *call
 	unwatched bool
 
-	group  *Group
-	quorum quorum
-	value  *valueCall
-	opened *openedScope
-	began  observe.Moment // zero unless the call is observed
+	group   *Group
+	members []int // as in its Rank
+	quorum  quorum
+	value   *valueCall
+	opened  *openedScope
+	began   observe.Moment // zero unless the call is observed
 	// retained says that the machine or a message may still point to the call
 	// after it has finished, so it is never reused.
 	retained bool
@@ -123,7 +124,7 @@ func (r *Rank) begin(kind round.Kind, opts []Option) (*call, error) {
 		return nil, errs.New(errs.Internal, "%v has no definition", kind)
 	}
 	c := r.group.newCall(r.cache)
-	c.Kind, c.Scope, c.Rank = kind, r.scope, r.id
+	c.Kind, c.Scope, c.Rank, c.members = kind, r.scope, r.id, r.members
 	c.Blocking, c.Timed = true, r.group.timed
 	if len(opts) > 0 {
 		c.apply(opts, r.size)
@@ -165,6 +166,7 @@ func (c *call) err() error {
 		return nil
 	}
 	err := newRoundError(c.Kind, c.Key, c.failure)
+	err.processOf = c.group.processes(c.members)
 	err.leftOut = err.Rank == c.Rank && errors.Is(err.Err, ErrLeftOut)
 	return err
 }

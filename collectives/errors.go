@@ -19,8 +19,8 @@ var (
 	ErrPeerLost = round.ErrPeerLost
 	// ErrLeftOut is unavailable: a [Quorum] round goes on without the caller.
 	ErrLeftOut = round.ErrLeftOut
-	// ErrOutOfStep is a failed precondition: a rank has missed more than 1,024
-	// rounds, and rounds that need it fail until a [Resync].
+	// ErrOutOfStep is a failed precondition: a rank has missed the rounds of more than
+	// 65,536 keys, and rounds that need it fail until a [Resync].
 	ErrOutOfStep = round.ErrOutOfStep
 	// ErrUndecided is unavailable: this rank voted in an [Agree] or [Atomic] round
 	// across processes, and could not learn the verdict. [Recall] asks again.
@@ -41,15 +41,19 @@ type RoundError struct {
 	Collective string // such as "all-reduce" or "send"
 	Key        string
 	Rank       int   // who caused it, or -1
-	Missing    []int // who had not arrived, ascending
+	Missing    []int // who had not arrived, ascending; a list of over 64 is shared, so do not change it
 	Err        error
 
-	peer    string // of a send or a receive, as in " to rank 2"
-	leftOut bool   // of the caller itself, whose Rank a subgroup may have renumbered
+	processOf func(rank int) int // nil in one process
+	peer      string             // of a send or a receive, as in " to rank 2"
+	leftOut   bool               // of the caller itself, whose Rank a subgroup may have renumbered
 }
 
 // maxRanksNamed keeps the text of an error in a huge group readable.
 const maxRanksNamed = 32
+
+// maxRanksCopied keeps the errors of one round from taking memory by the square of its ranks.
+const maxRanksCopied = 64
 
 func (e *RoundError) Error() string {
 	var b strings.Builder
@@ -58,16 +62,38 @@ func (e *RoundError) Error() string {
 		fmt.Fprintf(&b, " %q", e.Key)
 	}
 	b.WriteString(e.peer + " failed")
-	if n := len(e.Missing); n > maxRanksNamed {
-		fmt.Fprintf(&b, " while waiting for ranks %v and %d more", e.Missing[:maxRanksNamed], n-maxRanksNamed)
-	} else if n > 0 {
-		fmt.Fprintf(&b, " while waiting for ranks %v", e.Missing)
+	if named := e.Missing[:min(len(e.Missing), maxRanksNamed)]; len(named) > 0 {
+		fmt.Fprintf(&b, " while waiting for ranks %v", named)
+		if processes := e.processes(named...); processes != nil {
+			fmt.Fprintf(&b, " (processes %v)", processes)
+		}
+		if more := len(e.Missing) - len(named); more > 0 {
+			fmt.Fprintf(&b, " and %d more", more)
+		}
 	}
 	if e.Rank >= 0 {
 		fmt.Fprintf(&b, ": rank %d", e.Rank)
+		if processes := e.processes(e.Rank); processes != nil {
+			fmt.Fprintf(&b, " (process %d)", processes[0])
+		}
 	}
 	fmt.Fprintf(&b, ": %v", e.Err)
 	return b.String()
+}
+
+// processes returns those of ranks, unless their numbers are the same.
+func (e *RoundError) processes(ranks ...int) []int {
+	if e.processOf == nil {
+		return nil
+	}
+	processes := make([]int, len(ranks))
+	for i, rank := range ranks {
+		processes[i] = e.processOf(rank)
+	}
+	if slices.Equal(processes, ranks) {
+		return nil
+	}
+	return processes
 }
 
 // Unwrap returns the cause.
@@ -75,7 +101,10 @@ func (e *RoundError) Unwrap() error { return e.Err }
 
 // newRoundError gives each caller an error of its own, which it may change.
 func newRoundError(kind round.Kind, key string, f *round.Failure) *RoundError {
-	err := &RoundError{Collective: kind.String(), Key: key, Rank: f.Rank, Missing: slices.Clone(f.Missing), Err: f.Cause}
+	err := &RoundError{Collective: kind.String(), Key: key, Rank: f.Rank, Missing: slices.Clip(f.Missing), Err: f.Cause}
+	if len(f.Missing) <= maxRanksCopied {
+		err.Missing = slices.Clone(f.Missing)
+	}
 	if errors.Is(f.Cause, errs.Blameless) {
 		err.Rank = round.Nobody
 	}

@@ -18,13 +18,14 @@ const maxGroupSize = 1 << 16
 // A Group is a fixed set of ranks, and the actor that decides their rounds.
 // It is safe for concurrent use.
 type Group struct {
-	system  messaging.System
-	ref     messaging.Ref
-	size    int
-	ranks   []Rank         // those in this process
-	network groups.Network // nil if that is all of them
-	cores   int
-	timed   bool // calls with no deadline get the group's timeout
+	system    messaging.System
+	ref       messaging.Ref
+	size      int
+	ranks     []Rank             // those in this process
+	network   groups.Network     // nil if that is all of them
+	processOf func(rank int) int // nil unless the processes have numbers
+	cores     int
+	timed     bool // calls with no deadline get the group's timeout
 
 	observer *observe.Observer // may be nil
 	device   string            // with replicas, as in groups.Config
@@ -47,10 +48,10 @@ func newGroup(cfg groups.Config) (*Group, error) {
 	var scope any
 	first, local := 0, cfg.Size
 	if remote := cfg.Remote; remote != nil {
-		g.network, first, local = remote.Network, remote.First, remote.Local
+		g.network, g.processOf, first, local = remote.Network, remote.ProcessOf, remote.First, remote.Local
 		a.machine, scope = g.network.Start(a)
 	} else {
-		a.machine, scope = round.NewTable(a, cmp.Or(cfg.ScopeLimit, groups.DefaultScopeLimit)), round.NewScope(cfg.Size)
+		a.machine, scope = round.NewTable(a, round.LimitsFor(cmp.Or(cfg.ScopeLimit, groups.DefaultScopeLimit))), round.NewScope(cfg.Size)
 	}
 	g.ranks = make([]Rank, local)
 	for i := range g.ranks {

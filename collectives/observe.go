@@ -20,6 +20,7 @@ func (r *Rank) performObserved(ctx context.Context, c *call) error {
 // observe reports the end of c, which was one of size calls.
 func (c *call) observe(ctx context.Context, size int, err error) {
 	e := observe.Event{Round: true, Name: c.Kind.String(), Key: c.Key, Rank: c.Rank, Last: round.Nobody, Began: c.began, Bytes: c.bytesSent(), Err: err}
+	e.ProcessOf = c.group.processes(c.members)
 	switch {
 	case err != nil:
 		if c.failure != nil {
@@ -52,4 +53,17 @@ func allBut(present []int, size int) (absent []int) {
 		}
 	}
 	return absent
+}
+
+// processes returns what gives the process of each rank among members, or nil.
+func (g *Group) processes(members []int) func(rank int) int {
+	if g.processOf == nil || members == nil {
+		return g.processOf
+	}
+	return func(rank int) int {
+		if rank < 0 || rank >= len(members) { // another process or the caller may have put it in an error
+			return round.Nobody
+		}
+		return g.processOf(members[rank])
+	}
 }

@@ -13,6 +13,7 @@ type Rank struct {
 	group    *Group
 	scope    any // the machine's handle
 	id, size int
+	members  []int // across processes, each rank's number in the group; nil if the same
 	cache    *callCache
 	starter  *starter // set on the copy that Start hands to its function
 	problem  error    // why no call can be made
@@ -63,5 +64,5 @@ func checkPeer(role string, peer, size int) error {
 
 // admitted returns who r is in the scope or subgroup that it has entered.
 func (r *Rank) admitted(a *round.Admission) *Rank {
-	return &Rank{group: r.group, scope: a.NewScope, id: a.NewRank, size: a.NewSize, cache: r.cache}
+	return &Rank{group: r.group, scope: a.NewScope, id: a.NewRank, size: a.NewSize, members: a.Members, cache: r.cache}
 }

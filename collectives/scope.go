@@ -3,6 +3,8 @@ package collectives
 import (
 	"bytes"
 	"context"
+	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -13,11 +15,15 @@ const maxPayloadBytes = 1 << 20
 
 // A Scope is a set of rounds of its own, which one rank opens and the others
 // accept. It is how a request spreads from one rank to all. Each rank must
-// Leave its Scope: until all have, it counts against the engine's limit.
+// Leave its Scope. It counts against the engine's limit until the opener has.
+//
+// A slow rank holds nobody up. Once it has yet to leave 4,096 scopes that their
+// opener has left, it is put out of the oldest, whether it has accepted that or not.
 type Scope struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	rank    *Rank
+	opener  int
 	payload []byte
 	leaving sync.Once
 }
@@ -31,7 +37,7 @@ type openedScope struct {
 // beginScopeCall prepares a Run, an Open or an Accept.
 func (r *Rank) beginScopeCall(kind round.Kind, cancel context.CancelCauseFunc) *call {
 	c := r.group.newCall(nil)
-	c.Kind, c.Scope, c.Rank = kind, r.scope, r.id
+	c.Kind, c.Scope, c.Rank, c.members = kind, r.scope, r.id, r.members
 	c.opened, c.retained = &openedScope{cancel: cancel}, true
 	return c
 }
@@ -50,12 +56,37 @@ func Open(ctx context.Context, r *Rank, payload []byte) (*Scope, error) {
 	if err := checkScopeCall(ctx, r); err != nil {
 		return nil, err
 	}
+	return open(ctx, r, nil, payload)
+}
+
+// OpenAmong is [Open] for some of the ranks. The others hear nothing of it. The ranks
+// are numbered anew in the scope, as they are listed, and must include the caller.
+func OpenAmong(ctx context.Context, r *Rank, ranks []int, payload []byte) (*Scope, error) {
+	if err := checkScopeCall(ctx, r); err != nil {
+		return nil, err
+	}
+	sorted := slices.Sorted(slices.Values(ranks))
+	for i, rank := range sorted {
+		if err := checkPeer("listed rank", rank, r.size); err != nil {
+			return nil, fmt.Errorf("open: %w", err)
+		}
+		if i > 0 && rank == sorted[i-1] {
+			return nil, errs.Invalid("open: rank %d is listed twice", rank)
+		}
+	}
+	if !slices.Contains(ranks, r.id) {
+		return nil, errs.Invalid("open: the caller, rank %d, must be among the ranks", r.id)
+	}
+	return open(ctx, r, append(sorted[:0], ranks...), payload)
+}
+
+func open(ctx context.Context, r *Rank, among []int, payload []byte) (*Scope, error) {
 	if len(payload) > maxPayloadBytes {
 		return nil, errs.Invalid("open: the payload has %d bytes, and the limit is %d", len(payload), maxPayloadBytes)
 	}
 	scopeCtx, cancel := context.WithCancelCause(ctx)
 	c := r.beginScopeCall(round.Open, cancel)
-	c.Payload, c.Withdrawn = bytes.Clone(payload), errs.FromContext(ctx)
+	c.Among, c.Payload, c.Withdrawn = among, bytes.Clone(payload), errs.FromContext(ctx)
 	c.Deadline, _ = ctx.Deadline()
 	c.opened.stopWatching = context.AfterFunc(ctx, func() { r.group.cancel(c, errs.FromContext(ctx)) })
 	r.post(c)
@@ -65,7 +96,7 @@ func Open(ctx context.Context, r *Rank, payload []byte) (*Scope, error) {
 		cancel(err)
 		return nil, err
 	}
-	return &Scope{ctx: scopeCtx, cancel: cancel, rank: r.admitted(&c.Admission), payload: bytes.Clone(payload)}, nil
+	return &Scope{ctx: scopeCtx, cancel: cancel, rank: r.admitted(&c.Admission), opener: c.Opener, payload: bytes.Clone(payload)}, nil
 }
 
 // Accept waits for the next scope that rank opener opens. ctx bounds the wait
@@ -87,7 +118,8 @@ func Accept(ctx context.Context, r *Rank, opener int) (*Scope, error) {
 		cancel(err)
 		return nil, err
 	}
-	s := &Scope{ctx: scopeCtx, cancel: cancel, rank: r.admitted(&c.Admission), payload: bytes.Clone(c.Payload)}
+	s := &Scope{ctx: scopeCtx, cancel: cancel, rank: r.admitted(&c.Admission), opener: c.Opener, payload: bytes.Clone(c.Payload)}
+	c.Payload = nil // the call lasts as long as the scope
 	if !c.Deadline.IsZero() {
 		var stop context.CancelFunc
 		scopeCtx, stop = context.WithDeadline(scopeCtx, c.Deadline)
@@ -118,12 +150,21 @@ func (s *Scope) Context() context.Context {
 	return s.ctx
 }
 
-// Rank returns the caller's rank in the scope. Its ID is the same as outside.
+// Rank returns the caller's rank in the scope. Its ID is the same as outside, unless
+// the scope is from [OpenAmong].
 func (s *Scope) Rank() *Rank {
 	if s == nil {
 		return nil
 	}
 	return s.rank
+}
+
+// Opener returns the number that the opener has in the scope.
+func (s *Scope) Opener() int {
+	if s.Rank() == nil {
+		return round.Nobody
+	}
+	return s.opener
 }
 
 // Payload returns this rank's copy of what the opener sent.

@@ -17,7 +17,8 @@ const (
 	opKey         = attribute.Key("troupe.op.name")
 	deviceKey     = attribute.Key("troupe.device.name")
 	collectiveKey = attribute.Key("troupe.collective.name")
-	awaitedKey    = attribute.Key("troupe.round.awaited_rank") // a string, since some share one
+	awaitedKey    = attribute.Key("troupe.round.awaited_rank")    // a string, since some share one
+	processKey    = attribute.Key("troupe.round.awaited_process") // likewise
 	errorKey      = attribute.Key("error.type")
 )
 
@@ -31,7 +32,7 @@ type meters struct {
 	meter                  metric.Meter
 	ops, rounds            instruments
 	lastArrivals, absences metric.Int64Counter
-	ranks                  [labelledRanks + 1][]metric.AddOption
+	awaited                sync.Map // awaitedRank to []metric.AddOption
 	options                sync.Map // series to *options
 }
 
@@ -79,13 +80,6 @@ func newMeters(meter metric.Meter) (*meters, error) {
 		lastArrivals: counter("troupe.round.last_arrivals", "{call}", "Calls that succeeded, by the rank that came last to their round."),
 		absences:     counter("troupe.round.absences", "{call}", "Calls that failed without a rank, or whose quorum went on without it."),
 	}
-	for rank := range m.ranks {
-		label := strconv.Itoa(rank)
-		if rank == labelledRanks {
-			label = "other"
-		}
-		m.ranks[rank] = []metric.AddOption{metric.WithAttributes(awaitedKey.String(label))}
-	}
 	return m, errors.Join(failures...)
 }
 
@@ -108,18 +102,46 @@ func (m *meters) record(ctx context.Context, e *Event) {
 
 func (m *meters) recordRanks(ctx context.Context, e *Event) {
 	if e.Last >= 0 {
-		m.lastArrivals.Add(ctx, 1, m.ranks[min(e.Last, labelledRanks)]...)
+		m.lastArrivals.Add(ctx, 1, m.awaitedOptions(e, e.Last)...)
 	}
-	if e.kind == canceled {
-		return // the caller did not wait for them
+	if e.kind == canceled || e.kind == leftOut {
+		return // the caller did not wait for them, or the root counts them
 	}
 	for i, rank := range e.Missing { // which ascend
 		if rank >= labelledRanks {
-			m.absences.Add(ctx, int64(len(e.Missing)-i), m.ranks[labelledRanks]...)
+			m.absences.Add(ctx, int64(len(e.Missing)-i), m.awaitedOptions(e, rank)...)
 			return
 		}
-		m.absences.Add(ctx, 1, m.ranks[rank]...)
+		m.absences.Add(ctx, 1, m.awaitedOptions(e, rank)...)
 	}
+}
+
+// An awaitedRank is a set of labels. Its process is -1 if there is only one.
+type awaitedRank struct{ rank, process int }
+
+func (m *meters) awaitedOptions(e *Event, rank int) []metric.AddOption {
+	a := awaitedRank{min(rank, labelledRanks), -1}
+	if e.ProcessOf != nil {
+		if a.process = labelledRanks; rank < labelledRanks {
+			a.process = min(e.ProcessOf(rank), labelledRanks)
+		}
+	}
+	if known, ok := m.awaited.Load(a); ok {
+		return known.([]metric.AddOption)
+	}
+	label := func(n int) string {
+		if n == labelledRanks {
+			return "other"
+		}
+		return strconv.Itoa(n)
+	}
+	attrs := []attribute.KeyValue{awaitedKey.String(label(a.rank))}
+	if a.process >= 0 {
+		attrs = append(attrs, processKey.String(label(a.process)))
+	}
+	made := []metric.AddOption{metric.WithAttributes(attrs...)}
+	m.awaited.Store(a, made)
+	return made
 }
 
 func (m *meters) optionsOf(s series) *options {

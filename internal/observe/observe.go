@@ -8,6 +8,7 @@ package observe
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -34,6 +35,9 @@ type Observer struct {
 	meters   *meters
 	tracer   trace.Tracer
 	recorder *recorder
+
+	partials            atomic.Int64 // quorums that have gone on without some ranks
+	leftOut, fellBehind *Throttle
 }
 
 // New returns nil if nothing is wanted.
@@ -42,7 +46,7 @@ func New(cfg Config) (o *Observer, err error) {
 		return nil, nil
 	}
 	defer blameProvider(&err)
-	o = &Observer{epoch: time.Now(), logger: cfg.Logger}
+	o = &Observer{epoch: time.Now(), logger: cfg.Logger, leftOut: NewThrottle(), fellBehind: NewThrottle()}
 	if cfg.Tracers != nil {
 		o.tracer = cfg.Tracers.Tracer(scopeName)
 	}
@@ -82,10 +86,11 @@ type Event struct {
 	Device, DeviceLabel, NameLabel string
 
 	// Of a round.
-	Key     string
-	Rank    int
-	Last    int   // who arrived last, or -1
-	Missing []int // at a failure, or from a quorum
+	Key       string
+	Rank      int
+	Last      int                // who arrived last, or -1
+	Missing   []int              // at a failure, or from a quorum
+	ProcessOf func(rank int) int // nil in one process
 
 	end  time.Time
 	took time.Duration

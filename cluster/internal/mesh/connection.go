@@ -32,6 +32,7 @@ type connection struct {
 
 	mu         sync.Mutex
 	unsent     []byte      // as the channel is to get them
+	batchBytes int         // that keepWriting has taken from it
 	writing    atomic.Bool // keepWriting has taken over
 	wakeWriter chan struct{}
 }
@@ -94,6 +95,7 @@ func (c *connection) write(head, body []byte) error {
 	} else if len(c.unsent) > 0 && !c.writing.Load() {
 		c.unsent = c.unsent[:copy(c.unsent, c.unsent[c.channel.TryWrite(c.unsent, nil):])]
 	}
+	c.link.backlog.Store(int64(c.batchBytes + len(c.unsent)))
 	if len(c.unsent) > maxBacklog {
 		return errBacklog
 	}
@@ -117,6 +119,8 @@ func (c *connection) keepWriting() {
 			}
 			c.mu.Lock()
 			batch, c.unsent = c.unsent, batch[:0]
+			c.batchBytes = len(batch)
+			c.link.backlog.Store(int64(len(batch)))
 			c.writing.Store(len(batch) > 0)
 			c.mu.Unlock()
 			if len(batch) == 0 {

@@ -158,6 +158,8 @@ func (l *link) adopt(conn pairedConn) error {
 	}
 	early := l.early
 	l.early = nil
+	l.backlog.Store(0)
+	l.silence.heard.Store(true)
 	l.wakeSendersLocked()
 	return c.write(nil, early)
 }

@@ -14,5 +14,7 @@
 // that sleeps until a peer's next step there is woken by an empty credit (meeting.go).
 //
 // Pings measure each link's delay (delay.go), and windows widen to suit it (window.go).
+// They also find a link that has gone silent (silence.go). Messages that nobody is likely
+// to wait for go with the next frame (hold.go).
 // Receipts tell Close how long to wait for data that is on its way (delivery.go).
 package mesh

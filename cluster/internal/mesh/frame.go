@@ -25,7 +25,7 @@ const (
 	chunkFrame                        // the body is bulk data, from rank to the call serial
 	creditFrame                       // no body: the call serial may send rank length more bytes
 	goodbyeFrame                      // the body is a farewell, and nothing follows
-	pingFrame                         // no body: asks for a pong
+	pingFrame                         // no body: asks for a pong with the same serial
 	pongFrame                         // no body
 	receiptFrame                      // no body: bytes are arriving, and serial counts those of all whole chunks
 )

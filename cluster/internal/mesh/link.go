@@ -35,10 +35,14 @@ type link struct {
 
 	delay    delay
 	delivery delivery
+	silence  silence
+	backlog  atomic.Int64 // bytes that its channel has yet to take
 
 	mu         sync.Mutex // also keeps frames whole
 	state      linkState
 	early      []byte // frames sent before there was a connection
+	held       []byte // frames that wait for another to go with
+	holdTimer  *time.Timer
 	stopDial   func()
 	why        error  // it ended
 	farewell   []byte // if the membership has brought it
@@ -88,6 +92,8 @@ func (l *link) signal(h header) {
 }
 
 func (l *link) sendLocked(head, body []byte) error {
+	l.silence.wrote = true
+	head = l.withHeld(head)
 	switch l.state {
 	case connected:
 		return l.open.Load().write(head, body)
@@ -95,6 +101,7 @@ func (l *link) sendLocked(head, body []byte) error {
 		l.dial()
 		fallthrough
 	case dialling:
+		l.backlog.Add(int64(len(head) + len(body)))
 		if l.early = append(append(l.early, head...), body...); len(l.early) > maxBacklog {
 			return errBacklog
 		}
@@ -121,7 +128,7 @@ func (l *link) sendChunk(head, body []byte, box *inbox) bool {
 		return false
 	}
 	l.delivery.sent.Add(uint64(len(body)))
-	err := c.write(head, body)
+	err := l.sendLocked(head, body)
 	l.mu.Unlock()
 	if err != nil {
 		l.end(err)
@@ -163,6 +170,7 @@ func (l *link) endLocked(why error) (first bool) {
 		return false
 	}
 	l.state, l.why, l.early, l.wantToSend = ended, why, nil, nil
+	l.withHeld(nil)
 	l.stopDial()
 	if c := l.open.Swap(nil); c != nil {
 		c.close()

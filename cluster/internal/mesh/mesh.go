@@ -121,16 +121,33 @@ func New(cfg Config) (*Mesh, error) {
 			m.links[process] = newLink(m, process)
 		}
 	}
+	var processOf func(int) int
+	if cfg.Processes != nil {
+		processOf = processNumbers(m.firsts, cfg.Processes)
+	}
 	var err error
 	m.public, m.group, err = collectives.Internal(seal.Key{}).NewGroup(groups.Config{
 		System: cfg.System, Observer: cfg.Observer, Size: m.size(), Timeout: cfg.Timeout,
-		Remote: &groups.Remote{First: m.firsts[cfg.Self], Local: cfg.Ranks[cfg.Self], Network: (*network)(m)},
+		Remote: &groups.Remote{First: m.firsts[cfg.Self], Local: cfg.Ranks[cfg.Self], Network: (*network)(m), ProcessOf: processOf},
 	})
 	if err != nil {
 		return nil, err
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
+	if cfg.SilenceLimit > 0 {
+		m.spawn(m.watchSilence)
+	}
 	return m, nil
+}
+
+// processNumbers holds no part of the mesh, since errors keep what it returns.
+func processNumbers(firsts, numbers []int) func(rank int) int {
+	return func(rank int) int {
+		if process := sort.SearchInts(firsts, rank+1) - 1; process >= 0 && process < len(numbers) {
+			return numbers[process]
+		}
+		return round.Nobody
+	}
 }
 
 // Group returns the group, in which only this process's ranks can be used.

@@ -17,7 +17,7 @@ type network Mesh
 
 func (n *network) Start(effects groups.Effects) (round.Machine, any) {
 	m := (*Mesh)(n)
-	cfg := netround.Config{Ranks: m.cfg.Ranks, Self: m.cfg.Self, Hosts: m.cfg.Hosts, ScopeLimit: m.cfg.ScopeLimit, ArrivalCheck: m.cfg.ArrivalCheck}
+	cfg := netround.Config{Ranks: m.cfg.Ranks, Self: m.cfg.Self, Hosts: m.cfg.Hosts, Limits: round.LimitsFor(m.cfg.ScopeLimit), ArrivalCheck: m.cfg.ArrivalCheck}
 	m.machine = netround.New(cfg, &world{Effects: effects, mesh: m})
 	return m.machine, m.machine.Root()
 }
@@ -127,8 +127,14 @@ func (w *world) Send(m *netround.Message) {
 	var payload []byte
 	w.head, payload = m.Encode(append(w.head[:0], make([]byte, headerBytes)...), time.Now)
 	header{kind: messageFrame, length: len(w.head) - headerBytes + len(payload)}.put(w.head)
-	w.mesh.linkTo(m.To).send(w.head, payload)
+	if l := w.mesh.linkTo(m.To); m.CanWait() && payload == nil {
+		l.hold(w.head)
+	} else {
+		l.send(w.head, payload)
+	}
 }
+
+func (w *world) Backlog(rank int) int { return int(w.mesh.linkTo(rank).backlog.Load()) }
 
 func (w *world) After(d time.Duration, wake func()) (stop func()) {
 	return w.mesh.after(d, func() { w.mesh.group.Tell(wake) })

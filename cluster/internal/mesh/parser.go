@@ -76,6 +76,7 @@ func (p *parser) readOnce() error {
 	}
 	kept := copy(p.ahead[:], p.unused)
 	n, readErr := p.read(p.ahead[kept:])
+	p.link.silence.noteRead(n)
 	p.unused = p.ahead[:kept+n]
 	for {
 		var err error
@@ -145,6 +146,7 @@ func (p *parser) fill(read func([]byte) (int, error)) error {
 			return err
 		}
 	}
+	p.link.silence.noteRead(n)
 	p.noteArrival(n)
 	return readErr
 }
@@ -167,9 +169,13 @@ func (p *parser) endFrame() error {
 	case receiptFrame:
 		p.link.delivery.confirm(p.frame.serial, spin.Now())
 	case pingFrame:
-		p.link.signal(header{kind: pongFrame})
+		p.link.signalQuietly(header{kind: pongFrame, serial: p.frame.serial})
 	case pongFrame:
-		p.link.delay.end(spin.Now())
+		if p.frame.serial == livenessPing {
+			p.link.silence.pinged.Store(false)
+		} else {
+			p.link.delay.end(spin.Now())
+		}
 	case goodbyeFrame:
 		p.farewell = p.body
 		return errGoodbye

@@ -12,6 +12,8 @@ import (
 type Remote struct {
 	First, Local int // this process has Local ranks, from First on
 	Network      Network
+	// ProcessOf returns the number that people know a rank's process by. It may be nil.
+	ProcessOf func(rank int) int
 }
 
 // A Network decides rounds and moves their bytes.
@@ -42,8 +44,10 @@ type Effects interface {
 	Finish(c *round.Call, f *round.Failure)
 	// Interrupt cancels the context of the scope that c was admitted to.
 	Interrupt(c *round.Call, cause error)
-	// Release says that every rank has left the scope that c began.
+	// Release says that the scope that c began has ended.
 	Release(c *round.Call)
+	// FellBehind says that a rank has been left out of a scope for being slow.
+	FellBehind(rank int, cause error)
 	// Collective returns how a kind of round moves its data.
 	Collective(kind round.Kind) *moves.Collective
 	// Pass is that of netround.World.

@@ -38,10 +38,12 @@ func (s *scope) receiveAny(c *round.Call) {
 func (s *scope) awaitSenders(c *round.Call) {
 	if c.From != round.AnySender {
 		s.world.Await(s.members[c.From])
+		s.watch(s.members[c.From])
 		return
 	}
 	for _, rank := range s.members {
 		s.world.Await(rank)
+		s.watch(rank)
 	}
 }
 
@@ -85,8 +87,10 @@ func (s *scope) absences(yield func(round.Absence) bool) {
 			return
 		}
 	}
-	for _, rank := range slices.Sorted(maps.Keys(s.silent)) {
-		if d := s.departureOf(rank); (d == nil || !d.final) && !visit(rank, s.silent[rank], true) {
+	silent := slices.AppendSeq(slices.Collect(maps.Keys(s.silent)), maps.Keys(s.quit))
+	slices.Sort(silent)
+	for _, rank := range slices.Compact(silent) {
+		if d := s.departureOf(rank); (d == nil || !d.final) && !visit(rank, s.silence(rank), true) {
 			return
 		}
 	}

@@ -214,7 +214,7 @@ func (r *reader) take(n int) []byte {
 }
 
 func (r *reader) scope() scopeID {
-	return scopeID{scopeKind(r.below(int(ownedScope) + 1)), r.int(), uint64(r.int64())}
+	return scopeID{scopeKind(r.below(int(openScope) + 1)), r.int(), uint64(r.int64())}
 }
 
 func (r *reader) series() seriesKey {

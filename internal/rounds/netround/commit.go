@@ -78,10 +78,10 @@ func (s *scope) split(c *round.Call, records []moves.Record) {
 	}
 	colours[c.Rank] = c.Part
 	members := round.Subgroup(colours, orders, c.Part)
-	sub := s.scope(scopeID{kind: ownedScope, origin: s.members[members[0]], serial: records[members[0]].Serial})
+	sub := s.scope(scopeID{kind: splitScope, origin: s.members[members[0]], serial: records[members[0]].Serial})
 	for i, place := range members {
 		members[i] = s.members[place]
 	}
-	c.Admission = round.Admission{NewScope: sub, NewRank: s.placeOf(members, s.rank), NewSize: len(members)}
+	c.Admission = round.Admission{NewScope: sub, NewRank: s.placeOf(members, s.rank), NewSize: len(members), Members: members}
 	sub.enterUnder(s, members)
 }

@@ -19,6 +19,7 @@ type exchange struct {
 	merged  []*Message // those that have, whose bytes the summary may share
 	drops   []drop
 	failure *round.Failure
+	told    *Message // the failMessage that brought it, if one did
 	verdict *Message
 	early   round.EarlySend // listed until this rank comes, if it is to receive
 
@@ -43,7 +44,9 @@ type exchange struct {
 	ends           [2]int         // the seats of a transfer
 	ballot         round.Ballot
 	cutOff         bool
-	yetToSend      []int // to the root of a quorum: contributors whose data was not inline
+	offers         []*Message // to the root of a quorum, by seat
+	willAsk, asks  bool       // as ask.go describes
+	yetToSend      []int      // to the root of a quorum: contributors whose data was not inline
 	arrivalCheck   *arrivalCheck
 	deferredCancel error // the cause of a cancel whose arrival check a job cut short
 
@@ -140,6 +143,11 @@ func (x *exchange) attach(c *round.Call, seats []int, seat int) {
 		s.timed++
 		x.expiresAt = s.ticks + round.TicksPerTimeout + 1 // the next tick may be about to come
 	}
+	for _, m := range x.heard {
+		if m.kind == offerMessage {
+			x.noteOffer(m)
+		}
+	}
 	s.world.Expect(x.serial)
 }
 
@@ -154,9 +162,9 @@ func (x *exchange) begin() {
 	}
 	switch {
 	case x.number < x.series.forgotten:
-		x.failAll(&round.Failure{Rank: c.Rank, Cause: round.ErrForgotten})
+		x.beginForgotten()
 	case x.failure != nil:
-		x.repeatFailure(x.failure)
+		x.repeatFailure()
 		x.finish(x.failure)
 	case x.verdict != nil:
 		x.finishLeftOut()
@@ -179,14 +187,20 @@ func (x *exchange) begin() {
 
 func (x *exchange) receive(m *Message) {
 	switch m.kind {
-	case stepMessage, offerMessage:
+	case stepMessage, offerMessage, waitMessage:
 		if x.failure != nil || x.call != nil && x.mismatched(m) {
 			return
 		}
 		if m.kind == offerMessage && x.call != nil && x.phase == describing {
 			x.last = m.rank
+			x.noteOffer(m)
 		}
-		x.heard = append(x.heard, m)
+		if m.kind != waitMessage || x.call == nil {
+			x.heard = append(x.heard, m)
+		}
+		if x.call == nil && needsAll(m) {
+			x.series.scope.noteAwaited(x)
+		}
 	case verdictMessage:
 		if c := x.call; c != nil && m.desc != c.Desc { // the quorum is over, so nobody else will find out
 			x.fail(&round.Failure{Rank: round.Nobody, Cause: round.Mismatch(c.Rank, c.Desc, m.rank, m.desc)})
@@ -195,13 +209,13 @@ func (x *exchange) receive(m *Message) {
 		x.verdict = m
 	case dropMessage, checkMessage:
 		x.drops = slices.DeleteFunc(x.drops, func(d drop) bool { return d.rank == m.From })
-		x.drops = append(x.drops, drop{rank: m.From, cause: m.cause, missing: m.ranks, relay: m.flag})
+		x.drops = append(x.drops, drop{rank: m.From, cause: m.cause, missing: m.ranks, relay: m.flag, came: true})
 	case failMessage:
-		f := &round.Failure{Rank: m.rank, Missing: m.ranks, Cause: m.cause}
 		if x.failure == nil {
-			x.repeatFailure(f)
+			x.told = m
+			x.repeatFailure()
+			x.fail(&round.Failure{Rank: m.rank, Missing: m.ranks, Cause: m.cause})
 		}
-		x.fail(f)
 	case answerMessage:
 		x.answered(m)
 	}
@@ -228,9 +242,9 @@ func (x *exchange) progress() {
 	switch {
 	case x.call == nil || x.failure != nil || x.failIfDropped() || x.phase == gathering || x.phase == moving:
 	case x.call.Quorum > 0:
-		x.runSteps() // only so that ranks that disagree meet
 		x.awaitQuorum()
 	case !x.runSteps():
+		x.endCheckIfAnswered()
 	case x.phase == voting:
 		x.finish(nil)
 	default:
@@ -257,10 +271,8 @@ func (x *exchange) runSteps() bool {
 		}
 		i := slices.IndexFunc(x.heard, func(m *Message) bool { return m.kind == stepMessage && m.step == tag })
 		if i < 0 {
-			if x.call.Quorum == 0 {
-				x.waited = x.phase == describing
-				x.await(peer)
-			}
+			x.waited = x.phase == describing
+			x.await(peer)
 			return false
 		}
 		if x.waited {
@@ -290,11 +302,11 @@ func (x *exchange) stepMessage(tag int) *Message {
 // await fails the round if it needs a message that can no longer come.
 func (x *exchange) await(rank int) {
 	s := x.series.scope
-	if cause := s.silent[rank]; cause != nil {
+	if cause := s.silence(rank); cause != nil {
 		x.failAll(&round.Failure{Rank: s.placeOf(s.members, rank), Cause: cause})
 		return
 	}
-	s.world.Await(rank)
+	x.needs(rank)
 }
 
 func (x *exchange) message(kind messageKind) *Message {
@@ -304,9 +316,10 @@ func (x *exchange) message(kind messageKind) *Message {
 }
 
 func (x *exchange) tellOthers(m *Message) {
+	s := x.series.scope
 	for seat, rank := range x.seats {
-		if seat != x.seat {
-			x.series.scope.send(m, rank)
+		if seat != x.seat && !s.gone[rank] {
+			s.send(m, rank)
 		}
 	}
 }
@@ -348,7 +361,7 @@ func (x *exchange) detach() *round.Call {
 	if c.Blocking {
 		ks.blocked = false
 	}
-	x.call, c.State, c.Last = nil, nil, x.last
+	x.call, x.offers, c.State, c.Last = nil, nil, nil, x.last
 	s.recycle(x)
 	s.live.Delete(x.serial)
 	ks.rounds.Delete(x.number)

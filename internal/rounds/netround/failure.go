@@ -18,6 +18,7 @@ type drop struct {
 	cause   error
 	missing []int
 	relay   bool
+	came    bool // it has said so itself, and so took its turn
 }
 
 // fail ends the round here. The others have been told, or will find out alike.
@@ -45,17 +46,26 @@ func (x *exchange) failAll(f *round.Failure) {
 	x.fail(f)
 }
 
-func (x *exchange) announce(f *round.Failure) {
+func (x *exchange) announce(f *round.Failure) { x.tellOthers(x.failMessage(f)) }
+
+func (x *exchange) failMessage(f *round.Failure) *Message {
 	m := x.message(failMessage)
 	m.rank, m.ranks, m.cause = f.Rank, f.Missing, f.Cause
-	x.tellOthers(m)
+	return m
 }
 
-// repeatFailure repeats another rank's word of a failure, in what may be a quorum round.
+// repeatFailure passes on another rank's word of a failure, in what may be a quorum round.
 // If that rank is lost before it has told all, the loss does not end the round.
-func (x *exchange) repeatFailure(f *round.Failure) {
-	if c := x.call; c != nil && (c.Quorum > 0 || c.Kind == round.Skip) {
+func (x *exchange) repeatFailure() {
+	c, told := x.call, x.told
+	if c == nil || told == nil {
+		return
+	}
+	switch f := (&round.Failure{Rank: told.rank, Missing: told.ranks, Cause: told.cause}); {
+	case told.flag || c.Kind == round.Skip || x.isQuorumRoot():
 		x.announce(f)
+	case c.Quorum > 0 && told.From != x.seats[c.Root]:
+		x.tellRoot(x.failMessage(f))
 	}
 }
 
@@ -103,20 +113,22 @@ func (x *exchange) failIfDropped() bool {
 	if len(drops) == 0 {
 		return false
 	}
-	culprit := &drops[0]
 	if x.call.Quorum > 0 {
-		if culprit = x.breaksQuorum(drops); culprit == nil {
-			return false
-		}
+		return x.failIfQuorumBroken(drops)
 	}
+	x.failFor(&drops[0])
+	return true
+}
+
+// failFor fails the round because of a drop, and tells the others if they may not have heard.
+func (x *exchange) failFor(culprit *drop) {
 	s := x.series.scope
 	f := &round.Failure{Rank: s.placeOf(s.members, culprit.rank), Missing: culprit.missing, Cause: culprit.cause}
-	if culprit.relay || x.call.Quorum > 0 { // ranks may see the drops of a quorum in different orders
+	if culprit.relay {
 		x.failAll(f)
 	} else {
 		x.fail(f)
 	}
-	return true
 }
 
 func (x *exchange) cancel(cause error) {
@@ -136,26 +148,33 @@ func (x *exchange) cancel(cause error) {
 
 // withdraw takes this rank out. Only a quorum round can go on without it.
 func (x *exchange) withdraw(cause error, missing []int) {
-	if x.dropOut(cause, missing) {
+	if x.isQuorumRoot() {
+		x.failAll(&round.Failure{Rank: x.call.Rank, Missing: missing, Cause: cause})
+		return
+	}
+	if x.dropOut(cause, missing); !x.failIfDropped() {
 		x.finishLeftOut()
 	}
 }
 
-// dropOut reports whether the round goes on.
-func (x *exchange) dropOut(cause error, missing []int) bool {
+func (x *exchange) dropOut(cause error, missing []int) {
 	m := x.message(dropMessage)
-	m.cause, m.ranks = cause, missing
-	x.tellOthers(m)
+	if m.cause, m.ranks = cause, missing; x.call.Quorum > 0 {
+		x.tellRoot(m)
+	} else {
+		x.tellOthers(m)
+	}
 	x.noteSentFailure(cause)
 	x.drops = append(x.drops, drop{rank: x.seats[x.seat], cause: cause, missing: missing})
-	return !x.failIfDropped()
 }
 
 // An arrivalCheck asks the others whether they have come. Those that have not now
 // know that the round has failed; if all have, it may still succeed meanwhile.
 type arrivalCheck struct {
 	cause   error
+	asked   bool
 	answers map[int]bool
+	known   int // so many seats, from the first, are accounted for
 	stop    func()
 }
 
@@ -172,36 +191,59 @@ func (x *exchange) giveUpLater(cause error, giveUp func()) {
 }
 
 func (x *exchange) checkArrivals(cause error) {
-	s := x.series.scope
+	s, m := x.series.scope, x.message(checkMessage)
 	x.giveUpLater(cause, x.endArrivalCheck)
-	for seat, rank := range x.seats {
-		if d := s.departureOf(rank); d != nil && d.final && seat != x.seat { // it may not answer
-			x.arrivalCheck.answers[rank] = x.number < x.series.reported[rank]
-		}
-	}
-	m := x.message(checkMessage)
+	x.arrivalCheck.asked = true
 	if x.call.Quorum == 0 { // a quorum can still be met
 		m.cause = cause
 	}
-	x.tellOthers(m)
+	for seat, rank := range x.seats {
+		if _, known := x.hasCome(seat); !known {
+			s.send(m, rank)
+		}
+	}
 	x.endCheckIfAnswered()
+}
+
+// hasCome is what an arrival check has found of a seat.
+func (x *exchange) hasCome(seat int) (come, known bool) {
+	s, rank := x.series.scope, x.seats[seat]
+	if come, known = x.arrivalCheck.answers[rank]; known {
+		return come, true
+	}
+	switch d := s.departureOf(rank); {
+	case seat == x.seat || x.call.Quorum > 0 && x.hasOffered(seat):
+		return true, true
+	case d != nil && d.final: // it may not answer
+		return x.number < x.series.reported[rank], true
+	case s.quit[rank]: // it does not say which rounds it came to, but a quorum's root would know
+		return x.call.Quorum == 0, true
+	}
+	return false, s.silent[rank] != nil
 }
 
 func (x *exchange) answered(m *Message) {
 	switch {
-	case x.arrivalCheck == nil:
+	case x.arrivalCheck == nil || x.call == nil:
 	case x.call.Quorum > 0 && x.call.Rank != x.call.Root:
-		x.finishLeftOut()
+		x.endRetraction(m.ranks)
 	default:
 		x.arrivalCheck.answers[m.From] = m.flag
-		x.endCheckIfAnswered()
 	}
 }
 
 // endCheckIfAnswered lets a round that all have come to run on, so that it ends
 // alike on every rank if it can.
 func (x *exchange) endCheckIfAnswered() {
-	if len(x.arrivalCheck.answers) >= len(x.seats)-1 && x.missing() != nil {
+	if x.arrivalCheck == nil || !x.arrivalCheck.asked {
+		return
+	}
+	for ; x.arrivalCheck.known < len(x.seats); x.arrivalCheck.known++ {
+		if _, known := x.hasCome(x.arrivalCheck.known); !known {
+			return
+		}
+	}
+	if x.missing() != nil {
 		x.endArrivalCheck()
 	}
 }
@@ -209,7 +251,7 @@ func (x *exchange) endCheckIfAnswered() {
 func (x *exchange) missing() (ranks []int) {
 	s := x.series.scope
 	for seat, rank := range x.seats {
-		if seat != x.seat && !x.arrivalCheck.answers[rank] {
+		if come, _ := x.hasCome(seat); !come {
 			ranks = append(ranks, s.placeOf(s.members, rank))
 		}
 	}

@@ -30,10 +30,8 @@ func (x *exchange) runFlat() bool {
 	}
 	for seat, m := range steps[:n] {
 		if m == nil && seat != x.seat {
-			if x.call.Quorum == 0 {
-				x.waited = x.phase == describing
-				x.await(x.seats[seat])
-			}
+			x.waited = x.phase == describing
+			x.await(x.seats[seat])
 			return false
 		}
 	}
@@ -56,7 +54,7 @@ func (x *exchange) runFlat() bool {
 
 // mergeAll is merge for the steps of all other seats at once.
 func (x *exchange) mergeAll(steps []*Message) bool {
-	if x.phase == voting || x.call.Quorum > 0 {
+	if x.phase == voting {
 		return true
 	}
 	var payloads [maxFlatSeats][]byte

@@ -27,10 +27,14 @@ type layout struct {
 var pairLayout = layout{perProcess: 1, perHost: 1}
 
 func (m *Machine) layoutOf(members []int) layout {
-	if len(members) == m.size && &members[0] == &m.everyone[0] {
+	if m.isEveryone(members) {
 		return m.layoutOfAll
 	}
 	return m.findLayout(members)
+}
+
+func (m *Machine) isEveryone(members []int) bool {
+	return len(members) == m.size && &members[0] == &m.everyone[0]
 }
 
 func (m *Machine) findLayout(members []int) layout {

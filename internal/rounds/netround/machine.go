@@ -19,8 +19,10 @@ type World interface {
 	Finish(c *round.Call, f *round.Failure)
 	// Interrupt cancels the context of the scope that c was admitted to.
 	Interrupt(c *round.Call, cause error)
-	// Release says that every rank has left the scope that c began.
+	// Release says that the scope that c began has ended.
 	Release(c *round.Call)
+	// FellBehind says that a rank has been left out of a scope for being slow.
+	FellBehind(rank int, cause error)
 
 	// Collective returns how a kind of round moves its data. It is never nil.
 	Collective(kind round.Kind) *moves.Collective
@@ -28,6 +30,8 @@ type World interface {
 	Admit() error
 	// Send takes m to another process. m and its bytes are lent.
 	Send(m *Message)
+	// Backlog returns how many bytes wait to be sent to a rank of another process.
+	Backlog(rank int) int
 	// After calls wake as it would call the machine, once d has passed. stop
 	// says that wake is no longer needed.
 	After(d time.Duration, wake func()) (stop func())
@@ -60,8 +64,8 @@ type Config struct {
 	Self  int   // this process, as an index into Ranks
 	// Hosts is by process, or nil. Those with the same number, other than 0, expect to
 	// share memory. All processes must have the same list.
-	Hosts      []uint64
-	ScopeLimit int
+	Hosts  []uint64
+	Limits round.Limits
 	// BoardsFrom is the least data that goes by boards and not inline. 0 means the default.
 	BoardsFrom int
 	// ArrivalCheck is how long a rank that gives up spends on finding out who is missing.
@@ -82,13 +86,15 @@ type Machine struct {
 	root        ProcessScope
 	local       ring.Queue[*Message] // between this process's ranks
 
-	live         smallmap.Map[uint64, *exchange] // those with a call, by serial
-	serial       uint64
-	runs         uint64
-	openedScopes int
-	accepts      int
-	timed        int
-	ticks        uint64
+	live    smallmap.Map[uint64, *exchange] // those with a call, by serial
+	serial  uint64
+	runs    uint64
+	counted int // Runs and Opens, against the limit
+	accepts int
+	timed   int
+	ticks   uint64
+
+	newWaiters, oldWaiters []waiter // the old ones ask at the next turn of the timer
 
 	boards board.Pool
 	blocks map[uint64]*block // those that wait for calls, by their first call's serial
@@ -110,7 +116,11 @@ type endpoint struct {
 	scopes       smallmap.Map[scopeID, *scope]
 	entered      int // how many of them this rank has been in
 	inlineBytes  int // bytes sent ahead, in rounds that are still open
-	payloadBytes int // bytes of payload, in scopes that are still open
+	payloadBytes int // bytes of payload, in scopes that it has opened and not left
+
+	lastOpened map[int]uint64           // the serial of each opener's latest invitation
+	abandoned  map[int]*abandonedScopes // by opener
+	leaves     ring.Queue[*Message]     // its latest from opened scopes
 }
 
 // A ProcessScope is the handle of a scope that all of a process's ranks enter together.
@@ -230,7 +240,7 @@ func (m *Machine) Cancel(c *round.Call, cause error) {
 		state.cancel(cause)
 	case *scope:
 		if c.Kind == round.Open {
-			state.withdraw(cause)
+			state.withdraw(cause, false)
 			return
 		}
 		state.stopAccepting(func(waiting *round.Call) bool { return waiting == c }, &round.Failure{Rank: c.Rank, Cause: cause})
@@ -254,7 +264,7 @@ func (m *Machine) CutOff(c *round.Call) {
 func (m *Machine) Leave(handle any, rank int, cause error) {
 	s := m.scopeOf(handle, rank)
 	if cause != nil && s.left == nil && s.openedBy(s.rank) {
-		s.withdraw(cause)
+		s.withdraw(cause, true)
 	}
 	s.leave(cause)
 	m.deliverLocal()

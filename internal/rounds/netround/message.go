@@ -29,9 +29,13 @@ type Message struct {
 	parent   scopeID
 	deadline time.Time
 
+	canWait  bool // is not sent
 	receiver *Machine
 	delivery func() // which stays when the message is reused
 }
+
+// CanWait reports whether m is seldom waited for, and so may go with a later message.
+func (m *Message) CanWait() bool { return m.canWait }
 
 // Delivery returns a function that passes m to a machine's Receive. For a step it
 // seldom allocates.
@@ -53,21 +57,26 @@ const (
 	// About one round. rank is the sender, or in a failMessage the culprit.
 	stepMessage    messageKind = iota // desc and summary, for one step of the exchange
 	offerMessage                      // desc and summary, for the root of a quorum
-	verdictMessage                    // desc; ranks are a quorum's contributors; summary has the root's record
+	verdictMessage                    // desc; flag says that the receiver contributes; summary has the root's record
 	dropMessage                       // the sender withdraws, with cause; ranks were missing; flag says that not all may hear
-	failMessage                       // the round has failed, with cause; ranks were missing
+	failMessage                       // the round has failed, with cause; ranks were missing; flag as in a dropMessage
 	checkMessage                      // has the receiver come to the round? If not, a cause makes this a dropMessage
-	answerMessage                     // flag says that it has
+	answerMessage                     // flag says that it has; ranks are those that the root of a quorum waits for
 
 	// About a scope.
 	countsMessage   // counts
 	lagMessage      // counts; the sender is out of step, with cause
 	leaveMessage    // counts; the sender makes no more calls, perhaps with cause; flag makes it a goneMessage too
 	goneMessage     // the sender's last message in the scope
-	openMessage     // parent, payload and deadline; ranks are the members unless all are
-	withdrawMessage // the opener's cancel, with cause
+	openMessage     // parent, payload and deadline; ranks are the members unless all are, complemented if left out
+	withdrawMessage // the opener's cancel, with cause; flag makes it a leaveMessage too
 
 	lostMessage // in a farewell: the sender was told that rank is lost, with cause
+
+	// From and to a call that has waited for a while.
+	waitMessage  // desc; the sender waits in the round
+	watchMessage // say when you have left the scope
+	quitMessage  // the sender left it long ago
 
 	numMessageKinds
 )
@@ -91,6 +100,9 @@ var messageKinds = [numMessageKinds]struct {
 	openMessage:     {"open", hasOutcome},
 	withdrawMessage: {"withdraw", hasOutcome | needsCause},
 	lostMessage:     {"lost", hasOutcome | needsCause},
+	waitMessage:     {"wait", aboutRound | hasDesc},
+	watchMessage:    {"watch", 0},
+	quitMessage:     {"quit", 0},
 }
 
 // messageTraits say which fields of a Message are sent.
@@ -125,7 +137,8 @@ const (
 	rootScope   scopeKind = iota
 	runScope              // counted in order by each process
 	streamScope           // likewise
-	ownedScope            // named after a call of its origin: an Open, or its part in a Split
+	splitScope            // named after its origin's call of Split
+	openScope             // named after its origin's call of Open
 )
 
 // A seriesKey is a round.SeriesID whose ends are ranks in the whole group. A rank

@@ -2,75 +2,39 @@ package netround
 
 import (
 	"cmp"
+	"container/list"
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
-// maxOpenPayloadBytes bounds the payloads of the scopes that one rank has open, since
-// every peer may have to hold them.
-const maxOpenPayloadBytes = 32 << 20
+const (
+	// maxOpenPayloadBytes bounds the payloads of the scopes that one rank has open, since
+	// every peer may have to hold them.
+	maxOpenPayloadBytes = 32 << 20
+	// maxBacklog is how much may wait to be sent to a rank before new scopes leave it out.
+	// It is more than the open scopes and rounds of a rank can send ahead.
+	maxBacklog = 64 << 20
+)
+
+var errNotReading = errs.New(errs.Unavailable, "it fell behind: more than %d bytes wait for its process to read them", maxBacklog)
 
 // An openedScope is what a scope has for the sake of Run, Open and Accept.
 type openedScope struct {
 	holder      *round.Call // by which this rank got in
-	holders     *int        // how many of this process's ranks hold the scope's place under the limit
+	holders     *int        // how many of this process's ranks are in it, if the process began it
 	invitation  *Message    // set if the scope was opened
 	interrupted error
+	withdrawn   bool          // by its opener
+	abandonedAt *list.Element // in an abandonedScopes
+	answered    []int         // the contributors to this rank's last quorum
 
 	invites   []*scope      // opened in this scope and not yet accepted, oldest first
 	accepting []*round.Call // Accepts and receives from any rank that wait, oldest first
 }
 
-func (s *scope) openedBy(rank int) bool { return s.invitation != nil && s.invitation.From == rank }
-
-// beginRun always takes its turn, or the processes' later Runs would not meet.
-func (m *Machine) beginRun(c *round.Call) {
-	m.runs++
-	handle := new(ProcessScope)
-	m.enterAll(handle, scopeID{kind: runScope, serial: m.runs})
-	cause := c.Withdrawn
-	switch {
-	case m.refusal != nil:
-		cause = m.refusal.Cause
-	case cause == nil && m.openedScopes >= m.ScopeLimit:
-		cause = round.TooManyScopes(m.ScopeLimit)
-	}
-	if cause != nil {
-		for _, s := range handle.scopes {
-			s.leave(cause)
-		}
-		m.world.Finish(c, &round.Failure{Rank: round.Nobody, Cause: cause})
-		return
-	}
-	m.openedScopes++
-	holders := len(handle.scopes)
-	for _, s := range handle.scopes {
-		s.holder, s.holders = c, &holders
-		s.announceLag()
-		if s.interrupted != nil {
-			m.world.Interrupt(c, s.interrupted)
-		}
-	}
-	c.NewScope = handle
-	m.world.Finish(c, nil)
-}
-
-// release gives back the place of a scope that has ended.
-func (s *scope) release() {
-	if s.holders == nil {
-		return
-	}
-	if s.invitation != nil {
-		s.payloadBytes -= len(s.invitation.payload)
-	}
-	if *s.holders--; *s.holders == 0 {
-		s.openedScopes--
-		s.world.Release(s.holder)
-	}
-	s.holders = nil
-}
+func (s *scope) openedBy(rank int) bool { return s.id.kind == openScope && s.id.origin == rank }
 
 // enterUnder enters a scope that this rank leaves when it leaves parent.
 func (s *scope) enterUnder(parent *scope, members []int) {
@@ -85,10 +49,8 @@ func (s *scope) open(c *round.Call) {
 	cause := cmp.Or(c.Withdrawn, s.world.Admit())
 	switch {
 	case cause != nil:
-	case s.openedScopes >= s.ScopeLimit:
-		cause = round.TooManyScopes(s.ScopeLimit)
-	case s.entered >= MaxScopes:
-		cause = errTooManyScopes
+	case s.counted >= s.Limits.Scopes:
+		cause = round.TooManyScopes(s.Limits.Scopes)
 	case s.payloadBytes+len(c.Payload) > maxOpenPayloadBytes:
 		cause = errs.New(errs.ResourceExhausted, "the payloads of this rank's open scopes would pass %d bytes", maxOpenPayloadBytes)
 	}
@@ -96,45 +58,86 @@ func (s *scope) open(c *round.Call) {
 		s.world.Finish(c, &round.Failure{Rank: round.Nobody, Cause: cause})
 		return
 	}
-	s.serial++
-	child := s.scope(scopeID{kind: ownedScope, origin: s.rank, serial: s.serial})
-	child.enterUnder(s, s.members)
-	m := child.message(openMessage)
-	m.parent, m.payload, m.deadline = s.id, c.Payload, c.Deadline
-	if s.id.kind == ownedScope {
-		m.ranks = s.members
-	}
-	child.invitation, child.holders, c.State = m, new(1), child
-	s.openedScopes++
-	s.payloadBytes += len(c.Payload)
-	for _, rank := range s.members {
-		if rank != s.rank {
-			s.send(m, rank)
+	members := s.members
+	if c.Among != nil {
+		members = make([]int, len(c.Among))
+		for i, place := range c.Among {
+			members[i] = s.members[place]
 		}
 	}
+	s.serial++
+	child := s.scope(scopeID{kind: openScope, origin: s.rank, serial: s.serial})
+	child.enterUnder(s, members)
+	m := child.message(openMessage)
+	m.parent, m.payload, m.deadline, m.ranks = s.id, c.Payload, c.Deadline, child.listedMembers()
+	child.leaveOutSlowReaders(m)
+	child.invitation, child.holders, c.State = m, new(1), child
+	s.counted++
+	s.payloadBytes += len(c.Payload)
+	c.Payload = nil
+	child.tellOtherMembers(m)
 	child.admit(c)
+}
+
+// leaveOutSlowReaders bounds what waits for a process that is frozen. The invitation
+// has the complement of each such rank.
+func (s *scope) leaveOutSlowReaders(invitation *Message) {
+	listed := false
+	for place, rank := range s.members {
+		d := s.parent.departureOf(rank)
+		if (d == nil || d.cause != errNotReading) && (s.endpointOf(rank) != nil || s.world.Backlog(rank) <= maxBacklog) {
+			continue
+		}
+		if !listed {
+			invitation.ranks, listed = slices.Clone(s.members), true
+		}
+		invitation.ranks[place] = ^rank
+		s.leaveOut(rank)
+		s.world.FellBehind(rank, errNotReading)
+	}
+}
+
+func (s *scope) leaveOut(rank int) {
+	s.depart(&departure{rank: rank, cause: errNotReading, final: true})
+	s.noteGone(rank)
 }
 
 func (s *scope) admit(c *round.Call) {
 	s.holder = c
 	c.NewScope, c.NewRank, c.NewSize = s, s.self, len(s.members)
+	c.Members, c.Opener = s.members, s.placeOf(s.members, s.id.origin)
 	s.world.Finish(c, nil)
 }
 
 // invited enters at once, so that this rank can leave a scope that it never accepts.
 func (s *scope) invited(m *Message) {
-	members := m.ranks
+	members, leftOut := slices.Clone(m.ranks), []int(nil)
+	for place, rank := range members {
+		if rank < 0 {
+			members[place], leftOut = ^rank, append(leftOut, ^rank)
+		}
+	}
+	outside := slices.ContainsFunc(members, func(rank int) bool { return rank >= s.size })
 	if members == nil {
 		members = s.everyone
 	}
-	outside := func(rank int) bool { return rank < 0 || rank >= s.size }
-	if s.members != nil || s.placeOf(members, s.rank) < 0 || slices.ContainsFunc(m.ranks, outside) || m.parent == s.id {
+	if !s.openedBy(m.From) || s.members != nil || outside || s.placeOf(members, s.rank) < 0 || s.placeOf(members, m.From) < 0 || m.parent == s.id {
+		return
+	}
+	if s.lastOpened == nil {
+		s.lastOpened = map[int]uint64{}
+	}
+	s.invitation, s.lastOpened[m.From] = m, s.id.serial
+	for _, rank := range leftOut {
+		s.leaveOut(rank)
+	}
+	if s.isPast(m.parent) {
+		s.enter(members, nil)
+		s.leave(s.leaveOf(m.parent).cause)
 		return
 	}
 	parent := s.scope(m.parent)
-	s.invitation = m
-	s.enterUnder(parent, members)
-	if s.left == nil {
+	if s.enterUnder(parent, members); s.left == nil {
 		parent.invites = append(parent.invites, s)
 		parent.matchInvites()
 	}
@@ -152,9 +155,9 @@ func (s *scope) accept(c *round.Call) {
 	opener := c.From // c may be finished below
 	c.State, s.accepting = s, append(s.accepting, c)
 	s.accepts++
-	s.world.Await(s.members[opener])
+	s.awaitSenders(c)
 	s.matchInvites()
-	cause = s.silent[s.members[opener]]
+	cause = s.silence(s.members[opener])
 	if d := s.departureOf(s.members[opener]); d != nil && d.final {
 		cause = d.cause
 	}
@@ -175,7 +178,7 @@ func (s *scope) matchInvites() {
 		child := s.invites[i]
 		s.invites = slices.Delete(s.invites, i, i+1)
 		s.accepts--
-		c.State, c.Payload, c.Deadline = nil, child.invitation.payload, child.invitation.deadline
+		c.State, c.Payload, c.Deadline = nil, child.takePayload(), child.invitation.deadline
 		child.admit(c)
 		return true
 	})
@@ -193,31 +196,35 @@ func (s *scope) stopAccepting(which func(*round.Call) bool, f *round.Failure) {
 	})
 }
 
-// withdraw spreads the opener's cancel. It may come after the opener's last
-// message, so a member that has forgotten the scope does not learn it anew.
-func (s *scope) withdraw(cause error) {
-	if s.interrupted == nil && !s.ended {
-		m := s.message(withdrawMessage)
-		m.cause = cause
-		s.tellMembers(m)
-	}
-}
-
-// withdrawnByOpener cancels this rank's part, or leaves if it has not accepted.
-func (s *scope) withdrawnByOpener(cause error) {
-	s.interrupt(cause)
-	if s.holder == nil && s.parent != nil {
-		s.parent.invites = slices.DeleteFunc(s.parent.invites, func(child *scope) bool { return child == s })
-		s.leave(cause)
-	}
-}
-
-func (s *scope) interrupt(cause error) {
-	if s.interrupted != nil {
+// withdraw spreads the opener's cancel, which may come after it has left. If it leaves
+// now, with no call open, one message says both.
+func (s *scope) withdraw(cause error, leaving bool) {
+	if s.withdrawn || s.interrupted != nil || s.ended {
 		return
 	}
-	s.interrupted = cause
-	if s.holder != nil {
-		s.world.Interrupt(s.holder, cause)
+	s.withdrawn = true
+	s.interrupt(cause)
+	if leaving && len(s.calls) == 0 {
+		s.leaveBy(withdrawMessage, cause)
+		return
+	}
+	m := s.message(withdrawMessage)
+	m.cause = cause
+	s.tellOtherMembers(m)
+	s.endIfDone()
+}
+
+func (s *scope) receiveWithdrawal(m *Message) {
+	s.withdrawn = true
+	if s.interrupt(m.cause); m.flag {
+		s.memberLeft(m)
+	}
+	s.cancelPart(m.cause)
+}
+
+// cancelPart cancels this rank's part, or leaves if it has not accepted.
+func (s *scope) cancelPart(cause error) {
+	if s.interrupt(cause); s.holder == nil {
+		s.leave(cause)
 	}
 }

@@ -62,11 +62,9 @@ func (m *Machine) markAbsent(d *departure) {
 	}
 	for _, e := range m.endpoints {
 		for _, s := range e.scopesInOrder() {
-			if before := s.departureOf(d.rank); s.openedBy(d.rank) && (before == nil || !before.final) {
-				s.withdrawnByOpener(d.cause)
+			if s.loseOpener(d.rank, d.cause); s.knowsCalls(d) {
+				s.depart(d)
 			}
-			s.depart(d)
-			s.endIfAllGone()
 		}
 	}
 	m.deliverLocal()
@@ -84,12 +82,20 @@ func (m *Machine) Silent(rank int, cause error) {
 	}
 	for _, e := range m.endpoints {
 		for _, s := range e.scopesInOrder() {
-			place := s.placeOf(s.members, rank)
-			s.stopAccepting(func(c *round.Call) bool { return c.From == place }, &round.Failure{Rank: place, Cause: cause})
+			s.loseOpener(rank, cause)
+			s.stopAcceptingFrom(rank, cause)
 			s.reconsiderReceives()
+			s.endIfDone()
 		}
 	}
 	m.deliverLocal()
+}
+
+// loseOpener cancels s if that rank has opened it, and has not left it.
+func (s *scope) loseOpener(rank int, cause error) {
+	if d := s.departureOf(rank); s.openedBy(rank) && (d == nil || !d.final || s.invitation == nil) {
+		s.cancelPart(cause)
+	}
 }
 
 // Reawait calls Await again for every call that waits. A World that has nobody
@@ -186,8 +192,8 @@ func (m *Machine) composeFarewell() {
 				continue
 			}
 			msg := s.message(countsMessage)
-			if msg.counts = s.takeCounts(); s.id.kind == ownedScope {
-				msg.ranks = s.members
+			if msg.counts = s.takeCounts(); s.id.kind != streamScope {
+				msg.ranks = s.listedMembers()
 			}
 			m.farewell = append(m.farewell, msg)
 		}

@@ -11,6 +11,8 @@ import (
 // A quorum round cannot wait for the exchange, which needs every rank. So each
 // rank also makes an offer straight to the root, who tells all its verdict.
 
+func (x *exchange) isQuorumRoot() bool { return x.call.Quorum > 0 && x.call.Rank == x.call.Root }
+
 func (x *exchange) offer() {
 	if c := x.call; c.Rank != c.Root {
 		m := x.message(offerMessage)
@@ -20,41 +22,113 @@ func (x *exchange) offer() {
 	x.records, x.payload = nil, nil
 }
 
+// noteOffer is for an offer that agrees with this rank's call.
+func (x *exchange) noteOffer(m *Message) {
+	if x.offers == nil {
+		x.offers = make([]*Message, len(x.seats))
+	}
+	if seat := x.series.scope.placeOf(x.seats, m.From); seat >= 0 {
+		x.offers[seat] = m
+	}
+}
+
+// hasOffered reports whether the root has heard from a seat, if only that it drops out.
+func (x *exchange) hasOffered(seat int) bool {
+	return x.offers != nil && x.offers[seat] != nil || slices.ContainsFunc(x.drops, func(d drop) bool { return d.rank == x.seats[seat] && d.came })
+}
+
+// absentees lists the seats that the root has not heard from.
+func (x *exchange) absentees() (seats []int) {
+	for seat := range x.seats {
+		if seat != x.seat && !x.hasOffered(seat) {
+			seats = append(seats, seat)
+		}
+	}
+	return seats
+}
+
+// lateFor lists whom a rank has waited for in vain, if this is the root and that rank's
+// deadline has passed. After a cancel, they may just be on their way.
+func (x *exchange) lateFor(rank int) []int {
+	timedOut := func(d drop) bool { return d.rank == rank && round.IsDeadline(d.cause) }
+	if x.call == nil || !x.isQuorumRoot() || !slices.ContainsFunc(x.drops, timedOut) {
+		return nil
+	}
+	return x.absentees()
+}
+
+// tellRoot sends a drop or a fail, for the root to pass on if the round fails.
+func (x *exchange) tellRoot(m *Message) {
+	m.flag = true
+	x.series.scope.send(m, x.seats[x.call.Root])
+}
+
 // retractOffer waits for the root to have heard, or to have counted the offer
 // already, so that a rank that is told it was left out really was.
 func (x *exchange) retractOffer(cause error) {
-	if x.dropOut(cause, nil) {
-		x.giveUpLater(cause, x.finishLeftOut)
-		x.series.scope.send(x.message(checkMessage), x.seats[x.call.Root])
+	x.dropOut(cause, nil)
+	x.giveUpLater(cause, func() { x.endRetraction(nil) })
+	x.series.scope.send(x.message(checkMessage), x.seats[x.call.Root])
+}
+
+func (x *exchange) endRetraction(missing []int) {
+	x.stopArrivalCheck()
+	if own := x.ownDrop(); own != nil {
+		own.missing = missing
 	}
+	if !x.failIfDropped() {
+		x.finishLeftOut()
+	}
+}
+
+func (x *exchange) ownDrop() *drop {
+	if i := slices.IndexFunc(x.drops, func(d drop) bool { return d.rank == x.seats[x.seat] }); i >= 0 {
+		return &x.drops[i]
+	}
+	return nil
 }
 
 func (x *exchange) finishLeftOut() {
-	var why error
-	for _, d := range x.drops {
-		if d.rank == x.seats[x.seat] {
-			why = d.cause
-		}
+	var own drop
+	if d := x.ownDrop(); d != nil {
+		own = *d
 	}
-	x.finish(round.LeftOut(x.call.Kind, x.call.Rank, why))
+	f := round.LeftOut(x.call.Kind, x.call.Rank, own.cause)
+	f.Missing = own.missing
+	x.finish(f)
 }
 
-// breaksQuorum returns the drop after which the round cannot succeed, if any.
-func (x *exchange) breaksQuorum(drops []drop) *drop {
-	c := x.call
-	root := x.seats[c.Root]
+// failIfQuorumBroken fails the round if it cannot succeed after drops.
+func (x *exchange) failIfQuorumBroken(drops []drop) bool {
+	s, c := x.series.scope, x.call
 	for i := range drops {
-		d := &drops[i]
-		switch {
-		case x.verdict == nil:
-			if d.rank == root || i == len(x.seats)-c.Quorum {
-				return d
-			}
-		case d.rank == root && !x.inline, x.phase == moving && slices.Contains(x.yetToSend, d.rank):
-			return d
+		switch d := &drops[i]; {
+		case d.rank == x.seats[c.Root] && (x.verdict == nil || !x.inline):
+			x.failFor(d)
+			return true
+		case x.phase == moving && slices.Contains(x.yetToSend, d.rank):
+			x.failAll(&round.Failure{Rank: s.placeOf(s.members, d.rank), Cause: d.cause})
+			return true
 		}
 	}
-	return nil
+	// A call that is giving up has an error on its way, which names the missing.
+	spare := len(x.seats) - c.Quorum
+	if x.verdict != nil || len(drops) <= spare || x.arrivalCheck != nil {
+		return false
+	}
+	d := drops[spare]
+	if x.isQuorumRoot() && round.IsDeadline(d.cause) {
+		d.missing = x.absentees()
+	}
+	f := &round.Failure{Rank: round.QuorumCulprit(c.Root, s.placeOf(s.members, d.rank), d.missing, d.cause), Missing: d.missing, Cause: d.cause}
+	if x.isQuorumRoot() {
+		x.failAll(f)
+		return true
+	}
+	x.tellRoot(x.failMessage(f))
+	x.noteSentFailure(f.Cause)
+	x.fail(f)
+	return true
 }
 
 func (x *exchange) awaitQuorum() {
@@ -64,7 +138,7 @@ func (x *exchange) awaitQuorum() {
 		x.decideQuorum()
 	case x.verdict == nil:
 		x.await(x.seats[c.Root])
-	case !slices.Contains(x.verdict.ranks, c.Rank):
+	case !x.verdict.flag:
 		x.finishLeftOut()
 	case x.inline:
 		x.finish(nil)
@@ -81,33 +155,42 @@ func (x *exchange) awaitQuorum() {
 }
 
 func (x *exchange) decideQuorum() {
-	s, c := x.series.scope, x.call
-	drops := x.dropped()
-	offers := make([]*Message, len(x.seats))
-	for _, m := range x.heard {
-		if seat := s.placeOf(x.seats, m.From); m.kind == offerMessage && seat >= 0 && !includes(drops, m.From) {
-			offers[seat] = m
-		}
+	s, c, drops := x.series.scope, x.call, x.dropped()
+	contributes := func(seat int) bool {
+		return seat == x.seat || x.offers != nil && x.offers[seat] != nil && !includes(drops, x.seats[seat])
 	}
-	var contributors []int
+	count, awaited := 0, 0
 	for seat, rank := range x.seats {
-		if seat == x.seat || offers[seat] != nil {
-			contributors = append(contributors, seat)
-		} else if cause := s.silent[rank]; cause != nil && !includes(drops, rank) {
-			x.drops = append(x.drops, drop{rank: rank, cause: cause})
+		switch {
+		case contributes(seat):
+			count++
+		case includes(drops, rank):
+		case s.silence(rank) != nil:
+			x.drops = append(x.drops, drop{rank: rank, cause: s.silence(rank)})
 			x.progress()
 			return
-		} else if cause == nil {
-			s.world.Await(rank)
+		default:
+			awaited++
+			x.needs(rank)
 		}
 	}
-	if len(contributors)+len(drops) == len(x.seats) || x.cutOff && len(contributors) >= c.Quorum {
-		x.announceVerdict(contributors, offers)
+	if count < c.Quorum || awaited > 0 && !x.cutOff {
+		if x.endCheckIfAnswered(); x.call != nil && x.arrivalCheck != nil && awaited == 0 {
+			x.endArrivalCheck()
+		}
+		return
 	}
+	contributors := make([]int, 0, count)
+	for seat := range x.seats {
+		if contributes(seat) {
+			contributors = append(contributors, seat)
+		}
+	}
+	x.announceVerdict(contributors)
 }
 
-func (x *exchange) announceVerdict(contributors []int, offers []*Message) {
-	c := x.call
+func (x *exchange) announceVerdict(contributors []int) {
+	s, c := x.series.scope, x.call
 	records, offered := make([]moves.Record, len(x.seats)), make([]*summary, len(x.seats))
 	records[x.seat].Bytes = len(c.Src)
 	offered[x.seat] = &summary{inline: true, payload: c.Src}
@@ -115,7 +198,7 @@ func (x *exchange) announceVerdict(contributors []int, offers []*Message) {
 		if seat == x.seat {
 			continue
 		}
-		offer := &offers[seat].summary
+		offer := &x.offers[seat].summary
 		r, ok := decodeRecords(offer.records, 1)
 		if !ok || offer.inline && r[0].Bytes != len(offer.payload) || c.Kind.Reduces() && r[0].Bytes != len(c.Src) {
 			x.failAll(x.malformed())
@@ -127,9 +210,13 @@ func (x *exchange) announceVerdict(contributors []int, offers []*Message) {
 		}
 	}
 	x.verdict = x.message(verdictMessage)
-	x.verdict.desc, x.verdict.ranks, x.verdict.records = c.Desc, contributors, appendRecord(nil, moves.Record{Serial: x.serial})
-	x.tellOthers(x.verdict)
-	c.Contributors = contributors
+	x.verdict.desc, x.verdict.records = c.Desc, appendRecord(nil, moves.Record{Serial: x.serial})
+	for seat, rank := range x.seats {
+		if x.verdict.flag = offered[seat] != nil; seat != x.seat && !s.gone[rank] {
+			s.send(x.verdict, rank)
+		}
+	}
+	c.Contributors, s.answered = contributors, contributors
 	x.start(x.newJob(func(j *moves.Job) { collectOffers(j, offered) }, records))
 }
 

@@ -22,12 +22,13 @@ type keySeries struct {
 	key   seriesKey
 	scope *scope
 
-	next        int64         // the number of this rank's next call
-	ownReported int64         // what this rank has reported
-	reported    map[int]int64 // what each rank has, this one included
-	forgotten   int64         // the ends of earlier rounds were not kept
-	blocked     bool
-	rounds      smallmap.Map[int64, *exchange]
+	next          int64          // the number of this rank's next call
+	ownReported   int64          // what this rank has reported
+	reported      map[int]int64  // what each rank has, this one included
+	forgotten     int64          // the ends of earlier rounds were not kept
+	lastForgotten *round.Failure // that of the latest of those, if it failed
+	blocked       bool
+	rounds        smallmap.Map[int64, *exchange]
 }
 
 type seriesMap = smallmap.Map[seriesKey, *keySeries]
@@ -78,11 +79,11 @@ func (ks *keySeries) confirmed() bool {
 	if ks.key.Class == round.Transfers {
 		ranks = []int{ks.key.otherEnd()}
 	}
-	if ranks == nil || len(ks.reported)+len(s.departures) < len(ranks) {
+	if ranks == nil || len(ks.reported)+len(s.departures)+len(s.quit)+len(s.silent) < len(ranks) {
 		return false
 	}
 	return !slices.ContainsFunc(ranks, func(rank int) bool {
-		return ks.reported[rank] > ks.next || ks.reported[rank] < ks.next && s.departureOf(rank) == nil
+		return ks.reported[rank] > ks.next || ks.reported[rank] < ks.next && s.departureOf(rank) == nil && s.silence(rank) == nil
 	})
 }
 
@@ -108,7 +109,7 @@ func (s *scope) reportIfDue() {
 	m := s.message(countsMessage)
 	m.counts = s.takeCounts()
 	for _, rank := range s.members {
-		if slices.ContainsFunc(m.counts, func(c count) bool { return c.series.concerns(rank) }) {
+		if (rank == s.rank || !s.gone[rank]) && slices.ContainsFunc(m.counts, func(c count) bool { return c.series.concerns(rank) }) {
 			s.send(m, rank)
 		}
 	}
@@ -147,6 +148,9 @@ func (s *scope) receiveForRound(m *Message) {
 	if m.kind == checkMessage {
 		answer := s.message(answerMessage)
 		answer.series, answer.number, answer.flag = key, number-ks.ownReported, number < ks.next
+		if x := ks.rounds.Get(number); x != nil {
+			answer.ranks = x.lateFor(m.From)
+		}
 		s.send(answer, m.From)
 	}
 	awaitsCall := number >= max(ks.next, ks.forgotten) && !s.ignores(key)

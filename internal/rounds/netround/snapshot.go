@@ -117,13 +117,16 @@ func (x *exchange) heardOf() []bool {
 }
 
 func (s *scope) name() string {
-	switch {
-	case s.id.kind != ownedScope:
-		return s.id.String()
-	case s.invitation != nil:
-		return fmt.Sprintf("a scope that rank %d opened", s.placeOf(s.members, s.id.origin))
+	switch s.id.kind {
+	case openScope:
+		if len(s.members) < s.size {
+			return round.OpenedName(s.id.origin, s.members)
+		}
+		return round.OpenedName(s.id.origin, nil)
+	case splitScope:
+		return fmt.Sprint("the subgroup of ranks ", s.members)
 	}
-	return fmt.Sprint("the subgroup of ranks ", s.members)
+	return s.id.String()
 }
 
 func (id scopeID) String() string {

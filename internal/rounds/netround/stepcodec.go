@@ -90,7 +90,7 @@ func decodeStep(b []byte) (_ *Message, rest []byte, err error) {
 	m.records = append(m.records[:0], r.take(h.word(12))...)
 	r.take(stepMessage.padding(len(b) - len(r.b)))
 	m.payload = alignedCopy(m.payload, r.take(h.word(13)))
-	if r.failed || m.scope.kind > ownedScope || m.series.Class > round.Resyncs {
+	if r.failed || m.scope.kind > openScope || m.series.Class > round.Resyncs {
 		return nil, nil, errMalformed
 	}
 	return m, r.b, nil

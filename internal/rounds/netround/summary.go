@@ -103,7 +103,7 @@ func (x *exchange) contribute() {
 // merge adds a peer's summary, which it may overwrite. It reports whether it fits.
 func (x *exchange) merge(theirs summary, st step) bool {
 	c := x.call
-	if x.phase == voting || c.Quorum > 0 {
+	if x.phase == voting {
 		return true
 	}
 	if !x.payloadFits(&theirs) {

@@ -28,7 +28,7 @@ import (
 //	deliver [from=N] [to=N]    messages arrive, as do the ones they lead to
 //	cut to=N                   messages are lost
 //	cancel|cut-off|moved NAME
-//	leave rank=N [in=NAME]
+//	leave rank=N [in=NAME] [cause=TEXT]
 //	lose|close rank=N          the others are told at once
 //	timers                     all of them fire
 //	snapshot rank=N
@@ -72,7 +72,7 @@ func (c *scriptWorld) form(size int) {
 	c.machines, c.inFlight, c.timers = nil, nil, nil
 	c.calls, c.jobs = map[string]*round.Call{}, map[*round.Call]*moves.Job{}
 	for rank := range size {
-		c.machines = append(c.machines, New(Config{Ranks: slices.Repeat([]int{1}, size), Self: rank, ScopeLimit: 8}, c))
+		c.machines = append(c.machines, New(Config{Ranks: slices.Repeat([]int{1}, size), Self: rank, Limits: round.Limits{Scopes: 8, Abandoned: 2, Unattended: 4, Remembered: 2}}, c))
 	}
 }
 
@@ -106,7 +106,11 @@ func (c *scriptWorld) do() {
 		m, call := c.named()
 		m.Moved(c.jobs[call], nil)
 	case "leave":
-		c.machines[rank].Leave(c.scope(rank), rank, nil)
+		var cause error
+		if text := argument(c, "cause", ""); text != "" {
+			cause = errors.New(text)
+		}
+		c.machines[rank].Leave(c.scope(rank), rank, cause)
 	case "lose", "close":
 		c.remove(rank)
 	case "timers":
@@ -160,6 +164,7 @@ func (c *scriptWorld) call(rank, repeat int) *round.Call {
 		Desc:  round.Desc{Kind: kind, Quorum: argument(c, "quorum", 0), Atomic: c.line.HasArg("atomic")},
 		Scope: c.scope(rank), Rank: rank, From: argument(c, "from", 0), Key: argument(c, "key", ""), Owner: name,
 	}
+	c.line.MaybeScanArgs(c.t, "among", &call.Among)
 	if c.line.HasArg("invalid") {
 		call.Invalid = errors.New("a bad argument")
 	}
@@ -235,13 +240,21 @@ func (c *scriptWorld) After(_ time.Duration, wake func()) func() {
 func (c *scriptWorld) Interrupt(call *round.Call, cause error) {
 	c.say("interrupt %s: %v", call.Owner, cause)
 }
-func (c *scriptWorld) Release(call *round.Call) { c.say("release %s", call.Owner) }
-func (c *scriptWorld) Halt(uint64)              { c.say("halt") }
-func (c *scriptWorld) Segment([]int) int        { return moves.SegmentBytes }
-func (c *scriptWorld) Admit() error             { return nil }
-func (c *scriptWorld) Expect(uint64)            {}
-func (c *scriptWorld) Forget(uint64)            {}
-func (c *scriptWorld) Await(int)                {}
+func (c *scriptWorld) Release(call *round.Call)     { c.say("release %s", call.Owner) }
+func (c *scriptWorld) FellBehind(rank int, _ error) { c.say("rank %d fell behind", rank) }
+func (c *scriptWorld) Halt(uint64)                  { c.say("halt") }
+func (c *scriptWorld) Segment([]int) int            { return moves.SegmentBytes }
+func (c *scriptWorld) Admit() error                 { return nil }
+func (c *scriptWorld) Expect(uint64)                {}
+func (c *scriptWorld) Forget(uint64)                {}
+func (c *scriptWorld) Await(int)                    {}
+
+func (c *scriptWorld) Backlog(rank int) int {
+	if rank == argument(c, "unread", -1) {
+		return maxBacklog + 1
+	}
+	return 0
+}
 
 func (*scriptWorld) Boards(int) board.Memory { return board.Memory{} }
 

@@ -2,16 +2,8 @@ package round
 
 import "time"
 
-// Limits of one group.
-const (
-	// MaxPending is how many calls may wait at once.
-	MaxPending = 1 << 16
-	// MaxUnattended is how many rounds a scope remembers for the sake of ranks
-	// that never came to them. Past it, those ranks are out of step.
-	MaxUnattended = 1024
-	// TicksPerTimeout is how many times Tick is called in a group's timeout.
-	TicksPerTimeout = 8
-)
+// TicksPerTimeout is how many times Tick is called in a group's timeout.
+const TicksPerTimeout = 8
 
 // A Call is one rank's side of one round. From Arrive until it is finished or
 // committed, only the machine may touch it.
@@ -37,6 +29,7 @@ type Call struct {
 	// before the call did. Either way the call takes its turn.
 	Invalid, Withdrawn error
 
+	Among []int // the ranks that an Open is for, in their new order; nil means all
 	Admission
 	Contributors []int // set in a quorum round that commits
 
@@ -74,6 +67,8 @@ type Admission struct {
 	NewScope any
 	NewRank  int
 	NewSize  int
+	Opener   int   // its number in the scope
+	Members  []int // across processes, each one's rank in the whole group
 	Payload  []byte
 	Deadline time.Time // zero if the opener has none
 }
@@ -88,6 +83,8 @@ type Effects interface {
 	Commit(calls []*Call, last *Call)
 	// Interrupt cancels the context of the scope that c was admitted to.
 	Interrupt(c *Call, cause error)
-	// Release says that every rank has left the scope that c began.
+	// Release says that the scope that c began has ended.
 	Release(c *Call)
+	// FellBehind says that a rank of the group has been left out of a scope for being slow.
+	FellBehind(rank int, cause error)
 }

@@ -11,7 +11,7 @@ func (t *Table) Leave(scope any, rank int, cause error) {
 	t.seatHeld()
 	s := scope.(*Scope)
 	t.inherit(s)
-	if cause != nil && s.opened != nil && s.opened.openedBy(rank) {
+	if cause != nil && s.opened != nil && s.opened.opener == rank {
 		t.withdraw(s.opened.first, cause)
 	}
 	t.depart(s, &departure{rank: rank, cause: cmp.Or(cause, ErrLeft), final: true})
@@ -22,7 +22,7 @@ func (t *Table) depart(s *Scope, d *departure) {
 	if t.closed != nil || before != nil && (before.final || !d.final) {
 		return
 	}
-	s.departures = append(slices.DeleteFunc(s.departures, func(old *departure) bool { return old == before }), d)
+	s.noteDeparture(d)
 	if d.final {
 		s.left++
 	}
@@ -35,7 +35,7 @@ func (t *Table) depart(s *Scope, d *departure) {
 	if d.final {
 		t.announceDeparture(s, d)
 	}
-	t.boundUnattended(s)
+	t.boundUnattended(s, nil)
 }
 
 func (t *Table) stopAwaitingIn(ks *keySeries, d *departure) {
@@ -60,7 +60,7 @@ func (t *Table) announceDeparture(s *Scope, d *departure) {
 	})
 	if s.hasChildren {
 		// Idle descendants catch up at their next call.
-		busy := slices.Clone(t.openedScopes)
+		busy := t.openedScopes()
 		for _, r := range t.open {
 			busy = append(busy, r.series.scope)
 		}
@@ -71,8 +71,8 @@ func (t *Table) announceDeparture(s *Scope, d *departure) {
 			t.inherit(other)
 		}
 	}
-	if s.opened != nil && s.left == s.size {
-		t.end(s)
+	if s.opened != nil {
+		t.leftOpened(s, d.rank)
 	}
 }
 
@@ -88,31 +88,8 @@ func (t *Table) inherit(s *Scope) {
 	}
 	s.inherited = p.left
 	for _, d := range slices.Clone(p.departures) {
-		rank := d.rank
-		if s.members != nil {
-			rank = slices.Index(s.members, rank)
-		}
-		if d.final && rank >= 0 {
+		if rank := s.placeOf(d.rank); d.final && rank >= 0 {
 			t.depart(s, &departure{rank: rank, cause: d.cause, final: true})
-		}
-	}
-}
-
-// boundUnattended gives up on the ranks that the oldest rounds are kept for.
-func (t *Table) boundUnattended(s *Scope) {
-	for s.unattended.Len() > MaxUnattended {
-		r := s.unattended.Front().Value.(*round)
-		if ks := r.series; ks.id.Class == Resyncs {
-			// A resync is the cure for being out of step, so it cannot be
-			// the cause. The laggards keep their count and lose only the reason.
-			if oldest := ks.rounds.At(0); !oldest.decided {
-				t.fail(oldest, Nobody, ErrForgotten)
-			}
-			t.forgetOldest(ks)
-			continue
-		}
-		for _, rank := range r.missing() {
-			t.depart(s, &departure{rank: rank, cause: ErrLagging})
 		}
 	}
 }

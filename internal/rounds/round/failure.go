@@ -3,6 +3,8 @@ package round
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 )
@@ -22,9 +24,10 @@ var (
 	ErrResynced     = errs.New(errs.FailedPrecondition, "a resync ended the round")
 	ErrTimeout      = errs.New(context.DeadlineExceeded, "%v: the call has no deadline, so the group's timeout applied", context.DeadlineExceeded)
 	ErrTooManyCalls = errs.New(errs.ResourceExhausted, "%d calls are already waiting in this group", MaxPending)
-	ErrLagging      = errs.New(ErrOutOfStep, "out of step: more than %d rounds have ended without it; every rank must call Resync", MaxUnattended)
+	ErrLagging      = errs.New(ErrOutOfStep, "out of step: rounds of too many keys have ended without it; every rank must call Resync")
+	ErrFellBehind   = errs.New(errs.Unavailable, "it fell behind: it has yet to leave too many scopes that their openers have left")
 
-	ErrForgotten = errs.New(errs.FailedPrecondition, "this resync failed before the rank came to it; call Resync again")
+	ErrForgotten = errs.New(errs.FailedPrecondition, "the round ended long before this rank came to it")
 )
 
 // Nobody is the Rank of a failure that no one rank caused.
@@ -73,3 +76,37 @@ func LeftOut(kind Kind, rank int, why error) *Failure {
 
 // IsDeadline reports whether cause is a deadline that passed.
 func IsDeadline(cause error) bool { return errors.Is(cause, context.DeadlineExceeded) }
+
+// Forgotten is the answer to a call whose round is no longer remembered. last is the
+// failure of the latest such round with its key, or nil.
+func Forgotten(c *Call, last *Failure) *Failure {
+	switch {
+	case c.Kind == Skip:
+		return nil
+	case c.Quorum > 0 && c.Rank != c.Root:
+		return LeftOut(c.Kind, c.Rank, nil)
+	case last == nil:
+		return &Failure{Rank: c.Rank, Cause: ErrForgotten}
+	}
+	return &Failure{Rank: c.Rank, Cause: fmt.Errorf("%w; it or a later one failed with: %w", ErrForgotten, last.Cause)}
+}
+
+// QuorumCulprit returns whom to blame when a quorum fails because a rank has dropped out.
+// One whose deadline passed while it waited for others is not at fault.
+func QuorumCulprit(root, dropped int, missing []int, cause error) int {
+	if dropped != root && len(missing) > 0 && !slices.Contains(missing, dropped) && IsDeadline(cause) {
+		return Nobody
+	}
+	return dropped
+}
+
+// Left is what interrupts a Run across processes when a rank leaves it with a cause.
+type Left struct {
+	Rank int
+	Err  error
+}
+
+func (l *Left) Error() string { return fmt.Sprint(l.Err) }
+
+// Unwrap returns the cause.
+func (l *Left) Unwrap() error { return l.Err }

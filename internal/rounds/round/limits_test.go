@@ -7,7 +7,7 @@ import (
 )
 
 func TestTooManyWaitingCallsFailOnlyNewRounds(t *testing.T) {
-	table, scope := NewTable(new(fates), 1), NewScope(2)
+	table, scope := NewTable(new(fates), LimitsFor(1)), NewScope(2)
 	arrive := func(kind Kind, rank int) *Call {
 		c := &Call{Desc: Desc{Kind: kind}, Scope: scope, Rank: rank, From: 1 - rank, Owner: new(fate)}
 		table.Arrive(c)

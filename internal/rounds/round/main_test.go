@@ -37,6 +37,7 @@ func (*fates) Commit(calls []*Call, _ *Call) {
 }
 
 func (*fates) Interrupt(*Call, error) {}
+func (*fates) FellBehind(int, error)  {}
 func (f *fates) Release(*Call)        { f.released++ }
 
 // holdings counts what a table and one of its scopes keep in memory.
@@ -44,7 +45,7 @@ type holdings struct{ open, waiting, timed, opened, series, unattended int }
 
 func held(t *Table, s *Scope) holdings {
 	t.seatHeld()
-	h := holdings{open: len(t.open), waiting: t.pending, timed: t.timed, opened: len(t.openedScopes), unattended: s.unattended.Len()}
+	h := holdings{open: len(t.open), waiting: t.pending, timed: t.timed, opened: len(t.openedScopes()), unattended: s.unattended.Len()}
 	for _, l := range s.allSeries() {
 		if l.id.Class != Resyncs || l.rounds.Len() > 0 { // the count of resyncs is kept for good
 			h.series++

@@ -2,64 +2,103 @@ package round
 
 import (
 	"cmp"
+	"container/list"
 	"slices"
 )
 
 // An openedScope is what a scope begun by Run or Open has beyond its rounds.
 type openedScope struct {
-	first     *Call   // the Run or Open
-	holders   []*Call // the call by which each rank got in, or nil
+	first     *Call           // the Run or Open
+	opener    int             // in the scope, or Nobody in a Run
+	holders   []*Call         // the call by which each rank got in, or nil
+	invites   []*list.Element // by rank, until it accepts or leaves; nil if all were waiting
+	listed    *list.Element   // in Table.counted or Table.abandoned, until it ends
+	abandoned bool
 	withdrawn bool
-	ended     bool
 }
 
-func (o *openedScope) openedBy(rank int) bool { return o.first.Kind == Open && o.first.Rank == rank }
+// An invitee is a rank of some scope, and another whose Opens it may accept.
+type invitee struct{ rank, opener int }
 
 func (t *Table) begin(parent *Scope, c *Call) {
 	cause := cmp.Or(c.Invalid, c.Withdrawn)
-	if cause == nil && len(t.openedScopes) >= t.scopeLimit {
-		cause = TooManyScopes(t.scopeLimit)
+	if cause == nil && t.counted.Len() >= t.limits.Scopes {
+		cause = TooManyScopes(t.limits.Scopes)
 	}
 	if cause != nil {
 		t.effects.Finish(c, &Failure{Rank: Nobody, Cause: cause})
 		return
 	}
-	s := NewScope(parent.size)
+	s, opener := NewScope(parent.size), Nobody
 	if c.Kind == Open {
-		s = parent.child(parent.size, nil)
+		s = parent.child(cmp.Or(len(c.Among), parent.size), c.Among)
+		opener = s.placeOf(c.Rank)
 	}
-	s.opened = &openedScope{first: c, holders: make([]*Call, s.size)}
-	t.openedScopes = append(t.openedScopes, s)
+	s.opened = &openedScope{first: c, opener: opener, holders: make([]*Call, s.size), listed: t.counted.PushBack(s)}
 	t.admit(s, c)
 	t.inherit(s)
+	if c.Kind == Open {
+		t.invite(s)
+	}
+}
 
-	t.accepts = slices.DeleteFunc(t.accepts, func(waiting *Call) bool {
-		accepted := s.canBeAcceptedBy(waiting)
+// invite admits the ranks that wait in an Accept, and keeps s for the others.
+func (t *Table) invite(s *Scope) {
+	o, parent := s.opened, s.parent
+	awaited := func(rank int) bool {
+		return rank >= 0 && o.holders[rank] == nil && !s.hasLeft(rank) // from inside, one that is out of step can resync
+	}
+	t.accepts = slices.DeleteFunc(t.accepts, func(c *Call) bool {
+		accepted := c.Scope == parent && c.From == o.first.Rank && awaited(s.placeOf(c.Rank))
 		if accepted {
 			t.pending--
-			t.admit(s, waiting)
+			t.admit(s, c)
 		}
 		return accepted
 	})
+	for rank := range s.size {
+		if !awaited(rank) {
+			continue
+		}
+		if o.invites == nil {
+			o.invites = make([]*list.Element, s.size)
+		}
+		if parent.invites == nil {
+			parent.invites = map[invitee]*list.List{}
+		}
+		who := s.invitee(rank)
+		if parent.invites[who] == nil {
+			parent.invites[who] = list.New()
+		}
+		o.invites[rank] = parent.invites[who].PushBack(s)
+	}
+}
+
+func (s *Scope) invitee(rank int) invitee { return invitee{s.inParent(rank), s.opened.first.Rank} }
+
+// uninvite follows a rank's accepting s, or leaving it.
+func (s *Scope) uninvite(rank int) {
+	o := s.opened
+	if o.invites == nil || o.invites[rank] == nil {
+		return
+	}
+	who := s.invitee(rank)
+	invites := s.parent.invites[who]
+	invites.Remove(o.invites[rank])
+	if o.invites[rank] = nil; invites.Len() == 0 {
+		delete(s.parent.invites, who)
+	}
 }
 
 func (t *Table) admit(s *Scope, c *Call) {
-	c.NewScope, c.NewRank, c.NewSize = s, c.Rank, s.size
-	if first := s.opened.first; c != first {
-		c.Payload, c.Deadline = first.Payload, first.Deadline
+	o, rank := s.opened, s.placeOf(c.Rank)
+	c.NewScope, c.NewRank, c.NewSize, c.Opener = s, rank, s.size, o.opener
+	if c != o.first {
+		c.Payload, c.Deadline = o.first.Payload, o.first.Deadline
 	}
-	s.opened.holders[c.Rank] = c
+	o.holders[rank] = c
+	s.uninvite(rank)
 	t.effects.Finish(c, nil)
-}
-
-// canBeAcceptedBy reports whether the Accept c may take s. A rank that is out of step
-// may, since only from inside can it resync or leave.
-func (s *Scope) canBeAcceptedBy(c *Call) bool {
-	if s.parent != c.Scope || !s.opened.openedBy(c.From) || s.opened.holders[c.Rank] != nil {
-		return false
-	}
-	d := s.departureOf(c.Rank)
-	return d == nil || !d.final
 }
 
 func (t *Table) accept(parent *Scope, c *Call) {
@@ -67,8 +106,8 @@ func (t *Table) accept(parent *Scope, c *Call) {
 		t.effects.Finish(c, &Failure{Rank: c.Rank, Cause: cause})
 		return
 	}
-	if i := slices.IndexFunc(t.openedScopes, func(s *Scope) bool { return s.canBeAcceptedBy(c) }); i >= 0 {
-		t.admit(t.openedScopes[i], c)
+	if invites := parent.invites[invitee{c.Rank, c.From}]; invites != nil {
+		t.admit(invites.Front().Value.(*Scope), c)
 		return
 	}
 	switch d := parent.departureOf(c.From); {
@@ -101,10 +140,10 @@ func (t *Table) withdraw(open *Call, cause error) {
 		open.Withdrawn = cause
 		return
 	}
-	if s.opened.withdrawn || s.opened.ended {
+	if s.opened.withdrawn || s.opened.listed == nil {
 		return
 	}
-	s.opened.withdrawn = true
+	s.opened.withdrawn, open.Payload = true, nil
 	t.interrupt(s, cause)
 	for rank, holder := range s.opened.holders {
 		if holder == nil {
@@ -121,11 +160,52 @@ func (t *Table) interrupt(s *Scope, cause error) {
 	}
 }
 
-func (t *Table) end(s *Scope) {
-	if s.opened.ended {
-		return
+// leftOpened follows a rank's leaving a scope that Run or Open began.
+func (t *Table) leftOpened(s *Scope, rank int) {
+	o := s.opened
+	s.uninvite(rank)
+	switch {
+	case s.left == s.size:
+		t.end(s)
+	case rank == o.opener && o.listed != nil:
+		t.counted.Remove(o.listed)
+		o.listed, o.abandoned = t.abandoned.PushBack(s), true
+		if t.abandoned.Len() > t.limits.Abandoned {
+			t.evict(t.abandoned.Front().Value.(*Scope))
+		}
 	}
-	s.opened.ended = true
-	t.openedScopes = slices.DeleteFunc(t.openedScopes, func(other *Scope) bool { return other == s })
+}
+
+// evict has the ranks that linger in s leave it.
+func (t *Table) evict(s *Scope) {
+	t.interrupt(s, ErrFellBehind)
+	for rank := range s.size {
+		if !s.hasLeft(rank) {
+			t.effects.FellBehind(s.inGroup(rank), ErrFellBehind)
+			t.depart(s, &departure{rank: rank, cause: ErrFellBehind, final: true})
+		}
+	}
+}
+
+func (t *Table) end(s *Scope) {
+	switch o := s.opened; {
+	case o.listed == nil:
+		return
+	case o.abandoned:
+		t.abandoned.Remove(o.listed)
+	default:
+		t.counted.Remove(o.listed)
+	}
+	s.opened.listed = nil
 	t.effects.Release(s.opened.first)
+}
+
+// openedScopes lists those that some rank has yet to leave.
+func (t *Table) openedScopes() (scopes []*Scope) {
+	for _, l := range [...]*list.List{&t.abandoned, &t.counted} {
+		for e := l.Front(); e != nil; e = e.Next() {
+			scopes = append(scopes, e.Value.(*Scope))
+		}
+	}
+	return scopes
 }

@@ -173,7 +173,7 @@ func (x *expectation) explains(f *Failure) bool {
 }
 
 func TestEveryOrderOfEventsKeepsTheContract(t *testing.T) {
-	p := &replay{table: NewTable(new(fates), 1), scope: NewScope(orderRanks)}
+	p := &replay{table: NewTable(new(fates), LimitsFor(1)), scope: NewScope(orderRanks)}
 	orders, checked, outcomes := 0, 0, map[[orderRounds]error]int{}
 	sample := testenv.Size(13, 131)
 	var extend func(order []event, c contract)

@@ -18,6 +18,7 @@ type Scope struct {
 	matcher    Matcher
 
 	departures []*departure // in the order they happened
+	departed   []*departure // the same by rank, once there is one
 	left       int          // how many of them are final
 	aborted    *Failure
 
@@ -26,7 +27,8 @@ type Scope struct {
 	inherited   int   // the parent's left, when last looked at
 	hasChildren bool
 
-	opened *openedScope
+	opened  *openedScope
+	invites map[invitee]*list.List // of the scopes that were opened in this one, oldest first
 }
 
 // A departure is a rank that rounds no longer wait for.
@@ -93,12 +95,47 @@ func (id SeriesID) Compare(other SeriesID) int {
 }
 
 func (s *Scope) departureOf(rank int) *departure {
-	for _, d := range s.departures {
-		if d.rank == rank {
-			return d
-		}
+	if s.departed == nil {
+		return nil
 	}
-	return nil
+	return s.departed[rank]
+}
+
+func (s *Scope) hasLeft(rank int) bool {
+	d := s.departureOf(rank)
+	return d != nil && d.final
+}
+
+func (s *Scope) noteDeparture(d *departure) {
+	if s.departed == nil {
+		s.departed = make([]*departure, s.size)
+	}
+	if before := s.departed[d.rank]; before != nil {
+		s.departures = slices.DeleteFunc(s.departures, func(old *departure) bool { return old == before })
+	}
+	s.departures, s.departed[d.rank] = append(s.departures, d), d
+}
+
+// placeOf returns the number in s of a rank of its parent, or -1.
+func (s *Scope) placeOf(rank int) int {
+	if s.members == nil {
+		return rank
+	}
+	return slices.Index(s.members, rank)
+}
+
+func (s *Scope) inParent(rank int) int {
+	if s.members == nil {
+		return rank
+	}
+	return s.members[rank]
+}
+
+func (s *Scope) inGroup(rank int) int {
+	for ; s != nil; s = s.parent {
+		rank = s.inParent(rank)
+	}
+	return rank
 }
 
 // Abort fails the open rounds of a scope and all later calls. It returns the
@@ -117,7 +154,12 @@ func (t *Table) Abort(scope any, rank int, cause error) *Failure {
 func (t *Table) realign(s *Scope) {
 	t.clearSeries(s, Nobody, ErrResynced)
 	s.matcher.Realign()
-	s.departures = slices.DeleteFunc(s.departures, func(d *departure) bool { return !d.final })
+	s.departures = slices.DeleteFunc(s.departures, func(d *departure) bool {
+		if !d.final {
+			s.departed[d.rank] = nil
+		}
+		return !d.final
+	})
 }
 
 // clearSeries fails and forgets every round of s but its resyncs.

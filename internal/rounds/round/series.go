@@ -77,6 +77,8 @@ type keySeries struct {
 	seats  []seat
 	first  uint64 // the number of the oldest round
 	rounds ring.Queue[*round]
+
+	lastForgotten *Failure // of the round before that, if some seat has yet to come to it
 }
 
 type seat struct {
@@ -92,6 +94,7 @@ type round struct {
 	last    int // the rank that was seated last
 	awaited int // seats that have not come and still may
 	dropped []departure
+	absent  []int // what missing last returned, until a seat comes
 
 	desc      Desc
 	described bool
@@ -112,15 +115,16 @@ func (ks *keySeries) goesOnWithout(d *departure) bool {
 	return d != nil && (d.final || ks.id.Class != Resyncs)
 }
 
-// missing lists the ranks that have not come to r, ascending.
+// missing lists the ranks that have not come to r, ascending. Its callers share the list.
 func (r *round) missing() []int {
-	var ranks []int
-	for i, s := range r.series.seats {
-		if s.next <= r.number {
-			ranks = append(ranks, r.series.id.RankAt(i))
+	if r.absent == nil {
+		for i, s := range r.series.seats {
+			if s.next <= r.number {
+				r.absent = append(r.absent, r.series.id.RankAt(i))
+			}
 		}
 	}
-	return ranks
+	return r.absent
 }
 
 // maxSpare bounds each free list. They keep warm rounds from allocating.
@@ -152,7 +156,7 @@ func (t *Table) seriesFor(s *Scope, id SeriesID) *keySeries {
 	ks := s.find(id)
 	if ks == nil {
 		ks = takeSpare(&t.spareSeries)
-		ks.id, ks.scope, ks.first = id, s, 0
+		ks.id, ks.scope, ks.first, ks.lastForgotten = id, s, 0, nil
 		ks.seats = zeroed(ks.seats, id.Seats(s.size))
 		s.add(ks)
 	}
@@ -181,8 +185,12 @@ func (r *round) stopAwaiting(d *departure) {
 	if !ks.goesOnWithout(d) {
 		return
 	}
-	for i, s := range ks.seats {
-		if ks.id.RankAt(i) == d.rank && s.next <= r.number {
+	from, to := d.rank, d.rank+1
+	if ks.id.Class == Transfers {
+		from, to = 0, len(ks.seats)
+	}
+	for i := from; i < to; i++ {
+		if ks.id.RankAt(i) == d.rank && ks.seats[i].next <= r.number {
 			r.awaited--
 			r.dropped = append(r.dropped, *d)
 		}

@@ -9,7 +9,7 @@ import (
 // Snapshot lists the undecided rounds, and the calls that wait outside them.
 func (t *Table) Snapshot() snapshot.Group {
 	t.seatHeld()
-	g := snapshot.Group{Scopes: len(t.openedScopes)}
+	g := snapshot.Group{Scopes: t.counted.Len() + t.abandoned.Len()}
 	for _, r := range t.open {
 		open := snapshot.Round{Scope: r.series.scope.name(), Key: r.series.id.Key, Collective: r.desc.String(), Missing: r.missing()}
 		for _, c := range r.calls {
@@ -35,12 +35,20 @@ func Accepting(scope string, c *Call) snapshot.Round {
 
 func (s *Scope) name() string {
 	switch {
-	case s.members != nil:
+	case s.members != nil && s.opened == nil:
 		return fmt.Sprint("the subgroup of ranks ", s.members)
 	case s.opened == nil:
 		return ""
 	case s.opened.first.Kind == Run:
 		return "a run"
 	}
-	return fmt.Sprintf("a scope that rank %d opened", s.opened.first.Rank)
+	return OpenedName(s.opened.first.Rank, s.members)
+}
+
+// OpenedName describes the scope of an Open. among is nil if it is for all ranks.
+func OpenedName(opener int, among []int) string {
+	if among != nil {
+		return fmt.Sprintf("a scope that rank %d opened among ranks %v", opener, among)
+	}
+	return fmt.Sprintf("a scope that rank %d opened", opener)
 }

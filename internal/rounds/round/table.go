@@ -1,30 +1,29 @@
 package round
 
-import "slices"
+import "container/list"
 
 // A Table holds the rounds of a group whose ranks are all in one process.
 type Table struct {
-	held       heldRound
-	effects    Effects
-	scopeLimit int
+	held    heldRound
+	effects Effects
+	limits  Limits
 
-	open         []*round // undecided, in no order
-	openedScopes []*Scope // begun by Run or Open, and not yet left by all
-	accepts      []*Call  // waiting for an Open, or for a send from any rank; oldest first
-	pending      int
-	timed        int
-	ticks        uint64
-	closed       error
+	open      []*round  // undecided, in no order
+	counted   list.List // of scopes: Runs that some rank has yet to leave, and Opens that the opener has
+	abandoned list.List // of Opens that only others have yet to leave, oldest first
+	accepts   []*Call   // waiting for an Open, or for a send from any rank; oldest first
+	pending   int
+	timed     int
+	ticks     uint64
+	closed    error
 
 	committing  []*Call
 	spareSeries []*keySeries
 	spareRounds []*round
 }
 
-// NewTable returns a table that allows scopeLimit open Runs and Opens.
-func NewTable(effects Effects, scopeLimit int) *Table {
-	return &Table{effects: effects, scopeLimit: scopeLimit}
-}
+// NewTable returns a table with no rounds.
+func NewTable(effects Effects, limits Limits) *Table { return &Table{effects: effects, limits: limits} }
 
 // Arrive takes a call. It is finished or committed exactly once, now or later.
 func (t *Table) Arrive(c *Call) {
@@ -82,12 +81,12 @@ func (t *Table) takeTurn(s *Scope, c *Call) {
 	}
 	if seat.next < ks.first {
 		seat.next++
-		t.effects.Finish(c, &Failure{Rank: c.Rank, Cause: ErrForgotten})
+		t.effects.Finish(c, Forgotten(c, ks.lastForgotten))
 		return
 	}
 	r := t.roundFor(ks, seat.next)
 	seat.next++
-	r.awaited--
+	r.awaited, r.absent = r.awaited-1, nil
 	if c.Kind == Transfer {
 		r.trackEarlySend()
 	}
@@ -107,7 +106,11 @@ func (r *round) outcomeFor(c *Call, why error) *Failure {
 	case r.failure != nil:
 		return r.failure
 	}
-	return LeftOut(r.desc.Kind, c.Rank, why)
+	f := LeftOut(r.desc.Kind, c.Rank, why)
+	if !r.decided {
+		f.Missing = r.missing()
+	}
+	return f
 }
 
 func (t *Table) join(r *round, c *Call) {
@@ -165,10 +168,10 @@ func (t *Table) dropOut(r *round, c *Call, cause error) {
 
 // afterChange follows every change to a round. r may be gone afterwards.
 func (t *Table) afterChange(r *round) {
-	s := r.series.scope
+	ks, s := r.series, r.series.scope
 	r.trackUnattended()
-	t.forgetFinished(r.series)
-	t.boundUnattended(s)
+	t.forgetFinished(ks)
+	t.boundUnattended(s, ks)
 }
 
 // Cancel withdraws a call, unless its round is decided. For an Open it
@@ -238,7 +241,7 @@ func (t *Table) Close(cause, refusal error) {
 		t.fail(t.open[0], Nobody, cause)
 	}
 	t.stopAccepting(func(*Call) *Failure { return &Failure{Rank: Nobody, Cause: cause} })
-	for _, s := range slices.Clone(t.openedScopes) {
+	for _, s := range t.openedScopes() {
 		t.interrupt(s, cause)
 		t.end(s)
 	}

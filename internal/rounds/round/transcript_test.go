@@ -16,7 +16,7 @@ import (
 // TestTranscripts plays the scripts in testdata. Run it with -rewrite to update
 // their output, and read the diff. The commands:
 //
-//	group size=N [limit=N]   a new table and scope
+//	group size=N [limit=N]   a new table and scope, with small Limits
 //	KIND NAME rank=N ...     a call arrives; see script.call for its arguments
 //	cancel|deadline|cut-off NAME
 //	leave|abort rank=N [in=NAME] [cause=TEXT]
@@ -70,7 +70,7 @@ func (a arguments) name() string { return a.CmdArgs[0].Key }
 func (s *script) do(a arguments) {
 	switch a.Cmd {
 	case "group":
-		*s = script{table: NewTable(s, a.number("limit", 8)), root: NewScope(a.number("size", 0)), calls: map[string]*Call{}}
+		*s = script{table: NewTable(s, Limits{Scopes: a.number("limit", 8), Abandoned: 2, Unattended: 4, Remembered: 2}), root: NewScope(a.number("size", 0)), calls: map[string]*Call{}}
 	case "cancel":
 		s.table.Cancel(s.calls[a.name()], context.Canceled)
 	case "deadline":
@@ -122,6 +122,7 @@ func (s *script) call(a arguments) *Call {
 	}
 	c.From, c.To = a.number("from", c.Rank), a.number("to", c.Rank)
 	c.Stepped, c.Step = a.HasArg("step"), int64(a.number("step", 0))
+	a.MaybeScanArgs(a.t, "among", &c.Among)
 	c.Payload = []byte(a.text("payload"))
 	if kind.Reduces() {
 		c.Elem, c.Op = elem.Float32, elem.Sum
@@ -184,4 +185,5 @@ func (s *script) Commit(calls []*Call, _ *Call) {
 }
 
 func (s *script) Interrupt(c *Call, cause error) { s.say("interrupt %s: %v", c.Owner, cause) }
+func (s *script) FellBehind(rank int, _ error)   { s.say("rank %d fell behind", rank) }
 func (s *script) Release(c *Call)                { s.say("release %s", c.Owner) }

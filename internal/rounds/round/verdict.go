@@ -8,6 +8,8 @@ import (
 // decideIfPossible decides r if it can be decided. last is the call that prompted it.
 func (t *Table) decideIfPossible(r *round, last *Call) {
 	switch culprit := r.fatalDeparture(); {
+	case culprit != nil && r.desc.Quorum > 0:
+		t.fail(r, QuorumCulprit(r.desc.Root, culprit.rank, r.missing(), culprit.cause), culprit.cause)
 	case culprit != nil:
 		t.fail(r, culprit.rank, culprit.cause)
 	case r.awaited == 0, r.cutOff && r.waiting >= r.desc.Quorum:

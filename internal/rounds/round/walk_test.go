@@ -27,7 +27,7 @@ type walk struct {
 
 func newWalk(t *rapid.T, size int) *walk {
 	w := &walk{T: t, scopes: []*Scope{NewScope(size)}}
-	w.table = NewTable(&w.effects, 6)
+	w.table = NewTable(&w.effects, Limits{Scopes: 6, Abandoned: 2, Unattended: 4, Remembered: 2})
 	return w
 }
 
@@ -70,6 +70,10 @@ func (w *walk) arrive(*rapid.T) {
 		switch c.Kind {
 		case Skip:
 			c.Withdrawn, c.Invalid = context.Canceled, nil
+		case Open:
+			if w.below(2, "among") == 1 && rank != peer {
+				c.Among = []int{peer, rank}
+			}
 		case Split:
 			c.Part = w.below(3, "colour") - 1
 		case Transfer:

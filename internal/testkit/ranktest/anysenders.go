@@ -7,7 +7,6 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 var anySenders = topic{
@@ -15,7 +14,7 @@ var anySenders = topic{
 	everywhere: []func(*fixture){
 		receiveAnyGetsEachSendOnceAndInOrder, receiveAnyTakesTheOldestSend, receiveAnyKeepsToItsKeyAndScope,
 		aReceiveThatNamesTheSenderComesFirst, receiveAnyGivesUpAtNoCost, receiveAnyReportsAFailedSend,
-		receiveAnyReportsEachFailedRankOnce, receiveAnyEndsWithItsRankOrGroup, receiveAnyReportsARankOutOfStep,
+		receiveAnyReportsEachFailedRankOnce, receiveAnyEndsWithItsRankOrGroup,
 	},
 }
 
@@ -149,18 +148,4 @@ func receiveAnyEndsWithItsRankOrGroup(f *fixture) {
 	if err := f.wait(waiting); !errors.Is(err, collectives.ErrPeerLost) { // another process may close first
 		f.fails(err, context.Canceled)
 	}
-}
-
-func receiveAnyReportsARankOutOfStep(f *fixture) {
-	w := f.world(3)
-	for range 2 {
-		waiting := w.start(f.ctx, 0, f.failsToReceive(2))
-		for range round.MaxUnattended + 1 {
-			f.hasCause(sends(0, 2)(f.cancelled(), w.Ranks[1]))
-		}
-		f.fails(f.wait(waiting), collectives.ErrOutOfStep)
-		w.all(func(ctx context.Context, r *rank) error { return collectives.Resync(ctx, r) })
-	}
-	sent := w.start(f.ctx, 2, sends(1, 0))
-	f.ok(receivesAny(1, 2)(f.ctx, w.Ranks[0]), f.wait(sent))
 }

@@ -17,7 +17,7 @@ var meeting = topic{
 	everywhere: []func(*fixture){
 		keysMayComeInAnyOrder, goroutinesShareARank, startedRoundsKeepTheirOrder, aBusyKeyIsRefused,
 		aKeyMayBeUsedAgainAfterManyOthers, stepCatchesDrift, resyncRealigns, aFailedResyncCostsOnlyItself,
-		aRankFarBehindIsOutOfStep, waitGivesUpAndTheRoundGoesOn, nestedStartsReturn,
+		waitGivesUpAndTheRoundGoesOn, nestedStartsReturn,
 	},
 	oneProcess: []func(*fixture){nobodyPassesABarrierEarly},
 }
@@ -134,39 +134,6 @@ func aFailedResyncCostsOnlyItself(f *fixture) {
 	f.ok(sum(f.ctx, w.Ranks[1]), f.wait(open))
 	w.all(collectives.Resync)
 	w.works()
-}
-
-func aRankFarBehindIsOutOfStep(f *fixture) {
-	const remembered = 1024
-	w, cancelled := f.world(2), f.cancelled()
-	fail := func(ctx context.Context, i, rounds int) {
-		for range rounds {
-			if err := matches(sum(ctx, w.Ranks[i]), troupe.ErrNotFound); err != nil {
-				f.Fatal(err)
-			}
-		}
-	}
-	fail(cancelled, 0, remembered)
-	fail(f.ctx, 1, remembered)
-	w.works()
-
-	fail(cancelled, 0, remembered)
-	f.fails(sum(cancelled, w.Ranks[0]), context.Canceled)
-	for _, r := range w.Ranks {
-		var err error
-		f.soon(func() error {
-			err = sum(f.ctx, r)
-			return matches(err, collectives.ErrOutOfStep, "Resync")
-		})
-		f.fails(err, troupe.ErrFailedPrecondition)
-		f.blames(err, 1)
-	}
-	f.fails(sumRanks(f.ctx, w.Ranks[1], collectives.Key("fresh")), collectives.ErrOutOfStep)
-	f.ok(w.Run(f.ctx, sum)) // the record is the scope's own
-
-	w.all(collectives.Resync)
-	w.works()
-	w.works(collectives.Key("fresh"))
 }
 
 func waitGivesUpAndTheRoundGoesOn(f *fixture) {

@@ -62,7 +62,7 @@ type topic struct {
 // Run runs the whole suite as subtests of t. No other test may run meanwhile,
 // since some of them measure the process.
 func Run(t *testing.T, transport Transport) {
-	for _, topic := range []topic{results, meeting, transfers, anySenders, failures, arguments, scopes, subgroups, runs, reducers, quorums, closing, properties, resources} {
+	for _, topic := range []topic{results, meeting, transfers, anySenders, failures, arguments, scopes, subgroups, runs, reducers, quorums, laggards, closing, properties, resources} {
 		tests := topic.everywhere
 		if transport.OneProcess {
 			tests = slices.Concat(tests, topic.oneProcess)

@@ -3,6 +3,7 @@ package ranktest
 import (
 	"bytes"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/troupe-engine/troupe"
@@ -15,6 +16,7 @@ var scopes = topic{
 		aScopeCarriesItsPayload, scopesAreAcceptedInOrderAndKeptApart, theOpenersCancelSpreads,
 		theOpenersDeadlineSpreads, theOpenersCauseSpreads, anAcceptorsLeavingFailsOnlyItsRounds,
 		aSecondLeaveChangesNothing, acceptsContextOnlyBoundsTheWait, openScopesAreLimited, scopesNest,
+		aScopeMayBeAmongSomeRanks, theRanksOfAScopeAreChecked, membersHearOfALeaveWithoutTheOpener,
 	},
 	oneProcess: []func(*fixture){aWithdrawnScopeIsNeverAccepted},
 }
@@ -190,21 +192,17 @@ func openScopesAreLimited(f *fixture) {
 	w := f.worldWith(2, Options{ScopeLimit: 2})
 	first, _ := w.open(f.ctx, 0, nil), w.open(f.ctx, 0, nil)
 	f.fails(second(collectives.Open(f.ctx, w.Ranks[0], nil)), troupe.ErrResourceExhausted, "2 scopes")
-	first[0].Leave(nil)
-	if f.OneProcess { // a scope counts until all have left it, and a Run is one too
+	if f.OneProcess { // the limit is the group's, and a Run counts too
 		f.fails(second(collectives.Open(f.ctx, w.Ranks[1], nil)), troupe.ErrResourceExhausted)
 		f.fails(w.Run(f.ctx, sum), troupe.ErrResourceExhausted)
 	}
 	w.works()
-	first[1].Leave(nil)
+	first[0].Leave(nil) // and it counts no more, though rank 1 is still in it
 
-	// A scope that nobody accepted gives its place back once it is withdrawn.
 	for range 20 {
-		f.soon(func() error {
-			s, err := collectives.Open(f.ctx, w.Ranks[0], nil)
-			s.Leave(errCause)
-			return err
-		})
+		s, err := collectives.Open(f.ctx, w.Ranks[0], nil)
+		f.ok(err)
+		s.Leave(errCause)
 	}
 }
 
@@ -231,4 +229,68 @@ func aWithdrawnScopeIsNeverAccepted(f *fixture) {
 
 	f.equal(string(w.open(f.ctx, 0, []byte("live"))[1].Payload()), "live")
 	f.fails(second(collectives.Accept(f.within(brief), w.Ranks[1], 0)), context.DeadlineExceeded)
+}
+
+func aScopeMayBeAmongSomeRanks(f *fixture) {
+	w := f.world(4)
+	for _, among := range [][]int{{3, 1, 0}, {1, 2}, {1}} {
+		sides, listed := make([]*collectives.Scope, len(among)), slices.Clone(among)
+		opened, err := collectives.OpenAmong(f.ctx, w.Ranks[1], listed, []byte("some"))
+		f.ok(err)
+		clear(listed)
+		for i, id := range among {
+			if sides[i] = opened; id != 1 {
+				sides[i], err = collectives.Accept(f.ctx, w.Ranks[id], 1)
+			}
+			s := sides[i]
+			f.ok(expect(err, []any{string(s.Payload()), s.Rank().ID(), s.Rank().Size(), s.Opener()}, []any{"some", i, len(among), slices.Index(among, 1)}))
+		}
+		for _, c := range everyCollective {
+			f.inside(sides).all(c.with())
+		}
+		f.inside(f.inside(sides).open(f.ctx, 0, nil)).works()
+		leaveAll(sides)
+	}
+	for _, s := range w.open(f.ctx, 1, []byte("all")) { // the others have heard of none of those
+		f.equal([]any{string(s.Payload()), s.Opener()}, []any{"all", 1})
+	}
+}
+
+func theRanksOfAScopeAreChecked(f *fixture) {
+	w := f.world(3)
+	for says, among := range map[string][]int{"is 3": {0, 3}, "is -1": {-1, 0}, "listed twice": {1, 0, 1}, "the caller": {1, 2}, "must be among": nil} {
+		f.fails(second(collectives.OpenAmong(f.ctx, w.Ranks[0], among, nil)), troupe.ErrInvalidArgument, says)
+	}
+	f.equal(string(w.open(f.ctx, 0, []byte("next"))[1].Payload()), "next")
+}
+
+// Across processes a rank tells only the opener that it leaves, and the rest have to ask.
+func membersHearOfALeaveWithoutTheOpener(f *fixture) {
+	w := f.world(4)
+	for _, call := range []rankFunc{
+		sum, receives(0, 3), sends(0, 3),
+		func(ctx context.Context, r *rank) error { return second(collectives.Accept(ctx, r, 3)) },
+		func(ctx context.Context, r *rank) error {
+			_, _, err := collectives.ReceiveAny[int](ctx, r)
+			return err
+		},
+		func(ctx context.Context, r *rank) error {
+			return second(collectives.Gather(ctx, r, []int{1}, 1, collectives.Quorum(4, never, nil)))
+		},
+		func(ctx context.Context, r *rank) error {
+			return second(collectives.Gather(ctx, r, []int{1}, 3, collectives.Quorum(2, never, nil)))
+		},
+	} {
+		for _, leavesFirst := range []bool{false, true} {
+			sides := w.open(f.ctx, 0, nil)
+			if leavesFirst {
+				sides[3].Leave(errCause)
+			}
+			waiting := f.inside(sides).start(f.ctx, 1, call)
+			sides[3].Leave(errCause)
+			err := f.wait(waiting)
+			f.hasCause(err)
+			f.blames(err, 3)
+		}
+	}
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/membership"
 	"github.com/troupe-engine/troupe/internal/rounds/board"
-	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/netround"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
@@ -87,7 +86,7 @@ type node struct {
 
 func (n *node) start() {
 	if n.machine == nil {
-		cfg := netround.Config{Self: n.index, ScopeLimit: groups.DefaultScopeLimit, BoardsFrom: n.boardsFrom}
+		cfg := netround.Config{Self: n.index, Limits: n.limits, BoardsFrom: n.boardsFrom}
 		for _, place := range n.view.Places {
 			cfg.Ranks, cfg.Hosts = append(cfg.Ranks, place.Local), append(cfg.Hosts, place.Host)
 		}
@@ -171,6 +170,9 @@ func (n *node) close(then func()) {
 func (n *node) Finish(c *round.Call, f *round.Failure) { c.Owner.(*call).finish(f) }
 func (n *node) Interrupt(c *round.Call, cause error)   { c.Owner.(*call).interrupt(cause) }
 func (n *node) Release(*round.Call)                    { n.openedScopes-- }
+
+func (*node) FellBehind(int, error) {}
+func (*node) Backlog(int) int       { return 0 }
 
 func (*node) Collective(kind round.Kind) *moves.Collective {
 	return collectives.Internal(seal.Key{}).Collective(kind)

@@ -94,9 +94,9 @@ func (r *rank) flood(st *step, at *seat) {
 	}
 	r.await(func() bool { return len(r.calls) == 0 })
 	r.sleep(r.node.latency)
-	for range round.MaxUnattended + 10 {
+	for i := range r.node.limits.Unattended + 10 {
 		c := &call{rank: r, step: st, seat: at}
-		c.Kind, c.Scope, c.Rank, c.Key, c.Withdrawn = round.Skip, at.scope, at.id, st.key, st.cause
+		c.Kind, c.Scope, c.Rank, c.Key, c.Withdrawn = round.Skip, at.scope, at.id, fmt.Sprint("flood ", i), st.cause
 		r.make(c)
 	}
 }

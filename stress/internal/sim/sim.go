@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
@@ -20,6 +21,9 @@ const (
 	// A call that has not ended after this much simulated time never will.
 	horizon = 5 * time.Minute
 )
+
+// smallLimits are within reach of a script.
+var smallLimits = round.Limits{Scopes: 4096, Abandoned: 4096, Unattended: 1024, Remembered: 512}
 
 // Scenarios lists the simulations.
 func Scenarios() []trial.Scenario {
@@ -44,6 +48,8 @@ type sim struct {
 	newScript      func(size int) *script
 	whenDone       func(*node) // if set, it takes the place of their closing
 
+	limits round.Limits
+
 	perHost    int // how many processes in a row share memory, or 0
 	boardsFrom int // as in netround.Config
 	slotShare  int // the bytes of a slot for each rank
@@ -60,7 +66,7 @@ type sim struct {
 }
 
 func newSim(t *trial.Trial) *sim {
-	s := &sim{Trial: t, throttled: t.OneIn(2), lastGeneration: 1}
+	s := &sim{Trial: t, throttled: t.OneIn(2), lastGeneration: 1, limits: smallLimits}
 	s.latency = trial.Pick(t.Dice, 100*time.Microsecond, 2*time.Millisecond, 8*time.Millisecond)
 	s.newScript = func(size int) *script { return drawMainScript(t, size) }
 	return s

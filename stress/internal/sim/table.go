@@ -2,7 +2,6 @@ package sim
 
 import (
 	"github.com/troupe-engine/troupe/internal/membership"
-	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
@@ -12,7 +11,7 @@ func simulateTable(t *trial.Trial) {
 	s.patient = true
 	p := s.addProcess(0, 1, t.Replicas)
 	n := s.beginGeneration(&membership.View{Generation: 1, Places: []membership.Place{{ID: p.ID, Local: p.Local}}}).nodes[0]
-	p.node, n.machine, n.root = n, round.NewTable(n, groups.DefaultScopeLimit), round.NewScope(p.Local)
+	p.node, n.machine, n.root = n, round.NewTable(n, s.limits), round.NewScope(p.Local)
 	n.start()
 	if t.OneIn(8) {
 		t.Injected(1)
