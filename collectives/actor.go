@@ -87,15 +87,15 @@ func (*groupActor) Collective(kind round.Kind) *moves.Collective {
 	return &definitions[kind].Collective
 }
 
-func (a *groupActor) Interrupt(c *round.Call, cause error) {
+func (*groupActor) Interrupt(holder any, cause error) {
 	// A deadline reaches each context by its own timer, so that Err names it.
-	if c.Deadline.IsZero() || time.Now().Before(c.Deadline) {
-		ownerOf(c).opened.cancel(cause)
+	if o := holder.(*openedScope); o.deadline.IsZero() || time.Until(o.deadline) > 0 {
+		o.cancel(cause)
 	}
 }
 
-func (a *groupActor) Release(c *round.Call) {
-	if stop := ownerOf(c).opened.stopWatching; stop != nil {
+func (*groupActor) Release(holder any) {
+	if stop := holder.(*openedScope).stopWatching; stop != nil {
 		stop()
 	}
 }

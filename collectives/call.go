@@ -47,7 +47,6 @@ type callState struct {
 	members []int // as in its Rank
 	quorum  quorum
 	value   *valueCall
-	opened  *openedScope
 	began   observe.Moment // zero unless the call is observed
 	// retained says that the machine or a message may still point to the call
 	// after it has finished, so it is never reused.
@@ -145,7 +144,9 @@ func (c *call) refuse(err error) {
 
 // finish hands c back to its owner, who may reuse it at once.
 func (c *call) finish(f *round.Failure) {
-	c.failure = f
+	if c.failure = f; c.Kind == round.Accept || c.Kind == round.Open {
+		c.Holder.(*openedScope).deadline = c.Deadline
+	}
 	if c.done == nil {
 		c.signal.Post(finished)
 		return
@@ -205,7 +206,9 @@ func (c *call) bind(ctx context.Context) context.Context {
 
 // perform sends c to the group and waits for the outcome.
 func (r *Rank) perform(ctx context.Context, c *call) error {
-	ctx = c.bind(ctx)
+	if ctx = c.bind(ctx); c.Quorum > 0 && r.group.network != nil {
+		growStack()
+	}
 	switch {
 	case r.group.observer != nil && c.unobserved():
 		return r.performObserved(ctx, c)
@@ -238,9 +241,12 @@ func (r *Rank) post(c *call) {
 func (r *Rank) await(ctx context.Context, c *call) {
 	g := r.group
 	bytes, cancelled := max(len(c.Src), len(c.Dst)), false
+	sleeps := c.Kind == round.Accept || c.Quorum > 0
 	for {
 		switch {
 		case c.signal.Posted():
+		case len(g.ranks) < g.size && sleeps:
+			// These serve requests, where polling would take the CPU from other requests.
 		case len(g.ranks) < g.size:
 			g.network.Poll(ctx, bytes, c.posted)
 		case uint64(bytes)*uint64(r.size) <= maxActorBytes:
@@ -311,3 +317,16 @@ func (r *Rank) performAsQuorumRoot(ctx context.Context, c *call) error {
 	}
 	return c.err()
 }
+
+// growStack is for a call that is likely to be the first of a new goroutine, as in a
+// request. Growing the stack in one step, while it has few frames, takes a tenth of the
+// time that the runtime would spend doubling it on the way down to the socket.
+//
+//go:noinline
+func growStack() {
+	var room [6 << 10]byte
+	keep(&room)
+}
+
+//go:noinline
+func keep(*[6 << 10]byte) {}

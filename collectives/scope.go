@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
@@ -31,6 +32,7 @@ type Scope struct {
 // An openedScope is what the group's actor needs of a call that leads into a scope.
 type openedScope struct {
 	cancel       context.CancelCauseFunc
+	deadline     time.Time
 	stopWatching func() bool // the opener's context; nil for other calls
 }
 
@@ -38,7 +40,7 @@ type openedScope struct {
 func (r *Rank) beginScopeCall(kind round.Kind, cancel context.CancelCauseFunc) *call {
 	c := r.group.newCall(nil)
 	c.Kind, c.Scope, c.Rank, c.members = kind, r.scope, r.id, r.members
-	c.opened, c.retained = &openedScope{cancel: cancel}, true
+	c.Holder, c.retained = &openedScope{cancel: cancel}, kind != round.Accept
 	return c
 }
 
@@ -88,11 +90,12 @@ func open(ctx context.Context, r *Rank, among []int, payload []byte) (*Scope, er
 	c := r.beginScopeCall(round.Open, cancel)
 	c.Among, c.Payload, c.Withdrawn = among, bytes.Clone(payload), errs.FromContext(ctx)
 	c.Deadline, _ = ctx.Deadline()
-	c.opened.stopWatching = context.AfterFunc(ctx, func() { r.group.cancel(c, errs.FromContext(ctx)) })
+	opened := c.Holder.(*openedScope)
+	opened.stopWatching = context.AfterFunc(ctx, func() { r.group.cancel(c, errs.FromContext(ctx)) })
 	r.post(c)
 	r.await(ctx, c)
 	if err := c.err(); err != nil {
-		c.opened.stopWatching()
+		opened.stopWatching()
 		cancel(err)
 		return nil, err
 	}
@@ -109,6 +112,7 @@ func Accept(ctx context.Context, r *Rank, opener int) (*Scope, error) {
 	}
 	scopeCtx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	c := r.beginScopeCall(round.Accept, cancel)
+	defer r.group.recycle(c, nil)
 	c.From = opener
 	c.refuse(checkPeer("opener", opener, r.size))
 	if opener == r.id {
@@ -118,8 +122,10 @@ func Accept(ctx context.Context, r *Rank, opener int) (*Scope, error) {
 		cancel(err)
 		return nil, err
 	}
-	s := &Scope{ctx: scopeCtx, cancel: cancel, rank: r.admitted(&c.Admission), opener: c.Opener, payload: bytes.Clone(c.Payload)}
-	c.Payload = nil // the call lasts as long as the scope
+	s := &Scope{ctx: scopeCtx, cancel: cancel, rank: r.admitted(&c.Admission), opener: c.Opener, payload: c.Payload}
+	if r.group.network == nil { // where the ranks share the opener's
+		s.payload = bytes.Clone(c.Payload)
+	}
 	if !c.Deadline.IsZero() {
 		var stop context.CancelFunc
 		scopeCtx, stop = context.WithDeadline(scopeCtx, c.Deadline)

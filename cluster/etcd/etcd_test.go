@@ -290,13 +290,13 @@ func TestWhoDoesNotFitIsRefusedAndToldWhy(t *testing.T) {
 	overSocket := connect("unix://" + t.TempDir() + "/etcd.sock")
 	defer overSocket.Close()
 	for want, edit := range map[string]func(*cluster.Config){
-		"wrong secret":               func(c *cluster.Config) { c.Secret = "not the secret of this job" },
+		"wrong secret":              func(c *cluster.Config) { c.Secret = "not the secret of this job" },
 		"two claim to be process 1": func(*cluster.Config) {},
-		"cannot be reached":          func(c *cluster.Config) { c.Advertise = ct.FreeAddr(t) },
-		"at least 3s":                func(c *cluster.Config) { c.HeartbeatLimit = time.Second },
-		"client is nil":              func(c *cluster.Config) { c.Keeper = etcd.Keeper(nil, jobName) },
-		"over TCP":                   func(c *cluster.Config) { c.Keeper = etcd.Keeper(overSocket, jobName) },
-		"hold a slash":               func(c *cluster.Config) { c.Keeper = etcd.Keeper(s.Client, "a/b") },
+		"cannot be reached":         func(c *cluster.Config) { c.Advertise = ct.FreeAddr(t) },
+		"at least 3s":               func(c *cluster.Config) { c.HeartbeatLimit = time.Second },
+		"client is nil":             func(c *cluster.Config) { c.Keeper = etcd.Keeper(nil, jobName) },
+		"over TCP":                  func(c *cluster.Config) { c.Keeper = etcd.Keeper(overSocket, jobName) },
+		"hold a slash":              func(c *cluster.Config) { c.Keeper = etcd.Keeper(s.Client, "a/b") },
 	} {
 		cfg := configs[1]
 		edit(&cfg)

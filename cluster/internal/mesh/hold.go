@@ -40,4 +40,11 @@ func (l *link) withHeld(head []byte) []byte {
 	return head
 }
 
-func (l *link) sendHeld() { l.send(nil, nil) }
+func (l *link) sendHeld() {
+	l.mu.Lock()
+	some := len(l.held) > 0
+	l.mu.Unlock()
+	if some {
+		l.send(nil, nil)
+	}
+}

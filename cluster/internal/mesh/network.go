@@ -127,13 +127,14 @@ func (w *world) Send(m *netround.Message) {
 	var payload []byte
 	w.head, payload = m.Encode(append(w.head[:0], make([]byte, headerBytes)...), time.Now)
 	header{kind: messageFrame, length: len(w.head) - headerBytes + len(payload)}.put(w.head)
-	if l := w.mesh.linkTo(m.To); m.CanWait() && payload == nil {
+	if l := w.mesh.linkTo(m.To); m.CanWait() && len(payload) == 0 {
 		l.hold(w.head)
 	} else {
 		l.send(w.head, payload)
 	}
 }
 
+func (w *world) Hurry(rank int)       { w.mesh.linkTo(rank).sendHeld() }
 func (w *world) Backlog(rank int) int { return int(w.mesh.linkTo(rank).backlog.Load()) }
 
 func (w *world) After(d time.Duration, wake func()) (stop func()) {

@@ -42,10 +42,10 @@ type Network interface {
 type Effects interface {
 	// Finish ends a call, with a failure or with nil, as in round.Effects.
 	Finish(c *round.Call, f *round.Failure)
-	// Interrupt cancels the context of the scope that c was admitted to.
-	Interrupt(c *round.Call, cause error)
-	// Release says that the scope that c began has ended.
-	Release(c *round.Call)
+	// Interrupt cancels the context of the scope that a call with that Holder was admitted to.
+	Interrupt(holder any, cause error)
+	// Release says that the scope that such a call began has ended.
+	Release(holder any)
 	// FellBehind says that a rank has been left out of a scope for being slow.
 	FellBehind(rank int, cause error)
 	// Collective returns how a kind of round moves its data.

@@ -16,7 +16,7 @@ type abandonedScopes struct {
 
 // abandon follows the opener's leaving s, and keeps the list within its bounds.
 func (s *scope) abandon() {
-	if s.ended || s.withdrawn && s.holder == nil || s.invitation == nil || s.abandonedAt != nil || s.left != nil && !s.openedBy(s.rank) {
+	if s.ended || s.withdrawn && s.holder == nil || s.members == nil || s.abandonedAt != nil || s.left != nil && !s.openedBy(s.rank) {
 		return
 	}
 	all := s.abandoned[s.id.origin]
@@ -27,7 +27,7 @@ func (s *scope) abandon() {
 		s.abandoned[s.id.origin] = all
 	}
 	s.abandonedAt = all.PushBack(s)
-	all.payloadBytes += len(s.invitation.payload)
+	all.payloadBytes += len(s.payload)
 	if all.Len() > s.Limits.Abandoned {
 		all.Front().Value.(*scope).evict()
 	}
@@ -41,7 +41,7 @@ func (s *scope) abandon() {
 
 // takePayload leaves s without it.
 func (s *scope) takePayload() (payload []byte) {
-	payload, s.invitation.payload = s.invitation.payload, nil
+	payload, s.payload = s.payload, nil
 	if s.abandonedAt != nil {
 		s.abandoned[s.id.origin].payloadBytes -= len(payload)
 	}

@@ -67,11 +67,11 @@ func (x *exchange) ask() {
 	case x.phase == gathering || x.phase == moving:
 	case x.isQuorumRoot(): // ranks that disagree with it might never meet it otherwise
 		for _, seat := range x.absentees() {
-			if rank := x.seats[seat]; !s.gone[rank] {
+			if rank := x.seats[seat]; !s.gone.Get(rank) {
 				s.send(m, rank)
 			}
 		}
-	case c.Quorum == 0 && c.Kind != round.Transfer && !s.openedBy(s.rank) && !s.gone[s.id.origin]:
+	case c.Quorum == 0 && c.Kind != round.Transfer && !s.openedBy(s.rank) && !s.gone.Get(s.id.origin):
 		s.send(m, s.id.origin)
 	}
 	x.progress()
@@ -100,7 +100,7 @@ func (id scopeID) hidesLeaving(rank, from int) bool {
 
 // watch asks a rank to say when it has left.
 func (s *scope) watch(rank int) {
-	if !s.hidesLeaving(rank) || rank == s.rank || s.watching[rank] || s.gone[rank] {
+	if !s.hidesLeaving(rank) || rank == s.rank || s.watching[rank] || s.gone.Get(rank) {
 		return
 	}
 	if s.watching == nil {
@@ -111,46 +111,51 @@ func (s *scope) watch(rank int) {
 }
 
 func (s *scope) watchedBy(rank int) {
-	if s.saidGone {
-		s.answerLeft(s.id, rank)
-	} else if !slices.Contains(s.watchers, rank) {
+	if !slices.Contains(s.watchers, rank) { // if it has left, with calls open, it has told all
 		s.watchers = append(s.watchers, rank)
 	}
 }
 
-func (s *scope) tellWatchers(leave *Message) {
-	leave.canWait = false
+// A leaving is what a leaveMessage said.
+type leaving struct {
+	scope  scopeID
+	epoch  uint64
+	counts []count
+	cause  error
+}
+
+func (s *scope) tellWatchers(m *Message) {
+	m.canWait = false
 	for _, rank := range s.watchers {
-		s.send(leave, rank)
+		s.send(m, rank)
 	}
 	if len(s.members) > 2 {
-		if s.leaves.Push(leave); s.leaves.Len() > maxLeaves {
+		if s.leaves.Push(leaving{s.id, s.epoch, m.counts, m.cause}); s.leaves.Len() > maxLeaves {
 			s.leaves.Pop()
 		}
 	}
 }
 
+// leaveOf returns the message that says how this rank left a scope, as far as it knows.
 func (e *endpoint) leaveOf(id scopeID) *Message {
 	for i := range e.leaves.Len() {
-		if m := e.leaves.At(i); m.scope == id {
-			return m
+		if l := e.leaves.At(i); l.scope == id {
+			return &Message{kind: leaveMessage, From: e.rank, scope: id, epoch: l.epoch, counts: l.counts, cause: l.cause, flag: true}
 		}
 	}
 	return &Message{kind: quitMessage, From: e.rank, scope: id}
 }
 
-func (e *endpoint) answerLeft(id scopeID, asker int) { e.send(e.leaveOf(id), asker) }
-
 // memberQuit cannot tell which rounds the rank came to, so only those fail that wait for it.
 func (s *scope) memberQuit(rank int) {
-	if s.gone[rank] {
+	if s.gone.Get(rank) {
 		return
 	}
 	if s.quit == nil {
 		s.quit = map[int]bool{}
 	}
 	s.quit[rank] = true
-	s.noteGone(rank)
+	s.gone.Set(rank, true)
 	s.stopAcceptingFrom(rank, round.ErrLeft)
 	s.reconsiderReceives()
 	s.progressAll()
@@ -174,7 +179,7 @@ func (e *endpoint) isPast(id scopeID) bool {
 // answerForPast tells a rank that would wait for this one that it has left.
 func (e *endpoint) answerForPast(m *Message) {
 	if (m.kind == watchMessage || m.kind == checkMessage || m.kind == countsMessage) && m.scope.hidesLeaving(e.rank, m.From) {
-		e.answerLeft(m.scope, m.From)
+		e.send(e.leaveOf(m.scope), m.From)
 	}
 }
 

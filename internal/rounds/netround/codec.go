@@ -52,7 +52,10 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 	if m.kind.has(hasOutcome) {
 		w.ints(len(m.ranks))
 		w.ints(m.ranks...)
-		w.bytes(errs.Encode(m.cause))
+		if m.encodedCause == nil { // once, for all its receivers
+			m.encodedCause = errs.Encode(m.cause)
+		}
+		w.bytes(m.encodedCause)
 		w.ints(len(m.counts))
 		for _, c := range m.counts {
 			w.series(c.series)

@@ -318,7 +318,7 @@ func (x *exchange) message(kind messageKind) *Message {
 func (x *exchange) tellOthers(m *Message) {
 	s := x.series.scope
 	for seat, rank := range x.seats {
-		if seat != x.seat && !s.gone[rank] {
+		if seat != x.seat && !s.gone.Get(rank) {
 			s.send(m, rank)
 		}
 	}
@@ -361,7 +361,7 @@ func (x *exchange) detach() *round.Call {
 	if c.Blocking {
 		ks.blocked = false
 	}
-	x.call, x.offers, c.State, c.Last = nil, nil, nil, x.last
+	x.call, c.State, c.Last = nil, nil, x.last
 	s.recycle(x)
 	s.live.Delete(x.serial)
 	ks.rounds.Delete(x.number)

@@ -91,10 +91,10 @@ func (x *exchange) dropped() []drop {
 	}
 	drops := slices.Clone(x.drops)
 	for _, d := range s.departures {
-		if (d.final || ks.key != resyncSeries) && (d.total || x.number >= ks.reported[d.rank]) &&
+		if (d.final || ks.key != resyncSeries) && (d.total || x.number >= ks.reported.Get(d.rank)) &&
 			ks.key.concerns(d.rank) && s.placeOf(s.members, d.rank) >= 0 && !includes(drops, d.rank) {
 			cause := d.cause
-			if d.loss != nil && x.number < ks.reported[d.rank] {
+			if d.loss != nil && x.number < ks.reported.Get(d.rank) {
 				cause = d.loss
 			}
 			drops = append(drops, drop{rank: d.rank, cause: cause, relay: d.relay})
@@ -215,7 +215,7 @@ func (x *exchange) hasCome(seat int) (come, known bool) {
 	case seat == x.seat || x.call.Quorum > 0 && x.hasOffered(seat):
 		return true, true
 	case d != nil && d.final: // it may not answer
-		return x.number < x.series.reported[rank], true
+		return x.number < x.series.reported.Get(rank), true
 	case s.quit[rank]: // it does not say which rounds it came to, but a quorum's root would know
 		return x.call.Quorum == 0, true
 	}

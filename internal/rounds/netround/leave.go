@@ -65,8 +65,10 @@ func (s *scope) leaveBy(kind messageKind, cause error) {
 	s.stopAccepting(func(*round.Call) bool { return true }, s.left)
 	s.forgetUnattended()
 	s.invites = nil
-	for child := s.children.Front(); child != nil; child = child.Next() {
-		child.Value.(*scope).leave(cause)
+	for e := s.children.Front(); e != nil; {
+		child := e.Value.(*scope)
+		e = e.Next() // before the child ends
+		child.leave(cause)
 	}
 	m := s.message(kind)
 	s.saidGone = len(s.calls) == 0
@@ -76,6 +78,7 @@ func (s *scope) leaveBy(kind messageKind, cause error) {
 	} else {
 		s.tellMembers(m)
 	}
+	m.recycle()
 }
 
 // leaveOpened tells as few as it can, so that a request costs messages in proportion to its ranks.
@@ -88,16 +91,20 @@ func (s *scope) leaveOpened(m *Message) {
 	case opener == s.rank:
 		s.counted--
 		s.payloadBytes -= len(s.takePayload())
-		s.tellMembers(m)
+		if s.tellOtherMembers(m); s.withdrawn && s.saidGone {
+			s.end()
+		} else {
+			s.send(m, s.rank)
+		}
 	case !s.saidGone: // its later messages are numbered from these counts
 		s.tellMembers(m)
 	default:
-		if !s.withdrawn || !s.gone[opener] {
+		if !s.withdrawn || !s.gone.Get(opener) {
 			m.canWait = len(m.counts) > 0
 			s.send(m, opener)
 		}
 		s.tellWatchers(m)
-		s.send(m, s.rank)
+		s.end()
 	}
 }
 
@@ -118,7 +125,7 @@ func (s *scope) callEnded(x *exchange) {
 }
 
 func (s *scope) memberLeft(m *Message) {
-	if s.gone[m.From] { // it has answered two questions
+	if s.gone.Get(m.From) { // it has answered two questions
 		return
 	}
 	s.applyCounts(m)
@@ -134,31 +141,24 @@ func (s *scope) memberLeft(m *Message) {
 	}
 }
 
-func (s *scope) noteGone(rank int) {
-	if s.gone == nil {
-		s.gone = map[int]bool{}
-	}
-	s.gone[rank] = true
-}
-
 func (s *scope) memberGone(rank int) {
-	s.noteGone(rank)
+	s.gone.Set(rank, true)
 	if s.endIfDone(); s.openedBy(rank) {
 		s.abandon()
 	}
 }
 
 // hasEnded reports whether no more messages about s can come from a rank.
-func (s *scope) hasEnded(rank int) bool { return s.gone[rank] || s.silent[rank] != nil }
+func (s *scope) hasEnded(rank int) bool { return s.gone.Get(rank) || s.silent[rank] != nil }
 
 // endIfDone forgets s once this rank is gone and needs to hear no more. In an opened
 // scope only the opener does, and only for as long as it may still withdraw.
 func (s *scope) endIfDone() {
-	if s.ended || !s.gone[s.rank] {
+	if s.ended || !s.gone.Get(s.rank) {
 		return
 	}
 	if s.id.kind != openScope || s.openedBy(s.rank) && !s.withdrawn {
-		if len(s.gone)+len(s.silent) < len(s.members) || slices.ContainsFunc(s.members, func(rank int) bool { return !s.hasEnded(rank) }) {
+		if s.gone.Len()+len(s.silent) < len(s.members) || slices.ContainsFunc(s.members, func(rank int) bool { return !s.hasEnded(rank) }) {
 			return
 		}
 	}

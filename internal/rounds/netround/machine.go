@@ -17,10 +17,10 @@ import (
 type World interface {
 	// Finish ends a call, with a failure or with nil, as in round.Effects.
 	Finish(c *round.Call, f *round.Failure)
-	// Interrupt cancels the context of the scope that c was admitted to.
-	Interrupt(c *round.Call, cause error)
-	// Release says that the scope that c began has ended.
-	Release(c *round.Call)
+	// Interrupt cancels the context of the scope that a call with that Holder was admitted to.
+	Interrupt(holder any, cause error)
+	// Release says that the scope that such a call began has ended.
+	Release(holder any)
 	// FellBehind says that a rank has been left out of a scope for being slow.
 	FellBehind(rank int, cause error)
 
@@ -30,6 +30,8 @@ type World interface {
 	Admit() error
 	// Send takes m to another process. m and its bytes are lent.
 	Send(m *Message)
+	// Hurry sends what waits to go to a rank of another process, because it CanWait.
+	Hurry(rank int)
 	// Backlog returns how many bytes wait to be sent to a rank of another process.
 	Backlog(rank int) int
 	// After calls wake as it would call the machine, once d has passed. stop
@@ -120,7 +122,7 @@ type endpoint struct {
 
 	lastOpened map[int]uint64           // the serial of each opener's latest invitation
 	abandoned  map[int]*abandonedScopes // by opener
-	leaves     ring.Queue[*Message]     // its latest from opened scopes
+	leaves     ring.Queue[leaving]      // its latest from opened scopes
 }
 
 // A ProcessScope is the handle of a scope that all of a process's ranks enter together.
@@ -192,7 +194,7 @@ func (m *Machine) send(msg *Message, to int) {
 func (m *Machine) deliverLocal() {
 	for m.local.Len() > 0 {
 		if msg := m.local.Pop(); m.refusal == nil {
-			m.endpointOf(msg.To).receive(msg)
+			m.endpointOf(msg.To).deliver(msg)
 		}
 	}
 }
@@ -200,7 +202,7 @@ func (m *Machine) deliverLocal() {
 // Receive takes a message from another process, whose From the caller has checked.
 func (m *Machine) Receive(msg *Message) {
 	if e := m.endpointOf(msg.To); e != nil && m.refusal == nil {
-		e.receive(msg)
+		e.deliver(msg)
 		m.deliverLocal()
 	}
 }

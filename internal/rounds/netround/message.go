@@ -29,9 +29,10 @@ type Message struct {
 	parent   scopeID
 	deadline time.Time
 
-	canWait  bool // is not sent
-	receiver *Machine
-	delivery func() // which stays when the message is reused
+	encodedCause []byte
+	canWait      bool // is not sent
+	receiver     *Machine
+	delivery     func() // which stays when the message is reused
 }
 
 // CanWait reports whether m is seldom waited for, and so may go with a later message.

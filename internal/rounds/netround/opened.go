@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/list"
 	"slices"
+	"time"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
@@ -22,9 +23,10 @@ var errNotReading = errs.New(errs.Unavailable, "it fell behind: more than %d byt
 
 // An openedScope is what a scope has for the sake of Run, Open and Accept.
 type openedScope struct {
-	holder      *round.Call // by which this rank got in
-	holders     *int        // how many of this process's ranks are in it, if the process began it
-	invitation  *Message    // set if the scope was opened
+	holder      any    // that of the call by which this rank got in
+	holders     *int   // how many of this process's ranks are in it, if the process began it
+	payload     []byte // of an Open, until it is accepted or left
+	deadline    time.Time
 	interrupted error
 	withdrawn   bool          // by its opener
 	abandonedAt *list.Element // in an abandonedScopes
@@ -69,13 +71,16 @@ func (s *scope) open(c *round.Call) {
 	child := s.scope(scopeID{kind: openScope, origin: s.rank, serial: s.serial})
 	child.enterUnder(s, members)
 	m := child.message(openMessage)
+	space := m.payload
 	m.parent, m.payload, m.deadline, m.ranks = s.id, c.Payload, c.Deadline, child.listedMembers()
 	child.leaveOutSlowReaders(m)
-	child.invitation, child.holders, c.State = m, new(1), child
+	child.payload, child.holders, c.State = c.Payload, new(1), child
 	s.counted++
 	s.payloadBytes += len(c.Payload)
 	c.Payload = nil
 	child.tellOtherMembers(m)
+	m.payload = space
+	m.recycle()
 	child.admit(c)
 }
 
@@ -99,11 +104,11 @@ func (s *scope) leaveOutSlowReaders(invitation *Message) {
 
 func (s *scope) leaveOut(rank int) {
 	s.depart(&departure{rank: rank, cause: errNotReading, final: true})
-	s.noteGone(rank)
+	s.gone.Set(rank, true)
 }
 
 func (s *scope) admit(c *round.Call) {
-	s.holder = c
+	s.holder = c.Holder
 	c.NewScope, c.NewRank, c.NewSize = s, s.self, len(s.members)
 	c.Members, c.Opener = s.members, s.placeOf(s.members, s.id.origin)
 	s.world.Finish(c, nil)
@@ -127,7 +132,7 @@ func (s *scope) invited(m *Message) {
 	if s.lastOpened == nil {
 		s.lastOpened = map[int]uint64{}
 	}
-	s.invitation, s.lastOpened[m.From] = m, s.id.serial
+	s.payload, s.deadline, s.lastOpened[m.From] = slices.Clone(m.payload), m.deadline, s.id.serial
 	for _, rank := range leftOut {
 		s.leaveOut(rank)
 	}
@@ -178,7 +183,7 @@ func (s *scope) matchInvites() {
 		child := s.invites[i]
 		s.invites = slices.Delete(s.invites, i, i+1)
 		s.accepts--
-		c.State, c.Payload, c.Deadline = nil, child.takePayload(), child.invitation.deadline
+		c.State, c.Payload, c.Deadline = nil, child.takePayload(), child.deadline
 		child.admit(c)
 		return true
 	})

@@ -93,7 +93,7 @@ func (m *Machine) Silent(rank int, cause error) {
 
 // loseOpener cancels s if that rank has opened it, and has not left it.
 func (s *scope) loseOpener(rank int, cause error) {
-	if d := s.departureOf(rank); s.openedBy(rank) && (d == nil || !d.final || s.invitation == nil) {
+	if d := s.departureOf(rank); s.openedBy(rank) && (d == nil || !d.final || s.members == nil) {
 		s.cancelPart(cause)
 	}
 }

@@ -16,16 +16,32 @@ func (x *exchange) isQuorumRoot() bool { return x.call.Quorum > 0 && x.call.Rank
 func (x *exchange) offer() {
 	if c := x.call; c.Rank != c.Root {
 		m := x.message(offerMessage)
+		space := m.summary
 		m.desc, m.summary = c.Desc, x.summary
 		x.series.scope.send(m, x.seats[c.Root])
+		m.summary = space
+		m.recycle()
+	} else {
+		x.hurryVerdicts()
 	}
 	x.records, x.payload = nil, nil
 }
 
+// hurryVerdicts is for a root that needs its ranks again. The verdict of a request can
+// wait otherwise, since it is the last thing that a contributor hears.
+func (x *exchange) hurryVerdicts() {
+	s := x.series.scope
+	for _, place := range s.answered {
+		if rank := s.members[place]; s.endpointOf(rank) == nil {
+			s.world.Hurry(rank)
+		}
+	}
+}
+
 // noteOffer is for an offer that agrees with this rank's call.
 func (x *exchange) noteOffer(m *Message) {
-	if x.offers == nil {
-		x.offers = make([]*Message, len(x.seats))
+	if len(x.offers) == 0 {
+		x.offers = append(x.offers, make([]*Message, len(x.seats))...)
 	}
 	if seat := x.series.scope.placeOf(x.seats, m.From); seat >= 0 {
 		x.offers[seat] = m
@@ -34,7 +50,7 @@ func (x *exchange) noteOffer(m *Message) {
 
 // hasOffered reports whether the root has heard from a seat, if only that it drops out.
 func (x *exchange) hasOffered(seat int) bool {
-	return x.offers != nil && x.offers[seat] != nil || slices.ContainsFunc(x.drops, func(d drop) bool { return d.rank == x.seats[seat] && d.came })
+	return len(x.offers) > 0 && x.offers[seat] != nil || slices.ContainsFunc(x.drops, func(d drop) bool { return d.rank == x.seats[seat] && d.came })
 }
 
 // absentees lists the seats that the root has not heard from.
@@ -157,7 +173,7 @@ func (x *exchange) awaitQuorum() {
 func (x *exchange) decideQuorum() {
 	s, c, drops := x.series.scope, x.call, x.dropped()
 	contributes := func(seat int) bool {
-		return seat == x.seat || x.offers != nil && x.offers[seat] != nil && !includes(drops, x.seats[seat])
+		return seat == x.seat || len(x.offers) > 0 && x.offers[seat] != nil && !includes(drops, x.seats[seat])
 	}
 	count, awaited := 0, 0
 	for seat, rank := range x.seats {
@@ -193,31 +209,41 @@ func (x *exchange) announceVerdict(contributors []int) {
 	s, c := x.series.scope, x.call
 	records, offered := make([]moves.Record, len(x.seats)), make([]*summary, len(x.seats))
 	records[x.seat].Bytes = len(c.Src)
+	total := len(c.Src)
 	offered[x.seat] = &summary{inline: true, payload: c.Src}
 	for _, seat := range contributors {
 		if seat == x.seat {
 			continue
 		}
 		offer := &x.offers[seat].summary
-		r, ok := decodeRecords(offer.records, 1)
+		r := records[seat:][:1]
+		ok := decodeRecordsInto(r, offer.records)
 		if !ok || offer.inline && r[0].Bytes != len(offer.payload) || c.Kind.Reduces() && r[0].Bytes != len(c.Src) {
 			x.failAll(x.malformed())
 			return
 		}
-		records[seat], offered[seat] = r[0], offer
+		offered[seat], total = offer, total+r[0].Bytes
 		if !offer.inline {
 			x.yetToSend = append(x.yetToSend, x.seats[seat])
 		}
 	}
 	x.verdict = x.message(verdictMessage)
-	x.verdict.desc, x.verdict.records = c.Desc, appendRecord(nil, moves.Record{Serial: x.serial})
+	x.verdict.desc, x.verdict.records = c.Desc, appendRecord(x.verdict.records, moves.Record{Serial: x.serial})
 	for seat, rank := range x.seats {
-		if x.verdict.flag = offered[seat] != nil; seat != x.seat && !s.gone[rank] {
+		x.verdict.flag = offered[seat] != nil
+		if x.verdict.canWait = s.openedBy(s.rank) && x.verdict.flag && offered[seat].inline; seat != x.seat && !s.gone.Get(rank) {
 			s.send(x.verdict, rank)
 		}
 	}
 	c.Contributors, s.answered = contributors, contributors
-	x.start(x.newJob(func(j *moves.Job) { collectOffers(j, offered) }, records))
+	j := x.newJob(func(j *moves.Job) { collectOffers(j, offered) }, records)
+	if len(x.yetToSend) > 0 || total > maxInline {
+		x.start(j)
+	} else if err := j.Run(nil); err != nil { // it needs no pipes, and is too small to hand over
+		x.fail(x.jobFailure(err))
+	} else {
+		x.finish(nil)
+	}
 }
 
 // collectOffers is the job of a quorum's root. offered is by seat, and has nil for

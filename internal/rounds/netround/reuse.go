@@ -11,20 +11,28 @@ import (
 
 var spareMessages = sync.Pool{New: func() any { return new(Message) }}
 
+// maxSpareBytes is the largest payload whose space a spare message keeps.
+const maxSpareBytes = maxInline
+
 // copyOf returns a message like m, that shares no bytes with it.
 func copyOf(m *Message) *Message {
-	if m.kind != stepMessage {
-		own := *m
-		own.delivery = nil
-		own.records, own.payload = append([]byte(nil), m.records...), alignedCopy(nil, m.payload)
-		return &own
-	}
 	own := spareMessages.Get().(*Message)
 	records, payload := append(own.records[:0], m.records...), alignedCopy(own.payload, m.payload)
 	delivery := own.delivery
 	*own = *m
 	own.records, own.payload, own.delivery = records, payload, delivery
 	return own
+}
+
+// recycle is for a message from copyOf or Decode, to which nothing points any more.
+func (m *Message) recycle() {
+	if m.kind != stepMessage { // decodeStep sets only the fields of a step
+		*m = Message{summary: summary{records: m.records, payload: m.payload}, delivery: m.delivery}
+		if cap(m.payload) > maxSpareBytes {
+			m.payload = nil
+		}
+	}
+	spareMessages.Put(m)
 }
 
 func alignedCopy(space, b []byte) []byte {
@@ -45,14 +53,24 @@ func (m *Machine) newRound(ks *keySeries, number int64) *exchange {
 	}
 	x := m.spareRounds[last]
 	m.spareRounds = m.spareRounds[:last]
-	*x = exchange{series: ks, number: number, heard: x.heard, merged: x.merged, recordSpace: x.recordSpace, decoded: x.decoded}
+	*x = exchange{series: ks, number: number, heard: x.heard, merged: x.merged, offers: x.offers, recordSpace: x.recordSpace, decoded: x.decoded}
 	return x
 }
 
 func (m *Machine) recycle(x *exchange) {
 	for _, msg := range x.merged {
-		spareMessages.Put(msg)
+		msg.recycle()
 	}
+	for _, msg := range x.offers {
+		if msg != nil {
+			msg.recycle()
+		}
+	}
+	if x.verdict != nil {
+		x.verdict.recycle()
+	}
+	clear(x.offers)
+	x.offers, x.verdict = x.offers[:0], nil
 	clear(x.heard)
 	clear(x.merged)
 	x.heard, x.merged, x.summary = x.heard[:0], x.merged[:0], summary{}

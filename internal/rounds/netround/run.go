@@ -24,10 +24,10 @@ func (m *Machine) beginRun(c *round.Call) {
 	m.counted++
 	holders := len(handle.scopes)
 	for _, s := range handle.scopes {
-		s.holder, s.holders = c, &holders
+		s.holder, s.holders = c.Holder, &holders
 		s.announceLag()
 		if s.interrupted != nil {
-			m.world.Interrupt(c, s.interrupted)
+			m.world.Interrupt(c.Holder, s.interrupted)
 		}
 	}
 	c.NewScope = handle

@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/rounds/smallmap"
 )
 
 // MaxScopes bounds the runs, subgroups and streams that a rank has been in, and that
@@ -31,7 +32,7 @@ type scope struct {
 	matcher    round.Matcher
 
 	departures    []*departure
-	gone          map[int]bool
+	gone          smallmap.Map[int, bool]
 	lagging, left *round.Failure
 	saidGone      bool
 	ended         bool
@@ -84,7 +85,7 @@ func (s *scope) placeOf(members []int, rank int) int {
 }
 
 func (s *scope) message(kind messageKind) *Message {
-	return &Message{kind: kind, From: s.rank, scope: s.id, epoch: s.epoch, rank: s.self}
+	return copyOf(&Message{kind: kind, From: s.rank, scope: s.id, epoch: s.epoch, rank: s.self})
 }
 
 // listedMembers returns the members as a message has them: nil if all ranks are.
@@ -104,13 +105,21 @@ func (s *scope) tellMembers(m *Message) {
 func (s *scope) tellOtherMembers(m *Message) {
 	parting := m.kind == leaveMessage || m.kind == withdrawMessage
 	for place, rank := range s.members {
-		if rank == s.rank || s.id.kind == openScope && s.gone[rank] && rank != s.id.origin {
+		if rank == s.rank || s.id.kind == openScope && s.gone.Get(rank) && rank != s.id.origin {
 			continue
 		}
 		if parting { // a rank that has answered is seldom still at work
 			_, m.canWait = slices.BinarySearch(s.answered, place)
 		}
 		s.send(m, rank)
+	}
+}
+
+// deliver takes over a message from copyOf or Decode.
+func (e *endpoint) deliver(m *Message) {
+	kept := m.kind.has(aboutRound) // its round may recycle it at once
+	if e.receive(m); !kept {
+		m.recycle()
 	}
 }
 
@@ -140,7 +149,7 @@ func (e *endpoint) receive(m *Message) {
 	case openMessage:
 		s.invited(m)
 	case withdrawMessage:
-		if s.openedBy(m.From) && s.invitation != nil {
+		if s.openedBy(m.From) && s.members != nil {
 			s.receiveWithdrawal(m)
 		}
 	case watchMessage:

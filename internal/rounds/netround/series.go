@@ -22,11 +22,11 @@ type keySeries struct {
 	key   seriesKey
 	scope *scope
 
-	next          int64          // the number of this rank's next call
-	ownReported   int64          // what this rank has reported
-	reported      map[int]int64  // what each rank has, this one included
-	forgotten     int64          // the ends of earlier rounds were not kept
-	lastForgotten *round.Failure // that of the latest of those, if it failed
+	next          int64                    // the number of this rank's next call
+	ownReported   int64                    // what this rank has reported
+	reported      smallmap.Map[int, int64] // what each rank has, this one included
+	forgotten     int64                    // the ends of earlier rounds were not kept
+	lastForgotten *round.Failure           // that of the latest of those, if it failed
 	blocked       bool
 	rounds        smallmap.Map[int64, *exchange]
 }
@@ -67,7 +67,7 @@ func (ks *keySeries) forgetIfUnused() {
 	if ks.rounds.Len() > 0 || ks.ownReported != ks.next || ks.key == resyncSeries || s.series.Get(ks.key) != ks {
 		return
 	}
-	if ks.next == 0 && len(ks.reported) == 0 || ks.confirmed() {
+	if ks.next == 0 && ks.reported.Len() == 0 || ks.confirmed() {
 		s.series.Delete(ks.key)
 	}
 }
@@ -79,11 +79,11 @@ func (ks *keySeries) confirmed() bool {
 	if ks.key.Class == round.Transfers {
 		ranks = []int{ks.key.otherEnd()}
 	}
-	if ranks == nil || len(ks.reported)+len(s.departures)+len(s.quit)+len(s.silent) < len(ranks) {
+	if ranks == nil || ks.reported.Len()+len(s.departures)+len(s.quit)+len(s.silent) < len(ranks) {
 		return false
 	}
 	return !slices.ContainsFunc(ranks, func(rank int) bool {
-		return ks.reported[rank] > ks.next || ks.reported[rank] < ks.next && s.departureOf(rank) == nil && s.silence(rank) == nil
+		return ks.reported.Get(rank) > ks.next || ks.reported.Get(rank) < ks.next && s.departureOf(rank) == nil && s.silence(rank) == nil
 	})
 }
 
@@ -109,7 +109,7 @@ func (s *scope) reportIfDue() {
 	m := s.message(countsMessage)
 	m.counts = s.takeCounts()
 	for _, rank := range s.members {
-		if (rank == s.rank || !s.gone[rank]) && slices.ContainsFunc(m.counts, func(c count) bool { return c.series.concerns(rank) }) {
+		if (rank == s.rank || !s.gone.Get(rank)) && slices.ContainsFunc(m.counts, func(c count) bool { return c.series.concerns(rank) }) {
 			s.send(m, rank)
 		}
 	}
@@ -125,10 +125,7 @@ func (s *scope) applyCounts(m *Message) {
 			continue
 		}
 		ks := s.seriesFor(key)
-		if ks.reported == nil {
-			ks.reported = map[int]int64{}
-		}
-		ks.reported[m.From] += c.calls
+		ks.reported.Set(m.From, ks.reported.Get(m.From)+c.calls)
 		ks.forgetIfUnused()
 	}
 }
@@ -144,7 +141,7 @@ func (s *scope) receiveForRound(m *Message) {
 		return
 	}
 	ks := s.seriesFor(key)
-	number := m.number + ks.reported[m.From]
+	number := m.number + ks.reported.Get(m.From)
 	if m.kind == checkMessage {
 		answer := s.message(answerMessage)
 		answer.series, answer.number, answer.flag = key, number-ks.ownReported, number < ks.next

@@ -162,7 +162,7 @@ func (c *scriptWorld) call(rank, repeat int) *round.Call {
 	name := c.line.CmdArgs[0].Key
 	call := &round.Call{
 		Desc:  round.Desc{Kind: kind, Quorum: argument(c, "quorum", 0), Atomic: c.line.HasArg("atomic")},
-		Scope: c.scope(rank), Rank: rank, From: argument(c, "from", 0), Key: argument(c, "key", ""), Owner: name,
+		Scope: c.scope(rank), Rank: rank, From: argument(c, "from", 0), Key: argument(c, "key", ""), Owner: name, Holder: name,
 	}
 	c.line.MaybeScanArgs(c.t, "among", &call.Among)
 	if c.line.HasArg("invalid") {
@@ -237,16 +237,17 @@ func (c *scriptWorld) After(_ time.Duration, wake func()) func() {
 	return func() {}
 }
 
-func (c *scriptWorld) Interrupt(call *round.Call, cause error) {
-	c.say("interrupt %s: %v", call.Owner, cause)
+func (c *scriptWorld) Interrupt(name any, cause error) {
+	c.say("interrupt %s: %v", name, cause)
 }
-func (c *scriptWorld) Release(call *round.Call)     { c.say("release %s", call.Owner) }
+func (c *scriptWorld) Release(name any)             { c.say("release %s", name) }
 func (c *scriptWorld) FellBehind(rank int, _ error) { c.say("rank %d fell behind", rank) }
 func (c *scriptWorld) Halt(uint64)                  { c.say("halt") }
 func (c *scriptWorld) Segment([]int) int            { return moves.SegmentBytes }
 func (c *scriptWorld) Admit() error                 { return nil }
 func (c *scriptWorld) Expect(uint64)                {}
 func (c *scriptWorld) Forget(uint64)                {}
+func (c *scriptWorld) Hurry(int)                    {}
 func (c *scriptWorld) Await(int)                    {}
 
 func (c *scriptWorld) Backlog(rank int) int {

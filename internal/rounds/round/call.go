@@ -29,7 +29,8 @@ type Call struct {
 	// before the call did. Either way the call takes its turn.
 	Invalid, Withdrawn error
 
-	Among []int // the ranks that an Open is for, in their new order; nil means all
+	Holder any   // stands for a Run, Open or Accept once it has finished; not nil
+	Among  []int // the ranks that an Open is for, in their new order; nil means all
 	Admission
 	Contributors []int // set in a quorum round that commits
 
@@ -81,10 +82,10 @@ type Effects interface {
 	// Commit moves the data of calls, which are in rank order, and ends them.
 	// last is the one whose arrival decided it, or nil. The slice is lent.
 	Commit(calls []*Call, last *Call)
-	// Interrupt cancels the context of the scope that c was admitted to.
-	Interrupt(c *Call, cause error)
-	// Release says that the scope that c began has ended.
-	Release(c *Call)
+	// Interrupt cancels the context of the scope that a call with that Holder was admitted to.
+	Interrupt(holder any, cause error)
+	// Release says that the scope that such a call began has ended.
+	Release(holder any)
 	// FellBehind says that a rank of the group has been left out of a scope for being slow.
 	FellBehind(rank int, cause error)
 }

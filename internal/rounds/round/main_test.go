@@ -36,9 +36,9 @@ func (*fates) Commit(calls []*Call, _ *Call) {
 	}
 }
 
-func (*fates) Interrupt(*Call, error) {}
-func (*fates) FellBehind(int, error)  {}
-func (f *fates) Release(*Call)        { f.released++ }
+func (*fates) Interrupt(any, error)  {}
+func (*fates) FellBehind(int, error) {}
+func (f *fates) Release(any)         { f.released++ }
 
 // holdings counts what a table and one of its scopes keep in memory.
 type holdings struct{ open, waiting, timed, opened, series, unattended int }

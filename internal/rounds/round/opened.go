@@ -10,7 +10,7 @@ import (
 type openedScope struct {
 	first     *Call           // the Run or Open
 	opener    int             // in the scope, or Nobody in a Run
-	holders   []*Call         // the call by which each rank got in, or nil
+	holders   []any           // that of the call by which each rank got in, or nil
 	invites   []*list.Element // by rank, until it accepts or leaves; nil if all were waiting
 	listed    *list.Element   // in Table.counted or Table.abandoned, until it ends
 	abandoned bool
@@ -34,7 +34,7 @@ func (t *Table) begin(parent *Scope, c *Call) {
 		s = parent.child(cmp.Or(len(c.Among), parent.size), c.Among)
 		opener = s.placeOf(c.Rank)
 	}
-	s.opened = &openedScope{first: c, opener: opener, holders: make([]*Call, s.size), listed: t.counted.PushBack(s)}
+	s.opened = &openedScope{first: c, opener: opener, holders: make([]any, s.size), listed: t.counted.PushBack(s)}
 	t.admit(s, c)
 	t.inherit(s)
 	if c.Kind == Open {
@@ -96,7 +96,7 @@ func (t *Table) admit(s *Scope, c *Call) {
 	if c != o.first {
 		c.Payload, c.Deadline = o.first.Payload, o.first.Deadline
 	}
-	o.holders[rank] = c
+	o.holders[rank] = c.Holder
 	s.uninvite(rank)
 	t.effects.Finish(c, nil)
 }
@@ -197,7 +197,7 @@ func (t *Table) end(s *Scope) {
 		t.counted.Remove(o.listed)
 	}
 	s.opened.listed = nil
-	t.effects.Release(s.opened.first)
+	t.effects.Release(s.opened.first.Holder)
 }
 
 // openedScopes lists those that some rank has yet to leave.

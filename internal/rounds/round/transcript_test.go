@@ -116,7 +116,7 @@ func (s *script) call(a arguments) *Call {
 	}
 	c := &Call{
 		Desc:  Desc{Kind: kind, Len: a.number("len", 1), Root: a.number("root", 0), Quorum: a.number("quorum", 0)},
-		Scope: s.scope(a), Rank: a.number("rank", 0), Key: a.text("key"), Owner: a.name(),
+		Scope: s.scope(a), Rank: a.number("rank", 0), Key: a.text("key"), Owner: a.name(), Holder: a.name(),
 		Part: a.number("part", a.number("colour", 0)), At: a.number("at", a.number("order", Apart)),
 		Blocking: a.HasArg("blocking"), Timed: a.HasArg("timed"), Invalid: a.cause("invalid"), Withdrawn: a.cause("withdrawn"),
 	}
@@ -184,6 +184,6 @@ func (s *script) Commit(calls []*Call, _ *Call) {
 	s.say("%s", line)
 }
 
-func (s *script) Interrupt(c *Call, cause error) { s.say("interrupt %s: %v", c.Owner, cause) }
-func (s *script) FellBehind(rank int, _ error)   { s.say("rank %d fell behind", rank) }
-func (s *script) Release(c *Call)                { s.say("release %s", c.Owner) }
+func (s *script) Interrupt(name any, cause error) { s.say("interrupt %s: %v", name, cause) }
+func (s *script) FellBehind(rank int, _ error)    { s.say("rank %d fell behind", rank) }
+func (s *script) Release(name any)                { s.say("release %s", name) }

@@ -51,7 +51,7 @@ var walkKinds = []Kind{Barrier, Gather, Transfer, Split, Resync, Open, Accept, S
 // arrive makes one kind of call on some ranks of a scope, so that rounds often fill.
 func (w *walk) arrive(*rapid.T) {
 	s, peer := w.anyRank()
-	like := Call{Desc: Desc{Kind: walkKinds[w.below(len(walkKinds), "kind")]}, Scope: s, From: peer, Key: "k"[:w.below(2, "key")]}
+	like := Call{Desc: Desc{Kind: walkKinds[w.below(len(walkKinds), "kind")]}, Scope: s, Holder: true, From: peer, Key: "k"[:w.below(2, "key")]}
 	if like.Kind == Gather {
 		like.Root, like.Quorum = peer, w.below(s.size+1, "quorum")
 	}

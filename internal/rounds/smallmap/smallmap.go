@@ -55,6 +55,17 @@ func (m *Map[K, V]) Add(key K, value V) {
 	}
 }
 
+// Set gives key a value, whether or not it has an entry.
+func (m *Map[K, V]) Set(key K, value V) {
+	if i := m.index(key); i >= 0 {
+		m.values[i] = value
+	} else if _, ok := m.rest[key]; ok {
+		m.rest[key] = value
+	} else {
+		m.Add(key, value)
+	}
+}
+
 // Delete removes the entry of key, if there is one.
 func (m *Map[K, V]) Delete(key K) {
 	i := m.index(key)

@@ -81,7 +81,7 @@ func (c *call) bring(r *model.Round) {
 
 func (c *call) arrive() {
 	r, n, st := c.rank, c.rank.node, c.step
-	c.Owner, c.arrivedAt = c, n.now
+	c.Owner, c.Holder, c.arrivedAt = c, c, n.now
 	if entry := c.seat.entry; entry != nil && entry.cancelled == nil {
 		entry.dependents = append(entry.dependents, c)
 	} else if entry != nil && c.Withdrawn == nil {

@@ -168,10 +168,11 @@ func (n *node) close(then func()) {
 }
 
 func (n *node) Finish(c *round.Call, f *round.Failure) { c.Owner.(*call).finish(f) }
-func (n *node) Interrupt(c *round.Call, cause error)   { c.Owner.(*call).interrupt(cause) }
-func (n *node) Release(*round.Call)                    { n.openedScopes-- }
+func (n *node) Interrupt(holder any, cause error)      { holder.(*call).interrupt(cause) }
+func (n *node) Release(any)                            { n.openedScopes-- }
 
 func (*node) FellBehind(int, error) {}
+func (*node) Hurry(int)             {}
 func (*node) Backlog(int) int       { return 0 }
 
 func (*node) Collective(kind round.Kind) *moves.Collective {
