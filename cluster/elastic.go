@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/troupe-engine/troupe/collectives"
@@ -16,6 +15,10 @@ const maxFruitless = 10
 // process calls it. When work fails with collectives.ErrPeerLost or
 // [ErrNewcomers], Elastic regroups and calls it again. Any other error ends it.
 //
+// The calls of work are a Run: rounds that need a process whose work has ended fail at
+// once, and its error or panic cancels the others. They go on without it if it then closes
+// its node, or exits, within a second. Otherwise they return its error.
+//
 // So work starts by agreeing on the state, as with checkpoint.Share, and takes a
 // new [Node.Stream] if it needs one. To let newcomers in, it returns the error of
 // [Node.CheckNewcomers] at points where all can stop. It may be called again after
@@ -24,8 +27,8 @@ const maxFruitless = 10
 // A process has one call of work at a time, and r is its [Node.Rank]. If it holds
 // several ranks, work makes its collective calls inside [Node.Run].
 //
-// Elastic gives up after 10 generations in a row in which no process came or
-// went and no CheckNewcomers returned nil.
+// Elastic waits for a running process for as long as ctx allows. It gives up after 10
+// generations in a row in which no process came or went and no CheckNewcomers returned nil.
 func (n *Node) Elastic(ctx context.Context, work func(ctx context.Context, r *collectives.Rank) error) error {
 	if !n.usable() {
 		return errNoNode
@@ -36,21 +39,15 @@ func (n *Node) Elastic(ctx context.Context, work func(ctx context.Context, r *co
 	if work == nil {
 		return errs.Invalid("the work is nil")
 	}
+	if n.rolling {
+		return errRolling
+	}
 	for fruitless := 0; ; {
 		g := n.current.Load()
 		size := g.group.Size()
-		err := attempt(ctx, g.rank(), work)
-		finished := err == nil
-		if finished { // nobody leaves while another may still need the state
-			err = n.Run(ctx, func(ctx context.Context, r *collectives.Rank) error { return collectives.Barrier(ctx, r) })
-		}
-		if !errors.Is(err, collectives.ErrPeerLost) && !errors.Is(err, ErrNewcomers) {
+		again, err := n.attempt(ctx, g, work)
+		if !again {
 			return err
-		}
-		if _, regroupErr := n.Regroup(ctx); regroupErr != nil && finished {
-			return nil // those who passed the barrier have closed the job
-		} else if regroupErr != nil {
-			return errors.Join(err, regroupErr)
 		}
 		if m := n.Membership(); g.advanced.Load() || m.Survivors != size || len(m.Previous) != size {
 			fruitless = 0
@@ -58,10 +55,4 @@ func (n *Node) Elastic(ctx context.Context, work func(ctx context.Context, r *co
 			return fmt.Errorf("%d generations in a row made no progress: %w", maxFruitless, err)
 		}
 	}
-}
-
-func attempt(ctx context.Context, r *collectives.Rank, work func(context.Context, *collectives.Rank) error) (err error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer func() { cancel(err) }()
-	return work(ctx, r)
 }

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster"
@@ -106,5 +109,80 @@ func TestElasticGoesOnWhileTheWorkAdvances(t *testing.T) {
 	})
 	if got := n.Membership().Generation; err != nil || got != generations {
 		t.Errorf("it ended in generation %d with the error %v", got, err)
+	}
+}
+
+func TestElasticWaitsForAProcessThatIsSlowToFinishOrRegroup(t *testing.T) {
+	const limit = 20 * time.Millisecond
+	nodes := clustertest.Join(t, clustertest.Configs(t, 2, nil), troupe.WithRoundTimeout(limit))
+	var calls [2]int
+	clustertest.All(t, 2, func(i int) error {
+		nodes[i].SetWaitLimit(limit)
+		return nodes[i].Elastic(t.Context(), func(ctx context.Context, r *collectives.Rank) error {
+			for k := 0; i == 0 && k < 3; k++ { // each takes as long as the limits allow
+				if err := collectives.Send(ctx, r, []int{k}, 0); !errors.Is(err, context.DeadlineExceeded) {
+					return fmt.Errorf("a send that nobody receives gave %v", err)
+				}
+			}
+			if calls[i]++; calls[i] == 1 {
+				return collectives.ErrPeerLost
+			}
+			return nil
+		})
+	})
+}
+
+func TestElasticReportsAtOnceWhatRunDoes(t *testing.T) {
+	own := errors.New("its disk is full")
+	sum := clustertest.CheckSum
+	for name, c := range map[string]struct {
+		first, second func(context.Context, *collectives.Rank) error
+		says          string
+	}{
+		"an early end":           {sum, func(context.Context, *collectives.Rank) error { return nil }, "rank 1: it has ended its part"},
+		"an error, in a round":   {sum, func(context.Context, *collectives.Rank) error { return own }, own.Error()},
+		"an error, outside one":  {func(ctx context.Context, _ *collectives.Rank) error { <-ctx.Done(); return ctx.Err() }, func(context.Context, *collectives.Rank) error { return own }, "process 1"},
+		"an error, after an end": {func(context.Context, *collectives.Rank) error { return nil }, func(context.Context, *collectives.Rank) error { return own }, own.Error()},
+		"a panic":                {sum, func(context.Context, *collectives.Rank) error { panic(own) }, "panicked"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, nodes := clustertest.Context(t), clustertest.Join(t, clustertest.Configs(t, 2, nil))
+			failures := clustertest.Each(2, func(i int) (err error) {
+				defer func() {
+					if crash := recover(); crash != nil {
+						err = crash.(error)
+					}
+				}()
+				nodes[i].SetExitGrace(time.Millisecond)
+				return nodes[i].Elastic(ctx, func(ctx context.Context, r *collectives.Rank) error {
+					if r != nodes[i].Rank() {
+						return errors.New("the rank is not the node's")
+					}
+					return []func(context.Context, *collectives.Rank) error{c.first, c.second}[i](ctx, r)
+				})
+			})
+			if ctx.Err() != nil || failures[1] == nil || !strings.Contains(fmt.Sprint(failures[0]), c.says) {
+				t.Errorf("got %q, want errors that say %q", failures, c.says)
+			}
+		})
+	}
+}
+
+func TestElasticGoesOnWithoutAProcessThatFailsAndCloses(t *testing.T) {
+	ctx, own := clustertest.Context(t), errors.New("its disk is full")
+	nodes := clustertest.Join(t, clustertest.Configs(t, 3, nil))
+	var sizes [3]int
+	failures := clustertest.Each(3, func(i int) error {
+		defer nodes[i].Close()
+		nodes[i].SetExitGrace(clustertest.Patience)
+		return nodes[i].Elastic(ctx, func(ctx context.Context, r *collectives.Rank) error {
+			if sizes[i] = r.Size(); i == 1 {
+				return own
+			}
+			return clustertest.CheckSum(ctx, r)
+		})
+	})
+	if !slices.Equal(failures, []error{nil, own, nil}) || sizes != [3]int{2, 3, 2} {
+		t.Errorf("got %q, after generations of the sizes %v", failures, sizes)
 	}
 }

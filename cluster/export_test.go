@@ -32,3 +32,6 @@ func (n *Node) AddEvents(count int) {
 		n.history.note(Event{Kind: EventNewcomers, Count: i + 1})
 	}
 }
+
+// SetExitGrace replaces the second that Elastic gives a process whose work has failed.
+func (n *Node) SetExitGrace(limit time.Duration) { n.exitGrace = limit }

@@ -45,6 +45,7 @@ type Node struct {
 
 	heartbeatLimit time.Duration
 	arrivalCheck   time.Duration
+	exitGrace      time.Duration // defaultExitGrace, except in tests
 	waitLimit      time.Duration // defaultWait, except in tests
 
 	starting sync.Mutex // held while the next five are set
@@ -96,7 +97,7 @@ func (p *progress) find(number int) *generation {
 func newNode(engine wiring.Engine, credentials *secure.Credentials) *Node {
 	n := &Node{
 		engine: engine, credentials: credentials, started: time.Now(),
-		waitLimit: defaultWait, longWaits: observe.NewThrottle(), refusals: observe.NewThrottle(), history: newHistory(),
+		exitGrace: defaultExitGrace, waitLimit: defaultWait, longWaits: observe.NewThrottle(), refusals: observe.NewThrottle(), history: newHistory(),
 		status: make(chan status, 1), asks: map[membership.Ballot][]chan<- verdict{},
 	}
 	n.open, n.stopOpen = context.WithCancelCause(context.Background())

@@ -3,6 +3,7 @@ package collectives_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -159,4 +160,28 @@ func TestMisuseIsAnInvalidArgument(t *testing.T) {
 		wantError(t, collectives.Send(none.Context(), none.Rank(), none.Payload(), 0), invalid, "rank is nil")
 	}
 	wantError(t, g.Run(ctx, barrier), nil, "")
+}
+
+// Each rank's error lists nearly all the others, which must not take memory by the square.
+func TestARoundThatFailsAmongManyRanksTakesLinearMemory(t *testing.T) {
+	const size = 4000
+	_, g := newGroup(t, size)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var pending []*collectives.Pending
+	for i := range size / 2 {
+		pending = append(pending, collectives.Start(ctx, g.Rank(i), barrier))
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	cancel()
+	for _, p := range pending {
+		if failed, ok := errors.AsType[*collectives.RoundError](p.Wait(t.Context())); !ok || len(failed.Missing) != size/2 {
+			t.Fatalf("got %v", failed)
+		}
+	}
+	runtime.ReadMemStats(&after)
+	if perRank := (after.TotalAlloc - before.TotalAlloc) / size; perRank > 1<<10 {
+		t.Errorf("the failure took %d bytes a rank", perRank)
+	}
 }

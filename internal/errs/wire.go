@@ -21,6 +21,9 @@ var (
 // starved. The error of a round then names no rank.
 var Blameless = New(PeerLost, "lost through no fault of its own")
 
+// WorkFailed marks the news that the work which another process gave to Elastic has failed.
+var WorkFailed = errors.New("the work of another process failed")
+
 // Newcomers is exported by package cluster.
 var Newcomers = New(Unavailable, "newcomers are waiting for the next generation")
 
@@ -29,7 +32,7 @@ var Newcomers = New(Unavailable, "newcomers are waiting for the next generation"
 var travelling = [...]error{
 	InvalidArgument, NotFound, AlreadyExists, FailedPrecondition, Unavailable, ResourceExhausted, Internal,
 	context.Canceled, context.DeadlineExceeded,
-	Mismatch, PeerLost, LeftOut, OutOfStep, Undecided, Newcomers, Blameless,
+	Mismatch, PeerLost, LeftOut, OutOfStep, Undecided, Newcomers, Blameless, WorkFailed,
 }
 
 // MaxText is how many bytes of an error's text cross a process.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math/bits"
 	"runtime"
@@ -176,7 +177,9 @@ func TestRecallGivesTheVerdictThatACallCouldNotLearn(t *testing.T) {
 	eachChannel(t, func(t *testing.T, kind channel.Kind) {
 		j := newJob(t, kind, spread(2, 1), ranktest.Options{})
 		for _, vote := range []bool{true, false} {
-			j.keeperErr = errors.New("the answer was lost")
+			if j.keeperErr = errors.New("the answer was lost"); vote {
+				j.keeperErr = fmt.Errorf("%w: %w", collectives.ErrUndecided, j.keeperErr) // as the membership says it
+			}
 			failures := make([]error, 2)
 			j.each(t, func(r *collectives.Rank) error {
 				_, failures[r.ID()] = collectives.Agree(t.Context(), r, vote || r.ID() == 0)
@@ -184,6 +187,9 @@ func TestRecallGivesTheVerdictThatACallCouldNotLearn(t *testing.T) {
 			})
 			j.keeperErr = nil
 			for _, err := range failures {
+				if want := "agree failed: the verdict is unknown: the answer was lost"; fmt.Sprint(err) != want {
+					t.Errorf("got %q, want %q", err, want)
+				}
 				if got, recallErr := collectives.Recall(t.Context(), err); !errors.Is(err, collectives.ErrUndecided) || got != vote || recallErr != nil {
 					t.Errorf("after %v: got %v, %v; want %v", err, got, recallErr, vote)
 				}

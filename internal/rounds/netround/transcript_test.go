@@ -33,6 +33,7 @@ import (
 //	timers                     all of them fire
 //	snapshot rank=N
 //
+// An open may be left at once, and may find that the process of rank unread=N does not read.
 // The argument quiet hides the messages that are sent, and silent the calls that succeed.
 func TestTranscripts(t *testing.T) {
 	datadriven.Walk(t, "testdata/transcripts", func(t *testing.T, path string) {
@@ -61,6 +62,12 @@ type scriptWorld struct {
 
 func (c *scriptWorld) say(format string, args ...any) {
 	c.output = append(c.output, fmt.Sprintf(format+"\n", args...))
+}
+
+func (c *scriptWorld) sayUnlessSilent(format string, args ...any) {
+	if !c.line.HasArg("silent") {
+		c.say(format, args...)
+	}
 }
 
 func argument[T any](c *scriptWorld, key string, otherwise T) T {
@@ -127,7 +134,11 @@ func (c *scriptWorld) do() {
 		c.say("%d scopes, %d keys, %d rounds ahead", state.Scopes, state.Keys, state.Ahead)
 	default:
 		for i := range argument(c, "times", 1) {
-			c.machines[rank].Arrive(c.call(rank, i))
+			call := c.call(rank, i)
+			if c.machines[rank].Arrive(call); c.line.HasArg("left") {
+				c.machines[rank].Leave(call.NewScope, rank, errors.New("at once"))
+				c.deliver(-1, -1)
+			}
 		}
 	}
 }
@@ -164,7 +175,6 @@ func (c *scriptWorld) call(rank, repeat int) *round.Call {
 		Desc:  round.Desc{Kind: kind, Quorum: argument(c, "quorum", 0), Atomic: c.line.HasArg("atomic")},
 		Scope: c.scope(rank), Rank: rank, From: argument(c, "from", 0), Key: argument(c, "key", ""), Owner: name, Holder: name,
 	}
-	c.line.MaybeScanArgs(c.t, "among", &call.Among)
 	if c.line.HasArg("invalid") {
 		call.Invalid = errors.New("a bad argument")
 	}
@@ -238,9 +248,9 @@ func (c *scriptWorld) After(_ time.Duration, wake func()) func() {
 }
 
 func (c *scriptWorld) Interrupt(name any, cause error) {
-	c.say("interrupt %s: %v", name, cause)
+	c.sayUnlessSilent("interrupt %s: %v", name, cause)
 }
-func (c *scriptWorld) Release(name any)             { c.say("release %s", name) }
+func (c *scriptWorld) Release(name any)             { c.sayUnlessSilent("release %s", name) }
 func (c *scriptWorld) FellBehind(rank int, _ error) { c.say("rank %d fell behind", rank) }
 func (c *scriptWorld) Halt(uint64)                  { c.say("halt") }
 func (c *scriptWorld) Segment([]int) int            { return moves.SegmentBytes }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,6 +28,7 @@ type Relay struct {
 	listener net.Listener
 	stop     context.CancelFunc
 	running  sync.WaitGroup
+	silenced atomic.Int64 // how often
 }
 
 // Relay listens on a free port of loopback, and passes each connection on to the address to.
@@ -51,6 +53,9 @@ func (l Link) Relay(to string) (*Relay, error) {
 
 // Addr returns where the relay listens.
 func (r *Relay) Addr() string { return r.listener.Addr().String() }
+
+// Silence has the connections that exist drop all that is sent, as a firewall might. They stay open.
+func (r *Relay) Silence() { r.silenced.Add(1) }
 
 // Close ends every connection, and waits for the relay's goroutines.
 func (r *Relay) Close() {
@@ -92,9 +97,12 @@ func (r *Relay) read(from net.Conn, pieces chan<- piece) {
 	if r.link.Rate > 0 {
 		most = min(most, r.link.Rate/100+1)
 	}
-	for n := -1; n != 0; {
+	for n, silenced := -1, r.silenced.Load(); n != 0; {
 		buffer := buffers.Get().(*[pieceBytes]byte)
 		n, _ = from.Read(buffer[:most])
+		if n > 0 && r.silenced.Load() != silenced {
+			continue
+		}
 		if r.link.Rate > 0 {
 			time.Sleep(time.Duration(n) * time.Second / time.Duration(r.link.Rate))
 		}

@@ -173,7 +173,6 @@ func (n *node) Release(any)                            { n.openedScopes-- }
 
 func (*node) FellBehind(int, error) {}
 func (*node) Hurry(int)             {}
-func (*node) Backlog(int) int       { return 0 }
 
 func (*node) Collective(kind round.Kind) *moves.Collective {
 	return collectives.Internal(seal.Key{}).Collective(kind)

@@ -26,7 +26,11 @@ type seat struct {
 }
 
 func (r *rank) main(id int) {
-	r.follow(r.node.script, &seat{scope: r.node.root, id: id})
+	at := &seat{scope: r.node.root, id: id}
+	if v := r.node.script.service; v != nil {
+		v.play(r, at)
+	}
+	r.follow(r.node.script, at)
 	r.await(func() bool { return len(r.calls) == 0 })
 	r.node.rankEnded()
 }
@@ -127,6 +131,8 @@ func (r *rank) enter(st *step, at *seat) {
 			n.runs[st] = c
 			r.make(c)
 		}
+	case st.among != nil && !slices.Contains(st.among, at.id):
+		return
 	case at.id == st.culprit:
 		c = r.open(st, at)
 	default:
@@ -140,6 +146,10 @@ func (r *rank) enter(st *step, at *seat) {
 	switch st.kind {
 	case round.Run:
 		inside.id = at.id
+	case round.Open:
+		if st.among != nil {
+			want = slices.Index(st.among, at.id)
+		}
 	case round.Split:
 		inside.entry, want = at.entry, slices.Index(sc.members, st.members[at.id])
 	}
@@ -192,7 +202,7 @@ func (r *rank) accept(st *step, at *seat) *call {
 // newCall returns the rank's call for a step, with the step's fault if it is the culprit.
 func (r *rank) newCall(st *step, at *seat) *call {
 	c := &call{rank: r, step: st, seat: at}
-	c.Kind, c.Scope, c.Rank, c.Key = st.kind, at.scope, at.id, st.key
+	c.Kind, c.Scope, c.Rank, c.Key, c.Among = st.kind, at.scope, at.id, st.key, st.among
 	c.Blocking, c.Timed, c.Atomic, c.Quorum = !st.detached, st.fault == timedOut, st.atomic, st.quorum
 	if st.kind == round.Split {
 		c.Part, c.At = st.colours[at.id], st.orders[at.id]

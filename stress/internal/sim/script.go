@@ -15,6 +15,7 @@ type script struct {
 	members []int // each one's rank in the whole group
 	steps   []*step
 	quit    *quit
+	service *service // in place of steps
 }
 
 // A quit is a rank that leaves its scope early.
@@ -48,6 +49,7 @@ type step struct {
 	other   *model.Round // what the culprit of a mismatch brings instead, or nil
 	absent  []bool       // by rank, in a drift
 
+	among           []int // the ranks of an Open, unless it is for all
 	colours, orders []int
 	inner           []*script // by colour
 	calls           []*call
@@ -234,12 +236,21 @@ func (w *scriptWriter) drawOpenedScope(kind round.Kind, members []int, depth int
 	if kind == round.Open && w.OneIn(3) {
 		w.inject(st, st.culprit, decoyed)
 	}
+	opener := st.culprit
+	if kind == round.Open && w.OneIn(3) {
+		st.among, opener = drawAmong(w.Dice, len(members), st.culprit)
+		all := members
+		members = nil
+		for _, place := range st.among {
+			members = append(members, all[place])
+		}
+	}
 	if !w.OneIn(3) {
 		st.inner = []*script{w.drawScript(members, depth+1, false)}
 		return st
 	}
 	sc := w.drawQuit(members)
-	sc.quit.interrupts = kind == round.Run || sc.quit.rank == st.culprit
+	sc.quit.interrupts = kind == round.Run || sc.quit.rank == opener
 	st.inner = []*script{sc}
 	return st
 }
@@ -255,4 +266,14 @@ func (w *scriptWriter) drawQuit(members []int) *script {
 	}
 	sc.quit = &quit{rank: w.IntN(n), before: w.Between(1, len(sc.steps)-1), cause: w.Fault()}
 	return sc
+}
+
+// drawAmong returns some of n ranks in any order, and the opener's place among them.
+func drawAmong(d *trial.Dice, n, opener int) (among []int, place int) {
+	among = d.Perm(n)[:d.Between(1, n)]
+	if place = slices.Index(among, opener); place < 0 {
+		place = d.IntN(len(among))
+		among[place] = opener
+	}
+	return among, place
 }

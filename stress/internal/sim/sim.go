@@ -31,6 +31,7 @@ func Scenarios() []trial.Scenario {
 		{Name: "sim-table", About: "rounds in one process, with cancels, mismatches, quorums and scopes", Run: simulateTable},
 		{Name: "sim-rounds", About: "the same across processes, in shared memory and on a network that delays and reorders", Run: simulateRounds},
 		{Name: "sim-cluster", About: "the same while processes crash, freeze, close, join and are cut off", Run: simulateCluster},
+		{Name: "sim-requests", About: "requests to some or all ranks, while others are stuck, absent or do not read", Run: simulateRequests},
 		{Name: "sim-scale", About: "all-reduce among 2 to 1,024 ranks: steps, messages and bytes", Run: simulateScale, Once: true},
 	}
 }
@@ -49,6 +50,7 @@ type sim struct {
 	whenDone       func(*node) // if set, it takes the place of their closing
 
 	limits round.Limits
+	unread func(rank int) bool // if set, it says whose process has stopped reading
 
 	perHost    int // how many processes in a row share memory, or 0
 	boardsFrom int // as in netround.Config

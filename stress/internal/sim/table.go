@@ -8,16 +8,21 @@ import (
 
 func simulateTable(t *trial.Trial) {
 	s := newSim(t)
+	s.foundTable()
+	if t.OneIn(8) {
+		t.Injected(1)
+		s.host().after(s.upTo(20*s.latency), s.host().close)
+	}
+	s.run()
+}
+
+// foundTable starts a group that lies in one process.
+func (s *sim) foundTable() {
 	s.patient = true
-	p := s.addProcess(0, 1, t.Replicas)
+	p := s.addProcess(0, 1, s.Replicas)
 	n := s.beginGeneration(&membership.View{Generation: 1, Places: []membership.Place{{ID: p.ID, Local: p.Local}}}).nodes[0]
 	p.node, n.machine, n.root = n, round.NewTable(n, s.limits), round.NewScope(p.Local)
 	n.start()
-	if t.OneIn(8) {
-		t.Injected(1)
-		p.after(s.upTo(20*s.latency), p.close)
-	}
-	s.run()
 }
 
 // Commit is for a round.Table, which moves no data. Its values are right if the
