@@ -1,7 +1,9 @@
 package tensor
 
 import (
+	"bytes"
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -29,6 +31,44 @@ func (t *Tensor) AppendBytes(dst []byte) []byte {
 	out := append(dst, t.inner().Bytes()...)
 	swapIfBigEndian(out[len(dst):], t.DType().Size())
 	return out
+}
+
+// MarshalBinary returns t's type and shape, and then its elements as [Tensor.AppendBytes]
+// gives them. It lets encoders carry a tensor inside a message.
+func (t *Tensor) MarshalBinary() ([]byte, error) {
+	if !t.inner().Valid() {
+		return nil, errNoTensor
+	}
+	head := binary.AppendUvarint([]byte{byte(t.DType())}, uint64(t.Rank()))
+	for _, n := range t.inner().Shape() {
+		head = binary.AppendUvarint(head, uint64(n))
+	}
+	return t.AppendBytes(head), nil
+}
+
+// UnmarshalBinary is the inverse of MarshalBinary. Since a tensor never changes, t must
+// be a zero Tensor.
+func (t *Tensor) UnmarshalBinary(data []byte) error {
+	if t == nil || t.inner().Valid() {
+		return errs.Invalid("only a zero Tensor can be decoded into")
+	}
+	r := bytes.NewReader(data)
+	dtype, _ := r.ReadByte()
+	rank, err := binary.ReadUvarint(r)
+	var shape []int
+	for err == nil && uint64(len(shape)) < rank {
+		var n uint64
+		n, err = binary.ReadUvarint(r)
+		shape = append(shape, int(min(n, math.MaxInt)))
+	}
+	if err != nil {
+		return errs.Invalid("the tensor's type and shape are cut short or damaged")
+	}
+	decoded, err := FromBytes(DType(dtype), data[len(data)-r.Len():], shape...)
+	if err == nil {
+		*t = *decoded
+	}
+	return err
 }
 
 func swapIfBigEndian(data []byte, size int) {
