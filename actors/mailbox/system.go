@@ -2,7 +2,6 @@ package mailbox
 
 import (
 	"cmp"
-	"log/slog"
 	"maps"
 	"runtime"
 	"slices"
@@ -10,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
-	"github.com/asynkron/protoactor-go/eventstream"
 
+	"github.com/troupe-engine/troupe/actors/internal/protosystem"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
@@ -33,7 +32,7 @@ type system struct {
 
 func start(cfg messaging.Config) messaging.System {
 	return &system{
-		proto:        newProtoSystem(cfg.Logger),
+		proto:        protosystem.New(cfg.Logger, failDeadLetter),
 		labelled:     cfg.ProfileLabels,
 		mailboxLimit: cmp.Or(cfg.MailboxLimit, messaging.DefaultMailboxLimit),
 		cores:        int32(runtime.GOMAXPROCS(0)),
@@ -41,28 +40,10 @@ func start(cfg messaging.Config) messaging.System {
 	}
 }
 
-func newProtoSystem(logger *slog.Logger) *actor.ActorSystem {
-	proto := actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
-		return debugOnly(logger)
-	}))
-
-	// The registry comes with 32,768 maps, 2.9 MB in all, and indexes them in
-	// a way that panics on 32-bit machines. One shard of it is plenty.
-	shards := proto.ProcessRegistry.LocalPIDs
-	shards.LocalPIDs = slices.Clone(shards.LocalPIDs[:1])
-	proto.ProcessRegistry.Add(proto.DeadLetter, "deadletter")
-
-	// The built-in subscriber logs a dead letter's payload, starts a goroutine
-	// that nobody waits for, and tells the sender nothing. Ours replaces it.
-	proto.EventStream = eventstream.NewEventStream()
-	proto.EventStream.Subscribe(func(event any) {
-		if letter, ok := event.(*actor.DeadLetterEvent); ok {
-			if m, ok := letter.Message.(messaging.Message); ok {
-				m.Fail(errs.Closed)
-			}
-		}
-	})
-	return proto
+func failDeadLetter(letter *actor.DeadLetterEvent) {
+	if m, ok := letter.Message.(messaging.Message); ok {
+		m.Fail(errs.Closed)
+	}
 }
 
 func (s *system) Spawn(name string, receive func(messaging.Message)) (messaging.Ref, error) {

@@ -1,4 +1,4 @@
-package mailbox
+package protosystem
 
 import (
 	"context"
