@@ -21,3 +21,7 @@ func (n *network) NewAcross(i int, scope *any) {
 	}
 	n.group.Tell(func() { *scope = n.machine.BindAcross(serial, members, members[n.cfg.Self]) })
 }
+
+func (n *network) Enter(serial uint64, members []int, rank int) any {
+	return n.machine.BindAcross(serial, members, rank)
+}

@@ -25,6 +25,9 @@ type Network interface {
 	// NewAcross is NewScope among the i-th ranks of all processes. The group's
 	// actor sets *scope, before it takes any later message.
 	NewAcross(i int, scope *any)
+	// Enter puts rank in the scope with that serial, which members share. The group's
+	// actor calls it. It is for a group in which NewScope and NewAcross are never called.
+	Enter(serial uint64, members []int, rank int) (scope any)
 	// Place tells where this process is in the group.
 	Place() Place
 	// Links says what carries the bytes to each process that this one is connected to.
