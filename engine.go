@@ -7,12 +7,14 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/actors/mailbox"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/devices"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
+	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/wiring"
 	"github.com/troupe-engine/troupe/internal/wiring/messaging"
@@ -28,6 +30,7 @@ type Engine struct {
 	devices   wiring.Devices
 	scheduler wiring.Scheduler
 	closers   closers
+	actors    atomic.Pointer[func() snapshot.Actors]
 	nodes     nodes
 	close     func() error
 }

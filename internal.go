@@ -35,6 +35,7 @@ func (e *inside) OnClose(f func() error) (func(), error) { return e.closers.add(
 
 func (e *inside) Snapshot(ctx context.Context) snapshot.Engine {
 	s := snapshot.Engine{Devices: e.devices.Snapshot(), Streams: e.scheduler.Snapshot(), Nodes: e.nodes.snapshot()}
+	s.Actors = e.snapshotActors()
 	var answers []groups.Inspection
 	for _, actor := range e.rounds.System.Actors() {
 		s.Queues = append(s.Queues, snapshot.Queue{Actor: actor.Name(), Queued: actor.Queued(), Busy: actor.Busy()})

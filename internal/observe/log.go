@@ -30,6 +30,9 @@ func (o *Observer) log(ctx context.Context, e *Event) {
 		if e.ProcessOf != nil {
 			attrs = append(attrs, slog.Int("process", e.ProcessOf(e.Rank)))
 		}
+	} else if e.Actor != "" {
+		subject = "actor call"
+		attrs = append(attrs, slog.String("method", e.Name), slog.String("actor", e.Actor))
 	} else {
 		attrs = append(attrs, slog.String("op", e.Name), slog.String("device", e.Device))
 	}

@@ -30,7 +30,8 @@ var seconds = []float64{1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.
 
 type meters struct {
 	meter                  metric.Meter
-	ops, rounds            instruments
+	ops, rounds, calls     instruments
+	crashes                metric.Int64Counter
 	lastArrivals, absences metric.Int64Counter
 	awaited                sync.Map // awaitedRank to []metric.AddOption
 	options                sync.Map // series to *options
@@ -41,9 +42,9 @@ type instruments struct {
 	bytes, failures metric.Int64Counter
 }
 
-// A series is a set of labels. Users choose none of them, so there are few.
+// A series is a set of labels. None is chosen while a program runs, so there are few.
 type series struct {
-	round              bool
+	round, call        bool
 	name, device, kind string
 }
 
@@ -77,6 +78,11 @@ func newMeters(meter metric.Meter) (*meters, error) {
 			counter("troupe.round.input.size", "By", "Data that ranks brought to rounds that succeeded."),
 			counter("troupe.round.failures", "{call}", "Calls that failed."),
 		},
+		calls: instruments{
+			duration: histogram("troupe.actor.call.duration", "Time from sending a message to an actor until it has been handled."),
+			failures: counter("troupe.actor.call.failures", "{call}", "Messages to actors that failed."),
+		},
+		crashes:      counter("troupe.actor.failures", "{failure}", "Failures of actors, by what their supervisor did."),
 		lastArrivals: counter("troupe.round.last_arrivals", "{call}", "Calls that succeeded, by the rank that came last to their round."),
 		absences:     counter("troupe.round.absences", "{call}", "Calls that failed without a rank, or whose quorum went on without it."),
 	}
@@ -88,6 +94,8 @@ func (m *meters) record(ctx context.Context, e *Event) {
 	if e.Round {
 		of, s = &m.rounds, series{round: true, name: e.Name, kind: e.kind}
 		m.recordRanks(ctx, e)
+	} else if e.Actor != "" {
+		of, s = &m.calls, series{call: true, name: e.Name, kind: e.kind}
 	}
 	labels := m.optionsOf(s)
 	if e.Began != 0 {
@@ -151,6 +159,8 @@ func (m *meters) optionsOf(s series) *options {
 	attrs := []attribute.KeyValue{opKey.String(s.name), deviceKey.String(s.device)}
 	if s.round {
 		attrs = []attribute.KeyValue{collectiveKey.String(s.name)}
+	} else if s.call {
+		attrs = []attribute.KeyValue{methodKey.String(s.name)}
 	}
 	if s.kind != "" {
 		attrs = append(attrs, errorKey.String(s.kind))

@@ -74,7 +74,7 @@ type Moment int64
 // Now reads one clock, where time.Now reads two.
 func (o *Observer) Now() Moment { return Moment(time.Since(o.epoch)) + 1 }
 
-// An Event is an op, or one rank's call of a round, that has ended.
+// An Event is an op, one rank's call of a round, or a call to an actor, that has ended.
 type Event struct {
 	Round bool
 	Name  string // of the op or the collective
@@ -84,6 +84,9 @@ type Event struct {
 
 	// Of an op. A label stands for a name in metrics, and no user chose it.
 	Device, DeviceLabel, NameLabel string
+
+	// Of a call to a user's actor, whose Name is as in Server.Push.
+	Actor string
 
 	// Of a round.
 	Key       string

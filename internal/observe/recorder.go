@@ -14,6 +14,7 @@ type Entry struct {
 	Round        bool
 	Name         string
 	Device, Key  string
+	Actor        string
 	Rank, Last   int
 	End          time.Time
 	Took         time.Duration
@@ -42,7 +43,7 @@ type recorder struct {
 func (r *recorder) add(e *Event) {
 	entry := Entry{
 		Round: e.Round, Name: clean(e.Name), Device: e.Device, Key: e.Key, Rank: e.Rank, Last: e.Last, End: e.end, Took: e.took,
-		Bytes: e.Bytes, Missing: slices.Clone(e.someMissing()), MissingCount: len(e.Missing), Kind: e.kind,
+		Bytes: e.Bytes, Missing: slices.Clone(e.someMissing()), MissingCount: len(e.Missing), Kind: e.kind, Actor: clean(e.Actor),
 	}
 	if e.Err != nil {
 		entry.Error = e.errorText()

@@ -33,6 +33,8 @@ func (o *Observer) span(ctx context.Context, e *Event) {
 		if len(e.Missing) > 0 {
 			attrs = append(attrs, missingKey.IntSlice(e.someMissing()))
 		}
+	} else if e.Actor != "" {
+		attrs = append(attrs, actorKey.String(clean(e.Actor)))
 	} else {
 		attrs = append(attrs, outputKey.Int(e.Bytes), deviceKey.String(clean(e.Device)))
 	}

@@ -21,6 +21,7 @@ type report struct {
 	UnlistedRounds     int             `json:"unlisted_rounds"`
 	UnresponsiveGroups int             `json:"unresponsive_groups"`
 	Nodes              []snapshot.Node `json:"nodes"`
+	Actors             snapshot.Actors `json:"actors"`
 	Links              []link          `json:"links"`
 	Recorded           int             `json:"recorder_size"`
 	Problems           []entry         `json:"problems"`
@@ -60,6 +61,8 @@ type entry struct {
 	Op           string        `json:"op,omitempty"`
 	Device       string        `json:"device,omitempty"`
 	Collective   string        `json:"collective,omitempty"`
+	Method       string        `json:"method,omitempty"`
+	Actor        string        `json:"actor,omitempty"`
 	Key          string        `json:"key,omitempty"`
 	Rank         *int          `json:"rank,omitempty"`
 	Last         *int          `json:"last_rank,omitempty"`
@@ -74,7 +77,7 @@ func newReport(s snapshot.Engine, record observe.Record) *report {
 	r := &report{
 		Time: time.Now(), Streams: len(s.Streams), Devices: []device{}, Rounds: []openRound{}, Links: []link{},
 		Nodes:    append([]snapshot.Node{}, s.Nodes...),
-		Recorded: record.Limit, Problems: entries(record.Problems), Recent: entries(record.Recent),
+		Recorded: record.Limit, Actors: s.Actors, Problems: entries(record.Problems), Recent: entries(record.Recent),
 	}
 	started := map[string]int{}
 	for _, stream := range s.Streams {
@@ -137,6 +140,10 @@ func entries(recorded []observe.Entry) []entry {
 		*to = entry{
 			End: from.End, Took: from.Took, Device: from.Device, Key: from.Key, Bytes: from.Bytes,
 			Missing: from.Missing, MissingCount: from.MissingCount, Kind: from.Kind, Error: from.Error,
+		}
+		if from.Actor != "" {
+			to.Method, to.Actor = from.Name, from.Actor
+			continue
 		}
 		if !from.Round {
 			to.Op = from.Name

@@ -15,6 +15,7 @@ type Engine struct {
 	Queues  []Queue
 	Streams []Stream // those with ops pending
 	Groups  []Group
+	Actors  Actors // those that users wrote
 	Nodes   []Node
 }
 
@@ -118,5 +119,5 @@ func (e Engine) String() string {
 			fmt.Fprintf(&b, "%s is busy, with %d messages queued\n", q.Actor, q.Queued)
 		}
 	}
-	return b.String()
+	return b.String() + e.Actors.String()
 }
