@@ -27,12 +27,19 @@ var WorkFailed = errors.New("the work of another process failed")
 // Newcomers is exported by package cluster.
 var Newcomers = New(Unavailable, "newcomers are waiting for the next generation")
 
+// Causes of failed calls to actors. Package actors exports them.
+var (
+	Stopped  = New(FailedPrecondition, "the actor has stopped")
+	Deadlock = New(FailedPrecondition, "the call would wait for itself")
+)
+
 // travelling is what errors.Is still finds after Decode. An error's position is
 // its bit on the wire, so add only at the end.
 var travelling = [...]error{
 	InvalidArgument, NotFound, AlreadyExists, FailedPrecondition, Unavailable, ResourceExhausted, Internal,
 	context.Canceled, context.DeadlineExceeded,
 	Mismatch, PeerLost, LeftOut, OutOfStep, Undecided, Newcomers, Blameless, WorkFailed,
+	Stopped, Deadlock,
 }
 
 // MaxText is how many bytes of an error's text cross a process.

@@ -11,7 +11,7 @@ func TestImportsLinkOnlyTheClientsAskedFor(t *testing.T) {
 	grpc, etcd := "google.golang.org/grpc", "go.etcd.io/"
 	clouds := []string{"gocloud.dev", "cloud.google.com/", "google.golang.org/api", "github.com/aws/", "github.com/Azure/"}
 	for _, c := range []struct{ imports, banned []string }{
-		{[]string{".", "./collectives", "./checkpoint", "./ops/..."}, append([]string{grpc, etcd}, clouds...)},
+		{[]string{".", "./actors", "./collectives", "./checkpoint", "./ops/..."}, append([]string{grpc, etcd}, clouds...)},
 		{[]string{"./cluster"}, append([]string{etcd}, clouds...)},
 	} {
 		dependOn(t, c.imports...)

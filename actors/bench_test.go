@@ -1,0 +1,38 @@
+package actors_test
+
+import (
+	"testing"
+
+	"github.com/troupe-engine/troupe/actors"
+	"github.com/troupe-engine/troupe/internal/testkit/actortest"
+)
+
+// These are for profiling. stress/peers/protoactor compares with Proto.Actor.
+
+func BenchmarkCall(b *testing.B) {
+	_, sys, _ := newSystem(b)
+	ctx := actortest.Context(b)
+	r, err := actors.Spawn[Probe](ctx, sys, "", "")
+	must(b, err)
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, err := actors.Call(ctx, r, (*Probe).Vote, nil); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+func BenchmarkCallAll(b *testing.B) {
+	eng, sys, _ := newSystem(b)
+	ctx := actortest.Context(b)
+	device, err := eng.Parallel(eng.Devices()...)
+	must(b, err)
+	m, err := actors.SpawnMesh[Probe](ctx, sys, "", actors.EachReplica(device), "")
+	must(b, err)
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, err := actors.CallAll(ctx, m, (*Probe).Sum, actortest.Sum{}); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package actors
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+)
+
+// Receive gets the actor's messages from Proto.Actor, and the steps of its life.
+func (a *cell) Receive(c actor.Context) {
+	switch m := c.Message().(type) {
+	case *call:
+		a.handle(m)
+	case *actor.Started:
+		a.closeState() // the children of its last life have stopped by now
+		a.construct()
+	case *actor.Restarting, *actor.Stopping:
+		a.dropWatches()
+	case *actor.Terminated:
+		a.notice(m.Who)
+	case *actor.Stopped:
+		a.closeState()
+		a.forget()
+	}
+}
+
+func (a *cell) handle(c *call) {
+	if err := c.context.interrupted(); err != nil {
+		c.finish(err)
+		return
+	}
+	returned := false
+	defer func() {
+		if !returned {
+			err := errs.Crashed(recover())
+			c.finish(err)
+			a.crash(err)
+		}
+	}()
+	err := c.context.conclude(c.work.run(a.state, &c.context))
+	returned = true
+	c.finish(err)
+}
+
+// construct has the constructor run on a goroutine of its own, since a runtime.Goexit must
+// not cut short what Proto.Actor is doing.
+func (a *cell) construct() {
+	c, awaited := a.firstStart, a.firstStart != nil
+	if !awaited {
+		c = a.ownCall(context.Background(), nil)
+	}
+	a.firstStart, a.crashed = nil, false
+	a.mu.Lock()
+	a.running, c.context.restarts = c, a.restarts
+	err := a.cause
+	a.mu.Unlock()
+	if err == nil {
+		err = errs.Isolate("the constructor", func() (err error) {
+			a.state, err = a.registration.start(&c.context, a.args)
+			return c.context.conclude(err)
+		})
+	}
+	switch {
+	case err != nil && awaited:
+		a.stop(stopped("it did not start: %w", err))
+	case err != nil:
+		a.crash(fmt.Errorf("starting: %w", err))
+	}
+	c.finish(err)
+}
+
+func (a *cell) closeState() {
+	closer, ok := a.state.(io.Closer)
+	if a.state = nil; !ok {
+		return
+	}
+	if err := errs.Isolate("Close", closer.Close); err != nil {
+		a.system.logger.Warn("closing an actor failed", "actor", a.name, "error", err)
+	}
+}
+
+// stop does not wait. The caller holds no lock.
+func (a *cell) stop(cause error) {
+	if a.refuse(cause) {
+		a.system.proto.Root.Stop(a.pid)
+	}
+}
+
+// forget frees the name of an actor that has stopped.
+func (a *cell) forget() {
+	s := a.system
+	s.mu.Lock()
+	if s.names[a.name] == a {
+		delete(s.names, a.name)
+	}
+	// A member stays for as long as its mesh, so that callers learn why it stopped.
+	if s.cells[a.id] == a && (a.member < 0 || s.meshes[a.id-uint64(a.member)-1] == nil) {
+		delete(s.cells, a.id)
+	}
+	a.mu.Lock()
+	if a.finished, a.args = true, nil; a.onFinish != nil {
+		close(a.onFinish)
+	}
+	a.mu.Unlock()
+	s.mu.Unlock()
+	s.living.Done()
+}
+
+// awaitStop returns why the actor stopped, or else ctx's error.
+func (a *cell) awaitStop(ctx context.Context) (cause, err error) {
+	a.mu.Lock()
+	if a.finished {
+		defer a.mu.Unlock()
+		return a.cause, nil
+	}
+	if a.onFinish == nil {
+		a.onFinish = make(chan struct{})
+	}
+	finished := a.onFinish
+	a.mu.Unlock()
+	select {
+	case <-finished:
+		return a.cause, nil
+	case <-ctx.Done():
+		return nil, errs.FromContext(ctx)
+	}
+}
+
+// isOrIsAbove reports whether ctx is that of a running handler which a cannot stop before.
+func (a *cell) isOrIsAbove(ctx context.Context) bool {
+	handler := handlerOf(ctx)
+	if handler == nil || handler.cell.current() != handler.call {
+		return false
+	}
+	for below := handler.cell; below != nil; below = below.parent {
+		if below == a {
+			return true
+		}
+	}
+	return false
+}
+
+func (a *cell) current() *call {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.running
+}

@@ -1,0 +1,189 @@
+package actors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/troupe-engine/troupe/actors/internal/codec"
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/peers"
+)
+
+// A Ref is the address of an actor of type A, in this process or another. It lasts through
+// restarts, and may be copied, and sent in a message.
+type Ref[A any] struct {
+	_       [0]func() // not comparable: compare names
+	address *address
+}
+
+// An address never changes once a program has it.
+type address struct {
+	system  *System
+	cell    *cell          // if the actor is known to be in this process
+	process *peers.Process // nil means this one
+	follows bool           // it is a member of a mesh, which the process's replacement has too
+	id      uint64
+	name    string
+	typ     *actorType
+	limit   int   // of its mailbox
+	problem error // why there is no such actor
+}
+
+func (ad *address) check() error {
+	switch {
+	case ad != nil && ad.problem != nil:
+		return ad.problem
+	case ad == nil || ad.system == nil:
+		return errNoRef
+	}
+	return nil
+}
+
+// locate returns the actor if it is in this process, and otherwise the link to its process.
+func (ad *address) locate() (*cell, *link, error) {
+	if ad.cell != nil {
+		return ad.cell, nil, nil
+	}
+	s := ad.system
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l, err := s.reach(ad.process, ad.follows)
+	if l != nil || err != nil {
+		return nil, l, err
+	}
+	a, err := s.cellOf(ad.id)
+	return a, nil, err
+}
+
+// cellOf needs the lock.
+func (s *System) cellOf(id uint64) (*cell, error) {
+	if a := s.cells[id]; a != nil {
+		return a, nil
+	}
+	return nil, ErrStopped
+}
+
+// Name returns the actor's full name.
+func (r Ref[A]) Name() string {
+	if r.address == nil {
+		return ""
+	}
+	return r.address.name
+}
+
+// Stop stops the actor and its children, and waits until they have. The running handler's
+// context ends, and the messages that wait fail with [ErrStopped]. To have those handled
+// first, make a Call before. Stopping twice is harmless.
+//
+// If ctx ends, the stop goes on. Under the [Context] of the actor or of one below it, Stop
+// does not wait.
+func (r Ref[A]) Stop(ctx context.Context) error { return r.address.stop(ctx) }
+
+func (ad *address) stop(ctx context.Context) error {
+	if err := errors.Join(ad.check(), checkContext(ctx)); err != nil {
+		return err
+	}
+	a, l, err := ad.locate()
+	switch {
+	case a != nil:
+		a.stop(errStopCalled)
+		if !a.isOrIsAbove(ctx) {
+			_, err = a.awaitStop(ctx)
+		}
+	case l != nil:
+		_, err = l.ask(ctx, request{Kind: stopRequest, ID: ad.id}).Wait(ctx)
+	}
+	if err != nil && (ctx.Err() != nil || !errors.Is(err, ErrStopped)) {
+		return fmt.Errorf("stopping %q: %w", ad.name, err)
+	}
+	return nil
+}
+
+var errStopCalled = stopped("Stop was called")
+
+// Wait waits until the actor has stopped for good, and returns why: [ErrStopped], with the
+// panic if there was one, or collectives.ErrPeerLost. If ctx ends first, it returns that error.
+func (r Ref[A]) Wait(ctx context.Context) error { return r.address.wait(ctx) }
+
+func (ad *address) wait(ctx context.Context) error {
+	if err := errors.Join(ad.check(), checkContext(ctx)); err != nil {
+		return err
+	}
+	a, l, err := ad.locate()
+	switch {
+	case a != nil && a.isOrIsAbove(ctx):
+		err = ErrDeadlock
+	case a != nil:
+		var cause error
+		if cause, err = a.awaitStop(ctx); err == nil {
+			err = cause
+		}
+	case l != nil:
+		_, err = l.ask(ctx, request{Kind: waitRequest, ID: ad.id}).Wait(ctx)
+	}
+	return ad.explain(err)
+}
+
+func (ad *address) explain(err error) error { return fmt.Errorf("actor %q: %w", ad.name, err) }
+
+// A wireAddress is an address as it travels.
+type wireAddress struct {
+	Process    peers.Process
+	Follows    bool
+	ID         uint64
+	Name, Type string
+	Limit      int
+}
+
+func (ad *address) describe(self peers.Process) *wireAddress {
+	if ad.process != nil {
+		self = *ad.process
+	}
+	return &wireAddress{self, ad.follows, ad.id, ad.name, ad.typ.name, ad.limit}
+}
+
+func (r *Ref[A]) set(w *wireAddress) error {
+	t := typeOf[A]()
+	if err := t.checkIs(w.Name, w.Type); err != nil {
+		return err
+	}
+	r.address = &address{process: &w.Process, follows: w.Follows, id: w.ID, name: w.Name, typ: t, limit: max(w.Limit, 1)}
+	return nil
+}
+
+func (r Ref[A]) bind(s *System) {
+	if ad := r.address; ad != nil && ad.system == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if ad.system = s; s.isSelf(ad.process, ad.follows) {
+			ad.cell = s.cells[ad.id]
+		}
+	}
+}
+
+// MarshalBinary lets a Ref travel in a message. The bytes are of no other use.
+func (r Ref[A]) MarshalBinary() ([]byte, error) {
+	if r.address == nil {
+		return nil, nil
+	}
+	if err := r.address.check(); err != nil {
+		return nil, err
+	}
+	return codec.Encode(r.address.describe(r.address.system.lockedSelf()))
+}
+
+// UnmarshalBinary is the inverse of MarshalBinary.
+func (r *Ref[A]) UnmarshalBinary(data []byte) error {
+	if r == nil {
+		return errs.Invalid("the Ref to decode into is nil")
+	}
+	if r.address = nil; len(data) == 0 {
+		return nil
+	}
+	var w wireAddress
+	if err := codec.Decode(data, &w, nil); err != nil {
+		return err
+	}
+	return r.set(&w)
+}

@@ -1,0 +1,427 @@
+package actortest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/actors"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+// A Stage is where the suite runs.
+type Stage struct {
+	*Board
+	// Systems can all call each other's actors. The first spawns the meshes.
+	Systems []*actors.System
+	// Where has three places.
+	Where actors.Placement
+}
+
+type fixture struct {
+	Stage
+	*testing.T
+	ctx  context.Context
+	mesh actors.Mesh[Probe]
+	one  actors.Ref[Probe] // the last member
+}
+
+// Run holds a stage to the contract.
+func Run(t *testing.T, s Stage) {
+	for name, test := range map[string]func(*fixture){
+		"order": order, "errors": handlerErrors, "crashes": crashes, "restart limit": restartLimit, "cancel": cancel,
+		"deadline": deadline, "full mailbox": fullMailbox, "stop": stop, "tensors": tensors, "cycles": cycles,
+		"full cycle": fullCycle, "names": names, "watch": watch, "rounds": rounds, "concurrent rounds": concurrentRounds,
+		"failed rounds": failedRounds, "order with rounds": orderWithRounds, "quorum": quorum, "bad start": badStart,
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := &fixture{Stage: s, T: t, ctx: Context(t)}
+			f.spawn()
+			test(f)
+			Must(t, f.mesh.Stop(f.ctx))
+			for len(s.Entered) > 0 || len(s.Ended) > 0 {
+				select {
+				case <-s.Entered:
+				case <-s.Ended:
+				}
+			}
+		})
+	}
+}
+
+// spawn replaces the mesh.
+func (f *fixture) spawn(opts ...actors.Option) {
+	f.Helper()
+	if f.mesh.Size() > 0 {
+		Must(f, f.mesh.Stop(f.ctx))
+	}
+	mesh, err := actors.SpawnMesh[Probe](f.ctx, f.Systems[0], "probes", f.Where, "", opts...)
+	Must(f, err)
+	f.T.Cleanup(func() { _ = mesh.Stop(context.Background()) })
+	f.mesh, f.one = mesh, mesh.Member(2)
+}
+
+// from returns the mesh as another system finds it.
+func (f *fixture) from(i int) actors.Mesh[Probe] {
+	mesh, err := actors.FindMesh[Probe](f.ctx, f.Systems[i%len(f.Systems)], "probes")
+	if err != nil {
+		f.Error(err)
+	}
+	return mesh
+}
+
+// block returns once f.one is busy.
+func (f *fixture) block(ctx context.Context) *actors.Future[None] {
+	blocked := actors.Start(ctx, f.one, (*Probe).Block, None{})
+	Equal(f, Next(f, f.Entered), "probes/2")
+	return blocked
+}
+
+func order(f *fixture) {
+	const senders, each = 4, 300
+	f.spawn(actors.MailboxLimit(8))
+	together(f, senders, func(sender int) (err error) {
+		to := f.from(sender).Member(2)
+		for i := 0; i < each && err == nil; i++ {
+			switch n := sender*each + i; {
+			case i%10 == 9:
+				if got, failure := actors.Call(f.ctx, to, (*Probe).Append, n); got != n {
+					err = fmt.Errorf("got %d, want %d: %v", got, n, failure)
+				}
+			case i%2 == 0:
+				err = actors.Tell(f.ctx, to, (*Probe).Append, n)
+			default:
+				actors.Start(f.ctx, to, (*Probe).Append, n)
+			}
+		}
+		return err
+	})
+	var seen [senders]int
+	for _, n := range Do(f, f.one, (*Probe).Log, None{}) {
+		if seen[n/each] != n%each {
+			f.Fatalf("message %d of sender %d came in place %d", n%each, n/each, seen[n/each])
+		}
+		seen[n/each]++
+	}
+	Equal(f, seen, "[300 300 300 300]")
+}
+
+func handlerErrors(f *fixture) {
+	Do(f, f.one, (*Probe).Append, 1)
+	Expect(f, ErrOf(actors.Call(f.ctx, f.one, (*Probe).Fail, "")), troupe.ErrNotFound, `Fail of actor "probes/2"`, "no such key")
+	Equal(f, Do(f, f.one, (*Probe).Log, None{}), "[1]")
+	Expect(f, ErrOf(actors.Call(f.ctx, f.one, (*Probe).Sum, Sum{})), troupe.ErrFailedPrecondition, "only in a CallAll")
+}
+
+func crashes(f *fixture) {
+	for i, how := range []string{"panic", "goexit"} {
+		f.block(f.ctx)
+		Must(f, actors.Tell(f.ctx, f.one, (*Probe).Append, 1))
+		crash := actors.Start(f.ctx, f.one, (*Probe).Fail, how)
+		Must(f, actors.Tell(f.ctx, f.one, (*Probe).Append, 2))
+		f.Release <- None{}
+		Expect(f, ErrOf(crash.Wait(f.ctx)), troupe.ErrInternal, "(*Probe).Fail")
+		Equal(f, Do(f, f.one, (*Probe).Log, None{}), "[2]")
+		Equal(f, Do(f, f.one, (*Probe).Info, None{}).Restarts, fmt.Sprint(i+1))
+	}
+}
+
+func restartLimit(f *fixture) {
+	f.spawn(actors.Restarts(1, 0, 0))
+	f.block(f.ctx)
+	var calls []*actors.Future[None]
+	for range 3 {
+		calls = append(calls, actors.Start(f.ctx, f.one, (*Probe).Fail, "panic"))
+	}
+	f.Release <- None{}
+	Expect(f, ErrOf(calls[0].Wait(f.ctx)), troupe.ErrInternal)
+	Expect(f, ErrOf(calls[1].Wait(f.ctx)), troupe.ErrInternal)
+	Expect(f, ErrOf(calls[2].Wait(f.ctx)), actors.ErrStopped, "no restarts left", "a bug")
+	Expect(f, f.one.Wait(f.ctx), actors.ErrStopped, "a bug")
+	Expect(f, ErrOf(actors.CallAll(f.ctx, f.mesh, (*Probe).Sum, Sum{})), actors.ErrStopped, "probes/2")
+	f.expectSums(f.mesh.Subset(0, 1), Sum{}, "[1 1]")
+}
+
+func cancel(f *fixture) {
+	running, cancelRunning := context.WithCancel(f.ctx)
+	defer cancelRunning()
+	queued, cancelQueued := context.WithCancelCause(f.ctx)
+	blocked := f.block(running)
+	skipped := actors.Start(queued, f.one, (*Probe).Append, 1)
+
+	// The end of a wait is not the end of its call.
+	Expect(f, ErrOf(blocked.Wait(expired())), context.DeadlineExceeded)
+	cancelQueued(errors.New("no longer wanted"))
+	Expect(f, ErrOf(skipped.Wait(f.ctx)), context.Canceled, "no longer wanted")
+	cancelRunning() // with nobody waiting
+	Expect(f, Next(f, f.Ended), context.Canceled)
+	Expect(f, ErrOf(blocked.Wait(f.ctx)), context.Canceled)
+	Equal(f, Do(f, f.one, (*Probe).Log, None{}), "[]")
+}
+
+func expired() context.Context {
+	ctx, cancel := context.WithDeadline(context.Background(), time.Time{})
+	defer cancel()
+	return ctx
+}
+
+func deadline(f *fixture) {
+	want, _ := f.ctx.Deadline()
+	info, err := actors.Call(f.ctx, f.one, (*Probe).Info, None{})
+	if Must(f, err); info.Deadline.Sub(want).Abs() > 10*time.Second {
+		f.Fatalf("the handler's deadline is %v, and the caller's %v", info.Deadline, want)
+	}
+	// A call can time out before it has begun, so longer ones follow until one has.
+	for limit := 10 * time.Millisecond; len(f.Entered) == 0; limit *= 2 {
+		ctx, cancel := context.WithTimeout(f.ctx, limit)
+		Expect(f, ErrOf(actors.Call(ctx, f.one, (*Probe).Block, None{})), context.DeadlineExceeded)
+		cancel()
+		Do(f, f.one, (*Probe).Log, None{})
+	}
+	Expect(f, Next(f, f.Ended), context.DeadlineExceeded)
+}
+
+// fill sends until a sender has to wait, and returns how many got in.
+func (f *fixture) fill() (sent int) {
+	for ; sent < 100; sent++ {
+		ctx, cancel := context.WithTimeout(f.ctx, 100*time.Millisecond)
+		err := actors.Tell(ctx, f.one, (*Probe).Append, sent)
+		if cancel(); err != nil {
+			Expect(f, err, context.DeadlineExceeded)
+			break
+		}
+	}
+	return sent
+}
+
+func fullMailbox(f *fixture) {
+	f.spawn(actors.MailboxLimit(3))
+	f.block(f.ctx)
+	sent := f.fill()
+	if sent > 3 {
+		f.Fatalf("a mailbox of 3 took %d messages", sent)
+	}
+	Do(f, f.mesh.Member(1), (*Probe).Append, 0) // others are not held up
+	replies, err := actors.CallQuorum(f.ctx, f.mesh, 2, (*Probe).Vote, nil)
+	Must(f, err)
+	Equal(f, replies, "map[0:0 1:1]")
+	told := make(chan error)
+	go func() { told <- actors.Tell(f.ctx, f.one, (*Probe).Append, sent) }()
+	f.Release <- None{}
+	Must(f, Next(f, told))
+	Equal(f, Do(f, f.one, (*Probe).Log, None{}), fmt.Sprint([]int{0, 1, 2, 3}[:sent+1]))
+}
+
+func stop(f *fixture) {
+	blocked := f.block(f.ctx)
+	queued := actors.Start(f.ctx, f.one, (*Probe).Append, 1)
+	Must(f, f.one.Stop(f.ctx))
+	Expect(f, Next(f, f.Ended), context.Canceled)
+	Expect(f, ErrOf(blocked.Wait(f.ctx)), actors.ErrStopped, "Stop was called")
+	Expect(f, ErrOf(queued.Wait(f.ctx)), actors.ErrStopped)
+	Expect(f, ErrOf(actors.Call(f.ctx, f.one, (*Probe).Append, 1)), actors.ErrStopped)
+	Must(f, f.one.Stop(f.ctx))
+	Must(f, f.mesh.Subset(1).Stop(f.ctx))
+	Expect(f, f.mesh.Member(1).Wait(f.ctx), actors.ErrStopped)
+	Do(f, f.mesh.Member(0), (*Probe).Append, 1)
+	Must(f, f.mesh.Stop(f.ctx))
+	Expect(f, ErrOf(actors.CallAll(f.ctx, f.mesh, (*Probe).Sum, Sum{})), actors.ErrStopped)
+	for _, s := range f.Systems {
+		Expect(f, ErrOf(actors.FindMesh[Probe](f.ctx, s, "probes")), troupe.ErrNotFound)
+	}
+}
+
+func tensors(f *fixture) {
+	large, err := tensor.New(slices.Repeat([]float32{1, float32(math.NaN()), -0.5}, 1<<17), 3, 1<<17)
+	Must(f, err)
+	empty, err := tensor.Zeros(tensor.Int32, 0, 4)
+	Must(f, err)
+	for _, want := range []*tensor.Tensor{large, empty, tensor.Scalar(true), nil} {
+		if got := Do(f, f.one, (*Probe).Echo, want); !tensor.Equal(got, want) {
+			f.Errorf("got %v, want %v", got, want)
+		}
+	}
+}
+
+func cycles(f *fixture) {
+	a, b, c := f.mesh.Member(0), f.mesh.Member(1), f.one
+	Equal(f, Do(f, a, (*Probe).Relay, Route{Via: []actors.Ref[Probe]{b, c}}), "2")
+	for _, via := range [][]actors.Ref[Probe]{{a}, {b, a}, {b, c, a}, {b, c, b}} {
+		Expect(f, ErrOf(actors.Call(f.ctx, a, (*Probe).Relay, Route{Via: via})), actors.ErrDeadlock)
+	}
+	Expect(f, ErrOf(actors.Call(f.ctx, c, (*Probe).SumOver, f.mesh)), actors.ErrDeadlock)
+
+	// Two calls that have nothing to do with each other.
+	there := actors.Start(f.ctx, b, (*Probe).Relay, Route{[]actors.Ref[Probe]{c}, true})
+	back := actors.Start(f.ctx, c, (*Probe).Relay, Route{[]actors.Ref[Probe]{b}, true})
+	Next(f, f.Entered)
+	Next(f, f.Entered)
+	f.Release <- None{}
+	f.Release <- None{}
+	if err := errors.Join(ErrOf(there.Wait(f.ctx)), ErrOf(back.Wait(f.ctx))); err != nil {
+		Expect(f, err, actors.ErrDeadlock) // unless one call got in before the other had begun to wait
+	}
+
+	// A long wait is no cycle.
+	f.block(f.ctx)
+	patient, cancel := context.WithTimeout(f.ctx, 50*time.Millisecond)
+	defer cancel()
+	Expect(f, ErrOf(actors.Call(patient, a, (*Probe).Relay, Route{Via: []actors.Ref[Probe]{b, c}})), context.DeadlineExceeded)
+}
+
+// fullCycle has one actor wait for room at another, which waits for its reply. Whichever
+// of them gets the error, neither may hang.
+func fullCycle(f *fixture) {
+	f.spawn(actors.MailboxLimit(1))
+	Expect(f, ErrOf(actors.Call(f.ctx, f.one, (*Probe).Flood, f.one)), actors.ErrDeadlock, "mailbox is full")
+	if _, err := actors.Call(f.ctx, f.mesh.Member(0), (*Probe).Flood, f.mesh.Member(1)); err != nil {
+		Expect(f, err, actors.ErrDeadlock, "mailbox is full")
+	}
+}
+
+func names(f *fixture) {
+	last := f.Systems[len(f.Systems)-1]
+	Expect(f, ErrOf(actors.Spawn[Probe](f.ctx, last, "probes", "")), troupe.ErrAlreadyExists)
+	Expect(f, ErrOf(actors.Find[Probe](f.ctx, last, "probes")), troupe.ErrInvalidArgument, "FindMesh")
+	Expect(f, ErrOf(actors.Find[Board](f.ctx, last, "probes/0")), troupe.ErrInvalidArgument, "of type")
+	member, err := actors.Find[Probe](f.ctx, last, "probes/1")
+	Must(f, err)
+	Equal(f, Do(f, member, (*Probe).Info, None{}).Name, "probes/1")
+
+	for range 10 {
+		won := make(chan actors.Ref[Probe], 6)
+		together(f, cap(won), func(i int) error {
+			r, err := actors.Spawn[Probe](f.ctx, f.Systems[i%len(f.Systems)], "only", "")
+			if err == nil {
+				won <- r
+			} else if errors.Is(err, troupe.ErrAlreadyExists) {
+				err = nil
+			}
+			return err
+		})
+		Equal(f, len(won), "1")
+		for i, s := range f.Systems {
+			found, err := actors.Find[Probe](f.ctx, s, "only")
+			Must(f, err)
+			Do(f, found, (*Probe).Append, i)
+		}
+		only := <-won
+		Equal(f, len(Do(f, only, (*Probe).Log, None{})), fmt.Sprint(len(f.Systems)))
+		Must(f, only.Stop(f.ctx))
+		Expect(f, ErrOf(actors.Find[Probe](f.ctx, last, "only")), troupe.ErrNotFound)
+	}
+}
+
+func watch(f *fixture) {
+	f.spawn(actors.Restarts(1, 0, 0))
+	watcher := f.mesh.Member(0)
+	Do(f, watcher, (*Probe).Watch, f.one)
+	Expect(f, ErrOf(actors.Call(f.ctx, f.one, (*Probe).Fail, "panic")), troupe.ErrInternal)
+	Do(f, f.one, (*Probe).Append, 1)
+	Do(f, watcher, (*Probe).Append, 1)
+	Equal(f, len(f.Ended), "0") // a restart is no stop
+	Expect(f, ErrOf(actors.Call(f.ctx, f.one, (*Probe).Fail, "panic")), troupe.ErrInternal)
+	Expect(f, Next(f, f.Ended), actors.ErrStopped, "probes/2", "a bug")
+	Do(f, watcher, (*Probe).Watch, f.one)
+	Expect(f, Next(f, f.Ended), actors.ErrStopped)
+}
+
+func (f *fixture) expectSums(m actors.Mesh[Probe], q Sum, want string) {
+	f.Helper()
+	sums, err := actors.CallAll(f.ctx, m, (*Probe).Sum, q)
+	Must(f, err)
+	Equal(f, sums, want)
+}
+
+func rounds(f *fixture) {
+	f.expectSums(f.mesh, Sum{Base: 10}, "[33 33 33]")
+	f.expectSums(f.mesh, Sum{Base: 1, Len: 1 << 17}, "[6 6 6]")
+	f.expectSums(f.mesh, Sum{Atomic: true}, "[3 3 3]")
+	f.expectSums(f.mesh.Subset(2, 1), Sum{Atomic: true}, "[3 3]")
+	f.expectSums(f.mesh.Subset(2, 1).Subset(0), Sum{}, "[2]")
+	Equal(f, Do(f, f.one, (*Probe).SumOver, f.mesh.Subset(0, 1)), "[1 1]")
+	votes, err := actors.StartAll(f.ctx, f.mesh.Subset(2, 0, 1), (*Probe).Vote, nil).Wait(f.ctx)
+	Must(f, err)
+	Equal(f, votes, "[2 0 1]")
+}
+
+func concurrentRounds(f *fixture) {
+	f.spawn(actors.MailboxLimit(2))
+	subsets := [][]int{{0, 1, 2}, {0, 1}, {1, 2}, {2, 0}, {2, 1, 0}}
+	together(f, 10, func(caller int) error {
+		members := subsets[caller%len(subsets)]
+		m := f.from(caller).Subset(members...)
+		for i := range 30 {
+			base, want := caller*1000+i, 0
+			for _, member := range members {
+				want += base + member
+			}
+			sums, err := actors.CallAll(f.ctx, m, (*Probe).Sum, Sum{Base: base})
+			if !slices.Equal(sums, slices.Repeat([]int{want}, len(members))) {
+				return fmt.Errorf("got %v, want %d: %v", sums, want, err)
+			}
+		}
+		return nil
+	})
+}
+
+func failedRounds(f *fixture) {
+	call := func(ctx context.Context, fault string) *actors.Future[[]int] {
+		return actors.StartAll(ctx, f.mesh, (*Probe).Sum, Sum{Faults: map[int]string{1: fault}})
+	}
+	for fault, kind := range map[string]error{"panic": troupe.ErrInternal, "error": troupe.ErrNotFound, "skip": troupe.ErrFailedPrecondition} {
+		Expect(f, ErrOf(call(f.ctx, fault).Wait(f.ctx)), kind)
+		f.expectSums(f.mesh, Sum{}, "[3 3 3]")
+	}
+	ctx, cancel := context.WithCancel(f.ctx)
+	blocked := call(ctx, "block")
+	Next(f, f.Entered)
+	cancel()
+	Expect(f, Next(f, f.Ended), context.Canceled)
+	Expect(f, ErrOf(blocked.Wait(f.ctx)), context.Canceled)
+	f.expectSums(f.mesh, Sum{}, "[3 3 3]")
+}
+
+func orderWithRounds(f *fixture) {
+	var want []int
+	for i := 0; i < 60; i += 2 {
+		actors.StartAll(f.ctx, f.mesh, (*Probe).Append, i)
+		Must(f, actors.Tell(f.ctx, f.one, (*Probe).Append, i+1))
+		want = append(want, i, i+1)
+	}
+	Equal(f, Do(f, f.one, (*Probe).Log, None{}), fmt.Sprint(want))
+}
+
+func quorum(f *fixture) {
+	vote := func(k int, faults map[int]string) (map[int]int, error) {
+		return actors.CallQuorum(f.ctx, f.mesh, k, (*Probe).Vote, faults)
+	}
+	for _, fault := range []string{"block", "error", "panic"} {
+		replies, err := vote(2, map[int]string{1: fault})
+		Must(f, err)
+		Equal(f, replies, "map[0:0 2:2]")
+	}
+	replies, err := vote(3, nil) // so the one that blocked was cancelled
+	Must(f, err)
+	Equal(f, replies, "map[0:0 1:1 2:2]")
+	Expect(f, ErrOf(vote(2, map[int]string{0: "error", 1: "block", 2: "error"})), troupe.ErrNotFound, "2 of 3 members failed")
+	Expect(f, ErrOf(vote(4, nil)), troupe.ErrInvalidArgument)
+}
+
+func badStart(f *fixture) {
+	_, err := actors.SpawnMesh[Probe](f.ctx, f.Systems[0], "bad", f.Where, "1")
+	if err == nil {
+		f.Fatal("the mesh was spawned")
+	}
+	Expect(f, err, err, "member 1", "a bad start")
+	for _, name := range []string{"bad", "bad/0", "bad/2"} {
+		Expect(f, ErrOf(actors.Find[Probe](f.ctx, f.Systems[0], name)), troupe.ErrNotFound)
+	}
+	Expect(f, ErrOf(actors.SpawnMesh[Board](f.ctx, f.Systems[0], "bad", f.Where, "")), troupe.ErrNotFound, "not registered")
+	Expect(f, ErrOf(actors.SpawnMesh[Probe](f.ctx, f.Systems[0], "bad", f.Where, 1)), troupe.ErrInvalidArgument)
+}
