@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/actors"
 	"github.com/troupe-engine/troupe/cluster/internal/remote"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -37,6 +38,9 @@ type ClientConfig struct {
 	// HeartbeatLimit is how long either end can be frozen or cut off before the
 	// other drops it. 0 means 10 s, and it may be from 100 ms to a day.
 	HeartbeatLimit time.Duration
+	// Actors, if set, lets the engine spawn and call actors on the workers that have it set too.
+	// They can call back, so the client listens on a free port of the interface that reaches them.
+	Actors *actors.System `json:"-"`
 }
 
 // String describes c without its secret.
@@ -53,6 +57,7 @@ func (c ClientConfig) LogValue() slog.Value { return slog.StringValue(c.String()
 // A Client keeps an engine connected to the workers of a cluster.
 type Client struct {
 	client  *remote.Client
+	actors  *clientActors // nil unless ClientConfig.Actors is set
 	forget  func()
 	closing sync.Once
 }
@@ -80,6 +85,9 @@ func Connect(ctx context.Context, e *troupe.Engine, d Description, cfg ClientCon
 		return nil, err
 	}
 	c := &Client{client: remote.NewClient(engine, credentials, cfg.Transport.host(), cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit))}
+	if c.actors, err = newClientActors(engine, credentials, &cfg); err != nil {
+		return nil, err
+	}
 	if c.forget, err = engine.OnClose(func() error { c.close(errs.Closed); return nil }); err != nil {
 		return nil, err
 	}
@@ -106,7 +114,7 @@ func (c *Client) Update(ctx context.Context, d Description) error {
 	if err != nil {
 		return err
 	}
-	return c.client.Update(ctx, layout)
+	return c.actors.follow(ctx, c.client, c.client.Update(ctx, layout))
 }
 
 // Reconnect brings back each task in [Client.Lost] whose worker answers at its address.
@@ -120,7 +128,7 @@ func (c *Client) Reconnect(ctx context.Context) error {
 	case ctx == nil:
 		return errNilContext
 	}
-	return c.client.Reconnect(ctx)
+	return c.actors.follow(ctx, c.client, c.client.Reconnect(ctx))
 }
 
 // Lost lists, sorted, the tasks whose workers are known to have stopped, frozen or
@@ -144,4 +152,9 @@ func (c *Client) Close() error {
 	return nil
 }
 
-func (c *Client) close(refusal error) { c.closing.Do(func() { c.client.Close(refusal) }) }
+func (c *Client) close(refusal error) {
+	c.closing.Do(func() {
+		c.actors.close()
+		c.client.Close(refusal)
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/troupe-engine/troupe/actors"
 	"github.com/troupe-engine/troupe/cluster/internal/keeper"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -66,6 +67,9 @@ type Config struct {
 	// then begins each generation by itself, beside the one before, and processes use
 	// [Node.Hold] and [Node.Follow] in place of Regroup. All must agree on it.
 	Rolling bool
+	// Actors, if set, lets the engine's actors call those of the job's other processes, and
+	// be called by them. Set it in all processes or in none.
+	Actors *actors.System `json:"-"`
 
 	// Listen is where this process listens, as host, host:port or :port. The default
 	// is a free port on the interface that reaches the rendezvous, or Addr itself

@@ -26,6 +26,7 @@ func (e *effects) Begin(view *membership.View, self int) {
 		return
 	}
 	e.log.Info("generation began", "generation", view.Generation, "processes", len(view.Places), "rank", view.Places[self].First)
+	n.showActors(view)
 	if e.rolling {
 		e.current.Store(g)
 	}
@@ -91,6 +92,7 @@ func (e *effects) Departed(who membership.Place, why error) {
 	default:
 		e.log.Warn("peer lost", "peer", who.Rank, "addr", who.Addr, "error", why)
 	}
+	e.actors.departed(who, why)
 	e.history.departed(who, why)
 }
 
@@ -98,6 +100,7 @@ func (e *effects) Rejected(why error) { e.refusals.Warn(e.log, "join refused", "
 
 func (e *effects) Fence(cause error) {
 	e.log.Warn("rounds stopped", "error", cause)
+	e.actors.fence(cause)
 	e.withEach(func(g *generation) { g.mesh.Fence(cause) })
 }
 

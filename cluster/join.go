@@ -97,6 +97,9 @@ func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addre
 		return err
 	}
 	n.listener.Handle(secure.Bulk, n.accept)
+	if err = n.attachActors(cfg.Actors); err != nil {
+		return err
+	}
 
 	system := n.engine.Rounds().System
 	if n.actor, err = system.Spawn("member", func(m messaging.Message) { m.(keeper.Callback)() }); err != nil {

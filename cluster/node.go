@@ -48,10 +48,11 @@ type Node struct {
 	exitGrace      time.Duration // defaultExitGrace, except in tests
 	waitLimit      time.Duration // defaultWait, except in tests
 
-	starting sync.Mutex // held while the next five are set
+	starting sync.Mutex // held while the next six are set
 	forget   func()
 	hide     func()
 	listener *secure.Listener
+	actors   *actorNetwork // nil unless Config.Actors is set
 	actor    messaging.Ref
 	keeper   keeper.Conn
 
@@ -175,6 +176,7 @@ func (n *Node) close(cause, refusal error) {
 		n.stopOpen(cause)
 		n.starting.Lock()
 		defer n.starting.Unlock()
+		n.actors.close()
 		if n.keeper != nil {
 			began := time.Now()
 			n.sayGoodbye(cause, refusal)

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/actors"
 	"github.com/troupe-engine/troupe/cluster/internal/remote"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -34,6 +35,8 @@ type WorkerConfig struct {
 	// MemoryLimit is how many bytes the tensors of all clients may take. 0 means
 	// half of the machine's memory.
 	MemoryLimit int64
+	// Actors, if set, lets clients spawn the types that it has registered, and call its actors.
+	Actors *actors.System `json:"-"`
 }
 
 // String describes c without its secret.
@@ -84,9 +87,17 @@ func Serve(ctx context.Context, e *troupe.Engine, cfg WorkerConfig) (*Worker, er
 	if err != nil {
 		return nil, err
 	}
+	network, err := attachWorker(cfg.Actors, engine, credentials, listener)
+	if err != nil {
+		listener.Close()
+		return nil, err
+	}
 	w := &Worker{addr: listener.Addr().String()}
 	w.worker = remote.Serve(engine, credentials, listener, cfg.Transport.host(), cmp.Or(cfg.MemoryLimit, int64(dense.MaxBytes()/2)))
-	w.close = sync.OnceFunc(w.worker.Close)
+	w.close = sync.OnceFunc(func() {
+		network.close()
+		w.worker.Close()
+	})
 	if w.forget, err = engine.OnClose(func() error { w.close(); return nil }); err != nil {
 		w.close()
 		return nil, err

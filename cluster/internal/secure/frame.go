@@ -87,6 +87,8 @@ const (
 	Bulk
 	// Watch carries nothing. It is open for as long as both ends live.
 	Watch
+	// Actors carries the calls of users' actors, and the rounds of their meshes.
+	Actors
 )
 
 // A Request says what a connection is for.

@@ -1,0 +1,33 @@
+//go:build unix
+
+package actornet_test
+
+import (
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/troupe-engine/troupe/actors"
+	"github.com/troupe-engine/troupe/cluster"
+	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
+	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testkit/actortest"
+)
+
+func TestAFrozenProcessIsLeftOutAndThenNamed(t *testing.T) {
+	ctx, board := clustertest.Context(t), actortest.NewBoard()
+	configs := clustertest.Configs(t, 3, func(c *cluster.Config) { c.HeartbeatLimit = 3 * time.Second })
+	child := startChild(t, configs[2])
+	job := newJob(t, board, configs[:2])
+	mesh := spawnProbes(t, job[0], actors.EachRank())
+	expectSums(t, mesh, "[3 3 3]")
+	must(t, child.Signal(syscall.SIGSTOP))
+
+	blocked := actors.Start(ctx, mesh.Member(2), (*Probe).Block, None{})
+	votes, err := actors.CallQuorum(ctx, mesh, 2, (*Probe).Vote, map[int]string{2: "block"})
+	must(t, err)
+	equal(t, votes, "map[0:0 1:1]")
+	expect(t, errOf(actors.CallAll(ctx, mesh, (*Probe).Sum, actortest.Sum{Faults: map[int]string{2: "block"}})), collectives.ErrPeerLost, "process 2")
+	expect(t, errOf(blocked.Wait(ctx)), collectives.ErrPeerLost, "process 2")
+	expectSums(t, mesh.Subset(0, 1), "[1 1]")
+}
