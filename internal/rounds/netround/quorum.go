@@ -153,7 +153,7 @@ func (x *exchange) awaitQuorum() {
 	case c.Rank == c.Root:
 		x.decideQuorum()
 	case x.verdict == nil:
-		x.await(x.seats[c.Root])
+		x.awaitRoot()
 	case !x.verdict.flag:
 		x.finishLeftOut()
 	case x.inline:
@@ -168,6 +168,17 @@ func (x *exchange) awaitQuorum() {
 		records[c.Root] = root[0]
 		x.start(x.newJob(func(j *moves.Job) { j.Send(c.Root, c.Src) }, records))
 	}
+}
+
+// awaitRoot tells nobody if the root is silent. Only this rank's connection may have broken,
+// and then the others can still make a quorum. Each of them waits on the root itself.
+func (x *exchange) awaitRoot() {
+	root := x.call.Root
+	if cause := x.series.scope.silence(x.seats[root]); cause != nil {
+		x.fail(&round.Failure{Rank: root, Cause: cause})
+		return
+	}
+	x.needs(x.seats[root])
 }
 
 func (x *exchange) decideQuorum() {
