@@ -42,9 +42,7 @@ func (s *sim) disturb() {
 	case roll == 3:
 		p.freeze(pause, long)
 	case roll == 4:
-		s.note("process %d is partitioned for %v", p.ID, pause)
-		p.healsAt = max(p.healsAt, s.now+pause)
-		p.trouble(long, pause)
+		p.partition(pause, long)
 	case roll == 5 && p.node != nil:
 		p.node.severFrom(trial.Pick(s.Dice, p.node.nodes...))
 	case roll == 6 && p != s.host():
@@ -93,6 +91,12 @@ func (p *process) crash() {
 	if p != s.host() && s.OneIn(2) {
 		s.after(s.upTo(4*s.latency), func() { s.addNewcomer(p.Rank) })
 	}
+}
+
+func (p *process) partition(pause time.Duration, serious bool) {
+	p.sim.note("process %d is partitioned for %v", p.ID, pause)
+	p.healsAt = max(p.healsAt, p.sim.now+pause)
+	p.trouble(serious, pause)
 }
 
 func (p *process) freeze(pause time.Duration, serious bool) {

@@ -95,6 +95,9 @@ func (l *link) broken() {
 		l.giveUpIfBroken()
 	default:
 		l.process.member.Suspect(l.process.now(), l.view.Generation, l.peer.index, errHangup)
+		if l.process.Rolling {
+			l.giveUpIfBroken()
+		}
 	}
 }
 

@@ -96,7 +96,11 @@ func (n *node) start() {
 	n.working = n.Local
 	for i := range n.Local {
 		r := &rank{node: n}
-		r.coroutine.start(n.process, func() { r.main(n.First + i) })
+		main := r.main
+		if n.process.Rolling {
+			main = r.serve
+		}
+		r.coroutine.start(n.process, func() { main(n.First + i) })
 	}
 	n.process.after(0, func() {
 		early := n.early
@@ -182,7 +186,7 @@ func (n *node) Admit() error {
 	if p := n.process; p.now() >= p.leaseEnd {
 		return membership.ErrExpelled
 	}
-	if latest := len(n.generations); latest > n.view.Generation {
+	if latest := len(n.generations); latest > n.view.Generation && !n.process.Rolling {
 		n.Failf("process %d starts a round in generation %d, and generation %d has begun", n.ID, n.view.Generation, latest)
 	}
 	return nil

@@ -61,7 +61,11 @@ func (p *process) join() {
 	}
 	p.up, p.down = wire{from: p, to: host}, wire{from: host, to: p}
 	p.up.carry(func() { host.keeper.Connect(host.now(), p.ID) })
-	p.member = membership.NewMember(p.now(), p.Process, terms, p)
+	var effects membership.Effects = p
+	if v := p.sim.rollingJob; v != nil {
+		effects = v.add(p)
+	}
+	p.member = membership.NewMember(p.now(), p.Process, terms, effects)
 	p.after(p.sim.upTo(membership.TickEvery(p.Limit)), p.tick)
 }
 
@@ -115,6 +119,10 @@ func (p *process) tell(notices []membership.Notice) {
 		if n.Kind != membership.Renewed {
 			p.sim.log("the keeper tells process %d:", to.ID)
 			n = recoded(p.sim, n)
+		}
+		// A newcomer can hear of its generation before anyone has heard of the one before.
+		if p.Rolling && n.Kind == membership.Begun && n.View.Generation > len(p.sim.generations) {
+			p.sim.beginGeneration(n.View)
 		}
 		to.down.carry(func() { to.member.Receive(to.now(), n) })
 	}
@@ -183,14 +191,17 @@ func (p *process) Decided(b membership.Ballot, commit bool, err error) {
 }
 
 func (p *process) End(cause error) {
+	if p.noteEnd(cause); p.node == nil || p.node.closed {
+		p.soon(p.close)
+	}
+}
+
+func (p *process) noteEnd(cause error) {
 	s, host := p.sim, p.sim.host()
 	p.ended = cause
 	s.note("process %d is out: %v", p.ID, cause)
 	if !p.closing && !host.closing && s.now > max(p.troubledUntil, host.troubledUntil) {
 		s.Failf("process %d was put out of the job with no fault injected: %v", p.ID, cause)
-	}
-	if p.node == nil || p.node.closed {
-		p.soon(p.close)
 	}
 }
 
@@ -224,9 +235,7 @@ func (p *process) close() {
 		if p.node != nil {
 			farewells[p.node.view.Generation] = p.node.farewell
 		}
-		p.member.Goodbye(farewells, errClosed)
-		p.up.carry(func() { p.sim.after(p.sim.delay(), p.stop) })
-		p.after(time.Second, p.stop) // if the keeper does not hear
+		p.sayGoodbye(farewells)
 	}
 	if p.node == nil || p.node.closed {
 		p.troubledUntil = horizon // a generation may have begun with it in it
@@ -237,6 +246,12 @@ func (p *process) close() {
 	} else {
 		p.node.close(leave)
 	}
+}
+
+func (p *process) sayGoodbye(farewells map[int][]byte) {
+	p.member.Goodbye(farewells, errClosed)
+	p.up.carry(func() { p.sim.after(p.sim.delay(), p.stop) })
+	p.after(time.Second, p.stop) // if the keeper does not hear
 }
 
 // stop ends the process. What it has sent still arrives, and then the hangups.

@@ -32,6 +32,7 @@ func Scenarios() []trial.Scenario {
 		{Name: "sim-rounds", About: "the same across processes, in shared memory and on a network that delays and reorders", Run: simulateRounds},
 		{Name: "sim-cluster", About: "the same while processes crash, freeze, close, join and are cut off", Run: simulateCluster},
 		{Name: "sim-requests", About: "requests to some or all ranks, while others are stuck, absent or do not read", Run: simulateRequests},
+		{Name: "sim-rolling", About: "requests with a quorum while shards crash, freeze, drain, join and are cut off", Run: simulateRolling},
 		{Name: "sim-scale", About: "all-reduce among 2 to 1,024 ranks: steps, messages and bytes", Run: simulateScale, Once: true},
 	}
 }
@@ -58,6 +59,7 @@ type sim struct {
 
 	processes   []*process // the first keeps the membership
 	running     int
+	rollingJob  *rollingJob // or nil
 	generations []*generation
 	coroutines  []func()
 
