@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/troupe-engine/troupe"
@@ -16,30 +18,43 @@ import (
 
 const maxBodyBytes = 128 << 10
 
-// A front turns requests into scopes.
-type front struct {
-	settings
-	rank  *collectives.Rank
-	slots chan struct{}
+// A roster is whom one request can ask.
+type roster struct {
+	front  *collectives.Rank
+	shards []seat
 }
 
-// serveHTTP returns once stopping has ended and the requests in flight are answered.
-func serveHTTP(ctx, stopping context.Context, s settings, r *collectives.Rank, metrics, recorder http.Handler) error {
-	if err := collectives.Barrier(ctx, r); err != nil { // every shard has loaded
-		return err
-	}
-	listener, err := net.Listen("tcp", s.addr)
+type seat struct{ shard, rank int }
+
+// A finder calls use with the shards that are there now. They stay until it returns.
+type finder func(use func(roster)) error
+
+// A front turns requests into scopes. It holds no vectors: a quorum cannot go on without
+// its root, so a root that searched would be the one shard that may not be slow.
+type front struct {
+	settings
+	find  finder
+	slots chan struct{}
+
+	mu        sync.Mutex
+	lastShard int // the highest that has ever been there
+}
+
+// serveFront returns once stopping has ended and the requests in flight are answered.
+func (p *process) serveFront(ctx, stopping context.Context, find finder) error {
+	listener, err := net.Listen("tcp", p.addr)
 	if err != nil {
 		return err
 	}
+	f := &front{settings: p.settings, find: find, slots: make(chan struct{}, p.inFlight), lastShard: p.shards}
+	p.health.set(f.health)
 	mux := http.NewServeMux()
-	mux.Handle("POST /search", &front{s, r, make(chan struct{}, s.inFlight)})
-	mux.Handle("GET /metrics", metrics)
-	mux.Handle("GET /debug/troupe", recorder)
-	server := &http.Server{Handler: mux, ReadTimeout: drainLimit - maxTimeout, WriteTimeout: drainLimit, IdleTimeout: time.Minute}
+	mux.Handle("POST /search", f)
+	p.addAdminRoutes(mux)
+	server := newServer(mux)
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
-	fmt.Printf("serving %d vectors in %d shards at http://%s\n", s.vectors, s.shards, listener.Addr())
+	fmt.Printf("serving %d vectors in %d shards at http://%s\n", p.vectors, p.shards, listener.Addr())
 
 	select {
 	case err := <-served:
@@ -48,12 +63,38 @@ func serveHTTP(ctx, stopping context.Context, s settings, r *collectives.Rank, m
 	case <-stopping.Done():
 		fmt.Println("draining")
 	}
+	ctx, cancel := context.WithTimeout(ctx, drainLimit)
+	defer cancel()
 	err = errors.Join(server.Shutdown(ctx), server.Close())
 	<-served
 	return err
 }
 
+func newServer(mux *http.ServeMux) *http.Server {
+	return &http.Server{Handler: mux, ReadTimeout: drainLimit - maxTimeout, WriteTimeout: drainLimit, IdleTimeout: time.Minute}
+}
+
+func (f *front) health() error {
+	var tooFew error
+	err := f.find(func(there roster) { tooFew = f.checkQuorum(there) })
+	return cmp.Or(err, tooFew)
+}
+
+func (f *front) checkQuorum(there roster) error {
+	if len(there.shards) < f.quorum {
+		return fmt.Errorf("%d shards are there, and an answer needs %d", len(there.shards), f.quorum)
+	}
+	return nil
+}
+
+// ServeHTTP finds the shards first, so that none drains away under a request that has begun.
 func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := f.find(func(there roster) { f.handle(w, r, there) }); err != nil {
+		shed(w, http.StatusServiceUnavailable, err)
+	}
+}
+
+func (f *front) handle(w http.ResponseWriter, r *http.Request, there roster) {
 	// Only once the body has been read does net/http notice a client hanging up.
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	q := query{K: 10}
@@ -73,7 +114,7 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		shed(w, http.StatusTooManyRequests, fmt.Errorf("%d searches are running already", f.inFlight))
 		return
 	}
-	found, err := f.search(r.Context(), &q)
+	found, err := f.search(r.Context(), &q, there)
 	<-f.slots
 	switch {
 	case errors.Is(err, troupe.ErrResourceExhausted):
@@ -96,32 +137,54 @@ var errAnswered = fmt.Errorf("the request has had its answer: %w", context.Cance
 
 // search waits for every shard during half of the query's time, and from then on
 // only for a quorum.
-func (f *front) search(ctx context.Context, q *query) (*answer, error) {
+func (f *front) search(ctx context.Context, q *query, there roster) (*answer, error) {
+	if err := f.checkQuorum(there); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, q.timeout())
 	defer cancel()
-	payload, err := json.Marshal(q)
+	o := order{*q, 1 + f.quorum}
+	payload, err := json.Marshal(o)
 	if err != nil {
 		return nil, err
 	}
-	scope, err := collectives.Open(ctx, f.rank, payload)
+	ranks := []int{there.front.ID()}
+	for _, s := range there.shards {
+		ranks = append(ranks, s.rank)
+	}
+	scope, err := collectives.OpenAmong(ctx, there.front, ranks, payload)
 	if err != nil {
 		return nil, err
 	}
 	defer scope.Leave(errAnswered)
-	parts, err := collectives.Gather[float64](ctx, scope.Rank(), nil, frontRank,
-		collectives.Key("search"), collectives.Quorum(1+f.quorum, q.timeout()/2, nil))
+	parts, err := collectives.Gather[float64](ctx, scope.Rank(), nil, scope.Opener(),
+		collectives.Key("search"), collectives.Quorum(o.Quorum, q.timeout()/2, nil))
 	if err != nil {
 		return nil, err
 	}
+	return f.merge(q.K, there.shards, parts[1:]), nil
+}
 
-	a := &answer{Neighbours: make([]neighbour, 0, q.K)}
-	for shard := 1; shard < len(parts); shard++ {
-		if parts[shard] == nil {
-			a.Partial, a.MissingShards = true, append(a.MissingShards, shard)
-		}
-		for pairs := parts[shard]; len(pairs) > 0; pairs = pairs[2:] {
-			a.Neighbours = offer(a.Neighbours, q.K, neighbour{int(pairs[0]), pairs[1]})
+// merge takes what each of the shards found, or nil.
+func (f *front) merge(k int, shards []seat, parts [][]float64) *answer {
+	f.mu.Lock()
+	for _, s := range shards {
+		f.lastShard = max(f.lastShard, s.shard)
+	}
+	answered := make([]bool, 1+f.lastShard)
+	f.mu.Unlock()
+
+	a := &answer{Neighbours: make([]neighbour, 0, k), AddedShards: len(answered) - 1 - f.shards}
+	for i, pairs := range parts {
+		answered[shards[i].shard] = pairs != nil
+		for ; len(pairs) > 0; pairs = pairs[2:] {
+			a.Neighbours = offer(a.Neighbours, k, neighbour{int(pairs[0]), pairs[1]})
 		}
 	}
-	return a, nil
+	for shard := 1; shard < len(answered); shard++ {
+		if !answered[shard] {
+			a.Partial, a.MissingShards = true, append(a.MissingShards, shard)
+		}
+	}
+	return a
 }

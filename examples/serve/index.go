@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 
 	"github.com/troupe-engine/troupe"
@@ -15,21 +16,8 @@ type index struct {
 	eng              *troupe.Engine
 	device           string
 	rows, norms, ids ops.Handle
+	firstShards      int // as given to newIndex
 	stalled          bool
-}
-
-// shardDevices makes a parallel device for each shard of this process. CPU:0 is in
-// none, so a stalled shard holds up no op that goes there by default.
-func shardDevices(eng *troupe.Engine, shards, replicas int) (devices []string, err error) {
-	devices = make([]string, shards)
-	for i := 0; i < shards && err == nil; i++ {
-		cpus := make([]string, replicas)
-		for j := range cpus {
-			cpus[j] = fmt.Sprint("CPU:", 1+i*replicas+j)
-		}
-		devices[i], err = eng.Parallel(cpus...)
-	}
-	return devices, err
 }
 
 // appendVector stands in for a store of embeddings. Its numbers are whole and below
@@ -42,11 +30,26 @@ func appendVector(to []float32, id, dim int) []float32 {
 	return to
 }
 
-// newIndex loads every vector whose id falls to a shard, which counts from 1.
-func newIndex(ctx context.Context, eng *troupe.Engine, device string, set settings, shard int) (*index, error) {
+// idsOf gives the vectors of a shard, which counts from 1. Those that began the service
+// take turns, and each later one brings as many new vectors as the first has.
+func idsOf(shard, firstShards, vectors int) (first, end, step int) {
+	if shard <= firstShards {
+		return shard - 1, vectors, firstShards
+	}
+	each := (vectors + firstShards - 1) / firstShards
+	first = vectors + (shard-firstShards-1)*each
+	return first, first + each, 1
+}
+
+// newIndex loads the vectors of a shard.
+func newIndex(ctx context.Context, eng *troupe.Engine, device string, set settings, shard, firstShards int) (*index, error) {
+	first, end, step := idsOf(shard, firstShards, set.vectors)
+	if end > math.MaxInt32 {
+		return nil, fmt.Errorf("the ids of shard %d would pass %d", shard, math.MaxInt32)
+	}
 	var rows []float32
 	var ids []int32
-	for id := shard - 1; id < set.vectors; id += set.shards {
+	for id := first; id < end; id += step {
 		rows, ids = appendVector(rows, id, set.dim), append(ids, int32(id))
 	}
 	matrix, err := tensor.Wrap(rows, len(ids), set.dim)
@@ -57,7 +60,7 @@ func newIndex(ctx context.Context, eng *troupe.Engine, device string, set settin
 	if err != nil {
 		return nil, err
 	}
-	x := &index{eng: eng, device: device, stalled: shard == set.stall}
+	x := &index{eng: eng, device: device, firstShards: firstShards, stalled: shard == set.stall}
 	s := eng.Stream(ctx).On(x.device)
 	x.rows, x.ids = ops.Split(s, ops.Const(s, matrix), 0), ops.Split(s, ops.Const(s, column), 0)
 	x.norms = ops.Sum(s, ops.Square(s, x.rows), 1)

@@ -1,15 +1,16 @@
 // Serve is an HTTP service that finds the nearest neighbours of a vector. All
 // requests share one engine.
 //
-// Rank 0 speaks HTTP. Each other rank is a shard, whose vectors are split over the
-// replicas of a parallel device. A request opens a scope, every shard searches,
+// The front speaks HTTP. The vectors are shared out among shards, and within each over
+// the replicas of a parallel device. A request opens a scope, every shard searches,
 // and a gather with a quorum brings back what they found in time.
 //
 //	go run ./examples/serve -addr 127.0.0.1:8080 -dim 4
 //	curl 127.0.0.1:8080/search -d '{"vector": [1, 2, 3, 4], "k": 3}'
 //
-// Metrics are at /metrics, and the flight recorder is at /debug/troupe. Under a
-// launcher each process holds one shard, and the first also serves HTTP:
+// Its health is at /healthz, metrics at /metrics, and the flight recorder at /debug/troupe.
+// Under a launcher each process holds one shard, and the first also holds the front. The
+// others may then freeze, die, restart, be replaced or be added while it answers:
 //
 //	go build -o bin/ ./cmd/troupe ./examples/serve
 //	bin/troupe run -n 3 -- bin/serve -addr 127.0.0.1:8080
@@ -21,6 +22,8 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"net"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -34,18 +37,14 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster"
-	"github.com/troupe-engine/troupe/collectives"
 )
-
-// frontRank holds no vectors. A quorum cannot go on without its root, so a root
-// that searched would be the one shard that may not be slow.
-const frontRank = 0
 
 // drainLimit is the longest that a request can take, and is shorter than troupe run's grace.
 const drainLimit = 8 * time.Second
 
 type settings struct {
-	addr                    string
+	addr, adminAddr         string
+	heartbeat               time.Duration
 	vectors, dim            int
 	shards, replicas        int
 	quorum, inFlight, stall int
@@ -54,6 +53,8 @@ type settings struct {
 func main() {
 	var s settings
 	flag.StringVar(&s.addr, "addr", "127.0.0.1:8080", "where to serve HTTP, as `host:port`")
+	flag.StringVar(&s.adminAddr, "admin", "", "where every process also serves its health, metrics and debug page, as `host:port`")
+	flag.DurationVar(&s.heartbeat, "heartbeat", 10*time.Second, "how soon a frozen process is dropped")
 	flag.IntVar(&s.vectors, "vectors", 100_000, "how many random vectors to search")
 	flag.IntVar(&s.dim, "dim", 32, "the length of a vector")
 	flag.IntVar(&s.shards, "shards", 3, "how many shards there are; under a launcher, one for each process")
@@ -93,13 +94,26 @@ func (s *settings) check() error {
 	)
 }
 
+// A process is what the front and the shards of one process share.
+type process struct {
+	settings
+	eng     *troupe.Engine
+	logger  *slog.Logger
+	metrics http.Handler
+	health  health
+}
+
+func (p *process) addAdminRoutes(mux *http.ServeMux) {
+	mux.Handle("GET /healthz", &p.health)
+	mux.Handle("GET /metrics", p.metrics)
+	mux.Handle("GET /debug/troupe", p.eng.DebugHandler())
+}
+
 func run(stopping context.Context, s settings) (err error) {
-	var job *cluster.Config
-	localShards := s.shards
-	if cfg, err := cluster.FromEnv(); err == nil {
-		if job, s.shards, localShards = &cfg, cfg.Size, 1; cfg.Rank == 0 {
-			cfg.Local = 2 // the front, and a shard
-		}
+	cfg, err := cluster.FromEnv()
+	launched, localShards := err == nil, s.shards
+	if launched {
+		s.shards, localShards = cfg.Size, 1
 	} else if !errors.Is(err, cluster.ErrNotLaunched) {
 		return err
 	}
@@ -123,37 +137,22 @@ func run(stopping context.Context, s settings) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, eng.Close()) }() // and with it the group or the node
-	devices, err := shardDevices(eng, localShards, s.replicas)
-	if err != nil {
-		return err
-	}
-	ranks, err := connect(stopping, eng, job, 1+s.shards)
-	if err != nil {
-		return err
-	}
 
-	// A launcher signals every process, but the shards must outlast the front's
-	// last request. They end when it leaves.
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	defer context.AfterFunc(stopping, func() { time.AfterFunc(drainLimit, cancel) })()
-
-	return ranks.Run(ctx, func(ctx context.Context, r *collectives.Rank) error {
-		if r.ID() == frontRank {
-			return serveHTTP(ctx, stopping, s, r, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), eng.DebugHandler())
+	p := &process{settings: s, eng: eng, logger: logger, metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{})}
+	if s.adminAddr != "" {
+		listener, err := net.Listen("tcp", s.adminAddr)
+		if err != nil {
+			return err
 		}
-		return serveShard(ctx, eng, devices[(r.ID()-1)%localShards], s, r)
-	})
-}
-
-// A runner is a group or a node. The rest of the program is the same for both.
-type runner interface {
-	Run(context.Context, func(context.Context, *collectives.Rank) error) error
-}
-
-func connect(ctx context.Context, eng *troupe.Engine, job *cluster.Config, size int) (runner, error) {
-	if job == nil {
-		return eng.NewGroup(size)
+		mux := http.NewServeMux()
+		p.addAdminRoutes(mux)
+		admin := newServer(mux)
+		defer admin.Close()
+		go admin.Serve(listener)
+		fmt.Printf("health and metrics at http://%s\n", listener.Addr())
 	}
-	return cluster.Join(ctx, eng, *job)
+	if launched {
+		return p.runInJob(stopping, cfg)
+	}
+	return p.runAlone(stopping)
 }

@@ -38,6 +38,7 @@ var scratch string
 func TestMain(m *testing.M) {
 	if os.Getenv(asExample) != "" {
 		reportOnSignal()
+		hangOnSignal()
 		main()
 		return
 	}
@@ -107,7 +108,7 @@ func example(args ...string) *exec.Cmd {
 
 // start returns once the service listens. Unless the test stops it, it must exit cleanly afterwards.
 func start(t *testing.T, processes int, args ...string) *service {
-	s := &service{T: t, processes: processes, cmd: example(args...), lines: make(chan string, 64)}
+	s := &service{T: t, processes: processes, cmd: example(args...)}
 	if processes > 1 {
 		if _, err := exec.LookPath("go"); err != nil {
 			testenv.Missing(t, "the go command")
@@ -116,10 +117,18 @@ func start(t *testing.T, processes int, args ...string) *service {
 		s.ok(err)
 		s.cmd.Path, s.cmd.Args = launcher, append([]string{launcher, "run", "-n", strconv.Itoa(processes), "-keep-going", "--"}, s.cmd.Args...)
 	}
+	s.launch()
+	s.url = s.line(`^(?:\[0\] )?serving .* at (http://\S+)`)[1]
+	return s
+}
+
+// launch starts s.cmd. Its lines must be read, since only so many are kept.
+func (s *service) launch() {
 	out, err := s.cmd.StdoutPipe()
 	s.ok(err)
 	s.cmd.Stderr = &s.stderr
 	s.ok(s.cmd.Start())
+	s.lines = make(chan string, 1024)
 	go func() {
 		defer close(s.lines)
 		for lines := bufio.NewScanner(out); lines.Scan(); {
@@ -127,20 +136,23 @@ func start(t *testing.T, processes int, args ...string) *service {
 		}
 	}()
 	s.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 128}, Timeout: patience}
-	t.Cleanup(func() {
+	s.Cleanup(func() {
 		if !s.stopped {
-			s.client.CloseIdleConnections()
-			s.signal(syscall.SIGTERM)
-			if err := s.wait(); err != nil {
-				t.Errorf("after SIGTERM: %v", err)
-			}
+			s.signal(syscall.SIGCONT)
+			s.stop()
 		}
-		if t.Failed() {
-			t.Logf("its errors begin:\n%.4000s", &s.stderr)
+		if s.Failed() {
+			s.Logf("its errors begin:\n%.4000s", &s.stderr)
 		}
 	})
-	s.url = s.line(`^(?:\[0\] )?serving .* at (http://\S+)`)[1]
-	return s
+}
+
+func (s *service) stop() {
+	s.client.CloseIdleConnections()
+	s.signal(syscall.SIGTERM)
+	if err := s.wait(); err != nil {
+		s.Errorf("after SIGTERM: %v", err)
+	}
 }
 
 func (s *service) ok(err error) {
@@ -187,7 +199,7 @@ func (s *service) wait() error {
 
 type usage struct{ pid, goroutines, heap int }
 
-// measure returns each process's usage, by rank.
+// measure returns the usage of each process, by its number.
 func (s *service) measure() []usage {
 	s.signal(syscall.SIGUSR1)
 	all := make([]usage, s.processes)
@@ -196,7 +208,7 @@ func (s *service) measure() []usage {
 		var u usage
 		_, err := fmt.Sscan(s.line(`usage (.*)`)[1], &rank, &u.pid, &u.goroutines, &u.heap)
 		s.ok(err)
-		all[rank] = u
+		all[rank%s.processes] = u
 	}
 	return all
 }
@@ -281,7 +293,7 @@ func (s *service) search(ctx context.Context, q *query, missing ...int) error {
 		return err
 	}
 	var got answer
-	want := bruteForce(q, missing)
+	want := bruteForce(q, missing, 0)
 	if json.Unmarshal([]byte(text), &got) != nil || !slices.Equal(got.Neighbours, want) ||
 		got.Partial != (len(missing) > 0) || !slices.Equal(got.MissingShards, missing) {
 		return fmt.Errorf("%v got %s %s, want %v without the shards %v", q, response.Status, text, want, missing)
@@ -289,29 +301,37 @@ func (s *service) search(ctx context.Context, q *query, missing ...int) error {
 	return nil
 }
 
+// addedVectors is how many a shard brings that is added to those.
+const addedVectors = testVectors / testShards
+
 var allVectors = sync.OnceValue(func() (all [][]float32) {
-	for id := range testVectors {
+	for id := range testVectors + addedVectors {
 		all = append(all, appendVector(nil, id, testDim))
 	}
 	return all
 })
 
-// bruteForce shares nothing with the service but the vectors.
-func bruteForce(q *query, missing []int) (nearest []neighbour) {
+// bruteForce shares nothing with the service but the vectors. At most one shard is added.
+func bruteForce(q *query, missing []int, added int) (nearest []neighbour) {
+	const ids = testVectors + addedVectors
 	var keys []int // the distance, and then the id
-	for id, vector := range allVectors() {
-		if slices.Contains(missing, 1+id%testShards) {
+	for id, vector := range allVectors()[:testVectors+added*addedVectors] {
+		shard := 1 + id%testShards
+		if id >= testVectors {
+			shard = testShards + 1
+		}
+		if slices.Contains(missing, shard) {
 			continue
 		}
 		distance := 0
 		for i, x := range vector {
 			distance += int(x-q.Vector[i]) * int(x-q.Vector[i])
 		}
-		keys = append(keys, distance*testVectors+id)
+		keys = append(keys, distance*ids+id)
 	}
 	slices.Sort(keys)
 	for _, key := range keys[:min(q.K, len(keys))] {
-		nearest = append(nearest, neighbour{key % testVectors, float64(key / testVectors)})
+		nearest = append(nearest, neighbour{key % ids, float64(key / ids)})
 	}
 	return nearest
 }

@@ -17,7 +17,7 @@ const (
 	maxTimeout     = 5 * time.Second
 )
 
-// A query is the body of a request, and the payload of its scope.
+// A query is the body of a request.
 type query struct {
 	Vector    []float32 `json:"vector"`
 	K         int       `json:"k"`
@@ -28,6 +28,7 @@ type answer struct {
 	Neighbours    []neighbour `json:"neighbours"`
 	Partial       bool        `json:"partial"`
 	MissingShards []int       `json:"missing_shards,omitempty"`
+	AddedShards   int         `json:"added_shards,omitempty"` // since the service began
 }
 
 type neighbour struct {

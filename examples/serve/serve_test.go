@@ -98,7 +98,7 @@ func TestSIGTERMLetsRequestsFinish(t *testing.T) {
 		s.ok(err)
 		var got answer
 		s.ok(json.NewDecoder(response.Body).Decode(&got))
-		if want := bruteForce(q, nil); got.Partial || !slices.Equal(got.Neighbours, want) {
+		if want := bruteForce(q, nil, 0); got.Partial || !slices.Equal(got.Neighbours, want) {
 			s.Errorf("got %v, want %v", got, want)
 		}
 		s.ok(s.wait())
@@ -126,4 +126,36 @@ func TestAFrozenOrDeadProcessIsLeftOut(t *testing.T) {
 	if err := s.wait(); s.cmd.ProcessState.ExitCode() != 128+int(syscall.SIGKILL) {
 		t.Errorf("the launcher ended with %v, and not with the status of the killed process", err)
 	}
+}
+
+func TestHealthSaysWhetherAProcessCanWork(t *testing.T) {
+	t.Parallel()
+	d := newDrill(t)
+	front, status := d.processes[0], func(s *service, want int, says string) {
+		t.Helper()
+		s.until(fmt.Sprintf("its health was %d, with %q", want, says), func() bool {
+			response, text, err := s.request(t.Context(), "GET", "/healthz", "")
+			return err == nil && response.StatusCode == want && strings.Contains(text, says)
+		})
+	}
+	status(front, http.StatusOK, "ok")
+	d.processes[1].stop()
+	d.processes[2].stop()
+	status(front, http.StatusServiceUnavailable, "1 shards are there, and an answer needs 2")
+	front.answers(randomQuery(0).String(), http.StatusServiceUnavailable, "an answer needs 2")
+
+	d.args = append(d.args, "-admin=127.0.0.1:0")
+	shard := d.start(1)
+	shard.url = shard.line(`health .* at (http://\S+)`)[1]
+	status(shard, http.StatusOK, "ok")
+	status(front, http.StatusOK, "ok")
+
+	// The shard outlasts the front, and joins the next.
+	front.stop()
+	status(shard, http.StatusServiceUnavailable, "")
+	d.start(2)
+	front = d.start(0)
+	front.url = front.line(`serving .* at (http://\S+)`)[1]
+	status(shard, http.StatusOK, "ok")
+	front.ok(front.search(t.Context(), randomQuery(maxTimeout)))
 }

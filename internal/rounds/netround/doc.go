@@ -89,21 +89,21 @@
 //
 // # Quorums (quorum.go)
 //
-// A quorum round cannot wait for the exchange, which needs every rank. It still
-// sends the steps, but only so that mismatches are found.
+// A quorum round cannot wait for the exchange, which needs every rank, and sends no steps.
 //
 //	offer    Each other rank to the root: its description and record, and its data
 //	         if that is at most 1 MiB.
-//	verdict  The root to all others: the ranks that contribute. It is sent once each
-//	         rank has offered or dropped, or once the cut-off has passed and enough
+//	verdict  The root to all others: whether the receiver contributes. It is sent once
+//	         each rank has offered or dropped, or once the cut-off has passed and enough
 //	         have offered.
 //
 // A contributor whose data was not in its offer then sends it in a job. A rank that
-// is cancelled after its offer sends a drop, and then a check to the root. It waits
-// up to 200 ms for the answer or the verdict, to learn whether it was counted.
+// is cancelled after its offer sends a drop, and then a check, to the root alone. It
+// waits up to 200 ms for the answer or the verdict, to learn whether it was counted.
+// A root that gives up checks only those that have not offered.
 //
-// Since a quorum round outlives a lost rank, a rank that hears of its failure sends
-// the fail on to all: the first sender may have died before it had told everyone.
+// Since a quorum round outlives a lost rank, a rank that hears of its failure tells the
+// root, and the root tells all: the first sender may have died before it had told everyone.
 //
 // # Atomic rounds
 //
@@ -123,7 +123,7 @@
 // reported. Once all have reported the same count, the offset changes nothing, and
 // each forgets the series.
 //
-// # Scopes (scope.go, opened.go)
+// # Scopes (scope.go, run.go, opened.go, leave.go, unattended.go)
 //
 // The group's own scope, Runs and bound streams need no message to begin, since each
 // process numbers them in order. A subgroup is named after its first rank's call of
@@ -131,12 +131,12 @@
 //
 //	open      The opener to the other members: the parent scope, the payload and
 //	          the time left. They enter the scope at once, and Accept takes it later.
-//	withdraw  The opener to all members: its context has ended. A member that has
-//	          accepted is interrupted, and one that has not leaves.
-//	lag       A rank to all members: it is out of step, because more than 1,024
-//	          rounds (65,536 in a stream) ended without it, or it missed a resync.
-//	          It has the sender's counts. Later rounds that need the sender fail,
-//	          until a resync.
+//	          It also names the members that are left out because they do not read.
+//	withdraw  The opener to the other members: its context has ended. A member that has
+//	          accepted is interrupted, and one that has not leaves. It may be a leave too.
+//	lag       A rank to all members: it is out of step, because too many rounds ended
+//	          without it (round.Limits), or it missed a resync. It has the sender's
+//	          counts. Later rounds that need the sender fail, until a resync.
 //	leave     A rank to all members: it makes no more calls. It has the sender's
 //	          counts, so that the rounds that it has come to go on, and later ones fail.
 //	gone      A rank that has left, to all members, once its last call has ended. If
@@ -145,6 +145,23 @@
 // A resync is a round on a series of its own. When it commits, a rank moves to the
 // next epoch, fails its other open rounds, and starts every count again. A rank that
 // sees a later epoch in a message follows it at once.
+//
+// # Opened scopes are stars (leave.go, ask.go, abandoned.go)
+//
+// A service opens a scope for each request, so there a member with no call open sends
+// its leave to the opener alone, and forgets the scope at once. The opener keeps it until
+// all are gone, unless it has withdrawn. Both keep only so many scopes that the opener
+// has left. A call that has waited 25 to 50 ms asks for what it has not been told:
+//
+//	watch    A member to the one that it waits for: send me your leave, now or when you go.
+//	quit     The answer of a rank that no longer remembers its leave. It has no counts,
+//	         so only the calls that wait for that very rank fail.
+//	wait     A rank to the opener, which fails the round if it needs a rank that has left.
+//	         In any scope, also the root of a quorum to those that have not offered, so
+//	         that ranks which disagree with it meet it.
+//
+// The last verdict and the leaves of a request are marked by [Message.CanWait], so that
+// the World can send them with the next request.
 //
 // # The end of a process (process.go)
 //
@@ -167,9 +184,9 @@
 //   - Each call takes one turn, also if it fails, so its data enters no other round.
 //   - Inline data, jobs and blocks are reduced in the same order as in one process.
 //   - No call waits for a message from a rank that is silent, or is known not to come.
-//   - A rank forgets a scope only when every member is gone or its process has ended.
-//     So a message about an unknown scope is about a new one. The exception is a
-//     withdraw, which may follow the opener's gone, and is then ignored.
+//   - A message about an unknown scope is about a new one, unless the scope was opened and
+//     is older than its opener's latest. Any other scope is forgotten only when every
+//     member is gone or its process has ended.
 //   - No bytes from another process can make the machine panic. Data that does not
 //     fit a round fails that round.
 package netround

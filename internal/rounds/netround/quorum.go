@@ -9,7 +9,7 @@ import (
 )
 
 // A quorum round cannot wait for the exchange, which needs every rank. So each
-// rank also makes an offer straight to the root, who tells all its verdict.
+// rank makes an offer straight to the root, who tells all its verdict.
 
 func (x *exchange) isQuorumRoot() bool { return x.call.Quorum > 0 && x.call.Rank == x.call.Root }
 
