@@ -171,6 +171,9 @@ func (x *exchange) begin() {
 	case c.Kind == round.Skip:
 		x.withdraw(c.Withdrawn, nil)
 	case x.failIfDropped():
+	case problem != nil && c.Invalid == nil && c.Quorum > 0 && c.Rank != c.Root: // this process's trouble only leaves it out
+		x.dropOut(problem, nil)
+		x.fail(&round.Failure{Rank: c.Rank, Cause: problem})
 	case problem != nil:
 		x.failAll(&round.Failure{Rank: c.Rank, Cause: problem})
 	case c.Withdrawn != nil:

@@ -254,11 +254,17 @@ func (c *scriptWorld) Release(name any)             { c.sayUnlessSilent("release
 func (c *scriptWorld) FellBehind(rank int, _ error) { c.say("rank %d fell behind", rank) }
 func (c *scriptWorld) Halt(uint64)                  { c.say("halt") }
 func (c *scriptWorld) Segment([]int) int            { return moves.SegmentBytes }
-func (c *scriptWorld) Admit() error                 { return nil }
 func (c *scriptWorld) Expect(uint64)                {}
 func (c *scriptWorld) Forget(uint64)                {}
 func (c *scriptWorld) Hurry(int)                    {}
 func (c *scriptWorld) Await(int)                    {}
+
+func (c *scriptWorld) Admit() error {
+	if c.line.HasArg("lapsed") {
+		return errors.New("its lease has lapsed")
+	}
+	return nil
+}
 
 func (c *scriptWorld) Backlog(rank int) int {
 	if rank == argument(c, "unread", -1) {
