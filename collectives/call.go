@@ -241,7 +241,7 @@ func (r *Rank) post(c *call) {
 func (r *Rank) await(ctx context.Context, c *call) {
 	g := r.group
 	bytes, cancelled := max(len(c.Src), len(c.Dst)), false
-	sleeps := c.Kind == round.Accept || c.Quorum > 0
+	sleeps := c.Kind == round.Open || c.Kind == round.Accept || c.Quorum > 0
 	for {
 		switch {
 		case c.signal.Posted():

@@ -21,12 +21,13 @@ const maxPayloadBytes = 1 << 20
 // A slow rank holds nobody up. Once it has yet to leave 4,096 scopes that their
 // opener has left, it is put out of the oldest, whether it has accepted that or not.
 type Scope struct {
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	rank    *Rank
-	opener  int
-	payload []byte
-	leaving sync.Once
+	ctx          context.Context
+	cancel       context.CancelCauseFunc
+	rank         *Rank
+	opener       int
+	payload      []byte
+	leaving      sync.Once
+	stopWatching func() bool // as in openedScope
 }
 
 // An openedScope is what the group's actor needs of a call that leads into a scope.
@@ -99,7 +100,7 @@ func open(ctx context.Context, r *Rank, among []int, payload []byte) (*Scope, er
 		cancel(err)
 		return nil, err
 	}
-	return &Scope{ctx: scopeCtx, cancel: cancel, rank: r.admitted(&c.Admission), opener: c.Opener, payload: bytes.Clone(payload)}, nil
+	return &Scope{ctx: scopeCtx, cancel: cancel, rank: r.admitted(&c.Admission), opener: c.Opener, payload: bytes.Clone(payload), stopWatching: opened.stopWatching}, nil
 }
 
 // Accept waits for the next scope that rank opener opens. ctx bounds the wait
@@ -186,7 +187,9 @@ func (s *Scope) Payload() []byte {
 func (s *Scope) Leave(cause error) {
 	if s.Rank() != nil {
 		s.leaving.Do(func() {
-			s.rank.Leave(cause)
+			if s.rank.Leave(cause); cause != nil && s.stopWatching != nil {
+				s.stopWatching() // the end of the context, which often follows, has nothing to add
+			}
 			s.cancel(cause)
 		})
 	}

@@ -78,7 +78,9 @@ func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error)
 		return decodeStep(b)
 	}
 	r := reader{b: b}
-	m := &Message{kind: messageKind(r.below(int(numMessageKinds))), From: r.int(), To: r.int(), rank: r.int()}
+	m := spareMessages.Get().(*Message)
+	space := m.summary
+	*m = Message{kind: messageKind(r.below(int(numMessageKinds))), From: r.int(), To: r.int(), rank: r.int(), delivery: m.delivery}
 	m.scope, m.epoch, m.flag = r.scope(), uint64(r.int64()), r.bool()
 	if m.kind.has(aboutRound) {
 		m.series, m.number = r.series(), r.int64()
@@ -106,7 +108,8 @@ func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error)
 	if r.failed || m.kind == stepMessage || m.cause == nil && m.kind.has(needsCause) {
 		return nil, nil, errMalformed
 	}
-	return copyOf(m), r.b, nil
+	m.records, m.payload = append(space.records[:0], m.records...), alignedCopy(space.payload, m.payload)
+	return m, r.b, nil
 }
 
 type writer struct{ b []byte }
@@ -167,6 +170,11 @@ type reader struct {
 }
 
 func (r *reader) int64() int64 {
+	if len(r.b) > 0 && r.b[0] < 0x80 { // most numbers take one byte
+		b := int64(r.b[0])
+		r.b = r.b[1:]
+		return b>>1 ^ -(b & 1)
+	}
 	v, n := binary.Varint(r.b)
 	if n <= 0 {
 		r.b, r.failed = nil, true

@@ -265,8 +265,8 @@ func (m *Machine) CutOff(c *round.Call) {
 // Leave says that rank makes no more calls in a scope or those made from it.
 func (m *Machine) Leave(handle any, rank int, cause error) {
 	s := m.scopeOf(handle, rank)
-	if cause != nil && s.left == nil && s.openedBy(s.rank) {
-		s.withdraw(cause, true)
+	if cause != nil && s.openedBy(s.rank) {
+		s.withdraw(cause, s.left == nil)
 	}
 	s.leave(cause)
 	m.deliverLocal()
