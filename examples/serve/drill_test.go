@@ -27,7 +27,9 @@ import (
 
 var fullDrill = flag.Bool("drill", false, "run the drill at full length")
 
-const drillClients = 16
+// drillRate is the requests a second of the full drill. Its clients do not wait for each other,
+// so a slow service does not lessen its load. The short drill has a few, which search without a pause.
+const drillRate = 500
 
 // hangOnSignal has one SIGUSR2 make every search wait for a lock, and the next free them.
 func hangOnSignal() {
@@ -56,6 +58,7 @@ type drill struct {
 	rendezvous, secretFile string
 	args                   []string
 	timeout                time.Duration
+	clients                int
 	processes              [testShards + 1]*service // by number
 
 	mu       sync.Mutex
@@ -77,10 +80,10 @@ func TestDrill(t *testing.T) {
 	var table strings.Builder
 	d := newDrill(t)
 	d.report = tabwriter.NewWriter(&table, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(d.report, "\tseconds\trequests\tfailed or wrong\tpartial\tmedian\t99th percentile\t")
+	fmt.Fprintln(d.report, "\tseconds\trequests\tfailed or wrong\tpartial\tmedian\t99th percentile\tslowest\t")
 	frozenFor, hungFor, steadyFor := time.Duration(0), testenv.Size[int64](4500, 200), int64(200)
 	if *fullDrill {
-		frozenFor, hungFor, steadyFor = time.Minute, 100_000, 20_000
+		frozenFor, hungFor, steadyFor = time.Minute, 100_000, 5000
 	}
 
 	d.during("no fault", func() { d.awaitAnswers(steadyFor) })
@@ -134,7 +137,7 @@ func TestDrill(t *testing.T) {
 	})
 
 	d.report.Flush()
-	t.Logf("%d clients, with a timeout of %v\n%s", drillClients, d.timeout, &table)
+	t.Logf("with a timeout of %v:\n%s", d.timeout, &table)
 	for _, p := range slices.Backward(d.processes[:]) {
 		p.stop()
 	}
@@ -149,9 +152,9 @@ func newDrill(t *testing.T) *drill {
 		t.Fatal(err)
 	}
 	listener.Close()
-	d := &drill{T: t, rendezvous: listener.Addr().String(), secretFile: filepath.Join(t.TempDir(), "secrets"), timeout: defaultTimeout}
+	d := &drill{T: t, rendezvous: listener.Addr().String(), secretFile: filepath.Join(t.TempDir(), "secrets"), timeout: defaultTimeout, clients: 512}
 	if !*fullDrill { // which leaves a busy machine room, and has few requests wait for a stuck shard
-		d.timeout, d.args = maxTimeout, []string{"-heartbeat=5s", fmt.Sprint("-in-flight=", drillClients)}
+		d.timeout, d.clients, d.args = maxTimeout, 16, []string{"-heartbeat=5s", "-in-flight=32"}
 	}
 	d.writeSecrets(rand.Text())
 	for number := range testShards {
@@ -204,28 +207,38 @@ func (d *drill) writeSecrets(secrets ...string) {
 // during keeps the load on from before a fault until the answers are whole again.
 func (d *drill) during(name string, fault func()) phase {
 	d.phase = phase{}
-	var stopped atomic.Bool
 	var clients sync.WaitGroup
-	front, began := d.processes[0], time.Now()
+	front, began, pace := d.processes[0], time.Now(), time.Tick(time.Second/drillRate)
 	func() {
 		defer clients.Wait()
-		defer stopped.Store(true)
-		for range drillClients {
+		ctx, stop := context.WithCancel(d.Context())
+		defer stop()
+		for range d.clients {
 			clients.Go(func() {
-				for !stopped.Load() && !d.Failed() {
+				for !d.Failed() && awaitTurn(ctx, pace) {
 					d.search(front)
 				}
 			})
 		}
-		d.awaitAnswers(drillClients)
+		d.awaitAnswers(100)
 		fault()
 		d.awaitComplete()
 	}()
 	l := d.phase.latencies
 	slices.Sort(l)
-	fmt.Fprintf(d.report, "%s\t%.1f\t%d\t%d\t%d\t%v\t%v\t\n", name, time.Since(began).Seconds(), len(l), d.phase.failed, d.phase.partial,
-		l[len(l)/2].Round(100*time.Microsecond), l[len(l)*99/100].Round(100*time.Microsecond))
+	fmt.Fprintf(d.report, "%s\t%.1f\t%d\t%d\t%d\t%v\t%v\t%v\t\n", name, time.Since(began).Seconds(), len(l), d.phase.failed, d.phase.partial,
+		l[len(l)/2].Round(100*time.Microsecond), l[len(l)*99/100].Round(100*time.Microsecond), l[len(l)-1].Round(100*time.Microsecond))
 	return d.phase
+}
+
+func awaitTurn(ctx context.Context, pace <-chan time.Time) bool {
+	if *fullDrill {
+		select {
+		case <-pace:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
 }
 
 // duringWhole is during for a change that no answer may miss a shard for.

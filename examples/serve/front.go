@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,7 +38,8 @@ type front struct {
 	slots chan struct{}
 
 	mu        sync.Mutex
-	lastShard int // the highest that has ever been there
+	lastShard int       // the highest that has ever been there
+	lastWhole time.Time // when a search last heard from all that it asked
 }
 
 // serveFront returns once stopping has ended and the requests in flight are answered.
@@ -135,8 +137,17 @@ func shed(w http.ResponseWriter, status int, why error) {
 // errAnswered stops the shards that are still searching.
 var errAnswered = fmt.Errorf("the request has had its answer: %w", context.Canceled)
 
-// search waits for every shard during half of the query's time, and from then on
-// only for a quorum.
+// cutoff is how long a search waits for every shard, before a quorum will do. If searches
+// pile up and none hears from all, a shard is stuck, and waiting would soon fill the slots.
+func (f *front) cutoff(timeout time.Duration) time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if brief := timeout / 50; len(f.slots) > 1+cap(f.slots)/2 && time.Since(f.lastWhole) > brief {
+		return brief
+	}
+	return timeout / 2
+}
+
 func (f *front) search(ctx context.Context, q *query, there roster) (*answer, error) {
 	if err := f.checkQuorum(there); err != nil {
 		return nil, err
@@ -158,7 +169,7 @@ func (f *front) search(ctx context.Context, q *query, there roster) (*answer, er
 	}
 	defer scope.Leave(errAnswered)
 	parts, err := collectives.Gather[float64](ctx, scope.Rank(), nil, scope.Opener(),
-		collectives.Key("search"), collectives.Quorum(o.Quorum, q.timeout()/2, nil))
+		collectives.Key("search"), collectives.Quorum(o.Quorum, f.cutoff(q.timeout()), nil))
 	if err != nil {
 		return nil, err
 	}
@@ -170,6 +181,9 @@ func (f *front) merge(k int, shards []seat, parts [][]float64) *answer {
 	f.mu.Lock()
 	for _, s := range shards {
 		f.lastShard = max(f.lastShard, s.shard)
+	}
+	if !slices.ContainsFunc(parts, func(part []float64) bool { return part == nil }) {
+		f.lastWhole = time.Now()
 	}
 	answered := make([]bool, 1+f.lastShard)
 	f.mu.Unlock()

@@ -159,3 +159,18 @@ func TestHealthSaysWhetherAProcessCanWork(t *testing.T) {
 	status(shard, http.StatusOK, "ok")
 	front.ok(front.search(t.Context(), randomQuery(maxTimeout)))
 }
+
+func TestSearchesThatPileUpStopWaitingForAStuckShard(t *testing.T) {
+	f := &front{slots: make(chan struct{}, 8), lastWhole: time.Now().Add(-time.Minute)}
+	for taken, want := range []time.Duration{25, 25, 25, 25, 25, 25, 1, 1} {
+		if got := f.cutoff(50 * time.Second); got != want*time.Second {
+			t.Errorf("with %d slots taken, the cut-off is %v", taken, got)
+		}
+		f.slots <- struct{}{}
+	}
+	f.lastShard = 1
+	f.merge(1, []seat{{shard: 1}}, [][]float64{{}})
+	if got := f.cutoff(time.Hour); got != time.Hour/2 {
+		t.Errorf("after a whole answer, the cut-off is %v", got)
+	}
+}
