@@ -40,7 +40,7 @@ func TestASilentConnectionIsFoundAndTheJobRegroups(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, relay := range relays {
-		relay.Silence()
+		relay.Silence(0)
 	}
 	for _, err := range transfer(ctx) {
 		wantError(t, err, collectives.ErrPeerLost, "its connection with", "though both are alive")

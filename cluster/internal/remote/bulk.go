@@ -5,8 +5,11 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
+	"net"
 	"sync"
+	"time"
 
+	"github.com/troupe-engine/troupe/cluster/internal/keeper"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
@@ -37,7 +40,8 @@ func (p peer) dial(ctx context.Context, c *secure.Credentials, l label) (*secure
 }
 
 // A connection for tensors carries one exchange at a time: a request, an answer
-// that is an error or empty, and then the elements.
+// that is an error or empty, and then the elements. Frames of no bytes may come before
+// the answer, to show that the connection still works.
 const (
 	downloadRequest = iota + 1 // a tensor's number
 	uploadRequest              // an order's number, an input's index, and a spec
@@ -79,11 +83,43 @@ func ask(c io.ReadWriter, request func(*writer)) (refusal, broken error) {
 		return nil, err
 	}
 	r, err := readFrame(c)
+	for err == nil && len(r.b) == 0 {
+		r, err = readFrame(c)
+	}
 	if err != nil {
 		return nil, err
 	}
 	refusal = r.error()
 	return refusal, r.err
+}
+
+// silenceLimit is for the connections of tensors and rounds. If a whole task is frozen, the
+// heartbeats find that first, and the error names the task.
+func silenceLimit(heartbeat time.Duration) time.Duration { return heartbeat * 3 / 2 }
+
+// A watchedConn fails a read that brings nothing for its limit.
+type watchedConn struct {
+	net.Conn
+	limit time.Duration
+}
+
+func (c watchedConn) Read(p []byte) (int, error) {
+	_ = c.SetReadDeadline(time.Now().Add(c.limit)) // if it is closed, the read says so
+	defer c.SetReadDeadline(time.Time{})
+	return c.Conn.Read(p)
+}
+
+// keepAlive is for the time before an answer.
+func (c watchedConn) keepAlive() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var beating sync.WaitGroup
+	beating.Go(func() {
+		keeper.Every(ctx, c.limit/beats, func() { _ = writeFrame(c, func(*writer) {}) }) // the answer finds any error
+	})
+	return func() {
+		cancel()
+		beating.Wait()
+	}
 }
 
 func writeElements(c io.Writer, t *tensor.Tensor) error {
@@ -105,6 +141,7 @@ func readElements(c io.Reader, into *tensor.Tensor) error {
 type tensorMover struct {
 	peer
 	credentials *secure.Credentials
+	heartbeat   time.Duration
 	turns       chan struct{}
 
 	mu     sync.Mutex
@@ -112,13 +149,13 @@ type tensorMover struct {
 	closed bool
 }
 
-func newTensorMover(p peer, c *secure.Credentials) *tensorMover {
-	return &tensorMover{peer: p, credentials: c, turns: make(chan struct{}, maxTransfers)}
+func newTensorMover(p peer, c *secure.Credentials, heartbeat time.Duration) *tensorMover {
+	return &tensorMover{peer: p, credentials: c, heartbeat: heartbeat, turns: make(chan struct{}, maxTransfers)}
 }
 
 // download calls prepare, which may refuse, when its turn has come.
 func (m *tensorMover) download(ctx context.Context, id uint64, s ops.Spec, prepare func() error) (t *tensor.Tensor, err error) {
-	err = m.exchange(ctx, func(c *secure.Conn) (refusal, broken error) {
+	err = m.exchange(ctx, func(c watchedConn) (refusal, broken error) {
 		if refusal = prepare(); refusal == nil {
 			t, refusal = allocate(s)
 		}
@@ -134,7 +171,7 @@ func (m *tensorMover) download(ctx context.Context, id uint64, s ops.Spec, prepa
 }
 
 func (m *tensorMover) upload(ctx context.Context, order uint64, input int, t *tensor.Tensor) error {
-	return m.exchange(ctx, func(c *secure.Conn) (refusal, broken error) {
+	return m.exchange(ctx, func(c watchedConn) (refusal, broken error) {
 		refusal, broken = ask(c, func(w *writer) { w.uint(uploadRequest); w.uint(order); w.count(input); w.spec(specOf(t)) })
 		if refusal != nil || broken != nil {
 			return refusal, broken
@@ -144,7 +181,7 @@ func (m *tensorMover) upload(ctx context.Context, order uint64, input int, t *te
 }
 
 // exchange lends talk a connection. The end of ctx closes it.
-func (m *tensorMover) exchange(ctx context.Context, talk func(*secure.Conn) (refusal, broken error)) error {
+func (m *tensorMover) exchange(ctx context.Context, talk func(watchedConn) (refusal, broken error)) error {
 	select {
 	case m.turns <- struct{}{}:
 		defer func() { <-m.turns }()
@@ -156,7 +193,7 @@ func (m *tensorMover) exchange(ctx context.Context, talk func(*secure.Conn) (ref
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	keep := context.AfterFunc(ctx, func() { c.Close() })
-	refusal, broken := talk(c)
+	refusal, broken := talk(watchedConn{c, silenceLimit(m.heartbeat)})
 	if keep() && broken == nil {
 		m.giveBack(c)
 	} else {

@@ -50,7 +50,7 @@ type Client struct {
 func NewClient(engine wiring.Engine, c *secure.Credentials, host uint64, heartbeat time.Duration) *Client {
 	return &Client{
 		engine: engine, credentials: c, heartbeat: heartbeat, running: newGoroutines(), updating: make(chan struct{}, 1),
-		teams: newClientTeams(newToken(), c, engine.Rounds()), host: host,
+		teams: newClientTeams(newToken(), c, engine.Rounds(), heartbeat), host: host,
 	}
 }
 

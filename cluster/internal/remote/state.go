@@ -45,7 +45,7 @@ func (callback) Fail(error)             {}
 func newClientState(w *Worker, link *control.Link, serial uint64) (s *clientState, err error) {
 	s = &clientState{
 		worker: w, pipe: newPipe(link, clientActor, helloLimit), running: newGoroutines(),
-		teams: newClientTeams(newToken(), w.credentials, w.engine.Rounds()), lanes: serial << 40, ended: make(chan struct{}),
+		teams: newClientTeams(newToken(), w.credentials, w.engine.Rounds(), helloLimit), lanes: serial << 40, ended: make(chan struct{}),
 		table: map[uint64]*slot{}, operations: map[uint64]*operation{}, movers: map[uint64]*tensorMover{},
 	}
 	s.account = account{memory: &w.memory, pipe: s.pipe}
@@ -138,7 +138,7 @@ func (s *clientState) hello(r *reader) {
 		return
 	}
 	s.pipe.limit.Store(int64(heartbeat))
-	s.teams.rounds.Timeout = timeout
+	s.teams.rounds.Timeout, s.teams.heartbeat = timeout, heartbeat
 	set := s.worker.engine.Devices()
 	names := set.Leaves()
 	s.devices = map[string]dispatch.Device{}
@@ -168,7 +168,7 @@ func (s *clientState) forget(token uint64, cause error) {
 
 func (s *clientState) moverTo(p peer) *tensorMover {
 	if s.movers[p.token] == nil {
-		s.movers[p.token] = newTensorMover(p, s.worker.credentials)
+		s.movers[p.token] = newTensorMover(p, s.worker.credentials, s.teams.heartbeat)
 	}
 	return s.movers[p.token]
 }

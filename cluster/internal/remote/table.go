@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -75,6 +76,7 @@ func (s *clientState) onHost(sl *slot, done func(*tensor.Tensor, error)) {
 func (s *clientState) serveTensors(c *secure.Conn) {
 	defer c.Close()
 	defer context.AfterFunc(s.running.ctx, func() { c.Close() })()
+	watched := watchedConn{c, silenceLimit(time.Duration(s.pipe.limit.Load()))} // but it may be idle between requests
 	for err := error(nil); err == nil; {
 		var r *reader
 		if r, err = readFrame(c); err != nil {
@@ -82,9 +84,9 @@ func (s *clientState) serveTensors(c *secure.Conn) {
 		}
 		switch r.uint() {
 		case downloadRequest:
-			err = s.sendTensor(c, r)
+			err = s.sendTensor(watched, r)
 		case uploadRequest:
-			err = s.receiveTensor(c, r)
+			err = s.receiveTensor(watched, r)
 		default:
 			return
 		}
@@ -105,8 +107,8 @@ func askActor[T any](s *clientState, f func(reply func(T, error))) (T, error) {
 	}
 }
 
-func (s *clientState) sendTensor(c *secure.Conn, r *reader) error {
-	id := r.uint()
+func (s *clientState) sendTensor(c watchedConn, r *reader) error {
+	id, stop := r.uint(), c.keepAlive()
 	t, refusal := askActor(s, func(reply func(*tensor.Tensor, error)) {
 		if sl := s.table[id]; sl == nil || sl.holder == nil {
 			reply(nil, errNoTensor)
@@ -114,17 +116,19 @@ func (s *clientState) sendTensor(c *secure.Conn, r *reader) error {
 			s.onHost(sl, reply)
 		}
 	})
+	stop()
 	if err := answer(c, refusal); err != nil || refusal != nil {
 		return err
 	}
 	return writeElements(c, t)
 }
 
-func (s *clientState) receiveTensor(c *secure.Conn, r *reader) error {
+func (s *clientState) receiveTensor(c watchedConn, r *reader) error {
 	id, input, spec := r.uint(), r.upTo(maxRecord), r.spec()
 	if r.err != nil {
 		return r.err
 	}
+	stop := c.keepAlive()
 	op, refusal := askActor(s, func(reply func(*operation, error)) {
 		if op := s.operations[id]; op != nil && input < len(op.inputs) && op.inputs[input].kind == uploaded {
 			op.inputs[input].kind = inline // it comes once
@@ -141,6 +145,7 @@ func (s *clientState) receiveTensor(c *secure.Conn, r *reader) error {
 	if refusal == nil {
 		t, refusal = allocate(spec)
 	}
+	stop()
 	if err := answer(c, refusal); err != nil || refusal != nil {
 		return err
 	}

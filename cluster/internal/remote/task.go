@@ -145,7 +145,7 @@ func (t *task) welcome(r *reader) {
 		t.devices[i] = r.string()
 	}
 	if r.err == nil {
-		t.mover = newTensorMover(t.peer, t.client.credentials)
+		t.mover = newTensorMover(t.peer, t.client.credentials, t.client.heartbeat)
 		close(t.welcomed)
 	}
 }

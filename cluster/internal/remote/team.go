@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -40,6 +41,7 @@ type clientTeams struct {
 	token       uint64 // of the runs in this process
 	credentials *secure.Credentials
 	rounds      groups.Config
+	heartbeat   time.Duration
 	closing     sync.WaitGroup
 
 	mu      sync.Mutex
@@ -48,8 +50,8 @@ type clientTeams struct {
 	changed chan struct{}
 }
 
-func newClientTeams(token uint64, c *secure.Credentials, rounds groups.Config) *clientTeams {
-	return &clientTeams{token: token, credentials: c, rounds: rounds, byID: map[uint64]*team{}, changed: make(chan struct{})}
+func newClientTeams(token uint64, c *secure.Credentials, rounds groups.Config, heartbeat time.Duration) *clientTeams {
+	return &clientTeams{token: token, credentials: c, rounds: rounds, heartbeat: heartbeat, byID: map[uint64]*team{}, changed: make(chan struct{})}
 }
 
 func (ct *clientTeams) add(id uint64, runs []run) (*team, error) {
@@ -73,7 +75,8 @@ func (ct *clientTeams) add(id uint64, runs []run) (*team, error) {
 		}
 		m, err := mesh.New(mesh.Config{
 			System: ct.rounds.System, Observer: ct.rounds.Observer, Timeout: ct.rounds.Timeout, Ranks: ranks, Hosts: hosts, Self: self,
-			Admit: func() error { return nil }, Suspect: func(int, error) {},
+			Admit: func() error { return nil }, Suspect: func(int, error) {}, SilenceLimit: silenceLimit(ct.heartbeat),
+			Describe: func(run int) string { return strconv.Quote(runs[run].addr) },
 			Dial: func(ctx context.Context, to int) (mesh.Conn, error) {
 				c, err := runs[to].dial(ctx, ct.credentials, label{Team: id, From: uint32(self), To: uint32(to)})
 				if err != nil {

@@ -28,7 +28,8 @@ type Relay struct {
 	listener net.Listener
 	stop     context.CancelFunc
 	running  sync.WaitGroup
-	silenced atomic.Int64 // how often
+	accepted atomic.Int64
+	silenced atomic.Pointer[[2]int64] // the connections from one number up to another
 }
 
 // Relay listens on a free port of loopback, and passes each connection on to the address to.
@@ -45,7 +46,8 @@ func (l Link) Relay(to string) (*Relay, error) {
 			if err != nil {
 				return
 			}
-			r.running.Go(func() { r.serve(ctx, near, to) })
+			number := r.accepted.Add(1) - 1
+			r.running.Go(func() { r.serve(ctx, near, to, number) })
 		}
 	})
 	return r, nil
@@ -54,8 +56,9 @@ func (l Link) Relay(to string) (*Relay, error) {
 // Addr returns where the relay listens.
 func (r *Relay) Addr() string { return r.listener.Addr().String() }
 
-// Silence has the connections that exist drop all that is sent, as a firewall might. They stay open.
-func (r *Relay) Silence() { r.silenced.Add(1) }
+// Silence has the connections that exist drop all that is sent, as a firewall might, but
+// for so many of the first. They stay open.
+func (r *Relay) Silence(spared int) { r.silenced.Store(&[2]int64{int64(spared), r.accepted.Load()}) }
 
 // Close ends every connection, and waits for the relay's goroutines.
 func (r *Relay) Close() {
@@ -64,7 +67,7 @@ func (r *Relay) Close() {
 	r.running.Wait()
 }
 
-func (r *Relay) serve(ctx context.Context, near net.Conn, to string) {
+func (r *Relay) serve(ctx context.Context, near net.Conn, to string, number int64) {
 	defer near.Close()
 	far, err := new(net.Dialer).DialContext(ctx, "tcp", to)
 	if err != nil {
@@ -75,7 +78,7 @@ func (r *Relay) serve(ctx context.Context, near net.Conn, to string) {
 	var ways sync.WaitGroup
 	for _, way := range [][2]net.Conn{{near, far}, {far, near}} {
 		pieces := make(chan piece, maxPieces)
-		ways.Go(func() { r.read(way[0], pieces) })
+		ways.Go(func() { r.read(way[0], pieces, number) })
 		ways.Go(func() { write(ctx, way[1], pieces) })
 	}
 	ways.Wait()
@@ -91,16 +94,16 @@ type piece struct {
 var buffers = sync.Pool{New: func() any { return new([pieceBytes]byte) }}
 
 // read takes bytes no faster than the rate, so that the rest stay with the sender.
-func (r *Relay) read(from net.Conn, pieces chan<- piece) {
+func (r *Relay) read(from net.Conn, pieces chan<- piece, number int64) {
 	defer close(pieces)
 	most := pieceBytes
 	if r.link.Rate > 0 {
 		most = min(most, r.link.Rate/100+1)
 	}
-	for n, silenced := -1, r.silenced.Load(); n != 0; {
+	for n := -1; n != 0; {
 		buffer := buffers.Get().(*[pieceBytes]byte)
 		n, _ = from.Read(buffer[:most])
-		if n > 0 && r.silenced.Load() != silenced {
+		if s := r.silenced.Load(); n > 0 && s != nil && s[0] <= number && number < s[1] {
 			continue
 		}
 		if r.link.Rate > 0 {
