@@ -1,6 +1,7 @@
 package devices
 
 import (
+	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 )
 
@@ -9,11 +10,23 @@ import (
 // startCPUs adds CPU:0, which is the host, and the other CPUs of a new set.
 func (s *set) startCPUs(count int) error {
 	cpus := make([]*device, count)
+	s.cores = cores.New(s.rounds.System.Go, func() int { return countBusy(cpus) })
 	for i := range cpus {
 		cpus[i] = s.newDevice(nameOf(cpuType, i), nil, nil)
 	}
 	s.host = cpus[0]
 	return s.add(cpus...)
+}
+
+// countBusy includes a CPU whose worker still waits for a core, so that a replica
+// which starts first does not take the cores of the others.
+func countBusy(cpus []*device) (n int) {
+	for _, d := range cpus {
+		if d.actor.Busy() {
+			n++
+		}
+	}
+	return n
 }
 
 func (d *device) isCPU() bool { return d.cpu }

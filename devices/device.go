@@ -37,6 +37,7 @@ func (d *device) init() *device {
 	d.cpu = d.members == nil && d.custom == nil && !d.isRemote() && !d.isComposite()
 	if !d.isParallel() {
 		d.runner = opsInside.NewRunner()
+		d.runner.Share(d.set.cores)
 	}
 	d.layout = newLayout(d)
 	d.rename()

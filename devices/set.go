@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
@@ -20,7 +21,8 @@ const maxDevices = 4096
 // set is the wiring.Devices.
 type set struct {
 	rounds    groups.Config
-	host      *device           // CPU:0
+	host      *device // CPU:0
+	cores     *cores.Pool
 	observer  *observe.Observer // may be nil
 	roundKeys atomic.Uint64
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/tensor"
@@ -16,6 +17,7 @@ type KernelContext struct {
 	ctx     context.Context
 	outputs []*tensor.Tensor
 	memory  dense.Allocator // nil for the heap
+	cores   *cores.Pool     // for built-in kernels; may be nil
 }
 
 // Context ends when the op is cancelled, another replica fails or the engine

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
@@ -16,6 +17,8 @@ import (
 type runner KernelContext
 
 func (r *runner) Use(a dense.Allocator) { r.memory = a }
+
+func (r *runner) Share(p *cores.Pool) { r.cores = p }
 
 func (r *runner) Begin(c *Call, replica, replicas int) {
 	r.End() // a panic may have skipped it

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
@@ -134,6 +135,8 @@ type Replica interface {
 	Rank(level int) (rank, replicas int)
 	// Live reports whether the program should go on.
 	Live() bool
+	// Cores returns its engine's spare cores.
+	Cores() *cores.Pool
 }
 
 // A Frame is for one goroutine at a time. One that fails is simply dropped.

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 
+	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
@@ -16,6 +17,8 @@ type Runner interface {
 	// Use has built-in kernels take their outputs from a, or from the heap if
 	// it is nil, until it is called again.
 	Use(a dense.Allocator)
+	// Share lets built-in kernels use the spare cores of p, until it is called again.
+	Share(p *cores.Pool)
 	// Begin starts on a call that has been checked.
 	Begin(call *ops.Call, replica, replicas int)
 	// Add appends an input.

@@ -39,6 +39,8 @@ func (p *Program) Begin(input func(i int) *tensor.Tensor) dispatch.Frame {
 }
 
 func (f *frame) Advance(ctx context.Context, r dispatch.Replica) (*tensor.Tensor, error) {
+	f.runner.Share(r.Cores())
+	defer f.runner.Share(nil) // a frame may outlive the engine
 	for steps := f.program.steps; f.next < len(steps); {
 		switch step := &steps[f.next]; {
 		case !r.Live():
