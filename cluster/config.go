@@ -58,7 +58,8 @@ type Config struct {
 	// Local is how many consecutive ranks this process holds, for [Node.Run]
 	// or [Node.Ranks]. 0 means 1.
 	Local int
-	// MinSize is the fewest processes that Regroup goes on with. 0 means 1.
+	// MinSize is the fewest processes that Regroup goes on with. 0 means 1. If it is set,
+	// a rolling job also starts with so many, once it has waited a HeartbeatLimit for the rest.
 	MinSize int
 	// HeartbeatLimit is how long a frozen or cut-off process can go unreported.
 	// 0 means 10 s, and it may be from 100 ms to a day. All must agree on it.

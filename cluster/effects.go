@@ -119,19 +119,24 @@ func (e *effects) Overdue(number int) {
 	e.log.Warn("generation let go by force", "generation", number, "duration", membership.HoldLimit)
 }
 
+// Retire lets the open rounds end first: the last holder may have finished one whose data
+// is still on its way here.
 func (e *effects) Retire(number int) {
+	n := (*Node)(e)
 	e.with(number, func(g *generation) {
-		e.log.Debug("generation retired", "generation", number)
-		over := fmt.Errorf("generation %d %w", number, errRetired)
-		g.markRetired(over)
-		e.retiring.Go(func() { g.close(context.Background(), over, over) })
-		e.advance(func(p *progress) {
-			p.open = slices.DeleteFunc(slices.Clone(p.open), func(other *generation) bool { return other == g })
+		n.afterFinishing(g.mesh.AwaitRounds, func() {
+			e.log.Debug("generation retired", "generation", number)
+			over := fmt.Errorf("generation %d %w", number, errRetired)
+			g.markRetired(over)
+			e.retiring.Go(func() { g.close(context.Background(), over, over) })
+			e.advance(func(p *progress) {
+				p.open = slices.DeleteFunc(slices.Clone(p.open), func(other *generation) bool { return other == g })
+			})
 		})
 	})
 }
 
-func (e *effects) Drained() { e.advance(func(p *progress) { p.drained = true }) }
+func (e *effects) Drained() { e.advance(func(p *progress) { p.takenOut = true }) }
 
 func (e *effects) Decided(b membership.Ballot, commit bool, err error) {
 	for _, answer := range e.asks[b] {

@@ -15,9 +15,10 @@ const maxFruitless = 10
 // process calls it. When work fails with collectives.ErrPeerLost or
 // [ErrNewcomers], Elastic regroups and calls it again. Any other error ends it.
 //
-// The calls of work are a Run: rounds that need a process whose work has ended fail at
-// once, and its error or panic cancels the others. They go on without it if it then closes
-// its node, or exits, within a second. Otherwise they return its error.
+// As in a Run, the rounds that work makes under its context fail at once if they need a
+// process whose work has ended, and name its error or panic. The others go on without a
+// process that failed if it closes its node, or exits, within a second. Otherwise they
+// return its error.
 //
 // So work starts by agreeing on the state, as with checkpoint.Share, and takes a
 // new [Node.Stream] if it needs one. To let newcomers in, it returns the error of

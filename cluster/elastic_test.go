@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/ops"
 )
 
 func TestElasticGoesOnWithoutTheLostAndWithNewcomers(t *testing.T) {
@@ -70,14 +72,14 @@ func TestCheckingForNewcomersCostsNoMoreConnectionsThanAnAllReduce(t *testing.T)
 	ctx := clustertest.Context(t)
 	nodes := clustertest.Join(t, clustertest.Configs(t, 4, func(c *cluster.Config) { c.Transport = cluster.TransportTCP }))
 	clustertest.All(t, len(nodes), func(i int) error {
-		return nodes[i].Elastic(ctx, func(ctx context.Context, _ *collectives.Rank) (err error) {
+		return nodes[i].Elastic(ctx, func(ctx context.Context, r *collectives.Rank) (err error) {
 			for step := 0; step < 200 && err == nil; step++ {
 				err = nodes[i].CheckNewcomers(ctx)
 			}
 			if got := nodes[i].Connections(); got != 2 {
 				t.Errorf("process %d has %d connections", i, got)
 			}
-			return err
+			return errors.Join(err, collectives.Barrier(ctx, r)) // since the end of the work is told to all
 		})
 	})
 }
@@ -135,13 +137,22 @@ func TestElasticWaitsForAProcessThatIsSlowToFinishOrRegroup(t *testing.T) {
 func TestElasticReportsAtOnceWhatRunDoes(t *testing.T) {
 	own := errors.New("its disk is full")
 	sum := clustertest.CheckSum
+	receiveAny := func(ctx context.Context, r *collectives.Rank) error {
+		_, _, err := collectives.ReceiveAny[int](ctx, r)
+		return err
+	}
+	accept := func(ctx context.Context, r *collectives.Rank) error {
+		_, err := collectives.Accept(ctx, r, 1)
+		return err
+	}
 	for name, c := range map[string]struct {
 		first, second func(context.Context, *collectives.Rank) error
 		says          string
 	}{
 		"an early end":           {sum, func(context.Context, *collectives.Rank) error { return nil }, "rank 1: it has ended its part"},
 		"an error, in a round":   {sum, func(context.Context, *collectives.Rank) error { return own }, own.Error()},
-		"an error, outside one":  {func(ctx context.Context, _ *collectives.Rank) error { <-ctx.Done(); return ctx.Err() }, func(context.Context, *collectives.Rank) error { return own }, "process 1"},
+		"an error, in a receive": {receiveAny, func(context.Context, *collectives.Rank) error { return own }, "process 1"},
+		"an end, in an Accept":   {accept, func(context.Context, *collectives.Rank) error { return nil }, "it has ended its part"},
 		"an error, after an end": {func(context.Context, *collectives.Rank) error { return nil }, func(context.Context, *collectives.Rank) error { return own }, own.Error()},
 		"a panic":                {sum, func(context.Context, *collectives.Rank) error { panic(own) }, "panicked"},
 	} {
@@ -185,4 +196,77 @@ func TestElasticGoesOnWithoutAProcessThatFailsAndCloses(t *testing.T) {
 	if !slices.Equal(failures, []error{nil, own, nil}) || sizes != [3]int{2, 3, 2} {
 		t.Errorf("got %q, after generations of the sizes %v", failures, sizes)
 	}
+}
+
+func TestElasticReportsAnEndInRunsAndStreamsToo(t *testing.T) {
+	for name, work := range map[string]func(context.Context, *cluster.Node) error{
+		"a Run": func(ctx context.Context, n *cluster.Node) error {
+			return n.Run(ctx, func(ctx context.Context, r *collectives.Rank) error {
+				return collectives.Barrier(ctx, r, collectives.Key("work"))
+			})
+		},
+		"a stream": func(ctx context.Context, n *cluster.Node) error {
+			s := n.Stream(ctx)
+			ops.AllReduce(s, ops.Scalar(s, float32(1)), collectives.Sum)
+			return s.Sync(ctx)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, nodes := clustertest.Context(t), clustertest.Join(t, clustertest.Configs(t, 2, nil))
+			failures := clustertest.Each(2, func(i int) error {
+				nodes[i].SetExitGrace(time.Millisecond)
+				return nodes[i].Elastic(ctx, func(ctx context.Context, _ *collectives.Rank) error {
+					if err := work(ctx, nodes[i]); err != nil || i == 1 {
+						return cmp.Or(err, errors.New("its disk is full"))
+					}
+					return work(ctx, nodes[i])
+				})
+			})
+			wantError(t, failures[0], collectives.ErrPeerLost, "process 1", "its disk is full")
+		})
+	}
+}
+
+func TestElasticLetsAProcessSaveAfterAnotherHasStopped(t *testing.T) {
+	ctx, stop := clustertest.Context(t), errors.New("preempted")
+	nodes := clustertest.Join(t, clustertest.Configs(t, 2, nil))
+	for _, err := range clustertest.Each(2, func(i int) error {
+		return nodes[i].Elastic(ctx, func(ctx context.Context, r *collectives.Rank) error {
+			if i == 1 {
+				return stop
+			}
+			wantError(t, collectives.Barrier(ctx, r), collectives.ErrPeerLost) // by which it has heard
+			return cmp.Or(ctx.Err(), stop)
+		})
+	}) {
+		wantError(t, err, stop)
+	}
+}
+
+func TestElasticSharesItsRankWithOtherGoroutinesAndLaterCalls(t *testing.T) {
+	ctx := clustertest.Context(t)
+	nodes := clustertest.Join(t, clustertest.Configs(t, 2, nil), troupe.WithScopeLimit(1))
+	metrics := func(ctx context.Context, r *collectives.Rank) error {
+		return collectives.Barrier(ctx, r, collectives.Key("metrics"))
+	}
+	heard := make(chan struct{})
+	late := inBackground(t, func(context.Context) error { <-heard; return metrics(ctx, nodes[1].Rank()) })
+	for again := range 2 {
+		clustertest.All(t, 2, func(i int) error {
+			before := nodes[i].Rank()
+			err := nodes[i].Elastic(ctx, func(working context.Context, r *collectives.Rank) error {
+				if r != before || i == 1 || again == 1 {
+					return collectives.Barrier(working, before)
+				}
+				must(t, collectives.Barrier(working, r))
+				_, err := collectives.Accept(working, r, 1)
+				wantError(t, err, troupe.ErrFailedPrecondition, "ended its part")
+				waiting := collectives.Start(ctx, r, metrics)
+				close(heard)
+				return waiting.Wait(ctx)
+			})
+			return errors.Join(err, collectives.Barrier(ctx, before))
+		})
+	}
+	must(t, late())
 }

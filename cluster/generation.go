@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,10 +31,9 @@ type generation struct {
 	fates     []fate   // by process
 	public    Generation
 	newcomers atomic.Int32
-	streams   atomic.Int64                        // made so far
-	advanced  atomic.Bool                         // a CheckNewcomers has returned nil
-	working   atomic.Pointer[[]*collectives.Rank] // those of Elastic's work, while it runs
-	left      bool                                // Regroup has asked for the next; only Regroup touches it
+	streams   atomic.Int64 // made so far
+	advanced  atomic.Bool  // a CheckNewcomers has returned nil
+	left      bool         // Regroup has asked for the next; only Regroup touches it
 
 	// In a rolling job.
 	holds       atomic.Int64 // one for each Hold, and one more until it is superseded
@@ -89,16 +87,10 @@ func (n *Node) newGeneration(view *membership.View, self int) (*generation, erro
 }
 
 func (g *generation) rank() *collectives.Rank {
-	if ranks := g.working.Load(); ranks != nil {
-		return (*ranks)[0]
-	}
 	return g.group.Rank(g.view.Places[g.self].First)
 }
 
 func (g *generation) ranks() []*collectives.Rank {
-	if ranks := g.working.Load(); ranks != nil {
-		return slices.Clone(*ranks)
-	}
 	place := g.view.Places[g.self]
 	ranks := make([]*collectives.Rank, place.Local)
 	for i := range ranks {

@@ -41,6 +41,7 @@ type Node struct {
 	rolling             bool
 	log                 *slog.Logger
 	longWaits, refusals *observe.Throttle
+	unserved            *observe.Throttle
 	history             *history
 
 	heartbeatLimit time.Duration
@@ -61,7 +62,7 @@ type Node struct {
 	alive     context.Context // until Close has stopped the actor
 	stopAlive context.CancelFunc
 	ticker    sync.WaitGroup
-	retiring  sync.WaitGroup // the closing of retired generations
+	retiring  sync.WaitGroup // the finishing and closing of superseded generations
 	closeOnce sync.Once
 
 	current    atomic.Pointer[generation] // the last that Join or Regroup returned; in a rolling job, the newest
@@ -69,6 +70,7 @@ type Node struct {
 	leaseEnd   atomic.Int64
 	regrouping atomic.Bool
 	draining   atomic.Bool
+	hasHeld    atomic.Bool
 	status     chan status
 
 	// The actor's alone.
@@ -81,10 +83,12 @@ type Node struct {
 type progress struct {
 	latest     *generation
 	open       []*generation // oldest first
-	drained    bool
-	ended      error // why no generation will follow
+	takenOut   bool          // of all that the keeper has open
+	ended      error         // why no generation will follow
 	superseded chan struct{}
 }
+
+func (p *progress) drained() bool { return p.takenOut && len(p.open) == 0 }
 
 func (p *progress) find(number int) *generation {
 	for _, g := range p.open {
@@ -98,7 +102,8 @@ func (p *progress) find(number int) *generation {
 func newNode(engine wiring.Engine, credentials *secure.Credentials) *Node {
 	n := &Node{
 		engine: engine, credentials: credentials, started: time.Now(),
-		exitGrace: defaultExitGrace, waitLimit: defaultWait, longWaits: observe.NewThrottle(), refusals: observe.NewThrottle(), history: newHistory(),
+		exitGrace: defaultExitGrace, waitLimit: defaultWait, longWaits: observe.NewThrottle(), refusals: observe.NewThrottle(),
+		unserved: observe.NewThrottle(), history: newHistory(),
 		status: make(chan status, 1), asks: map[membership.Ballot][]chan<- verdict{},
 	}
 	n.open, n.stopOpen = context.WithCancelCause(context.Background())

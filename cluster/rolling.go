@@ -91,6 +91,9 @@ func (n *Node) hold() (*generation, error) {
 	if err := n.checkRolling(); err != nil {
 		return nil, err
 	}
+	if !n.hasHeld.Load() && !n.hasHeld.Swap(true) {
+		n.tell(n.member.Holds)
+	}
 	// A count of 0 means that there is a newer generation, or that Health has changed.
 	for {
 		if err := n.Health(); err != nil {
@@ -108,8 +111,28 @@ func (n *Node) hold() (*generation, error) {
 
 func (n *Node) release(g *generation) {
 	if g.holds.Add(-1) == 0 {
-		n.tell(func() { n.member.Release(g.view.Generation) })
+		n.tell(func() {
+			n.afterFinishing(g.mesh.AwaitScopes, func() { n.member.Release(g.view.Generation) })
+		})
 	}
+}
+
+// afterFinishing runs on the actor, and so does then, unless the node closes first. The
+// wait has a limit, since a stuck process never finishes.
+func (n *Node) afterFinishing(wait func(context.Context), then func()) {
+	if n.open.Err() != nil {
+		return
+	}
+	n.retiring.Go(func() {
+		ctx, cancel := context.WithTimeout(n.open, n.longWait())
+		defer cancel()
+		wait(ctx)
+		n.tell(func() {
+			if n.open.Err() == nil {
+				then()
+			}
+		})
+	})
 }
 
 // Follow calls f, on a goroutine of its own, for each generation of a rolling job that is
@@ -138,6 +161,7 @@ func (n *Node) Follow(ctx context.Context, f func(ctx context.Context, g *Genera
 
 // A follower is one call of Follow.
 type follower struct {
+	node    *Node
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	f       func(context.Context, *Generation) error
@@ -147,23 +171,24 @@ type follower struct {
 }
 
 func (n *Node) follow(ctx context.Context, f func(context.Context, *Generation) error) error {
-	w := &follower{f: f}
+	w := &follower{node: n, f: f}
 	w.ctx, w.stop = context.WithCancelCause(ctx)
-	err := w.startAll(n)
+	err := w.startAll()
 	w.stop(cmp.Or(err, errDraining))
 	w.running.Wait()
 	return cmp.Or(w.failure, err)
 }
 
 // startAll returns why there is nothing more to start.
-func (w *follower) startAll(n *Node) error {
-	if n.open.Err() != nil && !n.progress.Load().drained {
+func (w *follower) startAll() error {
+	n := w.node
+	if n.open.Err() != nil && !n.progress.Load().drained() {
 		return errNodeClosed
 	}
 	for started := 0; ; {
 		p := n.progress.Load()
 		switch {
-		case p.drained:
+		case p.drained():
 			return nil
 		case n.open.Err() != nil:
 			return context.Cause(n.open)
@@ -193,7 +218,11 @@ func (w *follower) serve(g *generation) {
 	errs.Guard(func() error {
 		err := w.f(ctx, &g.public)
 		stopped := ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
-		if stopped || errors.Is(err, errRetired) || errors.Is(err, collectives.ErrPeerLost) {
+		if stopped || errors.Is(err, errRetired) {
+			return nil
+		}
+		if errors.Is(err, collectives.ErrPeerLost) {
+			w.node.logUnserved(g, err)
 			return nil
 		}
 		return err
@@ -203,6 +232,13 @@ func (w *follower) serve(g *generation) {
 			w.stop(err)
 		}
 	})
+}
+
+// logUnserved shows a loss that no new generation has followed, which may not be this job's.
+func (n *Node) logUnserved(g *generation, err error) {
+	if n.progress.Load().latest == g && n.Health() == nil {
+		n.unserved.Warn(n.log, "the newest generation is not followed any more", "generation", g.view.Generation, "error", err)
+	}
 }
 
 // Drain takes this process out of a rolling job, and fails no request. It asks for
@@ -231,6 +267,6 @@ func (n *Node) drain(ctx context.Context) error {
 	if !n.draining.Swap(true) {
 		n.tell(func() { n.member.Drain(n.now()) })
 	}
-	_, err := n.wait(ctx, "Drain", func(p *progress) bool { return p.drained })
+	_, err := n.wait(ctx, "Drain", func(p *progress) bool { return p.drained() })
 	return err
 }

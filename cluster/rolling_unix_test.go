@@ -82,3 +82,16 @@ func TestCloseWaitsOnceForAFrozenPeerOfManyGenerations(t *testing.T) {
 		t.Errorf("Close took %v", time.Since(began))
 	}
 }
+
+func TestAFrozenShardStopsNoChangeOfMembers(t *testing.T) {
+	t.Parallel()
+	configs := ct.Configs(t, 2, func(c *cluster.Config) { patient(c); c.Rolling = true })
+	front, shards := startService(t, configs)
+	thaw := shards[0].Freeze()
+	for number := 2; number <= 12; number++ {
+		answer(t, joined(t, startJoin(t, extra(configs[1], number))))
+	}
+	thaw()
+	nextEvent(t, front, cluster.EventBegan, 12)
+	must(t, ct.Ask(ct.Context(t), front, 0))
+}

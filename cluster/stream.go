@@ -21,6 +21,6 @@ func (n *Node) Stream(ctx context.Context, opts ...scheduler.Option) *scheduler.
 	streams := n.engine.Scheduler()
 	s := streams.NewStream(ctx, opts)
 	g := n.current.Load()
-	streams.Bind(s, g.mesh.Group().NewSeries(), int(g.streams.Add(1)))
+	streams.Bind(s, g.mesh.Group().NewSeries(ctx), int(g.streams.Add(1)))
 	return s
 }

@@ -50,10 +50,10 @@ func (n *Node) wait(ctx context.Context, call string, reached func(*progress) bo
 	for {
 		p := n.progress.Load()
 		switch {
+		case reached(p) && (p.drained() || n.open.Err() == nil): // the end of Follow may have closed the node
+			return p, nil
 		case n.open.Err() != nil:
 			return nil, context.Cause(n.open)
-		case reached(p):
-			return p, nil
 		case p.ended != nil:
 			return nil, p.ended
 		case ctx.Err() != nil:

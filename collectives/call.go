@@ -197,6 +197,9 @@ func (c *call) bind(ctx context.Context) context.Context {
 	if c.Withdrawn == nil {
 		c.Withdrawn = errs.FromContext(ctx)
 	}
+	if network := c.group.network; network != nil {
+		c.InWork = groups.InWork(ctx, network)
+	}
 	if c.Timed {
 		_, hasDeadline := ctx.Deadline()
 		c.Timed = !hasDeadline

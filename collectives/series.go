@@ -2,6 +2,7 @@ package collectives
 
 import (
 	"cmp"
+	"context"
 	"runtime"
 
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
@@ -11,8 +12,9 @@ import (
 // series is the groups.Series: the rounds of a stream that spans processes.
 type series struct {
 	*seriesScopes
-	group *Group
-	place groups.Place
+	group  *Group
+	place  groups.Place
+	inWork bool
 }
 
 // seriesScopes are the machine's handles, which only the group's actor reads.
@@ -21,10 +23,10 @@ type seriesScopes struct {
 	across []any // empty if every process has one rank, for then whole serves
 }
 
-func (e engineGroup) NewSeries() groups.Series {
+func (e engineGroup) NewSeries(ctx context.Context) groups.Series {
 	g := e.group
 	place := g.network.Place()
-	s := &series{&seriesScopes{whole: g.network.NewScope()}, g, place}
+	s := &series{&seriesScopes{whole: g.network.NewScope()}, g, place, ctx != nil && groups.InWork(ctx, g.network)}
 	if place.Size > place.Processes {
 		s.across = make([]any, place.Fewest)
 		for i := range s.across {
@@ -81,7 +83,7 @@ type turn struct {
 func (r *keyedRound) Start(rank int, req groups.Request, done func(groups.Result, error)) {
 	g := r.series.group
 	c := g.replicaCall(rank, r.size, req)
-	c.Key, c.retained, c.done = r.key, true, done
+	c.Key, c.InWork, c.retained, c.done = r.key, r.series.inWork, true, done
 	g.ref.Send(&startKeyedMessage{c, r})
 }
 

@@ -19,14 +19,14 @@ var errStopped = fmt.Errorf("the process was told to stop: %w", context.Canceled
 func (p *process) runInJob(stopping context.Context, cfg cluster.Config) error {
 	cfg.Rolling, cfg.HeartbeatLimit = true, p.heartbeat
 	if cfg.Rank == 0 {
-		cfg.Local = 2
+		cfg.Local, cfg.MinSize = 2, p.quorum
 	}
 	s, err := p.newShard(cfg.Rank+1, 0)
 	if err != nil {
 		return err
 	}
 	// A shard is asked as soon as it has joined, so it loads first.
-	if err := s.load(stopping, cfg.Size); err != nil {
+	if err := s.load(stopping, p.firstShards); err != nil {
 		return err
 	}
 	for {

@@ -17,6 +17,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -47,6 +48,7 @@ type settings struct {
 	heartbeat               time.Duration
 	vectors, dim            int
 	shards, replicas        int
+	firstShards             int // as far as this process knows before it joins
 	quorum, inFlight, stall int
 }
 
@@ -57,12 +59,17 @@ func main() {
 	flag.DurationVar(&s.heartbeat, "heartbeat", 10*time.Second, "how soon a frozen process is dropped")
 	flag.IntVar(&s.vectors, "vectors", 100_000, "how many random vectors to search")
 	flag.IntVar(&s.dim, "dim", 32, "the length of a vector")
-	flag.IntVar(&s.shards, "shards", 3, "how many shards there are; under a launcher, one for each process")
+	flag.IntVar(&s.shards, "shards", 3, "how many shards there are; under a launcher there is one for each process, and an added one is told here how many the service began with")
 	flag.IntVar(&s.replicas, "replicas", 2, "how many CPU devices each shard has")
 	flag.IntVar(&s.quorum, "quorum", 0, "the fewest shards that an answer needs (default more than half)")
 	flag.IntVar(&s.inFlight, "in-flight", 128, "how many searches may run at once; more get 429")
 	flag.IntVar(&s.stall, "stall", 0, "make this `shard`, from 1, hang on every search")
 	flag.Parse()
+	flag.Visit(func(f *flag.Flag) {
+		if f.Name == "shards" {
+			s.firstShards = s.shards
+		}
+	})
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "serve: %q is not a flag\n", flag.Arg(0))
 		os.Exit(2)
@@ -113,6 +120,7 @@ func run(stopping context.Context, s settings) (err error) {
 	cfg, err := cluster.FromEnv()
 	launched, localShards := err == nil, s.shards
 	if launched {
+		s.firstShards = min(cmp.Or(max(s.firstShards, 0), cfg.Size), cfg.Size)
 		s.shards, localShards = cfg.Size, 1
 	} else if !errors.Is(err, cluster.ErrNotLaunched) {
 		return err

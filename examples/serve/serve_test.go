@@ -141,8 +141,8 @@ func TestHealthSaysWhetherAProcessCanWork(t *testing.T) {
 	status(front, http.StatusOK, "ok")
 	d.processes[1].stop()
 	d.processes[2].stop()
-	status(front, http.StatusServiceUnavailable, "1 shards are there, and an answer needs 2")
-	front.answers(randomQuery(0).String(), http.StatusServiceUnavailable, "an answer needs 2")
+	status(front, http.StatusServiceUnavailable, "has 1 processes, and the minimum is 2")
+	front.answers(randomQuery(0).String(), http.StatusServiceUnavailable, "the minimum is 2")
 
 	d.args = append(d.args, "-admin=127.0.0.1:0")
 	shard := d.start(1)
@@ -150,10 +150,9 @@ func TestHealthSaysWhetherAProcessCanWork(t *testing.T) {
 	status(shard, http.StatusOK, "ok")
 	status(front, http.StatusOK, "ok")
 
-	// The shard outlasts the front, and joins the next.
+	// The shard outlasts the front, and joins the next, which starts without process 2.
 	front.stop()
 	status(shard, http.StatusServiceUnavailable, "")
-	d.start(2)
 	front = d.start(0)
 	front.url = front.line(`serving .* at (http://\S+)`)[1]
 	status(shard, http.StatusOK, "ok")

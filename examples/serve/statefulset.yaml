@@ -43,7 +43,7 @@ spec:
           command:
             - sh
             - -c
-            - TROUPE_SIZE=`expr $TROUPE_RANK + 1`; [ $TROUPE_SIZE -gt 3 ] || TROUPE_SIZE=3; export TROUPE_SIZE; exec serve -addr :8080 -admin :8081
+            - TROUPE_SIZE=`expr $TROUPE_RANK + 1`; [ $TROUPE_SIZE -gt 3 ] || TROUPE_SIZE=3; export TROUPE_SIZE; exec serve -shards 3 -addr :8080 -admin :8081
           env:
             - name: TROUPE_RANK
               valueFrom: {fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}}

@@ -22,7 +22,8 @@ var (
 var Blameless = New(PeerLost, "lost through no fault of its own")
 
 // WorkFailed marks the news that the work which another process gave to Elastic has failed.
-var WorkFailed = errors.New("the work of another process failed")
+// It is a PeerLost, since that is what a program's work expects when a process gives up.
+var WorkFailed = New(PeerLost, "the work of another process failed")
 
 // Newcomers is exported by package cluster.
 var Newcomers = New(Unavailable, "newcomers are waiting for the next generation")

@@ -176,13 +176,17 @@ func (r *Roster) obstacle() (describe func() string, lacking int) {
 	return nil, 0
 }
 
-// startObstacle goes by the Size of the process with the lowest number. Only in a
-// rolling job can the others' differ.
+// startObstacle goes by the Size and MinSize of the process with the lowest number.
+// Only in a rolling job can the others' Size differ.
 func startObstacle(present []*participant) (describe func() string) {
 	if len(present) == 0 {
 		return func() string { return "every process to join" }
 	}
-	come := make([]bool, min(slices.MinFunc(present, byNumber).Size, MaxProcesses+1))
+	lowest := slices.MinFunc(present, byNumber)
+	if lowest.WantsStart && len(present) >= lowest.MinSize {
+		return nil
+	}
+	come := make([]bool, min(lowest.Size, MaxProcesses+1))
 	for _, s := range present {
 		if s.Rank < len(come) {
 			come[s.Rank] = true

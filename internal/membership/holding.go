@@ -46,6 +46,21 @@ func (m *Member) supersede(now time.Duration, p *part) {
 	}
 }
 
+// Holds comes when this process first holds a generation.
+func (m *Member) Holds() {
+	if m.ended == nil {
+		m.do.Send(Request{Kind: Holds})
+	}
+}
+
+// startWithoutAll lets a rolling job start again while some of its processes are down.
+func (m *Member) startWithoutAll(now time.Duration) {
+	if m.self.Rolling && m.self.MinSize > 0 && m.latest == nil && !m.askedToStart && now-m.joinedAt >= m.self.Limit {
+		m.askedToStart = true
+		m.do.Send(Request{Kind: Start})
+	}
+}
+
 // Release answers Superseded.
 func (m *Member) Release(generation int) {
 	if p := m.partIn(generation); m.ended == nil && p != nil && p.superseded && !p.released {

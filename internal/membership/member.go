@@ -72,6 +72,9 @@ type Member struct {
 	draining   bool
 	suspicions suspicions
 
+	joinedAt     time.Duration
+	askedToStart bool
+
 	leaseEnd, lastBeat, lastRun time.Duration
 	starvedAt, starvedFor       time.Duration
 
@@ -91,7 +94,7 @@ const (
 
 // NewMember asks to join. Times are read from any clock that never goes back.
 func NewMember(now time.Duration, self Process, terms Terms, do Effects) *Member {
-	m := &Member{do: do, self: self, terms: terms, lastBeat: now, lastRun: now}
+	m := &Member{do: do, self: self, terms: terms, joinedAt: now, lastBeat: now, lastRun: now}
 	m.renew(now)
 	do.Send(Request{Kind: Hello, Process: self})
 	return m
@@ -112,6 +115,7 @@ func (m *Member) Tick(now time.Duration) {
 	}
 	m.sendSuspicions(now)
 	m.releaseOverdue(now)
+	m.startWithoutAll(now)
 	if m.leaseEnd != Forever && now-m.lastBeat > TickEvery(m.self.Limit)*3/2 {
 		m.lastBeat = now
 		m.do.Send(Request{Kind: Beat, At: now})

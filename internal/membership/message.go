@@ -89,6 +89,8 @@ const (
 	Decide  RequestKind = "decide"  // write Commit for Ballot, unless it has a verdict
 	Inquire RequestKind = "inquire" // what am I waiting for?
 	Release RequestKind = "release" // I hold Generation no more
+	Holds   RequestKind = "holds"   // I am a process that holds generations
+	Start   RequestKind = "start"   // start my rolling job with MinSize, if it has not started
 	Drain   RequestKind = "drain"   // leave me out of the generations to come
 )
 

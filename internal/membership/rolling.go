@@ -74,6 +74,7 @@ func (r *Roster) takeOut(s *participant, news Notice, farewells map[int][]byte) 
 
 // retire ends the generations that nobody holds, and the drains that waited for them.
 func (r *Roster) retire() {
+	r.makeRoom()
 	r.Open = slices.DeleteFunc(r.Open, func(g *openGeneration) bool {
 		if len(g.Holders) == 0 {
 			r.tellAll(g, Notice{Kind: Retired})
@@ -84,6 +85,20 @@ func (r *Roster) retire() {
 		if s.State == draining && r.oldestWith(s.ID) == nil {
 			s.State = drained
 			r.tell(s.ID, Notice{Kind: Drained})
+		}
+	}
+}
+
+// makeRoom keeps a frozen process, which releases nothing, from stopping every change. One
+// that has never held a generation is waited for only in case its first Hold has just begun.
+func (r *Roster) makeRoom() {
+	if len(r.Open) < MaxOpen || slices.ContainsFunc(r.Open, func(g *openGeneration) bool { return len(g.Holders) == 0 }) {
+		return
+	}
+	for _, g := range r.Open[:MaxOpen-1] {
+		if !slices.ContainsFunc(r.among(g.Holders), func(s *participant) bool { return s.Holds }) {
+			g.Holders = nil
+			return
 		}
 	}
 }

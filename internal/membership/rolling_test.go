@@ -37,6 +37,14 @@ func (p *proc) releaseUnheld() {
 	}
 }
 
+// hold counts only once the keeper knows p for a holder, since at MaxOpen a first hold can be lost.
+func (p *proc) hold() {
+	p.member.Holds()
+	if s := p.keeper.roster.find(p.self.ID); s != nil && s.Holds {
+		p.held[p.view.Generation] = true
+	}
+}
+
 func (p *proc) drain() {
 	p.member.Drain(p.now)
 	p.releaseUnheld()
@@ -99,7 +107,7 @@ func (w *world) disturbRolling(random *rand.Rand) {
 	serves := p.view != nil && p.runs() && p.ended == nil && !p.member.draining
 	switch n := random.IntN(100); {
 	case n < 6 && serves:
-		p.held[p.view.Generation] = true
+		p.hold()
 	case n < 9 && serves:
 		delete(p.held, 1+random.IntN(p.view.Generation))
 		p.releaseUnheld()

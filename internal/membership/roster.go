@@ -29,6 +29,9 @@ type participant struct {
 	Process
 	State state
 	First int // its first rank, once it is a member
+
+	Holds      bool `json:",omitzero"` // it has said so
+	WantsStart bool `json:",omitzero"` // it has waited long enough for all to come
 }
 
 type state string
@@ -90,6 +93,10 @@ func (r *Roster) serve(s *participant, q Request) {
 		}
 	case Release:
 		r.release(s, q.Generation)
+	case Holds:
+		s.Holds = true
+	case Start:
+		s.WantsStart = s.Rolling
 	case Drain:
 		r.drain(s)
 	case Goodbye:

@@ -53,7 +53,7 @@ func (w *world) perform(words []string) {
 		w.log.Reset()
 		return
 	case "start", "unreachable":
-		p := w.start(name, Process{Rank: number("rank", 0), Size: number("size", 3), Local: number("local", 1), Plaintext: slices.Contains(words, "plaintext"), Rolling: w.rolling != slices.Contains(words, "otherwise")})
+		p := w.start(name, Process{Rank: number("rank", 0), Size: number("size", 3), Local: number("local", 1), MinSize: number("min", 0), Plaintext: slices.Contains(words, "plaintext"), Rolling: w.rolling != slices.Contains(words, "otherwise")})
 		if verb == "unreachable" {
 			p.up[0].Kind, p.up[0].Why = Unreachable, "connection refused"
 		}
@@ -87,6 +87,7 @@ func (w *world) perform(words []string) {
 	case "close":
 		p.close()
 	case "hold":
+		p.member.Holds()
 		p.held[p.view.Generation] = true
 	case "release":
 		delete(p.held, number("generation", 1))

@@ -265,7 +265,7 @@ func TestAKeyedRoundIsASleeperOnlyWhileItIsOpen(t *testing.T) {
 		j := newJob(t, kind, spread(2, 1), ranktest.Options{})
 		ended := make(chan error, len(j.meshes))
 		for rank, m := range j.meshes {
-			series := m.Group().NewSeries()
+			series := m.Group().NewSeries(t.Context())
 			defer runtime.KeepAlive(series)
 			series.Round("key", rank, 1).Start(rank, groups.Request{Kind: round.AllGather, Type: elem.Uint8, Src: []byte{1}},
 				func(_ groups.Result, err error) { ended <- err })

@@ -48,6 +48,10 @@ func (m *Mesh) watchSilence() {
 }
 
 func (l *link) checkSilence() {
+	// In a starved process timers still fire, while the reader waits for a core.
+	if !l.silence.heard.Load() && l.silence.pinged.Load() {
+		l.poll()
+	}
 	l.mu.Lock()
 	s, c, ping := &l.silence, l.open.Load(), false
 	switch {

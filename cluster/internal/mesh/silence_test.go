@@ -102,3 +102,34 @@ func TestAProcessThatDoesNotReadIsLeftOutOfScopesUntilItHasCaughtUp(t *testing.T
 		t.Errorf("once it had caught up: %v", err)
 	}
 }
+
+func TestACheckReadsWhatAStarvedReaderHasNot(t *testing.T) {
+	eachChannel(t, func(t *testing.T, kind channel.Kind) {
+		j := newJob(t, kind, []int{1, 1}, ranktest.Options{})
+		s, err := collectives.Open(t.Context(), j.ranks[0], nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer s.Leave(nil)
+		if _, err := collectives.Accept(t.Context(), j.ranks[1], 0); err != nil {
+			t.Fatal(err)
+		}
+		l := j.meshes[0].links[1]
+		c := l.open.Load()
+		if !c.polls || c.ring != nil {
+			return
+		}
+		c.channel.Mute(true) // so the reader is not woken
+		defer c.channel.Mute(false)
+		l.checkSilence()
+		for l.checkSilence(); l.silence.pinged.Load(); l.checkSilence() {
+			l.mu.Lock()
+			l.silence.quiet = 0 // the pong takes as long as it takes
+			l.mu.Unlock()
+			runtime.Gosched()
+		}
+		if len(j.suspicion) > 0 {
+			t.Error(<-j.suspicion)
+		}
+	})
+}

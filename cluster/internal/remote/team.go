@@ -90,7 +90,7 @@ func (ct *clientTeams) add(id uint64, runs []run) (*team, error) {
 			return nil, err
 		}
 		m.Unwatched()
-		series := m.Group().NewSeries()
+		series := m.Group().NewSeries(context.Background())
 		t.shares = append(t.shares, share{m, series, series.Place()})
 	}
 	ct.byID[id], ct.last = t, id

@@ -3,6 +3,7 @@
 package groups
 
 import (
+	"context"
 	"time"
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
@@ -38,8 +39,8 @@ type Group interface {
 	// process. It needs no closing.
 	NewScope() Scope
 	// NewSeries is NewScope for a group that spans processes. It meets the other
-	// processes' n-th, and ends when it is garbage.
-	NewSeries() Series
+	// processes' n-th, and ends when it is garbage. ctx only says whether it is [InWork].
+	NewSeries(ctx context.Context) Series
 	// Received counts the messages that the group's actor has been handed.
 	Received() uint64
 	// Ranks returns the group's size, and which of its ranks this process holds.

@@ -6,26 +6,63 @@ import (
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
-// abandonedScopes are those of one opener that it has left, and that a rank still keeps:
-// a member because it has not left, and the opener because some member has not. Each
-// opener has a list of its own, so that one's slow members cost another nothing.
+// abandonedScopes are those that one opener has left, and one member has not. Both ranks
+// keep such a list for each other, so that a slow member costs no other anything.
 type abandonedScopes struct {
 	list.List        // oldest first
-	payloadBytes int // of those not yet accepted
+	payloadBytes int // of those that this rank has yet to accept
 }
 
-// abandon follows the opener's leaving s, and keeps the list within its bounds.
+// abandonedWith returns the list that lists has for a peer.
+func abandonedWith(lists *map[int]*abandonedScopes, peer int) *abandonedScopes {
+	all := (*lists)[peer]
+	if all == nil {
+		if all = new(abandonedScopes); *lists == nil {
+			*lists = map[int]*abandonedScopes{}
+		}
+		(*lists)[peer] = all
+	}
+	return all
+}
+
+// abandon follows the opener's leaving s, and keeps the lists within their bounds.
 func (s *scope) abandon() {
-	if s.ended || s.withdrawn && s.holder == nil || s.members == nil || s.abandonedAt != nil || s.left != nil && !s.openedBy(s.rank) {
+	switch {
+	case s.ended || s.members == nil:
+	case s.openedBy(s.rank):
+		s.listLingerers()
+	case s.abandonedAt == nil && s.left == nil && (!s.withdrawn || s.holder != nil):
+		s.listAbandoned()
+	}
+}
+
+// listLingerers is for the opener, which keeps s so that it can still withdraw it.
+func (s *scope) listLingerers() {
+	if s.lingers != nil {
 		return
 	}
-	all := s.abandoned[s.id.origin]
-	if all == nil {
-		if all = new(abandonedScopes); s.abandoned == nil {
-			s.abandoned = map[int]*abandonedScopes{}
+	s.lingers = make([]*list.Element, len(s.members))
+	for place, rank := range s.members {
+		if s.hasEnded(rank) {
+			continue
 		}
-		s.abandoned[s.id.origin] = all
+		all := abandonedWith(&s.lingering, rank)
+		if s.lingers[place] = all.PushBack(s); all.Len() > s.Limits.Abandoned {
+			s.world.FellBehind(rank, round.ErrFellBehind)
+			all.Front().Value.(*scope).memberGone(rank) // which puts itself out, when it runs
+		}
 	}
+}
+
+func (s *scope) unlistLingerer(place int) {
+	if place >= 0 && s.lingers != nil && s.lingers[place] != nil {
+		s.lingering[s.members[place]].Remove(s.lingers[place])
+		s.lingers[place] = nil
+	}
+}
+
+func (s *scope) listAbandoned() {
+	all := abandonedWith(&s.abandoned, s.id.origin)
 	s.abandonedAt = all.PushBack(s)
 	all.payloadBytes += len(s.payload)
 	if all.Len() > s.Limits.Abandoned {
@@ -49,6 +86,9 @@ func (s *scope) takePayload() (payload []byte) {
 }
 
 func (s *scope) unlistAbandoned() {
+	for place := range s.lingers {
+		s.unlistLingerer(place)
+	}
 	if s.abandonedAt != nil {
 		s.takePayload()
 		s.abandoned[s.id.origin].Remove(s.abandonedAt)
@@ -57,16 +97,7 @@ func (s *scope) unlistAbandoned() {
 }
 
 func (s *scope) evict() {
-	if !s.openedBy(s.rank) {
-		s.world.FellBehind(s.rank, round.ErrFellBehind)
-		s.interrupt(round.ErrFellBehind)
-		s.leave(round.ErrFellBehind)
-		return
-	}
-	for _, rank := range s.members {
-		if !s.hasEnded(rank) {
-			s.world.FellBehind(rank, round.ErrFellBehind)
-		}
-	}
-	s.end()
+	s.world.FellBehind(s.rank, round.ErrFellBehind)
+	s.interrupt(round.ErrFellBehind)
+	s.leave(round.ErrFellBehind)
 }

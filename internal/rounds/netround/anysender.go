@@ -25,7 +25,7 @@ func (s *scope) receiveAny(c *round.Call) {
 			return
 		}
 	}
-	if f := s.matcher.Failure(c, len(s.members), s.absences); f != nil {
+	if f := s.receiveFailure(c); f != nil {
 		s.world.Finish(c, f)
 		return
 	}
@@ -70,20 +70,30 @@ func (s *scope) reconsiderReceives() {
 		if c.From != round.AnySender {
 			continue
 		}
-		if f := s.matcher.Failure(c, len(s.members), s.absences); f != nil {
+		if f := s.receiveFailure(c); f != nil {
 			s.stopAccepting(func(waiting *round.Call) bool { return waiting == c }, f)
 		}
 	}
 }
 
-// absences visits the members that have departed or are silent, by their places.
-func (s *scope) absences(yield func(round.Absence) bool) {
+// receiveFailure returns why a receive from any rank waits in vain, or nil.
+func (s *scope) receiveFailure(c *round.Call) *round.Failure {
+	return s.matcher.Failure(c, len(s.members), func(yield func(round.Absence) bool) { s.absences(c, yield) })
+}
+
+// absences visits the members that have departed, or are silent or idle, by their places.
+func (s *scope) absences(c *round.Call, yield func(round.Absence) bool) {
 	visit := func(rank int, cause error, final bool) bool {
 		place := s.placeOf(s.members, rank)
 		return place < 0 || yield(round.Absence{Rank: place, Cause: cause, Final: final})
 	}
 	for _, d := range s.departures {
 		if !visit(d.rank, d.cause, d.final) {
+			return
+		}
+	}
+	for _, d := range s.idleFor(c) {
+		if s.departureOf(d.rank) == nil && s.silence(d.rank) == nil && !visit(d.rank, d.cause, true) {
 			return
 		}
 	}

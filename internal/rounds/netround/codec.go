@@ -68,6 +68,9 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 			w.int64(int64(m.deadline.Sub(now())))
 		}
 	}
+	if m.kind == workEndedMessage {
+		w.int64(m.number)
+	}
 	w.ints(len(m.payload))
 	return append(w.b, make([]byte, m.kind.padding(len(w.b)-len(b)))...), m.payload
 }
@@ -101,6 +104,9 @@ func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error)
 		if m.parent = r.scope(); r.bool() {
 			m.deadline = now().Add(time.Duration(r.int64()))
 		}
+	}
+	if m.kind == workEndedMessage {
+		m.number = r.int64()
 	}
 	payloadBytes := r.length()
 	r.take(m.kind.padding(len(b) - len(r.b)))

@@ -150,8 +150,8 @@
 //
 // A service opens a scope for each request, so there a member with no call open sends
 // its leave to the opener alone, and forgets the scope at once. The opener keeps it until
-// all are gone, unless it has withdrawn. Both keep only so many scopes that the opener
-// has left. A call that has waited 25 to 50 ms asks for what it has not been told:
+// all are gone, unless it has withdrawn. Both keep, for each other, only so many scopes
+// that the opener has left. A call that has waited 25 to 50 ms asks for what it has not been told:
 //
 //	watch    A member to the one that it waits for: send me your leave, now or when you go.
 //	quit     The answer of a rank that no longer remembers its leave. It has no counts,
@@ -162,6 +162,12 @@
 //
 // The last verdict and the leaves of a request are marked by [Message.CanWait], so that
 // the World can send them with the next request.
+//
+// # The end of Elastic's work (work.go)
+//
+//	work-ended  A process to all others, after its counts in every scope: its n-th work has
+//	            ended. While their own n-th runs, the calls that it makes fail if they need
+//	            a rank of the sender that has not come. Other calls go on waiting.
 //
 // # The end of a process (process.go)
 //

@@ -86,11 +86,12 @@ func (x *exchange) jobFailure(err error) *round.Failure {
 func (x *exchange) dropped() []drop {
 	ks := x.series
 	s := ks.scope
-	if len(s.departures) == 0 {
+	idle := s.idleFor(x.call)
+	if len(s.departures)+len(idle) == 0 {
 		return x.drops
 	}
 	drops := slices.Clone(x.drops)
-	for _, d := range s.departures {
+	for _, d := range append(slices.Clip(s.departures), idle...) {
 		if (d.final || ks.key != resyncSeries) && (d.total || x.number >= ks.reported.Get(d.rank)) &&
 			ks.key.concerns(d.rank) && s.placeOf(s.members, d.rank) >= 0 && !includes(drops, d.rank) {
 			cause := d.cause

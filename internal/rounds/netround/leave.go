@@ -131,7 +131,7 @@ func (s *scope) memberLeft(m *Message) {
 	s.applyCounts(m)
 	toFew := s.id.kind == openScope && m.flag && m.From != s.id.origin && m.From != s.rank
 	if m.cause != nil && s.id.kind == runScope {
-		s.interrupt(&round.Left{Rank: m.From, Err: m.cause})
+		s.interrupt(m.cause)
 	}
 	s.depart(&departure{rank: m.From, cause: orLeft(m.cause), final: true, relay: toFew})
 	if m.flag {
@@ -142,7 +142,9 @@ func (s *scope) memberLeft(m *Message) {
 }
 
 func (s *scope) memberGone(rank int) {
-	s.gone.Set(rank, true)
+	if s.gone.Set(rank, true); s.lingers != nil {
+		s.unlistLingerer(s.placeOf(s.members, rank))
+	}
 	if s.endIfDone(); s.openedBy(rank) {
 		s.abandon()
 	}

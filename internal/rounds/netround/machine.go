@@ -104,6 +104,8 @@ type Machine struct {
 	outgoing    Message // the step that is being sent
 	spareRounds []*exchange
 
+	work work
+
 	absent       []*departure  // ranks whose process is lost or has closed
 	silent       map[int]error // ranks from which no more messages can come
 	refusal      *round.Failure
@@ -122,6 +124,7 @@ type endpoint struct {
 
 	lastOpened map[int]uint64           // the serial of each opener's latest invitation
 	abandoned  map[int]*abandonedScopes // by opener
+	lingering  map[int]*abandonedScopes // its own, by member
 	leaves     ring.Queue[leaving]      // its latest from opened scopes
 }
 

@@ -79,6 +79,9 @@ const (
 	watchMessage // say when you have left the scope
 	quitMessage  // the sender left it long ago
 
+	// About a process.
+	workEndedMessage // the sender's work with that number has ended, perhaps with cause
+
 	numMessageKinds
 )
 
@@ -87,23 +90,24 @@ var messageKinds = [numMessageKinds]struct {
 	name   string
 	traits messageTraits
 }{
-	stepMessage:     {"step", aboutRound | hasDesc | hasData},
-	offerMessage:    {"offer", aboutRound | hasDesc | hasData},
-	verdictMessage:  {"verdict", aboutRound | hasDesc | hasOutcome},
-	dropMessage:     {"drop", aboutRound | hasOutcome | needsCause},
-	failMessage:     {"fail", aboutRound | hasOutcome | needsCause},
-	checkMessage:    {"check", aboutRound | hasOutcome},
-	answerMessage:   {"answer", aboutRound | hasOutcome},
-	countsMessage:   {"counts", hasOutcome},
-	lagMessage:      {"lag", hasOutcome | needsCause},
-	leaveMessage:    {"leave", hasOutcome},
-	goneMessage:     {"gone", hasOutcome},
-	openMessage:     {"open", hasOutcome},
-	withdrawMessage: {"withdraw", hasOutcome | needsCause},
-	lostMessage:     {"lost", hasOutcome | needsCause},
-	waitMessage:     {"wait", aboutRound | hasDesc},
-	watchMessage:    {"watch", 0},
-	quitMessage:     {"quit", 0},
+	stepMessage:      {"step", aboutRound | hasDesc | hasData},
+	offerMessage:     {"offer", aboutRound | hasDesc | hasData},
+	verdictMessage:   {"verdict", aboutRound | hasDesc | hasOutcome},
+	dropMessage:      {"drop", aboutRound | hasOutcome | needsCause},
+	failMessage:      {"fail", aboutRound | hasOutcome | needsCause},
+	checkMessage:     {"check", aboutRound | hasOutcome},
+	answerMessage:    {"answer", aboutRound | hasOutcome},
+	countsMessage:    {"counts", hasOutcome},
+	lagMessage:       {"lag", hasOutcome | needsCause},
+	leaveMessage:     {"leave", hasOutcome},
+	goneMessage:      {"gone", hasOutcome},
+	openMessage:      {"open", hasOutcome},
+	withdrawMessage:  {"withdraw", hasOutcome | needsCause},
+	lostMessage:      {"lost", hasOutcome | needsCause},
+	waitMessage:      {"wait", aboutRound | hasDesc},
+	watchMessage:     {"watch", 0},
+	quitMessage:      {"quit", 0},
+	workEndedMessage: {"work-ended", hasOutcome},
 }
 
 // messageTraits say which fields of a Message are sent.

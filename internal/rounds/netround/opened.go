@@ -28,9 +28,10 @@ type openedScope struct {
 	payload     []byte // of an Open, until it is accepted or left
 	deadline    time.Time
 	interrupted error
-	withdrawn   bool          // by its opener
-	abandonedAt *list.Element // in an abandonedScopes
-	answered    []int         // the contributors to this rank's last quorum
+	withdrawn   bool            // by its opener
+	abandonedAt *list.Element   // at a member, in endpoint.abandoned
+	lingers     []*list.Element // at the opener, by place, in endpoint.lingering
+	answered    []int           // the contributors to this rank's last quorum
 
 	invites   []*scope      // opened in this scope and not yet accepted, oldest first
 	accepting []*round.Call // Accepts and receives from any rank that wait, oldest first
@@ -169,6 +170,7 @@ func (s *scope) accept(c *round.Call) {
 	if cause != nil {
 		s.stopAccepting(func(c *round.Call) bool { return c.From == opener }, &round.Failure{Rank: opener, Cause: cause})
 	}
+	s.stopAcceptingFromIdle()
 }
 
 func (s *scope) matchInvites() {

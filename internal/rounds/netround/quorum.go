@@ -133,7 +133,8 @@ func (x *exchange) failIfQuorumBroken(drops []drop) bool {
 		return false
 	}
 	d := drops[spare]
-	if x.isQuorumRoot() && round.IsDeadline(d.cause) {
+	if i := slices.IndexFunc(drops, func(d drop) bool { return round.IsDeadline(d.cause) }); i >= 0 && x.isQuorumRoot() {
+		d = drops[i]
 		d.missing = x.absentees()
 	}
 	f := &round.Failure{Rank: round.QuorumCulprit(c.Root, s.placeOf(s.members, d.rank), d.missing, d.cause), Missing: d.missing, Cause: d.cause}

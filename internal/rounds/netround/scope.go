@@ -156,6 +156,8 @@ func (e *endpoint) receive(m *Message) {
 		s.watchedBy(m.From)
 	case quitMessage:
 		s.memberQuit(m.From)
+	case workEndedMessage:
+		e.workEnded(m)
 	case lostMessage: // it counts only in a farewell
 	case stepMessage, offerMessage, verdictMessage, dropMessage, failMessage, checkMessage, answerMessage, waitMessage:
 		s.receiveForRound(m)

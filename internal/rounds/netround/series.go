@@ -103,9 +103,12 @@ func (s *scope) takeCounts() []count {
 }
 
 func (s *scope) reportIfDue() {
-	if len(s.unreported) < reportBatch {
-		return
+	if len(s.unreported) >= reportBatch {
+		s.report()
 	}
+}
+
+func (s *scope) report() {
 	m := s.message(countsMessage)
 	m.counts = s.takeCounts()
 	for _, rank := range s.members {

@@ -35,6 +35,7 @@ type Call struct {
 	Contributors []int // set in a quorum round that commits
 
 	// Across processes only.
+	InWork bool    // it was made by the work that this process has begun
 	State  any     // the machine's record of the call
 	Ballot *Ballot // set once an Atomic call has voted: the membership has the last word
 

@@ -99,14 +99,3 @@ func QuorumCulprit(root, dropped int, missing []int, cause error) int {
 	}
 	return dropped
 }
-
-// Left is what interrupts a Run across processes when a rank leaves it with a cause.
-type Left struct {
-	Rank int
-	Err  error
-}
-
-func (l *Left) Error() string { return fmt.Sprint(l.Err) }
-
-// Unwrap returns the cause.
-func (l *Left) Unwrap() error { return l.Err }

@@ -7,8 +7,8 @@ const MaxPending = 1 << 16
 type Limits struct {
 	// Scopes is how many Runs and Opens may be in progress. An Open counts until its opener leaves.
 	Scopes int
-	// Abandoned is how many scopes are kept after that, for ranks that have not left.
-	// Past it, those ranks are put out of the oldest.
+	// Abandoned is how many scopes of one opener are kept after that, for each rank that
+	// has not left them. Past it, that rank is put out of the oldest.
 	Abandoned int
 	// Unattended is how many rounds a scope keeps for ranks that never came to them.
 	// Past it, those ranks are out of step.

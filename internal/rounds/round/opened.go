@@ -13,7 +13,7 @@ type openedScope struct {
 	holders   []any           // that of the call by which each rank got in, or nil
 	invites   []*list.Element // by rank, until it accepts or leaves; nil if all were waiting
 	listed    *list.Element   // in Table.counted or Table.abandoned, until it ends
-	abandoned bool
+	lingers   []*list.Element // by rank, in Table.lingering; nil until the opener has left
 	withdrawn bool
 }
 
@@ -164,26 +164,12 @@ func (t *Table) interrupt(s *Scope, cause error) {
 func (t *Table) leftOpened(s *Scope, rank int) {
 	o := s.opened
 	s.uninvite(rank)
+	t.stopLingering(s, rank)
 	switch {
 	case s.left == s.size:
 		t.end(s)
 	case rank == o.opener && o.listed != nil:
-		t.counted.Remove(o.listed)
-		o.listed, o.abandoned = t.abandoned.PushBack(s), true
-		if t.abandoned.Len() > t.limits.Abandoned {
-			t.evict(t.abandoned.Front().Value.(*Scope))
-		}
-	}
-}
-
-// evict has the ranks that linger in s leave it.
-func (t *Table) evict(s *Scope) {
-	t.interrupt(s, ErrFellBehind)
-	for rank := range s.size {
-		if !s.hasLeft(rank) {
-			t.effects.FellBehind(s.inGroup(rank), ErrFellBehind)
-			t.depart(s, &departure{rank: rank, cause: ErrFellBehind, final: true})
-		}
+		t.abandon(s)
 	}
 }
 
@@ -191,7 +177,7 @@ func (t *Table) end(s *Scope) {
 	switch o := s.opened; {
 	case o.listed == nil:
 		return
-	case o.abandoned:
+	case o.lingers != nil:
 		t.abandoned.Remove(o.listed)
 	default:
 		t.counted.Remove(o.listed)

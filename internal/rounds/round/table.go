@@ -17,6 +17,8 @@ type Table struct {
 	ticks     uint64
 	closed    error
 
+	lingering map[invitee]*list.List // of lingerers, oldest first
+
 	committing  []*Call
 	spareSeries []*keySeries
 	spareRounds []*round

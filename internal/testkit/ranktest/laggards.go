@@ -16,7 +16,7 @@ var laggards = topic{
 	name: "laggards",
 	everywhere: []func(*fixture){
 		stuckRanksHoldUpNoRequest, aRankFarBehindItsQuorumsCatchesUp, aBurstOfTimeoutsCostsOnlyThoseRounds,
-		aRequestThatTimesOutNamesTheAbsentRank,
+		aRequestThatTimesOutNamesTheAbsentRank, aTimeoutAfterARefusalNamesTheAbsentRank,
 	},
 	// The simulation has these across processes, where it can make the limits small.
 	oneProcess: []func(*fixture){allThatIsAdmittedMayTimeOut, aRankBehindOnTooManyKeysIsOutOfStep},
@@ -71,6 +71,16 @@ func stuckRanksHoldUpNoRequest(f *fixture) {
 		served(n, errCause)
 	}
 	served(withdrawn, nil)
+
+	// A long scope of the healthy rank outlasts all of that, and still hears its opener's cancel.
+	lasting, cancel := context.WithCancelCause(f.ctx)
+	defer cancel(nil)
+	opened, err := collectives.OpenAmong(lasting, w.Ranks[0], []int{0, 1}, nil)
+	f.ok(err)
+	long := accept(1)
+	defer long.Leave(nil)
+	opened.Leave(nil)
+
 	for range limits.Abandoned {
 		s, err := collectives.OpenAmong(f.ctx, w.Ranks[0], []int{0, 2, 3}, nil)
 		f.ok(err)
@@ -85,6 +95,9 @@ func stuckRanksHoldUpNoRequest(f *fixture) {
 	f.fails(f.ended(stuck[withdrawn].Context()), troupe.ErrUnavailable, "fell behind")
 	f.ok(stuck[len(stuck)-1].Context().Err())
 	leaveAll(stuck)
+	f.ok(long.Context().Err())
+	cancel(errCause)
+	f.hasCause(f.ended(long.Context()))
 
 	// Rank 3 finds only the latest, and is then counted again.
 	f.equal(request(-1, 4, nil, func() {
@@ -199,5 +212,21 @@ func aRequestThatTimesOutNamesTheAbsentRank(f *fixture) {
 				}
 			}
 		}
+	}
+}
+
+func aTimeoutAfterARefusalNamesTheAbsentRank(f *fixture) {
+	w, deadline := f.world(4), expiring{context.WithoutCancel(f.ctx), make(chan struct{})}
+	sides := w.only(0, 1, 2).open(f.ctx, 0, nil)
+	inside, call := f.inside(sides), gathering(collectives.Quorum(3, 0, nil))
+	sides[2].Leave(errCause)
+	root := inside.start(f.ctx, 0, call)
+	w.works()
+	shard := inside.start(deadline, 1, call)
+	w.works()
+	close(deadline.done)
+	<-shard.Done()
+	if failed, ok := errors.AsType[*collectives.RoundError](f.wait(root)); !ok || !slices.Contains(failed.Missing, 3) {
+		f.Errorf("got %v", failed)
 	}
 }

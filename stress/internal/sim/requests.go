@@ -118,7 +118,7 @@ func (v *service) send(r *rank, at *seat) {
 			n.Failf("request %d, to ranks %v, had the contributors %v and the error %v", i, st.members, c.Contributors, c.err)
 		}
 		r.leave(inside, trial.Pick(n.Dice, nil, errAnswered))
-		if kept, limit := n.machine.Snapshot().Scopes, n.Local*(n.limits.Abandoned+2); kept > limit {
+		if kept, limit := n.machine.Snapshot().Scopes, (n.Local-1+len(v.conditions))*(n.limits.Abandoned+2); kept > limit {
 			n.Failf("the front's process keeps %d scopes, and the limit is %d", kept, limit)
 		}
 	}

@@ -17,6 +17,7 @@ type roller struct {
 	steady   bool    // no fault is injected into it, so that a quorum is always up
 	replaces *roller // which drains once this one is in
 	leaving  bool    // it has been told to drain, or is being replaced
+	hasHeld  bool
 }
 
 func (p *roller) Begin(view *membership.View, self int) {

@@ -76,7 +76,10 @@ func (v *rollingJob) ask(last bool) {
 	gather.round.Root = n.First
 	payload := strconv.AppendInt(nil, int64(len(v.requests)), 10)
 	v.requests = append(v.requests, gather)
-	front.holds[n]++
+	if front.holds[n]++; !front.hasHeld {
+		front.hasHeld = true
+		front.member.Holds()
+	}
 	v.pending++
 	r := &rank{node: n}
 	r.coroutine.start(n.process, func() {
