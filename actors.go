@@ -5,8 +5,14 @@ import (
 	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 )
 
-func (e *inside) ShowActors(actors func() snapshot.Actors) (hide func(), err error) {
-	if !e.actors.CompareAndSwap(nil, &actors) {
+// userActors is what an engine knows of package actors, which lies above it.
+type userActors struct {
+	snapshot  func() snapshot.Actors
+	inHandler func() bool
+}
+
+func (e *inside) ShowActors(actors func() snapshot.Actors, inHandler func() bool) (hide func(), err error) {
+	if !e.actors.CompareAndSwap(nil, &userActors{actors, inHandler}) {
 		return nil, errs.New(errs.AlreadyExists, "the engine has a system of actors already")
 	}
 	stopWatching, err := e.rounds.Observer.WatchActors(actors)
@@ -22,7 +28,7 @@ func (e *inside) ShowActors(actors func() snapshot.Actors) (hide func(), err err
 
 func (e *inside) snapshotActors() snapshot.Actors {
 	if actors := e.actors.Load(); actors != nil {
-		return (*actors)()
+		return actors.snapshot()
 	}
 	return snapshot.Actors{}
 }

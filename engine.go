@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"runtime"
 	"sync"
@@ -14,7 +15,6 @@ import (
 	"github.com/troupe-engine/troupe/devices"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
-	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/wiring"
 	"github.com/troupe-engine/troupe/internal/wiring/messaging"
@@ -30,7 +30,7 @@ type Engine struct {
 	devices   wiring.Devices
 	scheduler wiring.Scheduler
 	closers   closers
-	actors    atomic.Pointer[func() snapshot.Actors]
+	actors    atomic.Pointer[userActors]
 	nodes     nodes
 	close     func() error
 }
@@ -172,9 +172,13 @@ func (e *Engine) Backend(deviceType string) (devices.Backend, error) {
 // waits for them, and closes the custom devices, whose errors it returns. So a
 // kernel or a device must not call it. Later work is [ErrFailedPrecondition];
 // values on CPUs stay readable. Closing again waits, and returns the same error.
+// In an actor's handler it closes nothing, and returns actors.ErrDeadlock.
 func (e *Engine) Close() error {
 	if err := e.check(); err != nil {
 		return err
+	}
+	if actors := e.actors.Load(); actors != nil && actors.inHandler() {
+		return fmt.Errorf("closing the engine in one of its actors: %w", errs.Deadlock)
 	}
 	return e.close()
 }

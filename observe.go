@@ -13,8 +13,9 @@ const maxRecorded = 1 << 16
 
 // WithMeterProvider reports the latency, bytes and failures of ops and rounds,
 // the devices' queues, which ranks come last or not at all, and the members and
-// health of a node. No key or name that you chose becomes an attribute. The
-// default, and nil, is no metrics: the global provider is never used.
+// health of a node, and calls to actors. No key or name that you chose becomes an
+// attribute, but for the types and methods of actors. The default, and nil, is no
+// metrics: the global provider is never used.
 func WithMeterProvider(provider metric.MeterProvider) Option {
 	return Option{func(c *config) { c.observe.Meters = provider }}
 }

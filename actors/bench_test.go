@@ -1,6 +1,8 @@
 package actors_test
 
 import (
+	"fmt"
+	"runtime"
 	"testing"
 
 	"github.com/troupe-engine/troupe/actors"
@@ -10,15 +12,25 @@ import (
 // These are for profiling. stress/peers/protoactor compares with Proto.Actor.
 
 func BenchmarkCall(b *testing.B) {
-	_, sys, _ := newSystem(b)
-	ctx := actortest.Context(b)
-	r, err := actors.Spawn[Probe](ctx, sys, "", "")
-	must(b, err)
-	b.ReportAllocs()
-	for b.Loop() {
-		if _, err := actors.Call(ctx, r, (*Probe).Vote, nil); err != nil {
-			b.Fatal(err)
-		}
+	for _, busy := range []int{0, 2 * runtime.GOMAXPROCS(0)} {
+		b.Run(fmt.Sprint("busy goroutines=", busy), func(b *testing.B) {
+			_, sys, _ := newSystem(b)
+			ctx := actortest.Context(b)
+			r, err := actors.Spawn[Probe](ctx, sys, "", "")
+			must(b, err)
+			for range busy {
+				go func() {
+					for ctx.Err() == nil {
+					}
+				}()
+			}
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := actors.Call(ctx, r, (*Probe).Vote, nil); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,9 +74,14 @@ func (c *call) isOver() bool { return c.state.Load() != open }
 // end gives the call its outcome, unless it has one. The caller holds no lock, unless
 // the call is a gate's ticket.
 func (c *call) end(err error) bool {
-	if !c.state.CompareAndSwap(open, ending) {
-		return false
+	first := c.state.CompareAndSwap(open, ending)
+	if first {
+		c.publish(err)
 	}
+	return first
+}
+
+func (c *call) publish(err error) {
 	if c.method != nil {
 		if err != nil {
 			err = c.explain(err)
@@ -95,10 +101,13 @@ func (c *call) end(err error) bool {
 	if done != nil {
 		close(done)
 	}
-	return true
 }
 
 func (c *call) explain(err error) error {
+	if _, ok := err.(echo); ok {
+		mesh, _, _ := strings.Cut(c.to.name, "/")
+		return fmt.Errorf("%s of the mesh %q: %w", c.method.name, mesh, err)
+	}
 	return fmt.Errorf("%s of actor %q: %w", c.method.name, c.to.name, err)
 }
 
@@ -121,16 +130,20 @@ func (c *call) afterwards(f func(error)) {
 // finish is end for a message that is done with its actor, whether or not it was handled.
 func (c *call) finish(err error) {
 	c.context.interrupt(errReturned)
-	c.end(err) // first, so that the caller hears the cause before its echoes from other ranks
-	if c.seat != nil {
-		c.seat.leave(err)
+	if c.seat == nil {
+		c.end(err)
+		return
 	}
+	c.end(c.seat.markEcho(err)) // first, so that the caller most often hears the cause before its echoes
+	c.seat.leave(err)
 }
 
-// abandon ends the call for its caller, and tells whoever works on it.
+// abandon tells whoever works on the call, and then ends it for its caller. So the cancel
+// is ahead of the caller's next message.
 func (c *call) abandon(cause error) {
-	if c.end(cause) {
+	if c.state.CompareAndSwap(open, ending) {
 		c.recall(cause)
+		c.publish(cause)
 	}
 }
 
@@ -179,24 +192,7 @@ func (c *call) wait(ctx context.Context) error {
 	done := c.done
 	c.mu.Unlock()
 
-	own, other := c.ctx.Done(), ctx.Done()
-	switch handler := handlerOf(ctx); {
-	case handler != nil:
-		handler.waitFor(c, done, own, other)
-	case own == nil && other == nil:
-		<-done
-	case own == other:
-		select {
-		case <-done:
-		case <-own:
-		}
-	default:
-		select {
-		case <-done:
-		case <-own:
-		case <-other:
-		}
-	}
+	c.sleep(ctx, done)
 	if c.state.Load() != over {
 		if err := errs.FromContext(c.ctx); err != nil {
 			c.abandon(err)

@@ -40,9 +40,9 @@ type cell struct {
 	running   *call
 	restarts  int
 	backoff   *time.Timer
-	cause     error         // why it is stopping or has stopped
-	finished  bool          // it has stopped
-	onFinish  chan struct{} // made by the first to wait for that
+	cause     error              // why it is stopping or has stopped
+	finished  bool               // it has stopped
+	onFinish  map[*call]struct{} // the waits for that
 }
 
 func (a *cell) RegisterHandlers(invoker actor.MessageInvoker, _ actor.Dispatcher) {
@@ -73,6 +73,18 @@ func (a *cell) unreserve(c *call) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.room.leave(c.weight, a.limit)
+}
+
+// postIfRoom is reserve and post at once, for the common case.
+func (a *cell) postIfRoom(c *call) bool {
+	a.mu.Lock()
+	if a.cause != nil || !a.room.tryEnter(c) {
+		a.mu.Unlock()
+		return false
+	}
+	a.messages.Push(c)
+	a.wakeAndUnlock()
+	return true
 }
 
 func (a *cell) post(c *call) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-engine/troupe/collectives"
@@ -20,9 +21,10 @@ type Context struct {
 	call     *call
 	restarts int
 
-	mu    sync.Mutex
-	cause error      // why it has ended, unless that is the caller's context
-	made  *madeLater // nil for a handler that asks for none of it
+	touched atomic.Bool // cause or made is set
+	mu      sync.Mutex
+	cause   error      // why it has ended, unless that is the caller's context
+	made    *madeLater // nil for a handler that asks for none of it
 }
 
 // madeLater is the part of a Context that would slow the smallest calls down.
@@ -40,6 +42,7 @@ func (c *Context) make() *madeLater {
 	if c.made != nil {
 		return c.made
 	}
+	c.touched.Store(true)
 	m := new(madeLater)
 	m.ctx, m.cancel = context.WithCancelCause(c.call.ctx)
 	if deadline := c.call.deadline(); !deadline.IsZero() {
@@ -58,6 +61,11 @@ func (c *Context) context() context.Context {
 	if !c.usable() {
 		return ended
 	}
+	return c.base()
+}
+
+// base is the context that c stands for.
+func (c *Context) base() context.Context {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.make().ctx
@@ -83,29 +91,36 @@ func (c *Context) Value(key any) any {
 
 type handlerKey struct{}
 
-// handlerOf returns the Context that ctx is or was made from, or nil.
-func handlerOf(ctx context.Context) *Context {
-	c, _ := ctx.Value(handlerKey{}).(*Context)
-	return c
-}
-
 // interrupt ends c. The first cause stays.
 func (c *Context) interrupt(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.cause == nil {
+		if cause != errReturned { // after which nobody looks
+			c.touched.Store(true)
+		}
 		if c.cause = cause; c.made != nil {
 			c.made.cancel(cause)
 		}
 	}
 }
 
+// peek takes no lock for a handler that is left alone.
+func (c *Context) peek() (stream *scheduler.Stream, cause error) {
+	if !c.touched.Load() {
+		return nil, nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.made != nil {
+		stream = c.made.stream
+	}
+	return stream, c.cause
+}
+
 // interrupted returns why the handler should not begin, or nil.
 func (c *Context) interrupted() error {
-	c.mu.Lock()
-	cause := c.cause
-	c.mu.Unlock()
-	if cause != nil {
+	if _, cause := c.peek(); cause != nil {
 		return cause
 	}
 	if deadline := c.call.deadline(); !deadline.IsZero() && time.Until(deadline) <= 0 {
@@ -116,13 +131,7 @@ func (c *Context) interrupted() error {
 
 // conclude returns the outcome of a handler that has returned err.
 func (c *Context) conclude(err error) error {
-	c.mu.Lock()
-	var stream *scheduler.Stream
-	if c.made != nil {
-		stream = c.made.stream
-	}
-	c.mu.Unlock()
-	if stream != nil && err == nil {
+	if stream, _ := c.peek(); stream != nil && err == nil {
 		err = stream.Sync(c)
 	}
 	if err != nil && errors.Is(err, context.Canceled) && c.Err() != nil {

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"context"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -15,10 +16,11 @@ const (
 	maxProbeGap = time.Second
 )
 
-// A wait is a handler's wait for a call.
+// A wait is that of a handler, or of a request that is being served, for a call.
 type wait struct {
 	id   uint64
 	call *call
+	ctx  context.Context
 }
 
 type probe struct {
@@ -36,22 +38,16 @@ func (c *call) ends() []*call {
 	return []*call{c}
 }
 
-// waitFor returns when one of the channels is ready.
-func (c *Context) waitFor(awaited *call, done, own, other <-chan struct{}) {
-	w := &wait{rand.Uint64(), awaited}
-	c.mu.Lock()
-	m := c.make()
-	m.waits = append(m.waits, w)
-	c.mu.Unlock()
-	defer func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		m.waits = slices.DeleteFunc(m.waits, func(other *wait) bool { return other == w })
-	}()
-
+// sleep returns when done is closed, or ctx or the call's own context has ended.
+func (c *call) sleep(ctx context.Context, done <-chan struct{}) {
+	own, other := c.ctx.Done(), ctx.Done()
+	if other == own {
+		other = nil
+	}
 	timer := time.NewTimer(firstProbe)
 	defer timer.Stop()
-	for gap := firstProbe; ; timer.Reset(gap) {
+	var w *wait
+	for gap := firstProbe; ; gap = min(2*gap, maxProbeGap) {
 		select {
 		case <-done:
 			return
@@ -61,11 +57,67 @@ func (c *Context) waitFor(awaited *call, done, own, other <-chan struct{}) {
 			return
 		case <-timer.C:
 		}
+		if w == nil {
+			waiter := c.waiter(ctx)
+			if waiter != nil {
+				w = &wait{rand.Uint64(), c, ctx}
+				defer waiter.note(w)()
+			}
+			if !waiter.usable() { // only handlers send probes, so the timer stays off
+				continue
+			}
+		}
 		id := rand.Uint64()
-		for i, end := range awaited.ends() {
+		for i, end := range c.ends() {
 			end.probe(probe{ID: id, Wait: w.id, Part: i})
 		}
-		gap = min(2*gap, maxProbeGap)
+		timer.Reset(gap)
+	}
+}
+
+// waiter returns the Context of the handler or the request that waits for c, or nil.
+func (c *call) waiter(ctx context.Context) *Context {
+	if request, ok := ctx.Value(handlerKey{}).(*Context); ok && !request.usable() {
+		return request
+	}
+	switch first := c.ends()[0]; {
+	case first.to != nil:
+		return first.to.system.handlerHere(ctx)
+	case first.remote != nil:
+		return first.remote.link.system.handlerHere(ctx)
+	}
+	return nil
+}
+
+// serving returns the context under which the request c is served. Probes follow the waits under it.
+func (c *call) serving() context.Context {
+	return context.WithValue(c.context.base(), handlerKey{}, &c.context)
+}
+
+// handlerHere returns the running handler that this goroutine is, or else the one that ctx
+// came from, or nil. It takes microseconds.
+func (s *System) handlerHere(ctx context.Context) *Context {
+	if a := s.workers.servedHere(); a != nil {
+		if running := a.current(); running != nil {
+			return &running.context
+		}
+	}
+	if c, ok := ctx.Value(handlerKey{}).(*Context); ok && c.usable() && c.cell.current() == c.call {
+		return c
+	}
+	return nil
+}
+
+// note lets probes see w, until forget.
+func (c *Context) note(w *wait) (forget func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	m := c.make()
+	m.waits = append(m.waits, w)
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		m.waits = slices.DeleteFunc(m.waits, func(other *wait) bool { return other == w })
 	}
 }
 
@@ -74,9 +126,11 @@ func (c *call) probe(p probe) {
 	a := c.context.cell
 	switch {
 	case c.isOver():
-	case a == nil && c.remote != nil && c.to != nil:
+	case a == nil && c.remote != nil && c.remote.link.dialled:
 		c.remote.link.probe(c, p)
-	case a != nil:
+	case a == nil: // a request that is being served
+		forward(p, c.context.waits())
+	default:
 		waits, isNew := a.waits(p.ID)
 		if c.isOver() { // so the waits may be those of a later message
 			return
@@ -112,11 +166,12 @@ func (a *cell) waits(probe uint64) (waits []*wait, isNew bool) {
 	return running.context.waits(), a.probed.Swap(probe) != probe
 }
 
-func (c *Context) waits() []*wait {
+// waits leaves out those that are about to end by themselves.
+func (c *Context) waits() (waits []*wait) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.made == nil || c.cause != nil {
-		return nil
+	if c.made != nil && c.cause != errReturned {
+		waits = slices.Clone(c.made.waits)
 	}
-	return slices.Clone(c.made.waits)
+	c.mu.Unlock()
+	return slices.DeleteFunc(waits, func(w *wait) bool { return w.ctx.Err() != nil || w.call.ctx.Err() != nil })
 }

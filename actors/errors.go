@@ -11,8 +11,7 @@ var (
 	// ErrStopped says that the actor has stopped, or that its system has closed.
 	ErrStopped = errs.Stopped
 	// ErrDeadlock fails a call that could be handled only after its own caller had
-	// finished, as when a handler calls its own actor. It is found only if each handler
-	// on the way waits under its own [Context].
+	// finished, as when a handler calls its own actor.
 	ErrDeadlock = errs.Deadlock
 )
 

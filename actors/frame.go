@@ -25,7 +25,7 @@ const (
 	requestFrame                      // the payload is a request
 	cancelFrame                       // the head is the cause
 	probeFrame                        // the payload is a probe
-	replyFrame                        // the head is an error, or else the payload a reply
+	replyFrame                        // the payload is a reply; or the head is an error, and a payload marks it as an echo
 	beatFrame                         // either end is alive
 	byeFrame                          // either end's process is closing
 )

@@ -17,18 +17,23 @@ type gate struct {
 	tickets []*call // each ends when its sender has been let in
 }
 
+func (g *gate) tryEnter(c *call) bool {
+	fits := len(g.tickets) == 0 && g.used+int(c.weight) <= c.to.limit
+	if fits {
+		g.used += int(c.weight)
+	}
+	return fits
+}
+
 // enter counts c in, once there is room. mu is the owner's lock, which it lets go of while
 // it waits. The wait can be part of a deadlock, and so is a call like any other.
 func (g *gate) enter(ctx context.Context, mu *sync.Mutex, c *call) error {
-	if len(g.tickets) == 0 && g.used+int(c.weight) <= c.to.limit {
-		g.used += int(c.weight)
+	if g.tryEnter(c) {
 		return nil
 	}
 	ticket := &call{ctx: ctx, to: c.to, weight: c.weight}
 	if ticket.context.cell = c.context.cell; c.remote != nil {
 		ticket.remote = &remote{link: c.remote.link}
-	} else {
-		ticket.context.call = ticket
 	}
 	g.tickets = append(g.tickets, ticket)
 	mu.Unlock()

@@ -3,7 +3,6 @@ package actors
 import (
 	"cmp"
 	"context"
-	"math"
 	"reflect"
 	"time"
 
@@ -13,9 +12,9 @@ import (
 	"github.com/troupe-engine/troupe/internal/errs"
 )
 
-// maxUnanswered bounds the requests of one link that wait, such as watches. Calls are
+// maxWaiting bounds the requests of one link that wait, such as watches. Calls are
 // bounded by the gates.
-const maxUnanswered = 1 << 16
+const maxWaiting = 1 << 16
 
 // take handles a frame from the end that dialled.
 func (l *link) take(h header, head, payload []byte, refusal error) {
@@ -65,12 +64,9 @@ func (l *link) newIncoming(id uint64) *incoming {
 }
 
 // admit lists in until it is answered.
-func (l *link) admit(in *incoming, limit int) error {
+func (l *link) admit(in *incoming) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.calls) >= limit {
-		return errs.New(errs.ResourceExhausted, "%d calls and watches from this process have not been answered", limit)
-	}
 	if l.ended == nil {
 		l.calls[in.from.id] = &in.call
 	}
@@ -103,7 +99,7 @@ func (l *link) takeCall(id uint64, head, payload []byte) error {
 		return err
 	}
 	in.to, in.context.cell = &a.address, a
-	if err := l.admit(in, math.MaxInt); err != nil {
+	if err := l.admit(in); err != nil {
 		in.finish(err)
 	} else {
 		a.post(&in.call)
@@ -148,7 +144,9 @@ func (l *link) awaitRoom() {
 // answer also gives the caller its room back, so a Tell is answered too.
 func (in *incoming) answer(err error) {
 	l, reply := in.from.link, in.from.reply
-	if err != nil {
+	if _, isEcho := err.(echo); isEcho {
+		reply = []byte{1}
+	} else if err != nil {
 		reply = nil
 	}
 	head := errs.Encode(err)
@@ -175,14 +173,19 @@ func (l *link) takeRequest(id uint64, payload []byte) error {
 		in.finish(err)
 	}
 	a, rest, err := l.system.serve(&q, l)
-	if rest != nil {
-		ctx, cancel := context.WithCancelCause(context.Background())
-		in.context.made = &madeLater{ctx: ctx, cancel: cancel}
-		if err = l.admit(in, maxUnanswered); err == nil && l.system.workers.spawn(func() { end(rest(ctx)) }) {
+	if rest == nil {
+		end(a, err)
+		return nil
+	}
+	if err = l.admit(in); err == nil && l.waiting.Load() >= maxWaiting {
+		err = errs.New(errs.ResourceExhausted, "%d watches and other waits from this process have not ended", maxWaiting)
+	}
+	if err == nil {
+		l.waiting.Add(1)
+		if l.system.workers.spawn(func() { defer l.waiting.Add(-1); end(rest(in.serving())) }) {
 			return nil
 		}
-		err = cmp.Or(err, errClosed)
 	}
-	end(a, err)
+	end(a, cmp.Or(err, errClosed))
 	return nil
 }

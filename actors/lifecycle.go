@@ -46,8 +46,15 @@ func (a *cell) handle(c *call) {
 	c.finish(err)
 }
 
-// construct has the constructor run on a goroutine of its own, since a runtime.Goexit must
-// not cut short what Proto.Actor is doing.
+// isolate runs a user's code on a goroutine of its own, since a runtime.Goexit must not cut
+// short what Proto.Actor is doing.
+func (a *cell) isolate(what string, f func() error) error {
+	return errs.Isolate(what, func() error {
+		defer a.system.workers.enlist(&a)()
+		return f()
+	})
+}
+
 func (a *cell) construct() {
 	c, awaited := a.firstStart, a.firstStart != nil
 	if !awaited {
@@ -59,7 +66,7 @@ func (a *cell) construct() {
 	err := a.cause
 	a.mu.Unlock()
 	if err == nil {
-		err = errs.Isolate("the constructor", func() (err error) {
+		err = a.isolate("the constructor", func() (err error) {
 			a.state, err = a.registration.start(&c.context, a.args)
 			return c.context.conclude(err)
 		})
@@ -78,9 +85,14 @@ func (a *cell) closeState() {
 	if a.state = nil; !ok {
 		return
 	}
-	if err := errs.Isolate("Close", closer.Close); err != nil {
+	c := a.ownCall(context.Background(), nil) // so that its waits count as the actor's
+	a.mu.Lock()
+	a.running = c
+	a.mu.Unlock()
+	if err := a.isolate("Close", closer.Close); err != nil {
 		a.system.logger.Warn("closing an actor failed", "actor", a.name, "error", err)
 	}
+	c.finish(nil)
 }
 
 // stop does not wait. The caller holds no lock.
@@ -102,38 +114,41 @@ func (a *cell) forget() {
 		delete(s.cells, a.id)
 	}
 	a.mu.Lock()
-	if a.finished, a.args = true, nil; a.onFinish != nil {
-		close(a.onFinish)
-	}
+	waits := a.onFinish
+	a.finished, a.args, a.onFinish = true, nil, nil
 	a.mu.Unlock()
 	s.mu.Unlock()
+	for c := range waits {
+		c.end(nil)
+	}
 	s.living.Done()
 }
 
-// awaitStop returns why the actor stopped, or else ctx's error.
+// awaitStop returns why the actor stopped, or else why the wait ended. The wait can be part
+// of a deadlock, and so is a call like any other.
 func (a *cell) awaitStop(ctx context.Context) (cause, err error) {
 	a.mu.Lock()
+	defer a.mu.Unlock()
 	if a.finished {
-		defer a.mu.Unlock()
 		return a.cause, nil
 	}
 	if a.onFinish == nil {
-		a.onFinish = make(chan struct{})
+		a.onFinish = map[*call]struct{}{}
 	}
-	finished := a.onFinish
+	c := a.ownCall(ctx, nil)
+	a.onFinish[c] = struct{}{}
 	a.mu.Unlock()
-	select {
-	case <-finished:
-		return a.cause, nil
-	case <-ctx.Done():
-		return nil, errs.FromContext(ctx)
+	err = c.wait(ctx)
+	a.mu.Lock()
+	if delete(a.onFinish, c); err != nil {
+		return nil, err
 	}
+	return a.cause, nil
 }
 
-// isOrIsAbove reports whether ctx is that of a running handler which a cannot stop before.
-func (a *cell) isOrIsAbove(ctx context.Context) bool {
-	handler := handlerOf(ctx)
-	if handler == nil || handler.cell.current() != handler.call {
+// isOrIsAbove reports whether a cannot stop before handler, which may be nil, has returned.
+func (a *cell) isOrIsAbove(handler *Context) bool {
+	if handler == nil {
 		return false
 	}
 	for below := handler.cell; below != nil; below = below.parent {

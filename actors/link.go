@@ -28,16 +28,18 @@ const (
 // A link is one connection. The end that dialled sends calls on it (outgoing.go), and the
 // other answers them (incoming.go). A link that has ended is never used again.
 type link struct {
-	system  *System
-	network *network
-	peer    peers.Process
-	dialled bool
-	hello   hello
-	ctx     context.Context // ends with the link
-	stop    context.CancelCauseFunc
-	silent  chan struct{} // closed once an accepted link will deliver nothing more
-	heard   atomic.Bool
-	wake    chan struct{}
+	system   *System
+	network  *network
+	peer     peers.Process
+	dialled  bool
+	hello    hello
+	ctx      context.Context // ends with the link
+	stop     context.CancelCauseFunc
+	silent   chan struct{} // closed once an accepted link will deliver nothing more
+	heard    atomic.Bool   // since the last heartbeat
+	answered atomic.Bool   // the peer has ever been heard
+	waiting  atomic.Int32  // requests that are being served
+	wake     chan struct{}
 
 	introduced []uint64 // the meshes that the peer was told of here; under the system's lock
 
@@ -83,6 +85,9 @@ func (l *link) run() {
 		if ended != nil {
 			return
 		}
+	}
+	if !l.dialled {
+		l.say(beatFrame, 0, nil, nil) // which tells the dialler that it is welcome
 	}
 	var helpers sync.WaitGroup
 	helpers.Go(l.keepWriting)
@@ -192,6 +197,7 @@ func (l *link) Read(p []byte) (int, error) {
 	n, err := l.conn.Read(p)
 	if n > 0 && !l.heard.Load() {
 		l.heard.Store(true)
+		l.answered.Store(true)
 	}
 	return n, err
 }
@@ -245,13 +251,15 @@ func (l *link) broke(why error) {
 		return
 	}
 	if errors.Is(why, io.EOF) || errors.Is(why, io.ErrUnexpectedEOF) {
-		why = errors.New("its connection ended")
+		why = errors.New("the connection ended")
 	}
 	// A client has no membership to ask, and a worker frees its actors when this link ends.
 	if l.ctx.Err() == nil && (errors.Is(why, peers.ErrGone) || l.dialled && l.network.Role == peers.Client) {
 		l.network.drop(l, why)
+		l.end(errLost(l.peer, why))
+	} else {
+		l.end(errs.New(errs.PeerLost, "%v is lost or cut off: %v", l.peer, why))
 	}
-	l.end(errLost(l.peer, why))
 }
 
 // errLost keeps no kind of why, since a socket's timeout is not the caller's deadline.

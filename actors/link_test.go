@@ -64,6 +64,8 @@ func newRawPeer(t testing.TB) *rawPeer {
 	t.Cleanup(func() { ours.Close() })
 	greeting, _ := binary.Append(nil, binary.LittleEndian, hello{From: 2, Serial: 1, Silence: time.Hour})
 	go n.Accept(theirs, greeting)
+	_, err = io.ReadFull(ours, make([]byte, headerBytes)) // the first heartbeat
+	check(err)
 	return &rawPeer{t, ours, s, r.address.id}
 }
 

@@ -242,7 +242,8 @@ func (m Mesh[A]) Stop(ctx context.Context) error {
 	if m.subset != nil {
 		return errors.Join(failures...)
 	}
-	inside := slices.ContainsFunc(m.address.members, func(ad *address) bool { return ad.cell != nil && ad.cell.isOrIsAbove(ctx) })
+	handler := m.address.system.handlerHere(ctx)
+	inside := slices.ContainsFunc(m.address.members, func(ad *address) bool { return ad.cell != nil && ad.cell.isOrIsAbove(handler) })
 	if inside { // it cannot wait for itself
 		ctx = ended
 	}

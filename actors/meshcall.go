@@ -14,7 +14,8 @@ import (
 )
 
 // CallAll is [Call] for every member of a mesh or a subset. It returns their replies in order.
-// The first error cancels the other members, and is returned.
+// The first error cancels the other members, and is returned. Members of one process may
+// share the request, so they only read it.
 //
 // Each handler gets a [Context.Rank], with rounds that no other call shares. All members
 // take such calls in one order, whoever makes them, so their rounds cannot deadlock.

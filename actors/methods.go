@@ -55,7 +55,7 @@ func (t *actorType) methodOf(f any) (*method, error) {
 	if m := t.byCode[reflect.ValueOf(f).Pointer()]; m != nil {
 		return m, nil
 	}
-	return nil, errs.Invalid("the function is not an exported method of %s: write it as (*%[1]s).Name", t.short)
+	return nil, errs.Invalid("the function is not an exported method of %s: write it as (*%[1]s).Name, with no type parameter in it", t.short)
 }
 
 // checkIs returns an error unless the actor or mesh called name, of the type called actual, is a t.

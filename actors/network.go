@@ -36,7 +36,8 @@ type network struct {
 
 	// Guarded by the system's lock.
 	closed            bool
-	rosters           map[uint64]*roster // by client, or under 0 in a job
+	rosters           map[uint64]*roster       // by client, or under 0 in a job
+	draining          map[string]peers.Process // those that have left, by name: they may still call
 	changed           chan struct{}
 	links             map[*link]struct{}
 	outbound, inbound map[uint64]*link // by process; one each, which keeps a sender's order
@@ -47,7 +48,7 @@ type network struct {
 func (s *System) attach(cfg peers.Config) (*network, error) {
 	n := &network{
 		Config: cfg, system: s, rosters: map[uint64]*roster{}, changed: make(chan struct{}), teams: map[*team]struct{}{},
-		links: map[*link]struct{}{}, outbound: map[uint64]*link{}, inbound: map[uint64]*link{},
+		links: map[*link]struct{}{}, outbound: map[uint64]*link{}, inbound: map[uint64]*link{}, draining: map[string]peers.Process{},
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -171,6 +172,11 @@ func (n *network) welcome(conn net.Conn, h hello) (l, before *link) {
 	defer s.mu.Unlock()
 	for !n.closed && ctx.Err() == nil {
 		p, _ := n.lookUp(&peers.Process{ID: h.From}, false)
+		for _, left := range n.draining {
+			if left.ID == h.From {
+				p = &left
+			}
+		}
 		if n.Role == peers.Worker && h.From == h.Client {
 			p = &peers.Process{ID: h.From, Client: h.From, Name: "the client", Addr: conn.RemoteAddr().String()}
 		}

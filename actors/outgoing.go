@@ -101,7 +101,7 @@ func (l *link) probe(c *call, p probe) {
 	encoded, err := codec.Encode(&p)
 	l.mu.Lock()
 	id := c.remote.id
-	if id == 0 && c.method == nil {
+	if id == 0 && c.method == nil && c.to != nil {
 		for otherID, other := range l.calls {
 			if other.to != nil && other.to.id == c.to.id && (id == 0 || otherID < id) {
 				id = otherID
@@ -128,9 +128,12 @@ func (l *link) takeReply(h header, head, payload []byte, refusal error) {
 	if refusal == nil {
 		refusal = errs.Decode(head)
 	}
-	if refusal != nil {
+	switch {
+	case refusal != nil && len(payload) > 0:
+		c.end(echo{refusal})
+	case refusal != nil:
 		c.end(fmt.Errorf("in %s: %w", l.peer.Name, refusal))
-	} else if !c.isOver() {
+	case !c.isOver():
 		c.remote.reply = payload
 		c.end(nil)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/troupe-engine/troupe/actors/internal/codec"
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -76,8 +77,8 @@ func (r Ref[A]) Name() string {
 // context ends, and the messages that wait fail with [ErrStopped]. To have those handled
 // first, make a Call before. Stopping twice is harmless.
 //
-// If ctx ends, the stop goes on. Under the [Context] of the actor or of one below it, Stop
-// does not wait.
+// If ctx ends, the stop goes on. In a handler of the actor or of one below it, Stop does
+// not wait.
 func (r Ref[A]) Stop(ctx context.Context) error { return r.address.stop(ctx) }
 
 func (ad *address) stop(ctx context.Context) error {
@@ -88,13 +89,13 @@ func (ad *address) stop(ctx context.Context) error {
 	switch {
 	case a != nil:
 		a.stop(errStopCalled)
-		if !a.isOrIsAbove(ctx) {
+		if !a.isOrIsAbove(ad.system.handlerHere(ctx)) {
 			_, err = a.awaitStop(ctx)
 		}
 	case l != nil:
 		_, err = l.ask(ctx, request{Kind: stopRequest, ID: ad.id}).Wait(ctx)
 	}
-	if err != nil && (ctx.Err() != nil || !errors.Is(err, ErrStopped)) {
+	if err != nil && (ctx.Err() != nil || err == errClosed || !errors.Is(err, ErrStopped)) {
 		return fmt.Errorf("stopping %q: %w", ad.name, err)
 	}
 	return nil
@@ -112,7 +113,7 @@ func (ad *address) wait(ctx context.Context) error {
 	}
 	a, l, err := ad.locate()
 	switch {
-	case a != nil && a.isOrIsAbove(ctx):
+	case a != nil && a.isOrIsAbove(ad.system.handlerHere(ctx)):
 		err = ErrDeadlock
 	case a != nil:
 		var cause error
@@ -120,9 +121,38 @@ func (ad *address) wait(ctx context.Context) error {
 			err = cause
 		}
 	case l != nil:
-		_, err = l.ask(ctx, request{Kind: waitRequest, ID: ad.id}).Wait(ctx)
+		err = l.awaitStop(ctx, ad.id)
 	}
 	return ad.explain(err)
+}
+
+// askAgain is the pause before a wait goes on over a new connection.
+const askAgain = 50 * time.Millisecond
+
+// awaitStop outlasts a connection that breaks, since the process may live. It gives up once
+// that is off the roster, or has been out of reach for the limit of silence.
+func (l *link) awaitStop(ctx context.Context, id uint64) error {
+	s, peer, limit := l.system, l.peer, l.hello.Silence
+	for reached := time.Now(); ; {
+		_, err := l.ask(ctx, request{Kind: waitRequest, ID: id}).Wait(ctx)
+		if l.answered.Load() {
+			reached = time.Now()
+		}
+		if !errors.Is(err, errs.PeerLost) || errors.Is(err, ErrStopped) || time.Since(reached) >= limit {
+			return err
+		}
+		select {
+		case <-time.After(askAgain):
+		case <-ctx.Done():
+			return errs.FromContext(ctx)
+		}
+		s.mu.Lock()
+		l, err = s.reach(&peer, false)
+		s.mu.Unlock()
+		if err != nil {
+			return err
+		}
+	}
 }
 
 func (ad *address) explain(err error) error { return fmt.Errorf("actor %q: %w", ad.name, err) }

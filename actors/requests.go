@@ -110,14 +110,15 @@ func (s *System) ask(ctx context.Context, p *peers.Process, follows bool, q requ
 }
 
 func (s *System) answerSelf(ctx context.Context, a answer, rest waiting, err error) *Future[answer] {
-	f := &Future[answer]{call: call{ctx: ctx}}
+	f := &Future[answer]{call: call{ctx: ctx, to: &address{system: s}}}
+	f.context.call = &f.call
 	end := func(a answer, err error) {
 		f.reply = a
-		f.end(err)
+		f.finish(err)
 	}
 	if rest == nil {
 		end(a, err)
-	} else if !s.workers.spawn(func() { end(rest(ctx)) }) {
+	} else if !s.workers.spawn(func() { end(rest(f.serving())) }) {
 		f.end(errClosed)
 	}
 	return f

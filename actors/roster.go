@@ -82,11 +82,19 @@ func (n *network) SetRoster(generation int, processes []peers.Process) {
 
 // Lost implements peers.Endpoint.
 func (n *network) Lost(id uint64, why error) {
-	n.change(func() { n.markLost(id, errs.New(errs.PeerLost, "%v: %v", errs.PeerLost, why)) })
+	n.change(func() {
+		n.markLost(id, errs.New(errs.PeerLost, "%v: %v", errs.PeerLost, why))
+		maps.DeleteFunc(n.draining, func(_ string, p peers.Process) bool { return p.ID == id })
+	})
 }
 
 // Left implements peers.Endpoint.
-func (n *network) Left(p peers.Process) { n.change(func() { n.markLost(p.ID, errLost(p, errBye)) }) }
+func (n *network) Left(p peers.Process) {
+	n.change(func() {
+		n.markLost(p.ID, errLost(p, errBye))
+		n.draining[p.Name] = p
+	})
+}
 
 // Fence implements peers.Endpoint.
 func (n *network) Fence(why error) {

@@ -7,6 +7,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/spin"
 )
 
 // A Future is a call that has been started.
@@ -135,6 +136,9 @@ func (c *call) send(ctx context.Context, awaited bool) bool {
 	if c.isOver() {
 		return false
 	}
+	if a := c.context.cell; a != nil && a.postIfRoom(c) {
+		return true
+	}
 	if err := c.reserve(ctx); err != nil {
 		c.end(err)
 		return false
@@ -151,7 +155,9 @@ func (c *call) send(ctx context.Context, awaited bool) bool {
 func Call[A, Request, Reply any](ctx context.Context, to Ref[A], handler func(*A, *Context, Request) (Reply, error), request Request) (Reply, error) {
 	var encoded []byte
 	f := newMessage(ctx, to.address, handler, request, &encoded)
-	f.send(ctx, true)
+	if f.send(ctx, true) && f.remote == nil {
+		spin.HandOver()
+	}
 	return f.Wait(f.ctx)
 }
 

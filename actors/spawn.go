@@ -3,7 +3,6 @@ package actors
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 
@@ -70,9 +69,7 @@ func (a *cell) spawn(ctx context.Context, parent *Context, args reflect.Type, op
 	}
 	if err = start.wait(ctx); err != nil {
 		a.stop(stopped("it did not start: %w", err))
-		if !errors.Is(err, ErrDeadlock) {
-			_, _ = a.awaitStop(ctx) // so that the name is free again
-		}
+		_, _ = a.awaitStop(ctx) // so that the name is free again
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -62,7 +63,7 @@ func New(e *troupe.Engine) (*System, error) {
 	}
 	s.proto = protosystem.New(s.logger, s.answerLateWatch)
 	s.lastID.Store(rand.Uint64()>>1 + 1) // so that no two processes give out the same
-	unwatch, err := engine.ShowActors(s.snapshot)
+	unwatch, err := engine.ShowActors(s.snapshot, s.inHandler)
 	if err != nil {
 		return nil, err
 	}
@@ -85,15 +86,20 @@ func (s *System) check(ctx context.Context) error {
 }
 
 // Close stops every actor of this process, fails the calls that wait, and returns when
-// the running handlers have. So a handler must not call it. Closing twice is harmless.
+// the running handlers have. So in a handler it is [ErrDeadlock]. Closing twice is harmless.
 func (s *System) Close() error {
 	if err := s.check(context.Background()); err != nil {
 		return err
+	}
+	if s.inHandler() {
+		return fmt.Errorf("closing the system in one of its handlers: %w", ErrDeadlock)
 	}
 	s.close()
 	s.forget()
 	return nil
 }
+
+func (s *System) inHandler() bool { return s.workers.servedHere() != nil }
 
 func (s *System) stopEverything() {
 	s.mu.Lock()

@@ -91,6 +91,19 @@ func (s *System) seat(p *party, member int) (*seat, error) {
 	return &seat{t, collectivesInside.Enter(group, p.Turn.Serial, p.Members, place)}, nil
 }
 
+// An echo is the error of a member whose round failed because of another, which it names.
+// The member that only noticed is not named.
+type echo struct{ error }
+
+func (e echo) Unwrap() error { return e.error }
+
+func (st *seat) markEcho(err error) error {
+	if round, ok := errors.AsType[*collectives.RoundError](err); ok && round.Rank >= 0 && round.Rank != st.rank.ID() {
+		return echo{err}
+	}
+	return err
+}
+
 func (st *seat) leave(cause error) {
 	st.rank.Leave(cause)
 	t := st.team
@@ -112,7 +125,7 @@ func (s *System) teamFor(p *party) (*team, error) {
 		case before.Turn.Team == p.Turn.Team:
 			return t, nil
 		// Turns from two homes have no order, so once one has been obeyed the other is not.
-		case sameHome && p.Turn.Epoch < before.Turn.Epoch, !sameHome && p.Version < before.Version:
+		case sameHome && p.Turn.Epoch < before.Turn.Epoch && p.Version <= before.Version, !sameHome && p.Version < before.Version:
 			return nil, errStaleParty
 		}
 	}

@@ -1,8 +1,11 @@
 package actors
 
 import (
+	"bytes"
 	"context"
+	"runtime"
 	"runtime/pprof"
+	"strconv"
 	"sync"
 )
 
@@ -18,6 +21,8 @@ type workers struct {
 	mu     sync.Mutex
 	idle   []chan *cell // the last to rest is the first to work
 	closed bool
+	// serving has, by goroutine, the variable that says whose code that goroutine runs.
+	serving map[uint64]**cell
 }
 
 // run has a worker serve a.
@@ -46,6 +51,7 @@ func (w *workers) spawn(f func()) bool {
 
 func (w *workers) work(a *cell) {
 	pprof.SetGoroutineLabels(context.Background()) // not those of whichever sender started it
+	defer w.enlist(&a)()
 	defer func() {
 		if a != nil { // a handler called runtime.Goexit, and the actor has more to do
 			w.run(a)
@@ -77,4 +83,41 @@ func (w *workers) close() {
 	w.idle, w.closed = nil, true
 	w.mu.Unlock()
 	w.running.Wait()
+}
+
+// enlist has servedHere give *a on this goroutine, until leave.
+func (w *workers) enlist(a **cell) (leave func()) {
+	id := goroutineID()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.serving == nil {
+		w.serving = map[uint64]**cell{}
+	}
+	w.serving[id] = a
+	return func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.serving, id)
+	}
+}
+
+// servedHere returns the actor whose code this goroutine runs, or nil. Without it, a
+// handler that called its own actor under some other context would hang.
+func (w *workers) servedHere() *cell {
+	id := goroutineID()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if a := w.serving[id]; a != nil && id != 0 {
+		return *a
+	}
+	return nil
+}
+
+// goroutineID reads the first line of a stack trace, which is the only place where Go tells.
+// It is 0 if that line ever changes its form.
+func goroutineID() uint64 {
+	line := make([]byte, 40)
+	number, _, _ := bytes.Cut(bytes.TrimPrefix(line[:runtime.Stack(line, false)], []byte("goroutine ")), []byte(" "))
+	id, _ := strconv.ParseUint(string(number), 10, 64)
+	return id
 }

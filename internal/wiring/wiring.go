@@ -30,7 +30,8 @@ type Engine interface {
 	// Show adds a node to the snapshots and the metrics, until hide is called.
 	Show(node func() snapshot.Node) (hide func(), err error)
 	// ShowActors does the same for users' actors. An engine has one set of them at a time.
-	ShowActors(actors func() snapshot.Actors) (hide func(), err error)
+	// inHandler reports whether its caller is one of them, which Close would wait for.
+	ShowActors(actors func() snapshot.Actors, inHandler func() bool) (hide func(), err error)
 	// OnClose has Close call f, after it has ended the pending ops and while
 	// the actor system still runs. The last added is called first. Whoever
 	// closes earlier calls forget, which never waits. Once Close has begun, the

@@ -66,9 +66,9 @@ func (n *Network) Dial(ctx context.Context, to peers.Process, hello []byte) (net
 	switch {
 	case err == nil:
 		return c, nil
-	case errors.Is(err, errs.InvalidArgument):
+	case errors.Is(err, secure.ErrUnserved):
 		return nil, errs.New(peers.ErrGone, "%v; is Actors set in its configuration?", err)
-	case secure.Absent(err):
+	case secure.Absent(err) && !errors.Is(err, errs.InvalidArgument): // a secret may be changing
 		return nil, errs.New(peers.ErrGone, "%v", err)
 	}
 	return nil, err

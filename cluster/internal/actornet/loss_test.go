@@ -36,6 +36,15 @@ func expectSums(t *testing.T, mesh actors.Mesh[Probe], want string) {
 	equal(t, sums, want)
 }
 
+func awaitGeneration(t *testing.T, p *process, generation int) {
+	for e := range p.node.Events(clustertest.Context(t)) {
+		if e.Kind == cluster.EventBegan && e.Generation >= generation {
+			return
+		}
+	}
+	t.Fatalf("generation %d never began", generation)
+}
+
 // admit lets newcomer join with cfg, and returns when every process has it.
 func admit(t *testing.T, newcomer *process, cfg cluster.Config, others ...*process) {
 	t.Helper()
@@ -43,11 +52,7 @@ func admit(t *testing.T, newcomer *process, cfg cluster.Config, others ...*proce
 	if cfg.Rolling {
 		must(t, newcomer.join(t, cfg))
 		for _, p := range others {
-			for e := range p.node.Events(ctx) {
-				if e.Kind == cluster.EventBegan && e.Generation >= newcomer.node.Membership().Generation {
-					break
-				}
-			}
+			awaitGeneration(t, p, newcomer.node.Membership().Generation)
 		}
 		return
 	}

@@ -124,7 +124,8 @@ const (
 // ErrStranger says that the address now belongs to another process than the one meant.
 var ErrStranger = errs.New(errs.Unavailable, "another process listens there")
 
-var errUnserved = errs.Invalid("the peer serves no connection of this kind")
+// ErrUnserved says that the listener has no handler for the purpose.
+var ErrUnserved = errs.Invalid("the peer serves no connection of this kind")
 
 func parseAnswer(body []byte) error {
 	if len(body) == 1 {
@@ -134,7 +135,7 @@ func parseAnswer(body []byte) error {
 		case answerStranger:
 			return ErrStranger
 		case answerUnserved:
-			return errUnserved
+			return ErrUnserved
 		}
 	}
 	return errs.Invalid("the peer's answer to the handshake is malformed")

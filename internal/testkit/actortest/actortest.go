@@ -122,6 +122,20 @@ func (p *Probe) Relay(c *actors.Context, r Route) (int, error) {
 	return hops + 1, err
 }
 
+// Outlast has its target call back, and waits until the target has stopped.
+func (p *Probe) Outlast(c *actors.Context, target actors.Ref[Probe]) (None, error) {
+	if err := actors.Tell(c, target, (*Probe).CallAndStop, actors.Self[Probe](c)); err != nil {
+		return None{}, err
+	}
+	return None{}, target.Wait(c)
+}
+
+// CallAndStop gives the board the error of a call that only a reply or a cycle can end.
+func (p *Probe) CallAndStop(c *actors.Context, to actors.Ref[Probe]) (None, error) {
+	p.board.Ended <- ErrOf(actors.Call(context.Background(), to, (*Probe).Log, None{}))
+	return None{}, actors.Self[Probe](c).Stop(c)
+}
+
 // Flood tells its target five times to call back.
 func (p *Probe) Flood(c *actors.Context, to actors.Ref[Probe]) (None, error) {
 	for range 5 {

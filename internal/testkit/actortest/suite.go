@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -38,6 +39,7 @@ func Run(t *testing.T, s Stage) {
 		"deadline": deadline, "full mailbox": fullMailbox, "stop": stop, "tensors": tensors, "cycles": cycles,
 		"full cycle": fullCycle, "names": names, "watch": watch, "rounds": rounds, "concurrent rounds": concurrentRounds,
 		"failed rounds": failedRounds, "order with rounds": orderWithRounds, "quorum": quorum, "bad start": badStart,
+		"stop cycle": stopCycle,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fixture{Stage: s, T: t, ctx: Context(t)}
@@ -143,7 +145,7 @@ func restartLimit(f *fixture) {
 	Expect(f, ErrOf(calls[1].Wait(f.ctx)), troupe.ErrInternal)
 	Expect(f, ErrOf(calls[2].Wait(f.ctx)), actors.ErrStopped, "no restarts left", "a bug")
 	Expect(f, f.one.Wait(f.ctx), actors.ErrStopped, "a bug")
-	Expect(f, ErrOf(actors.CallAll(f.ctx, f.mesh, (*Probe).Sum, Sum{})), actors.ErrStopped, "probes/2")
+	Expect(f, ErrOf(actors.CallAll(f.ctx, f.mesh, (*Probe).Sum, Sum{})), actors.ErrStopped, "no restarts left")
 	f.expectSums(f.mesh.Subset(0, 1), Sum{}, "[1 1]")
 }
 
@@ -274,6 +276,12 @@ func cycles(f *fixture) {
 	Expect(f, ErrOf(actors.Call(patient, a, (*Probe).Relay, Route{Via: []actors.Ref[Probe]{b, c}})), context.DeadlineExceeded)
 }
 
+// stopCycle has one actor wait for the end of another, which waits for its reply.
+func stopCycle(f *fixture) {
+	err := ErrOf(actors.Call(f.ctx, f.mesh.Member(0), (*Probe).Outlast, f.one))
+	Expect(f, errors.Join(err, Next(f, f.Ended)), actors.ErrDeadlock)
+}
+
 // fullCycle has one actor wait for room at another, which waits for its reply. Whichever
 // of them gets the error, neither may hang.
 func fullCycle(f *fixture) {
@@ -375,7 +383,10 @@ func failedRounds(f *fixture) {
 		return actors.StartAll(ctx, f.mesh, (*Probe).Sum, Sum{Faults: map[int]string{1: fault}})
 	}
 	for fault, kind := range map[string]error{"panic": troupe.ErrInternal, "error": troupe.ErrNotFound, "skip": troupe.ErrFailedPrecondition} {
-		Expect(f, ErrOf(call(f.ctx, fault).Wait(f.ctx)), kind)
+		err := ErrOf(call(f.ctx, fault).Wait(f.ctx))
+		if Expect(f, err, kind); strings.Contains(err.Error(), "probes/0") || strings.Contains(err.Error(), "probes/2") {
+			f.Errorf("the error names a member that only noticed: %v", err)
+		}
 		f.expectSums(f.mesh, Sum{}, "[3 3 3]")
 	}
 	ctx, cancel := context.WithCancel(f.ctx)
