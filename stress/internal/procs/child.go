@@ -44,7 +44,11 @@ func Child(orders io.Reader, reports io.Writer) int {
 	if err == nil {
 		runtime.GOMAXPROCS(c.Cores)
 		before := runner.Measure()
-		err = errors.Join(c.live(input), before.Restored())
+		live := c.live
+		if c.Actors {
+			live = c.hostActors
+		}
+		err = errors.Join(live(input), before.Restored())
 	}
 	if err != nil {
 		c.tell(report{Kind: failed, Text: err.Error()})

@@ -220,7 +220,7 @@ func (j *job) awaitExit(processes ...*process) {
 // checks itself for leaks as it exits.
 func (j *job) finish() {
 	j.lossy, j.hostless = true, true
-	if host := j.processes[0]; !j.template.Tolerant && j.OneIn(3) {
+	if host := j.processes[0]; !j.template.Tolerant && !j.template.Actors && j.OneIn(3) {
 		j.kill(host)
 		j.await(func() bool { return !slices.ContainsFunc(j.live(), func(p *process) bool { return !p.isOut }) })
 	}

@@ -20,6 +20,8 @@ type briefing struct {
 	Tolerant bool
 	// Large asks for bursts of large rounds in place of plays.
 	Large bool
+	// Actors makes it host actors, which the parent drives, and play no rounds of its own.
+	Actors bool
 }
 
 type order string

@@ -24,6 +24,7 @@ func Scenarios(size int) []trial.Scenario {
 	add("procs-change", "processes join and close while the job runs", growAndShrink)
 	add("procs-cut", "connections between live processes are cut", cutConnections)
 	add("procs-shm-kill", "processes are killed during large rounds in shared memory", inSharedMemory, killAndRestart)
+	add("procs-actors", "every process calls a mesh of actors, while handlers panic and processes are killed and replaced", killAmongActors)
 	if canFreeze {
 		add("procs-freeze", "processes are frozen past their lease, thawed and let in again", freezeAndThaw)
 		add("procs-shm-freeze", "processes are frozen during large rounds in shared memory", inSharedMemory, freezeAndThaw)

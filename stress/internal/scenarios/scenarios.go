@@ -23,6 +23,7 @@ func All() []trial.Scenario {
 		{Name: "gradients", About: "tapes on a parallel device, sharing a variable, while replicas fail", Run: gradients},
 		{Name: "graphs", About: "a graph grows while sessions and functions run parts of it", Run: growingGraph},
 		{Name: "remote", About: "replicas and a variable on workers, of which one closes and is replaced", Run: remoteDevices},
+		{Name: "actors", About: "calls of every kind to a mesh of actors, with panics, cancels and deadlines", Run: usersActors},
 		{Name: "close", About: "Close at any moment, under streams, kernels and rounds", Run: closeAnyMoment},
 		{Name: "engines", About: "engines and groups opened and closed in a loop, side by side", Run: engineLoop},
 	}
