@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/troupe-engine/troupe/cluster/internal/keeper"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/errs"
 )
@@ -222,7 +223,7 @@ func (w *follower) serve(g *generation) {
 			return nil
 		}
 		if errors.Is(err, collectives.ErrPeerLost) {
-			w.node.logUnserved(g, err)
+			w.node.logUnserved(ctx, g, err)
 			return nil
 		}
 		return err
@@ -234,9 +235,9 @@ func (w *follower) serve(g *generation) {
 	})
 }
 
-// logUnserved shows a loss that no new generation has followed, which may not be this job's.
-func (n *Node) logUnserved(g *generation, err error) {
-	if n.progress.Load().latest == g && n.Health() == nil {
+// logUnserved shows a loss that no new generation follows, which may not be this job's.
+func (n *Node) logUnserved(ctx context.Context, g *generation, err error) {
+	if keeper.Sleep(ctx, n.longWait()); ctx.Err() == nil && n.progress.Load().latest == g {
 		n.unserved.Warn(n.log, "the newest generation is not followed any more", "generation", g.view.Generation, "error", err)
 	}
 }

@@ -156,7 +156,7 @@ func TestHealthSaysWhetherAProcessCanWork(t *testing.T) {
 	front = d.start(0)
 	front.url = front.line(`serving .* at (http://\S+)`)[1]
 	status(shard, http.StatusOK, "ok")
-	front.ok(front.search(t.Context(), randomQuery(maxTimeout)))
+	front.ok(front.search(t.Context(), randomQuery(maxTimeout), 3))
 }
 
 func TestSearchesThatPileUpStopWaitingForAStuckShard(t *testing.T) {
