@@ -34,6 +34,25 @@ func BenchmarkCall(b *testing.B) {
 	}
 }
 
+func BenchmarkStart1000(b *testing.B) {
+	_, sys, _ := newSystem(b)
+	ctx := actortest.Context(b)
+	r, err := actors.Spawn[Probe](ctx, sys, "", "")
+	must(b, err)
+	futures := make([]*actors.Future[int], 1000)
+	b.ReportAllocs()
+	for b.Loop() {
+		for i := range futures {
+			futures[i] = actors.Start(ctx, r, (*Probe).Vote, nil)
+		}
+		for _, f := range futures {
+			if _, err := f.Wait(ctx); err != nil {
+				b.Fatal(err)
+			}
+		}
+	}
+}
+
 func BenchmarkCallAll(b *testing.B) {
 	eng, sys, _ := newSystem(b)
 	ctx := actortest.Context(b)

@@ -80,12 +80,15 @@ func (a *cell) construct() {
 	c.finish(err)
 }
 
+// closing marks the call that stands for the Close of a user's value. It is never run.
+type closing struct{ work }
+
 func (a *cell) closeState() {
 	closer, ok := a.state.(io.Closer)
 	if a.state = nil; !ok {
 		return
 	}
-	c := a.ownCall(context.Background(), nil) // so that its waits count as the actor's
+	c := a.ownCall(context.Background(), closing{}) // so that its waits count as the actor's
 	a.mu.Lock()
 	a.running = c
 	a.mu.Unlock()

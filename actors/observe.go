@@ -71,7 +71,7 @@ func (a *cell) snapshot() (described snapshot.Actor, busy bool) {
 	described.Method = running.handlerName()
 	for _, w := range running.context.waits() {
 		for _, end := range w.call.ends() {
-			if end.to != nil && !end.isOver() && len(described.WaitsFor) < maxWaitsFor {
+			if end.to != nil && end.to.name != "" && !end.isOver() && len(described.WaitsFor) < maxWaitsFor {
 				described.WaitsFor = append(described.WaitsFor, end.to.name)
 			}
 		}
@@ -83,6 +83,8 @@ func (c *call) handlerName() string {
 	switch w := c.work.(type) {
 	case nil:
 		return "its constructor"
+	case closing:
+		return "Close"
 	case workFunc:
 		return "a watch"
 	case *incoming:
