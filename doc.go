@@ -6,7 +6,8 @@
 //
 // There are two ways in. [Engine.NewGroup] gives ranks that exchange plain
 // slices through package collectives. [Engine.Stream] runs the tensor ops of
-// package ops on a device, such as one from [Engine.Parallel].
+// package ops on a device, such as one from [Engine.Parallel]. Package actors
+// runs a program's own actors on an engine.
 //
 // An engine changes no process-wide state, opens no port, and logs nothing
 // unless it is given a logger. Its methods are safe for concurrent use.

@@ -38,7 +38,7 @@ type cell struct {
 	served    bool            // a worker has the actor
 	suspended bool
 	running   *call
-	restarts  int
+	restarts  int32
 	backoff   *time.Timer
 	cause     error              // why it is stopping or has stopped
 	finished  bool               // it has stopped

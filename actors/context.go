@@ -19,7 +19,7 @@ import (
 type Context struct {
 	cell     *cell
 	call     *call
-	restarts int
+	restarts int32
 
 	touched atomic.Bool // cause or made is set
 	mu      sync.Mutex
@@ -183,7 +183,7 @@ func (c *Context) Restarts() int {
 	if !c.usable() {
 		return 0
 	}
-	return c.restarts
+	return int(c.restarts)
 }
 
 // Stream returns a stream on the actor's device, which lasts for this call. If the handler

@@ -38,7 +38,7 @@ func startAll[A, Request, Reply any](ctx context.Context, to Mesh[A], handler fu
 	}
 	f, members := new(Future[[]Reply]), to.numbers()
 	parts := newParts(ctx, &f.call, to, handler, request)
-	f.collect = func() (replies []Reply, err error) {
+	f.collectWith(func() (replies []Reply, err error) {
 		replies = make([]Reply, len(parts))
 		for i, part := range parts {
 			if replies[i], err = part.Wait(ctx); err != nil {
@@ -46,7 +46,7 @@ func startAll[A, Request, Reply any](ctx context.Context, to Mesh[A], handler fu
 			}
 		}
 		return replies, nil
-	}
+	})
 	if f.need(len(parts)); !f.isOver() {
 		if err := to.address.sendAll(&f.call, members); err != nil {
 			f.abandon(fmt.Errorf("%s of the mesh %q: %w", f.parts[0].method.name, to.Name(), err))

@@ -52,7 +52,7 @@ func (s *System) snapshot() (all snapshot.Actors) {
 
 func (a *cell) snapshot() (described snapshot.Actor, busy bool) {
 	a.mu.Lock()
-	described = snapshot.Actor{Name: a.name, State: "idle", Queued: a.messages.Len(), Restarts: a.restarts}
+	described = snapshot.Actor{Name: a.name, State: "idle", Queued: a.messages.Len(), Restarts: int(a.restarts)}
 	running := a.running
 	switch {
 	case a.finished:

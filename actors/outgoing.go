@@ -147,7 +147,7 @@ func (l *link) ask(ctx context.Context, q request) *Future[answer] {
 		return failedFuture[answer](err)
 	}
 	f := &Future[answer]{call: call{ctx: ctx, remote: &remote{link: l, request: encoded}}}
-	f.collect = f.decodeReply
+	f.collectWith(f.decodeReply)
 	l.send(requestFrame, &f.call, nil, false)
 	return f
 }

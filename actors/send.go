@@ -13,11 +13,20 @@ import (
 // A Future is a call that has been started.
 type Future[Reply any] struct {
 	call
-	reply Reply
+	reply     Reply
+	collector *collector[Reply] // unless a handler in this process sets the reply
+}
 
-	collect    func() (Reply, error) // makes the reply, if no handler in this process sets it
-	collecting sync.Once
-	collectErr error
+// A collector makes a reply for the first to want it. It lies apart, since a local call's
+// time goes by its size.
+type collector[Reply any] struct {
+	collect func() (Reply, error)
+	once    sync.Once
+	err     error
+}
+
+func (f *Future[Reply]) collectWith(collect func() (Reply, error)) {
+	f.collector = &collector[Reply]{collect: collect}
 }
 
 // Wait returns the call's reply or its error, to any number of callers. If ctx ends first,
@@ -32,10 +41,11 @@ func (f *Future[Reply]) Wait(ctx context.Context) (reply Reply, err error) {
 	if err := f.wait(ctx); err != nil {
 		return reply, err
 	}
-	if f.collect != nil {
-		f.collecting.Do(func() { f.reply, f.collectErr = f.collect() })
+	if c := f.collector; c != nil {
+		c.once.Do(func() { f.reply, c.err = c.collect() })
+		err = c.err
 	}
-	return f.reply, f.collectErr
+	return f.reply, err
 }
 
 func failedFuture[Reply any](err error) *Future[Reply] {
@@ -85,7 +95,7 @@ func newMessage[A, Request, Reply any](ctx context.Context, to *address, handler
 			*encoded, err = to.system.encode(&m.request)
 		}
 		c.goBy(l, *encoded)
-		m.collect = m.decodeReply
+		m.collectWith(m.decodeReply)
 	}
 	if err != nil {
 		c.end(err)

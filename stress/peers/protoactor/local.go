@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/asynkron/protoactor-go/actor"
+
 	"github.com/troupe-engine/troupe/actors"
 )
 
@@ -16,9 +18,11 @@ func compareLocal(ctx context.Context) {
 	ours := must(actors.Spawn[Adder](ctx, sys, "", struct{}{}))
 	proto := newProto()
 	defer proto.Shutdown()
-	theirs := requestFuture(proto, proto.Root.Spawn(addProps))
+	theirs := requestFuture(proto, proto.Root.Spawn(actor.PropsFromFunc(add)))
 	compare("In one process: `Call`, and `RequestFuture`", 20_000, waited(ctx, ours), theirs)
 	compare("The same, with a new `context.WithTimeout` for each `Call`", 20_000, timedOut(ctx, ours), theirs)
+	inline := proto.Root.Spawn(actor.PropsFromFunc(add, actor.WithDispatcher(actor.NewSynchronizedDispatcher(300))))
+	compare("`Call`, and `RequestFuture` with the handler run on its caller", 20_000, waited(ctx, ours), requestFuture(proto, inline))
 	compare("In one process: 1,000 calls started, and 1,000 waited for", 1000, started(ctx, ours), waited(ctx, ours))
 }
 

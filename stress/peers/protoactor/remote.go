@@ -29,7 +29,7 @@ func startRemote() *actor.ActorSystem {
 // serve is the other process, until its input ends.
 func serve(addr string) {
 	proto := startRemote()
-	must(proto.Root.SpawnNamed(addProps, "adder"))
+	must(proto.Root.SpawnNamed(actor.PropsFromFunc(add), "adder"))
 	fmt.Println(proto.Address())
 	eng, sys := newTroupe()
 	defer eng.Close()

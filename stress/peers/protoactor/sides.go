@@ -11,7 +11,7 @@ import (
 	"github.com/troupe-engine/troupe/actors"
 )
 
-// An Adder replies with one more than it is sent. So does Proto.Actor's, in addProps.
+// An Adder replies with one more than it is sent. So does Proto.Actor's, in add.
 type Adder struct{}
 
 func (*Adder) Add(_ *actors.Context, n int64) (int64, error) { return n + 1, nil }
@@ -58,11 +58,11 @@ func newProto() *actor.ActorSystem {
 	return actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }))
 }
 
-var addProps = actor.PropsFromFunc(func(c actor.Context) {
+func add(c actor.Context) {
 	if n, ok := c.Message().(*wrapperspb.Int64Value); ok {
 		c.Respond(wrapperspb.Int64(n.Value + 1))
 	}
-})
+}
 
 func requestFuture(system *actor.ActorSystem, to *actor.PID) side {
 	return func(n int) {

@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/actors"
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/etcd"
@@ -60,7 +61,12 @@ var (
 	x, y, w, b, bias, images, labels, initial, rows, update ops.Handle
 )
 
+type Counter struct{ total int }
+
+func (*Counter) Add(*actors.Context, int) (int, error) { return 0, nil }
+
 // What a name means on one page alone:
+// actors.md: var sys *actors.System
 // checkpoints.md: var (step, steps int; w ops.Variable; advance func(context.Context, *scheduler.Stream, int) (*checkpoint.Checkpoint, error))
 // clusters.md: var step func(context.Context, *collectives.Rank) error
 // collectives.md: var lastRow, rowAbove, loss, total, counts []float32
