@@ -69,6 +69,12 @@ func (a *cell) reserve(ctx context.Context, c *call) error {
 	return a.room.enter(ctx, &a.mu, c)
 }
 
+func (a *cell) overbook(c *call) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.room.used += int(c.weight)
+}
+
 func (a *cell) unreserve(c *call) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/troupe-engine/troupe/actors/internal/codec"
@@ -103,20 +102,11 @@ func (c *call) need(k int) {
 // sendAll puts the parts of whole in their mailboxes while it has the mesh's turn. It
 // finds room first, so that the turn is never held up by a handler.
 func (m *meshAddress) sendAll(whole *call, members []int) error {
-	// Two callers must not each have the room that the other waits for.
-	inOrder := slices.SortedFunc(slices.Values(whole.parts), func(a, b *call) int { return cmp.Compare(a.to.id, b.to.id) })
-	reserved := 0
-	defer func() {
-		for _, part := range inOrder[:reserved] {
-			part.unreserve()
-		}
-	}()
-	for _, part := range inOrder {
-		if err := part.reserve(whole.ctx); err != nil {
-			return part.to.explain(err)
-		}
-		reserved++
+	if err := reserveAll(whole.ctx, whole.parts); err != nil {
+		return err
 	}
+	unsent := whole.parts
+	defer func() { unreserveAll(unsent) }()
 	p, pass, err := m.takeTurn(whole.ctx, members)
 	if err != nil {
 		return err
@@ -133,8 +123,35 @@ func (m *meshAddress) sendAll(whole *call, members []int) error {
 			m.system.renew(p)
 		}
 	})
-	reserved = 0
+	unsent = nil
 	return awaitReachable(whole.ctx, m.postAll(whole, p, encoded))
+}
+
+// reserveAll holds no room while it waits for more, since the member that it waits for may
+// need that room to go on. What it gave up it then takes back even if a mailbox has filled
+// meanwhile: to wait again could starve it.
+func reserveAll(ctx context.Context, parts []*call) error {
+	givenUp := 0
+	for i, part := range parts {
+		if part.tryReserve() {
+			continue
+		}
+		unreserveAll(parts[givenUp:i])
+		givenUp = i
+		if err := part.reserve(ctx); err != nil {
+			return part.to.explain(err)
+		}
+	}
+	for _, part := range parts[:givenUp] {
+		part.overbook()
+	}
+	return nil
+}
+
+func unreserveAll(parts []*call) {
+	for _, part := range parts {
+		part.unreserve()
+	}
 }
 
 // postAll returns a ping for each process that it has sent to. A member's scope must be

@@ -37,12 +37,23 @@ func (l *link) reserve(ctx context.Context, c *call) error {
 	if l.ended != nil {
 		return l.ended
 	}
+	return l.gateFor(c).enter(ctx, &l.mu, c)
+}
+
+func (l *link) overbook(c *call) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.gateFor(c).used += int(c.weight)
+}
+
+// gateFor needs the lock.
+func (l *link) gateFor(c *call) *gate {
 	g := l.gates[c.to.id]
 	if g == nil {
 		g = new(gate)
 		l.gates[c.to.id] = g
 	}
-	return g.enter(ctx, &l.mu, c)
+	return g
 }
 
 func (l *link) unreserve(c *call) {

@@ -124,6 +124,15 @@ func (c *call) reserve(ctx context.Context) error {
 	return c.remote.link.reserve(ctx, c)
 }
 
+// overbook is reserve, whether or not there is room.
+func (c *call) overbook() {
+	if a := c.context.cell; a != nil {
+		a.overbook(c)
+	} else {
+		c.remote.link.overbook(c)
+	}
+}
+
 func (c *call) unreserve() {
 	if a := c.context.cell; a != nil {
 		a.unreserve(c)

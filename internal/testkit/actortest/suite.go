@@ -39,7 +39,7 @@ func Run(t *testing.T, s Stage) {
 		"deadline": deadline, "full mailbox": fullMailbox, "stop": stop, "tensors": tensors, "cycles": cycles,
 		"full cycle": fullCycle, "names": names, "watch": watch, "rounds": rounds, "concurrent rounds": concurrentRounds,
 		"failed rounds": failedRounds, "order with rounds": orderWithRounds, "quorum": quorum, "bad start": badStart,
-		"stop cycle": stopCycle,
+		"stop cycle": stopCycle, "calls among members": callsAmongMembers,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fixture{Stage: s, T: t, ctx: Context(t)}
@@ -375,6 +375,22 @@ func concurrentRounds(f *fixture) {
 			}
 		}
 		return nil
+	})
+}
+
+// callsAmongMembers has a member with a full mailbox call the others, while calls to all wait for room.
+func callsAmongMembers(f *fixture) {
+	f.spawn(actors.MailboxLimit(1))
+	together(f, 8, func(caller int) (err error) {
+		m := f.from(caller / 2)
+		for i := 0; i < 30 && err == nil; i++ {
+			if caller%2 == 0 {
+				_, err = actors.CallAll(f.ctx, m, (*Probe).Vote, nil)
+			} else {
+				_, err = actors.Call(f.ctx, m.Member(2), (*Probe).Relay, Route{Via: []actors.Ref[Probe]{m.Member(1), m.Member(0)}})
+			}
+		}
+		return err
 	})
 }
 
