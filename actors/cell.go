@@ -43,6 +43,8 @@ type cell struct {
 	cause     error              // why it is stopping or has stopped
 	finished  bool               // it has stopped
 	onFinish  map[*call]struct{} // the waits for that
+	children  map[*cell]struct{} // that have not stopped
+	ending    bool               // a life is over, and the next step waits for the children
 }
 
 func (a *cell) RegisterHandlers(invoker actor.MessageInvoker, _ actor.Dispatcher) {

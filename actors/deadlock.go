@@ -157,13 +157,26 @@ func forward(p probe, waits []*wait) {
 	}
 }
 
-// waits returns what the running handler waits for, and whether it has not just seen that probe.
+// waits returns what the actor waits for, and whether it has not just seen that probe.
 func (a *cell) waits(probe uint64) (waits []*wait, isNew bool) {
-	running := a.current()
-	if running == nil {
-		return nil, false
+	if running := a.current(); running != nil {
+		waits = running.context.waits()
+	} else {
+		waits = a.waitsForChildren()
 	}
-	return running.context.waits(), a.probed.Swap(probe) != probe
+	return waits, a.probed.Swap(probe) != probe
+}
+
+// waitsForChildren stands for Proto.Actor's wait, before it restarts or stops a parent.
+func (a *cell) waitsForChildren() (waits []*wait) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ending {
+		for child := range a.children {
+			waits = append(waits, &wait{call: child.ownCall(context.Background(), nil)})
+		}
+	}
+	return waits
 }
 
 // waits leaves out those that are about to end by themselves.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/actors"
 	"github.com/troupe-engine/troupe/internal/testkit/actortest"
 )
@@ -66,7 +67,7 @@ func TestACycleThroughAWaitForAStopIsFound(t *testing.T) {
 	}
 }
 
-// A Clinger calls its own actor when it is closed.
+// A Clinger calls an actor when it is closed.
 type Clinger struct {
 	close  func() error
 	closed chan<- error
@@ -92,4 +93,26 @@ func TestAnActorsCloseCannotWaitForItsActor(t *testing.T) {
 	must(t, actors.Tell(ctx, r, (*Clinger).Crash, None{}))
 	expect(t, actortest.Next(t, closed), actors.ErrDeadlock)
 	must(t, r.Stop(ctx))
+}
+
+func TestACycleThroughAParentsWaitForItsChildIsFound(t *testing.T) {
+	ctx := actortest.Context(t)
+	_, sys, _ := newSystem(t)
+	runners(t, sys)
+	closed := make(chan error, 2)
+	must(t, actors.Register(sys, func(_ *actors.Context, to actors.Ref[Runner]) (*Clinger, error) {
+		return &Clinger{func() error { return run(ctx, to, nothing) }, closed}, nil
+	}))
+	clingTo := func(to actors.Ref[Runner]) job {
+		return func(c *actors.Context) error { return errOf(actors.SpawnChild[Clinger](c, "", to)) }
+	}
+	parent, other := spawnRunner(t, sys, "parent", nil), spawnRunner(t, sys, "other", nil)
+
+	must(t, run(ctx, parent, clingTo(parent)))
+	expect(t, run(ctx, parent, crash), troupe.ErrInternal)
+	expect(t, actortest.Next(t, closed), actors.ErrDeadlock)
+
+	must(t, run(ctx, parent, clingTo(other)))
+	stopErr := run(ctx, other, func(c *actors.Context) error { return parent.Stop(c) })
+	expect(t, errors.Join(stopErr, actortest.Next(t, closed)), actors.ErrDeadlock)
 }

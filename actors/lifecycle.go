@@ -16,9 +16,11 @@ func (a *cell) Receive(c actor.Context) {
 	case *call:
 		a.handle(m)
 	case *actor.Started:
+		a.setEnding(false)
 		a.closeState() // the children of its last life have stopped by now
 		a.construct()
 	case *actor.Restarting, *actor.Stopping:
+		a.setEnding(true)
 		a.dropWatches()
 	case *actor.Terminated:
 		a.notice(m.Who)
@@ -26,6 +28,12 @@ func (a *cell) Receive(c actor.Context) {
 		a.closeState()
 		a.forget()
 	}
+}
+
+func (a *cell) setEnding(ending bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.ending = ending
 }
 
 func (a *cell) handle(c *call) {
@@ -107,6 +115,11 @@ func (a *cell) stop(cause error) {
 
 // forget frees the name of an actor that has stopped.
 func (a *cell) forget() {
+	if p := a.parent; p != nil {
+		p.mu.Lock()
+		delete(p.children, a)
+		p.mu.Unlock()
+	}
 	s := a.system
 	s.mu.Lock()
 	if s.names[a.name] == a {

@@ -113,6 +113,17 @@ func (a *cell) register(spawner actor.SpawnerContext) {
 	props := actor.PropsFromProducer(func() actor.Actor { return a }, actor.WithMailbox(func() actor.Mailbox { return a }))
 	if a.parent == nil {
 		props.Configure(actor.WithGuardian(strategy{}))
+	} else {
+		a.parent.addChild(a)
 	}
 	spawner.Spawn(props)
+}
+
+func (a *cell) addChild(child *cell) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.children == nil {
+		a.children = map[*cell]struct{}{}
+	}
+	a.children[child] = struct{}{}
 }
