@@ -164,6 +164,12 @@ func (a *cell) deliverControlAndUnlock(message any) {
 			a.restarts++
 			defer a.invoker.InvokeSystemMessage(m)
 		}
+	case *actor.Watch:
+		if a.cause != nil && !a.finished { // Proto.Actor would answer while the children are still stopping
+			a.untilFinished(context.Background()).then = func(error) { a.PostSystemMessage(m) }
+		} else {
+			defer a.invoker.InvokeSystemMessage(m)
+		}
 	case *failure:
 		defer a.crash(m.err)
 	default:

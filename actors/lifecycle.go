@@ -148,11 +148,7 @@ func (a *cell) awaitStop(ctx context.Context) (cause, err error) {
 	if a.finished {
 		return a.cause, nil
 	}
-	if a.onFinish == nil {
-		a.onFinish = map[*call]struct{}{}
-	}
-	c := a.ownCall(ctx, nil)
-	a.onFinish[c] = struct{}{}
+	c := a.untilFinished(ctx)
 	a.mu.Unlock()
 	err = c.wait(ctx)
 	a.mu.Lock()
@@ -160,6 +156,16 @@ func (a *cell) awaitStop(ctx context.Context) (cause, err error) {
 		return nil, err
 	}
 	return a.cause, nil
+}
+
+// untilFinished returns a call that ends once the actor has stopped. It needs the lock.
+func (a *cell) untilFinished(ctx context.Context) *call {
+	if a.onFinish == nil {
+		a.onFinish = map[*call]struct{}{}
+	}
+	c := a.ownCall(ctx, nil)
+	a.onFinish[c] = struct{}{}
+	return c
 }
 
 // isOrIsAbove reports whether a cannot stop before handler, which may be nil, has returned.

@@ -237,3 +237,34 @@ func TestARestartedActorRestoresACheckpoint(t *testing.T) {
 }
 
 func (*Server) Crash(*actors.Context, None) (None, error) { panic("a bug") }
+
+// A watcher that spawns a successor needs the name to be free.
+func TestAWatchOfAnActorThatIsStoppingWaitsForItsEnd(t *testing.T) {
+	for _, name := range []string{"a", "a/child"} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx := t.Context()
+			_, sys, _ := newSystem(t)
+			runners(t, sys)
+			closed := make(chan error)
+			must(t, actors.Register(sys, func(*actors.Context, None) (*Clinger, error) {
+				return &Clinger{func() error { return nil }, closed}, nil
+			}))
+			var child actors.Ref[Clinger]
+			parent := spawnRunner(t, sys, "a", func(c *actors.Context) (err error) {
+				child, err = actors.SpawnChild[Clinger](c, "child", None{})
+				return err
+			})
+			go parent.Stop(ctx)
+			synctest.Wait()
+
+			found := make(chan error, 1)
+			watch := map[string]func(*actors.Context, func(*actors.Context, error)) error{"a": parent.Watch, "a/child": child.Watch}[name]
+			must(t, run(ctx, spawnRunner(t, sys, "", nil), func(c *actors.Context) error {
+				return watch(c, func(c *actors.Context, _ error) { found <- errOf(actors.Find[Runner](c, sys, name)) })
+			}))
+			synctest.Wait()
+			<-closed
+			expect(t, <-found, troupe.ErrNotFound)
+		})
+	}
+}

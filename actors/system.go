@@ -61,7 +61,7 @@ func New(e *troupe.Engine) (*System, error) {
 		types: map[string]*registration{}, cells: map[uint64]*cell{}, names: map[string]*cell{},
 		claims: map[string]*claim{}, meshes: map[uint64]*meshState{}, meshNames: map[string]*meshState{},
 	}
-	s.proto = protosystem.New(s.logger, s.answerLateWatch)
+	s.proto = protosystem.New(s.logger, func(*actor.DeadLetterEvent) {})
 	s.lastID.Store(rand.Uint64()>>1 + 1) // so that no two processes give out the same
 	unwatch, err := engine.ShowActors(s.snapshot, s.inHandler)
 	if err != nil {

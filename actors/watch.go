@@ -71,7 +71,8 @@ func (a *cell) watchHere(w *watch, target *cell) {
 		defer target.mu.Unlock()
 		return target.explain(target.cause)
 	}
-	a.proto.Watch(w.pid)
+	// Not by its PID, which Proto.Actor forgets before the actor's value is closed.
+	target.PostSystemMessage(&actor.Watch{Watcher: a.pid})
 }
 
 // watchElsewhere stands in for Proto.Actor's package remote, which would send the Terminated.
@@ -85,14 +86,6 @@ func (a *cell) watchElsewhere(w *watch, target *address) bool {
 			a.PostSystemMessage(&actor.Terminated{Who: w.pid})
 		}
 	})
-}
-
-// answerLateWatch tells a watcher of an actor that had already stopped.
-func (s *System) answerLateWatch(letter *actor.DeadLetterEvent) {
-	if w, ok := letter.Message.(*actor.Watch); ok {
-		watcher, _ := s.proto.ProcessRegistry.Get(w.Watcher)
-		watcher.SendSystemMessage(w.Watcher, &actor.Terminated{Who: letter.PID})
-	}
 }
 
 // notice queues the handlers of a watch. They pass the mailbox's limit: the watches bound them.
