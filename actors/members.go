@@ -28,15 +28,19 @@ type meshState struct {
 	known  map[uint64]bool          // the processes that are taken to have their members
 	told   map[uint64]peers.Process // those that this process gave them to
 
+	// Find waits for these, so that nobody calls a member that is not there yet.
+	placing []context.Context // each ends once some processes have their members
+	placed  func()            // ends that of the mesh's spawning
+
 	turns turns
 	teams teams
 }
 
-func (s *System) serveSpawn(q *request) (waiting, error) {
-	if q.Spec == nil || len(q.Spec.Layout.Runs) == 0 || !q.Spec.Layout.Follows {
+func (s *System) serveSpawn(q *request, from *link) (waiting, error) {
+	if from == nil || q.Spec == nil || len(q.Spec.Layout.Runs) == 0 || !q.Spec.Layout.Follows {
 		return nil, errMalformed
 	}
-	rest, err := s.host(q.Spec, encodedArgs(q.Spec.Args), nil, q.Kind == spawnRequest)
+	rest, err := s.host(from.ctx, q.Spec, encodedArgs(q.Spec.Args), nil, q.Kind == spawnRequest)
 	if err != nil && q.Kind == adoptRequest {
 		s.logger.Warn("the members of a mesh cannot be started", "mesh", q.Spec.Layout.Name, "error", err)
 	}
@@ -44,8 +48,9 @@ func (s *System) serveSpawn(q *request) (waiting, error) {
 }
 
 // host starts this process's members, unless it has them. If awaited, a constructor's error
-// is for the waiting that it returns, and otherwise for the supervisor.
-func (s *System) host(spec *meshSpec, args any, argsType reflect.Type, awaited bool) (waiting, error) {
+// is for the waiting that it returns, and otherwise for the supervisor. spawner ends if
+// the process that asks is cut off.
+func (s *System) host(spawner context.Context, spec *meshSpec, args any, argsType reflect.Type, awaited bool) (waiting, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l := &spec.Layout
@@ -57,6 +62,9 @@ func (s *System) host(spec *meshSpec, args any, argsType reflect.Type, awaited b
 		return nil, err
 	}
 	s.meshes[l.ID], s.meshNames[l.Name] = m, m
+	if m.placed = func() {}; awaited && l.Follows {
+		m.placed = m.delayFinds(spawner)
+	}
 	var starts []*call
 	for _, a := range m.cells {
 		if awaited {
@@ -144,7 +152,28 @@ func (m *meshState) introduce(l *link) {
 	}
 	m.known[l.peer.ID], m.told[l.peer.ID] = true, l.peer
 	l.introduced = append(l.introduced, m.ID)
-	l.ask(context.Background(), request{Kind: adoptRequest, Spec: m.spec})
+	adopted := m.delayFinds(l.ctx)
+	l.ask(context.Background(), request{Kind: adoptRequest, Spec: m.spec}).afterwards(func(error) { adopted() })
+}
+
+// delayFinds has Find wait until done is called or ctx ends. It needs the lock.
+func (m *meshState) delayFinds(ctx context.Context) (done func()) {
+	ctx, done = context.WithCancel(ctx)
+	m.placing = append(m.unplaced(), ctx)
+	return done
+}
+
+// unplaced returns what Find must wait for. It needs the lock.
+func (m *meshState) unplaced() []context.Context {
+	return slices.DeleteFunc(slices.Clone(m.placing), func(ctx context.Context) bool { return ctx.Err() != nil })
+}
+
+func (s *System) servePlaced(id uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if m := s.meshes[id]; m != nil {
+		m.placed()
+	}
 }
 
 func (s *System) serveDissolve(id uint64) waiting {
@@ -183,6 +212,7 @@ func (m *meshState) dissolve(cause error) {
 			delete(s.names, a.name)
 			delete(s.cells, a.id)
 		}
+		m.placed()
 		m.turns.end()
 		m.teams.retire()
 	}

@@ -134,21 +134,33 @@ func (s *System) spawnMesh(ctx context.Context, spec *meshSpec, args any, argsTy
 	if l.Follows {
 		args = encodedArgs(spec.Args)
 	}
-	rest, err := s.host(spec, args, argsType, true)
+	rest, err := s.host(context.Background(), spec, args, argsType, true)
 	if err != nil {
 		return err
 	}
-	asked, seen := []*Future[answer]{s.answerSelf(ctx, answer{}, rest, nil)}, map[uint64]bool{s.lockedSelf().ID: true}
-	for i := range l.Runs {
-		if p := l.processOf(i); p != nil && !seen[p.ID] {
-			seen[p.ID] = true
-			asked = append(asked, s.ask(ctx, p, false, request{Kind: spawnRequest, Spec: spec}))
-		}
+	spawned := append([]*Future[answer]{s.answerSelf(ctx, answer{}, rest, nil)}, s.askHosts(ctx, l, request{Kind: spawnRequest, Spec: spec})...)
+	// The mesh can be found before its constructors return, since they may look for it.
+	if err = awaitAll(ctx, s.askHosts(ctx, l, request{Kind: pingRequest})); err == nil {
+		s.servePlaced(l.ID)
+		s.askHosts(ctx, l, request{Kind: placedRequest, ID: l.ID})
+		err = awaitAll(ctx, spawned)
 	}
-	if err = awaitAll(ctx, asked); err != nil {
+	if err != nil {
 		_ = s.dissolve(ctx, l) // which goes on if ctx has ended
 	}
 	return err
+}
+
+// askHosts sends q to each other process that has members in l.
+func (s *System) askHosts(ctx context.Context, l *layout, q request) (asked []*Future[answer]) {
+	seen := map[uint64]bool{s.lockedSelf().ID: true}
+	for i := range l.Runs {
+		if p := l.processOf(i); p != nil && !seen[p.ID] {
+			seen[p.ID] = true
+			asked = append(asked, s.ask(ctx, p, false, q))
+		}
+	}
+	return asked
 }
 
 // dissolve stops a mesh in every process, since any may be keeping its name.

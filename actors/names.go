@@ -108,7 +108,8 @@ func Find[A any](ctx context.Context, s *System, name string) (Ref[A], error) {
 	return r, nil
 }
 
-// FindMesh is [Find] for a mesh.
+// FindMesh is [Find] for a mesh. It waits for members that are on their way to their processes,
+// but not for their constructors, so those can look for their own mesh.
 func FindMesh[A any](ctx context.Context, s *System, name string) (Mesh[A], error) {
 	found, err := s.find(ctx, name)
 	if err == nil && found.Mesh == nil {
@@ -130,11 +131,12 @@ func (s *System) find(ctx context.Context, name string) (answer, error) {
 	if err := s.check(ctx); err != nil {
 		return answer{}, err
 	}
-	found, err := s.findHere(name)
+	q := request{Kind: findRequest, Name: name}
+	found, err := s.ask(ctx, nil, false, q).Wait(ctx)
 	if !errors.Is(err, errs.NotFound) {
 		return found, err
 	}
-	asked := s.askOthers(ctx, request{Kind: findRequest, Name: name})
+	asked := s.askOthers(ctx, q)
 	ended := make(chan *Future[answer], len(asked))
 	for _, f := range asked {
 		defer f.abandon(context.Canceled)
@@ -157,9 +159,33 @@ func (s *System) find(ctx context.Context, name string) (answer, error) {
 	return answer{}, err
 }
 
-func (s *System) findHere(name string) (answer, error) {
+func (s *System) serveFind(name string) (answer, waiting, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	found, err := s.findHere(name)
+	var unplaced []context.Context
+	if found.Mesh != nil {
+		unplaced = s.meshNames[name].unplaced()
+	}
+	if len(unplaced) == 0 {
+		return found, nil, err
+	}
+	return answer{}, func(ctx context.Context) (answer, error) {
+		for _, placing := range unplaced {
+			select {
+			case <-placing.Done():
+			case <-ctx.Done():
+				return answer{}, errs.FromContext(ctx)
+			}
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.findHere(name) // its spawning may have failed
+	}, nil
+}
+
+// findHere needs the lock.
+func (s *System) findHere(name string) (answer, error) {
 	if s.closed {
 		return answer{}, errClosed
 	}

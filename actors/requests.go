@@ -41,6 +41,7 @@ const (
 	renewRequest                           // the team of Epoch is broken
 	decideRequest                          // propose Commit for Ballot
 	rosterRequest                          // a client tells a worker who else is there
+	placedRequest                          // every process of mesh ID has its members
 )
 
 type answer struct {
@@ -61,11 +62,13 @@ func (s *System) serve(q *request, from *link) (a answer, rest waiting, err erro
 	case claimRequest:
 		err = s.yieldName(q.Name, q.ID)
 	case findRequest:
-		a, err = s.findHere(q.Name)
+		return s.serveFind(q.Name)
 	case stopRequest, waitRequest:
 		rest, err = s.serveStop(q)
 	case spawnRequest, adoptRequest:
-		rest, err = s.serveSpawn(q)
+		rest, err = s.serveSpawn(q, from)
+	case placedRequest:
+		s.servePlaced(q.ID)
 	case dissolveRequest:
 		rest = s.serveDissolve(q.ID)
 	case turnRequest, passRequest, renewRequest, decideRequest:
