@@ -24,6 +24,7 @@ type cell struct {
 	invoker      actor.MessageInvoker
 	pid          *actor.PID
 	probed       atomic.Uint64 // the last probe that came by
+	dissolved    atomic.Bool   // it was a member, and this process may get another in its place
 
 	// These belong to the worker that serves the actor, and to its handler.
 	state      any   // the user's value; nil between its lives
@@ -41,7 +42,7 @@ type cell struct {
 	restarts  int32
 	backoff   *time.Timer
 	cause     error              // why it is stopping or has stopped
-	finished  bool               // it has stopped
+	finished  bool               // it has stopped; set under the system's lock too
 	onFinish  map[*call]struct{} // the waits for that
 	children  map[*cell]struct{} // that have not stopped
 	ending    bool               // a life is over, and the next step waits for the children

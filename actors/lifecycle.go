@@ -126,7 +126,7 @@ func (a *cell) forget() {
 		delete(s.names, a.name)
 	}
 	// A member stays for as long as its mesh, so that callers learn why it stopped.
-	if s.cells[a.id] == a && (a.member < 0 || s.meshes[a.id-uint64(a.member)-1] == nil) {
+	if s.cells[a.id] == a && s.meshes[a.meshID()] == nil {
 		delete(s.cells, a.id)
 	}
 	a.mu.Lock()

@@ -178,7 +178,7 @@ func (s *System) servePlaced(id uint64) {
 
 func (s *System) serveDissolve(id uint64) waiting {
 	s.mu.Lock()
-	m := s.meshes[id]
+	m, cells := s.meshes[id], s.membersOf(id)
 	if m != nil { // the asker may not have heard of a replacement yet
 		for _, p := range m.told {
 			if l, _ := s.reach(&p, false); l != nil {
@@ -187,18 +187,38 @@ func (s *System) serveDissolve(id uint64) waiting {
 		}
 	}
 	s.mu.Unlock()
-	if m == nil {
-		return nil
+	if m != nil {
+		m.dissolve(errStopCalled)
 	}
-	m.dissolve(errStopCalled)
 	return func(ctx context.Context) (answer, error) {
-		for _, a := range m.cells {
+		for _, a := range cells {
 			if _, err := a.awaitStop(ctx); err != nil {
 				return answer{}, err
 			}
 		}
 		return answer{}, nil
 	}
+}
+
+// membersOf also finds those that are still stopping after their mesh was forgotten. It needs the lock.
+func (s *System) membersOf(mesh uint64) (members []*cell) {
+	if m := s.meshes[mesh]; m != nil {
+		return m.cells
+	}
+	for _, a := range s.cells {
+		if a.meshID() == mesh {
+			members = append(members, a)
+		}
+	}
+	return members
+}
+
+// meshID is 0 for an actor that is in none.
+func (a *cell) meshID() uint64 {
+	if a.member < 0 {
+		return 0
+	}
+	return a.id - uint64(a.member) - 1
 }
 
 // dissolve stops this process's members and forgets the mesh. It does not wait.
@@ -210,7 +230,9 @@ func (m *meshState) dissolve(cause error) {
 		delete(s.meshNames, m.Name)
 		for _, a := range m.cells {
 			delete(s.names, a.name)
-			delete(s.cells, a.id)
+			if a.dissolved.Store(true); a.finished { // or else it stays to be waited for
+				delete(s.cells, a.id)
+			}
 		}
 		m.placed()
 		m.turns.end()

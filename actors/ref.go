@@ -42,19 +42,20 @@ func (ad *address) check() error {
 }
 
 // locate returns the actor if it is in this process, and otherwise the link to its process.
-func (ad *address) locate() (*cell, *link, error) {
-	if ad.cell != nil {
+func (ad *address) locate() (a *cell, l *link, err error) {
+	if ad.cell != nil && !(ad.follows && ad.cell.dissolved.Load()) {
 		return ad.cell, nil, nil
 	}
 	s := ad.system
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l, err := s.reach(ad.process, ad.follows)
-	if l != nil || err != nil {
-		return nil, l, err
+	if l, err = s.reach(ad.process, ad.follows); l == nil && err == nil {
+		a, err = s.cellOf(ad.id)
 	}
-	a, err := s.cellOf(ad.id)
-	return a, nil, err
+	if err != nil && ad.cell != nil { // it has no successor, and knows why it stopped
+		return ad.cell, nil, nil
+	}
+	return a, l, err
 }
 
 // cellOf needs the lock.

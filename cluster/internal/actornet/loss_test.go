@@ -106,7 +106,7 @@ func TestAMeshOutlivesTheProcessThatSpawnedIt(t *testing.T) {
 	ctx, board := clustertest.Context(t), actortest.NewBoard()
 	configs := clustertest.Configs(t, 2, nil)
 	job := newJob(t, board, configs)
-	spawnProbes(t, job[1], actors.EachRank())
+	spawned := spawnProbes(t, job[1], actors.EachRank())
 	single, err := actors.Spawn[Probe](ctx, job[1].system, "single", "")
 	must(t, err)
 	found, err := actors.Find[Probe](ctx, job[0].system, "single")
@@ -124,8 +124,11 @@ func TestAMeshOutlivesTheProcessThatSpawnedIt(t *testing.T) {
 	expect(t, errOf(actors.Call(ctx, mesh.Member(1), (*Probe).Log, None{})), collectives.ErrPeerLost, "process 1")
 	actortest.Do(t, single, (*Probe).Append, 1) // its own actors go on
 
+	expect(t, spawned.Member(1).Wait(ctx), actors.ErrStopped, "left the cluster")
+
 	admit(t, job[1], configs[1], job[0])
 	expectSums(t, mesh, "[1 1]")
+	expectSums(t, spawned, "[1 1]")                                                                       // which reaches its own process's new member
 	expect(t, errOf(actors.Call(ctx, found, (*Probe).Log, None{})), collectives.ErrPeerLost, "process 1") // which was another life's
 	must(t, findProbes(t, job[1]).Stop(ctx))
 	expect(t, errOf(actors.FindMesh[Probe](ctx, job[0].system, "probes")), troupe.ErrNotFound)

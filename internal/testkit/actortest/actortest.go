@@ -88,6 +88,12 @@ func (p *Probe) Block(c *actors.Context, _ None) (None, error) {
 	}
 }
 
+// Hold is a Block that ignores its context.
+func (p *Probe) Hold(c *actors.Context, _ None) (None, error) {
+	p.board.Entered <- actors.Self[Probe](c).Name()
+	return <-p.board.Release, nil
+}
+
 // Fail fails in the way that is named.
 func (p *Probe) Fail(_ *actors.Context, how string) (None, error) {
 	switch how {

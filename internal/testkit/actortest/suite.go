@@ -39,7 +39,7 @@ func Run(t *testing.T, s Stage) {
 		"deadline": deadline, "full mailbox": fullMailbox, "stop": stop, "tensors": tensors, "cycles": cycles,
 		"full cycle": fullCycle, "names": names, "watch": watch, "rounds": rounds, "concurrent rounds": concurrentRounds,
 		"failed rounds": failedRounds, "order with rounds": orderWithRounds, "quorum": quorum, "bad start": badStart,
-		"stop cycle": stopCycle, "calls among members": callsAmongMembers,
+		"stop cycle": stopCycle, "calls among members": callsAmongMembers, "second stop": secondStop,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fixture{Stage: s, T: t, ctx: Context(t)}
@@ -235,6 +235,22 @@ func stop(f *fixture) {
 	Expect(f, ErrOf(actors.CallAll(f.ctx, f.mesh, (*Probe).Sum, Sum{})), actors.ErrStopped)
 	for _, s := range f.Systems {
 		Expect(f, ErrOf(actors.FindMesh[Probe](f.ctx, s, "probes")), troupe.ErrNotFound)
+	}
+}
+
+// secondStop stops a mesh again, after the first Stop has given up on a member.
+func secondStop(f *fixture) {
+	held := actors.Start(f.ctx, f.one, (*Probe).Hold, None{})
+	Next(f, f.Entered)
+	defer func() {
+		f.Release <- None{}
+		_, _ = held.Wait(f.ctx)
+		Expect(f, f.one.Wait(f.ctx), actors.ErrStopped)
+	}()
+	for _, stop := range []func(context.Context) error{f.mesh.Stop, f.mesh.Stop, f.one.Stop} {
+		ctx, cancel := context.WithTimeout(f.ctx, 30*time.Millisecond)
+		defer cancel()
+		Expect(f, stop(ctx), context.DeadlineExceeded)
 	}
 }
 
