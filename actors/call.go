@@ -2,7 +2,6 @@ package actors
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -148,8 +147,6 @@ func (c *call) abandon(cause error) {
 }
 
 func (c *call) recall(cause error) {
-	// A deadline reaches the handler by itself, and so is not taken for a cancel.
-	timedOut := errors.Is(cause, context.DeadlineExceeded) && c.ctx.Err() == context.DeadlineExceeded
 	switch {
 	case c.parts != nil:
 		if c.ctx.Err() == nil {
@@ -162,7 +159,7 @@ func (c *call) recall(cause error) {
 		if c.ctx.Err() == nil {
 			c.context.interrupt(cause)
 		}
-	case c.remote != nil && !(timedOut && c.method != nil):
+	case c.remote != nil:
 		c.remote.link.cancel(c, cause)
 	}
 }

@@ -46,6 +46,9 @@ func (c *Context) make() *madeLater {
 	m := new(madeLater)
 	m.ctx, m.cancel = context.WithCancelCause(c.call.ctx)
 	if deadline := c.call.deadline(); !deadline.IsZero() {
+		if isTimeout(c.cause) {
+			deadline = time.Now()
+		}
 		var stopTimer func()
 		m.ctx, stopTimer = context.WithDeadline(m.ctx, deadline)
 		cancel := m.cancel
@@ -95,6 +98,10 @@ type handlerKey struct{}
 func (c *Context) interrupt(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.interruptLocked(cause)
+}
+
+func (c *Context) interruptLocked(cause error) {
 	if c.cause == nil {
 		if cause != errReturned { // after which nobody looks
 			c.touched.Store(true)
@@ -103,6 +110,23 @@ func (c *Context) interrupt(cause error) {
 			c.made.cancel(cause)
 		}
 	}
+}
+
+// deadlineSlack is how long a handler may outlast the deadline of its caller in another process.
+const deadlineSlack = 100 * time.Millisecond
+
+// expire says that such a deadline has passed. c's own is later by the time that the call was on
+// its way. If that was short, a handler that is running is left to it, and so sees no cancel.
+func (c *Context) expire(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.made == nil || time.Until(c.call.deadline()) > deadlineSlack {
+		c.interruptLocked(cause)
+	}
+}
+
+func isTimeout(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled)
 }
 
 // peek takes no lock for a handler that is left alone.

@@ -44,7 +44,11 @@ func (l *link) follow(h header, head, payload []byte) {
 	switch {
 	case c == nil:
 	case h.kind == cancelFrame && len(head) > 0:
-		c.context.interrupt(errs.Decode(head))
+		if cause := errs.Decode(head); !isTimeout(cause) || c.deadline().IsZero() {
+			c.context.interrupt(cause)
+		} else {
+			c.context.expire(cause)
+		}
 	case h.kind == probeFrame && codec.Decode(payload, &p, nil) == nil:
 		c.probe(p)
 	}

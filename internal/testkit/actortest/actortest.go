@@ -83,7 +83,7 @@ func (p *Probe) Block(c *actors.Context, _ None) (None, error) {
 	case <-p.board.Release:
 		return None{}, nil
 	case <-c.Done():
-		p.board.Ended <- c.Err()
+		p.board.Ended <- errors.Join(c.Err(), context.Cause(c))
 		return None{}, c.Err()
 	}
 }

@@ -40,6 +40,7 @@ func Run(t *testing.T, s Stage) {
 		"full cycle": fullCycle, "names": names, "watch": watch, "rounds": rounds, "concurrent rounds": concurrentRounds,
 		"failed rounds": failedRounds, "order with rounds": orderWithRounds, "quorum": quorum, "bad start": badStart,
 		"stop cycle": stopCycle, "calls among members": callsAmongMembers, "second stop": secondStop,
+		"late arrival": lateArrival,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fixture{Stage: s, T: t, ctx: Context(t)}
@@ -186,6 +187,36 @@ func deadline(f *fixture) {
 		Do(f, f.one, (*Probe).Log, None{})
 	}
 	Expect(f, Next(f, f.Ended), context.DeadlineExceeded)
+}
+
+// A timeout passes when the test says, long before its deadline. To another process, its
+// call is then like one that was long on its way.
+type timeout struct {
+	context.Context
+	passed chan struct{}
+}
+
+func (t timeout) Done() <-chan struct{} { return t.passed }
+
+func (t timeout) Err() error {
+	select {
+	case <-t.passed:
+		return context.DeadlineExceeded
+	default:
+		return nil
+	}
+}
+
+func lateArrival(f *fixture) {
+	first, second := timeout{f.ctx, make(chan struct{})}, timeout{f.ctx, make(chan struct{})}
+	running := f.block(first)
+	queued := actors.Start(second, f.one, (*Probe).Append, 1)
+	close(second.passed)
+	Expect(f, ErrOf(queued.Wait(f.ctx)), context.DeadlineExceeded)
+	close(first.passed)
+	Expect(f, ErrOf(running.Wait(f.ctx)), context.DeadlineExceeded)
+	Expect(f, Next(f, f.Ended), context.DeadlineExceeded)
+	Equal(f, Do(f, f.one, (*Probe).Log, None{}), "[]")
 }
 
 // fill sends until a sender has to wait, and returns how many got in.
