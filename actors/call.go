@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -146,6 +147,34 @@ func (c *call) abandon(cause error) {
 	}
 }
 
+// giveUp abandons a call whose own context has ended. One to many says whom it still waited for.
+func (c *call) giveUp() {
+	if c.state.CompareAndSwap(open, ending) {
+		cause := errs.FromContext(c.ctx)
+		explained := c.nameUnanswered(cause)
+		c.recall(cause)
+		c.publish(explained)
+	}
+}
+
+func (c *call) nameUnanswered(err error) error {
+	const most = 8
+	var names []string
+	var method string
+	for _, part := range c.parts {
+		if !part.isOver() {
+			names, method = append(names, strconv.Quote(part.to.name)), part.method.name
+		}
+	}
+	if len(names) == 0 {
+		return err
+	}
+	if len(names) > most {
+		names = append(names[:most], fmt.Sprint("and ", len(names)-most, " more"))
+	}
+	return fmt.Errorf("%s had no reply from %s: %w", method, strings.Join(names, ", "), err)
+}
+
 func (c *call) recall(cause error) {
 	switch {
 	case c.parts != nil:
@@ -167,7 +196,7 @@ func (c *call) recall(cause error) {
 // followContext has the end of the caller's context abandon a call that nobody waits for yet.
 func (c *call) followContext() {
 	if c.ctx.Done() != nil {
-		stop := context.AfterFunc(c.ctx, func() { c.abandon(errs.FromContext(c.ctx)) })
+		stop := context.AfterFunc(c.ctx, c.giveUp)
 		c.afterwards(func(error) { stop() })
 	}
 }
@@ -191,8 +220,8 @@ func (c *call) wait(ctx context.Context) error {
 
 	c.sleep(ctx, done)
 	if c.state.Load() != over {
-		if err := errs.FromContext(c.ctx); err != nil {
-			c.abandon(err)
+		if c.ctx.Err() != nil {
+			c.giveUp()
 		} else if !c.isOver() {
 			return errs.FromContext(ctx)
 		}

@@ -40,7 +40,7 @@ func Run(t *testing.T, s Stage) {
 		"full cycle": fullCycle, "names": names, "watch": watch, "rounds": rounds, "concurrent rounds": concurrentRounds,
 		"failed rounds": failedRounds, "order with rounds": orderWithRounds, "quorum": quorum, "bad start": badStart,
 		"stop cycle": stopCycle, "calls among members": callsAmongMembers, "second stop": secondStop,
-		"late arrival": lateArrival,
+		"late arrival": lateArrival, "unanswered": unanswered,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fixture{Stage: s, T: t, ctx: Context(t)}
@@ -459,6 +459,18 @@ func failedRounds(f *fixture) {
 	Expect(f, Next(f, f.Ended), context.Canceled)
 	Expect(f, ErrOf(blocked.Wait(f.ctx)), context.Canceled)
 	f.expectSums(f.mesh, Sum{}, "[3 3 3]")
+}
+
+func unanswered(f *fixture) {
+	actors.Start(f.ctx, f.one, (*Probe).Hold, None{})
+	Next(f, f.Entered)
+	defer func() { f.Release <- None{} }()
+	ctx := timeout{f.ctx, make(chan struct{})}
+	votes := actors.StartAll(ctx, f.mesh, (*Probe).Vote, nil)
+	Do(f, f.mesh.Member(0), (*Probe).Log, None{})
+	Do(f, f.mesh.Member(1), (*Probe).Log, None{})
+	close(ctx.passed)
+	Expect(f, ErrOf(votes.Wait(f.ctx)), context.DeadlineExceeded, `Vote had no reply from "probes/2": `)
 }
 
 func orderWithRounds(f *fixture) {
