@@ -119,6 +119,9 @@ func (in *incoming) run(state any, c *Context) error {
 	if m == nil {
 		return errs.New(errs.NotFound, "%s has no handler called %q", t.short, in.method)
 	}
+	if err := codec.Check(m.f.Type().Out(0)); err != nil && !in.tell { // before the handler has any effect
+		return err
+	}
 	request := reflect.New(m.f.Type().In(2))
 	err := s.decode(in.from.request, request.Interface())
 	if in.from.request = nil; err != nil {

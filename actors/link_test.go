@@ -27,6 +27,8 @@ func (*repeater) Repeat(_ *Context, r repeat) (string, error) {
 	return strings.Repeat(r.Text, min(max(r.Times, 0), 2000)), nil
 }
 
+func (*repeater) Unsendable(*Context, repeat) (any, error) { panic("its reply could not be sent") }
+
 // A rawPeer writes frames to a system by hand, as a process of another version might.
 type rawPeer struct {
 	testing.TB
@@ -110,6 +112,7 @@ func TestABadMessageFailsAlone(t *testing.T) {
 		{requestFrame, nil, encoded(request{Kind: 200}), errs.InvalidArgument, "kind 200"},
 		{callFrame, p.head("Missing"), small, errs.NotFound, "no handler"},
 		{callFrame, (&callHead{actor: 5, method: "Repeat"}).append(nil), small, ErrStopped, ""},
+		{callFrame, p.head("Unsendable"), small, errs.InvalidArgument, "no encoding"},
 		{callFrame, good[:10], small, errs.InvalidArgument, "malformed"},
 		{callFrame, append(p.head("Repeat"), encoded(party{})...), small, errs.InvalidArgument, "malformed"},
 		{callFrame, good, encoded("text"), errs.InvalidArgument, "decoding"},

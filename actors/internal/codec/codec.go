@@ -35,6 +35,9 @@ func must[T any](mode T, err error) T {
 	return mode
 }
 
+// Check returns why no value of type t can be encoded, or nil.
+func Check(t reflect.Type) error { return traitsOf(t).problem }
+
 // Encode returns the bytes of what the pointer v points to.
 func Encode(v any) (data []byte, err error) {
 	defer blameMethods(&err)
