@@ -245,24 +245,43 @@ func (m Mesh[A]) Stop(ctx context.Context) error {
 	if err := errors.Join(m.check(), checkContext(ctx)); err != nil {
 		return err
 	}
-	var failures []error
+	if m.isOrIsAbove(m.address.system.handlerHere(ctx)) { // it cannot wait for itself
+		_ = m.stop(ended)
+		return nil
+	}
+	return m.stop(ctx)
+}
+
+// isOrIsAbove reports whether m cannot stop before handler, which may be nil, has returned.
+func (m Mesh[A]) isOrIsAbove(handler *Context) bool {
+	if handler == nil {
+		return false
+	}
+	top := handler.cell
+	for top.parent != nil {
+		top = top.parent
+	}
+	return top.meshID() == m.address.ID && slices.Contains(m.numbers(), top.member)
+}
+
+func (m Mesh[A]) stop(ctx context.Context) error {
+	if m.subset == nil {
+		if err := m.address.system.dissolve(ctx, &m.address.layout); err != nil && !errors.Is(err, errClosed) {
+			return fmt.Errorf("stopping the mesh %q: %w", m.Name(), err)
+		}
+		return nil
+	}
+	var stopping []func() error
 	for _, i := range m.subset {
-		if err := m.address.members[i].stop(ctx); !errors.Is(err, errs.PeerLost) {
+		stopping = append(stopping, m.address.members[i].beginStop(ctx))
+	}
+	var failures []error
+	for _, await := range stopping {
+		if err := await(); !errors.Is(err, errs.PeerLost) {
 			failures = append(failures, err)
 		}
 	}
-	if m.subset != nil {
-		return errors.Join(failures...)
-	}
-	handler := m.address.system.handlerHere(ctx)
-	inside := slices.ContainsFunc(m.address.members, func(ad *address) bool { return ad.cell != nil && ad.cell.isOrIsAbove(handler) })
-	if inside { // it cannot wait for itself
-		ctx = ended
-	}
-	if err := m.address.system.dissolve(ctx, &m.address.layout); err != nil && !inside && !errors.Is(err, errClosed) {
-		return fmt.Errorf("stopping the mesh %q: %w", m.Name(), err)
-	}
-	return nil
+	return errors.Join(failures...)
 }
 
 type wireMesh struct {

@@ -80,26 +80,34 @@ func (r Ref[A]) Name() string {
 //
 // If ctx ends, the stop goes on. In a handler of the actor or of one below it, Stop does
 // not wait.
-func (r Ref[A]) Stop(ctx context.Context) error { return r.address.stop(ctx) }
-
-func (ad *address) stop(ctx context.Context) error {
-	if err := errors.Join(ad.check(), checkContext(ctx)); err != nil {
+func (r Ref[A]) Stop(ctx context.Context) error {
+	if err := errors.Join(r.address.check(), checkContext(ctx)); err != nil {
 		return err
 	}
+	return r.address.beginStop(ctx)()
+}
+
+// beginStop does not wait, so that no member of a mesh holds up the stop of another.
+func (ad *address) beginStop(ctx context.Context) (await func() error) {
+	var asked *Future[answer]
 	a, l, err := ad.locate()
 	switch {
 	case a != nil:
 		a.stop(errStopCalled)
-		if !a.isOrIsAbove(ad.system.handlerHere(ctx)) {
+	case l != nil:
+		asked = l.ask(ctx, request{Kind: stopRequest, ID: ad.id})
+	}
+	return func() error {
+		if asked != nil {
+			err = asked.wait(ctx)
+		} else if a != nil && !a.isOrIsAbove(ad.system.handlerHere(ctx)) {
 			_, err = a.awaitStop(ctx)
 		}
-	case l != nil:
-		_, err = l.ask(ctx, request{Kind: stopRequest, ID: ad.id}).Wait(ctx)
+		if err != nil && (ctx.Err() != nil || err == errClosed || !errors.Is(err, ErrStopped)) {
+			return fmt.Errorf("stopping %q: %w", ad.name, err)
+		}
+		return nil
 	}
-	if err != nil && (ctx.Err() != nil || err == errClosed || !errors.Is(err, ErrStopped)) {
-		return fmt.Errorf("stopping %q: %w", ad.name, err)
-	}
-	return nil
 }
 
 var errStopCalled = stopped("Stop was called")

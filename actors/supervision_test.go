@@ -268,3 +268,16 @@ func TestAWatchOfAnActorThatIsStoppingWaitsForItsEnd(t *testing.T) {
 		})
 	}
 }
+
+func TestAMemberStopsASubsetThatItIsIn(t *testing.T) {
+	ctx := actortest.Context(t)
+	eng, sys, _ := newSystem(t)
+	runners(t, sys)
+	device, err := eng.Parallel(eng.Devices()...)
+	must(t, err)
+	mesh, err := actors.SpawnMesh[Runner](ctx, sys, "", actors.EachReplica(device), job(nil))
+	must(t, err)
+	must(t, run(ctx, mesh.Member(0), func(c *actors.Context) error { return mesh.Subset(0, 1).Stop(c) }))
+	expect(t, mesh.Member(1).Wait(ctx), actors.ErrStopped)
+	must(t, run(ctx, mesh.Member(2), nothing))
+}

@@ -40,7 +40,7 @@ func Run(t *testing.T, s Stage) {
 		"full cycle": fullCycle, "names": names, "watch": watch, "rounds": rounds, "concurrent rounds": concurrentRounds,
 		"failed rounds": failedRounds, "order with rounds": orderWithRounds, "quorum": quorum, "bad start": badStart,
 		"stop cycle": stopCycle, "calls among members": callsAmongMembers, "second stop": secondStop,
-		"late arrival": lateArrival, "unanswered": unanswered,
+		"late arrival": lateArrival, "unanswered": unanswered, "subset stop": subsetStop,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fixture{Stage: s, T: t, ctx: Context(t)}
@@ -83,6 +83,13 @@ func (f *fixture) block(ctx context.Context) *actors.Future[None] {
 	blocked := actors.Start(ctx, f.one, (*Probe).Block, None{})
 	Equal(f, Next(f, f.Entered), "probes/2")
 	return blocked
+}
+
+// hold keeps f.one from stopping, until release.
+func (f *fixture) hold() (release func()) {
+	Must(f, actors.Tell(f.ctx, f.one, (*Probe).Hold, None{}))
+	Next(f, f.Entered)
+	return func() { f.Release <- None{} }
 }
 
 func order(f *fixture) {
@@ -271,18 +278,21 @@ func stop(f *fixture) {
 
 // secondStop stops a mesh again, after the first Stop has given up on a member.
 func secondStop(f *fixture) {
-	held := actors.Start(f.ctx, f.one, (*Probe).Hold, None{})
-	Next(f, f.Entered)
-	defer func() {
-		f.Release <- None{}
-		_, _ = held.Wait(f.ctx)
-		Expect(f, f.one.Wait(f.ctx), actors.ErrStopped)
-	}()
+	defer f.hold()()
 	for _, stop := range []func(context.Context) error{f.mesh.Stop, f.mesh.Stop, f.one.Stop} {
 		ctx, cancel := context.WithTimeout(f.ctx, 30*time.Millisecond)
 		defer cancel()
 		Expect(f, stop(ctx), context.DeadlineExceeded)
 	}
+}
+
+func subsetStop(f *fixture) {
+	release, stopped := f.hold(), make(chan error, 1)
+	go func() { stopped <- f.mesh.Subset(2, 1).Stop(f.ctx) }()
+	second := f.mesh.Member(1).Wait(f.ctx)
+	release()
+	Expect(f, second, actors.ErrStopped)
+	Must(f, Next(f, stopped))
 }
 
 func tensors(f *fixture) {
@@ -462,9 +472,7 @@ func failedRounds(f *fixture) {
 }
 
 func unanswered(f *fixture) {
-	actors.Start(f.ctx, f.one, (*Probe).Hold, None{})
-	Next(f, f.Entered)
-	defer func() { f.Release <- None{} }()
+	defer f.hold()()
 	ctx := timeout{f.ctx, make(chan struct{})}
 	votes := actors.StartAll(ctx, f.mesh, (*Probe).Vote, nil)
 	Do(f, f.mesh.Member(0), (*Probe).Log, None{})
