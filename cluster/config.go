@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/troupe-engine/troupe/actors"
@@ -40,7 +41,8 @@ type Config struct {
 	// Keeper, if set, keeps the membership in place of process 0, and Addr is not used.
 	Keeper Keeper `json:"-"`
 	// Secret is shared by the job's processes. It must be random and have at
-	// least 16 bytes. It may be empty if SecretFile or TLS is set.
+	// least 16 bytes. Space and line ends around those do not count. It may be
+	// empty if SecretFile or TLS is set.
 	Secret string `json:"-"`
 	// SecretFile, in place of Secret, is the path of a file with up to 8 secrets, one
 	// a line. The process proves itself with the first, and accepts any. The file is
@@ -80,6 +82,7 @@ type Config struct {
 	// that differs, as behind a NAT.
 	Advertise string
 
+	severalHosts bool          // as a launcher has told FromEnv
 	arrivalCheck time.Duration // as in mesh.Config; only tests set it
 }
 
@@ -113,4 +116,19 @@ func (c *Config) check() error {
 		return errs.Invalid("the heartbeat limit must be between %v and %v, not %v", minHeartbeatLimit, maxHeartbeatLimit, c.HeartbeatLimit)
 	}
 	return c.Transport.check()
+}
+
+// checkComplete names all that is lacking at once, since a scheduler may take hours over each attempt.
+func (c *Config) checkComplete() error {
+	var lacks []string
+	if c.Addr == "" && c.Keeper == nil {
+		lacks = append(lacks, "there is no rendezvous: set TROUPE_ADDR (Config.Addr) to host:port, a free port on the machine of process 0")
+	}
+	if c.Secret == "" && c.SecretFile == "" && c.TLS == nil {
+		lacks = append(lacks, "there is no secret: set TROUPE_SECRET (Config.Secret) to the same 16 or more random bytes in every process, or set TROUPE_SECRET_FILE")
+	}
+	if lacks == nil {
+		return nil
+	}
+	return errs.Invalid("%s", strings.Join(lacks, "; "))
 }

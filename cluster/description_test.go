@@ -50,6 +50,28 @@ func TestADescriptionAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestEveryFormOfTensorFlowsConfigIsRead(t *testing.T) {
+	type jobs = map[string][]string
+	const one = `"cluster": {"chief": ["a:1"]}`
+	chief := cluster.Description{Jobs: jobs{"chief": {"a:1"}}, Job: "chief"}
+	for text, want := range map[string]cluster.Description{
+		`{` + one + `, "task": {"type": "chief", "index": 0}, "environment": "cloud"}`:                    chief,
+		`{"job": {"args": ["-x", {}]}, ` + one + `, "task": {"type": "chief", "trial": "1", "index": 0}}`: chief,
+		`{` + one + `, "task": {"type": "chief"}, "rpc_layer": "grpc", "of_our_own": null}`:               chief,
+		`{` + one + `, "task": {"type": "evaluator", "index": 1.0}}`:                                      {Jobs: chief.Jobs, Job: "evaluator", Task: 1},
+		`{` + one + `, "task": {}}`:                           {Jobs: chief.Jobs},
+		`{` + one + `, "task": null}`:                         {Jobs: chief.Jobs},
+		`{"cluster": {"ps": {"2": "b:1", "0": "a:1"}}}`:       {Jobs: jobs{"ps": {"a:1", "", "b:1"}}},
+		`{"cluster": {"ps": []}, "session_master": "a:8470"}`: {Jobs: jobs{"ps": {}}},
+		`{"environment": "local"}`:                            {Jobs: jobs{}},
+		`{}`:                                                  {Jobs: jobs{}},
+	} {
+		if got, err := cluster.ParseDescription([]byte(text)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s gave %+v and the error %v", text, got, err)
+		}
+	}
+}
+
 func TestAMistakeInADescriptionIsNamed(t *testing.T) {
 	for _, c := range [][3]string{
 		{"10.0.0.1:7000", "10.0.0.1", `task:0, "10.0.0.1", has no port`},
@@ -63,9 +85,13 @@ func TestAMistakeInADescriptionIsNamed(t *testing.T) {
 		{`["alpha:7000"]`, `"alpha:7000"`, `job "client" must be a list`},
 		{`"client"`, `"worker"`, `line 4: "cluster" has "worker" twice`},
 		{`"client"`, `"my client"`, `"my client" is not a job's name`},
-		{`"task"`, `"tasks"`, `line 6: unknown field "tasks"`},
-		{`"index"`, `"id"`, `unknown field "id"`},
-		{`, "index": 2`, ``, `needs a "type"`},
+		{`"task"`, `"tasks"`, `unknown field "tasks", and the field "task" is missing`},
+		{`"cluster"`, `"Cluster"`, `unknown field "Cluster", and the field "cluster" is missing`},
+		{`["alpha:7000"]`, `{"first": "alpha:7000"}`, `in job "client", an index must be a whole number`},
+		{`["alpha:7000"]`, `{"4096": "alpha:7000"}`, `from 0 to 4095`},
+		{`["alpha:7000"]`, `{"0": "alpha:7000", "00": "beta:7000"}`, `has task 0 twice`},
+		{`"index"`, `"id"`, `needs an "index", since job "worker" has several`},
+		{`"type": "worker", `, ``, `needs a "type"`},
 		{`"index": 2`, `"index": 1.5`, "whole number"},
 		{`"index": 2`, `"index": -2`, "from 0 to"},
 		{`"index": 2`, `"index": 3`, `task 3 of job "worker", which has 3`},

@@ -34,7 +34,7 @@ func Join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 
 func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 	engine, err := troupe.Internal(seal.Key{}).Of(e)
-	if err = cmp.Or(err, checkContext(ctx), cfg.check()); err != nil {
+	if err = cmp.Or(err, checkContext(ctx), cfg.check(), cfg.checkComplete()); err != nil {
 		return nil, err
 	}
 	var k keeper.Keeper = keeper.Rendezvous(cfg.Addr)
@@ -61,6 +61,7 @@ func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 	defer cancel()
 	if err = n.start(ctx, &cfg, k, at); err == nil {
 		_, err = n.await(ctx, "Join", nil)
+		n.unreachable = "" // whoever was to come has
 	}
 	if err != nil {
 		n.Close()
@@ -89,6 +90,9 @@ func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addre
 		Plaintext: cfg.Plaintext, Limit: n.heartbeatLimit, Host: cfg.Transport.host(), Rolling: cfg.Rolling,
 	}
 	if n.listener, self.Addr, err = at.bind(ctx, n.credentials, n.engine.Logger()); err != nil {
+		return err
+	}
+	if err = n.checkReach(cfg, at); err != nil {
 		return err
 	}
 	self.ID = membership.ID(n.listener.ID())
@@ -147,7 +151,7 @@ func (n *Node) openKeeper(ctx context.Context, k keeper.Keeper, node keeper.Node
 	addr, _ := k.Addr() // Join has checked it
 	awaited := fmt.Sprintf("the keeper at %q to answer", addr)
 	if n.rendezvous != "" {
-		awaited = fmt.Sprintf("process 0 at %q to serve the rendezvous", addr)
+		awaited = keeper.Rendezvous(addr).Awaited()
 	}
 	var logging sync.WaitGroup
 	defer logging.Wait()

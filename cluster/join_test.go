@@ -171,7 +171,7 @@ func TestASecondClaimLeavesARunningJobAlone(t *testing.T) {
 
 func TestADeadlineSaysWhatJoinWaitedFor(t *testing.T) {
 	configs := clustertest.Configs(t, 3, nil)
-	for rank, words := range []string{"waiting for processes [1 2] to join", "waiting for process 0 to serve the rendezvous"} {
+	for rank, words := range []string{"waiting for processes [1 2] to join", "to serve the rendezvous"} {
 		engine := clustertest.Engine(t)
 		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 		defer cancel()

@@ -105,6 +105,9 @@ func (a addresses) tryBind(ctx context.Context, c *secure.Credentials, logger *s
 	if err != nil {
 		return nil, "", err
 	}
+	if a.listen.everywhere() && meansLoopback(reached) && !meansLoopback(a.keeper.host) {
+		reached = a.keeper.host // the keeper's name means this machine, to other machines too
+	}
 	port := cmp.Or(a.advertise.port, strconv.Itoa(listener.Addr().Port))
 	return listener, address{cmp.Or(a.advertise.host, reached), port}.String(), nil
 }

@@ -35,6 +35,7 @@ const closeLimit = time.Second
 type Node struct {
 	engine              wiring.Engine
 	credentials         *secure.Credentials
+	unreachable         string // during Join, why the rendezvous may be out of the others' reach
 	rendezvous          string // where process 0 is reached, if it keeps the membership
 	started             time.Time
 	self                membership.Process // set before the actor starts

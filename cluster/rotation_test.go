@@ -137,3 +137,15 @@ func TestACertificateIsReplacedWhileTheJobRuns(t *testing.T) {
 		}
 	}
 }
+
+func TestASecretIsTheSameWithWhatAFileLeavesAroundIt(t *testing.T) {
+	configs := ct.Configs(t, 4, nil)
+	configs[1].Secret += "\n"
+	configs[2].Secret = "\ufeff" + configs[2].Secret + " \r\n"
+	configs[3].SecretFile = filepath.Join(t.TempDir(), "secret")
+	if err := os.WriteFile(configs[3].SecretFile, []byte(configs[3].Secret+"\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	configs[3].Secret = ""
+	sum(t, ct.Join(t, configs)...)
+}

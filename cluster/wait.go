@@ -66,7 +66,7 @@ func (n *Node) wait(ctx context.Context, call string, reached func(*progress) bo
 		case <-inquiries.C:
 			n.tell(n.member.Inquire)
 		case s := <-n.status:
-			if s.awaited != "" && time.Since(began) >= n.longWait() {
+			if s = n.withDoubt(s); s.awaited != "" && time.Since(began) >= n.longWait() {
 				n.logWait(call, s.awaited, began)
 			}
 			switch {
@@ -90,10 +90,17 @@ func (n *Node) explain(err error) error {
 	n.tell(n.member.Inquire)
 	select {
 	case s := <-n.status:
-		return s.explain(err)
+		return n.withDoubt(s).explain(err)
 	case <-time.After(250 * time.Millisecond):
 		return err
 	}
+}
+
+func (n *Node) withDoubt(s status) status {
+	if s.awaited != "" && n.unreachable != "" {
+		s.awaited += "; " + n.unreachable
+	}
+	return s
 }
 
 func (s status) explain(err error) error {

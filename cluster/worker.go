@@ -33,7 +33,7 @@ type WorkerConfig struct {
 	// Transport is as in [Config], for the rounds of this worker's replicas.
 	Transport Transport
 	// MemoryLimit is how many bytes the tensors of all clients may take. 0 means
-	// half of the machine's memory.
+	// half of the machine's memory, or of its container's.
 	MemoryLimit int64
 	// Actors, if set, lets clients spawn the types that it has registered, and call its actors.
 	Actors *actors.System `json:"-"`
@@ -86,6 +86,9 @@ func Serve(ctx context.Context, e *troupe.Engine, cfg WorkerConfig) (*Worker, er
 	listener, err := credentials.Listen(ctx, at.String(), engine.Logger())
 	if err != nil {
 		return nil, err
+	}
+	if hidden := hiddenListener(at.host, listener.Addr()); hidden != "" {
+		engine.Logger().Warn("the worker listens on loopback", "cause", hidden)
 	}
 	network, err := attachWorker(cfg.Actors, engine, credentials, listener)
 	if err != nil {

@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -38,12 +39,18 @@ type session struct {
 	*testing.T
 	cmd    *exec.Cmd
 	stdout *bufio.Reader
+	pipe   *os.File // under stdout
 	stderr bytes.Buffer
 	alive  *os.File
 }
 
+// troupe takes arguments of the form NAME=value at the start for variables, as a shell does.
 func troupe(t *testing.T, args ...string) *session {
 	t.Helper()
+	var variables []string
+	for len(args) > 0 && strings.Contains(args[0], "=") {
+		variables, args = append(variables, args[0]), args[1:]
+	}
 	s := &session{T: t, cmd: exec.CommandContext(t.Context(), os.Args[0], args...)}
 	alive, held, err := os.Pipe()
 	s.ok(err)
@@ -54,20 +61,21 @@ func troupe(t *testing.T, args ...string) *session {
 	t.Cleanup(func() { alive.Close(); stdout.Close() })
 	s.ok(stdout.SetReadDeadline(time.Now().Add(time.Minute)))
 	s.ok(alive.SetReadDeadline(time.Now().Add(time.Minute)))
-	s.alive, s.stdout = alive, bufio.NewReader(stdout)
+	s.alive, s.pipe, s.stdout = alive, stdout, bufio.NewReader(stdout)
 
 	dir := t.TempDir()
 	s.ok(syscall.Mkfifo(filepath.Join(dir, "gate"), 0o600))
 	s.cmd.Env = append(os.Environ(), asTroupe+"=1", "GORACE=atexit_sleep_ms=0", "GATE="+filepath.Join(dir, "gate"), "TROUPE_SECRET=inherited")
+	s.cmd.Env = append(s.cmd.Env, variables...)
 	s.cmd.Stdout, s.cmd.Stderr, s.cmd.ExtraFiles = written, &s.stderr, []*os.File{held}
 	s.ok(s.cmd.Start())
 	return s
 }
 
 // script runs a shell script under troupe run. Two ranks meet at the FIFO $GATE.
-func script(t *testing.T, flags, text string) *session {
+func script(t *testing.T, flags, text string, variables ...string) *session {
 	t.Helper()
-	return troupe(t, slices.Concat([]string{"run"}, strings.Fields(flags), []string{"--", "sh", "-c", text})...)
+	return troupe(t, slices.Concat(variables, []string{"run"}, strings.Fields(flags), []string{"--", "sh", "-c", text})...)
 }
 
 func (s *session) ok(err error) {
@@ -102,7 +110,9 @@ func (s *session) prints(want ...string) {
 func (s *session) exits(status int, notes ...string) {
 	s.Helper()
 	rest, err := io.ReadAll(s.stdout)
-	s.ok(err)
+	if !errors.Is(err, os.ErrClosed) {
+		s.ok(err)
+	}
 	_ = s.cmd.Wait() // the status says it all
 	if got := s.cmd.ProcessState.ExitCode(); got != status || len(rest) > 0 {
 		s.Errorf("got the status %d after %q and %q, want %d", got, rest, &s.stderr, status)
@@ -153,7 +163,7 @@ func TestArgumentsArriveAsTheyAreWithNothingAdded(t *testing.T) {
 
 func TestLinesStayWholeAndOnTheirOwnStream(t *testing.T) {
 	const count = 300
-	s := script(t, "-n 2", fmt.Sprintf(`for i in $(seq %d); do printf a; printf b; echo $TROUPE_RANK; done; printf unended >&2`, count))
+	s := script(t, "-n 2", fmt.Sprintf(`for i in $(seq %d); do echo ab$TROUPE_RANK; done | cat; printf unended >&2`, count))
 	s.prints(slices.Concat(slices.Repeat([]string{"[0] ab0"}, count), slices.Repeat([]string{"[1] ab1"}, count))...)
 	s.exits(0, "[0] unended\n", "[1] unended\n")
 }
@@ -202,7 +212,21 @@ func TestAReplacedFailureDoesNotCount(t *testing.T) {
 func TestRestartsAreBounded(t *testing.T) {
 	s := script(t, "-restarts 2", `echo $TROUPE_RESTARTS; exit $((10+TROUPE_RESTARTS))`)
 	s.prints("[0] 0", "[0] 1", "[0] 2")
-	s.exits(12)
+	s.exits(12, "restart 1 of 2, in 100ms", "restart 2 of 2, in 200ms")
+}
+
+func TestWithAlwaysAProcessThatDrainsIsReplacedAndSpendsNoRestart(t *testing.T) {
+	s := script(t, "-always -restarts 1", `
+		trap 'exit 0' TERM; echo $$ $TROUPE_RESTARTS; while :; do sleep 1 & wait; done`)
+	for life, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGTERM, syscall.SIGKILL, syscall.SIGKILL} {
+		var pid, restarts int
+		_, err := fmt.Sscanf(s.lines(1)[0], "[0] %d %d", &pid, &restarts)
+		if s.ok(err); restarts != life {
+			t.Fatalf("life %d is told that %d came before it", life, restarts)
+		}
+		s.ok(syscall.Kill(pid, sig))
+	}
+	s.exits(137, "rank 0 has the process id", "rank 0 has ended: restart in", "restart 1 of 1")
 }
 
 func TestSignalsAreForwarded(t *testing.T) {
@@ -259,6 +283,10 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"run -n 0 true", 2, "-n is 0"},
 		{"run -n 1025 true", 2, "from 1 to 1024"},
 		{"run -n two true", 2, `invalid value "two"`},
+		{"run -first -1 true", 2, "0 or more"},
+		{"run -n 2 -first 3 -size 4 true", 2, "the last rank would be 4"},
+		{"TROUPE_ADDR=head run true", 2, "TROUPE_ADDR is not host:port"},
+		{"JOB_COMPLETION_INDEX=1 run true", 2, "TROUPE_SIZE is not set"},
 		{"run -restarts -1 true", 2, "-restarts is -1"},
 		{"run -grace -1s true", 2, "-grace is -1s"},
 		{"run -n 2 no-such-program", 127, `cannot start rank 0: exec: "no-such-program"`},

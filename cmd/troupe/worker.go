@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"runtime"
@@ -16,6 +18,7 @@ import (
 
 	engine "github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster"
+	"github.com/troupe-engine/troupe/internal/launchenv"
 )
 
 const workerUsage = `Usage: troupe worker -listen HOST:PORT [FLAGS]
@@ -24,20 +27,20 @@ const workerUsage = `Usage: troupe worker -listen HOST:PORT [FLAGS]
 Runs built-in ops for every client that has the secret in TROUPE_SECRET, or one of
 those in the file TROUPE_SECRET_FILE, until it is interrupted or terminated.
 TROUPE_PLAINTEXT=1 turns off the encryption of tensors and rounds, and
-TROUPE_TRANSPORT=tcp turns off shared memory.
+TROUPE_TRANSPORT=tcp turns off shared memory. TROUPE_LISTEN stands in for -listen,
+and overrides the host or port that -cluster gives.
 
 `
 
 func workerMain(args []string) int {
-	cfg := cluster.WorkerConfig{
-		Secret: os.Getenv("TROUPE_SECRET"), SecretFile: os.Getenv("TROUPE_SECRET_FILE"),
-		Transport: cluster.Transport(os.Getenv("TROUPE_TRANSPORT")),
-	}
+	env := &launchenv.Reader{Lookup: os.Getenv}
+	s := env.Settings()
+	cfg := cluster.WorkerConfig{Secret: s.Secret, SecretFile: s.SecretFile, Plaintext: s.Plaintext, Transport: cluster.Transport(s.Transport)}
 	flags := flag.NewFlagSet("troupe worker", flag.ContinueOnError)
 	flags.StringVar(&cfg.Listen, "listen", "", "the `address` to listen on; with no port, a free one")
 	description := flags.String("cluster", "", "a cluster description, whose own task gives the address; the `file` - is standard input")
 	cpus := flags.Int("cpus", runtime.GOMAXPROCS(0), "how many CPU devices to offer")
-	flags.Func("memory", "the `size` limit of all tensors, such as 8GiB (default half the machine's memory)", func(text string) (err error) {
+	flags.Func("memory", "the `size` limit of all tensors, such as 8GiB (default half the memory of the machine or container)", func(text string) (err error) {
 		cfg.MemoryLimit, err = parseSize(text)
 		return err
 	})
@@ -45,26 +48,20 @@ func workerMain(args []string) int {
 		fmt.Fprint(flags.Output(), workerUsage)
 		flags.PrintDefaults()
 	}
-	plaintext := os.Getenv("TROUPE_PLAINTEXT")
-	cfg.Plaintext = plaintext == "1"
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
 		return 0
 	case err != nil:
 	case flags.NArg() > 0:
 		note("worker takes only flags, and got %q", flags.Arg(0))
-	case (cfg.Listen == "") == (*description == ""):
+	case cfg.Listen != "" && *description != "", cfg.Listen+*description+s.Listen == "":
 		note("give either -listen or -cluster, as in: troupe worker -listen 10.0.0.1:7000")
 	case cfg.Secret == "" && cfg.SecretFile == "":
 		note("set TROUPE_SECRET to the same 16 or more random bytes as the clients have, or TROUPE_SECRET_FILE to a file that holds them")
-	case cfg.Secret != "" && cfg.SecretFile != "":
-		note("TROUPE_SECRET and TROUPE_SECRET_FILE are both set, but only one may be")
-	case plaintext != "" && plaintext != "0" && plaintext != "1": // as in cluster.FromEnv
-		note("TROUPE_PLAINTEXT is neither 0 nor 1")
-	case cfg.Transport != "" && cfg.Transport != cluster.TransportAuto && cfg.Transport != cluster.TransportTCP:
-		note("TROUPE_TRANSPORT is neither %s nor %s", cluster.TransportAuto, cluster.TransportTCP)
+	case env.Faults() != "":
+		note("%s", env.Faults())
 	default:
-		if err := serve(cfg, *description, *cpus); err != nil {
+		if err := serve(cfg, *description, s.Listen, *cpus); err != nil {
 			note("%v", err)
 			return 1
 		}
@@ -73,12 +70,14 @@ func workerMain(args []string) int {
 	return usageStatus
 }
 
-func serve(cfg cluster.WorkerConfig, description string, cpus int) (err error) {
+func serve(cfg cluster.WorkerConfig, description, listenVariable string, cpus int) (err error) {
 	if description != "" {
 		if cfg.Listen, err = ownAddress(description); err != nil {
 			return err
 		}
+		cfg.Listen = overridden(cfg.Listen, listenVariable)
 	}
+	cfg.Listen = cmp.Or(cfg.Listen, listenVariable)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	e, err := engine.New(engine.WithCPUs(cpus), engine.WithLogger(slog.New(slog.NewTextHandler(os.Stderr, nil))))
@@ -94,6 +93,16 @@ func serve(cfg cluster.WorkerConfig, description string, cpus int) (err error) {
 	<-ctx.Done()
 	stop() // a second signal does not wait for the kernels
 	return nil
+}
+
+// overridden returns addr with the host and the port that by has.
+func overridden(addr, by string) string {
+	host, port, _ := net.SplitHostPort(addr)
+	byHost, byPort, err := net.SplitHostPort(by)
+	if err != nil {
+		byHost = strings.Trim(by, "[]")
+	}
+	return net.JoinHostPort(cmp.Or(byHost, host), cmp.Or(byPort, port))
 }
 
 func ownAddress(path string) (string, error) {

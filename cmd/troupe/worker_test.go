@@ -116,3 +116,11 @@ func TestWorkerSharesMemoryUnlessToldNotTo(t *testing.T) {
 		f.OK(cmd.Wait())
 	}
 }
+
+func TestTheListenVariableOverridesWhatItNames(t *testing.T) {
+	for by, want := range map[string]string{"": "head:7000", "0.0.0.0": "0.0.0.0:7000", "[::]": "[::]:7000", ":7001": "head:7001", "a:1": "a:1"} {
+		if got := overridden("head:7000", by); got != want {
+			t.Errorf("%q gave %q, want %q", by, got, want)
+		}
+	}
+}

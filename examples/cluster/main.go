@@ -12,6 +12,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -50,7 +51,8 @@ func run(ctx context.Context, steps int) error {
 	if err != nil {
 		return err
 	}
-	eng, err := troupe.New()
+	warnings := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})) // such as whom Join awaits
+	eng, err := troupe.New(troupe.WithLogger(warnings))
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/control"
@@ -24,6 +25,16 @@ type Rendezvous string
 
 // Addr implements Keeper.
 func (r Rendezvous) Addr() (string, error) { return string(r), nil }
+
+// Awaited says what a process waits for while the rendezvous does not answer.
+func (r Rendezvous) Awaited() string {
+	awaited := fmt.Sprintf("process 0 at %q to serve the rendezvous", r)
+	host, _, _ := net.SplitHostPort(string(r))
+	if net.ParseIP(host) == nil && host != "localhost" {
+		awaited += " (if it is running, that name may resolve to a loopback address there, such as 127.0.1.1: see TROUPE_LISTEN)"
+	}
+	return awaited
+}
 
 // Open implements Keeper.
 func (r Rendezvous) Open(ctx context.Context, n Node) (Conn, error) {
@@ -70,7 +81,7 @@ func (c *client) connect(ctx context.Context, addr string) error {
 			last = err
 		}
 		if !Sleep(ctx, pause) {
-			return fmt.Errorf("%w while waiting for process 0 to serve the rendezvous: %w", errs.FromContext(ctx), last)
+			return fmt.Errorf("%w while waiting for %s: %w", errs.FromContext(ctx), Rendezvous(addr).Awaited(), last)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 )
@@ -58,12 +59,21 @@ func NewCredentials(s Settings) (c *Credentials, err error) {
 		c.keyring = file.keyring
 		return c, nil
 	}
-	ring, err := newKeyring(s.Secret)
+	ring, err := newKeyring(withoutSpace(s.Secret))
 	if err != nil {
 		return nil, err
 	}
 	c.keyring = func() *keyring { return ring }
 	return c, nil
+}
+
+// withoutSpace drops what a file leaves around a secret. A secret that would then be
+// too short is raw bytes, some of which happen to be space.
+func withoutSpace(secret string) string {
+	if trimmed := strings.TrimSpace(strings.TrimPrefix(secret, "\ufeff")); len(trimmed) >= MinSecret {
+		return trimmed
+	}
+	return secret
 }
 
 func checkedCopy(own *tls.Config) (*tls.Config, error) {

@@ -14,7 +14,13 @@ import (
 
 var (
 	stopSignals  = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
-	otherSignals = []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2}
+	otherSignals = []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2, suspendSignal, resumeSignal}
+)
+
+const (
+	suspendSignal = syscall.SIGTSTP
+	resumeSignal  = syscall.SIGCONT
+	errNoReader   = syscall.EPIPE
 )
 
 // guardMark is in the environment of a guard, so that one started by hand
@@ -81,6 +87,17 @@ func Guard() error {
 
 // signal cannot fail other than by finding nobody left.
 func (f *family) signal(sig os.Signal) { _ = syscall.Kill(-f.guard.Process.Pid, sig.(syscall.Signal)) }
+
+// suspend leaves the guard awake, in case the launcher is killed meanwhile.
+func (f *family) suspend() {
+	f.signal(syscall.SIGSTOP)
+	_ = f.guard.Process.Signal(syscall.SIGCONT) // fails only if the family is dead
+}
+
+func (f *family) resume() { f.signal(syscall.SIGCONT) }
+
+// suspendSelf uses SIGSTOP, since Go cannot give a caught SIGTSTP its old effect back.
+func suspendSelf() { _ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) }
 
 func (f *family) release() {
 	f.signal(os.Kill)

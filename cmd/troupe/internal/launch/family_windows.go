@@ -14,7 +14,15 @@ import (
 var (
 	stopSignals  = []os.Signal{os.Interrupt, syscall.SIGTERM}
 	otherSignals []os.Signal
+
+	suspendSignal, resumeSignal os.Signal // there is no job control
 )
+
+const errNoReader = windows.ERROR_NO_DATA
+
+func (*family) suspend() {}
+func (*family) resume()  {}
+func suspendSelf()       {}
 
 // A family is a process and all that it starts: a job object.
 type family struct{ job windows.Handle }

@@ -2,110 +2,115 @@
 package launch
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
-	"os/signal"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
-
-	"github.com/troupe-engine/troupe/internal/loopback"
 )
 
 // The exit statuses that a shell gives for the same causes.
 const (
-	cannotStartStatus = 126
+	// CannotStartStatus is also that of a job that cannot be prepared.
+	CannotStartStatus = 126
 	notFoundStatus    = 127
 	signalStatus      = 128 // plus the signal's number
 )
 
+// stragglerWait is how long others can outlast a process that succeeded before that is noted.
+const stragglerWait = 3 * time.Second
+
 // A Job says what to run.
 type Job struct {
-	Command   []string
-	Size      int
-	Restarts  int // for each rank
-	KeepGoing bool
-	Grace     time.Duration
+	Command      []string
+	Env          []string // all but the rank and the count of restarts
+	First, Count int      // the ranks to start
+	Restarts     int      // for each rank
+	Always       bool     // a process that succeeds is replaced too
+	KeepGoing    bool
+	Grace        time.Duration
 
 	// Guard holds the arguments that make this executable call [Guard].
 	Guard []string
-	// Each line is one Write, from any goroutine.
-	Stdout, Stderr io.Writer
-	Note           func(format string, args ...any)
 }
 
 // A supervisor is the state of a running Job. One goroutine uses it.
 type supervisor struct {
 	Job
-	env     []string
-	running map[int]*process
-	ended   chan *process
+	*notes
+	stdout, stderr *screen
 
-	finishing bool             // a process has succeeded, so a replacement would find no job to join
-	deadline  <-chan time.Time // set once the processes have been told to stop
-	status    int
-	failedAt  time.Time
+	running map[int]*process
+	resting map[int]*rest // ranks that are to be replaced
+	ended   chan *process
+	rested  chan int
+
+	finished   *process // the first to succeed, after which a replacement would find no job to join
+	stragglers <-chan time.Time
+	stopping
+	status   int
+	failedAt time.Time
 }
 
-// Run returns when every process has ended, with the exit status of the first
-// that failed and was not replaced.
+// Run returns when every process has ended. The exit status is that of the first that
+// failed and was not replaced, or else that of the signal that stopped the job.
 func (j Job) Run() int {
-	signals := make(chan os.Signal, 8)
-	for _, sig := range slices.Concat(stopSignals, otherSignals) {
-		if sig != syscall.SIGHUP || !signal.Ignored(sig) { // as it is under nohup
-			signal.Notify(signals, sig)
-		}
+	s := &supervisor{
+		Job: j, running: map[int]*process{}, resting: map[int]*rest{},
+		ended: make(chan *process, j.Count), rested: make(chan int, j.Count),
 	}
-	defer signal.Stop(signals)
+	s.listen()
+	unread := make(chan struct{})
+	// Ctrl-C reaches the reader and this process together, and must be handled first.
+	s.stdout, s.stderr = screensOf(os.Stdout, os.Stderr, sync.OnceFunc(func() { time.AfterFunc(signalLag, func() { close(unread) }) }))
+	s.notes = startNotes(&source{s.stderr, os.Stderr, "troupe: "})
+	defer s.notes.finish()
 
-	addr, err := loopback.FreeAddr()
-	if err != nil {
-		j.Note("%v", err)
-		return cannotStartStatus
-	}
-	s := &supervisor{Job: j, running: map[int]*process{}, ended: make(chan *process, j.Size)}
-	s.env = append(os.Environ(), fmt.Sprint("TROUPE_SIZE=", j.Size), "TROUPE_ADDR="+addr)
-	if os.Getenv("TROUPE_SECRET_FILE") == "" {
-		s.env = append(s.env, "TROUPE_SECRET="+rand.Text())
-	}
-	for rank := range j.Size {
-		if !s.start(rank, 0) {
+	for rank := j.First; rank < j.First+j.Count; rank++ {
+		if !s.start(&process{rank: rank}) {
 			s.stop(syscall.SIGTERM)
 			break
 		}
 	}
-	for len(s.running) > 0 {
+	for noReader := (<-chan struct{})(unread); len(s.running)+len(s.resting) > 0; {
 		select {
 		case p := <-s.ended:
 			s.settle(p)
-		case sig := <-signals:
-			s.forward(sig)
+		case rank := <-s.rested:
+			s.replace(rank)
+		case sig := <-s.signals:
+			s.receive(sig)
+		case <-noReader:
+			noReader = nil
+			s.loseReader()
+		case <-s.stragglers:
+			s.noteStragglers()
 		case <-s.deadline:
-			s.signalAll(os.Kill)
-			s.Note("killing what has not stopped after %v", s.Grace)
+			s.graceEnded()
 		}
 	}
-	return s.status
+	return s.exitStatus()
 }
 
-func (s *supervisor) start(rank, restarts int) (ok bool) {
-	env := append(slices.Clip(s.env), fmt.Sprint("TROUPE_RANK=", rank), fmt.Sprint("TROUPE_RESTARTS=", restarts))
-	p := &process{rank: rank, restarts: restarts}
-	err := p.start(&s.Job, env, s.ended)
+func (s *supervisor) start(p *process) (ok bool) {
+	prefix := fmt.Sprintf("[%d] ", p.rank)
+	err := p.start(&s.Job, &source{s.stdout, os.Stdout, prefix}, &source{s.stderr, os.Stderr, prefix}, s.ended)
 	if err == nil {
-		s.running[rank] = p
+		if s.running[p.rank] = p; s.Always {
+			s.note("rank %d has the process id %d", p.rank, p.id)
+		}
 		return true
 	}
-	s.Note("cannot start rank %d: %v", rank, err)
+	s.note("cannot start rank %d: %v", p.rank, err)
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		s.fail(notFoundStatus, time.Now())
 	} else {
-		s.fail(cannotStartStatus, time.Now())
+		s.fail(CannotStartStatus, time.Now())
 	}
 	return false
 }
@@ -114,20 +119,25 @@ func (s *supervisor) settle(p *process) {
 	delete(s.running, p.rank)
 	p.family.release()
 	switch {
-	case p.status == 0:
-		s.finishing = true
-		return
-	case s.stopping():
+	case s.stopped:
 		s.fail(p.status, p.endedAt)
-		return
-	case p.restarts < s.Restarts && !s.finishing:
-		s.Note("rank %d failed (%v): restart %d of %d", p.rank, p.cause, p.restarts+1, s.Restarts)
-		if s.start(p.rank, p.restarts+1) {
-			return
+	case p.status == 0 && s.Always:
+		s.note("rank %d has ended: restart in %v", p.rank, s.rest(p))
+	case p.status == 0:
+		if s.finished == nil {
+			s.finished, s.stragglers = p, time.After(stragglerWait)
 		}
+	case p.failures < s.Restarts && s.finished == nil:
+		p.failures++
+		s.note("rank %d failed (%v): restart %d of %d, in %v", p.rank, p.cause, p.failures, s.Restarts, s.rest(p))
 	default:
-		s.Note("rank %d failed (%v)", p.rank, p.cause)
+		s.note("rank %d failed (%v)", p.rank, p.cause)
+		s.giveUp(p)
 	}
+}
+
+// giveUp leaves p's rank with no process.
+func (s *supervisor) giveUp(p *process) {
 	s.fail(p.status, p.endedAt)
 	if !s.KeepGoing {
 		s.stop(syscall.SIGTERM)
@@ -137,33 +147,14 @@ func (s *supervisor) settle(p *process) {
 // fail keeps the earliest failure. Processes are settled once their output has
 // been copied, which need not be in the order they ended.
 func (s *supervisor) fail(status int, at time.Time) {
-	if s.status == 0 || at.Before(s.failedAt) {
+	if status != 0 && (s.status == 0 || at.Before(s.failedAt)) {
 		s.status, s.failedAt = status, at
 	}
 }
 
-func (s *supervisor) forward(sig os.Signal) {
-	switch {
-	case !slices.Contains(stopSignals, sig):
-		s.signalAll(sig)
-	case s.stopping() && sig == os.Interrupt: // a second Ctrl-C
-		s.signalAll(os.Kill)
-	default:
-		s.stop(sig)
-	}
-}
-
-func (s *supervisor) stopping() bool { return s.deadline != nil }
-
-func (s *supervisor) stop(sig os.Signal) {
-	if !s.stopping() {
-		s.deadline = time.After(s.Grace)
-	}
-	s.signalAll(sig)
-}
-
-func (s *supervisor) signalAll(sig os.Signal) {
-	for _, p := range s.running {
-		p.family.signal(sig)
+// noteStragglers explains a silence: the others may be waiting in Join for one that never came.
+func (s *supervisor) noteStragglers() {
+	if !s.stopped && len(s.running) > 0 {
+		s.note("rank %d exited with status 0, but ranks %v still run and may be waiting for it", s.finished.rank, slices.Sorted(maps.Keys(s.running)))
 	}
 }

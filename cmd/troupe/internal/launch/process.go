@@ -4,16 +4,23 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 )
 
 // A process is one life of a rank.
 type process struct {
-	rank, restarts int
-	family         *family
+	rank     int
+	restarts int           // how many lives came before
+	failures int           // how many of them failed
+	pause    time.Duration // before this one
 
-	// Set before the process is sent as ended.
+	id        int
+	family    *family
+	startedAt time.Time
+
+	exited  chan struct{} // closed once the rest is set
 	status  int
 	cause   error
 	endedAt time.Time
@@ -21,13 +28,12 @@ type process struct {
 
 // start sends p to ended once it and its children are gone and their output has
 // been copied. The receiver releases its family.
-func (p *process) start(j *Job, env []string, ended chan<- *process) error {
-	prefix := fmt.Sprintf("[%d] ", p.rank)
-	stdout, err := newRelay(j.Stdout, prefix)
+func (p *process) start(j *Job, toStdout, toStderr *source, ended chan<- *process) error {
+	stdout, err := newRelay(toStdout)
 	if err != nil {
 		return err
 	}
-	stderr, err := newRelay(j.Stderr, prefix)
+	stderr, err := newRelay(toStderr)
 	if err != nil {
 		stdout.finish()
 		return err
@@ -37,14 +43,17 @@ func (p *process) start(j *Job, env []string, ended chan<- *process) error {
 		stderr.finish()
 	}
 	cmd := exec.Command(j.Command[0], j.Command[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = env, stdout.input, stderr.input
+	cmd.Env = append(slices.Clip(j.Env), fmt.Sprint("TROUPE_RANK=", p.rank), fmt.Sprint("TROUPE_RESTARTS=", p.restarts))
+	cmd.Stdout, cmd.Stderr = stdout.input, stderr.input
 	if p.family, err = startFamily(cmd, j.Guard); err != nil {
 		finishOutput()
 		return err
 	}
+	p.id, p.startedAt, p.exited = cmd.Process.Pid, time.Now(), make(chan struct{})
 	go func() {
 		p.cause = cmd.Wait()
 		p.status, p.endedAt = statusOf(cmd.ProcessState), time.Now()
+		close(p.exited)
 		p.family.signal(os.Kill)
 		finishOutput()
 		ended <- p
@@ -54,7 +63,7 @@ func (p *process) start(j *Job, env []string, ended chan<- *process) error {
 
 func statusOf(state *os.ProcessState) int {
 	if state == nil {
-		return cannotStartStatus
+		return CannotStartStatus
 	}
 	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
 		return signalStatus + int(status.Signal())

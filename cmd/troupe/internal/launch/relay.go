@@ -1,45 +1,59 @@
 package launch
 
 import (
-	"bufio"
 	"bytes"
-	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 )
 
 const (
-	// maxLine is the length at which a line is broken.
-	maxLine = 64 << 10
 	// patience bounds the wait for output after a process has ended. A child
 	// that has left its family can hold the pipe open for ever.
 	patience = time.Second
+	// holdLimit is how long the start of a line waits for its end, before it is shown as it is.
+	holdLimit = 200 * time.Millisecond
 )
 
-// A relay copies what a process writes, a whole line at a time, behind a prefix.
+// A relay copies what a process writes to a screen, in whole lines if they come in time.
 type relay struct {
 	input, output *os.File
 	ended         atomic.Bool
 	waited        time.Duration // since ended; time spent on a slow destination does not count
 	done          chan struct{}
+
+	mu     sync.Mutex
+	source *source
+	held   []byte
+	timer  *time.Timer // while something is held
 }
 
-func newRelay(to io.Writer, prefix string) (*relay, error) {
+func newRelay(to *source) (*relay, error) {
 	output, input, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	r := &relay{input: input, output: output, done: make(chan struct{})}
-	go func() {
-		defer close(r.done)
-		defer output.Close()
-		copyLines(to, r, prefix)
-	}()
+	r := &relay{input: input, output: output, source: to, done: make(chan struct{})}
+	go r.copy()
 	return r, nil
 }
 
-func (r *relay) Read(p []byte) (int, error) {
+func (r *relay) copy() {
+	defer close(r.done)
+	defer r.output.Close()
+	buffer := make([]byte, 16<<10)
+	for {
+		n, err := r.read(buffer)
+		r.take(buffer[:n], err != nil)
+		if err != nil {
+			r.source.end()
+			return
+		}
+	}
+}
+
+func (r *relay) read(p []byte) (int, error) {
 	if r.ended.Load() {
 		start := time.Now()
 		_ = r.output.SetReadDeadline(start.Add(patience - r.waited)) // Windows has none, and lets no child leave
@@ -48,25 +62,44 @@ func (r *relay) Read(p []byte) (int, error) {
 	return r.output.Read(p)
 }
 
+func (r *relay) take(text []byte, last bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.held = append(r.held, text...)
+	if i := bytes.LastIndexByte(text, '\n'); i >= 0 {
+		r.show(len(r.held) - len(text) + i + 1)
+	}
+	if last || len(r.held) >= maxLine {
+		r.show(len(r.held))
+	}
+	if len(r.held) == 0 || r.timer != nil {
+		return
+	}
+	var timer *time.Timer
+	timer = time.AfterFunc(holdLimit, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.timer == timer {
+			r.show(len(r.held))
+		}
+	})
+	r.timer = timer
+}
+
+// show passes on the first n bytes that are held.
+func (r *relay) show(n int) {
+	if r.timer != nil {
+		r.timer.Stop()
+		r.timer = nil
+	}
+	r.source.write(r.held[:n])
+	r.held = r.held[:copy(r.held, r.held[n:])]
+}
+
 // finish returns when the rest has been copied.
 func (r *relay) finish() {
 	r.input.Close()
 	_ = r.output.SetReadDeadline(time.Now().Add(patience))
 	r.ended.Store(true)
 	<-r.done
-}
-
-func copyLines(to io.Writer, from io.Reader, prefix string) {
-	lines := bufio.NewReaderSize(from, maxLine)
-	out := []byte(prefix)
-	for {
-		line, err := lines.ReadSlice('\n')
-		if len(line) > 0 {
-			out = append(append(out[:len(prefix)], bytes.TrimSuffix(line, []byte{'\n'})...), '\n')
-			_, _ = to.Write(out) // a full log disk must not block the job
-		}
-		if err != nil && err != bufio.ErrBufferFull {
-			return
-		}
-	}
 }

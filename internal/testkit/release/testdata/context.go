@@ -74,4 +74,4 @@ func (*Counter) Add(*actors.Context, int) (int, error) { return 0, nil }
 // ops.md: var step int64
 // remote.md: var w ops.Variable
 // security.md: var roots *x509.CertPool
-// services.md: var (query []byte; answers [][]byte; answer func(*collectives.Scope, int))
+// services.md: var (query []byte; answers [][]byte; answer func(*collectives.Scope) error; slots chan struct{}; errBusy error)
