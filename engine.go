@@ -55,7 +55,7 @@ func New(opts ...Option) (*Engine, error) {
 		logger: cmp.Or(c.observe.Logger, slog.New(slog.DiscardHandler)),
 		rounds: groups.Config{System: system, Observer: observer, Timeout: c.roundTimeout, ScopeLimit: c.scopeLimit},
 	}
-	if e.devices, err = devices.Internal(seal.Key{}).Start(c.cpus, e.rounds); err != nil {
+	if e.devices, err = devices.Internal(seal.Key{}).Start(c.cpus, c.memoryLimit, e.rounds); err != nil {
 		system.Close()
 		return nil, err
 	}

@@ -15,6 +15,7 @@ type config struct {
 	cpus          int
 	roundTimeout  time.Duration
 	scopeLimit    int
+	memoryLimit   int64
 	observe       observe.Config
 	profileLabels bool
 }
@@ -38,10 +39,17 @@ func WithRoundTimeout(d time.Duration) Option { return Option{func(c *config) { 
 // group. The default is 4,096. One more is [ErrResourceExhausted].
 func WithScopeLimit(n int) Option { return Option{func(c *config) { c.scopeLimit = n }} }
 
+// WithMemoryLimit sets how many bytes the results of the engine's ops may take on its CPUs,
+// while anything points to them. An op that does not fit, even after a call of [runtime.GC],
+// fails with [ErrResourceExhausted]. The default, and 0, is no limit but the container's.
+func WithMemoryLimit(bytes int64) Option { return Option{func(c *config) { c.memoryLimit = bytes }} }
+
 func (c *config) check() error {
 	switch {
 	case c.roundTimeout < 0:
 		return errs.Invalid("the round timeout cannot be negative, and is %v", c.roundTimeout)
+	case c.memoryLimit < 0:
+		return errs.Invalid("the memory limit cannot be negative, and is %d", c.memoryLimit)
 	case c.scopeLimit < 1:
 		return errs.Invalid("the scope limit must be at least 1, not %d", c.scopeLimit)
 	case c.observe.Entries < 0 || c.observe.Entries > maxRecorded:

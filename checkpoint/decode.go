@@ -34,7 +34,7 @@ func (h *header) readAll(ctx context.Context, from Object) (_ *Checkpoint, err e
 		size = max(size, e.Offsets[1])
 	}
 	if size > int64(dense.MaxBytes()) {
-		return nil, errs.New(errs.ResourceExhausted, "the tensors take %d bytes, past this machine's %d: open the file and read them one by one",
+		return nil, errs.New(errs.ResourceExhausted, "the tensors take %d bytes, past the %d of this machine or container: open the file and read them one by one",
 			size, dense.MaxBytes())
 	}
 	c := &Checkpoint{Step: h.step, Tensors: map[string]*tensor.Tensor{}, Metadata: h.metadata}

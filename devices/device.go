@@ -38,6 +38,7 @@ func (d *device) init() *device {
 	if !d.isParallel() {
 		d.runner = opsInside.NewRunner()
 		d.runner.Share(d.set.cores)
+		d.runner.Limit(d.set.budget)
 	}
 	d.layout = newLayout(d)
 	d.rename()

@@ -14,7 +14,9 @@ type inner struct{}
 
 // Start starts the CPU devices, and returns the wiring.Devices. Parallel devices
 // make their groups like rounds, and use its actor system.
-func (inner) Start(cpus int, rounds groups.Config) (*set, error) { return start(cpus, rounds) }
+func (inner) Start(cpus int, memoryLimit int64, rounds groups.Config) (*set, error) {
+	return start(cpus, memoryLimit, rounds)
+}
 
 // opsInside is the side of package ops that only this module sees.
 var opsInside = ops.Internal(seal.Key{})

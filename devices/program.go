@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/troupe-engine/troupe/internal/numeric/cores"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
@@ -128,6 +129,8 @@ func (r *runner) advance() error {
 func (r *runner) Live() bool { return r.job.live() }
 
 func (r *runner) Cores() *cores.Pool { return r.device.set.cores }
+
+func (r *runner) Budget() *dense.Budget { return r.device.set.budget }
 
 func (r *runner) Rank(level int) (rank, replicas int) {
 	if level == 0 {

@@ -69,8 +69,10 @@ func (m *opMessage) joinRound(d *device) error {
 	if now, err := m.infer(d, 1, func(int) value { return input }); !now {
 		return err
 	}
-	request, assemble := d.runner.Round()
-	d.runner.End()
+	request, assemble, err := d.runner.Round()
+	if d.runner.End(); err != nil {
+		return err
+	}
 	request.Shape += j.traits.Layout
 	_, request.HasDeadline = j.stream.Deadline()
 

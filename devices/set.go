@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/numeric/cores"
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/internal/observe"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
@@ -23,6 +24,7 @@ type set struct {
 	rounds    groups.Config
 	host      *device // CPU:0
 	cores     *cores.Pool
+	budget    *dense.Budget     // may be nil
 	observer  *observe.Observer // may be nil
 	roundKeys atomic.Uint64
 
@@ -37,12 +39,12 @@ type set struct {
 	closed    bool
 }
 
-func start(cpus int, rounds groups.Config) (*set, error) {
+func start(cpus int, memoryLimit int64, rounds groups.Config) (*set, error) {
 	if cpus < 1 || cpus > maxDevices {
 		return nil, errs.Invalid("the number of CPUs must be from 1 to %d, not %d", maxDevices, cpus)
 	}
 	s := &set{rounds: rounds, prefix: localTask, former: map[string]bool{}, byName: map[shortName]*device{}, backends: map[string]Backend{}}
-	s.observer = rounds.Observer
+	s.observer, s.budget = rounds.Observer, dense.NewBudget(memoryLimit)
 	return s, s.startCPUs(cpus)
 }
 

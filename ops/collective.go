@@ -161,7 +161,7 @@ func anyRowsRule(c *ShapeContext) error {
 // stackPlan describes a round whose parts are concatenated. received tells how
 // many rows come from a replica whose input has the given number.
 func stackPlan(k *KernelContext, kind round.Kind, received func(rows int) int) (groups.Request, opcore.Assemble) {
-	in, shape := k.in(0), slices.Clone(k.shapes.outputs[0].Shape)
+	in, shape, budget := k.in(0), slices.Clone(k.shapes.outputs[0].Shape), k.budget
 	request := groups.Request{Kind: kind, Type: in.Type(), Shape: dense.Format(shape), Tag: in.Shape()[0]}
 	return request, func(result groups.Result) (*tensor.Tensor, error) {
 		shape[0] = 0
@@ -170,7 +170,7 @@ func stackPlan(k *KernelContext, kind round.Kind, received func(rows int) int) (
 				return nil, errs.Invalid("the length of the first axis overflows")
 			}
 		}
-		out, err := dense.New(in.Type(), shape)
+		out, err := budget.Allocate(in.Type(), shape)
 		if err != nil {
 			return nil, err
 		}

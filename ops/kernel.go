@@ -17,6 +17,8 @@ type KernelContext struct {
 	ctx     context.Context
 	outputs []*tensor.Tensor
 	memory  dense.Allocator // nil for the heap
+	budget  *dense.Budget   // of the heap; may be nil
+	noRoom  error           // while out's panic unwinds
 	cores   *cores.Pool     // for built-in kernels; may be nil
 }
 
@@ -56,8 +58,10 @@ func Output[T tensor.Element](k *KernelContext, i int) ([]T, error) {
 	if !spec.Known() {
 		return nil, errs.Invalid("the shape rule left output %d as %v, so the kernel must use SetOutput", i, spec)
 	}
-	k.outputs[i] = nil // never hand out the elements of a tensor that was set
-	elements := dense.Data[T](k.out(i))
+	if err := k.allocate(i); err != nil { // never hand out the elements of a tensor that was set
+		return nil, err
+	}
+	elements := dense.Data[T]((*dense.Tensor)(k.outputs[i]))
 	clear(elements)
 	return elements, nil
 }
@@ -67,17 +71,34 @@ func (k *KernelContext) in(i int) *dense.Tensor { return (*dense.Tensor)(k.Input
 
 // out returns output i, for writing, and allocates it the first time. The
 // shape rule must have given every length, and the caller must write every element.
+// If there is no room it ends the kernel, and recoverNoRoom gives the error.
 func (k *KernelContext) out(i int) *dense.Tensor {
-	switch spec := &k.shapes.outputs[i]; {
-	case k.outputs[i] != nil:
-	case len(spec.Shape) == 0:
-		k.outputs[i] = (*tensor.Tensor)(dense.NewScalar(elem.Type(spec.DType)))
-	case k.memory != nil && k.shapes.op.traits.Builtin:
-		k.outputs[i] = (*tensor.Tensor)(k.memory.Allocate(elem.Type(spec.DType), spec.Shape))
-	default:
-		// Infer has checked that a tensor of this size can be made.
-		d, _ := dense.NewUnwritten(elem.Type(spec.DType), spec.Shape)
-		k.outputs[i] = (*tensor.Tensor)(d)
+	if k.outputs[i] == nil {
+		if k.noRoom = k.allocate(i); k.noRoom != nil {
+			panic(k.noRoom)
+		}
 	}
 	return (*dense.Tensor)(k.outputs[i])
+}
+
+// recoverNoRoom is deferred around a kernel. It lets other panics pass.
+func (k *KernelContext) recoverNoRoom(err *error) {
+	if k.noRoom != nil {
+		_ = recover()
+		*err, k.noRoom = k.noRoom, nil
+	}
+}
+
+func (k *KernelContext) allocate(i int) (err error) {
+	var d *dense.Tensor
+	switch spec := &k.shapes.outputs[i]; {
+	case len(spec.Shape) == 0:
+		d = dense.NewScalar(elem.Type(spec.DType))
+	case k.memory != nil && k.shapes.op.traits.Builtin:
+		d, err = k.memory.Allocate(elem.Type(spec.DType), spec.Shape)
+	default:
+		d, err = k.budget.Allocate(elem.Type(spec.DType), spec.Shape)
+	}
+	k.outputs[i] = (*tensor.Tensor)(d)
+	return err
 }

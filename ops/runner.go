@@ -18,6 +18,8 @@ type runner KernelContext
 
 func (r *runner) Use(a dense.Allocator) { r.memory = a }
 
+func (r *runner) Limit(b *dense.Budget) { r.budget = b }
+
 func (r *runner) Share(p *cores.Pool) { r.cores = p }
 
 func (r *runner) Begin(c *Call, replica, replicas int) {
@@ -86,8 +88,9 @@ func (r *runner) OutputBytes() (bytes int64) {
 	return bytes
 }
 
-func (r *runner) Run(ctx context.Context) ([]*tensor.Tensor, error) {
+func (r *runner) Run(ctx context.Context) (_ []*tensor.Tensor, err error) {
 	k := r.kernelContext()
+	defer k.recoverNoRoom(&err)
 	k.ctx = ctx
 	if err := k.shapes.op.def.Kernel(k); err != nil {
 		return nil, err
@@ -104,12 +107,25 @@ func (r *runner) Run(ctx context.Context) ([]*tensor.Tensor, error) {
 		if !spec.Admits(tensor.DType(d.Type()), d.Shape()) {
 			return nil, errs.Invalid("the kernel gave %v as output %d, but the shape rule said %v", SpecOf(k.outputs[i]), i, *spec)
 		}
+		if k.budget != nil && !k.shapes.op.traits.Builtin && !k.isInput(d) {
+			if err := k.budget.Adopt(d); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return k.outputs, nil
 }
 
-func (r *runner) Round() (groups.Request, opcore.Assemble) {
-	return r.shapes.op.round(r.kernelContext())
+// isInput reports whether d's elements are among those of an input.
+func (k *KernelContext) isInput(d *dense.Tensor) bool {
+	return slices.ContainsFunc(k.shapes.inputs, func(in Spec) bool { return d.Within((*dense.Tensor)(in.Value).Bytes()) })
+}
+
+func (r *runner) Round() (request groups.Request, assemble opcore.Assemble, err error) {
+	k := r.kernelContext()
+	defer k.recoverNoRoom(&err)
+	request, assemble = k.shapes.op.round(k)
+	return request, assemble, nil
 }
 
 func (r *runner) kernelContext() *KernelContext {

@@ -8,7 +8,7 @@
 //
 // Bad input is an error, never a panic. A negative length, a shape whose
 // elements cannot be counted in an int, and more than [MaxRank] axes are invalid
-// arguments. A tensor larger than the machine's memory (64 GiB on systems other
-// than Linux and macOS) is refused as resource exhausted. Both checks come
-// before any allocation.
+// arguments. A tensor larger than the machine's memory, or one for which the
+// process's container has no room, is refused as resource exhausted. These
+// checks come before any allocation.
 package tensor

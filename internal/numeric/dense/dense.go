@@ -43,13 +43,7 @@ const (
 )
 
 // New returns a tensor of zeros. It keeps its own copy of shape.
-func New(t elem.Type, shape []int) (*Tensor, error) { return allocate(t, shape, elem.Alloc) }
-
-// NewUnwritten is New for a caller who writes every element. Until then they
-// may hold whatever the memory last did.
-func NewUnwritten(t elem.Type, shape []int) (*Tensor, error) { return allocate(t, shape, unwritten) }
-
-func allocate(t elem.Type, shape []int, alloc func(bytes int) []byte) (*Tensor, error) {
+func New(t elem.Type, shape []int) (*Tensor, error) {
 	count, err := Check(t, shape)
 	if err != nil {
 		return nil, err
@@ -64,13 +58,17 @@ func allocate(t elem.Type, shape []int, alloc func(bytes int) []byte) (*Tensor, 
 		b.Tensor = Tensor{unsafe.Pointer(&b.words), b.dims[:rank:rank], count, t}
 		return &b.Tensor, nil
 	}
-	return around(unsafe.Pointer(unsafe.SliceData(alloc(size))), t, shape, count), nil
+	data, err := alloc(size)
+	if err != nil {
+		return nil, err
+	}
+	return around(unsafe.Pointer(unsafe.SliceData(data)), t, shape, count), nil
 }
 
 // An Allocator stands in for New where memory is used again.
 type Allocator interface {
 	// Allocate takes a shape that Check has passed. The elements are unspecified.
-	Allocate(t elem.Type, shape []int) *Tensor
+	Allocate(t elem.Type, shape []int) (*Tensor, error)
 }
 
 // NewScalar returns a zero of type t, which must be valid.
@@ -146,6 +144,11 @@ func (d *Tensor) Bytes() []byte {
 		return nil
 	}
 	return unsafe.Slice((*byte)(d.data), d.count*d.typ.Size())
+}
+
+// Within reports whether d's elements begin inside data.
+func (d *Tensor) Within(data []byte) bool {
+	return d != nil && uintptr(d.data)-uintptr(unsafe.Pointer(unsafe.SliceData(data))) < uintptr(len(data))
 }
 
 // Data returns d's elements as Ts. T is d's element type, or one of its size.

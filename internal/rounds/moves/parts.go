@@ -20,7 +20,7 @@ func (j *Job) AllocateParts() bool {
 	total := 0
 	for _, r := range j.Records {
 		if total += r.Bytes; total > dense.MaxBytes() {
-			j.Fail(errs.New(errs.ResourceExhausted, "the results would pass this machine's %d bytes of memory", dense.MaxBytes()))
+			j.Fail(errs.New(errs.ResourceExhausted, "the results would pass the %d bytes of memory of this machine or container", dense.MaxBytes()))
 			return false
 		}
 	}

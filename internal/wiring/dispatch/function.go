@@ -137,6 +137,8 @@ type Replica interface {
 	Live() bool
 	// Cores returns its engine's spare cores.
 	Cores() *cores.Pool
+	// Budget returns its engine's limit on memory, or nil.
+	Budget() *dense.Budget
 }
 
 // A Frame is for one goroutine at a time. One that fails is simply dropped.

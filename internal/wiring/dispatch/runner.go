@@ -17,6 +17,8 @@ type Runner interface {
 	// Use has built-in kernels take their outputs from a, or from the heap if
 	// it is nil, until it is called again.
 	Use(a dense.Allocator)
+	// Limit counts the outputs that come from the heap against b.
+	Limit(b *dense.Budget)
 	// Share lets built-in kernels use the spare cores of p, until it is called again.
 	Share(p *cores.Pool)
 	// Begin starts on a call that has been checked.
@@ -35,7 +37,7 @@ type Runner interface {
 	// Run runs the kernel. The slice is the Runner's, until End.
 	Run(ctx context.Context) ([]*tensor.Tensor, error)
 	// Round takes the place of Run for a Collective among several replicas.
-	Round() (groups.Request, opcore.Assemble)
+	Round() (groups.Request, opcore.Assemble, error)
 	// End lets go of the op's tensors.
 	End()
 }

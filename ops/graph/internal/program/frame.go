@@ -39,6 +39,8 @@ func (p *Program) Begin(input func(i int) *tensor.Tensor) dispatch.Frame {
 }
 
 func (f *frame) Advance(ctx context.Context, r dispatch.Replica) (*tensor.Tensor, error) {
+	f.budget = r.Budget()
+	f.runner.Limit(f.budget)
 	f.runner.Share(r.Cores())
 	defer f.runner.Share(nil) // a frame may outlive the engine
 	for steps := f.program.steps; f.next < len(steps); {

@@ -129,7 +129,11 @@ func (f *frame) runFused(ctx context.Context, r dispatch.Replica, chain []Step) 
 	if !ok {
 		return false
 	}
-	out := slot{tensor: (*tensor.Tensor)(f.Allocate(elem.Type(b.out.DType), b.out.Shape))}
+	whole, err := f.Allocate(elem.Type(b.out.DType), b.out.Shape)
+	if err != nil {
+		return false
+	}
+	out := slot{tensor: (*tensor.Tensor)(whole)}
 	out.buffer = f.claim(out.tensor, nil)
 	f.settle()
 	shape := append([]int{0}, b.row...)

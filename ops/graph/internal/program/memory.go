@@ -2,7 +2,6 @@ package program
 
 import (
 	"slices"
-	"unsafe"
 
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
@@ -28,14 +27,13 @@ func (b *buffer) escape() {
 
 // holds reports whether t's elements lie in b.
 func (b *buffer) holds(t *tensor.Tensor) bool {
-	return b != nil && address((*dense.Tensor)(t).Bytes())-address(b.data) < uintptr(len(b.data))
+	return b != nil && (*dense.Tensor)(t).Within(b.data)
 }
-
-func address(data []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(data))) }
 
 // memory hands a frame's buffers to its kernels, again and again.
 type memory struct {
-	reuse bool
+	reuse  bool
+	budget *dense.Budget
 	// Free lists by size: of this run, and what the last run left.
 	free, stale map[int]*buffer
 	idle        int           // bytes in free
@@ -47,30 +45,37 @@ func newMemory(reuse bool) memory {
 	return memory{reuse: reuse, free: map[int]*buffer{}, stale: map[int]*buffer{}}
 }
 
-func (m *memory) Allocate(t elem.Type, shape []int) *dense.Tensor {
+func (m *memory) Allocate(t elem.Type, shape []int) (*dense.Tensor, error) {
 	if m.target != nil {
-		return m.target
+		return m.target, nil
 	}
 	size := t.Size()
 	for _, length := range shape {
 		size *= length
 	}
 	if !m.reuse || size == 0 {
-		d, _ := dense.NewUnwritten(t, shape)
-		return d
+		return m.budget.Allocate(t, shape)
 	}
 	b := pop(m.free, size)
 	if b != nil {
 		m.idle -= size
 	} else if b = pop(m.stale, size); b == nil {
-		d, _ := dense.NewUnwritten(t, shape)
+		d, err := m.budget.Allocate(t, shape)
+		if err != nil && len(m.free)+len(m.stale) > 0 { // idle buffers may be what is in the way
+			m.age()
+			m.age()
+			d, err = m.budget.Allocate(t, shape)
+		}
+		if err != nil {
+			return nil, err
+		}
 		b = &buffer{data: d.Bytes(), tensor: d}
 	}
 	if b.tensor.Type() != t || !slices.Equal(b.tensor.Shape(), shape) {
 		b.tensor, _ = dense.Wrap(t, shape, b.data)
 	}
 	b.users, m.fresh = 1, append(m.fresh, b)
-	return b.tensor
+	return b.tensor, nil
 }
 
 func pop(lists map[int]*buffer, size int) *buffer {
