@@ -15,7 +15,12 @@ import (
 type effects Node
 
 func (e *effects) Send(q membership.Request) { e.keeper.Send(q) }
-func (e *effects) Lease(until time.Duration) { e.leaseEnd.Store(int64(until)) }
+
+func (e *effects) Lease(until time.Duration) {
+	if was := time.Duration(e.leaseEnd.Swap(int64(until))); was <= (*Node)(e).now() {
+		e.advance(func(*progress) {}) // wakes admit
+	}
+}
 
 func (e *effects) Begin(view *membership.View, self int) {
 	n := (*Node)(e)

@@ -131,13 +131,33 @@ func (g *generation) close(ctx context.Context, cause, refusal error) (farewell 
 
 var errLapsed = fmt.Errorf("%w: its lease has lapsed", ErrExpelled)
 
-// admit reads the clock itself: a process that has just thawed may start a round
+// checkLease reads the clock itself: a process that has just thawed may start a round
 // before its actor has run.
-func (n *Node) admit() error {
+func (n *Node) checkLease() error {
 	if end := time.Duration(n.leaseEnd.Load()); end != membership.Forever && n.now() >= end {
 		return errLapsed
 	}
 	return nil
+}
+
+// admit holds up the rounds' actor while a process that has thawed asks for a new lease.
+func (n *Node) admit() error {
+	if n.checkLease() == nil {
+		return nil
+	}
+	for late := time.After(membership.AnswerLimit(n.heartbeatLimit)); ; {
+		p := n.progress.Load()
+		if err := n.checkLease(); err == nil || p.ended != nil || n.leaseEnd.Load() == 0 {
+			return err
+		}
+		select {
+		case <-p.superseded:
+		case <-n.open.Done():
+			return errLapsed
+		case <-late:
+			return n.checkLease()
+		}
+	}
 }
 
 type verdict struct {

@@ -85,7 +85,7 @@ func (n *Node) Health() error {
 	case n.draining.Load():
 		return errDraining
 	}
-	return n.admit()
+	return n.checkLease()
 }
 
 func (n *Node) snapshot() snapshot.Node {

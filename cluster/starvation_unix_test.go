@@ -5,6 +5,7 @@ package cluster_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/troupe-engine/troupe/cluster"
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
@@ -43,4 +44,22 @@ func TestAStarvedMemberDoesNotBlameTheKeeper(t *testing.T) {
 	if r := p[1].Next(); !r.PeerLost || strings.Contains(r.Err, "no answer from") {
 		t.Errorf("it ended with %q", r.Err)
 	}
+}
+
+func TestAJobThatIsSuspendedAsAWholeGoesOn(t *testing.T) {
+	t.Parallel()
+	const limit = 2 * shortLimit
+	p := ct.StartAll(t, ct.Configs(t, 3, func(c *cluster.Config) { c.HeartbeatLimit = limit }))
+	ct.Do(ct.Sum, p...)
+	var thaws []func()
+	for i := range p {
+		thaws = append(thaws, p[len(p)-1-i].Freeze())
+	}
+	ct.Tell(ct.Sum, p...) // so that each starts a round as it wakes
+	time.Sleep(limit)     // the suspension itself
+	for _, thaw := range thaws {
+		thaw()
+	}
+	ct.Succeed(p...)
+	ct.Do(ct.Sum, p...)
 }

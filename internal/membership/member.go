@@ -23,7 +23,8 @@ const Forever = time.Duration(math.MaxInt64)
 type Effects interface {
 	// Send passes a request to the keeper.
 	Send(Request)
-	// Lease allows rounds to start until the given time.
+	// Lease allows rounds to start until the given time. After that, a round may wait up
+	// to AnswerLimit for a new lease. 0 says that none will come.
 	Lease(until time.Duration)
 	// Begin starts a generation, in which this process has the index self. Only in a
 	// rolling job do older ones stay open.
@@ -77,6 +78,7 @@ type Member struct {
 
 	leaseEnd, lastBeat, lastRun time.Duration
 	starvedAt, starvedFor       time.Duration
+	paused, answerDue           time.Duration // after a long pause, its length and the end of the wait for a new lease
 
 	asked  []Ballot
 	ledger *Ledger // what a keeper that closed handed over
@@ -135,16 +137,33 @@ func (m *Member) recentStarvation(now time.Duration) time.Duration {
 	return m.starvedFor
 }
 
-// holdsLease ends the membership if the lease has lapsed: by now the others may
-// have regrouped.
+// AnswerLimit is how long a process that did not run waits for a new lease.
+func AnswerLimit(limit time.Duration) time.Duration { return limit / 4 }
+
+// holdsLease ends the membership if the lease has lapsed: by now the others may have
+// regrouped. A process that did not run first asks process 0, which may not have run
+// either, as when a whole job is suspended. It starts no round meanwhile.
 func (m *Member) holdsLease(now time.Duration) bool {
 	pause := now - m.lastRun
 	m.lastRun = now
-	if m.ended != nil || now < m.leaseEnd {
+	if m.ended == nil && m.leaseEnd != Forever && pause > m.terms.Lease/2 {
+		if m.paused, m.answerDue = pause, now; m.terms.Hosted {
+			m.answerDue, m.lastBeat = now+AnswerLimit(m.self.Limit), now
+			m.do.Send(Request{Kind: Beat, At: now})
+		}
+	}
+	if m.ended != nil || now < max(m.leaseEnd, m.answerDue) {
 		return m.ended == nil
 	}
-	if pause > m.terms.Lease/2 {
-		m.end(fmt.Errorf("%w: it did not run for %v, and its lease lapsed", ErrExpelled, pause.Round(time.Millisecond)), false)
+	m.lapse(now)
+	return false
+}
+
+// lapse names whoever is at fault.
+func (m *Member) lapse(now time.Duration) {
+	m.do.Lease(0)
+	if m.answerDue >= m.leaseEnd {
+		m.end(fmt.Errorf("%w: it did not run for %v, and its lease lapsed", ErrExpelled, m.paused.Round(time.Millisecond)), false)
 	} else if starved := m.recentStarvation(now); starved > m.terms.Lease/2 {
 		m.end(fmt.Errorf("%w: it was starved for %v, and its lease lapsed", ErrExpelled, starved), false)
 	} else {
@@ -152,12 +171,15 @@ func (m *Member) holdsLease(now time.Duration) bool {
 		m.blameKeeper(why)
 		m.end(fmt.Errorf("%w: %w", ErrExpelled, why), true)
 	}
-	return false
 }
 
 // Broken reports that the link to the keeper has ended.
 func (m *Member) Broken(now time.Duration, why error) {
-	if m.holdsLease(now) {
+	switch {
+	case !m.holdsLease(now):
+	case now >= m.leaseEnd:
+		m.lapse(now)
+	default:
 		why = fmt.Errorf("the connection to %s ended: %v", m.terms.Keeper, why)
 		m.blameKeeper(why)
 		m.end(fmt.Errorf("%w: %w", errs.PeerLost, why), false)
@@ -201,6 +223,10 @@ func (m *Member) finish(cause error) {
 // Receive takes a notice from the keeper.
 func (m *Member) Receive(now time.Duration, n Notice) {
 	if !m.holdsLease(now) {
+		return
+	}
+	if now >= m.leaseEnd && n.Kind == Expelled {
+		m.lapse(now)
 		return
 	}
 	switch n.Kind {

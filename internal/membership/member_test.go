@@ -12,6 +12,7 @@ func TestALapsedLeaseStaysLapsedOnceTheMemberHasEnded(t *testing.T) {
 	b := w.start("b", Process{Rank: 1, Size: 2, Local: 1})
 	w.settle()
 	b.member.Tick(limit)
+	b.member.Tick(limit + AnswerLimit(limit))
 	if !errors.Is(b.ended, ErrExpelled) || b.lease > limit {
 		t.Errorf("it ended with %v, and may start rounds until %v", b.ended, b.lease)
 	}

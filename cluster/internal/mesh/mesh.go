@@ -62,7 +62,7 @@ type Config struct {
 	// Suspect reports a connection that broke or could not be made. It must not
 	// block. The answer is Lost or Left for that process, or Fence.
 	Suspect func(process int, why error)
-	// Admit returns why this process may start no round, or nil.
+	// Admit returns why this process may start no round, or nil. It may wait for a lease.
 	Admit func() error
 	// Decide proposes a verdict, and returns the one that was written first.
 	Decide func(ctx context.Context, ballot Ballot, commit bool) (bool, error)

@@ -11,7 +11,7 @@ const (
 	checksPerLimit = 20
 	// silentChecks is how many of those must find nothing, after a ping. Checks are counted
 	// and not timed, so a process that was starved blames nobody for that time. A peer that
-	// is frozen for as long has lost its lease anyway.
+	// is frozen for as long, while this process runs, has lost its lease anyway.
 	silentChecks = 16
 	// livenessPing is the serial of such a ping, which measures no delay.
 	livenessPing = 1
