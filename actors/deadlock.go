@@ -28,6 +28,8 @@ type probe struct {
 	Wait uint64   // that sent it
 	Part int      // of that wait's call, by which it left
 	Path []uint64 // the actors that it has passed
+	// Optional says that the wait is for a quorum, so a cycle costs it only that part.
+	Optional bool
 }
 
 // ends returns the calls that c needs, each to one actor.
@@ -69,7 +71,7 @@ func (c *call) sleep(ctx context.Context, done <-chan struct{}) {
 		}
 		id := rand.Uint64()
 		for i, end := range c.ends() {
-			end.probe(probe{ID: id, Wait: w.id, Part: i})
+			end.probe(probe{ID: id, Wait: w.id, Part: i, Optional: c.optional})
 		}
 		timer.Reset(gap)
 	}
@@ -148,7 +150,8 @@ func (c *call) probe(p probe) {
 
 func forward(p probe, waits []*wait) {
 	for _, w := range waits {
-		if w.call.optional { // a quorum may end without the member that is in a cycle
+		// A quorum may end without the member that is in a cycle, and its own probe leaves that out.
+		if w.call.optional && !p.Optional {
 			continue
 		}
 		for _, end := range w.call.ends() {

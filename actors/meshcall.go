@@ -194,8 +194,9 @@ func CallQuorum[A, Request, Reply any](ctx context.Context, to Mesh[A], k int, h
 	whole := &call{optional: k < to.Size()}
 	parts := newParts(ctx, whole, to, handler, request)
 	whole.need(k)
-	// A member whose mailbox is full must not hold up the others.
-	sending, stop := context.WithCancel(ctx)
+	// A member whose mailbox is full must not hold up the others. Under a handler's context,
+	// the wait for it would count as one that the handler cannot do without.
+	sending, stop := context.WithCancel(context.Background())
 	var senders sync.WaitGroup
 	for _, part := range whole.parts {
 		if !part.isOver() && part.tryReserve() {

@@ -112,7 +112,7 @@ func (l *link) probe(c *call, p probe) {
 	encoded, err := codec.Encode(&p)
 	l.mu.Lock()
 	id := c.remote.id
-	if id == 0 && c.method == nil && c.to != nil {
+	if id == 0 && c.to != nil {
 		for otherID, other := range l.calls {
 			if other.to != nil && other.to.id == c.to.id && (id == 0 || otherID < id) {
 				id = otherID

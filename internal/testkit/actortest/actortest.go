@@ -207,6 +207,14 @@ func (p *Probe) SumOver(c *actors.Context, m actors.Mesh[Probe]) ([]int, error) 
 	return actors.CallAll(c, m, (*Probe).Sum, Sum{})
 }
 
+// Poll blocks, and then waits for the reply of any one member of a mesh.
+func (p *Probe) Poll(c *actors.Context, m actors.Mesh[Probe]) (None, error) {
+	if _, err := p.Block(c, None{}); err != nil {
+		return None{}, err
+	}
+	return None{}, ErrOf(actors.CallQuorum(c, m, 1, (*Probe).Vote, nil))
+}
+
 // Context ends with the test, or after a minute.
 func Context(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)

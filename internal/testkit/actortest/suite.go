@@ -40,7 +40,7 @@ func Run(t *testing.T, s Stage) {
 		"full cycle": fullCycle, "names": names, "watch": watch, "rounds": rounds, "concurrent rounds": concurrentRounds,
 		"failed rounds": failedRounds, "order with rounds": orderWithRounds, "quorum": quorum, "bad start": badStart,
 		"stop cycle": stopCycle, "calls among members": callsAmongMembers, "second stop": secondStop,
-		"late arrival": lateArrival, "unanswered": unanswered, "subset stop": subsetStop,
+		"late arrival": lateArrival, "unanswered": unanswered, "subset stop": subsetStop, "quorum cycle": quorumCycle,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fixture{Stage: s, T: t, ctx: Context(t)}
@@ -331,6 +331,25 @@ func cycles(f *fixture) {
 	patient, cancel := context.WithTimeout(f.ctx, 50*time.Millisecond)
 	defer cancel()
 	Expect(f, ErrOf(actors.Call(patient, a, (*Probe).Relay, Route{Via: []actors.Ref[Probe]{b, c}})), context.DeadlineExceeded)
+}
+
+// quorumCycle has each member need the reply of another, though of none in particular.
+func quorumCycle(f *fixture) {
+	f.spawn(actors.MailboxLimit(1)) // so some also wait for room
+	var polls []*actors.Future[None]
+	for i := range 3 {
+		polls = append(polls, actors.Start(f.ctx, f.from(i+1).Member(i), (*Probe).Poll, f.from(i+1)))
+		Next(f, f.Entered)
+	}
+	for range polls {
+		f.Release <- None{}
+	}
+	var failures []error
+	for _, poll := range polls {
+		failures = append(failures, ErrOf(poll.Wait(f.ctx)))
+	}
+	Must(f, f.ctx.Err())
+	Expect(f, errors.Join(failures...), actors.ErrDeadlock)
 }
 
 // stopCycle has one actor wait for the end of another, which waits for its reply.
