@@ -70,12 +70,11 @@ func Load(ctx context.Context, location string) (*Checkpoint, error) {
 
 func (at place) load(ctx context.Context) (c *Checkpoint, err error) {
 	defer at.explain(ctx, "loading", &err)
-	object, err := at.store.Open(ctx, at.name)
-	if err != nil {
-		return nil, err
-	}
-	defer object.Close()
-	return decode(ctx, object)
+	err = at.read(ctx, func(object Object) (err error) {
+		c, err = decode(ctx, object)
+		return err
+	})
+	return c, err
 }
 
 func checkContext(ctx context.Context) error {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/troupe-engine/troupe/checkpoint/internal/cloud"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/tensor"
@@ -16,7 +17,7 @@ import (
 // larger than a chunk.
 const maxRead = 64 << 20
 
-// decode reads each byte once, from first to last.
+// decode reads each byte once, from first to last, unless the object is a Downloader.
 func decode(ctx context.Context, from Object) (*Checkpoint, error) {
 	h, err := readHeader(ctx, from)
 	if err != nil {
@@ -38,6 +39,12 @@ func (h *header) readAll(ctx context.Context, from Object) (_ *Checkpoint, err e
 			size, dense.MaxBytes())
 	}
 	c := &Checkpoint{Step: h.step, Tensors: map[string]*tensor.Tensor{}, Metadata: h.metadata}
+	if whole, ok := from.(cloud.Downloader); ok {
+		if err := h.download(ctx, whole, c.Tensors); err != nil {
+			return nil, err
+		}
+		return c, nil
+	}
 	for _, e := range h.inFileOrder() {
 		if c.Tensors[e.name], err = h.readTensor(ctx, from, e); err != nil {
 			return nil, err
@@ -54,7 +61,7 @@ func (e *entry) elementType() (tensor.DType, error) {
 	return t, nil
 }
 
-func (h *header) readTensor(ctx context.Context, from Object, e *entry) (*tensor.Tensor, error) {
+func (e *entry) allocate() (*tensor.Tensor, error) {
 	dtype, err := e.elementType()
 	if err != nil {
 		return nil, err
@@ -63,17 +70,30 @@ func (h *header) readTensor(ctx context.Context, from Object, e *entry) (*tensor
 	if err != nil {
 		return nil, fmt.Errorf("tensor %.200q: %w", e.name, err)
 	}
-	data := (*dense.Tensor)(t).Bytes()
-	if err := readFull(ctx, from, data, h.start+e.Offsets[0]); err != nil {
+	return t, nil
+}
+
+func (h *header) readTensor(ctx context.Context, from Object, e *entry) (*tensor.Tensor, error) {
+	t, err := e.allocate()
+	if err != nil {
 		return nil, err
 	}
+	if err := readFull(ctx, from, (*dense.Tensor)(t).Bytes(), h.start+e.Offsets[0]); err != nil {
+		return nil, err
+	}
+	return h.accept(e, t)
+}
+
+// accept checks a tensor that holds the file's bytes, and puts them in this machine's order.
+func (h *header) accept(e *entry, t *tensor.Tensor) (*tensor.Tensor, error) {
+	data := (*dense.Tensor)(t).Bytes()
 	check := elementCheck{entry: e, sealed: h.sealed}
 	check.add(data)
 	if err := check.err(); err != nil {
 		return nil, err
 	}
 	if bigEndian {
-		return tensor.FromBytes(dtype, data, e.Shape...)
+		return tensor.FromBytes(t.DType(), data, e.Shape...)
 	}
 	return t, nil
 }

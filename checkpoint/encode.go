@@ -21,6 +21,7 @@ import (
 type encoding struct {
 	ctx     context.Context
 	head    []byte
+	tensors []*tensor.Tensor
 	current []byte
 	next    []*tensor.Tensor
 	size    int64
@@ -53,7 +54,7 @@ func encode(ctx context.Context, c *Checkpoint) (*encoding, error) {
 	for _, e := range h.sortedBy(func(a, b *entry) int { return width(b) - width(a) }) {
 		t := c.Tensors[e.name]
 		e.Offsets = [2]int64{out.left, out.left + int64(t.Len()*width(e))}
-		fields[e.name], out.next, out.left = e, append(out.next, t), e.Offsets[1]
+		fields[e.name], out.tensors, out.left = e, append(out.tensors, t), e.Offsets[1]
 	}
 	text, err := json.Marshal(fields)
 	if err != nil {
@@ -67,7 +68,7 @@ func encode(ctx context.Context, c *Checkpoint) (*encoding, error) {
 	}
 	out.head = append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)
 	out.size = out.left + int64(len(out.head))
-	out.current, out.left = out.head, out.size
+	out.Rewind()
 	return out, nil
 }
 
@@ -109,6 +110,9 @@ func elements(t *tensor.Tensor) []byte {
 
 // Size lets a store plan its upload.
 func (e *encoding) Size() int64 { return e.size }
+
+// Rewind lets a store start its upload again.
+func (e *encoding) Rewind() { e.current, e.next, e.left = e.head, e.tensors, e.size }
 
 func (e *encoding) Read(p []byte) (n int, err error) {
 	if err := errs.FromContext(e.ctx); err != nil {

@@ -149,19 +149,16 @@ var errOtherStep = damaged("it holds step")
 
 // open checks the header of a step's file, and calls use with it.
 func (s *Series) open(ctx context.Context, step int, use func(*header, Object) error) error {
-	object, err := s.dir.store.Open(ctx, s.file(step).name)
-	if err != nil {
-		return err
-	}
-	defer object.Close()
-	h, err := readHeader(ctx, object)
-	if err != nil {
-		return err
-	}
-	if h.sealed && h.step != step {
-		return fmt.Errorf("%w %d", errOtherStep, h.step)
-	}
-	return use(h, object)
+	return s.file(step).read(ctx, func(object Object) error {
+		h, err := readHeader(ctx, object)
+		if err != nil {
+			return err
+		}
+		if h.sealed && h.step != step {
+			return fmt.Errorf("%w %d", errOtherStep, h.step)
+		}
+		return use(h, object)
+	})
 }
 
 // Latest loads the newest step that is whole. It passes over damaged files, which

@@ -2,16 +2,10 @@ package blob
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"net/http"
 	"net/url"
 	"strings"
 
 	"gocloud.dev/blob"
-	"gocloud.dev/gcerrors"
-	"google.golang.org/api/googleapi"
 
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/checkpoint/internal/cloud"
@@ -31,12 +25,20 @@ func openURL(ctx context.Context, u *url.URL) (checkpoint.Store, error) {
 	if u.Host == "" {
 		return nil, errs.Invalid("the URL names no bucket")
 	}
-	bucket, err := blob.OpenBucket(ctx, u.String())
+	// Otherwise the AWS client logs each ranged read, for which S3 has no checksum.
+	const checksums = "response_checksum_validation"
+	if u.Scheme == "s3" && !u.Query().Has(checksums) {
+		quiet := *u
+		quiet.RawQuery += "&" + checksums + "=when_required"
+		u = &quiet
+	}
+	// Google's driver renews its tokens with this context for the life of the process.
+	bucket, err := blob.OpenBucket(context.WithoutCancel(ctx), u.String())
 	if err != nil {
 		// Drivers quote the URL, whose password or query may be secret.
 		return nil, errs.Invalid("%s", strings.ReplaceAll(err.Error(), u.String(), u.Scheme+"://"+u.Host))
 	}
-	return owned{store{bucket: bucket, tidy: u.Scheme == "s3"}}, nil
+	return owned{store{bucket: bucket, scheme: u.Scheme}}, nil
 }
 
 // Opener gives [checkpoint.Register] a bucket that you have set up yourself, and
@@ -52,9 +54,7 @@ func Opener(bucket *blob.Bucket) checkpoint.Opener {
 
 type store struct {
 	bucket *blob.Bucket
-	// tidy says that when content fails the driver commits nothing and removes the
-	// parts it has sent, which it cannot do once its context is cancelled.
-	tidy bool
+	scheme string // empty if the program opened the bucket
 }
 
 // owned is a store that was opened for one use.
@@ -67,22 +67,27 @@ func (s store) List(ctx context.Context, prefix string) ([]string, error) {
 		return nil, errNilContext
 	}
 	var names []string
-	for pages := s.bucket.List(&blob.ListOptions{Prefix: prefix}); ; {
-		item, err := pages.Next(ctx)
-		if err == io.EOF {
-			return names, nil
-		} else if err != nil {
-			return nil, classify(ctx, err)
+	err := request(ctx, answerLimit, func(ctx context.Context, progress func()) error {
+		items, failure := s.bucket.List(&blob.ListOptions{Prefix: prefix}).All(ctx)
+		for item := range items {
+			names = append(names, item.Key)
+			progress()
 		}
-		names = append(names, item.Key)
+		return failure()
+	})
+	if err != nil {
+		return nil, err
 	}
+	return names, nil
 }
 
 func (s store) Delete(ctx context.Context, name string) error {
 	if err := check(ctx, name); err != nil {
 		return err
 	}
-	return classify(ctx, s.bucket.Delete(ctx, name))
+	return repeat(ctx, s.leftToUs, func() error {
+		return request(ctx, answerLimit, func(ctx context.Context, _ func()) error { return s.bucket.Delete(ctx, name) })
+	})
 }
 
 var errNilContext = errs.Invalid("the context is nil")
@@ -95,45 +100,4 @@ func check(ctx context.Context, name string) error {
 		return errs.Invalid("the name is empty")
 	}
 	return errs.FromContext(ctx)
-}
-
-var kinds = map[gcerrors.ErrorCode]error{
-	gcerrors.NotFound:           errs.NotFound,
-	gcerrors.AlreadyExists:      errs.AlreadyExists,
-	gcerrors.InvalidArgument:    errs.InvalidArgument,
-	gcerrors.FailedPrecondition: errs.FailedPrecondition,
-	gcerrors.PermissionDenied:   errs.FailedPrecondition,
-	gcerrors.Unimplemented:      errs.FailedPrecondition,
-	gcerrors.ResourceExhausted:  errs.ResourceExhausted,
-}
-
-// codeOf corrects the drivers that call an object missing when they could not look
-// for it, which would have a program start afresh and overwrite it.
-func codeOf(err error) gcerrors.ErrorCode {
-	code := gcerrors.Code(err)
-	if code != gcerrors.NotFound {
-		return code
-	}
-	if google, ok := errors.AsType[*googleapi.Error](err); ok && google.Code == http.StatusForbidden {
-		return gcerrors.PermissionDenied
-	}
-	if strings.Contains(err.Error(), "no such host") { // as Azure's driver tells it
-		return gcerrors.Unknown
-	}
-	return code
-}
-
-// classify gives a driver's error one of Troupe's kinds.
-func classify(ctx context.Context, err error) error {
-	if err == nil {
-		return nil
-	}
-	if ended := errs.FromContext(ctx); ended != nil {
-		return fmt.Errorf("%w (%v)", ended, err)
-	}
-	kind, ok := kinds[codeOf(err)]
-	if !ok {
-		kind = errs.Unavailable
-	}
-	return errs.New(kind, "%w", err)
 }

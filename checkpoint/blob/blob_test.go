@@ -2,20 +2,27 @@ package blob_test
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
+	"testing/synctest"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"go.uber.org/goleak"
 	gocloud "gocloud.dev/blob"
 	"gocloud.dev/blob/driver"
 	"gocloud.dev/blob/memblob"
 	"gocloud.dev/gcerrors"
+	"golang.org/x/oauth2"
 	"google.golang.org/api/googleapi"
 
 	"github.com/troupe-engine/troupe/checkpoint"
@@ -79,36 +86,113 @@ type hasty struct {
 func (h hasty) Attributes(context.Context, string) (*driver.Attributes, error) { return nil, h.err }
 func (hasty) ErrorCode(error) gcerrors.ErrorCode                               { return gcerrors.NotFound }
 
-func TestAnObjectOutOfReachIsNotCalledMissing(t *testing.T) {
-	for cause, want := range map[error]error{
-		&googleapi.Error{Code: http.StatusNotFound}:  errs.NotFound,
-		&googleapi.Error{Code: http.StatusForbidden}: errs.FailedPrecondition,
-		&net.DNSError{Err: "no such host"}:           errs.Unavailable,
+func storeOf(t *testing.T, d driver.Bucket) checkpoint.Store {
+	store, err := blob.Opener(gocloud.NewBucket(d))(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return store
+}
+
+func TestOnlyWhatMayPassIsUnavailableAndOnlyWhatIsAbsentIsMissing(t *testing.T) {
+	token := func(status int) error { return &oauth2.RetrieveError{Response: &http.Response{StatusCode: status}} }
+	for want, causes := range map[error][]error{
+		errs.NotFound: {&googleapi.Error{Code: http.StatusNotFound}},
+		errs.FailedPrecondition: {
+			&googleapi.Error{Code: http.StatusForbidden}, &azcore.ResponseError{StatusCode: http.StatusConflict},
+			&net.OpError{Op: "dial", Err: &net.DNSError{Err: "no such host", IsNotFound: true}},
+			&tls.CertificateVerificationError{Err: x509.UnknownAuthorityError{}}, http.ErrSchemeMismatch,
+			token(http.StatusBadRequest), token(http.StatusNotFound),
+		},
+		errs.ResourceExhausted: {&googleapi.Error{Code: http.StatusInsufficientStorage}},
+		errs.Unavailable: {
+			&googleapi.Error{Code: http.StatusTooManyRequests}, &azcore.ResponseError{StatusCode: http.StatusServiceUnavailable},
+			&net.DNSError{Err: "server misbehaving", IsTemporary: true}, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED},
+			io.ErrUnexpectedEOF, token(http.StatusBadGateway),
+		},
 	} {
-		store, err := blob.Opener(gocloud.NewBucket(hasty{err: cause}))(t.Context(), nil)
-		if err == nil {
-			_, err = store.Open(t.Context(), "file")
-		}
-		if !errors.Is(err, want) || want != errs.NotFound && errors.Is(err, errs.NotFound) {
-			t.Errorf("%q became %v, want %q", cause, err, want)
+		for _, cause := range causes {
+			_, err := storeOf(t, hasty{err: &url.Error{Op: "Get", Err: cause}}).Open(t.Context(), "file")
+			for _, kind := range []error{errs.NotFound, errs.FailedPrecondition, errs.ResourceExhausted, errs.Unavailable} {
+				if errors.Is(err, kind) != (kind == want) {
+					t.Errorf("%v: matching %q is %v, want only %q", err, kind, kind != want, want)
+				}
+			}
 		}
 	}
 }
 
+// mute is a driver that never answers, but to describe "file".
+type mute struct {
+	driver.Bucket
+	io.Writer
+	ctx context.Context
+}
+
+func wait(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func (mute) Attributes(ctx context.Context, name string) (*driver.Attributes, error) {
+	if name == "file" {
+		return &driver.Attributes{Size: 1}, nil
+	}
+	return nil, wait(ctx)
+}
+
+func (mute) NewRangeReader(ctx context.Context, _ string, _, _ int64, _ *driver.ReaderOptions) (driver.Reader, error) {
+	return nil, wait(ctx)
+}
+
+func (mute) ListPaged(ctx context.Context, _ *driver.ListOptions) (*driver.ListPage, error) {
+	return nil, wait(ctx)
+}
+
+func (mute) NewTypedWriter(ctx context.Context, _, _ string, _ *driver.WriterOptions) (driver.Writer, error) {
+	return mute{ctx: ctx}, nil
+}
+
+func (mute) Delete(ctx context.Context, _ string, _ *driver.DeleteOptions) error { return wait(ctx) }
+func (m mute) Close() error                                                      { return wait(m.ctx) }
+
+func TestNoCallWaitsForEverForASilentStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, ctx := storeOf(t, mute{}), t.Context()
+		object, err := store.Open(ctx, "file")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, opening := store.Open(ctx, "other")
+		_, reading := object.ReadAt(ctx, make([]byte, 1), 0)
+		_, listing := store.(checkpoint.Lister).List(ctx, "")
+		writing := store.(checkpoint.Writer).Write(ctx, "file", strings.NewReader(""))
+		for _, err := range []error{opening, reading, listing, writing, store.(checkpoint.Deleter).Delete(ctx, "file")} {
+			if !errors.Is(err, errs.Unavailable) || errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), "has not answered for") {
+				t.Errorf("got the error %v", err)
+			}
+		}
+	})
+}
+
 func TestAnObjectReplacedWhileOpenIsNotCalledDamaged(t *testing.T) {
 	location := inMemory(t) + "file"
-	save := func(w *tensor.Tensor) {
-		if err := checkpoint.Save(t.Context(), location, &checkpoint.Checkpoint{Tensors: map[string]*tensor.Tensor{"w": w}}); err != nil {
+	save := func(length int) {
+		w, err := tensor.Zeros(tensor.Int8, length)
+		if err == nil {
+			err = checkpoint.Save(t.Context(), location, &checkpoint.Checkpoint{Tensors: map[string]*tensor.Tensor{"w": w}})
+		}
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	save(tensor.Scalar(int8(1)))
+	save(2 << 20) // more than is read ahead
 	f, err := checkpoint.Open(t.Context(), location)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer f.Close()
-	save(tensor.Scalar(int64(2)))
+	save(1)
 	if _, err := f.Tensor(t.Context(), "w"); !errors.Is(err, errs.Unavailable) {
 		t.Errorf("got the error %v", err)
 	}

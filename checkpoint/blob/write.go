@@ -9,7 +9,7 @@ import (
 
 	"gocloud.dev/blob"
 
-	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/checkpoint/internal/cloud"
 )
 
 // tidyTime bounds how long a cancelled upload may spend removing its parts.
@@ -26,38 +26,54 @@ func (s store) Write(ctx context.Context, name string, content io.Reader) error 
 	if err := check(ctx, name); err != nil {
 		return err
 	}
+	again, ok := content.(cloud.Rewinder)
+	if !ok {
+		return s.upload(ctx, name, content)
+	}
+	return repeat(ctx, s.leftToUs, func() error {
+		again.Rewind()
+		return s.upload(ctx, name, content)
+	})
+}
+
+func (s store) upload(ctx context.Context, name string, content io.Reader) error {
 	options := &blob.WriterOptions{ContentType: "application/octet-stream", BufferSize: minPart, MaxConcurrency: partsAtATime}
 	if sized, ok := content.(interface{ Size() int64 }); ok {
 		options.BufferSize = max(minPart, int(sized.Size()/maxParts))
 	}
-	upload, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	source := &source{ctx: ctx, content: content, stop: cancel}
-	if s.tidy {
-		source.stop = func() {}
-	}
-	defer context.AfterFunc(ctx, func() {
-		source.stop()
-		select {
-		case <-time.After(tidyTime):
-			cancel()
-		case <-upload.Done():
+	source := &source{content: content}
+	err := request(ctx, uploadLimit, func(ctx context.Context, progress func()) error {
+		upload, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		source.ctx, source.progress, source.stop = ctx, progress, cancel
+		if s.scheme == "s3" {
+			// When content fails, this driver commits nothing and removes the parts that
+			// it has sent, which it cannot do once its context is cancelled.
+			source.stop = func() {}
 		}
-	})()
-	err := s.bucket.Upload(upload, name, source, options)
+		defer context.AfterFunc(ctx, func() {
+			source.stop()
+			select {
+			case <-time.After(tidyTime):
+				cancel()
+			case <-upload.Done():
+			}
+		})()
+		return s.bucket.Upload(upload, name, source, options)
+	})
 	if failure := source.failure.Load(); failure != nil {
 		return *failure
 	}
-	return classify(ctx, err)
+	return err
 }
 
 // A source stops an upload whose content fails. Otherwise most drivers would
 // commit the part that they had read.
 type source struct {
-	ctx     context.Context
-	content io.Reader
-	stop    func()
-	failure atomic.Pointer[error]
+	ctx            context.Context
+	content        io.Reader
+	progress, stop func()
+	failure        atomic.Pointer[error]
 }
 
 // errStopped is what the driver sees, since it might take the real error, such
@@ -65,15 +81,15 @@ type source struct {
 var errStopped = errors.New("the upload was stopped")
 
 func (s *source) Read(p []byte) (int, error) {
+	s.progress()
 	n, err := s.content.Read(p)
-	if ended := errs.FromContext(s.ctx); ended != nil {
-		err = ended
-	}
-	if err == nil || err == io.EOF {
+	switch failure := err; {
+	case s.ctx.Err() != nil:
+	case err == nil || err == io.EOF:
 		return n, err
+	default:
+		s.failure.Store(&failure)
 	}
-	failure := err
-	s.failure.Store(&failure)
 	s.stop()
 	return 0, errStopped
 }
