@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/troupe-engine/troupe/cluster/internal/keeper"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
@@ -22,11 +21,12 @@ const maxOutbox = 1 << 14
 type conn struct {
 	store   *store
 	node    keeper.Node
-	ttl     time.Duration
+	renewer renewer
 	replica *replica
 
 	outbox chan *membership.Request // nil marks the end
-	beats  chan time.Duration
+	beats  chan struct{}
+	beatAt atomic.Int64  // the time of the latest
 	checks chan struct{} // asks the writer to look for new secrets, at each beat
 
 	open    context.Context
@@ -37,12 +37,11 @@ type conn struct {
 
 func open(ctx context.Context, store *store, n keeper.Node) (*conn, error) {
 	c := &conn{
-		store: store, node: n,
-		ttl:    (n.Self.Limit - time.Second).Truncate(time.Second), // etcd looks for expired leases twice a second
-		outbox: make(chan *membership.Request, maxOutbox), beats: make(chan time.Duration, 1),
+		store: store, node: n, renewer: renewer{store: store},
+		outbox: make(chan *membership.Request, maxOutbox), beats: make(chan struct{}, 1),
 		checks: make(chan struct{}, 1), flushed: make(chan struct{}),
 	}
-	kvs, revision, err := store.enter(ctx, c.ttl)
+	kvs, revision, err := store.enter(ctx)
 	if err == nil {
 		c.replica, err = newReplica(c, kvs, revision)
 	}
@@ -60,17 +59,23 @@ func open(ctx context.Context, store *store, n keeper.Node) (*conn, error) {
 }
 
 func (c *conn) Terms() membership.Terms {
-	return membership.Terms{Lease: c.ttl / 10 * 9, Keeper: "etcd"}
+	return membership.Terms{Lease: c.store.ttl / 10 * 9, Keeper: "etcd"}
 }
 
 func (c *conn) Send(q membership.Request) {
 	if q.Kind == membership.Beat {
-		select {
-		case c.beats <- q.At:
-		default: // one is waiting already
-		}
+		c.beatAt.Store(int64(q.At))
+		signal(c.beats)
+		signal(c.checks)
 	} else if !c.replica.answer(q) {
 		c.enqueue(&q)
+	}
+}
+
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default: // one is waiting already
 	}
 }
 
@@ -90,7 +95,7 @@ func (c *conn) fail(why error) {
 
 func (c *conn) write() {
 	defer close(c.flushed)
-	for serial := 0; ; {
+	for serial := 1; ; {
 		var err error
 		select {
 		case q := <-c.outbox:
@@ -119,7 +124,7 @@ func (c *conn) append(serial int, q membership.Request) error {
 		name = fmt.Sprintf("gone-%016x", q.Subject) // many see it, and one entry is enough
 	case membership.Hello:
 		// The member counts its first lease from the hello.
-		if err := persist(c.open, c.renew); err != nil {
+		if _, err := c.renewer.renew(c.open); err != nil {
 			return err
 		}
 		// Behind a NAT a process may not reach itself, so only a clear no counts.
@@ -127,12 +132,7 @@ func (c *conn) append(serial int, q membership.Request) error {
 			q.Kind, q.Why = membership.Unreachable, err.Error()
 		}
 	}
-	return c.store.append(c.open, name, q)
-}
-
-func (c *conn) renew(ctx context.Context) error {
-	_, err := c.store.client.KeepAliveOnce(ctx, c.store.lease)
-	return err
+	return c.store.append(c.open, name, entry{c.store.self, q, serial})
 }
 
 func (c *conn) beat() {
@@ -140,19 +140,17 @@ func (c *conn) beat() {
 		select {
 		case <-c.open.Done():
 			return
-		case at := <-c.beats:
-			select {
-			case c.checks <- struct{}{}:
-			default:
-			}
-			ctx, cancel := context.WithTimeout(c.open, c.ttl/4)
-			err := c.renew(ctx)
-			cancel()
-			if err == nil {
-				c.node.Notify(membership.Notice{Kind: membership.Renewed, At: at})
-			} else if errors.Is(err, rpctypes.ErrLeaseNotFound) {
-				c.node.Notify(membership.Notice{Kind: membership.Expelled, Why: leaseEnded})
-			}
+		case <-c.beats:
+		}
+		at := time.Duration(c.beatAt.Load())
+		switch alive, err := c.renewer.renew(c.open); {
+		case err != nil:
+			c.fail(err)
+			return
+		case alive:
+			c.node.Notify(membership.Notice{Kind: membership.Renewed, At: at})
+		default:
+			c.node.Notify(membership.Notice{Kind: membership.Expelled, Why: leaseEnded})
 		}
 	}
 }

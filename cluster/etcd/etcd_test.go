@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -44,50 +43,6 @@ func connect(addr string) *clientv3.Client {
 		panic(err)
 	}
 	return client
-}
-
-type server struct {
-	*clientv3.Client
-	t    *testing.T
-	addr string
-	cmd  *exec.Cmd
-}
-
-func startEtcd(t *testing.T) *server {
-	if _, err := exec.LookPath("etcd"); err != nil {
-		testenv.Missing(t, "etcd")
-	}
-	t.Parallel()
-	addr, peers := ct.FreeAddr(t), "http://"+ct.FreeAddr(t)
-	s := &server{t: t, addr: addr, cmd: exec.Command("etcd", "--data-dir", t.TempDir(),
-		"--listen-client-urls", "http://"+addr, "--advertise-client-urls", "http://"+addr,
-		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers,
-		"--heartbeat-interval", "20", "--election-timeout", "200")}
-	if err := s.cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	s.Client = connect(addr)
-	t.Cleanup(func() {
-		s.Close()
-		s.cmd.Process.Kill()
-		s.cmd.Wait()
-	})
-	s.keys()
-	return s
-}
-
-func (s *server) keys() int64 {
-	got, err := s.Get(ct.Context(s.t), "/troupe/", clientv3.WithPrefix(), clientv3.WithCountOnly())
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	return got.Count
-}
-
-func (s *server) configs(size int, limit time.Duration) []cluster.Config {
-	return ct.Configs(s.t, size, func(c *cluster.Config) {
-		c.Addr, c.Keeper, c.HeartbeatLimit = s.addr, etcd.Keeper(s.Client, jobName), limit
-	})
 }
 
 func TestWhenRankZeroIsKilledTheRestRegroupAndGoOn(t *testing.T) {
@@ -157,6 +112,9 @@ func TestTheLogStaysShortAndEndsWithTheJob(t *testing.T) {
 	if keys := s.keys(); keys >= agreements {
 		t.Errorf("%d keys after %d agreements", keys, agreements)
 	}
+	if _, err := s.Get(ctx, "/elsewhere", clientv3.WithRev(1)); err != nil {
+		t.Errorf("etcd has room, but its history gives %v", err)
+	}
 
 	// A newcomer starts from the snapshot.
 	engine := ct.Engine(t)
@@ -186,21 +144,21 @@ type breakable struct {
 	first  chan context.CancelFunc
 	broken chan struct{}
 	resume chan struct{}
-	calls  int
+	calls  atomic.Int32
 }
 
 func (b *breakable) Watch(ctx context.Context, key string, opts ...clientv3.OpOption) clientv3.WatchChan {
-	switch b.calls++; b.calls {
+	switch b.calls.Add(1) {
 	case 1:
 		watching, cancel := context.WithCancel(ctx)
 		b.first <- cancel
 		return b.Watcher.Watch(watching, key, opts...)
 	case 2:
 		close(b.broken)
-		select {
-		case <-b.resume:
-		case <-ctx.Done():
-		}
+	}
+	select {
+	case <-b.resume:
+	case <-ctx.Done():
 	}
 	return b.Watcher.Watch(ctx, key, opts...)
 }
@@ -311,7 +269,7 @@ func TestWithoutEtcdRoundsStopAndNothingHangs(t *testing.T) {
 	s, ctx := startEtcd(t), ct.Context(t)
 	configs := s.configs(2, 3*time.Second)
 	nodes := ct.Join(t, configs)
-	s.cmd.Process.Kill()
+	s.members[0].kill()
 	if err := collectives.Barrier(ctx, nodes[0].Rank()); !errors.Is(err, cluster.ErrExpelled) || !strings.Contains(err.Error(), "no answer from etcd") {
 		t.Errorf("a barrier ended with %v", err)
 	}

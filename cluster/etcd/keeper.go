@@ -20,7 +20,7 @@ const minLimit = 3 * time.Second
 // the same name. The job owns the keys under /troupe/NAME/, and the last process
 // to close deletes them. Close client after the node.
 //
-// The heartbeat limit must be at least 3 s.
+// The heartbeat limit must be at least 3 s, and etcd at least version 3.4.23.
 func Keeper(client *clientv3.Client, name string) cluster.Keeper {
 	return keeper.Seal(job{client, name})
 }
@@ -51,7 +51,10 @@ func (j job) Open(ctx context.Context, n keeper.Node) (keeper.Conn, error) {
 	if n.Self.Limit < minLimit {
 		return nil, errs.Invalid("with etcd the heartbeat limit must be at least %v, not %v", minLimit, n.Self.Limit)
 	}
-	s, err := open(ctx, &store{client: j.client, prefix: "/troupe/" + j.name + "/", signer: newSigner(n.Credentials.Keys, n.Self.ID), self: n.Self.ID}, n)
+	s, err := open(ctx, &store{
+		client: j.client, prefix: "/troupe/" + j.name + "/", signer: newSigner(n.Credentials.Keys, n.Self.ID), self: n.Self.ID,
+		ttl: (n.Self.Limit - time.Second).Truncate(time.Second), // etcd looks for expired leases twice a second
+	}, n)
 	if err != nil {
 		return nil, fmt.Errorf("job %q in etcd at %q: %w", j.name, j.client.Endpoints(), err)
 	}

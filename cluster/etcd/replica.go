@@ -4,23 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/troupe-engine/troupe/cluster/internal/keeper"
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
-	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
 )
 
 const (
-	// compactEvery is how many entries the log gains between snapshots.
+	// compactEvery is the fewest entries that the log gains between snapshots.
 	compactEvery = 256
 	// neighbours is how many processes each one watches, since etcd alone would
 	// notice a killed process only when its lease ran out.
@@ -32,6 +30,7 @@ const (
 type replica struct {
 	*conn
 	compacting atomic.Bool
+	history    history
 
 	mu      sync.Mutex
 	state   snapshot
@@ -44,6 +43,7 @@ type replica struct {
 
 func newReplica(c *conn, kvs []*mvccpb.KeyValue, revision int64) (*replica, error) {
 	r := &replica{conn: c, alive: map[membership.ID]bool{}, watched: map[membership.ID]context.CancelFunc{}}
+	r.state.Applied, r.history.keptFrom = map[membership.ID]int{}, revision
 	alive, oldest := map[membership.ID]*mvccpb.KeyValue{}, (*mvccpb.KeyValue)(nil)
 	for _, kv := range kvs {
 		if id := c.store.owner(kv.Key); id != 0 {
@@ -105,7 +105,10 @@ func (r *replica) apply(kv *mvccpb.KeyValue) error {
 	} else if err != nil {
 		return err
 	}
-	r.entries++
+	if r.entries++; e.Serial != 0 && e.Serial <= r.state.Applied[e.From] {
+		return nil
+	}
+	r.state.Applied[e.From] = e.Serial
 	for _, n := range r.state.Roster.Step(e.From, e.Request) {
 		if n.To == r.store.self {
 			r.node.Notify(n)
@@ -134,16 +137,15 @@ func (r *replica) answer(q membership.Request) bool {
 func (r *replica) follow() {
 	r.update(nil)
 	for {
-		err := r.store.watch(r.open, r.state.Revision, r.ttl/4, r.update)
-		failure := r.store.client.Ctx().Err()
-		if failure == nil && errors.Is(err, rpctypes.ErrCompacted) {
-			failure = r.catchUp()
+		compacted, err := r.store.watch(r.open, r.state.Revision, r.update)
+		if compacted {
+			err = r.catchUp()
 		}
-		if failure != nil {
-			r.fail(errs.New(errs.Unavailable, "following the job's keys: %v", failure))
+		if err != nil {
+			r.fail(fmt.Errorf("following the job's keys: %w", err))
 			return
 		}
-		if !keeper.Sleep(r.open, 100*time.Millisecond) {
+		if !keeper.Sleep(r.open, retryPause) {
 			return
 		}
 	}
@@ -152,11 +154,7 @@ func (r *replica) follow() {
 // catchUp works out from the keys what a watch can no longer tell. In a quiet job
 // the last change is soon older than etcd's history, so any broken watch ends here.
 func (r *replica) catchUp() error {
-	var all *clientv3.GetResponse
-	err := persist(r.open, func(ctx context.Context) (err error) {
-		all, err = r.store.list(ctx)
-		return err
-	})
+	all, err := r.store.list(r.open)
 	if err != nil {
 		return err
 	}
@@ -197,6 +195,7 @@ func (r *replica) update(events []*clientv3.Event) {
 	}
 	for _, e := range events {
 		r.state.Revision = e.Kv.ModRevision
+		r.history.add(e.Kv)
 		id, put := r.store.owner(e.Kv.Key), e.Type == clientv3.EventTypePut
 		switch {
 		case id != 0 && put:
@@ -219,9 +218,22 @@ func (r *replica) update(events []*clientv3.Event) {
 			}
 		}
 	}
+	maps.DeleteFunc(r.state.Applied, func(id membership.ID, _ int) bool { return !r.alive[id] })
 	live := r.state.Roster.Live()
 	r.supervise(live)
 	r.compactIfDue(live)
+	if r.leads(live) && r.history.due() {
+		r.running.Go(func() {
+			if err := r.history.trim(r.open, r.store); err != nil {
+				r.fail(err)
+			}
+		})
+	}
+}
+
+// leads reports whether it falls to this process to tidy up.
+func (r *replica) leads(live []membership.Process) bool {
+	return len(live) > 0 && live[0].ID == r.store.self
 }
 
 func (r *replica) retryCompaction() {
@@ -235,14 +247,13 @@ func (r *replica) retryCompaction() {
 // compactIfDue has the first process store a snapshot when the log is long, or holds
 // entries from before a change of keys, which a newcomer may be unable to verify.
 func (r *replica) compactIfDue(live []membership.Process) {
-	due := r.entries >= compactEvery || r.rekeyed != 0
-	if due && len(live) > 0 && live[0].ID == r.store.self && r.compacting.CompareAndSwap(false, true) {
+	// A snapshot holds the ledger, and must not outweigh the entries that it replaces.
+	due := r.entries >= max(compactEvery, len(r.state.Roster.Ledger.Written)/8) || r.rekeyed != 0
+	if due && r.leads(live) && r.compacting.CompareAndSwap(false, true) {
 		revision, put := r.state.Revision, put(r.store.signer.keys(), r.store.prefix+snapshotKey, &r.state)
 		r.running.Go(func() {
 			defer r.compacting.Store(false)
-			ctx, cancel := context.WithTimeout(r.open, r.ttl)
-			defer cancel()
-			r.store.compact(ctx, revision, put) // a later entry or beat tries again
+			r.store.compact(r.open, revision, put) // a later entry or beat tries again
 		})
 	}
 }
