@@ -20,7 +20,7 @@ const minLimit = 3 * time.Second
 // the same name. The job owns the keys under /troupe/NAME/, and the last process
 // to close deletes them. Close client after the node.
 //
-// The heartbeat limit must be at least 3 s, and etcd at least version 3.4.23.
+// The heartbeat limit must be at least 3 s, and etcd at least version 3.6.
 func Keeper(client *clientv3.Client, name string) cluster.Keeper {
 	return keeper.Seal(job{client, name})
 }

@@ -23,7 +23,10 @@ var Drivers = map[string]string{
 var ErrReplaced = errs.New(errs.Unavailable, "the object was replaced while it was open")
 
 // A Rewinder is content that can be read again from its start.
-type Rewinder interface{ Rewind() }
+type Rewinder interface {
+	// Rewind goes back to the first byte.
+	Rewind()
+}
 
 // A Downloader is an object that is quicker to read whole than piece by piece.
 type Downloader interface {
