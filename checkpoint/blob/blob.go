@@ -2,6 +2,7 @@ package blob
 
 import (
 	"context"
+	"net/http"
 	"net/url"
 	"strings"
 
@@ -67,13 +68,17 @@ func (s store) List(ctx context.Context, prefix string) ([]string, error) {
 		return nil, errNilContext
 	}
 	var names []string
-	err := request(ctx, answerLimit, func(ctx context.Context, progress func()) error {
-		items, failure := s.bucket.List(&blob.ListOptions{Prefix: prefix}).All(ctx)
-		for item := range items {
-			names = append(names, item.Key)
-			progress()
-		}
-		return failure()
+	// The AWS client does not ask again for a listing that breaks off.
+	err := repeat(ctx, func(err error) bool { return statusOf(err) == http.StatusOK && disconnected(err) }, func() error {
+		names = nil
+		return request(ctx, answerLimit, func(ctx context.Context, progress func()) error {
+			items, failure := s.bucket.List(&blob.ListOptions{Prefix: prefix}).All(ctx)
+			for item := range items {
+				names = append(names, item.Key)
+				progress()
+			}
+			return failure()
+		})
 	})
 	if err != nil {
 		return nil, err

@@ -175,6 +175,22 @@ func TestNoCallWaitsForEverForASilentStore(t *testing.T) {
 	})
 }
 
+// Google's servers would send all of it, unpacked, for each range.
+func TestACompressedObjectIsRefusedForGood(t *testing.T) {
+	bucket := memblob.OpenBucket(nil)
+	defer bucket.Close()
+	if err := bucket.WriteAll(t.Context(), "file", []byte("packed"), &gocloud.WriterOptions{ContentEncoding: "gzip"}); err != nil {
+		t.Fatal(err)
+	}
+	store, err := blob.Opener(bucket)(t.Context(), nil)
+	if err == nil {
+		_, err = store.Open(t.Context(), "file")
+	}
+	if !errors.Is(err, errs.FailedPrecondition) || !strings.Contains(err.Error(), "gzip") {
+		t.Errorf("got the error %v", err)
+	}
+}
+
 func TestAnObjectReplacedWhileOpenIsNotCalledDamaged(t *testing.T) {
 	location := inMemory(t) + "file"
 	save := func(length int) {

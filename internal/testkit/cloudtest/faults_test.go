@@ -28,6 +28,7 @@ func (c *cloud) test(t *testing.T) {
 	t.Run("few requests", c.readsInFewRequests)
 	t.Run("in parallel", c.readsInParallel)
 	t.Run("a cut answer", c.resumesACutAnswer)
+	t.Run("a cut listing or upload", c.repeatsOtherCutRequests)
 	t.Run("a busy server", c.outlastsABusyServer)
 	t.Run("one version", c.keepsToOneVersion)
 	t.Run("refusals last", c.reportsRefusalsAsLasting)
@@ -183,6 +184,24 @@ func (c *cloud) resumesACutAnswer(t *testing.T) {
 			}
 		}
 	}
+}
+
+func (c *cloud) repeatsOtherCutRequests(t *testing.T) {
+	var cut atomic.Bool
+	c.meddle(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if cut.Swap(true) {
+			server.ServeHTTP(w, r)
+			return
+		}
+		if r.Method == http.MethodGet {
+			answer := record(r, server)
+			replay(w, answer, answer.Body.Len()/2)
+		}
+		panic(http.ErrAbortHandler)
+	})
+	must(t, checkpoint.Save(t.Context(), c.locate("others/step-000000000000.safetensors"), model(1, 1, 1)))
+	cut.Store(false)
+	must(t, latest(t, c.locate("others")))
 }
 
 func refuse(w http.ResponseWriter, r *http.Request, status int) {
