@@ -95,7 +95,7 @@ func (c *conn) fail(why error) {
 
 func (c *conn) write() {
 	defer close(c.flushed)
-	for serial := 1; ; {
+	for serial := 0; ; {
 		var err error
 		select {
 		case q := <-c.outbox:
@@ -132,7 +132,7 @@ func (c *conn) append(serial int, q membership.Request) error {
 			q.Kind, q.Why = membership.Unreachable, err.Error()
 		}
 	}
-	return c.store.append(c.open, name, entry{c.store.self, q, serial})
+	return c.store.append(c.open, name, q)
 }
 
 func (c *conn) beat() {

@@ -242,9 +242,14 @@ func TestARoundEndsIfEtcdTakesNoWrites(t *testing.T) {
 }
 
 // A frozen server may write an entry when it thaws, long after another did.
-func TestAnEntryThatComesAgainIsAppliedOnce(t *testing.T) {
+func TestAnEntryThatComesAgainChangesNothing(t *testing.T) {
 	s, ctx := startEtcd(t), ct.Context(t)
 	j := s.join(2, time.Hour)
+	must(t, j.agree(ct.Patience))
+	ct.All(t, 2, func(i int) error {
+		_, err := j.nodes[i].Regroup(ctx)
+		return err
+	})
 	log, err := s.Get(ctx, jobPrefix+"log/", clientv3.WithPrefix())
 	must(t, err)
 	for _, kv := range log.Kvs {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -43,7 +42,7 @@ type replica struct {
 
 func newReplica(c *conn, kvs []*mvccpb.KeyValue, revision int64) (*replica, error) {
 	r := &replica{conn: c, alive: map[membership.ID]bool{}, watched: map[membership.ID]context.CancelFunc{}}
-	r.state.Applied, r.history.keptFrom = map[membership.ID]int{}, revision
+	r.history.keptFrom = revision
 	alive, oldest := map[membership.ID]*mvccpb.KeyValue{}, (*mvccpb.KeyValue)(nil)
 	for _, kv := range kvs {
 		if id := c.store.owner(kv.Key); id != 0 {
@@ -105,10 +104,7 @@ func (r *replica) apply(kv *mvccpb.KeyValue) error {
 	} else if err != nil {
 		return err
 	}
-	if r.entries++; e.Serial != 0 && e.Serial <= r.state.Applied[e.From] {
-		return nil
-	}
-	r.state.Applied[e.From] = e.Serial
+	r.entries++
 	for _, n := range r.state.Roster.Step(e.From, e.Request) {
 		if n.To == r.store.self {
 			r.node.Notify(n)
@@ -218,7 +214,6 @@ func (r *replica) update(events []*clientv3.Event) {
 			}
 		}
 	}
-	maps.DeleteFunc(r.state.Applied, func(id membership.ID, _ int) bool { return !r.alive[id] })
 	live := r.state.Roster.Live()
 	r.supervise(live)
 	r.compactIfDue(live)

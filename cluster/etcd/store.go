@@ -28,14 +28,11 @@ const (
 type entry struct {
 	From    membership.ID
 	Request membership.Request
-	Serial  int `json:",omitzero"` // among its writer's, from 1
 }
 
 type snapshot struct {
 	Revision int64
 	Roster   membership.Roster
-	// The last serial of each process. An entry can come again once it has been deleted.
-	Applied map[membership.ID]int `json:",omitempty"`
 }
 
 // A store is one process's access to its job's keys.
@@ -147,13 +144,14 @@ func (s *store) announce(ctx context.Context) error {
 	return err
 }
 
-// append writes an entry unless one has that name.
-func (s *store) append(ctx context.Context, name string, e entry) error {
+// append writes an entry unless one has that name. If a late attempt writes it again after
+// it was deleted, the roster finds it out of date.
+func (s *store) append(ctx context.Context, name string, q membership.Request) error {
 	if err := s.announce(ctx); err != nil {
 		return err
 	}
 	key := s.prefix + logDir + name
-	_, err := s.commit(ctx, []clientv3.Cmp{s.leased(), absent(key)}, put(s.announced, key, e))
+	_, err := s.commit(ctx, []clientv3.Cmp{s.leased(), absent(key)}, put(s.announced, key, entry{s.self, q}))
 	return err
 }
 
