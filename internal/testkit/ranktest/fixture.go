@@ -147,17 +147,6 @@ func (f *fixture) ended(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// soon is for news that reaches other processes a moment later, with no event
-// to wait for. In one process the first try must do.
-func (f *fixture) soon(try func() error) {
-	f.Helper()
-	if f.OneProcess {
-		f.ok(try())
-	} else {
-		f.ok(eventually(try))
-	}
-}
-
 func eventually(try func() error) error {
 	err := try()
 	for end := time.Now().Add(patience); err != nil && time.Now().Before(end); err = try() {
