@@ -192,7 +192,7 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		"heartbeat limit":     func(c *cluster.Config) { c.HeartbeatLimit = 10 },
 		"no secret":           func(c *cluster.Config) { c.Secret = "" },
 		"too short":           func(c *cluster.Config) { c.Secret = "fifteen bytes.." },
-		"a host and a port":   func(c *cluster.Config) { c.Addr = "" },
+		"no rendezvous":       func(c *cluster.Config) { c.Addr = "" },
 		`"127.0.0.1" must`:    func(c *cluster.Config) { c.Addr = "127.0.0.1" },
 		`"127.0.0.1:0" must`:  func(c *cluster.Config) { c.Addr = "127.0.0.1:0" },
 		"up to 65535":         func(c *cluster.Config) { c.Addr = "127.0.0.1:70000" },

@@ -150,7 +150,16 @@ func (s *service) launch() {
 func (s *service) stop() {
 	s.client.CloseIdleConnections()
 	s.signal(syscall.SIGTERM)
-	if err := s.wait(); err != nil {
+	s.endsCleanly()
+}
+
+// endsCleanly follows a SIGTERM, which a launcher reports in its status.
+func (s *service) endsCleanly() {
+	want := 0
+	if s.processes > 1 {
+		want = 128 + int(syscall.SIGTERM)
+	}
+	if err := s.wait(); s.cmd.ProcessState.ExitCode() != want || strings.Contains(s.stderr.String(), "serve: ") {
 		s.Errorf("after SIGTERM: %v", err)
 	}
 }

@@ -101,7 +101,7 @@ func TestSIGTERMLetsRequestsFinish(t *testing.T) {
 		if want := bruteForce(q, nil, 0); got.Partial || !slices.Equal(got.Neighbours, want) {
 			s.Errorf("got %v, want %v", got, want)
 		}
-		s.ok(s.wait())
+		s.endsCleanly()
 	})
 }
 
