@@ -83,6 +83,7 @@ func TestLoadIsShed(t *testing.T) {
 // The request's body comes after the signal, so every shard must still be at work.
 func TestSIGTERMLetsRequestsFinish(t *testing.T) {
 	inOneAndThreeProcesses(t, func(s *service) {
+		s.ok(s.search(t.Context(), randomQuery(maxTimeout))) // a shard that is still joining has nothing to drain
 		conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
 		s.ok(err)
 		defer conn.Close()
