@@ -36,6 +36,21 @@ func TestProcessesKeepTheirGraceWhenCtrlCEndsTheReaderToo(t *testing.T) {
 	}
 }
 
+func TestAProgramKeepsItsGraceWhenItsWrapperDiesFirst(t *testing.T) {
+	// The save outlasts the wrapper, and the time for which the children of any process may.
+	const program = `trap 'while [ -e /proc/$PPID ]; do :; done; sleep 0.5; echo saved; exit 0' TERM; echo up; ` + idle
+	s := script(t, "-grace 1h", `sh -c "$PROGRAM"; echo wrapper`, "PROGRAM="+program)
+	s.prints("[0] up")
+	s.ok(s.cmd.Process.Signal(syscall.SIGTERM))
+	s.prints("[0] saved")
+	s.exits(143)
+
+	s = script(t, "-grace 10ms", `sh -c "trap '' TERM; echo up; sleep 600"; echo wrapper`)
+	s.prints("[0] up")
+	s.ok(s.cmd.Process.Signal(syscall.SIGTERM))
+	s.exits(143, "killing what has not stopped")
+}
+
 func TestAJobWhoseReaderHasGoneIsStopped(t *testing.T) {
 	s := troupe(t, "run", "-n", "2", "yes")
 	s.lines(1)

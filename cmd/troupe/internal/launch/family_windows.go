@@ -24,6 +24,8 @@ func (*family) suspend() {}
 func (*family) resume()  {}
 func suspendSelf()       {}
 
+func (*family) lives() bool { return false }
+
 // A family is a process and all that it starts: a job object.
 type family struct{ job windows.Handle }
 

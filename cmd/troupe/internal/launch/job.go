@@ -99,7 +99,7 @@ func (j Job) Run() int {
 
 func (s *supervisor) start(p *process) (ok bool) {
 	prefix := fmt.Sprintf("[%d] ", p.rank)
-	err := p.start(&s.Job, &source{s.stdout, os.Stdout, prefix}, &source{s.stderr, os.Stderr, prefix}, s.ended)
+	err := p.start(&s.Job, &source{s.stdout, os.Stdout, prefix}, &source{s.stderr, os.Stderr, prefix}, s.stopBegun, s.ended)
 	if err == nil {
 		if s.running[p.rank] = p; s.Always {
 			s.note("rank %d has the process id %d", p.rank, p.id)

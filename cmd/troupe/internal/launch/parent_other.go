@@ -10,3 +10,5 @@ import (
 func dieWithParent(*syscall.SysProcAttr) {}
 
 func executable() (string, error) { return os.Executable() }
+
+func (*family) lives() bool { return false }

@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// childPoll is how often a family is looked at, since nothing tells when it is empty.
+const childPoll = 20 * time.Millisecond
+
 // A process is one life of a rank.
 type process struct {
 	rank     int
@@ -28,7 +31,7 @@ type process struct {
 
 // start sends p to ended once it and its children are gone and their output has
 // been copied. The receiver releases its family.
-func (p *process) start(j *Job, toStdout, toStderr *source, ended chan<- *process) error {
+func (p *process) start(j *Job, toStdout, toStderr *source, stopBegun <-chan struct{}, ended chan<- *process) error {
 	stdout, err := newRelay(toStdout)
 	if err != nil {
 		return err
@@ -54,11 +57,27 @@ func (p *process) start(j *Job, toStdout, toStderr *source, ended chan<- *proces
 		p.cause = cmd.Wait()
 		p.status, p.endedAt = statusOf(cmd.ProcessState), time.Now()
 		close(p.exited)
+		p.awaitChildren(stopBegun)
 		p.family.signal(os.Kill)
 		finishOutput()
 		ended <- p
 	}()
 	return nil
+}
+
+// awaitChildren leaves them their grace if the job is stopping: a wrapper script dies of
+// the signal at once, while its program saves. A scheduler's signal may reach it before us.
+func (p *process) awaitChildren(stopBegun <-chan struct{}) {
+	if !p.family.lives() {
+		return
+	}
+	select {
+	case <-stopBegun:
+		for p.family.lives() {
+			time.Sleep(childPoll)
+		}
+	case <-time.After(signalLag):
+	}
 }
 
 func statusOf(state *os.ProcessState) int {

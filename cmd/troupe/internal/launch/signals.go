@@ -14,7 +14,8 @@ const signalLag = 250 * time.Millisecond
 // stopping is how far the job has come in being stopped.
 type stopping struct {
 	signals     chan os.Signal
-	stopped     bool // the processes have been told to
+	stopped     bool          // the processes have been told to
+	stopBegun   chan struct{} // closed then
 	killed      bool
 	interrupted bool
 	stoppedBy   syscall.Signal // the first that this process got, or 0
@@ -26,7 +27,7 @@ type stopping struct {
 
 // listen lasts until the program exits, so that a late signal cannot lose the status.
 func (s *supervisor) listen() {
-	s.signals = make(chan os.Signal, 16)
+	s.signals, s.stopBegun = make(chan os.Signal, 16), make(chan struct{})
 	for _, sig := range slices.Concat(stopSignals, otherSignals) {
 		if sig != syscall.SIGHUP || !signal.Ignored(sig) { // as it is under nohup
 			signal.Notify(s.signals, sig)
@@ -67,6 +68,7 @@ func (s *supervisor) loseReader() {
 func (s *supervisor) stop(sig os.Signal) {
 	if !s.stopped {
 		s.stopped = true
+		close(s.stopBegun)
 		s.setDeadline(s.Grace)
 		s.cancelRestarts()
 	}
