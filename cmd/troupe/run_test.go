@@ -248,6 +248,7 @@ func TestASecondInterruptKills(t *testing.T) {
 	s.prints("[0] up")
 	s.ok(s.cmd.Process.Signal(os.Interrupt))
 	s.prints("[0] no")
+	time.Sleep(time.Second / 2) // the time between two presses is part of the input
 	s.ok(s.cmd.Process.Signal(os.Interrupt))
 	s.exits(137)
 }

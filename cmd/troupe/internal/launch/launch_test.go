@@ -46,3 +46,15 @@ func TestThePauseDoublesUntilAProcessLasts(t *testing.T) {
 		t.Errorf("got the pauses %v, want %v", got, want)
 	}
 }
+
+func TestAnInterruptThatComesTwiceAtOnceDoesNotKill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &supervisor{stopping: stopping{stopBegun: make(chan struct{})}}
+		for i, after := range []time.Duration{0, echoLimit - 1, 1} {
+			time.Sleep(after)
+			if s.receive(os.Interrupt); !s.stopped || s.killed != (i == 2) {
+				t.Errorf("after interrupt %d, stopped is %v and killed is %v", i+1, s.stopped, s.killed)
+			}
+		}
+	})
+}

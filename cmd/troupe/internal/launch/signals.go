@@ -11,6 +11,10 @@ import (
 // signalLag is how much later than its effects on others a signal may be seen here.
 const signalLag = 250 * time.Millisecond
 
+// echoLimit is the time within which a repeated signal is the same request. Programs such
+// as timeout signal this process, and then its group.
+const echoLimit = 100 * time.Millisecond
+
 // stopping is how far the job has come in being stopped.
 type stopping struct {
 	signals     chan os.Signal
@@ -19,6 +23,8 @@ type stopping struct {
 	killed      bool
 	interrupted bool
 	stoppedBy   syscall.Signal // the first that this process got, or 0
+	latest      os.Signal
+	latestAt    time.Time
 
 	deadline  <-chan time.Time
 	due       time.Time
@@ -45,6 +51,7 @@ func (s *supervisor) receive(sig os.Signal) {
 		s.resume()
 	case !slices.Contains(stopSignals, sig):
 		s.signalAll(sig)
+	case sig == s.latest && time.Since(s.latestAt) < echoLimit:
 	case sig == os.Interrupt && s.interrupted:
 		s.kill()
 	default:
@@ -53,6 +60,7 @@ func (s *supervisor) receive(sig os.Signal) {
 		}
 		s.interrupted = s.interrupted || sig == os.Interrupt
 		s.stop(sig)
+		s.latest, s.latestAt = sig, time.Now()
 	}
 }
 
