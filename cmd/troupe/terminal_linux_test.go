@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 const idle = "while :; do sleep 1 & wait; done"
@@ -110,6 +112,16 @@ func TestCtrlZSuspendsTheProcessesUntilTroupeContinues(t *testing.T) {
 	s.ok(s.cmd.Process.Signal(syscall.SIGCONT))
 	s.prints("[0] continued", "[1] continued")
 	s.ok(s.cmd.Process.Signal(syscall.SIGUSR1))
+	s.exits(0)
+}
+
+func TestCtrlZDoesNothingToAContainersFirstProcess(t *testing.T) {
+	const unshare = "unshare --map-root-user --pid --fork "
+	if exec.Command("sh", "-c", unshare+"true").Run() != nil {
+		testenv.Missing(t, "util-linux, and allow user namespaces")
+	}
+	s := script(t, "", unshare+`"$SELF" run sh -c 'kill -TSTP 1; sleep 0.2; echo on'`, "SELF="+os.Args[0])
+	s.prints("[0] [0] on")
 	s.exits(0)
 }
 

@@ -118,6 +118,9 @@ func (s *supervisor) graceEnded() {
 
 // suspend stops the processes, which a terminal's Ctrl-Z does not reach, and then this one.
 func (s *supervisor) suspend() {
+	if os.Getpid() == 1 { // a container's first process cannot stop, so nobody would continue it
+		return
+	}
 	for _, p := range s.running {
 		p.family.suspend()
 	}
