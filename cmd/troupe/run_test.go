@@ -161,6 +161,14 @@ func TestArgumentsArriveAsTheyAreWithNothingAdded(t *testing.T) {
 	s.exits(0)
 }
 
+func TestPipedInputGoesToProcessZero(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "run", "-n", "3", "cat")
+	cmd.Env, cmd.Stdin = append(os.Environ(), asTroupe+"=1", "GORACE=atexit_sleep_ms=0"), strings.NewReader("data\n")
+	if out, err := cmd.Output(); err != nil || string(out) != "[0] data\n" {
+		t.Errorf("got %q and the error %v", out, err)
+	}
+}
+
 func TestLinesStayWholeAndOnTheirOwnStream(t *testing.T) {
 	const count = 300
 	s := script(t, "-n 2", fmt.Sprintf(`for i in $(seq %d); do echo ab$TROUPE_RANK; done | cat; printf unended >&2`, count))

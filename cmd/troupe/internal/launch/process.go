@@ -48,6 +48,10 @@ func (p *process) start(j *Job, toStdout, toStderr *source, stopBegun <-chan str
 	cmd := exec.Command(j.Command[0], j.Command[1:]...)
 	cmd.Env = append(slices.Clip(j.Env), fmt.Sprint("TROUPE_RANK=", p.rank), fmt.Sprint("TROUPE_RESTARTS=", p.restarts))
 	cmd.Stdout, cmd.Stderr = stdout.input, stderr.input
+	// Not a terminal, which would suspend a reader outside its foreground group.
+	if in, err := os.Stdin.Stat(); p.rank == 0 && err == nil && in.Mode()&os.ModeCharDevice == 0 {
+		cmd.Stdin = os.Stdin
+	}
 	if p.family, err = startFamily(cmd, j.Guard); err != nil {
 		finishOutput()
 		return err
