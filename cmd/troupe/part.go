@@ -34,7 +34,7 @@ func findPart(count, first, size int) (part, error) {
 	case env.Faults() != "":
 		return p, fmt.Errorf("%s", env.Faults())
 	case flagged || !launched || task.Launcher == "" && env.Get("TROUPE_RANK") == "":
-	case p.addr == "" && env.Get("TROUPE_SECRET") == "" && env.Get("TROUPE_SECRET_FILE") == "":
+	case task.Addr == "" && env.Get("TROUPE_SECRET") == "" && env.Get("TROUPE_SECRET_FILE") == "":
 		if task.Size != 1 {
 			note("this is one of several tasks, but neither TROUPE_ADDR nor a secret is set, so its processes form a job of their own")
 		}

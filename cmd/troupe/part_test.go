@@ -20,6 +20,7 @@ func TestAPartOfAJobKeepsItsAddressAndSecret(t *testing.T) {
 		"a batch script":  {"", addr + " SLURM_PROCID=0 SLURM_NTASKS=4", "0", "1", "2 head:7000 inherited"},
 		"Kubernetes":      {"", addr + " JOB_COMPLETION_INDEX=2 TROUPE_SIZE=4", "4", "5", "8 head:7000 inherited"},
 		"PyTorch's names": {"", "RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=23456", "2", "3", "4 a:23456 inherited"},
+		"only MASTER_ADDR": {"", "RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=23456 TROUPE_SECRET=", "2", "3", "4 a:23456 "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := script(t, "-n 2 "+c.flags, `echo "$TROUPE_RANK $TROUPE_SIZE $TROUPE_ADDR $TROUPE_SECRET"`, strings.Fields(c.variables)...)
