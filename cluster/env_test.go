@@ -76,6 +76,8 @@ func TestFromEnvFollowsTheInnermostLauncher(t *testing.T) {
 		"MASTER_ADDR in Slurm":    {envSlurm + " WORLD_SIZE=8" + envMaster, 4, 8, "a:29500"},
 		"a batch script's RANK":   {envSlurm + " RANK=0 WORLD_SIZE=8" + envMaster, 4, 8, "a:29500"},
 		"several to a Slurm task": {envSlurm + " RANK=17 WORLD_SIZE=32" + envMaster, 17, 32, "a:29500"},
+		"RANK in an indexed Job":  {"JOB_COMPLETION_INDEX=0 RANK=2 WORLD_SIZE=3" + envMaster, 2, 3, "a:29500"},
+		"a pod's stray RANK":      {"JOB_COMPLETION_INDEX=2 TROUPE_SIZE=5 RANK=0 WORLD_SIZE=1" + envShared, 2, 5, "head:7000"},
 		"MVAPICH":                 {"MV2_COMM_WORLD_RANK=1 MV2_COMM_WORLD_SIZE=2" + envShared, 1, 2, "head:7000"},
 		"Flux":                    {"FLUX_TASK_RANK=1 FLUX_JOB_SIZE=3" + envShared, 1, 3, "head:7000"},
 		"PMIx":                    {"PMIX_RANK=1 TROUPE_SIZE=4" + envShared, 1, 4, "head:7000"},

@@ -10,16 +10,16 @@ import (
 func TestAPartOfAJobKeepsItsAddressAndSecret(t *testing.T) {
 	const addr, slurm = "TROUPE_ADDR=head:7000", " SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=3"
 	for name, c := range map[string]struct{ flags, variables, first, second, rest string }{
-		"flags":           {"-first 4 -size 8", addr, "4", "5", "8 head:7000 inherited"},
-		"newcomers":       {"-first 4", addr, "4", "5", "6 head:7000 inherited"},
-		"an open job":     {"", addr, "0", "1", "2 head:7000 inherited"},
-		"Slurm":           {"", addr + slurm, "2", "3", "6 head:7000 inherited"},
-		"Slurm and etcd":  {"", slurm, "2", "3", "6  inherited"},
-		"certificates":    {"", addr + slurm + " TROUPE_SECRET=", "2", "3", "6 head:7000 "},
-		"flags in Slurm":  {"-first 1 -size 3", addr + slurm, "1", "2", "3 head:7000 inherited"},
-		"a batch script":  {"", addr + " SLURM_PROCID=0 SLURM_NTASKS=4", "0", "1", "2 head:7000 inherited"},
-		"Kubernetes":      {"", addr + " JOB_COMPLETION_INDEX=2 TROUPE_SIZE=4", "4", "5", "8 head:7000 inherited"},
-		"PyTorch's names": {"", "RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=23456", "2", "3", "4 a:23456 inherited"},
+		"flags":            {"-first 4 -size 8", addr, "4", "5", "8 head:7000 inherited"},
+		"newcomers":        {"-first 4", addr, "4", "5", "6 head:7000 inherited"},
+		"an open job":      {"", addr, "0", "1", "2 head:7000 inherited"},
+		"Slurm":            {"", addr + slurm, "2", "3", "6 head:7000 inherited"},
+		"Slurm and etcd":   {"", slurm, "2", "3", "6  inherited"},
+		"certificates":     {"", addr + slurm + " TROUPE_SECRET=", "2", "3", "6 head:7000 "},
+		"flags in Slurm":   {"-first 1 -size 3", addr + slurm, "1", "2", "3 head:7000 inherited"},
+		"a batch script":   {"", addr + " SLURM_PROCID=0 SLURM_NTASKS=4", "0", "1", "2 head:7000 inherited"},
+		"Kubernetes":       {"", addr + " JOB_COMPLETION_INDEX=2 TROUPE_SIZE=4", "4", "5", "8 head:7000 inherited"},
+		"PyTorch's names":  {"", "RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=23456", "2", "3", "4 a:23456 inherited"},
 		"only MASTER_ADDR": {"", "RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=23456 TROUPE_SECRET=", "2", "3", "4 a:23456 "},
 	} {
 		t.Run(name, func(t *testing.T) {

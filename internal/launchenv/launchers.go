@@ -26,7 +26,9 @@ var (
 	// A batch script has SLURM_PROCID and SLURM_NTASKS too, but runs only once.
 	slurm = launcher{name: "Slurm", marker: "SLURM_STEP_NUM_TASKS", rank: "SLURM_PROCID", size: "SLURM_STEP_NUM_TASKS",
 		severalHosts: func(r *Reader) bool { return r.count("SLURM_STEP_NUM_NODES") > 1 }}
-	pytorch = launcher{name: "PyTorch's variables", marker: "WORLD_SIZE", rank: "RANK", size: "WORLD_SIZE", incidental: true}
+	// A pod is not told how many completions its Job has.
+	kubernetes = launcher{name: "a Kubernetes indexed Job", rank: "JOB_COMPLETION_INDEX", size: "TROUPE_SIZE"}
+	pytorch    = launcher{name: "PyTorch's variables", marker: "WORLD_SIZE", rank: "RANK", size: "WORLD_SIZE", incidental: true}
 )
 
 // One launcher may start another, whose processes inherit its variables, so
@@ -40,8 +42,7 @@ var launchers = []*launcher{
 	}},
 	{name: "MPICH", rank: "PMI_RANK", size: "PMI_SIZE"},
 	&slurm,
-	// A pod is not told how many completions its Job has.
-	{name: "a Kubernetes indexed Job", rank: "JOB_COMPLETION_INDEX", size: "TROUPE_SIZE"},
+	&kubernetes,
 	&pytorch,
 	{name: "MVAPICH", rank: "MV2_COMM_WORLD_RANK", size: "MV2_COMM_WORLD_SIZE", incidental: true},
 	{name: "Flux", rank: "FLUX_TASK_RANK", size: "FLUX_JOB_SIZE", incidental: true},
@@ -81,8 +82,8 @@ func (r *Reader) launcher() *launcher {
 			return l
 		case r.Get(marker) == "":
 		case l.incidental && r.count(l.size) == 1 && r.Get("TROUPE_ADDR") == "":
-		case l == &slurm && r.Get("RANK") != "" && r.count("WORLD_SIZE") > r.count(l.size): // a task has started several
-			return &pytorch
+		case (l == &slurm || l == &kubernetes) && r.Get("RANK") != "" && r.count("WORLD_SIZE") > max(r.count(l.size), 1):
+			return &pytorch // the scheduler's numbers cover only a part of the job
 		default:
 			return l
 		}
