@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -119,6 +120,30 @@ func TestOnlyWhatMayPassIsUnavailableAndOnlyWhatIsAbsentIsMissing(t *testing.T) 
 				}
 			}
 		}
+	}
+}
+
+// asking is a driver that passes on its HTTP client's error, as Google's does.
+type asking struct {
+	hasty
+	server *httptest.Server
+}
+
+func (a asking) Attributes(ctx context.Context, _ string) (*driver.Attributes, error) {
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, a.server.URL, nil)
+	_, err := a.server.Client().Do(request)
+	return nil, err
+}
+
+func (asking) ErrorCode(error) gcerrors.ErrorCode { return gcerrors.Unknown }
+
+func TestAnHTTP2StreamThatIsResetMayPass(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	if _, err := storeOf(t, asking{server: server}).Open(t.Context(), "file"); !errors.Is(err, errs.Unavailable) {
+		t.Errorf("got the error %v", err)
 	}
 }
 

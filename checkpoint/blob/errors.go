@@ -42,7 +42,7 @@ type (
 	}
 )
 
-// errCut marks an answer that began well.
+// errCut marks a request that began well.
 var errCut = errors.New("the answer broke off")
 
 // A redacted error leaves out the query of the URL that it quotes, where Azure's shared

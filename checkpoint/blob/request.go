@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http/httptrace"
+	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -29,7 +32,9 @@ func request(ctx context.Context, limit time.Duration, call func(ctx context.Con
 	defer cancel(nil)
 	timer := time.AfterFunc(limit, func() { cancel(errSilent) })
 	defer timer.Stop()
-	err := call(watched, func() { timer.Reset(limit) })
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	err := call(httptrace.WithClientTrace(watched, trace), func() { timer.Reset(limit) })
 	switch {
 	case err == nil:
 		return nil
@@ -37,6 +42,10 @@ func request(ctx context.Context, limit time.Duration, call func(ctx context.Con
 		return fmt.Errorf("%w (%v)", errs.FromContext(ctx), redacted{err})
 	case watched.Err() != nil:
 		return fmt.Errorf("%w for %v (%v)", errSilent, limit, redacted{err})
+	}
+	// Most of the ways in which a connection fails, over HTTP/2 above all, have no exported type.
+	if _, transport := errors.AsType[*url.Error](err); transport && connected.Load() && statusOf(err) == 0 {
+		err = fmt.Errorf("%w: %w", errCut, err)
 	}
 	return classify(err)
 }
