@@ -167,6 +167,10 @@ func (o *object) fetchRange(ctx context.Context, w io.WriterAt, offset, end int6
 		offset += n
 		if err != nil && statusOf(err) == 0 && gcerrors.Code(err) == gcerrors.Unknown {
 			return fmt.Errorf("%w: %w", errCut, err)
+		} else if err == nil {
+			if more, _ := r.Read(make([]byte, 1)); more > 0 { // then those were the wrong bytes
+				return errors.New("the server, or a proxy before it, ignores the Range header")
+			}
 		}
 		return err
 	})

@@ -95,6 +95,7 @@ func TestTheClouds(t *testing.T) {
 		t.Run("no parts are left of failed uploads", s3.leavesNoParts)
 		t.Run("wrong credentials last", s3.refusesWrongCredentials)
 		t.Run("a version that comes back", s3.keepsToAVersionThatComesBack)
+		t.Run("an ignored range", s3.refusesAnIgnoredRange)
 	})
 	clouds.Wait()
 

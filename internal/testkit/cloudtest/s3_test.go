@@ -136,6 +136,22 @@ func (s *seaweed) keepsToAVersionThatComesBack(t *testing.T) {
 	}
 }
 
+// The AWS client takes a whole object for the range that it asked for.
+func (s *seaweed) refusesAnIgnoredRange(t *testing.T) {
+	content := foreign(1, 9<<20, 1)
+	put(t, s.locate("unranged"), content)
+	s.meddle(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if !readsContent(r) {
+			server.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Content-Length", fmt.Sprint(len(content)))
+		w.Write(content)
+	})
+	_, err := checkpoint.Load(t.Context(), s.locate("unranged"))
+	isOnly(t, err, errs.FailedPrecondition)
+}
+
 func (s *seaweed) printsNothing(t *testing.T) {
 	s.await(t)
 	stderr, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
