@@ -113,7 +113,7 @@ func TestOnlyWhatMayPassIsUnavailableAndOnlyWhatIsAbsentIsMissing(t *testing.T) 
 		},
 	} {
 		for _, cause := range causes {
-			_, err := storeOf(t, hasty{err: &url.Error{Op: "Get", Err: cause}}).Open(t.Context(), "file")
+			_, err := storeOf(t, hasty{err: &url.Error{Op: "Get", URL: "https://store.invalid/file", Err: cause}}).Open(t.Context(), "file")
 			for _, kind := range []error{errs.NotFound, errs.FailedPrecondition, errs.ResourceExhausted, errs.Unavailable} {
 				if errors.Is(err, kind) != (kind == want) {
 					t.Errorf("%v: matching %q is %v, want only %q", err, kind, kind != want, want)

@@ -144,8 +144,12 @@ func lacksCredentials(err error) bool {
 	}
 }
 
-// misaddressed reports whether the host does not exist, or is not the server meant.
+// misaddressed reports whether the endpoint lacks its scheme, or its host does not exist
+// or is not the server meant.
 func misaddressed(err error) bool {
+	if request, ok := errors.AsType[*url.Error](err); ok && !strings.HasPrefix(request.URL, "http://") && !strings.HasPrefix(request.URL, "https://") {
+		return true
+	}
 	name, ok := errors.AsType[*net.DNSError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, plain := errors.AsType[tls.RecordHeaderError](err)

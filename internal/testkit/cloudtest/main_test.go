@@ -99,8 +99,9 @@ func TestTheClouds(t *testing.T) {
 	})
 	clouds.Wait()
 
-	// These watch the whole process.
+	// These watch or change the whole process.
 	t.Run("s3 is silent", s3.printsNothing)
+	t.Run("s3 with no scheme", s3.refusesAnEndpointWithNoScheme)
 	t.Run("s3 in little memory", func(t *testing.T) {
 		s3.await(t)
 		storetest.SavesInLittleMemory(t, locateS3(s3.direct, bucket, "large"), 64, func(save func()) uint64 { return peakOf(t, save) })

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -105,6 +106,12 @@ func (s *seaweed) refusesWrongCredentials(t *testing.T) {
 		_, err := checkpoint.Load(t.Context(), location)
 		isOnly(t, err, errs.FailedPrecondition)
 	}
+}
+
+func (s *seaweed) refusesAnEndpointWithNoScheme(t *testing.T) {
+	t.Setenv("AWS_MAX_ATTEMPTS", "1")
+	_, err := checkpoint.Load(t.Context(), locateS3(strings.Replace(s.direct, "http://127.0.0.1", "localhost", 1), bucket, "file"))
+	isOnly(t, err, errs.FailedPrecondition)
 }
 
 // An ETag of S3's is a hash of the content, so before and after the load it is the same.
