@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
@@ -39,6 +40,14 @@ func TestAProcessStaysInsideItsContainersMemory(t *testing.T) {
 	f := enginetest.New(t)
 	_, err := tensor.Zeros(tensor.Uint8, 129*mib)
 	f.Is(err, troupe.ErrResourceExhausted, "134217728")
+
+	const secret = "sixteen-bytes-or-more"
+	worker, err := cluster.Serve(t.Context(), enginetest.New(t).Engine, cluster.WorkerConfig{Listen: "127.0.0.1", Secret: secret})
+	f.OK(err)
+	_, err = cluster.Connect(t.Context(), f.Engine, cluster.Description{Jobs: map[string][]string{"worker": {worker.Addr()}}}, cluster.ClientConfig{Secret: secret})
+	f.OK(err)
+	remote := f.Stream(t.Context()).On("/job:worker/task:0/device:CPU:0")
+	f.Fails(filled(remote, ops.Scalar(remote, float32(1)), 65), troupe.ErrResourceExhausted, "limit of 67108864")
 
 	s := f.Stream(t.Context())
 	one := ops.Scalar(s, float32(1))
