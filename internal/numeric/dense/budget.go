@@ -4,6 +4,7 @@ import (
 	"maps"
 	"runtime"
 	"sync"
+	"unsafe"
 	"weak"
 
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -20,7 +21,7 @@ type Budget struct {
 
 	mu      sync.Mutex
 	used    int64
-	sizes   map[weak.Pointer[byte]]int64 // by first byte, which a view keeps alive too
+	sizes   map[weak.Pointer[byte]]int64 // by keyOf
 	sweepAt int
 }
 
@@ -62,7 +63,7 @@ func (b *Budget) Adopt(d *Tensor) error {
 		return nil
 	}
 	b.mu.Lock()
-	_, counted := b.sizes[weak.Make((*byte)(d.data))]
+	_, counted := b.sizes[keyOf(d)]
 	b.mu.Unlock()
 	if counted {
 		return nil
@@ -72,6 +73,15 @@ func (b *Budget) Adopt(d *Tensor) error {
 		b.settle(d, size)
 	}
 	return err
+}
+
+// keyOf points to d's first byte, which a view keeps alive too. A weak pointer to mapped
+// or C memory would end the process, so lent elements count for as long as d itself lives.
+func keyOf(d *Tensor) weak.Pointer[byte] {
+	if d.lent {
+		return weak.Make((*byte)(unsafe.Pointer(d)))
+	}
+	return weak.Make((*byte)(d.data))
 }
 
 func (b *Budget) reserve(size int) error {
@@ -99,7 +109,7 @@ func (b *Budget) settle(d *Tensor, size int) {
 		b.used -= int64(size)
 		return
 	}
-	key := weak.Make((*byte)(d.data))
+	key := keyOf(d)
 	b.used -= b.sizes[key]
 	if b.sizes[key] = int64(size); len(b.sizes) >= b.sweepAt {
 		b.sweep()

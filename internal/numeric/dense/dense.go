@@ -18,6 +18,7 @@ type Tensor struct {
 	shape []int
 	count int
 	typ   elem.Type
+	lent  bool // the elements may lie outside Go's heap
 }
 
 // The layouts that keep a tensor, its shape and few elements in one allocation.
@@ -55,7 +56,7 @@ func New(t elem.Type, shape []int) (*Tensor, error) {
 	if size <= inlineBytes && len(shape) <= inlineRank {
 		b := new(tiny)
 		rank := copy(b.dims[:], shape)
-		b.Tensor = Tensor{unsafe.Pointer(&b.words), b.dims[:rank:rank], count, t}
+		b.Tensor = Tensor{unsafe.Pointer(&b.words), b.dims[:rank:rank], count, t, false}
 		return &b.Tensor, nil
 	}
 	data, err := alloc(size)
@@ -91,23 +92,29 @@ func Wrap(t elem.Type, shape []int, data []byte) (*Tensor, error) {
 	if uintptr(p)%min(uintptr(t.Size()), unsafe.Alignof(uint64(0))) != 0 {
 		return nil, errs.Invalid("the bytes are not aligned for %v", t)
 	}
-	return around(p, t, shape, count), nil
+	d := around(p, t, shape, count)
+	d.lent = true
+	return d, nil
 }
 
 // Reshape returns a tensor that shares d's elements.
 func (d *Tensor) Reshape(shape []int) (*Tensor, error) {
-	return Wrap(d.Type(), shape, d.Bytes())
+	view, err := Wrap(d.Type(), shape, d.Bytes())
+	if err == nil {
+		view.lent = d.lent
+	}
+	return view, err
 }
 
 func around(data unsafe.Pointer, t elem.Type, shape []int, count int) *Tensor {
 	if len(shape) > inlineRank {
 		own := make([]int, len(shape))
 		copy(own, shape)
-		return &Tensor{data, own, count, t}
+		return &Tensor{data, own, count, t, false}
 	}
 	b := new(header)
 	rank := copy(b.dims[:], shape)
-	b.Tensor = Tensor{data, b.dims[:rank:rank], count, t}
+	b.Tensor = Tensor{data, b.dims[:rank:rank], count, t, false}
 	return &b.Tensor
 }
 
