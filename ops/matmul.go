@@ -8,7 +8,7 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-// A MatMulOption changes how [MatMul] and [BatchMatMul] read an operand.
+// A MatMulOption changes how [MatMul] and the other products read an operand.
 type MatMulOption uint64
 
 // TransposeA and TransposeB swap the last two axes of an operand, at no cost.
@@ -32,25 +32,26 @@ var (
 	batchMatMulOp = builtin(matMulCost, matMulDef("BatchMatMul", true))
 )
 
-// MatMul returns the product of the matrices a and b.
+// MatMul returns the product of the matrices a and b. A row of the result has the same bits
+// whatever other rows a has, and however many cores take part.
 func MatMul(d Dispatcher, a, b Handle, opts ...MatMulOption) Handle {
-	return applyMatMul(d, matMulOp, a, b, opts)
+	return applyMatMul(d, matMulOp, opts, a, b)
 }
 
 // BatchMatMul multiplies the matrices in the last two axes of a and b. The axes
 // before those broadcast.
 func BatchMatMul(d Dispatcher, a, b Handle, opts ...MatMulOption) Handle {
-	return applyMatMul(d, batchMatMulOp, a, b, opts)
+	return applyMatMul(d, batchMatMulOp, opts, a, b)
 }
 
-func applyMatMul(d Dispatcher, op *Op, a, b Handle, opts []MatMulOption) Handle {
+func applyMatMul(d Dispatcher, op *Op, opts []MatMulOption, inputs ...Handle) Handle {
 	var set MatMulOption
 	for _, opt := range opts {
 		if set |= opt; set >= MatMulOption(len(matMulAttrs)) {
 			return fail(d, errs.Invalid("%s: %d is not an option", op.Name(), opt))
 		}
 	}
-	return apply(d, op, matMulAttrs[set], a, b)
+	return apply(d, op, matMulAttrs[set], inputs...)
 }
 
 func matMulDef(name string, batched bool) Def {
@@ -59,14 +60,20 @@ func matMulDef(name string, batched bool) Def {
 		Inputs: 2,
 		Attrs:  matMulAttrs[0],
 		Shape:  func(c *ShapeContext) error { return matMulShape(c, batched) },
-		Kernel: func(k *KernelContext) error {
-			p := loops.Product{
-				TransposeA: Attr[bool](k.Attrs(), "transpose_a"),
-				TransposeB: Attr[bool](k.Attrs(), "transpose_b"),
-				Context:    k.Context(),
-			}
-			return loops.MatMul(p, k.result(), k.array(0), k.array(1))
-		},
+		Kernel: matMulKernel,
+	}
+}
+
+func matMulKernel(k *KernelContext) error {
+	return loops.MatMul(k.product(), k.result(), k.array(0), k.array(1))
+}
+
+func (k *KernelContext) product() loops.Product {
+	return loops.Product{
+		TransposeA: Attr[bool](k.Attrs(), "transpose_a"),
+		TransposeB: Attr[bool](k.Attrs(), "transpose_b"),
+		Context:    k.ctx,
+		Cores:      k.cores,
 	}
 }
 
@@ -74,8 +81,13 @@ func matMulShape(c *ShapeContext, batched bool) error {
 	if err := numberTypes.require(c.inputs...); err != nil {
 		return err
 	}
+	return productShape(c, batched)
+}
+
+// productShape describes the product of the first two inputs, in the type of the first.
+func productShape(c *ShapeContext, batched bool) error {
 	a, b := c.inputs[0], c.inputs[1]
-	for _, x := range c.inputs {
+	for _, x := range c.inputs[:2] {
 		switch {
 		case !x.UnknownRank && len(x.Shape) < 2:
 			return fmt.Errorf("%v x %v: a matrix needs two axes", a, b)
@@ -115,37 +127,4 @@ func matrixOf(x Spec, transposed bool) (batch tensor.Shape, rows, columns int) {
 func matMulCost(c *ShapeContext) float64 {
 	_, _, inner := matrixOf(c.inputs[0], Attr[bool](c.attrs, "transpose_a"))
 	return visits(c.outputs) * float64(max(inner, 1))
-}
-
-func init() {
-	matMulOp.chainEach(func(d Dispatcher, b Backward, i int) Handle { return matMulGradient(d, matMulOp, b, i) })
-	batchMatMulOp.chainEach(func(d Dispatcher, b Backward, i int) Handle {
-		return SumLike(d, matMulGradient(d, batchMatMulOp, b, i), b.Inputs[i])
-	})
-}
-
-// matMulGradient returns G·Bᵀ for A, or Aᵀ·G for B. An operand that is stored
-// transposed gets the transpose of that, which is again one product.
-func matMulGradient(d Dispatcher, op *Op, b Backward, operand int) Handle {
-	product := func(x Handle, transposeX bool, y Handle, transposeY bool) Handle {
-		var set MatMulOption
-		if transposeX {
-			set |= TransposeA
-		}
-		if transposeY {
-			set |= TransposeB
-		}
-		return apply(d, op, matMulAttrs[set], x, y)
-	}
-	g, left, right := b.Upstream[0], b.Inputs[0], b.Inputs[1]
-	leftTransposed, rightTransposed := Attr[bool](b.Attrs, "transpose_a"), Attr[bool](b.Attrs, "transpose_b")
-	switch {
-	case operand == 0 && leftTransposed:
-		return product(right, rightTransposed, g, true)
-	case operand == 0:
-		return product(g, false, right, !rightTransposed)
-	case rightTransposed:
-		return product(g, true, left, leftTransposed)
-	}
-	return product(left, !leftTransposed, g, false)
 }

@@ -39,8 +39,10 @@ func init() {
 		op.traits.Retypes, op.traits.VariesAsFirst = true, true
 		op.differentiate(passUpstream)
 	}
-	widenOp.traits.Half = func(any) bool { return false }
+	widenOp.traits.Half = neverHalf
 }
+
+func neverHalf(any) bool { return false }
 
 func halfByAttr(attrs any) bool { return opcore.IsHalf(Attr[tensor.DType](attrs.(Attrs), "dtype")) }
 
@@ -105,7 +107,7 @@ type widener struct {
 }
 
 func (w *widener) Dispatch(call Call) []Handle {
-	if call.Op == shapeOfOp || call.Op == sizeOp {
+	if call.Op == shapeOfOp || call.Op == sizeOp || call.Op == matMulLikeOp { // these take any float as it is
 		return w.next.Dispatch(call)
 	}
 	call.Inputs = slices.Clone(call.Inputs)

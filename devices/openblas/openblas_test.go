@@ -15,6 +15,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/devices"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
@@ -115,9 +116,13 @@ func BenchmarkSgemmAgainstOpenBLAS(b *testing.B) {
 				multiply()
 				return 2 * float64(m*k*n) / float64(time.Since(start).Nanoseconds())
 			}
+			matrix := func(data []float32, stride int) kernels.Matrix {
+				return kernels.Matrix{Type: elem.Float32, Data: elem.Bytes(data), Stride: stride}
+			}
+			product := kernels.Product{C: matrix(ours, n), A: matrix(left, k), B: matrix(right, n), M: m, N: n, K: k, Count: 1}
 			var ourSpeeds, theirSpeeds, ratios []float64
 			for b.Loop() {
-				our := gflops(func() { kernels.Sgemm(false, false, m, n, k, left, k, right, n, ours, n) })
+				our := gflops(func() { kernels.Multiply(&product) })
 				their := gflops(func() {
 					lib.sgemm(rowMajor, noTrans, noTrans, int32(m), int32(n), int32(k), 1, &left[0], int32(k), &right[0], int32(n), 0, &theirs[0], int32(n))
 				})

@@ -133,6 +133,12 @@ func (t team) uses() map[string][]use {
 
 		"Sum": reducing(ops.Sum), "Mean": reducing(ops.Mean), "Min": reducing(ops.Min), "Max": reducing(ops.Max),
 		"MatMul": products(ops.MatMul, nil, nil), "BatchMatMul": products(ops.BatchMatMul, dims(2, 1), dims(2)),
+		"troupe.MixedMatMul": products(ops.MixedMatMul, dims(2), nil),
+		"troupe.MatMulLike":  {on(named("troupe.MatMulLike", ops.Attrs{}), dims(2, 1, 1, 2), dims(2, 2, 2), dims(2, 1, 2, 1, 2))},
+		"troupe.QuantizedMatMul": {on(func(d dispatcher, in []handle) handle {
+			weights := ops.Const(d, must(tensor.Wrap([]int8{1, -2, 3, 0, 2, -1}, 2, 3)))
+			return ops.QuantizedMatMul(d, in[0], weights, in[1], ops.TransposeB)
+		}, dims(2, 1, 3), dims(2))},
 		"Softmax": alone(ops.Softmax, 2, 3), "LogSoftmax": alone(ops.LogSoftmax, 2, 3),
 		"SoftmaxCrossEntropy": {on(named("SoftmaxCrossEntropy", ops.Attrs{}, indices(2, 0)), dims(2, 3))},
 

@@ -29,21 +29,6 @@ func BenchmarkReduce(b *testing.B) {
 	})
 }
 
-func BenchmarkSgemm(b *testing.B) {
-	eachVariant(b, func(b *testing.B) {
-		for _, s := range [][3]int{{256, 256, 784}, {1024, 1024, 1024}, {128, 10, 128}, {1, 256, 784}} {
-			m, n, k := s[0], s[1], s[2]
-			b.Run(fmt.Sprintf("m=%d/n=%d/k=%d", m, n, k), func(b *testing.B) {
-				p, c := newProduct(newRand(), m, n, k), make([]float32, m*n)
-				for b.Loop() {
-					Sgemm(false, false, m, n, k, p.a, k, p.b, n, c, n)
-				}
-				b.ReportMetric(2*float64(m*n*k)*float64(b.N)/float64(b.Elapsed().Nanoseconds()), "GFLOP/s")
-			})
-		}
-	})
-}
-
 func BenchmarkElementwise(b *testing.B) {
 	const n = 4096
 	dst, x := make([]float32, n), randomFloats(newRand(), n, 0)

@@ -13,18 +13,18 @@ func TestShortSlicesPanic(t *testing.T) {
 	short := make([]float32, 64)[:63]
 	longs, shorts := [][]byte{elem.Bytes(long)}, [][]byte{elem.Bytes(long)[:255]}
 	calls := map[string]func(){
-		"Reduce's src":     func() { Reduce(elem.Float32, elem.Sum, longs, shorts, 0, 64) },
-		"Reduce's dst":     func() { Reduce(elem.Float32, elem.Sum, shorts, longs, 0, 64) },
-		"Reduce from -1":   func() { Reduce(elem.Float32, elem.Sum, longs, longs, -1, 64) },
-		"Reduce of no src": func() { Reduce(elem.Float32, elem.Sum, longs, nil, 0, 64) },
-		"Scan's dst":       func() { Scan(elem.Float32, elem.Sum, shorts, longs, 0, 64) },
-		"Zip's operand":    func() { Zip(Add, long, long, short) },
-		"Exp's dst":        func() { Exp(short, long) },
-		"Widen's dst":      func() { Widen(elem.Float16, short, make([]uint16, 64)) },
-		"Sgemm's A":        func() { Sgemm(false, false, 8, 8, 8, short, 8, long, 8, make([]float32, 64), 8) },
-		"Sgemm's B":        func() { Sgemm(false, true, 8, 8, 8, long, 8, short, 8, make([]float32, 64), 8) },
-		"Sgemm's C":        func() { Sgemm(false, false, 8, 8, 8, long, 8, long, 8, short, 8) },
-		"Sgemm's stride":   func() { Sgemm(false, false, 5, 1, 1, long, math.MaxInt/2+1, long, 1, short, 1) },
+		"Reduce's src":      func() { Reduce(elem.Float32, elem.Sum, longs, shorts, 0, 64) },
+		"Reduce's dst":      func() { Reduce(elem.Float32, elem.Sum, shorts, longs, 0, 64) },
+		"Reduce from -1":    func() { Reduce(elem.Float32, elem.Sum, longs, longs, -1, 64) },
+		"Reduce of no src":  func() { Reduce(elem.Float32, elem.Sum, longs, nil, 0, 64) },
+		"Scan's dst":        func() { Scan(elem.Float32, elem.Sum, shorts, longs, 0, 64) },
+		"Zip's operand":     func() { Zip(Add, long, long, short) },
+		"Exp's dst":         func() { Exp(short, long) },
+		"Widen's dst":       func() { Widen(elem.Float16, short, make([]uint16, 64)) },
+		"Multiply's A":      func() { multiplySquares(long, short, long, 8) },
+		"Multiply's B":      func() { multiplySquares(long, long, short, 8) },
+		"Multiply's C":      func() { multiplySquares(short, long, long, 8) },
+		"Multiply's stride": func() { multiplySquares(long, long, long, math.MaxInt/2+1) },
 	}
 	eachVariant(t, func(t *testing.T) {
 		for name, call := range calls {

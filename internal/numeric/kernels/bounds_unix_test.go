@@ -52,11 +52,6 @@ func TestKernelsReadNothingPastTheirSlices(t *testing.T) {
 				Widen(typ, x, h)
 			}
 			wantFloats(t, "the sum and maximum of twos", []float32{Sum32(x), Max32(x)}, []float32{float32(2 * n), 2})
-
-			for layout := range 8 {
-				p := newProduct(rng, 5+8*(layout>>2), n, 9)
-				p.checkAgainstModel(t, "Sgemm", p.run(t, layout&1 != 0, layout&2 != 0, 0, place))
-			}
 		}
 	})
 }

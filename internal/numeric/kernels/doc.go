@@ -5,7 +5,7 @@
 // build has the noasm tag. The generator is internal/tools/genkernels.
 //
 // Assembly and twin give the same bits, apart from a NaN's sign and payload.
-// The exceptions are Sgemm, Exp, Tanh and Sigmoid, whose assembly uses fused
+// The exceptions are Multiply, Exp, Tanh and Sigmoid, whose assembly uses fused
 // multiply-adds and may differ from the twin by rounding.
 //
 // Kernels run on the calling goroutine, keep none of their arguments and may be

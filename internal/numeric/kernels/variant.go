@@ -28,7 +28,7 @@ type variant struct {
 	sum func(x []float32) float64
 	max func(x []float32) float32
 
-	gemm func(c, a, b matrix)
+	products products
 }
 
 // foldTable holds a fold for each element type and reduction, or nil where
@@ -60,7 +60,7 @@ func portable() *variant {
 		sigmoid:        sigmoidGo,
 		sum:            sumGo,
 		max:            maxGo,
-		gemm:           gemmGo,
+		products:       productsGo,
 	}
 	for op := range binaryCount {
 		v.zip[op], v.zipRight[op], v.zipLeft[op] = op.zipGo, op.zipRightGo, op.zipLeftGo

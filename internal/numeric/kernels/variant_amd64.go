@@ -15,7 +15,7 @@ func variants() []*variant {
 		return all
 	}
 	all = append(all, avx2())
-	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ {
+	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL {
 		all = append(all, avx512())
 	}
 	return all
@@ -37,20 +37,7 @@ func avx2() *variant {
 	v.relu, v.reluGrad = reluAVX2, reluGradAVX2
 	v.exp, v.tanh, v.sigmoid = expAVX2, tanhAVX2, sigmoidAVX2
 	v.sum, v.max = sumAVX2, maxAVX2
-	v.gemm = (&tiling{
-		lanes: 8, cols: 16, blockSize: 48 << 10,
-		packPanels:     packPanelsAVX2,
-		transposeStrip: transposeStripAVX2,
-		whole:          tileAVX2,
-		edges: [tileRows][]func(*tile){
-			{edge1x1AVX2, edge1x2AVX2},
-			{edge2x1AVX2, edge2x2AVX2},
-			{edge3x1AVX2, edge3x2AVX2},
-			{edge4x1AVX2, edge4x2AVX2},
-			{edge5x1AVX2, edge5x2AVX2},
-			{edge6x1AVX2, edge6x2AVX2},
-		},
-	}).multiply
+	v.products = productsAVX2()
 	return v
 }
 
@@ -58,20 +45,7 @@ func avx2() *variant {
 func avx512() *variant {
 	v := avx2()
 	v.name = "avx512"
-	v.gemm = (&tiling{
-		lanes: 16, cols: 64, blockSize: 128 << 10,
-		packPanels:     packPanelsAVX512,
-		transposeStrip: transposeStripAVX2,
-		whole:          tileAVX512,
-		edges: [tileRows][]func(*tile){
-			{edge1x1AVX512, edge1x2AVX512, edge1x3AVX512, edge1x4AVX512},
-			{edge2x1AVX512, edge2x2AVX512, edge2x3AVX512, edge2x4AVX512},
-			{edge3x1AVX512, edge3x2AVX512, edge3x3AVX512, edge3x4AVX512},
-			{edge4x1AVX512, edge4x2AVX512, edge4x3AVX512, edge4x4AVX512},
-			{edge5x1AVX512, edge5x2AVX512, edge5x3AVX512, edge5x4AVX512},
-			{edge6x1AVX512, edge6x2AVX512, edge6x3AVX512, edge6x4AVX512},
-		},
-	}).multiply
+	v.products = productsAVX512()
 	return v
 }
 

@@ -21,8 +21,6 @@ var reductionCases = []opCase{
 	{"Softmax", floatTypes, alongClasses(ops.Softmax, math.Exp, tolerance{ulps: 128})},
 	{"LogSoftmax", floatTypes, alongClasses(ops.LogSoftmax, same, ofLogarithms(modelLogSoftmax))},
 	{"SoftmaxCrossEntropy", floatTypes, drawCrossEntropy},
-	{"MatMul", numberTypes, product(ops.MatMul, false)},
-	{"BatchMatMul", numberTypes, product(ops.BatchMatMul, true)},
 }
 
 func mean(x []float64) float64 { return sum(x) / float64(len(x)) }
@@ -170,47 +168,5 @@ func drawCrossEntropy(s source) trial {
 		issue:     binaryOp(ops.SoftmaxCrossEntropy).issue,
 		model:     model,
 		tolerance: ofLogarithms(model),
-	}
-}
-
-// The model of a product is a dot product for each element, because the float64
-// kernel is gonum's own multiply.
-func product(op func(ops.Dispatcher, ops.Handle, ops.Handle, ...ops.MatMulOption) ops.Handle, batched bool) func(source) trial {
-	return func(s source) trial {
-		lengths := s.shape(3)
-		m, n, k := lengths[0], lengths[1], lengths[2]
-		var batchA, batchB []int
-		if batched && s.style != smallest {
-			batch := slices.Concat(lengths[3:], []int{s.between(1, 2), s.between(1, 3)})
-			batchA, batchB = s.within(batch), s.within(batch)
-		}
-		var opts []ops.MatMulOption
-		// layout orders a matrix's row and column, or its lengths, as it is stored.
-		layout := func(opt ops.MatMulOption, batch []int, row, column int) []int {
-			if slices.Contains(opts, opt) {
-				row, column = column, row
-			}
-			return append(slices.Clip(batch), row, column)
-		}
-		for _, opt := range []ops.MatMulOption{ops.TransposeA, ops.TransposeB} {
-			if s.coin() {
-				opts = append(opts, opt)
-			}
-		}
-		model := func(in []array) array {
-			return tabulate(s.dtype, append(broadcast(batchA, batchB), m, n), func(index []int) (dot float64) {
-				batch, i, j := index[:len(index)-2], index[len(index)-2], index[len(index)-1]
-				for l := range k {
-					dot += in[0].at(layout(ops.TransposeA, batch, i, l)...) * in[1].at(layout(ops.TransposeB, batch, l, j)...)
-				}
-				return dot
-			})
-		}
-		return trial{
-			inputs:    []input{s.input(layout(ops.TransposeA, batchA, m, k)), s.input(layout(ops.TransposeB, batchB, k, n))},
-			issue:     func(d ops.Dispatcher, in []ops.Handle) ops.Handle { return op(d, in[0], in[1], opts...) },
-			model:     model,
-			tolerance: ofMagnitudes(16, model),
-		}
 	}
 }

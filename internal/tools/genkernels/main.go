@@ -29,7 +29,6 @@ func main() {
 	for name, generate := range map[string]func(*gen){
 		"fold":        (*gen).folds,
 		"elementwise": (*gen).elementwise,
-		"gemm":        (*gen).gemm,
 	} {
 		if err := write(filepath.Join(os.Args[1], name+"_gen_amd64"), generate); err != nil {
 			log.Fatalf("genkernels: %s: %v", name, err)
@@ -46,7 +45,7 @@ type gen struct {
 
 // write generates base.s, and its declarations in base.go.
 func write(base string, generate func(*gen)) error {
-	g := &gen{Context: build.NewContext(), pkg: standIn("pass", "tile"), splats: map[uint32]operand.Mem{}}
+	g := &gen{Context: build.NewContext(), pkg: standIn("pass"), splats: map[uint32]operand.Mem{}}
 	g.ConstraintExpr("!noasm")
 	generate(g)
 	file, err := g.Result()

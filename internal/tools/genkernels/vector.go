@@ -16,7 +16,6 @@ const ymmBytes = 32
 
 func xmm(i int) reg.Register { return reg.Vector.Lookup(reg.Index(i), reg.S128) }
 func ymm(i int) reg.Register { return reg.Vector.Lookup(reg.Index(i), reg.S256) }
-func zmm(i int) reg.Register { return reg.Vector.Lookup(reg.Index(i), reg.S512) }
 
 // The registers from 12 up have the same use in folds and elementwise kernels.
 const (

@@ -193,6 +193,14 @@ func collectiveCases(name string, issue func(collectives.Op) func(dispatcher, []
 	}
 }
 
+// ofPairs multiplies a batch of rows of two by one of columns.
+func ofPairs(product func(d dispatcher, a, b handle) handle) func(dispatcher, []handle) handle {
+	return func(d dispatcher, x []handle) handle {
+		a, b := ops.Transpose(d, stack(d, x[:2]...)), ops.Transpose(d, stack(d, x[2:]...))
+		return product(d, ops.Reshape(d, a, -1, 1, 2), ops.Reshape(d, b, -1, 2, 1))
+	}
+}
+
 var (
 	summing    = limits{ulps: 2}
 	normalized = limits{ulps: 6, tails: true}
@@ -214,10 +222,18 @@ var reductionCases = slices.Concat(collectiveCases("AllReduce", allReduce), coll
 	{"MatMul", 4, func(d dispatcher, x []handle) handle {
 		return ops.MatMul(d, stack(d, x[:2]...), stack(d, x[2:]...), ops.TransposeA)
 	}, dot, limits{ulps: 2, single: true}},
-	{"BatchMatMul", 4, func(d dispatcher, x []handle) handle {
-		a, b := ops.Transpose(d, stack(d, x[:2]...)), ops.Transpose(d, stack(d, x[2:]...))
-		return ops.BatchMatMul(d, ops.Reshape(d, a, -1, 1, 2), ops.Reshape(d, b, -1, 2, 1))
-	}, dot, summing},
+	{"BatchMatMul", 4, ofPairs(func(d dispatcher, a, b handle) handle { return ops.BatchMatMul(d, a, b) }), dot, summing},
+	{"troupe.MixedMatMul", 4, ofPairs(func(d dispatcher, a, b handle) handle {
+		return ops.CastLike(d, ops.MixedMatMul(d, apply(d, "troupe.Widen", ops.Attrs{}, a), b), b)
+	}), dot, summing},
+	{"troupe.MatMulLike", 4, ofPairs(func(d dispatcher, a, b handle) handle {
+		return ops.CastLike(d, apply(d, "troupe.MatMulLike", ops.Attrs{}, a, b, ops.Slice(d, a, -1, 0, 1)), b)
+	}), dot, summing},
+	{"troupe.QuantizedMatMul", 3, func(d dispatcher, x []handle) handle {
+		rows := apply(d, "troupe.Widen", ops.Attrs{}, stack(d, x...))
+		weights, scales := ops.Fill(d, ops.Scalar(d, int8(1)), 3, 1), ops.Fill(d, constant(d, 1, rows), 1)
+		return ops.CastLike(d, ops.QuantizedMatMul(d, rows, weights, scales, ops.TransposeA), x[0])
+	}, total, summing},
 
 	{"Softmax", 3, byRow(ops.Softmax), probabilities, normalized},
 	{"LogSoftmax", 3, byRow(ops.LogSoftmax), logProbabilities, normalized},

@@ -36,6 +36,7 @@ var takeNoFloats = []string{
 	"And", "Or", "Not", "Any", "All", "Assert", "OneHot", "ReplicaIndex", "ReplicaCount", "ReplicaRows", "Const",
 	"CreateVariable", "DestroyVariable", "PackVariables",
 	"RandomUniform", "RandomNormal", "troupe.RandomUniformAt", "troupe.RandomNormalAt",
+	"troupe.Quantize", // which refuses most of a sweep, and is there to lose accuracy
 }
 
 func TestEveryOpHasACase(t *testing.T) {

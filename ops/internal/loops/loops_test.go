@@ -1,8 +1,6 @@
 package loops
 
 import (
-	"context"
-	"errors"
 	"math"
 	"slices"
 	"testing"
@@ -31,45 +29,6 @@ func wave(i int) float32 { return float32(math.Sin(float64(i))) }
 
 // junk marks what a loop has failed to write.
 func junk(int) float32 { return -12345 }
-
-func TestTilingDoesNotChangeAProduct(t *testing.T) {
-	const m, n, k = 13, 21, 5
-	for _, p := range []Product{{}, {TransposeA: true}, {TransposeB: true}, {TransposeA: true, TransposeB: true}} {
-		p.Context = t.Context()
-		a, b := float32s(wave, 2, m, k), float32s(wave, k, n)
-		if p.TransposeA {
-			a.Shape = []int{2, k, m}
-		}
-		if p.TransposeB {
-			b.Shape = []int{n, k}
-		}
-		var whole []byte
-		for _, work := range []int{float32Work, 200, 1} {
-			out := float32s(junk, 2, m, n)
-			if err := matMul(p, out, a, b, work, multiply32); err != nil {
-				t.Fatal(err)
-			}
-			if whole == nil {
-				whole = out.Data
-			} else if !slices.Equal(out.Data, whole) {
-				t.Errorf("%+v: tiles of %d multiply-adds give other bits", p, work)
-			}
-		}
-	}
-}
-
-func TestACancelStopsAProductAfterOneTile(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	a, tiles := float32s(wave, 16, 16), 0
-	err := matMul(Product{Context: ctx}, float32s(junk, 16, 16), a, a, 256, func(block, []float32, []float32, []float32) {
-		tiles++
-		cancel()
-	})
-	if !errors.Is(err, context.Canceled) || tiles != 1 {
-		t.Errorf("got error %v after %d tiles", err, tiles)
-	}
-}
 
 func TestSoftmaxRowsDoNotDependOnChunks(t *testing.T) {
 	for _, shape := range [][]int{{1000, 10}, {3, softmaxChunk + 1}} {

@@ -3,155 +3,209 @@ package loops
 import (
 	"context"
 
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/gonum"
-
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 )
 
-// Product says how MatMul reads its operands, and when it gives up.
+// Product says how MatMul reads its operands, who may help, and when it gives up.
 type Product struct {
 	TransposeA, TransposeB bool
+	Scales                 Array // if it has data, a factor for each column of the result
 	Context                context.Context
+	Cores                  *cores.Pool
 }
 
-// block is one multiply: C (m by n) = op(A) (m by k) times op(B) (k by n), with
-// the rows of each matrix as stored lda, ldb and ldc elements apart.
-type block struct {
-	transA, transB bool
-	m, n, k        int
-	lda, ldb, ldc  int
-}
-
-// The multiply-adds between two looks at the context: some tens of
-// milliseconds at each multiplier's speed.
+// Work is counted in multiply-adds of float32, of which a core does some 2^25 in a millisecond.
 const (
-	float32Work = 1 << 30
-	float64Work = 1 << 27
-	integerWork = 1 << 24
+	// mostWork bounds a piece, and so the time between two looks at the context.
+	mostWork = 1 << 28
+	// leastShared is the least work that pays for a helper.
+	leastShared = 1 << 21
+	// evenWork is the size up to which pieces are not cut again just so that the cores end together.
+	evenWork = 1 << 25
+	// mostRounded bounds the elements of a piece whose sums are rounded to 16 bits.
+	mostRounded = 1 << 18
 )
 
-var multipliers = [...]func(p Product, out, a, b Array) error{
-	elem.Int8: matMulIntegers[int8], elem.Int16: matMulIntegers[int16], elem.Int32: matMulIntegers[int32], elem.Int64: matMulIntegers[int64],
-	elem.Uint8: matMulIntegers[uint8], elem.Uint16: matMulIntegers[uint16], elem.Uint32: matMulIntegers[uint32], elem.Uint64: matMulIntegers[uint64],
-	elem.Float32: func(p Product, out, a, b Array) error { return matMul(p, out, a, b, float32Work, multiply32) },
-	elem.Float64: func(p Product, out, a, b Array) error { return matMul(p, out, a, b, float64Work, multiply64) },
-}
-
-// MatMul multiplies the matrices in the last two axes, and broadcasts the rest.
+// MatMul multiplies the matrices in the last two axes. The other axes of all three arrays
+// broadcast together, and the products are added up along those that out lacks.
+//
+// Floats may be of mixed types, as [kernels.Product] allows. No operand is copied whole.
 func MatMul(p Product, out, a, b Array) error {
-	if len(a.Data) == 0 || len(b.Data) == 0 {
+	if len(out.Data) == 0 || len(a.Data) == 0 || len(b.Data) == 0 {
 		clear(out.Data)
 		return nil
 	}
-	z, x, y := standIn(out), widen(a), widen(b)
-	defer x.release()
-	defer y.release()
-	defer z.finish(out)
-	return multipliers[z.Type](p, z.Array, x.Array, y.Array)
+	plan := productPlan{Product: p}
+	plan.arrange(out, a, b)
+	work := plan.work(plan.first.M, plan.first.N) * float64(plan.kept.size())
+	if work < leastShared && (!isHalf(out.Type) || out.Len() <= mostRounded) {
+		return plan.multiply(0, plan.kept.size(), &plan.first, 0)
+	}
+	shared := plan // only this copy escapes
+	return shared.split(pieceWork(work, p.Cores.Spare()))
 }
 
-func matMulIntegers[T integer](p Product, out, a, b Array) error {
-	return matMul(p, out, a, b, integerWork, multiplyPlainly[T])
+// work counts at least 8 rows and columns, since fewer take as long to come from memory.
+func (p *productPlan) work(m, n int) float64 {
+	const perMatrix = 2000
+	work := (float64(max(m, 8))*float64(max(n, 8))*float64(p.first.K) + perMatrix) * float64(p.summed.size())
+	switch t := p.first.C.Type; {
+	case t == elem.Float64:
+		return 2 * work
+	case t.IsInteger():
+		return 16 * work
+	}
+	return work
 }
 
-func matMul[T number](p Product, out, a, b Array, work int, multiply func(g block, c, a, b []T)) error {
-	batch, m, n := splitMatrix(out.Shape)
-	batchA, rowsA, lda := splitMatrix(a.Shape)
-	batchB, rowsB, ldb := splitMatrix(b.Shape)
-	g := block{transA: p.TransposeA, transB: p.TransposeB, k: rowsA * lda / m, lda: lda, ldb: ldb, ldc: n}
-	rowStep, _ := steps(g.transA, lda)
-	_, columnStep := steps(g.transB, ldb)
-	tileRows, tileColumns := tile(m, n, max(1, work/g.k))
+// pieceWork makes pieces as large as the idle cores allow, for each reads its operands
+// afresh. Where a result is cut does not show in its bits.
+func pieceWork(work float64, spare int) float64 {
+	if spare == 0 {
+		return mostWork
+	}
+	share := work / float64(spare+1)
+	return min(max(share/4, min(share, evenWork), leastShared/2), mostWork)
+}
 
-	var w walk
-	w.push(0, offsets{-1}) // a row that merges with nothing, so that each step is one matrix
-	w.broadcast(batch, batchA, batchB)
-	done := 0
-	for c := values[T](out); len(c) > 0; c = c[m*n:] {
-		x, y := values[T](a)[w.at[0]*rowsA*lda:], values[T](b)[w.at[1]*rowsB*ldb:]
-		for i := 0; i < m; i += tileRows {
-			for j := 0; j < n; j += tileColumns {
-				if done >= work/2 {
-					if err := errs.FromContext(p.Context); err != nil {
-						return err
-					}
-					done = 0
-				}
-				g.m, g.n = min(tileRows, m-i), min(tileColumns, n-j)
-				multiply(g, c[i*n+j:], x[i*rowStep:], y[j*columnStep:])
-				done += g.m * g.n * g.k
-			}
+// split computes the result in pieces of about that much work.
+func (p *productPlan) split(limit float64) error {
+	whole, matrices := &p.first, p.kept.size()
+	elements := whole.M * whole.N * matrices
+	if isHalf(whole.C.Type) {
+		elements = mostRounded
+	}
+	m, n := p.tile(limit, elements)
+	across := (whole.N-1)/n + 1
+	tiles, run := ((whole.M-1)/m+1)*across, 1
+	if tiles == 1 {
+		run = max(min(int(limit/p.work(m, n))+1, elements/(m*n)), 1)
+	}
+	return p.Cores.Split(matrices*tiles, run, func(lo, hi int) error {
+		if err := errs.FromContext(p.Context); err != nil {
+			return err
 		}
-		w.next()
-	}
-	return nil
+		i, j := lo%tiles/across*m, lo%tiles%across*n
+		part := whole.Part(i, j, min(m, whole.M-i), min(n, whole.N-j))
+		return p.multiply(lo/tiles, hi-lo, &part, j)
+	})
 }
 
-func splitMatrix(shape []int) (batch []int, rows, columns int) {
-	last := len(shape) - 1
-	return shape[:last-1], shape[last-1], shape[last]
-}
-
-// steps returns how far apart the rows and the columns of op(X) are.
-func steps(transposed bool, ld int) (row, column int) {
-	if transposed {
-		return 1, ld
-	}
-	return ld, 1
-}
-
-// tile halves the longer side of an m by n result until it has at most size
-// elements. Square tiles reread their operands least.
-func tile(m, n, size int) (rows, columns int) {
-	for m*n > size {
-		if m > n {
-			m = (m + 1) / 2
+// tile halves a result until it is within both limits. Cutting the rows costs more, for
+// then each piece packs the same part of B.
+func (p *productPlan) tile(work float64, elements int) (m, n int) {
+	const rowUnit, columnUnit = 6, 64 // what the kernels take at once
+	half := func(length, unit int) int { return (length + 2*unit - 1) / (2 * unit) * unit }
+	m, n = p.first.M, p.first.N
+	for (p.work(m, n) > 1.25*work || m*n > elements) && (m > 2*rowUnit || n > columnUnit) {
+		if n > columnUnit && (2*n > m || m <= 2*rowUnit) {
+			n = half(n, columnUnit)
 		} else {
-			n = (n + 1) / 2
+			m = half(m, rowUnit)
 		}
 	}
 	return m, n
 }
 
-func multiply32(g block, c, a, b []float32) {
-	kernels.Sgemm(g.transA, g.transB, g.m, g.n, g.k, a, g.lda, b, g.ldb, c, g.ldc)
+// multiply computes the same part of count results, from the first on. The part starts at column.
+func (p *productPlan) multiply(first, count int, part *kernels.Product, column int) error {
+	for count > 0 {
+		run := *part
+		run.Count = min(count, p.kept.runFrom(first))
+		p.kept.seek(&run, first)
+		if err := p.multiplyRun(&run, column); err != nil {
+			return err
+		}
+		first, count = first+run.Count, count-run.Count
+	}
+	return nil
 }
 
-func multiply64(g block, c, a, b []float64) {
-	// Gonum skips the zeros of A, which would hide a NaN or an infinity in B.
-	rows, columns := g.k, g.n
-	if g.transB {
-		rows, columns = columns, rows
+// multiplyRun computes results that lie evenly spaced, as do their operands.
+func (p *productPlan) multiplyRun(run *kernels.Product, column int) error {
+	out := run.C
+	if isHalf(out.Type) {
+		sums, s := borrow[float32](run.Count * run.M * run.N)
+		defer s.release()
+		run.C = kernels.Matrix{Type: elem.Float32, Data: elem.Bytes(sums), Stride: run.N, Next: run.M * run.N}
 	}
-	for row := range rows {
-		if firstNonFinite(b[row*g.ldb:][:columns]) >= 0 {
-			multiplyPlainly(g, c, a, b)
-			return
+	for i := range p.summed.size() {
+		term := *run
+		if term.Accumulate = i > 0; term.Accumulate {
+			if err := errs.FromContext(p.Context); err != nil {
+				return err
+			}
+			p.summed.seek(&term, i)
+		}
+		if out.Type.IsFloat() {
+			kernels.Multiply(&term)
+		} else {
+			multiplyIntegers(&term)
 		}
 	}
-	gonum.Implementation{}.Dgemm(blasTranspose(g.transA), blasTranspose(g.transB), g.m, g.n, g.k, 1, a, g.lda, b, g.ldb, 0, c, g.ldc)
-}
-
-func blasTranspose(transposed bool) blas.Transpose {
-	if transposed {
-		return blas.Trans
+	switch {
+	case isHalf(out.Type):
+		roundSums(&out, run)
+	case p.Scales.Data != nil && out.Type == elem.Float32:
+		scaleColumns(run, values[float32](p.Scales)[column:])
+	case p.Scales.Data != nil:
+		scaleColumns(run, values[float64](p.Scales)[column:])
 	}
-	return blas.NoTrans
+	return nil
 }
 
-func multiplyPlainly[T number](g block, c, a, b []T) {
-	rowA, columnA := steps(g.transA, g.lda)
-	rowB, columnB := steps(g.transB, g.ldb)
-	for i := range g.m {
-		dst := c[i*g.ldc:][:g.n]
-		clear(dst)
-		for l := range g.k {
-			scale, row := a[i*rowA+l*columnA], strided[T]{b[l*rowB:], columnB}
-			for j := range dst {
-				dst[j] += scale * row.at(j)
+func roundSums(out *kernels.Matrix, run *kernels.Product) {
+	dst, sums := elem.Slice[uint16](out.Data), elem.Slice[float32](run.C.Data)
+	if out.Stride == run.N { // and the matrices of a run are whole
+		kernels.Narrow(out.Type, dst, sums)
+		return
+	}
+	for i := range run.M {
+		kernels.Narrow(out.Type, dst[i*out.Stride:], sums[i*run.N:][:run.N])
+	}
+}
+
+func scaleColumns[T float](run *kernels.Product, scales []T) {
+	for i := range run.Count * run.M {
+		row := elem.Slice[T](run.C.Data)[i*run.C.Stride:][:run.N]
+		for j, scale := range scales[:len(row)] {
+			row[j] *= scale
+		}
+	}
+}
+
+// multiplyIntegers needs only their size, since signed and unsigned ones wrap alike.
+func multiplyIntegers(p *kernels.Product) {
+	switch p.C.Type.Size() {
+	case 1:
+		multiplyWords[uint8](p)
+	case 2:
+		multiplyWords[uint16](p)
+	case 4:
+		multiplyWords[uint32](p)
+	default:
+		multiplyWords[uint64](p)
+	}
+}
+
+func multiplyWords[T word](p *kernels.Product) {
+	rowA, columnA := p.A.Steps()
+	rowB, columnB := p.B.Steps()
+	for at := range p.Count {
+		c, a, b := elem.Slice[T](p.C.Data)[at*p.C.Next:], elem.Slice[T](p.A.Data)[at*p.A.Next:], elem.Slice[T](p.B.Data)[at*p.B.Next:]
+		for i := range p.M {
+			dst := c[i*p.C.Stride:][:p.N]
+			if !p.Accumulate {
+				clear(dst)
+			}
+			for l := range p.K {
+				scale, row := a[i*rowA+l*columnA], b[l*rowB:]
+				for j := range dst {
+					dst[j] += scale * row[j*columnB]
+				}
 			}
 		}
 	}
