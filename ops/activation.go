@@ -4,38 +4,36 @@ import (
 	"math"
 
 	"github.com/troupe-engine/troupe/internal/numeric/kernels"
-	"github.com/troupe-engine/troupe/internal/numeric/precise"
-	"github.com/troupe-engine/troupe/ops/internal/loops"
 )
 
-var reluOp = elementwise(perElement(1), unaryDef("ReLU", numberTypes, loops.ReLU))
+var reluOp = elementwise(perElement(1), unaryDef("ReLU", numberTypes, kernels.ReLU))
 
 // ReLU returns max(x, 0). A NaN stays a NaN.
 func ReLU(d Dispatcher, x Handle) Handle { return apply(d, reluOp, Attrs{}, x) }
 
-var tanhOp = elementwise(perElement(15), floatDef("Tanh", loops.Function{Of: math.Tanh, Vector: kernels.Tanh}))
+var tanhOp = elementwise(perElement(15), floatDef("Tanh", kernels.Tanh))
 
 // Tanh returns the hyperbolic tangent of x, for floats.
 func Tanh(d Dispatcher, x Handle) Handle { return apply(d, tanhOp, Attrs{}, x) }
 
-var sigmoidOp = elementwise(perElement(15), floatDef("Sigmoid", loops.Function{Of: precise.Sigmoid, Vector: kernels.Sigmoid}))
+var sigmoidOp = elementwise(perElement(15), floatDef("Sigmoid", kernels.Sigmoid))
 
 // Sigmoid returns 1 / (1 + Exp(-x)), for floats.
 func Sigmoid(d Dispatcher, x Handle) Handle { return apply(d, sigmoidOp, Attrs{}, x) }
 
-var geluOp = elementwise(perElement(25), floatDef("GELU", loops.Function{Of: precise.GELU, Vector: loops.GELU32}))
+var geluOp = elementwise(perElement(25), floatDef("GELU", kernels.GELU))
 
 // GELU returns x times the standard normal distribution function at x, for
 // floats. It is the exact form, not the approximation by Tanh.
 func GELU(d Dispatcher, x Handle) Handle { return apply(d, geluOp, Attrs{}, x) }
 
 // ReLUGrad gives its first input where its second is positive or a NaN, and 0 elsewhere.
-var reluGradOp = elementwise(perElement(1), binaryDef("ReLUGrad", floatTypes, loops.WherePositive))
+var reluGradOp = elementwise(perElement(1), binaryDef("ReLUGrad", floatTypes, kernels.ReLUGrad))
 
 // The slopes are ops, since formulas of other ops would lose them in the tails.
 var (
-	tanhSlopeOp = elementwise(perElement(15), floatDef("troupe.TanhSlope", loops.Function{Of: precise.TanhSlope, Vector: loops.TanhSlope32}))
-	geluSlopeOp = elementwise(perElement(40), floatDef("troupe.GELUSlope", loops.Function{Of: precise.GELUSlope, Vector: loops.GELUSlope32}))
+	tanhSlopeOp = elementwise(perElement(15), floatDef("troupe.TanhSlope", kernels.TanhSlope))
+	geluSlopeOp = elementwise(perElement(40), floatDef("troupe.GELUSlope", kernels.GELUSlope))
 )
 
 func init() {

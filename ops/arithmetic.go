@@ -3,60 +3,60 @@ package ops
 import (
 	"fmt"
 
-	"github.com/troupe-engine/troupe/internal/numeric/precise"
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 )
 
-var addOp = elementwise(perElement(1), binaryDef("Add", numberTypes, loops.Add))
+var addOp = elementwise(perElement(1), binaryDef("Add", numberTypes, kernels.Add))
 
 // Add returns a + b. As in every elementwise op, the inputs have one element
 // type, their shapes broadcast as in NumPy, and integers wrap.
 func Add(d Dispatcher, a, b Handle) Handle { return apply(d, addOp, Attrs{}, a, b) }
 
-var subOp = elementwise(perElement(1), binaryDef("Sub", numberTypes, loops.Sub))
+var subOp = elementwise(perElement(1), binaryDef("Sub", numberTypes, kernels.Sub))
 
 // Sub returns a - b.
 func Sub(d Dispatcher, a, b Handle) Handle { return apply(d, subOp, Attrs{}, a, b) }
 
-var mulOp = elementwise(perElement(1), binaryDef("Mul", numberTypes, loops.Mul))
+var mulOp = elementwise(perElement(1), binaryDef("Mul", numberTypes, kernels.Mul))
 
 // Mul returns a times b, element by element.
 func Mul(d Dispatcher, a, b Handle) Handle { return apply(d, mulOp, Attrs{}, a, b) }
 
-var divOp = elementwise(perElement(2), binaryDef("Div", numberTypes, loops.Div))
+var divOp = elementwise(perElement(2), binaryDef("Div", numberTypes, kernels.Div))
 
 // Div returns a / b. Integers round toward zero, and dividing one by zero is an
 // invalid argument.
 func Div(d Dispatcher, a, b Handle) Handle { return apply(d, divOp, Attrs{}, a, b) }
 
-var divNoNaNOp = elementwise(perElement(2), binaryDef("DivNoNaN", floatTypes, loops.DivNoNaN))
+var divNoNaNOp = elementwise(perElement(2), binaryDef("DivNoNaN", floatTypes, kernels.DivNoNaN))
 
 // DivNoNaN returns a / b for floats, and 0 where b is zero.
 func DivNoNaN(d Dispatcher, a, b Handle) Handle { return apply(d, divNoNaNOp, Attrs{}, a, b) }
 
 // DivisorGrad takes the gradient g of a / b, and a and b, and gives -g·a/b². A
 // formula of other ops would overflow or underflow for some inputs, in any order.
-var divisorGradOp = elementwise(perElement(3), ternaryDef("troupe.DivisorGrad", loops.DivisorGradient))
+var divisorGradOp = elementwise(perElement(3), ternaryDef("troupe.DivisorGrad", kernels.DivisorGrad))
 
 func divisorGrad(d Dispatcher, g, a, b Handle) Handle {
 	return apply(d, divisorGradOp, Attrs{}, g, a, b)
 }
 
-var powOp = elementwise(perElement(40), binaryDef("Pow", numberTypes, loops.Pow))
+var powOp = elementwise(perElement(40), binaryDef("Pow", numberTypes, kernels.Pow))
 
 // Pow returns a to the power b. A negative integer power is an invalid argument.
 func Pow(d Dispatcher, a, b Handle) Handle { return apply(d, powOp, Attrs{}, a, b) }
 
 // PowSlope is the derivative of Pow by its base. The formula b times a to the
 // power b-1 would round b-1, and can give 0 times Inf.
-var powSlopeOp = elementwise(perElement(50), floatPairDef("troupe.PowSlope", precise.PowSlope))
+var powSlopeOp = elementwise(perElement(50), binaryDef("troupe.PowSlope", floatTypes, kernels.PowSlope))
 
-var minimumOp = elementwise(perElement(1), binaryDef("Minimum", numberTypes, loops.Minimum))
+var minimumOp = elementwise(perElement(1), binaryDef("Minimum", numberTypes, kernels.Minimum))
 
 // Minimum returns the lesser of a and b. A NaN wins, and -0 is below 0.
 func Minimum(d Dispatcher, a, b Handle) Handle { return apply(d, minimumOp, Attrs{}, a, b) }
 
-var maximumOp = elementwise(perElement(1), binaryDef("Maximum", numberTypes, loops.Maximum))
+var maximumOp = elementwise(perElement(1), binaryDef("Maximum", numberTypes, kernels.Maximum))
 
 // Maximum returns the greater of a and b. A NaN wins, and -0 is below 0.
 func Maximum(d Dispatcher, a, b Handle) Handle { return apply(d, maximumOp, Attrs{}, a, b) }
@@ -71,14 +71,15 @@ var addNOp = elementwise(
 			if k.NumInputs() == 1 {
 				return passInput(k)
 			}
-			return loops.AddAll(k.result(), k.NumInputs(), k.array)
+			loops.AddAll(k.cores, k.result(), k.NumInputs(), k.array)
+			return nil
 		},
 	})
 
 // AddN adds one tensor or more, from first to last.
 func AddN(d Dispatcher, terms ...Handle) Handle { return apply(d, addNOp, Attrs{}, terms...) }
 
-var mulAddOp = elementwise(perElement(1), ternaryDef("MulAdd", loops.MulAdd))
+var mulAddOp = elementwise(perElement(1), ternaryDef("MulAdd", kernels.MulAdd))
 
 // MulAdd returns a times b plus c, for floats, with no tensor in between. It is
 // not a fused multiply-add: in float32 and float64 it has the bits of [Mul] and
@@ -107,7 +108,7 @@ var biasAddOp = elementwise(perElement(1), Def{
 		c.SetOutput(0, x)
 		return nil
 	},
-	Kernel: binaryKernel(loops.Add),
+	Kernel: binaryKernel(kernels.Add),
 })
 
 // BiasAdd adds the vector bias along x's last axis. Unlike [Add], it refuses a

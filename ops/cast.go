@@ -25,7 +25,7 @@ func (k *KernelContext) castInput(i int) error {
 	if k.Input(i).DType() == k.shapes.outputs[0].DType {
 		k.SetOutput(0, k.Input(i))
 	} else {
-		loops.Cast(k.result(), k.array(i))
+		loops.Cast(k.cores, k.result(), k.array(i))
 	}
 	return nil
 }

@@ -1,6 +1,9 @@
 package ops
 
-import "github.com/troupe-engine/troupe/ops/internal/loops"
+import (
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
+	"github.com/troupe-engine/troupe/ops/internal/loops"
+)
 
 // This file holds what elementwise ops are defined with. docs/ops.md has a guide.
 
@@ -12,60 +15,37 @@ func elementwise(c cost, def Def) *Op {
 	return op
 }
 
-// floatDef defines an op that computes f of each element, for every float type.
-func floatDef(name string, f loops.Function) Def {
-	return Def{
-		Name:   name,
-		Inputs: 1,
-		Shape:  sameShapeRule(floatTypes),
-		Kernel: func(k *KernelContext) error {
-			f.Map(k.result(), k.array(0))
-			return nil
-		},
-	}
-}
-
-// floatPairDef is floatDef for two inputs of one type, which broadcast.
-func floatPairDef(name string, f func(a, b float64) float64) Def {
-	return Def{
-		Name:   name,
-		Inputs: 2,
-		Shape:  broadcastRule(floatTypes),
-		Kernel: func(k *KernelContext) error {
-			loops.ZipFunction(f, k.result(), k.array(0), k.array(1))
-			return nil
-		},
-	}
-}
-
-// ternaryDef defines an elementwise op on three floats of one type, which broadcast.
-func ternaryDef(name string, loop func(out, a, b, c loops.Array)) Def {
-	return Def{
-		Name:   name,
-		Inputs: 3,
-		Shape:  broadcastRule(floatTypes),
-		Kernel: func(k *KernelContext) error {
-			loop(k.result(), k.array(0), k.array(1), k.array(2))
-			return nil
-		},
-	}
-}
-
 // unaryDef defines an elementwise op that keeps its input's type and shape.
-func unaryDef(name string, class typeClass, f loops.Unary) Def {
+func unaryDef(name string, class typeClass, f *kernels.Function) Def {
 	return Def{
 		Name:   name,
 		Inputs: 1,
 		Shape:  sameShapeRule(class),
 		Kernel: func(k *KernelContext) error {
-			loops.Map(f, k.result(), k.array(0))
+			loops.Map(k.cores, f, k.result(), k.array(0))
+			return nil
+		},
+	}
+}
+
+// floatDef is unaryDef for every float type.
+func floatDef(name string, f *kernels.Function) Def { return unaryDef(name, floatTypes, f) }
+
+// ternaryDef defines an elementwise op on three floats of one type, which broadcast.
+func ternaryDef(name string, f *kernels.Function) Def {
+	return Def{
+		Name:   name,
+		Inputs: 3,
+		Shape:  broadcastRule(floatTypes),
+		Kernel: func(k *KernelContext) error {
+			loops.Map(k.cores, f, k.result(), k.array(0), k.array(1), k.array(2))
 			return nil
 		},
 	}
 }
 
 // binaryDef defines an elementwise op on two inputs of one type, which broadcast.
-func binaryDef(name string, class typeClass, f loops.Binary) Def {
+func binaryDef(name string, class typeClass, f *kernels.Function) Def {
 	return Def{
 		Name:   name,
 		Inputs: 2,
@@ -83,6 +63,6 @@ func broadcastRule(class typeClass) func(*ShapeContext) error {
 	}
 }
 
-func binaryKernel(f loops.Binary) func(*KernelContext) error {
-	return func(k *KernelContext) error { return loops.ZipTensors(f, k.out(0), k.in(0), k.in(1)) }
+func binaryKernel(f *kernels.Function) func(*KernelContext) error {
+	return func(k *KernelContext) error { return loops.Zip(k.cores, f, k.result(), k.array(0), k.array(1)) }
 }

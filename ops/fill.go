@@ -39,7 +39,7 @@ func broadcastKernel(k *KernelContext) error {
 	if k.shapes.outputs[0].Shape.Equal(k.in(0).Shape()) {
 		return passInput(k)
 	}
-	loops.Broadcast(k.result(), k.array(0))
+	loops.Broadcast(k.cores, k.result(), k.array(0))
 	return nil
 }
 
@@ -83,7 +83,7 @@ var onesLikeOp = builtin(perElement(1), Def{
 	Inputs: 1,
 	Shape:  sameShapeRule(anyType),
 	Kernel: func(k *KernelContext) error {
-		loops.Ones(k.result())
+		loops.Ones(k.cores, k.result())
 		return nil
 	},
 })
@@ -118,7 +118,7 @@ var sumLikeOp = builtin(func(c *ShapeContext) float64 {
 				axes |= 1 << axis
 			}
 		}
-		loops.Reduce(elem.Sum, k.result(), k.array(0), axes)
+		loops.Reduce(k.cores, elem.Sum, k.result(), k.array(0), axes)
 		return nil
 	},
 })

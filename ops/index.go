@@ -36,7 +36,7 @@ var sliceOp = builtin(func(c *ShapeContext) float64 { return visits(c.outputs) }
 	Kernel: func(k *KernelContext) error {
 		axis, in, out := k.axisOf(), k.array(0), k.result()
 		start := fromStart(Attr[int](k.Attrs(), "start"), in.Shape[axis])
-		loops.CopyRange(out, 0, in, start, out.Shape[axis], axis)
+		loops.CopyRange(k.cores, out, 0, in, start, out.Shape[axis], axis)
 		return nil
 	},
 })
@@ -80,7 +80,7 @@ var concatOp = builtin(perElement(1), Def{
 		axis, out, at := k.axisOf(), k.result(), 0
 		for i := range k.NumInputs() {
 			part := k.array(i)
-			loops.CopyRange(out, at, part, 0, part.Shape[axis], axis)
+			loops.CopyRange(k.cores, out, at, part, 0, part.Shape[axis], axis)
 			at += part.Shape[axis]
 		}
 		return nil
@@ -141,7 +141,9 @@ var gatherOp = builtin(func(c *ShapeContext) float64 { return 2*visits(c.inputs[
 	Inputs: 2,
 	Attrs:  NewAttrs("axis", 0),
 	Shape:  func(c *ShapeContext) error { return c.gathered(c.inputs[0], c.inputs[1]) },
-	Kernel: func(k *KernelContext) error { return loops.Gather(k.result(), k.array(0), k.array(1), k.axisOf()) },
+	Kernel: func(k *KernelContext) error {
+		return loops.Gather(k.cores, k.result(), k.array(0), k.array(1), k.axisOf())
+	},
 })
 
 func (c *ShapeContext) gathered(x, indices Spec) error {

@@ -3,13 +3,14 @@ package ops
 import (
 	"fmt"
 
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
 // comparisonDef defines an op that gives bools from two inputs of one type,
-// which broadcast.
-func comparisonDef(name string, class typeClass, r loops.Relation) Def {
+// which broadcast. f takes input first on its left.
+func comparisonDef(name string, class typeClass, f *kernels.Function, first int) Def {
 	return Def{
 		Name:   name,
 		Inputs: 2,
@@ -20,53 +21,53 @@ func comparisonDef(name string, class typeClass, r loops.Relation) Def {
 			return c.broadcastInputs(tensor.Bool)
 		},
 		Kernel: func(k *KernelContext) error {
-			loops.Compare(r, k.result(), k.array(0), k.array(1))
+			loops.Map(k.cores, f, k.result(), k.array(first), k.array(1-first))
 			return nil
 		},
 	}
 }
 
-var equalOp = elementwise(perElement(1), comparisonDef("Equal", anyType, loops.Equal))
+var equalOp = elementwise(perElement(1), comparisonDef("Equal", anyType, kernels.Equal, 0))
 
 // Equal returns a == b, as bools. A NaN equals nothing, and -0 equals 0.
 func Equal(d Dispatcher, a, b Handle) Handle { return apply(d, equalOp, Attrs{}, a, b) }
 
-var notEqualOp = elementwise(perElement(1), comparisonDef("NotEqual", anyType, loops.NotEqual))
+var notEqualOp = elementwise(perElement(1), comparisonDef("NotEqual", anyType, kernels.NotEqual, 0))
 
 // NotEqual returns a != b, as bools.
 func NotEqual(d Dispatcher, a, b Handle) Handle { return apply(d, notEqualOp, Attrs{}, a, b) }
 
-var lessOp = elementwise(perElement(1), comparisonDef("Less", numberTypes, loops.Less))
+var lessOp = elementwise(perElement(1), comparisonDef("Less", numberTypes, kernels.Less, 0))
 
 // Less returns a < b, as bools.
 func Less(d Dispatcher, a, b Handle) Handle { return apply(d, lessOp, Attrs{}, a, b) }
 
-var lessEqualOp = elementwise(perElement(1), comparisonDef("LessEqual", numberTypes, loops.LessEqual))
+var lessEqualOp = elementwise(perElement(1), comparisonDef("LessEqual", numberTypes, kernels.LessEqual, 0))
 
 // LessEqual returns a <= b, as bools.
 func LessEqual(d Dispatcher, a, b Handle) Handle { return apply(d, lessEqualOp, Attrs{}, a, b) }
 
-var greaterOp = elementwise(perElement(1), comparisonDef("Greater", numberTypes, loops.Greater))
+var greaterOp = elementwise(perElement(1), comparisonDef("Greater", numberTypes, kernels.Less, 1))
 
 // Greater returns a > b, as bools.
 func Greater(d Dispatcher, a, b Handle) Handle { return apply(d, greaterOp, Attrs{}, a, b) }
 
-var greaterEqualOp = elementwise(perElement(1), comparisonDef("GreaterEqual", numberTypes, loops.GreaterEqual))
+var greaterEqualOp = elementwise(perElement(1), comparisonDef("GreaterEqual", numberTypes, kernels.LessEqual, 1))
 
 // GreaterEqual returns a >= b, as bools.
 func GreaterEqual(d Dispatcher, a, b Handle) Handle { return apply(d, greaterEqualOp, Attrs{}, a, b) }
 
-var andOp = elementwise(perElement(1), binaryDef("And", boolTypes, loops.Minimum))
+var andOp = elementwise(perElement(1), binaryDef("And", boolTypes, kernels.Minimum))
 
 // And returns a && b. For exclusive or, use [NotEqual].
 func And(d Dispatcher, a, b Handle) Handle { return apply(d, andOp, Attrs{}, a, b) }
 
-var orOp = elementwise(perElement(1), binaryDef("Or", boolTypes, loops.Maximum))
+var orOp = elementwise(perElement(1), binaryDef("Or", boolTypes, kernels.Maximum))
 
 // Or returns a || b.
 func Or(d Dispatcher, a, b Handle) Handle { return apply(d, orOp, Attrs{}, a, b) }
 
-var notOp = elementwise(perElement(1), unaryDef("Not", boolTypes, loops.Not))
+var notOp = elementwise(perElement(1), unaryDef("Not", boolTypes, kernels.Not))
 
 // Not returns !x.
 func Not(d Dispatcher, x Handle) Handle { return apply(d, notOp, Attrs{}, x) }
@@ -84,7 +85,7 @@ var selectOp = elementwise(perElement(2), Def{
 		return c.broadcastInputs(c.inputs[1].DType)
 	},
 	Kernel: func(k *KernelContext) error {
-		loops.Select(k.result(), k.array(0), k.array(1), k.array(2))
+		loops.Select(k.cores, k.result(), k.array(0), k.array(1), k.array(2))
 		return nil
 	},
 })

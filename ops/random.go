@@ -80,7 +80,7 @@ func (fill randomFill) run(k *KernelContext, seed uint64) error {
 // wordOf converts an integer scalar as Go's uint64(x) does.
 func wordOf(x loops.Array) uint64 {
 	var word [1]uint64
-	loops.Cast(loops.Array{Type: elem.Uint64, Data: elem.Bytes(word[:])}, x)
+	loops.Cast(nil, loops.Array{Type: elem.Uint64, Data: elem.Bytes(word[:])}, x)
 	return word[0]
 }
 

@@ -28,7 +28,7 @@ func reductionDef(op elem.Op, class typeClass) Def {
 		Kernel: func(k *KernelContext) error {
 			axes, err := axisSet(k.Attrs().ints("axes"), k.in(0).Shape())
 			if err == nil {
-				loops.Reduce(op, k.result(), k.array(0), axes)
+				loops.Reduce(k.cores, op, k.result(), k.array(0), axes)
 			}
 			return err
 		},
@@ -137,7 +137,7 @@ var argMaxOp = builtin(perElement(2), Def{
 		return err
 	},
 	Kernel: func(k *KernelContext) error {
-		loops.ArgMax(k.result(), k.array(0), k.axisOf())
+		loops.ArgMax(k.cores, k.result(), k.array(0), k.axisOf())
 		return nil
 	},
 })
@@ -170,7 +170,7 @@ func reductionGradDef(op elem.Op) Def {
 					g.Shape[axis] = 1
 				}
 			}
-			loops.Repeat(out, g, op == elem.Mean)
+			loops.Repeat(k.cores, out, g, op == elem.Mean)
 			return err
 		},
 	}

@@ -91,7 +91,7 @@ var splitOp = builtin(func(c *ShapeContext) float64 { return visits(c.outputs) }
 	Kernel: func(k *KernelContext) error {
 		axis, in := k.axisOf(), k.array(0)
 		start, end := shardOf(in.Shape[axis], k.Replica(), k.Replicas())
-		loops.CopyRange(k.result(), 0, in, start, end-start, axis)
+		loops.CopyRange(k.cores, k.result(), 0, in, start, end-start, axis)
 		return nil
 	},
 })

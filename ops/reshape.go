@@ -147,7 +147,7 @@ var transposeOp = builtin(perElement(2), Def{
 		return nil
 	},
 	Kernel: func(k *KernelContext) error {
-		loops.Transpose(k.result(), k.array(0), k.shapes.permutation(k.Input(0).Rank()))
+		loops.Transpose(k.cores, k.result(), k.array(0), k.shapes.permutation(k.Input(0).Rank()))
 		return nil
 	},
 })

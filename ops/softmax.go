@@ -15,7 +15,7 @@ func softmaxDef(name string, logarithm bool) Def {
 			return checkLogits(c.inputs[0])
 		},
 		Kernel: func(k *KernelContext) error {
-			loops.Softmax(k.result(), k.array(0), logarithm)
+			loops.Softmax(k.cores, k.result(), k.array(0), logarithm)
 			return nil
 		},
 	}
@@ -43,7 +43,7 @@ var softmaxCrossEntropyOp = builtin(perElement(15), Def{
 	Name:   "SoftmaxCrossEntropy",
 	Inputs: 2,
 	Shape:  func(c *ShapeContext) error { return c.perLabel(c.inputs[0], c.inputs[1]) },
-	Kernel: func(k *KernelContext) error { return loops.CrossEntropy(k.result(), k.array(0), k.array(1)) },
+	Kernel: func(k *KernelContext) error { return loops.CrossEntropy(k.cores, k.result(), k.array(0), k.array(1)) },
 })
 
 // perLabel describes an output of the type of logits, with an element for each label.
@@ -101,7 +101,7 @@ var logSoftmaxGradOp = builtin(perElement(4), Def{
 		return c.undo()
 	},
 	Kernel: func(k *KernelContext) error {
-		loops.LogSoftmaxGrad(k.result(), k.array(0), k.array(1))
+		loops.LogSoftmaxGrad(k.cores, k.result(), k.array(0), k.array(1))
 		return nil
 	},
 })

@@ -1,80 +1,74 @@
 package ops
 
-import (
-	"math"
+import "github.com/troupe-engine/troupe/internal/numeric/kernels"
 
-	"github.com/troupe-engine/troupe/internal/numeric/kernels"
-	"github.com/troupe-engine/troupe/internal/numeric/precise"
-	"github.com/troupe-engine/troupe/ops/internal/loops"
-)
-
-var negOp = elementwise(perElement(1), unaryDef("Neg", numberTypes, loops.Neg))
+var negOp = elementwise(perElement(1), unaryDef("Neg", numberTypes, kernels.Neg))
 
 // Neg returns -x.
 func Neg(d Dispatcher, x Handle) Handle { return apply(d, negOp, Attrs{}, x) }
 
-var absOp = elementwise(perElement(1), unaryDef("Abs", numberTypes, loops.Abs))
+var absOp = elementwise(perElement(1), unaryDef("Abs", numberTypes, kernels.Abs))
 
 // Abs returns the magnitude of x. The least signed integer wraps to itself.
 func Abs(d Dispatcher, x Handle) Handle { return apply(d, absOp, Attrs{}, x) }
 
-var signOp = elementwise(perElement(2), unaryDef("Sign", numberTypes, loops.Sign))
+var signOp = elementwise(perElement(2), unaryDef("Sign", numberTypes, kernels.Sign))
 
 // Sign returns -1 where x is negative and 1 where it is positive. Zeros and
 // NaNs stay as they are.
 func Sign(d Dispatcher, x Handle) Handle { return apply(d, signOp, Attrs{}, x) }
 
-var squareOp = elementwise(perElement(1), unaryDef("Square", numberTypes, loops.Square))
+var squareOp = elementwise(perElement(1), unaryDef("Square", numberTypes, kernels.Square))
 
 // Square returns x times x.
 func Square(d Dispatcher, x Handle) Handle { return apply(d, squareOp, Attrs{}, x) }
 
-var expOp = elementwise(perElement(10), floatDef("Exp", loops.Function{Of: precise.Exp, Vector: kernels.Exp}))
+var expOp = elementwise(perElement(10), floatDef("Exp", kernels.Exp))
 
 // Exp returns e to the power x, for floats.
 func Exp(d Dispatcher, x Handle) Handle { return apply(d, expOp, Attrs{}, x) }
 
-var logOp = elementwise(perElement(10), floatDef("Log", loops.Function{Of: precise.Log, Vector: loops.Log32}))
+var logOp = elementwise(perElement(10), floatDef("Log", kernels.Log))
 
 // Log returns the natural logarithm of x, for floats.
 func Log(d Dispatcher, x Handle) Handle { return apply(d, logOp, Attrs{}, x) }
 
-var log1pOp = elementwise(perElement(10), floatDef("Log1p", loops.Function{Of: math.Log1p}))
+var log1pOp = elementwise(perElement(10), floatDef("Log1p", kernels.Log1p))
 
 // Log1p returns Log(1 + x), and stays accurate for x near zero.
 func Log1p(d Dispatcher, x Handle) Handle { return apply(d, log1pOp, Attrs{}, x) }
 
-var sqrtOp = elementwise(perElement(3), unaryDef("Sqrt", floatTypes, loops.Sqrt))
+var sqrtOp = elementwise(perElement(3), floatDef("Sqrt", kernels.Sqrt))
 
 // Sqrt returns the square root of x, for floats.
 func Sqrt(d Dispatcher, x Handle) Handle { return apply(d, sqrtOp, Attrs{}, x) }
 
-var rsqrtOp = elementwise(perElement(4), unaryDef("Rsqrt", floatTypes, loops.Rsqrt))
+var rsqrtOp = elementwise(perElement(4), floatDef("Rsqrt", kernels.Rsqrt))
 
 // Rsqrt returns 1 / Sqrt(x).
 func Rsqrt(d Dispatcher, x Handle) Handle { return apply(d, rsqrtOp, Attrs{}, x) }
 
-var floorOp = elementwise(perElement(3), floatDef("Floor", loops.Function{Of: math.Floor}))
+var floorOp = elementwise(perElement(3), floatDef("Floor", kernels.Floor))
 
 // Floor rounds floats down to whole numbers.
 func Floor(d Dispatcher, x Handle) Handle { return apply(d, floorOp, Attrs{}, x) }
 
-var sinOp = elementwise(perElement(20), floatDef("Sin", loops.Function{Of: precise.Sin}))
+var sinOp = elementwise(perElement(20), floatDef("Sin", kernels.Sin))
 
 // Sin returns the sine of x, for floats in radians.
 func Sin(d Dispatcher, x Handle) Handle { return apply(d, sinOp, Attrs{}, x) }
 
-var cosOp = elementwise(perElement(20), floatDef("Cos", loops.Function{Of: precise.Cos}))
+var cosOp = elementwise(perElement(20), floatDef("Cos", kernels.Cos))
 
 // Cos returns the cosine of x, for floats in radians.
 func Cos(d Dispatcher, x Handle) Handle { return apply(d, cosOp, Attrs{}, x) }
 
-var erfOp = elementwise(perElement(20), floatDef("Erf", loops.Function{Of: math.Erf}))
+var erfOp = elementwise(perElement(20), floatDef("Erf", kernels.Erf))
 
 // Erf returns the error function of x, for floats.
 func Erf(d Dispatcher, x Handle) Handle { return apply(d, erfOp, Attrs{}, x) }
 
-var erfSlopeOp = elementwise(perElement(20), floatDef("troupe.ErfSlope", loops.Function{Of: precise.ErfSlope}))
+var erfSlopeOp = elementwise(perElement(20), floatDef("troupe.ErfSlope", kernels.ErfSlope))
 
 func init() {
 	noGradient(signOp, floorOp)

@@ -3,8 +3,8 @@ package ops
 import (
 	"fmt"
 
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
-	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -106,15 +106,15 @@ func updateRule(class typeClass) func(*ShapeContext) error {
 	}
 }
 
-func update(name string, f loops.Binary) *Op {
+func update(name string, f *kernels.Function) *Op {
 	return special(opcore.UpdateVariable, perElement(1), Def{
 		Name: name, Inputs: 2, Stateful: true, Shape: updateRule(numberTypes), Kernel: binaryKernel(f),
 	})
 }
 
 var (
-	assignAddOp = update("AssignAddVariable", loops.Add)
-	assignSubOp = update("AssignSubVariable", loops.Sub)
+	assignAddOp = update("AssignAddVariable", kernels.Add)
+	assignSubOp = update("AssignSubVariable", kernels.Sub)
 )
 
 // AssignAdd adds x to v, and returns the new value. x has the type and shape of

@@ -16,7 +16,7 @@ import (
 // SliceLike copies a window out of its first input.
 var sliceLikeOp = builtin(func(c *ShapeContext) float64 { return visits(c.outputs) }, windowDef("SliceLike", 0,
 	func(k *KernelContext, start, length, axis int) {
-		loops.CopyRange(k.result(), 0, k.array(0), start, length, axis)
+		loops.CopyRange(k.cores, k.result(), 0, k.array(0), start, length, axis)
 	}))
 
 func sliceLike(d Dispatcher, x, like, start Handle, axis int) Handle {
@@ -27,7 +27,7 @@ func sliceLike(d Dispatcher, x, like, start Handle, axis int) Handle {
 var padLikeOp = builtin(perElement(1), windowDef("PadLike", 1, func(k *KernelContext, start, length, axis int) {
 	out := k.result()
 	clear(out.Data)
-	loops.CopyRange(out, start, k.array(0), 0, length, axis)
+	loops.CopyRange(k.cores, out, start, k.array(0), 0, length, axis)
 }))
 
 func padLike(d Dispatcher, x, like, start Handle, axis int) Handle {

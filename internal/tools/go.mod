@@ -32,6 +32,7 @@ require (
 tool (
 	github.com/troupe-engine/troupe/internal/tools/genkernels
 	github.com/troupe-engine/troupe/internal/tools/genproto
+	github.com/troupe-engine/troupe/internal/tools/genvector
 	google.golang.org/grpc/cmd/protoc-gen-go-grpc
 	google.golang.org/protobuf/cmd/protoc-gen-go
 	honnef.co/go/tools/cmd/staticcheck

@@ -31,21 +31,21 @@ func BenchmarkReduce(b *testing.B) {
 
 func BenchmarkElementwise(b *testing.B) {
 	const n = 4096
-	dst, x := make([]float32, n), randomFloats(newRand(), n, 0)
 	eachVariant(b, func(b *testing.B) {
-		run := func(name string, kernel func(dst, x []float32)) {
-			b.Run(name, func(b *testing.B) {
-				b.SetBytes(4 * n)
+		eachAssembly(func(s subject) {
+			if s.in != elem.Float32 && s.in != elem.Float64 {
+				return
+			}
+			rng, dst, x := newRand(), elem.Alloc(8 * n)[:n*s.dstSize], elem.Alloc(n*s.in.Size())
+			for i := range n {
+				setBits(s.in, x, i, encodeFloat(s.in, 4*rng.Float64()))
+			}
+			b.Run(s.name+"/"+s.in.String(), func(b *testing.B) {
 				for b.Loop() {
-					kernel(dst, x)
+					s.Run(dst, x, x, x)
 				}
+				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(n*b.N), "ns/element")
 			})
-		}
-		run("Add", func(dst, x []float32) { Zip(Add, dst, x, x) })
-		run("Sum32", func(_, x []float32) { Sum32(x) })
-		run("Max32", func(_, x []float32) { Max32(x) })
-		for _, c := range curves {
-			run(c.name, c.kernel)
-		}
+		})
 	})
 }

@@ -13,13 +13,17 @@ func TestShortSlicesPanic(t *testing.T) {
 	short := make([]float32, 64)[:63]
 	longs, shorts := [][]byte{elem.Bytes(long)}, [][]byte{elem.Bytes(long)[:255]}
 	calls := map[string]func(){
-		"Reduce's src":      func() { Reduce(elem.Float32, elem.Sum, longs, shorts, 0, 64) },
-		"Reduce's dst":      func() { Reduce(elem.Float32, elem.Sum, shorts, longs, 0, 64) },
-		"Reduce from -1":    func() { Reduce(elem.Float32, elem.Sum, longs, longs, -1, 64) },
-		"Reduce of no src":  func() { Reduce(elem.Float32, elem.Sum, longs, nil, 0, 64) },
-		"Scan's dst":        func() { Scan(elem.Float32, elem.Sum, shorts, longs, 0, 64) },
-		"Zip's operand":     func() { Zip(Add, long, long, short) },
-		"Exp's dst":         func() { Exp(short, long) },
+		"Reduce's src":     func() { Reduce(elem.Float32, elem.Sum, longs, shorts, 0, 64) },
+		"Reduce's dst":     func() { Reduce(elem.Float32, elem.Sum, shorts, longs, 0, 64) },
+		"Reduce from -1":   func() { Reduce(elem.Float32, elem.Sum, longs, longs, -1, 64) },
+		"Reduce of no src": func() { Reduce(elem.Float32, elem.Sum, longs, nil, 0, 64) },
+		"Scan's dst":       func() { Scan(elem.Float32, elem.Sum, shorts, longs, 0, 64) },
+		"Add's input":      func() { runFloats(Add, long, long, short) },
+		"Columns' src": func() {
+			Columns(elem.Float32, elem.Max, longs[0], shorts[0], Grid{Blocks: 1, Rows: 2, Width: 32, RowStride: 32})
+		},
+		"Spread's src":      func() { Spread(4, longs[0], shorts[0], 32, 63) },
+		"Transpose's dst":   func() { Transpose(4, shorts[0], longs[0], 16, 4, 16, 4) },
 		"Widen's dst":       func() { Widen(elem.Float16, short, make([]uint16, 64)) },
 		"Multiply's A":      func() { multiplySquares(long, short, long, 8) },
 		"Multiply's B":      func() { multiplySquares(long, long, short, 8) },
@@ -58,14 +62,15 @@ func TestFoldsGetBoundedWork(t *testing.T) {
 }
 
 func TestElementwiseKernelsGetBoundedWork(t *testing.T) {
-	x, seen := make([]float32, 3*piece+1), 0
-	convert(func(dst, src []float32) {
-		if &src[0] != &x[seen] || len(src) > piece || len(dst) != len(src) {
-			t.Fatalf("a call took %d elements to %d, when %d was next", len(src), len(dst), seen)
+	x, seen := make([]float32, 3*piece+8), 0
+	k := *Neg.On(elem.Float32)
+	k.vectors.set(0, func(s *span) {
+		if (*float32)(s.dst) != &x[seen] || s.count > piece {
+			t.Fatalf("a call took %d elements, when %d was next", s.count, seen)
 		}
-		seen += len(src)
-	}, x, x)
-	if seen != len(x) {
+		seen += s.count
+	}, 8)
+	if k.Run(elem.Bytes(x), elem.Bytes(x)); seen != len(x) {
 		t.Errorf("stopped at %d of %d", seen, len(x))
 	}
 }

@@ -35,7 +35,7 @@ func atPageEnd[T any](t *testing.T, s []T) []T {
 func TestKernelsReadNothingPastTheirSlices(t *testing.T) {
 	eachVariant(t, func(t *testing.T) {
 		rng := newRand()
-		place := func(s []float32) []float32 { return atPageEnd(t, s) }
+		place := func(s []byte) []byte { return atPageEnd(t, s) }
 		for _, n := range []int{1, 8, 43, 64, 77} {
 			eachReduction(func(typ elem.Type, op elem.Op) {
 				p := newProblem(rng, typ, op, 2, n)
@@ -44,14 +44,17 @@ func TestKernelsReadNothingPastTheirSlices(t *testing.T) {
 				p.check(t, "Reduce", bufs[1], p.want(2), p.srcs[1], 0, n)
 			})
 
-			x, h := place(make([]float32, n)), atPageEnd(t, make([]uint16, n))
-			Exp(x, x)
-			Zip(Add, x, x, x)
-			for _, typ := range halves {
-				Narrow(typ, h, x)
-				Widen(typ, x, h)
-			}
-			wantFloats(t, "the sum and maximum of twos", []float32{Sum32(x), Max32(x)}, []float32{float32(2 * n), 2})
+			checkColumns(t, Grid{Blocks: 2, Rows: 2, Width: n, DstStride: n, SrcStride: 2 * n, RowStride: n}, 0, place)
+			checkMoves(t, 17, n, place)
 		}
+		const n = 32
+		last := place(make([]byte, 8*n))
+		eachAssembly(func(s subject) {
+			var inputs [][]byte
+			for _, size := range s.sizes {
+				inputs = append(inputs, last[len(last)-n*size:])
+			}
+			s.result(n, inputs...)
+		})
 	})
 }

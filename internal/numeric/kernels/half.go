@@ -10,13 +10,13 @@ import (
 
 // Widen converts src, of type float16 or bfloat16, to float32, which is exact.
 func Widen(t elem.Type, dst []float32, src []uint16) {
-	convert(byHalf(t, active.widenFloat16, active.widenBFloat16), dst, src)
+	Cast(elem.Float32).On(t).Run(elem.Bytes(output(dst, 0, len(src))), elem.Bytes(src))
 }
 
 // Narrow converts src to float16 or bfloat16. It rounds to nearest, ties to
 // even, and a NaN stays a NaN.
 func Narrow(t elem.Type, dst []uint16, src []float32) {
-	convert(byHalf(t, active.narrowFloat16, active.narrowBFloat16), dst, src)
+	Cast(t).On(elem.Float32).Run(elem.Bytes(output(dst, 0, len(src))), elem.Bytes(src))
 }
 
 // BFloat16FromFloat32 narrows one value to bfloat16, as Narrow does.
@@ -27,16 +27,6 @@ func BFloat16FromFloat32(f float32) uint16 {
 		return uint16(b>>16) | quiet // its payload may lie wholly in the bits dropped
 	}
 	return uint16((b + 0x7fff + b>>16&1) >> 16)
-}
-
-func byHalf[K any](t elem.Type, forFloat16, forBFloat16 K) K {
-	switch t {
-	case elem.Float16:
-		return forFloat16
-	case elem.BFloat16:
-		return forBFloat16
-	}
-	panic("kernels: " + t.String() + " is not a 16-bit float")
 }
 
 func widenFloat16Go(dst []float32, src []uint16) {

@@ -10,7 +10,12 @@ import (
 // A halfFormat models a 16-bit float by arithmetic, not by moving bits.
 type halfFormat struct{ fractionBits, bias int }
 
-func formatOf(t elem.Type) halfFormat { return byHalf(t, halfFormat{10, 15}, halfFormat{7, 127}) }
+func formatOf(t elem.Type) halfFormat {
+	if t == elem.Float16 {
+		return halfFormat{10, 15}
+	}
+	return halfFormat{7, 127}
+}
 
 func (f halfFormat) inf() uint16 { return uint16(2*f.bias+1) << f.fractionBits }
 

@@ -21,8 +21,8 @@ func TestRaceDetectorSeesKernelsBuffers(t *testing.T) {
 	races := map[string][2]func(){
 		"writing Reduce's src": {reduce, writeSrc},
 		"reading Reduce's dst": {reduce, readDst},
-		"writing Zip's input":  {func() { Zip(Add, dst, src, src) }, writeSrc},
-		"reading Sgemm's C":    {func() { Sgemm(false, false, 8, 8, 8, src, 8, src, 8, dst, 8) }, readDst},
+		"writing Add's input":  {func() { runFloats(Add, dst, src, src) }, writeSrc},
+		"reading Multiply's C": {func() { multiplySquares(dst, src, src, 8) }, readDst},
 	}
 	if race, ok := races[os.Getenv(variable)]; ok {
 		var both sync.WaitGroup

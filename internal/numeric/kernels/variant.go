@@ -14,19 +14,7 @@ type variant struct {
 
 	folds foldTable
 
-	widenFloat16, widenBFloat16   func(dst []float32, src []uint16)
-	narrowFloat16, narrowBFloat16 func(dst []uint16, src []float32)
-
-	zip      [binaryCount]func(dst, a, b []float32)
-	zipRight [binaryCount]func(dst, a []float32, b float32)
-	zipLeft  [binaryCount]func(dst, b []float32, a float32)
-	scaleAdd func(dst, x, y []float32, scale float32)
-
-	relu, exp, tanh, sigmoid func(dst, x []float32)
-	reluGrad                 func(dst, grad, x []float32)
-
-	sum func(x []float32) float64
-	max func(x []float32) float32
+	level int // of the kernels that it takes from a choice
 
 	products products
 }
@@ -45,40 +33,10 @@ func init() {
 
 // portable returns the plain Go twins.
 func portable() *variant {
-	v := &variant{
-		name:           "go",
-		folds:          portableFolds(),
-		widenFloat16:   widenFloat16Go,
-		widenBFloat16:  widenBFloat16Go,
-		narrowFloat16:  narrowFloat16Go,
-		narrowBFloat16: narrowBFloat16Go,
-		scaleAdd:       scaleAddGo,
-		relu:           reluGo,
-		reluGrad:       reluGradGo,
-		exp:            expGo,
-		tanh:           tanhGo,
-		sigmoid:        sigmoidGo,
-		sum:            sumGo,
-		max:            maxGo,
-		products:       productsGo,
-	}
-	for op := range binaryCount {
-		v.zip[op], v.zipRight[op], v.zipLeft[op] = op.zipGo, op.zipRightGo, op.zipLeftGo
-	}
-	return v
-}
-
-// piece is the most elements that one call of an elementwise kernel is given:
-// some tens of microseconds of work.
-const piece = 1 << 14
-
-// inPieces calls f on consecutive ranges that cover [0, n).
-func inPieces(n int, f func(lo, hi int)) {
-	for lo := 0; lo < n; lo += piece {
-		f(lo, min(lo+piece, n))
-		if n > piece {
-			preemptionPoint()
-		}
+	return &variant{
+		name:     "go",
+		folds:    portableFolds(),
+		products: productsGo,
 	}
 }
 
@@ -119,9 +77,4 @@ func output[T any](s []T, lo, hi int) []T {
 	part := borrow(s, lo, hi)
 	raceWrite(part)
 	return part
-}
-
-// convert runs a kernel of one input on each element of src.
-func convert[D, S any](kernel func(dst []D, src []S), dst []D, src []S) {
-	inPieces(len(src), func(lo, hi int) { kernel(output(dst, lo, hi), input(src, lo, hi)) })
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 )
 
+const levelAVX2, levelAVX512 = 1, 2
+
 // variants lists the variants that this CPU can run, the best last.
 func variants() []*variant {
 	all := []*variant{portable()}
@@ -15,7 +17,7 @@ func variants() []*variant {
 		return all
 	}
 	all = append(all, avx2())
-	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL {
+	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL && cpu.X86.HasAVX512BW {
 		all = append(all, avx512())
 	}
 	return all
@@ -25,26 +27,15 @@ func avx2() *variant {
 	v := portable()
 	v.name = "avx2"
 	setAVX2Folds(&v.folds)
-	v.widenFloat16, v.narrowFloat16 = widenFloat16AVX2, narrowFloat16AVX2
-	v.widenBFloat16, v.narrowBFloat16 = widenBFloat16AVX2, narrowBFloat16AVX2
-	v.zip[Add], v.zipRight[Add], v.zipLeft[Add] = zipAddAVX2, zipRightAddAVX2, zipLeftAddAVX2
-	v.zip[Sub], v.zipRight[Sub], v.zipLeft[Sub] = zipSubAVX2, zipRightSubAVX2, zipLeftSubAVX2
-	v.zip[Mul], v.zipRight[Mul], v.zipLeft[Mul] = zipMulAVX2, zipRightMulAVX2, zipLeftMulAVX2
-	v.zip[Div], v.zipRight[Div], v.zipLeft[Div] = zipDivAVX2, zipRightDivAVX2, zipLeftDivAVX2
-	v.zip[Minimum], v.zipRight[Minimum], v.zipLeft[Minimum] = zipMinAVX2, zipRightMinAVX2, zipLeftMinAVX2
-	v.zip[Maximum], v.zipRight[Maximum], v.zipLeft[Maximum] = zipMaxAVX2, zipRightMaxAVX2, zipLeftMaxAVX2
-	v.scaleAdd = scaleAddAVX2
-	v.relu, v.reluGrad = reluAVX2, reluGradAVX2
-	v.exp, v.tanh, v.sigmoid = expAVX2, tanhAVX2, sigmoidAVX2
-	v.sum, v.max = sumAVX2, maxAVX2
+	v.level = levelAVX2
 	v.products = productsAVX2()
 	return v
 }
 
-// avx512 widens only the matrix multiply. The rest mostly waits for memory.
+// avx512 keeps AVX2's folds, which mostly wait for memory.
 func avx512() *variant {
 	v := avx2()
-	v.name = "avx512"
+	v.name, v.level = "avx512", levelAVX512
 	v.products = productsAVX512()
 	return v
 }

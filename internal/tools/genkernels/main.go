@@ -27,8 +27,7 @@ func main() {
 		log.Fatal("usage: genkernels DIRECTORY")
 	}
 	for name, generate := range map[string]func(*gen){
-		"fold":        (*gen).folds,
-		"elementwise": (*gen).elementwise,
+		"fold": (*gen).folds,
 	} {
 		if err := write(filepath.Join(os.Args[1], name+"_gen_amd64"), generate); err != nil {
 			log.Fatalf("genkernels: %s: %v", name, err)
@@ -98,12 +97,6 @@ func (g *gen) end() {
 	g.VZEROUPPER()
 	g.RET()
 }
-
-// base loads the address of a slice parameter's first element.
-func (g *gen) base(param string) reg.Register { return g.Load(g.Param(param).Base(), g.GP64()) }
-
-// length loads a slice parameter's length.
-func (g *gen) length(param string) reg.Register { return g.Load(g.Param(param).Len(), g.GP64()) }
 
 // copyOf loads a 64-bit operand into a new register.
 func (g *gen) copyOf(src operand.Op) reg.GPVirtual {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/operand"
@@ -26,12 +25,8 @@ const (
 	uniform = 15 // a scalar argument, in every lane
 )
 
-// Predicates of VCMPPS and VCMPPD.
-const (
-	unordered = operand.U8(0x03)
-	less      = operand.U8(0x11)
-	notAtMost = operand.U8(0x16) // greater, or a NaN
-)
+// unordered is a predicate of VCMPPS and VCMPPD.
+const unordered = operand.U8(0x03)
 
 // splatBits returns a constant vector with bits in each 32-bit lane.
 func (g *gen) splatBits(bits uint32) operand.Mem {
@@ -44,8 +39,6 @@ func (g *gen) splatBits(bits uint32) operand.Mem {
 	}
 	return g.splats[bits]
 }
-
-func (g *gen) splat(f float32) operand.Mem { return g.splatBits(math.Float32bits(f)) }
 
 // A stage is one of the loops that together cover a slice.
 type stage struct {
@@ -79,13 +72,6 @@ func (g *gen) loop(name string, index, limit reg.Register, step int, body func()
 	g.CMPQ(index, last)
 	g.JLE(to(name))
 	g.Label(name + "_done")
-}
-
-// zero returns a new register that holds 0.
-func (g *gen) zero() reg.GPVirtual {
-	r := g.GP64()
-	g.XORL(r.As32(), r.As32())
-	return r
 }
 
 // A format is how elements lie in memory. In registers, the 16-bit floats are float32.

@@ -5,6 +5,7 @@
 package loops
 
 import (
+	"math/bits"
 	"sync"
 	"unsafe"
 
@@ -25,6 +26,17 @@ func Of(d *dense.Tensor) Array { return Array{d.Type(), d.Shape(), d.Bytes()} }
 
 // Len returns the number of elements.
 func (a Array) Len() int { return product(a.Shape) }
+
+// count is Len for an array that may lack its shape.
+func (a Array) count() int { return len(a.Data) >> bits.TrailingZeros(uint(a.Type.Size())) }
+
+// part returns n elements from a position, with no shape.
+func (a Array) part(at, n int) Array {
+	size := a.Type.Size()
+	return Array{Type: a.Type, Data: a.Data[at*size:][:n*size]}
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 func product(shape []int) int {
 	n := 1
@@ -48,16 +60,6 @@ type (
 
 func values[T any](a Array) []T { return elem.Slice[T](a.Data) }
 
-// isFloat and isFloat32 are constants in each instantiation, so they cost nothing.
-func isFloat[T number]() bool { return T(1)/2 != 0 }
-
-func isFloat32[T number]() bool { return isFloat[T]() && unsafe.Sizeof(T(0)) == 4 }
-
-// asFloat32 hands s to a vector kernel, where isFloat32 holds.
-func asFloat32[T number](s []T) []float32 {
-	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(s))), len(s))
-}
-
 // scratch is working memory. It is pooled, so that an op leaves no garbage.
 type scratch struct{ bytes []byte }
 
@@ -67,13 +69,19 @@ const maxPooled = 4 << 20
 var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
 
 // borrow returns n Ts of unspecified value, good until the scratch is released.
-func borrow[T number](n int) ([]T, *scratch) {
+func borrow[T number | int](n int) ([]T, *scratch) {
 	size := n * int(unsafe.Sizeof(T(0)))
 	s := scratchPool.Get().(*scratch)
 	if len(s.bytes) < size {
 		s.bytes = elem.Alloc(size)
 	}
 	return elem.Slice[T](s.bytes[:size]), s
+}
+
+// scratchOf is borrow for an array, which has no shape.
+func scratchOf(t elem.Type, n int) (Array, *scratch) {
+	data, s := borrow[uint8](n * t.Size())
+	return Array{Type: t, Data: data}, s
 }
 
 func (s *scratch) release() {
@@ -83,6 +91,13 @@ func (s *scratch) release() {
 }
 
 func isHalf(t elem.Type) bool { return t == elem.Float16 || t == elem.BFloat16 }
+
+func computedIn(t elem.Type) elem.Type {
+	if isHalf(t) {
+		return elem.Float32
+	}
+	return t
+}
 
 // widened is an array as the loops compute on it: a half's float32 stand-in, or
 // any other array itself.

@@ -1,122 +1,34 @@
 package loops
 
 import (
-	"math"
-	"math/bits"
-
+	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 )
 
-var casters = [...]func(out, in Array){
-	elem.Bool: castFrom[uint8],
-	elem.Int8: castFrom[int8], elem.Int16: castFrom[int16], elem.Int32: castFrom[int32], elem.Int64: castFrom[int64],
-	elem.Uint8: castFrom[uint8], elem.Uint16: castFrom[uint16], elem.Uint32: castFrom[uint32], elem.Uint64: castFrom[uint64],
-	elem.Float32: castFrom[float32], elem.Float64: castFrom[float64],
-}
-
 // Cast converts in to out's type.
-func Cast(out, in Array) {
-	x := widen(in)
-	casters[x.Type](out, x.Array)
-	x.release()
-}
-
-func castFrom[S number](out, in Array) {
-	src, fromFloat := values[S](in), in.Type.IsFloat()
-	switch out.Type {
-	case elem.Bool:
-		dst := values[bool](out)
-		for i, v := range src {
-			dst[i] = v != 0
-		}
-	case elem.Int8:
-		toInteger(values[int8](out), src, fromFloat, math.MinInt8, math.MaxInt8)
-	case elem.Int16:
-		toInteger(values[int16](out), src, fromFloat, math.MinInt16, math.MaxInt16)
-	case elem.Int32:
-		toInteger(values[int32](out), src, fromFloat, math.MinInt32, math.MaxInt32)
-	case elem.Int64:
-		toInteger(values[int64](out), src, fromFloat, math.MinInt64, math.MaxInt64)
-	case elem.Uint8:
-		toInteger(values[uint8](out), src, fromFloat, 0, math.MaxUint8)
-	case elem.Uint16:
-		toInteger(values[uint16](out), src, fromFloat, 0, math.MaxUint16)
-	case elem.Uint32:
-		toInteger(values[uint32](out), src, fromFloat, 0, math.MaxUint32)
-	case elem.Uint64:
-		toInteger(values[uint64](out), src, fromFloat, 0, math.MaxUint64)
-	case elem.Float32:
-		convert(values[float32](out), src)
-	case elem.Float64:
-		convert(values[float64](out), src)
+func Cast(p *cores.Pool, out, in Array) {
+	switch {
+	case out.Type == in.Type:
+		copy(out.Data, in.Data)
+	case !isHalf(out.Type) || in.Type == elem.Float32:
+		Map(p, kernels.Cast(out.Type), out, in)
+	case in.Type.Size() < 4: // a float32 holds it exactly
+		Map(p, kernels.Cast(elem.Float32), out, in)
 	default:
-		wide := standIn(out)
-		roundToOdd(values[float32](wide.Array), src, fromFloat)
-		wide.finish(out)
+		Map(p, kernels.ToOdd, out, in)
 	}
 }
 
-func convert[D, S number](dst []D, src []S) {
-	dst = dst[:len(src)]
-	for i, v := range src {
-		dst[i] = D(v)
-	}
-}
-
-// toInteger wraps integers and saturates floats. Go leaves the conversion of a
-// float that does not fit to the CPU, so none is ever converted.
-func toInteger[D integer, S number](dst []D, src []S, fromFloat bool, lowest, highest D) {
-	if !fromFloat {
-		convert(dst, src)
-		return
-	}
-	for i, v := range src {
-		switch f := float64(v); {
-		case f != f:
-			dst[i] = 0
-		case f <= float64(lowest):
-			dst[i] = lowest
-		case f >= float64(highest):
-			dst[i] = highest
-		default:
-			dst[i] = D(f)
+var smallScalars = func() (all [elem.Float64 + 1][3]Array) {
+	for t := elem.Bool; t.Valid(); t++ {
+		for n := range all[t] {
+			all[t][n] = Array{Type: t, Data: elem.Alloc(t.Size())}
+			Cast(nil, all[t][n], Array{Type: elem.Uint8, Data: []byte{byte(n)}})
 		}
 	}
-}
+	return all
+}()
 
-// roundToOdd truncates to float32 and sets the last bit if anything was lost.
-// Rounding that to a half gives what rounding the original would; going by the
-// nearest float32 could turn a near tie into a tie.
-func roundToOdd[S number](dst []float32, src []S, fromFloat bool) {
-	for i, v := range src {
-		switch {
-		case fromFloat:
-			dst[i] = oddFromFloat(float64(v))
-		case v < 0:
-			dst[i] = -oddFromInteger(-uint64(int64(v)))
-		default:
-			dst[i] = oddFromInteger(uint64(v))
-		}
-	}
-}
-
-func oddFromFloat(v float64) float32 {
-	nearest := float32(v)
-	if float64(nearest) == v || v != v {
-		return nearest
-	}
-	pattern := math.Float32bits(nearest)
-	if math.Abs(float64(nearest)) > math.Abs(v) {
-		pattern--
-	}
-	return math.Float32frombits(pattern | 1)
-}
-
-func oddFromInteger(v uint64) float32 {
-	const precision = 24
-	last := uint64(1) << max(bits.Len64(v)-precision, 0)
-	if lost := v & (last - 1); lost != 0 {
-		v = (v - lost) | last
-	}
-	return float32(v)
-}
+// scalarOf returns 0, 1 or 2 in type t.
+func scalarOf(t elem.Type, n int) Array { return smallScalars[t][n] }

@@ -2,14 +2,16 @@ package loops
 
 import (
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 )
 
 // positions returns the integers of in, once it has checked that each is in
 // [0, limit). The caller releases the scratch. The error calls one a noun.
 func positions(in Array, limit int, noun string) ([]int64, *scratch, error) {
 	list, s := borrow[int64](in.Len())
-	Cast(Array{elem.Int64, in.Shape, elem.Bytes(list)}, in)
+	Cast(nil, Array{elem.Int64, in.Shape, elem.Bytes(list)}, in)
 	for i, v := range list {
 		if v < 0 || v >= int64(limit) {
 			var shown any = v
@@ -24,19 +26,53 @@ func positions(in Array, limit int, noun string) ([]int64, *scratch, error) {
 }
 
 // Gather takes the entries of in at the given indices along an axis.
-func Gather(out, in, indices Array, axis int) error {
+func Gather(p *cores.Pool, out, in, indices Array, axis int) error {
 	list, s, err := positions(indices, in.Shape[axis], "index")
 	if err != nil {
 		return err
 	}
 	defer s.release()
-	entry := product(in.Shape[axis+1:]) * in.Type.Size()
-	for dst, src := out.Data, in.Data; len(dst) > 0; src = src[in.Shape[axis]*entry:] {
-		for _, i := range list {
-			dst = dst[copy(dst, src[int(i)*entry:][:entry]):]
-		}
-	}
+	entry := product(in.Shape[axis+1:])
+	g := gathering{dst: out.Data, src: in.Data, list: list, length: in.Shape[axis], entryBytes: entry * in.Type.Size(), size: in.Type.Size()}
+	share(p, g, product(in.Shape[:axis])*len(list), entry)
 	return nil
+}
+
+// A gathering is the job of Gather. A unit is an entry of the output.
+type gathering struct {
+	dst, src         []byte
+	list             []int64
+	length           int // of the input's axis
+	entryBytes, size int
+}
+
+func (g gathering) run(lo, hi int) {
+	for block, first := lo/len(g.list), lo%len(g.list); lo < hi; block, first = block+1, 0 {
+		list := g.list[first:min(len(g.list), first+hi-lo)]
+		dst, src := g.dst[lo*g.entryBytes:], g.src[block*g.length*g.entryBytes:]
+		switch {
+		case g.entryBytes > g.size:
+			for _, i := range list {
+				dst = dst[copy(dst, src[int(i)*g.entryBytes:][:g.entryBytes]):]
+			}
+		case g.size == 1:
+			gatherWords[uint8](dst, src, list)
+		case g.size == 2:
+			gatherWords[uint16](dst, src, list)
+		case g.size == 4:
+			gatherWords[uint32](dst, src, list)
+		default:
+			gatherWords[uint64](dst, src, list)
+		}
+		lo += len(list)
+	}
+}
+
+func gatherWords[T word](dstBytes, srcBytes []byte, list []int64) {
+	dst, src := elem.Slice[T](dstBytes)[:len(list)], elem.Slice[T](srcBytes)
+	for at, i := range list {
+		dst[at] = src[i]
+	}
 }
 
 // ScatterAdd undoes Gather: it sets out to zeros, and adds each entry of the
@@ -52,38 +88,33 @@ func ScatterAdd(out, in, indices Array, axis int) error {
 	defer z.finish(out)
 	clear(z.Data)
 	if x.Type == elem.Float32 {
-		scatterAdd(values[float32](z.Array), values[float32](x.Array), list, out.Shape[axis:])
+		scatterAdd(elem.Float32, values[float32](z.Array), values[float32](x.Array), list, out.Shape[axis:])
 	} else {
-		scatterAdd(values[float64](z.Array), values[float64](x.Array), list, out.Shape[axis:])
+		scatterAdd(elem.Float64, values[float64](z.Array), values[float64](x.Array), list, out.Shape[axis:])
 	}
 	return nil
 }
 
 // scatterAdd takes dst in blocks of the given shape.
-func scatterAdd[T float](dst, src []T, list []int64, block []int) {
+func scatterAdd[T float](t elem.Type, dst, src []T, list []int64, block []int) {
+	const shortEntry = 32 // is added in less time than a kernel takes to start
 	for entry := product(block[1:]); len(src) > 0; dst = dst[block[0]*entry:] {
 		for _, i := range list {
 			sum := dst[int(i)*entry:][:entry]
-			zipRow(Add, sum, strided[T]{sum, 1}, strided[T]{src, 1})
+			if entry >= shortEntry {
+				kernels.Add.On(t).Run(elem.Bytes(sum), elem.Bytes(sum), elem.Bytes(src))
+			} else {
+				for j := range sum {
+					sum[j] += src[j]
+				}
+			}
 			src = src[entry:]
 		}
 	}
 }
 
-var (
-	one = Array{Type: elem.Uint8, Data: []byte{1}}
-	// ones holds a scalar 1 of each type.
-	ones = func() (all [elem.Float64 + 1]Array) {
-		for t := elem.Bool; t.Valid(); t++ {
-			all[t] = Array{Type: t, Data: elem.Alloc(t.Size())}
-			Cast(all[t], one)
-		}
-		return all
-	}()
-)
-
 // Ones fills out with ones.
-func Ones(out Array) { Broadcast(out, ones[out.Type]) }
+func Ones(p *cores.Pool, out Array) { Broadcast(p, out, scalarOf(out.Type, 1)) }
 
 // OneHot sets each row of out to zeros, with a one at that row's index.
 func OneHot(out, indices Array) error {
@@ -94,7 +125,7 @@ func OneHot(out, indices Array) error {
 	}
 	defer s.release()
 	clear(out.Data)
-	hot := ones[out.Type].Data
+	hot := scalarOf(out.Type, 1).Data
 	for row, i := range list {
 		copy(out.Data[(row*depth+int(i))*len(hot):], hot)
 	}

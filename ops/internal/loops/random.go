@@ -72,7 +72,7 @@ func generate(out Array, draw func() (float64, float64)) {
 		for i := 0; i < n; i += 2 {
 			drawn[i], drawn[i+1] = draw()
 		}
-		Cast(Array{Type: out.Type, Data: dst[:n*size]}, Array{Type: elem.Float64, Data: elem.Bytes(drawn[:n])})
+		Cast(nil, Array{Type: out.Type, Data: dst[:n*size]}, Array{Type: elem.Float64, Data: elem.Bytes(drawn[:n])})
 		dst = dst[n*size:]
 	}
 }

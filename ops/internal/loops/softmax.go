@@ -2,153 +2,164 @@ package loops
 
 import (
 	"math"
-	"slices"
 
+	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/numeric/kernels"
-	"github.com/troupe-engine/troupe/internal/numeric/precise"
 )
 
 // Softmax normalises the exponentials along in's last axis. With logarithm set
 // it gives their logarithms.
-func Softmax(out, in Array, logarithm bool) {
-	z, x := standIn(out), widen(in)
-	classes := in.Shape[len(in.Shape)-1]
-	if x.Type == elem.Float32 {
-		softmax32(values[float32](z.Array), values[float32](x.Array), classes, logarithm)
-	} else {
-		softmax64(values[float64](z.Array), values[float64](x.Array), classes, logarithm)
-	}
-	x.release()
-	z.finish(out)
-}
-
-// softmaxChunk is about how many elements are exponentiated in one call: rows
-// are often too short for a vector kernel, and whole tensors for the cache.
-const softmaxChunk = 4096
-
-func softmax32(dst, src []float32, classes int, logarithm bool) {
-	if len(dst) == 0 {
-		return
-	}
-	chunk := min(len(dst), max(1, softmaxChunk/classes)*classes)
-	exps, s := borrow[float32](chunk)
-	defer s.release()
-	for ; len(dst) > 0; dst, src = dst[chunk:], src[chunk:] {
-		chunk = min(chunk, len(dst))
-		// With each row's largest element at zero, no exponential overflows.
-		for at := 0; at < chunk; at += classes {
-			row := src[at : at+classes]
-			zipScalar(Sub, dst[at:], row, foldRow(Maximum, row))
-		}
-		kernels.Exp(exps[:chunk], dst[:chunk])
-		for at := 0; at < chunk; at += classes {
-			row := exps[at : at+classes]
-			if sum := foldRow(Add, row); logarithm {
-				zipScalar(Sub, dst[at:], dst[at:at+classes], float32(math.Log(float64(sum))))
-			} else {
-				zipScalar(Div, dst[at:], row, sum)
-			}
-		}
-	}
-}
-
-// softmax64 keeps the last digits of the smallest probabilities, and of the
-// logarithms of those near 1.
-func softmax64(dst, src []float64, classes int, logarithm bool) {
-	for ; len(dst) > 0; dst, src = dst[classes:], src[classes:] {
-		out, row := dst[:classes], src[:classes]
-		largest := slices.Max(row)
-		if largest*0 != 0 {
-			fill(out, math.NaN())
-			continue
-		}
-		top := slices.Index(row, largest)
-		var others, lost float64 // the sum of all terms but the 1 at top, and its rounding error
-		for i, x := range row {
-			if out[i] = precise.ExpOfDifference(x, largest); i != top {
-				term := out[i] - lost
-				next := others + term
-				others, lost = next, (next-others)-term
-			}
-		}
-		if logarithm {
-			zipScalar(Sub, out, row, largest)
-			zipScalar(Sub, out, out, math.Log1p(others))
-		} else {
-			zipScalar(Div, out, out, 1+others)
-		}
-	}
-}
-
-// LogSoftmaxGrad sets out to g minus p times the sum of g's row.
-func LogSoftmaxGrad(out, g, p Array) {
-	z, x, y := standIn(out), widen(g), widen(p)
-	classes := p.Shape[len(p.Shape)-1]
-	if x.Type == elem.Float32 {
-		logSoftmaxGrad(values[float32](z.Array), values[float32](x.Array), values[float32](y.Array), classes)
-	} else {
-		logSoftmaxGrad(values[float64](z.Array), values[float64](x.Array), values[float64](y.Array), classes)
-	}
-	x.release()
-	y.release()
-	z.finish(out)
-}
-
-func logSoftmaxGrad[T float](dst, g, p []T, classes int) {
-	const down = 0x1p-40 // a row scaled by this is too short for its sum to overflow
-	terms, s := borrow[T](min(classes, len(dst)))
-	defer s.release()
-	for ; len(dst) > 0; dst, g, p = dst[classes:], g[classes:], p[classes:] {
-		row := g[:classes]
-		if sum := foldRow(Add, row); sum*0 == 0 {
-			zipScalar(Mul, terms, p[:classes], sum)
-			zipRow(Sub, dst[:classes], strided[T]{row, 1}, strided[T]{terms, 1})
-			continue
-		}
-		zipScalar(Mul, terms, row, down)
-		sum := foldRow(Add, terms)
-		for i, term := range terms {
-			if part := T(p[i] * sum); part/down*0 == 0 { // scaling would lose a small element
-				dst[i] = row[i] - part/down
-			} else {
-				dst[i] = (term - part) / down
-			}
-		}
-	}
-}
-
-// zipScalar sets the start of dst to row op v.
-func zipScalar[T float](op Binary, dst, row []T, v T) {
-	operand := [1]T{v}
-	zipRow(op, dst[:len(row)], strided[T]{row, 1}, strided[T]{operand[:], 0})
+func Softmax(p *cores.Pool, out, in Array, logarithm bool) {
+	n := normalising{out: out, in: in, classes: in.Shape[len(in.Shape)-1], logarithm: logarithm}
+	share(p, n, product(in.Shape[:len(in.Shape)-1]), n.classes)
 }
 
 // CrossEntropy sets out to minus the log-softmax of each row of logits, at that
 // row's label.
-func CrossEntropy(out, logits, labels Array) error {
+func CrossEntropy(p *cores.Pool, out, logits, labels Array) error {
 	classes := logits.Shape[len(logits.Shape)-1]
 	list, s, err := positions(labels, classes, "label")
 	if err != nil {
 		return err
 	}
-	z, x := standIn(out), widen(logits)
-	if x.Type == elem.Float32 {
-		crossEntropy(softmax32, values[float32](z.Array), values[float32](x.Array), list, classes)
-	} else {
-		crossEntropy(softmax64, values[float64](z.Array), values[float64](x.Array), list, classes)
-	}
-	s.release()
-	x.release()
-	z.finish(out)
+	defer s.release()
+	share(p, normalising{out: out, in: logits, classes: classes, logarithm: true, labels: list}, len(list), classes)
 	return nil
 }
 
-func crossEntropy[T float](softmax func(dst, src []T, classes int, logarithm bool), losses, logits []T, labels []int64, classes int) {
-	logs, s := borrow[T](len(logits))
-	softmax(logs, logits, classes, true)
-	for row, label := range labels {
-		losses[row] = 0 - logs[row*classes+int(label)] // never -0
+// A normalising is the job of a softmax op. A unit is a row.
+type normalising struct {
+	out, in   Array
+	classes   int
+	logarithm bool
+	labels    []int64 // for a cross-entropy
+}
+
+// softmaxChunk is about how many elements go through each step together: rows are
+// often too short for a vector kernel, and whole tensors too large for the cache.
+const softmaxChunk = 4096
+
+func (n normalising) run(lo, hi int) {
+	atOnce := min(hi-lo, max(1, softmaxChunk/n.classes))
+	room, s := scratchOf(computedIn(n.in.Type), 2*atOnce*(n.classes+1))
+	defer s.release()
+	shapes, held := borrow[int](4)
+	defer held.release()
+	for row := lo; row < hi; row += atOnce {
+		rows := min(atOnce, hi-row)
+		count := rows * n.classes
+		x, work := n.in.part(row*n.classes, count), room.part(0, count)
+		largest, total := room.part(2*count, rows), room.part(2*count+rows, rows)
+		if isHalf(x.Type) {
+			Cast(nil, room.part(count, count), x)
+			x = room.part(count, count)
+		}
+		matrix, column := append(shapes[:0], rows, n.classes), append(shapes[2:2], rows, 1)
+		x.Shape, work.Shape, largest.Shape, total.Shape = matrix, matrix, column, column
+
+		// With each row's largest element at zero, no exponential overflows.
+		foldBlocks(nil, elem.Max, largest, x, n.classes, 1)
+		Map(nil, kernels.ExpOfDifference, work, x, largest)
+		n.addUp(total, work)
+		if n.labels != nil {
+			n.losses(row, x, work.part(0, rows), largest, total)
+			continue
+		}
+		out := n.out.part(row*n.classes, count)
+		if out.Shape = matrix; n.logarithm {
+			Map(nil, kernels.Sub, work, x, largest)
+			Map(nil, kernels.Sub, out, work, total)
+		} else {
+			Map(nil, kernels.Div, out, work, total)
+		}
 	}
-	s.release()
+}
+
+// addUp sets total to the sum of each row of exponentials, or to its logarithm. In float64 it
+// keeps the last digits of the smallest probabilities, and of the logarithms of those near 1.
+func (n normalising) addUp(total, exps Array) {
+	if total.Type == elem.Float32 {
+		if foldBlocks(nil, elem.Sum, total, exps, n.classes, 1); n.logarithm {
+			Map(nil, kernels.Log, total, total)
+		}
+		return
+	}
+	for i := range total.count() {
+		others := sumBesideOne(values[float64](exps)[i*n.classes:][:n.classes])
+		if values[float64](total)[i] = 1 + others; n.logarithm {
+			values[float64](total)[i] = math.Log1p(others)
+		}
+	}
+}
+
+// sumBesideOne returns the sum of all terms but the first 1, and makes up for its rounding errors.
+func sumBesideOne(terms []float64) (sum float64) {
+	lost, skipped := 0.0, false
+	for _, term := range terms {
+		if term == 1 && !skipped {
+			skipped = true
+			continue
+		}
+		term -= lost
+		next := sum + term
+		sum, lost = next, (next-sum)-term
+	}
+	return sum
+}
+
+// losses gives the cross-entropies from a row on. chosen is room for a logit of each.
+func (n normalising) losses(row int, logits, chosen, largest, logOfTotal Array) {
+	size := logits.Type.Size()
+	for i, label := range n.labels[row:][:chosen.count()] {
+		copy(chosen.Data[i*size:][:size], logits.Data[(i*n.classes+int(label))*size:])
+	}
+	Map(nil, kernels.Sub, chosen, largest, chosen)
+	Map(nil, kernels.Add, n.out.part(row, chosen.count()), chosen, logOfTotal)
+}
+
+// LogSoftmaxGrad sets out to g minus probabilities times the sum of g's row.
+func LogSoftmaxGrad(p *cores.Pool, out, g, probabilities Array) {
+	if len(out.Data) == 0 {
+		return
+	}
+	z, x, y := standIn(out), widen(g), widen(probabilities)
+	defer x.release()
+	defer y.release()
+	defer z.finish(out)
+	classes := out.Shape[len(out.Shape)-1]
+	rows := out.count() / classes
+	sums, s := scratchOf(z.Type, rows)
+	defer s.release()
+	z.Shape, sums.Shape = []int{rows, classes}, []int{rows, 1}
+	foldBlocks(p, elem.Sum, sums, x.Array, classes, 1)
+	Map(p, kernels.Mul, z.Array, y.Array, sums)
+	Map(p, kernels.Sub, z.Array, x.Array, z.Array)
+	if z.Type == elem.Float32 {
+		redoOverflowingRows(values[float32](z.Array), values[float32](x.Array), values[float32](y.Array), values[float32](sums))
+	} else {
+		redoOverflowingRows(values[float64](z.Array), values[float64](x.Array), values[float64](y.Array), values[float64](sums))
+	}
+}
+
+// redoOverflowingRows is LogSoftmaxGrad for the rows whose sums are not finite.
+func redoOverflowingRows[T float](dst, g, p, sums []T) {
+	const down = 0x1p-40 // a row scaled by this is too short for its sum to overflow
+	classes := len(dst) / len(sums)
+	for row, sum := range sums {
+		if sum*0 == 0 {
+			continue
+		}
+		scaled := 0.0
+		for _, v := range g[row*classes:][:classes] {
+			scaled += float64(v * down)
+		}
+		for i := row * classes; i < (row+1)*classes; i++ {
+			if part := T(p[i] * T(scaled)); part/down*0 == 0 { // scaling would lose a small element
+				dst[i] = g[i] - part/down
+			} else {
+				dst[i] = (T(g[i]*down) - part) / down
+			}
+		}
+	}
 }
