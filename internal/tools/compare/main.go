@@ -1,12 +1,13 @@
-// Compare times Troupe, Open MPI and Gloo in turn, and writes the tables and the
+// Compare times Troupe and its peers in turn, and writes the tables and the
 // chart of docs/performance.md. Run it from the top of the checkout, on Linux:
 //
 //	go -C internal/tools run ./compare
+//	go -C internal/tools run ./compare -sections ops
 //
-// A series has a name such as "Troupe, defaults: allreduce, 4 ranks". To time only some:
+// A series has a name such as "Troupe, defaults: allreduce, 4 ranks" or "Ops: Sum, axis 0". To time only some:
 //
-//	go -C internal/tools run ./compare -runs 1 -only 'defaults|shared memory'
 //	go -C internal/tools run ./compare -runs 1 -only '(defaults|shared memory): allreduce, 2'
+//	go -C internal/tools run ./compare -sections ops -only 'Sum|Max'
 package main
 
 import (
@@ -15,75 +16,76 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/signal"
 	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 )
 
+// A section gives the text for its place in the page, or none if it timed nothing.
+var sections = map[string]func(context.Context, settings) (string, error){
+	"collectives": compareCollectives,
+	"ops":         compareOps,
+}
+
+func sectionNames() string { return strings.Join(slices.Sorted(maps.Keys(sections)), ",") }
+
+type settings struct {
+	runs   int
+	python string
+	only   *regexp.Regexp
+	dir    string // for the programs that are built
+}
+
+func (s settings) writes() bool { return s.only.String() == "" }
+
 func main() {
 	log.SetFlags(0)
-	runs := flag.Int("runs", 3, "how many times to run each; a cell is its best run")
-	python := flag.String("python", "python3", "a Python that has PyTorch")
-	only := flag.String("only", "", "run only the series that match this regular expression, and print the tables without writing them")
+	s := settings{only: regexp.MustCompile("")}
+	flag.IntVar(&s.runs, "runs", 3, "how many times to run each; a cell is its best run")
+	flag.StringVar(&s.python, "python", "python3", "a Python that has PyTorch")
+	flag.TextVar(s.only, "only", s.only, "run only the series that match this regular expression, and print the tables without writing them")
+	names := flag.String("sections", sectionNames(), "the parts of the page to measure; the others stay as they are")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := compare(ctx, *runs, *python, *only)
+	err := compare(ctx, strings.Split(*names, ","), s)
 	stop()
 	if err != nil {
 		log.Fatal("compare: ", err)
 	}
 }
 
-func compare(ctx context.Context, runs int, python, only string) error {
-	wanted, err := regexp.Compile(only)
-	if err != nil {
-		return fmt.Errorf("-only: %w", err)
-	}
-	if runs < 1 {
+func compare(ctx context.Context, names []string, s settings) error {
+	if s.runs < 1 {
 		return errors.New("-runs must be at least 1")
 	}
-	err = os.Chdir("../..")
+	if i := slices.IndexFunc(names, func(name string) bool { return sections[name] == nil }); i >= 0 {
+		return fmt.Errorf("-sections: %q is not one of %s", names[i], sectionNames())
+	}
+	err := os.Chdir("../..")
 	if _, missing := os.Stat(pagePath); err != nil || missing != nil {
 		return errors.New("run this in the checkout, as go -C internal/tools run ./compare")
 	}
-	dir, err := os.MkdirTemp("", "troupe-compare")
-	if err != nil {
+	if s.dir, err = os.MkdirTemp("", "troupe-compare"); err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	if only != "" && !slices.ContainsFunc(rankCounts, func(ranks int) bool { return wanted.MatchString(series{gloo, "allreduce", ranks}.String()) }) {
-		python = "" // PyTorch takes seconds to load
-	}
-	lab, err := setUp(ctx, dir, python)
-	if err != nil {
-		return err
-	}
-
-	trials := slices.DeleteFunc(lab.trials(), func(t trial) bool { return !wanted.MatchString(t.String()) })
-	if len(trials) == 0 {
-		return fmt.Errorf("-only %q matches no series; one is %q", only, lab.trials()[0].series)
-	}
-	best := results{}
-	for run := range runs {
-		for _, t := range trials {
-			log.Printf("run %d of %d: %v", run+1, runs, t.series)
-			if err := t.measure(ctx, best); err != nil {
-				return fmt.Errorf("%v: %w", t.series, err)
-			}
+	defer os.RemoveAll(s.dir)
+	timed := false
+	for _, name := range names {
+		text, err := sections[name](ctx, s)
+		if fmt.Print(text); err == nil && text != "" && s.writes() {
+			err = writePage(name, text)
 		}
-		if best[series{inProcess, "allreduce", 2}] == nil && best[series{overTCP, "allreduce", 2}] == nil {
-			continue // nothing is set against the limits
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
-		if err := measureLimits(best); err != nil {
-			return err
-		}
+		timed = timed || text != ""
 	}
-	text := tables(best, lab.notes, runs)
-	fmt.Print(text)
-	if only != "" {
-		return nil
+	if !timed {
+		return fmt.Errorf("nothing was timed; -only takes the name of a series, such as %q or %q", series{overShm, "allreduce", 2}, "Ops: Add")
 	}
-	return errors.Join(writePage(text), writeChart(best))
+	return nil
 }

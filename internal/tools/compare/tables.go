@@ -11,12 +11,11 @@ import (
 
 const (
 	pagePath   = "docs/performance.md"
-	beginMark  = "<!-- compare: begin -->\n"
-	endMark    = "<!-- compare: end -->\n"
 	notPresent = "–"
 )
 
-func writePage(text string) error {
+func writePage(section, text string) error {
+	beginMark, endMark := "<!-- compare "+section+": begin -->\n", "<!-- compare "+section+": end -->\n"
 	page, err := os.ReadFile(pagePath)
 	if err != nil {
 		return err
