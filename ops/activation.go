@@ -11,17 +11,17 @@ var reluOp = elementwise(perElement(1), unaryDef("ReLU", numberTypes, kernels.Re
 // ReLU returns max(x, 0). A NaN stays a NaN.
 func ReLU(d Dispatcher, x Handle) Handle { return apply(d, reluOp, Attrs{}, x) }
 
-var tanhOp = elementwise(perElement(15), floatDef("Tanh", kernels.Tanh))
+var tanhOp = elementwise(perVector(15, kernels.Tanh), floatDef("Tanh", kernels.Tanh))
 
 // Tanh returns the hyperbolic tangent of x, for floats.
 func Tanh(d Dispatcher, x Handle) Handle { return apply(d, tanhOp, Attrs{}, x) }
 
-var sigmoidOp = elementwise(perElement(15), floatDef("Sigmoid", kernels.Sigmoid))
+var sigmoidOp = elementwise(perVector(15, kernels.Sigmoid), floatDef("Sigmoid", kernels.Sigmoid))
 
 // Sigmoid returns 1 / (1 + Exp(-x)), for floats.
 func Sigmoid(d Dispatcher, x Handle) Handle { return apply(d, sigmoidOp, Attrs{}, x) }
 
-var geluOp = elementwise(perElement(25), floatDef("GELU", kernels.GELU))
+var geluOp = elementwise(perVector(25, kernels.GELU), floatDef("GELU", kernels.GELU))
 
 // GELU returns x times the standard normal distribution function at x, for
 // floats. It is the exact form, not the approximation by Tanh.
@@ -32,8 +32,8 @@ var reluGradOp = elementwise(perElement(1), binaryDef("ReLUGrad", floatTypes, ke
 
 // The slopes are ops, since formulas of other ops would lose them in the tails.
 var (
-	tanhSlopeOp = elementwise(perElement(15), floatDef("troupe.TanhSlope", kernels.TanhSlope))
-	geluSlopeOp = elementwise(perElement(40), floatDef("troupe.GELUSlope", kernels.GELUSlope))
+	tanhSlopeOp = elementwise(perVector(15, kernels.TanhSlope), floatDef("troupe.TanhSlope", kernels.TanhSlope))
+	geluSlopeOp = elementwise(perVector(40, kernels.GELUSlope), floatDef("troupe.GELUSlope", kernels.GELUSlope))
 )
 
 func init() {

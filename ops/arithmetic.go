@@ -42,14 +42,14 @@ func divisorGrad(d Dispatcher, g, a, b Handle) Handle {
 	return apply(d, divisorGradOp, Attrs{}, g, a, b)
 }
 
-var powOp = elementwise(perElement(40), binaryDef("Pow", numberTypes, kernels.Pow))
+var powOp = elementwise(perVector(40, kernels.Pow), binaryDef("Pow", numberTypes, kernels.Pow))
 
 // Pow returns a to the power b. A negative integer power is an invalid argument.
 func Pow(d Dispatcher, a, b Handle) Handle { return apply(d, powOp, Attrs{}, a, b) }
 
 // PowSlope is the derivative of Pow by its base. The formula b times a to the
 // power b-1 would round b-1, and can give 0 times Inf.
-var powSlopeOp = elementwise(perElement(50), binaryDef("troupe.PowSlope", floatTypes, kernels.PowSlope))
+var powSlopeOp = elementwise(perVector(50, kernels.PowSlope), binaryDef("troupe.PowSlope", floatTypes, kernels.PowSlope))
 
 var minimumOp = elementwise(perElement(1), binaryDef("Minimum", numberTypes, kernels.Minimum))
 

@@ -1,5 +1,10 @@
 package ops
 
+import (
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
+)
+
 // A cost estimates a kernel's time in nanoseconds. It runs after the shape
 // rule has passed, so every length of an input is known. It is a float so that
 // products of lengths cannot overflow.
@@ -16,6 +21,17 @@ func free(*ShapeContext) float64 { return 0 }
 // inputs or of its outputs, whichever have more.
 func perElement(ns float64) cost {
 	return func(c *ShapeContext) float64 { return ns * max(visits(c.inputs), visits(c.outputs)) }
+}
+
+// perVector is perElement for a kernel that takes as many elements at once as f does on this CPU.
+func perVector(ns float64, f *kernels.Function) cost {
+	return func(c *ShapeContext) float64 {
+		k := f.On(elem.Type(c.inputs[0].DType))
+		if k == nil {
+			k = f.On(elem.Float32)
+		}
+		return ns / float64(k.Lanes()) * max(visits(c.inputs), visits(c.outputs))
+	}
 }
 
 // visits counts an empty axis as one, because a kernel may still loop over the

@@ -142,7 +142,12 @@ func (k *KernelContext) axisOf() int {
 func (k *KernelContext) array(i int) loops.Array { return loops.Of(k.in(i)) }
 
 // result allocates the only output, and views it.
-func (k *KernelContext) result() loops.Array { return loops.Of(k.out(0)) }
+func (k *KernelContext) result() loops.Array {
+	if k.memory == nil {
+		return loops.Fresh(k.out(0))
+	}
+	return loops.Of(k.out(0))
+}
 
 // dtypeAttr returns the "dtype" attribute, if it is an element type.
 func (c *ShapeContext) dtypeAttr() (tensor.DType, error) {

@@ -3,6 +3,7 @@ package ops
 import (
 	"fmt"
 
+	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 )
 
@@ -28,18 +29,18 @@ func checkLogits(logits Spec) error {
 	return floatTypes.require(logits)
 }
 
-var softmaxOp = builtin(perElement(15), softmaxDef("Softmax", false))
+var softmaxOp = builtin(perVector(30, kernels.Exp), softmaxDef("Softmax", false))
 
 // Softmax turns logits into probabilities along their last axis. Large logits
 // do not overflow, and a logit of -Inf gives 0.
 func Softmax(d Dispatcher, logits Handle) Handle { return apply(d, softmaxOp, Attrs{}, logits) }
 
-var logSoftmaxOp = builtin(perElement(15), softmaxDef("LogSoftmax", true))
+var logSoftmaxOp = builtin(perVector(30, kernels.Exp), softmaxDef("LogSoftmax", true))
 
 // LogSoftmax returns the logarithm of [Softmax], even where that rounds to 0.
 func LogSoftmax(d Dispatcher, logits Handle) Handle { return apply(d, logSoftmaxOp, Attrs{}, logits) }
 
-var softmaxCrossEntropyOp = builtin(perElement(15), Def{
+var softmaxCrossEntropyOp = builtin(perVector(30, kernels.Exp), Def{
 	Name:   "SoftmaxCrossEntropy",
 	Inputs: 2,
 	Shape:  func(c *ShapeContext) error { return c.perLabel(c.inputs[0], c.inputs[1]) },

@@ -23,52 +23,52 @@ var squareOp = elementwise(perElement(1), unaryDef("Square", numberTypes, kernel
 // Square returns x times x.
 func Square(d Dispatcher, x Handle) Handle { return apply(d, squareOp, Attrs{}, x) }
 
-var expOp = elementwise(perElement(10), floatDef("Exp", kernels.Exp))
+var expOp = elementwise(perVector(10, kernels.Exp), floatDef("Exp", kernels.Exp))
 
 // Exp returns e to the power x, for floats.
 func Exp(d Dispatcher, x Handle) Handle { return apply(d, expOp, Attrs{}, x) }
 
-var logOp = elementwise(perElement(10), floatDef("Log", kernels.Log))
+var logOp = elementwise(perVector(10, kernels.Log), floatDef("Log", kernels.Log))
 
 // Log returns the natural logarithm of x, for floats.
 func Log(d Dispatcher, x Handle) Handle { return apply(d, logOp, Attrs{}, x) }
 
-var log1pOp = elementwise(perElement(10), floatDef("Log1p", kernels.Log1p))
+var log1pOp = elementwise(perVector(10, kernels.Log1p), floatDef("Log1p", kernels.Log1p))
 
 // Log1p returns Log(1 + x), and stays accurate for x near zero.
 func Log1p(d Dispatcher, x Handle) Handle { return apply(d, log1pOp, Attrs{}, x) }
 
-var sqrtOp = elementwise(perElement(3), floatDef("Sqrt", kernels.Sqrt))
+var sqrtOp = elementwise(perVector(3, kernels.Sqrt), floatDef("Sqrt", kernels.Sqrt))
 
 // Sqrt returns the square root of x, for floats.
 func Sqrt(d Dispatcher, x Handle) Handle { return apply(d, sqrtOp, Attrs{}, x) }
 
-var rsqrtOp = elementwise(perElement(4), floatDef("Rsqrt", kernels.Rsqrt))
+var rsqrtOp = elementwise(perVector(4, kernels.Rsqrt), floatDef("Rsqrt", kernels.Rsqrt))
 
 // Rsqrt returns 1 / Sqrt(x).
 func Rsqrt(d Dispatcher, x Handle) Handle { return apply(d, rsqrtOp, Attrs{}, x) }
 
-var floorOp = elementwise(perElement(3), floatDef("Floor", kernels.Floor))
+var floorOp = elementwise(perVector(3, kernels.Floor), floatDef("Floor", kernels.Floor))
 
 // Floor rounds floats down to whole numbers.
 func Floor(d Dispatcher, x Handle) Handle { return apply(d, floorOp, Attrs{}, x) }
 
-var sinOp = elementwise(perElement(20), floatDef("Sin", kernels.Sin))
+var sinOp = elementwise(perVector(20, kernels.Sin), floatDef("Sin", kernels.Sin))
 
 // Sin returns the sine of x, for floats in radians.
 func Sin(d Dispatcher, x Handle) Handle { return apply(d, sinOp, Attrs{}, x) }
 
-var cosOp = elementwise(perElement(20), floatDef("Cos", kernels.Cos))
+var cosOp = elementwise(perVector(20, kernels.Cos), floatDef("Cos", kernels.Cos))
 
 // Cos returns the cosine of x, for floats in radians.
 func Cos(d Dispatcher, x Handle) Handle { return apply(d, cosOp, Attrs{}, x) }
 
-var erfOp = elementwise(perElement(20), floatDef("Erf", kernels.Erf))
+var erfOp = elementwise(perVector(20, kernels.Erf), floatDef("Erf", kernels.Erf))
 
 // Erf returns the error function of x, for floats.
 func Erf(d Dispatcher, x Handle) Handle { return apply(d, erfOp, Attrs{}, x) }
 
-var erfSlopeOp = elementwise(perElement(20), floatDef("troupe.ErfSlope", kernels.ErfSlope))
+var erfSlopeOp = elementwise(perVector(20, kernels.ErfSlope), floatDef("troupe.ErfSlope", kernels.ErfSlope))
 
 func init() {
 	noGradient(signOp, floorOp)

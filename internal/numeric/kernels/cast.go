@@ -38,13 +38,6 @@ func defineCasts[S number](t elem.Type) {
 	defineUnary(ToOdd, t, toOddEach[S])
 }
 
-func defineHalfCasts() {
-	defineUnary(Cast(elem.Float32), elem.Float16, widenFloat16Go)
-	defineUnary(Cast(elem.Float32), elem.BFloat16, widenBFloat16Go)
-	defineUnary(Cast(elem.Float16), elem.Float32, narrowFloat16Go)
-	defineUnary(Cast(elem.BFloat16), elem.Float32, narrowBFloat16Go)
-}
-
 func convertEach[D, S number](dst []D, x []S) {
 	dst = dst[:len(x)]
 	for i, v := range x {

@@ -40,11 +40,12 @@ type goLoop func(dst, a, b, c []byte)
 
 // A span is the argument of an elementwise kernel's assembly.
 type span struct {
-	dst    unsafe.Pointer
-	count  int // of elements, which fill whole vectors
-	inputs [MaxInputs]unsafe.Pointer
-	steps  [MaxInputs]int // from one vector to the next, in bytes
-	nans   *vector        // is left zero unless a partial kernel gave a NaN
+	dst     unsafe.Pointer
+	count   int // of elements, which fill whole vectors
+	streams int // 1 if dst is whole cache lines, to be written around the cache
+	inputs  [MaxInputs]unsafe.Pointer
+	steps   [MaxInputs]int // from one vector to the next, in bytes
+	nans    *vector        // is left zero unless a partial kernel gave a NaN
 }
 
 type vector [maxVectorBytes / 8]uint64
@@ -57,6 +58,9 @@ func (f *Function) set(level int, t elem.Type, run func(*span), lanes int, parti
 // Size returns the bytes in an element of k's result.
 func (k *Kernel) Size() int { return k.dstSize }
 
+// Lanes returns how many elements k takes at once on this CPU.
+func (k *Kernel) Lanes() int { return max(k.vectors.best().lanes, 1) }
+
 // piece is the most elements that one call of assembly is given: some tens of microseconds of work.
 const piece = 1 << 14
 
@@ -64,7 +68,9 @@ const piece = 1 << 14
 // An element's result does not depend on its position or its neighbours.
 //
 // result may be exactly an input.
-func (k *Kernel) Run(result []byte, inputs ...[]byte) {
+func (k *Kernel) Run(result []byte, inputs ...[]byte) { k.run(false, result, inputs) }
+
+func (k *Kernel) run(streams bool, result []byte, inputs [][]byte) {
 	dst := output(result, 0, len(result))
 	n := len(dst) >> bits.TrailingZeros(uint(k.dstSize))
 	var in operands
@@ -84,7 +90,7 @@ func (k *Kernel) Run(result []byte, inputs ...[]byte) {
 	case k.partial && slices.ContainsFunc(in[:], func(x []byte) bool { return unsafe.SliceData(x) == &dst[0] }):
 		k.runAside(code, dst, &in, n)
 	default:
-		k.runVectors(code, dst, &in, n)
+		k.runVectors(code, streams, dst, &in, n)
 	}
 }
 
@@ -95,7 +101,7 @@ func (k *Kernel) runAside(code assembly[span], dst []byte, in *operands, n int) 
 	for at := 0; at < n; at += block {
 		count := min(block, n-at)
 		part, aside := k.part(in, at, count), elem.Bytes(unescaped(&space)[:])[:count*k.dstSize]
-		k.runVectors(code, aside, &part, count)
+		k.runVectors(code, false, aside, &part, count)
 		copy(dst[at*k.dstSize:], aside)
 	}
 }
@@ -113,7 +119,7 @@ func (k *Kernel) part(in *operands, at, count int) operands {
 
 type operands [MaxInputs][]byte
 
-func (k *Kernel) runVectors(code assembly[span], dst []byte, in *operands, n int) {
+func (k *Kernel) runVectors(code assembly[span], streams bool, dst []byte, in *operands, n int) {
 	var space struct {
 		span
 		padded       [MaxInputs]vector
@@ -122,25 +128,29 @@ func (k *Kernel) runVectors(code assembly[span], dst []byte, in *operands, n int
 	s := unescaped(&space)
 	s.span.nans = &s.nans
 	for at := 0; at < n; at += s.count {
-		s.count = min(n-at, piece) &^ (code.lanes - 1)
-		s.dst = unsafe.Pointer(&dst[at*k.dstSize])
-		last := s.count == 0 // too few for a vector
-		if last {
-			s.count, s.dst = n-at, unsafe.Pointer(&s.result)
+		s.dst, s.count, s.streams = unsafe.Pointer(&dst[at*k.dstSize]), min(n-at, piece), 0
+		if streams {
+			k.cutAtLines(&s.span)
+		}
+		short := s.count < code.lanes
+		if short {
+			s.dst, s.streams = unsafe.Pointer(&s.result), 0
+		} else {
+			s.count &^= code.lanes - 1
 		}
 		for i, size := range k.sizes {
 			switch s.inputs[i] = unsafe.Pointer(&s.padded[i]); {
 			case len(in[i]) == size:
 				repeat(s.padded[i][:], in[i])
-			case last:
+			case short:
 				copy(elem.Bytes(s.padded[i][:]), in[i][at*size:])
 			default:
 				s.inputs[i], s.steps[i] = unsafe.Pointer(&in[i][at*size]), code.lanes*size
 			}
 		}
 		code.run(&s.span)
-		if last {
-			copy(dst[at*k.dstSize:], elem.Bytes(s.result[:]))
+		if short {
+			copy(dst[at*k.dstSize:][:s.count*k.dstSize], elem.Bytes(s.result[:]))
 		}
 		if k.partial && s.nans != (vector{}) {
 			k.redoNaNs(dst, in, at, at+s.count)

@@ -30,7 +30,7 @@ func allFunctions() []described {
 		"Add": Add, "Sub": Sub, "Mul": Mul, "Div": Div, "Minimum": Minimum, "Maximum": Maximum, "Neg": Neg, "Abs": Abs, "Square": Square,
 		"Sign": Sign, "ReLU": ReLU, "Equal": Equal, "NotEqual": NotEqual, "Less": Less, "LessEqual": LessEqual, "Sqrt": Sqrt, "Rsqrt": Rsqrt,
 		"Floor": Floor, "DivNoNaN": DivNoNaN, "ReLUGrad": ReLUGrad, "Attains": Attains, "MulAdd": MulAdd, "DivisorGrad": DivisorGrad,
-		"Not": Not, "Select": Select, "ToOdd": ToOdd,
+		"Not": Not, "Select": Select, "ToOdd": ToOdd, "copyBytes": copyBytes,
 	} {
 		all = append(all, described{name, f, 0})
 	}
@@ -198,7 +198,7 @@ func TestAnElementsResultIgnoresItsPlace(t *testing.T) {
 		eachAssembly(func(s subject) {
 			inputs := s.draw(rng, n)
 			whole := s.result(n, inputs...)
-			for _, count := range []int{0, 1, 2, 16, 17 + rng.IntN(n-17)} {
+			for _, count := range []int{0, 1, 2, 16, 17 + rng.IntN(n-17), n - 2, n} {
 				at := rng.IntN(n - count + 1)
 				var parts [][]byte
 				for i, size := range s.sizes {
@@ -209,7 +209,8 @@ func TestAnElementsResultIgnoresItsPlace(t *testing.T) {
 					copy(got, last)
 					parts[len(parts)-1] = got
 				}
-				s.Run(got, parts...)
+				s.run(count >= n-2 && CanStream(), got, parts)
+				Fence()
 				if i := firstApart(s.out, got, whole[at*s.dstSize:][:len(got)], 0); i >= 0 {
 					t.Fatalf("%v: element %d differs when it is number %d of %d", s, at+i, i, count)
 				}

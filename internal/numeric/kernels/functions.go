@@ -8,7 +8,8 @@ import (
 	"github.com/troupe-engine/troupe/internal/numeric/precise"
 )
 
-// These take every integer type, float32 and float64. Integers wrap.
+// These take every integer type, float32 and float64. Integers wrap. Add, Sub, Mul and Div
+// take the 16-bit floats too, for which a pass to widen them would be most of the time.
 var (
 	Add, Sub, Mul = new(Function), new(Function), new(Function)
 	// Div panics if an integer is divided by zero, and Pow takes no negative integer as an exponent.
@@ -128,7 +129,9 @@ func init() {
 	defineFloats(elem.Float32, divisorGrad32)
 	defineFloats(elem.Float64, divisorGrad64)
 	defineUnary(Not, elem.Uint8, notEach)
-	defineHalfCasts()
+	defineUnary(copyBytes, elem.Uint8, func(dst, x []uint8) { copy(dst, x) })
+	defineHalves(elem.Float16, widenFloat16Go, narrowFloat16Go)
+	defineHalves(elem.BFloat16, widenBFloat16Go, narrowBFloat16Go)
 }
 
 func defineNumbers[T number](t elem.Type) {

@@ -19,6 +19,24 @@ func Narrow(t elem.Type, dst []uint16, src []float32) {
 	Cast(t).On(elem.Float32).Run(elem.Bytes(output(dst, 0, len(src))), elem.Bytes(src))
 }
 
+func defineHalves(t elem.Type, widen func([]float32, []uint16), narrow func([]uint16, []float32)) {
+	defineUnary(Cast(elem.Float32), t, widen)
+	defineUnary(Cast(t), elem.Float32, narrow)
+	for f, pairs := range map[*Function]func(dst, a, b []float32){Add: addPairs[float32], Sub: subPairs[float32], Mul: mulPairs[float32], Div: divPairs[float32]} {
+		defineBinary(f, t, func(dst, a, b []uint16) {
+			var space [2][goBlock]float32
+			wide := unescaped(&space)
+			for at := 0; at < len(dst); at += goBlock {
+				n := min(goBlock, len(dst)-at)
+				widen(wide[0][:], a[at:at+n])
+				widen(wide[1][:], b[at:at+n])
+				pairs(wide[0][:n], wide[0][:], wide[1][:])
+				narrow(dst[at:], wide[0][:n])
+			}
+		})
+	}
+}
+
 // BFloat16FromFloat32 narrows one value to bfloat16, as Narrow does.
 func BFloat16FromFloat32(f float32) uint16 {
 	const quiet = 0x40

@@ -21,6 +21,10 @@ func Word(size int) elem.Type {
 func CopyRows(size int, dst, src []byte, width, stride int) {
 	const long = 256 // the bytes from which a call of copy for each row is as quick
 	width, stride = width*size, stride*size
+	if stride == 0 {
+		repeatFirst(dst, copy(dst, src[:width]))
+		return
+	}
 	if width >= long || len(dst) == width || active.level == 0 {
 		for at := 0; len(dst) > 0; at, dst = at+stride, dst[width:] {
 			copy(dst, src[at:at+width])
@@ -53,8 +57,15 @@ func Spread(size int, dst, src []byte, width, stride int) {
 	}
 	for row := done; row < rows; row++ {
 		out := dst[row*width*size:][:width*size]
-		for filled := copy(out, src[row*stride*size:][:size]); filled < len(out); filled *= 2 {
-			copy(out[filled:], out[:filled])
+		repeatFirst(out, copy(out, src[row*stride*size:][:size]))
+	}
+}
+
+// repeatFirst fills dst with copies of its first bytes. It stops doubling while they are still in the L1 cache.
+func repeatFirst(dst []byte, bytes int) {
+	for filled := bytes; filled < len(dst); {
+		if filled += copy(dst[filled:], dst[:bytes]); filled <= 8<<10 {
+			bytes = filled
 		}
 	}
 }

@@ -144,6 +144,14 @@ func init() {
 	Floor.set(level, elem.Float64, floorFloat64AVX2, 4, false)
 	Sqrt.set(level, elem.Float64, sqrtFloat64AVX2, 4, false)
 	Rsqrt.set(level, elem.Float64, rsqrtFloat64AVX2, 4, false)
+	Add.set(level, elem.Float16, addFloat16AVX2, 8, false)
+	Sub.set(level, elem.Float16, subFloat16AVX2, 8, false)
+	Mul.set(level, elem.Float16, mulFloat16AVX2, 8, false)
+	Div.set(level, elem.Float16, divFloat16AVX2, 8, false)
+	Add.set(level, elem.BFloat16, addBFloat16AVX2, 8, false)
+	Sub.set(level, elem.BFloat16, subBFloat16AVX2, 8, false)
+	Mul.set(level, elem.BFloat16, mulBFloat16AVX2, 8, false)
+	Div.set(level, elem.BFloat16, divBFloat16AVX2, 8, false)
 	DivisorGrad.set(level, elem.Float32, divisorGradFloat32AVX2, 4, false)
 	DivisorGrad.set(level, elem.Float64, divisorGradFloat64AVX2, 4, true)
 	Not.set(level, elem.Uint8, notUint8AVX2, 8, false)
@@ -314,6 +322,8 @@ func init() {
 	columnKernels[elem.Float64][elem.Sum].set(level, columnsSumFloat64AVX2, 4)
 	columnKernels[elem.Float64][elem.Min].set(level, columnsMinFloat64AVX2, 4)
 	columnKernels[elem.Float64][elem.Max].set(level, columnsMaxFloat64AVX2, 4)
+	fences.set(level, fenceAVX2, 0)
+	copyBytes.set(level, elem.Uint8, copyBytesUint8AVX2, 32, false)
 	spreadKernels[1].set(level, spreadUint8AVX2, 32)
 	spreadKernels[2].set(level, spreadUint16AVX2, 16)
 	transposeKernels[2].set(level, transposeUint16AVX2, 16)
@@ -465,6 +475,14 @@ func init() {
 	Floor.set(level, elem.Float64, floorFloat64AVX512, 8, false)
 	Sqrt.set(level, elem.Float64, sqrtFloat64AVX512, 8, false)
 	Rsqrt.set(level, elem.Float64, rsqrtFloat64AVX512, 8, false)
+	Add.set(level, elem.Float16, addFloat16AVX512, 16, false)
+	Sub.set(level, elem.Float16, subFloat16AVX512, 16, false)
+	Mul.set(level, elem.Float16, mulFloat16AVX512, 16, false)
+	Div.set(level, elem.Float16, divFloat16AVX512, 16, false)
+	Add.set(level, elem.BFloat16, addBFloat16AVX512, 16, false)
+	Sub.set(level, elem.BFloat16, subBFloat16AVX512, 16, false)
+	Mul.set(level, elem.BFloat16, mulBFloat16AVX512, 16, false)
+	Div.set(level, elem.BFloat16, divBFloat16AVX512, 16, false)
 	DivisorGrad.set(level, elem.Float32, divisorGradFloat32AVX512, 8, false)
 	DivisorGrad.set(level, elem.Float64, divisorGradFloat64AVX512, 8, true)
 	Not.set(level, elem.Uint8, notUint8AVX512, 16, false)
@@ -640,6 +658,8 @@ func init() {
 	columnKernels[elem.Float64][elem.Sum].set(level, columnsSumFloat64AVX512, 8)
 	columnKernels[elem.Float64][elem.Min].set(level, columnsMinFloat64AVX512, 8)
 	columnKernels[elem.Float64][elem.Max].set(level, columnsMaxFloat64AVX512, 8)
+	fences.set(level, fenceAVX2, 0)
+	copyBytes.set(level, elem.Uint8, copyBytesUint8AVX512, 64, false)
 	spreadKernels[1].set(level, spreadUint8AVX512, 64)
 	transposeKernels[1].set(level, transposeUint8AVX512, 64)
 	spreadKernels[2].set(level, spreadUint16AVX512, 32)
@@ -1021,6 +1041,30 @@ func sqrtFloat64AVX2(p *span)
 
 //go:noescape
 func rsqrtFloat64AVX2(p *span)
+
+//go:noescape
+func addFloat16AVX2(p *span)
+
+//go:noescape
+func subFloat16AVX2(p *span)
+
+//go:noescape
+func mulFloat16AVX2(p *span)
+
+//go:noescape
+func divFloat16AVX2(p *span)
+
+//go:noescape
+func addBFloat16AVX2(p *span)
+
+//go:noescape
+func subBFloat16AVX2(p *span)
+
+//go:noescape
+func mulBFloat16AVX2(p *span)
+
+//go:noescape
+func divBFloat16AVX2(p *span)
 
 //go:noescape
 func divisorGradFloat32AVX2(p *span)
@@ -1428,6 +1472,12 @@ func columnsMinFloat64AVX2(p *grid)
 func columnsMaxFloat64AVX2(p *grid)
 
 //go:noescape
+func fenceAVX2(p *span)
+
+//go:noescape
+func copyBytesUint8AVX2(p *span)
+
+//go:noescape
 func spreadUint8AVX2(p *grid)
 
 //go:noescape
@@ -1825,6 +1875,30 @@ func sqrtFloat64AVX512(p *span)
 
 //go:noescape
 func rsqrtFloat64AVX512(p *span)
+
+//go:noescape
+func addFloat16AVX512(p *span)
+
+//go:noescape
+func subFloat16AVX512(p *span)
+
+//go:noescape
+func mulFloat16AVX512(p *span)
+
+//go:noescape
+func divFloat16AVX512(p *span)
+
+//go:noescape
+func addBFloat16AVX512(p *span)
+
+//go:noescape
+func subBFloat16AVX512(p *span)
+
+//go:noescape
+func mulBFloat16AVX512(p *span)
+
+//go:noescape
+func divBFloat16AVX512(p *span)
 
 //go:noescape
 func divisorGradFloat32AVX512(p *span)
@@ -2245,6 +2319,9 @@ func columnsMinFloat64AVX512(p *grid)
 
 //go:noescape
 func columnsMaxFloat64AVX512(p *grid)
+
+//go:noescape
+func copyBytesUint8AVX512(p *span)
 
 //go:noescape
 func spreadUint8AVX512(p *grid)

@@ -10,15 +10,16 @@ TEXT ·addInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Y2
+	ADDQ R10, R9
 	VPADDD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -36,15 +37,16 @@ TEXT ·subInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Y2
+	ADDQ R10, R9
 	VPSUBD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -62,15 +64,16 @@ TEXT ·mulInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Y2
+	ADDQ R10, R9
 	VPMULLD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -88,15 +91,16 @@ TEXT ·minimumInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Y2
+	ADDQ R10, R9
 	VPMINSD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -114,15 +118,16 @@ TEXT ·maximumInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Y2
+	ADDQ R10, R9
 	VPMAXSD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -140,11 +145,12 @@ TEXT ·squareInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Y1
+	ADDQ R8, DI
 	VPMULLD Y1, Y1, Y1
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
@@ -164,15 +170,16 @@ TEXT ·equalInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPEQD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -193,15 +200,16 @@ TEXT ·notEqualInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPEQD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -222,15 +230,16 @@ TEXT ·lessInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPGTD Y3, Y4, Y3
 	VBLENDVPS Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -249,15 +258,16 @@ TEXT ·addInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Y2
+	ADDQ R10, R9
 	VPADDD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -275,15 +285,16 @@ TEXT ·subInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Y2
+	ADDQ R10, R9
 	VPSUBD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -301,15 +312,16 @@ TEXT ·mulInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Y2
+	ADDQ R10, R9
 	VPMULLD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -327,15 +339,16 @@ TEXT ·minimumInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Y2
+	ADDQ R10, R9
 	VPMINSD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -353,15 +366,16 @@ TEXT ·maximumInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Y2
+	ADDQ R10, R9
 	VPMAXSD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -379,11 +393,12 @@ TEXT ·squareInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Y1
+	ADDQ R8, DI
 	VPMULLD Y1, Y1, Y1
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
@@ -403,15 +418,16 @@ TEXT ·equalInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPEQD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -432,15 +448,16 @@ TEXT ·notEqualInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPEQD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -461,15 +478,16 @@ TEXT ·lessInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPGTD Y3, Y4, Y3
 	VBLENDVPS Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -487,21 +505,33 @@ TEXT ·addInt32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VPADDD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -509,21 +539,33 @@ TEXT ·subInt32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VPSUBD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -531,21 +573,33 @@ TEXT ·mulInt32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VPMULLD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -553,21 +607,33 @@ TEXT ·minimumInt32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VPMINSD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -575,21 +641,33 @@ TEXT ·maximumInt32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VPMAXSD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -597,17 +675,29 @@ TEXT ·squareInt32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
 	VPMULLD Y0, Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -618,15 +708,16 @@ TEXT ·equalInt32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPEQD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -647,15 +738,16 @@ TEXT ·notEqualInt32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPEQD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -676,15 +768,16 @@ TEXT ·lessInt32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPGTD Y3, Y4, Y3
 	VBLENDVPS Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -702,21 +795,33 @@ TEXT ·addInt64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VPADDQ Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -724,21 +829,33 @@ TEXT ·subInt64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VPSUBQ Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -746,22 +863,34 @@ TEXT ·minimumInt64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VPCMPGTQ Y0, Y1, Y2
 	VBLENDVPD Y2, Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -769,22 +898,34 @@ TEXT ·maximumInt64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VPCMPGTQ Y0, Y1, Y2
 	VBLENDVPD Y2, Y1, Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -795,15 +936,16 @@ TEXT ·equalInt64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPEQQ Y4, Y3, Y4
 	VBLENDVPD Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -824,15 +966,16 @@ TEXT ·notEqualInt64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPEQQ Y4, Y3, Y4
 	VBLENDVPD Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -853,15 +996,16 @@ TEXT ·lessInt64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPGTQ Y3, Y4, Y3
 	VBLENDVPD Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -880,15 +1024,16 @@ TEXT ·addUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Y2
+	ADDQ R10, R9
 	VPADDD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -906,15 +1051,16 @@ TEXT ·subUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Y2
+	ADDQ R10, R9
 	VPSUBD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -932,15 +1078,16 @@ TEXT ·mulUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Y2
+	ADDQ R10, R9
 	VPMULLD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -958,15 +1105,16 @@ TEXT ·minimumUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Y2
+	ADDQ R10, R9
 	VPMINUD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -984,15 +1132,16 @@ TEXT ·maximumUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Y2
+	ADDQ R10, R9
 	VPMAXUD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -1010,11 +1159,12 @@ TEXT ·squareUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Y1
+	ADDQ R8, DI
 	VPMULLD Y1, Y1, Y1
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
@@ -1034,15 +1184,16 @@ TEXT ·equalUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPEQD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -1063,15 +1214,16 @@ TEXT ·notEqualUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPEQD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -1092,15 +1244,16 @@ TEXT ·lessUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPGTD Y3, Y4, Y3
 	VBLENDVPS Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -1119,15 +1272,16 @@ TEXT ·addUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y2
+	ADDQ R10, R9
 	VPADDD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -1145,15 +1299,16 @@ TEXT ·subUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y2
+	ADDQ R10, R9
 	VPSUBD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -1171,15 +1326,16 @@ TEXT ·mulUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y2
+	ADDQ R10, R9
 	VPMULLD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -1197,15 +1353,16 @@ TEXT ·minimumUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y2
+	ADDQ R10, R9
 	VPMINUD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -1223,15 +1380,16 @@ TEXT ·maximumUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Y1
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Y2
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Y1
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y2
+	ADDQ R10, R9
 	VPMAXUD Y2, Y1, Y2
 	VPSHUFB Y0, Y2, Y2
 	VEXTRACTI128 $1, Y2, X1
@@ -1249,11 +1407,12 @@ TEXT ·squareUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Y1
+	ADDQ R8, DI
 	VPMULLD Y1, Y1, Y1
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
@@ -1273,15 +1432,16 @@ TEXT ·equalUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPEQD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -1302,15 +1462,16 @@ TEXT ·notEqualUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPEQD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -1331,15 +1492,16 @@ TEXT ·lessUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPGTD Y3, Y4, Y3
 	VBLENDVPS Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -1357,21 +1519,33 @@ TEXT ·minimumUint32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VPMINUD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1379,21 +1553,33 @@ TEXT ·maximumUint32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VPMAXUD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1405,15 +1591,16 @@ TEXT ·lessUint32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y5
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y5
+	ADDQ R10, R9
 	VXORPS Y0, Y4, Y4
 	VXORPS Y0, Y5, Y5
 	VPCMPGTD Y4, Y5, Y4
@@ -1434,24 +1621,36 @@ TEXT ·minimumUint64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+112(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y2
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y2
+	ADDQ R10, R9
 	VXORPD Y0, Y1, Y3
 	VXORPD Y0, Y2, Y4
 	VPCMPGTQ Y3, Y4, Y3
 	VBLENDVPD Y3, Y1, Y2, Y2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y2, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y2, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1460,24 +1659,36 @@ TEXT ·maximumUint64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+112(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y2
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y2
+	ADDQ R10, R9
 	VXORPD Y0, Y1, Y3
 	VXORPD Y0, Y2, Y4
 	VPCMPGTQ Y3, Y4, Y3
 	VBLENDVPD Y3, Y2, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1489,15 +1700,16 @@ TEXT ·lessUint64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y5
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y5
+	ADDQ R10, R9
 	VXORPD Y0, Y4, Y4
 	VXORPD Y0, Y5, Y5
 	VPCMPGTQ Y4, Y5, Y4
@@ -1517,21 +1729,33 @@ TEXT ·addFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VADDPS Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1539,21 +1763,33 @@ TEXT ·subFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VSUBPS Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1561,21 +1797,33 @@ TEXT ·mulFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VMULPS Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1583,23 +1831,35 @@ TEXT ·minimumFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VMINPS Y0, Y1, Y2
 	VMINPS Y1, Y0, Y1
 	VORPS Y1, Y2, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1607,25 +1867,37 @@ TEXT ·maximumFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VMAXPS Y0, Y1, Y2
 	VMAXPS Y1, Y0, Y1
 	VORPS Y1, Y2, Y0
 	VXORPS Y1, Y2, Y1
 	VSUBPS Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1633,17 +1905,29 @@ TEXT ·squareFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
 	VMULPS Y0, Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1654,15 +1938,16 @@ TEXT ·equalFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VCMPPS $0, Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -1683,15 +1968,16 @@ TEXT ·notEqualFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VCMPPS $0, Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -1712,15 +1998,16 @@ TEXT ·lessFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VCMPPS $17, Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -1738,21 +2025,33 @@ TEXT ·addFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VADDPD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1760,21 +2059,33 @@ TEXT ·subFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VSUBPD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1782,21 +2093,33 @@ TEXT ·mulFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VMULPD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1804,23 +2127,35 @@ TEXT ·minimumFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VMINPD Y0, Y1, Y2
 	VMINPD Y1, Y0, Y1
 	VORPD Y1, Y2, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1828,25 +2163,37 @@ TEXT ·maximumFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VMAXPD Y0, Y1, Y2
 	VMAXPD Y1, Y0, Y1
 	VORPD Y1, Y2, Y0
 	VXORPD Y1, Y2, Y1
 	VSUBPD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1854,17 +2201,29 @@ TEXT ·squareFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
 	VMULPD Y0, Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -1875,15 +2234,16 @@ TEXT ·equalFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VCMPPD $0, Y4, Y3, Y4
 	VBLENDVPD Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -1904,15 +2264,16 @@ TEXT ·notEqualFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VCMPPD $0, Y4, Y3, Y4
 	VBLENDVPD Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -1933,15 +2294,16 @@ TEXT ·lessFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VCMPPD $17, Y4, Y3, Y4
 	VBLENDVPD Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -1962,15 +2324,16 @@ TEXT ·lessEqualInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPGTD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -1990,11 +2353,12 @@ TEXT ·negInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Y2
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Y2
+	ADDQ R8, DI
 	VPSUBD Y2, Y0, Y2
 	VPSHUFB Y1, Y2, Y2
 	VEXTRACTI128 $1, Y2, X3
@@ -2013,11 +2377,12 @@ TEXT ·absInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Y2
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Y2
+	ADDQ R8, DI
 	VPSUBD Y2, Y0, Y3
 	VPMAXSD Y3, Y2, Y3
 	VPSHUFB Y1, Y3, Y3
@@ -2037,11 +2402,12 @@ TEXT ·reLUInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Y2
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Y2
+	ADDQ R8, DI
 	VPMAXSD Y0, Y2, Y2
 	VPSHUFB Y1, Y2, Y2
 	VEXTRACTI128 $1, Y2, X3
@@ -2061,15 +2427,16 @@ TEXT ·lessEqualInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPGTD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -2089,11 +2456,12 @@ TEXT ·negInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Y2
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Y2
+	ADDQ R8, DI
 	VPSUBD Y2, Y0, Y2
 	VPSHUFB Y1, Y2, Y2
 	VEXTRACTI128 $1, Y2, X3
@@ -2112,11 +2480,12 @@ TEXT ·absInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Y2
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Y2
+	ADDQ R8, DI
 	VPSUBD Y2, Y0, Y3
 	VPMAXSD Y3, Y2, Y3
 	VPSHUFB Y1, Y3, Y3
@@ -2136,11 +2505,12 @@ TEXT ·reLUInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Y2
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Y2
+	ADDQ R8, DI
 	VPMAXSD Y0, Y2, Y2
 	VPSHUFB Y1, Y2, Y2
 	VEXTRACTI128 $1, Y2, X3
@@ -2160,15 +2530,16 @@ TEXT ·lessEqualInt32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPGTD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -2187,17 +2558,29 @@ TEXT ·negInt32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VPSUBD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2206,18 +2589,30 @@ TEXT ·absInt32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VPSUBD Y1, Y0, Y2
 	VPMAXSD Y2, Y1, Y2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y2, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y2, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2226,17 +2621,29 @@ TEXT ·reLUInt32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VPMAXSD Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2247,15 +2654,16 @@ TEXT ·lessEqualInt64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPGTQ Y4, Y3, Y4
 	VBLENDVPD Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -2274,17 +2682,29 @@ TEXT ·negInt64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VPSUBQ Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2293,19 +2713,31 @@ TEXT ·absInt64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VPSUBQ Y1, Y0, Y2
 	VPCMPGTQ Y1, Y2, Y3
 	VBLENDVPD Y3, Y2, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2314,18 +2746,30 @@ TEXT ·reLUInt64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VPCMPGTQ Y1, Y0, Y2
 	VBLENDVPD Y2, Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2336,15 +2780,16 @@ TEXT ·lessEqualUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPGTD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -2364,11 +2809,12 @@ TEXT ·negUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Y2
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Y2
+	ADDQ R8, DI
 	VPSUBD Y2, Y0, Y2
 	VPSHUFB Y1, Y2, Y2
 	VEXTRACTI128 $1, Y2, X3
@@ -2388,15 +2834,16 @@ TEXT ·lessEqualUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Y3
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Y4
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Y3
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y4
+	ADDQ R10, R9
 	VPCMPGTD Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -2416,11 +2863,12 @@ TEXT ·negUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Y2
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Y2
+	ADDQ R8, DI
 	VPSUBD Y2, Y0, Y2
 	VPSHUFB Y1, Y2, Y2
 	VEXTRACTI128 $1, Y2, X3
@@ -2441,15 +2889,16 @@ TEXT ·lessEqualUint32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y5
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y5
+	ADDQ R10, R9
 	VXORPS Y0, Y5, Y5
 	VXORPS Y0, Y4, Y4
 	VPCMPGTD Y5, Y4, Y5
@@ -2473,15 +2922,16 @@ TEXT ·lessEqualUint64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y5
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y5
+	ADDQ R10, R9
 	VXORPD Y0, Y5, Y5
 	VXORPD Y0, Y4, Y4
 	VPCMPGTQ Y5, Y4, Y5
@@ -2501,21 +2951,33 @@ TEXT ·divFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VDIVPS Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2524,23 +2986,35 @@ TEXT ·divNoNaNFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y2
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y2
+	ADDQ R10, R9
 	VCMPPS $0, Y0, Y2, Y3
 	VDIVPS Y2, Y1, Y2
 	VBLENDVPS Y3, Y0, Y2, Y2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y2, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y2, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2549,22 +3023,34 @@ TEXT ·reLUGradFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y2
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y2
+	ADDQ R10, R9
 	VCMPPS $18, Y0, Y2, Y2
 	VBLENDVPS Y2, Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2575,15 +3061,16 @@ TEXT ·lessEqualFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VCMPPS $18, Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -2604,15 +3091,16 @@ TEXT ·attainsFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VCMPPS $0, Y3, Y3, Y5
 	VCMPPS $0, Y4, Y3, Y4
 	VBLENDVPS Y4, Y0, Y1, Y4
@@ -2632,26 +3120,38 @@ TEXT ·mulAddFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
-	VMOVUPS 0(R10), Y2
-	ADDQ R11, R10
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
+	VMOVUPS 0(R11), Y2
+	ADDQ R12, R11
 	VMULPS Y1, Y0, Y1
 	VADDPS Y2, Y1, Y2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y2, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y2, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2660,17 +3160,29 @@ TEXT ·negFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+96(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VXORPS Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2679,17 +3191,29 @@ TEXT ·absFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+128(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VANDPS Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2701,21 +3225,33 @@ TEXT ·signFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+144(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
 	VANDPS Y0, Y4, Y5
 	VCMPPS $17, Y5, Y1, Y5
 	VANDPS Y2, Y4, Y6
 	VORPS Y3, Y6, Y6
 	VBLENDVPS Y5, Y6, Y4, Y4
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y4, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y4, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2724,18 +3260,30 @@ TEXT ·reLUFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VCMPPS $18, Y0, Y1, Y2
 	VBLENDVPS Y2, Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2743,17 +3291,29 @@ TEXT ·floorFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
 	VROUNDPS $9, Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2761,17 +3321,29 @@ TEXT ·sqrtFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
 	VSQRTPS Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2780,18 +3352,30 @@ TEXT ·rsqrtFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+144(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VSQRTPS Y1, Y1
 	VDIVPS Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2799,21 +3383,33 @@ TEXT ·divFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
 	VDIVPD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2822,23 +3418,35 @@ TEXT ·divNoNaNFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y2
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y2
+	ADDQ R10, R9
 	VCMPPD $0, Y0, Y2, Y3
 	VDIVPD Y2, Y1, Y2
 	VBLENDVPD Y3, Y0, Y2, Y2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y2, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y2, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2847,22 +3455,34 @@ TEXT ·reLUGradFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y2
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y2
+	ADDQ R10, R9
 	VCMPPD $18, Y0, Y2, Y2
 	VBLENDVPD Y2, Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2873,15 +3493,16 @@ TEXT ·lessEqualFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VCMPPD $18, Y4, Y3, Y4
 	VBLENDVPD Y4, Y0, Y1, Y4
 	VPSHUFB Y2, Y4, Y4
@@ -2902,15 +3523,16 @@ TEXT ·attainsFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y4
+	ADDQ R10, R9
 	VCMPPD $0, Y3, Y3, Y5
 	VCMPPD $0, Y4, Y3, Y4
 	VBLENDVPD Y4, Y0, Y1, Y4
@@ -2930,26 +3552,38 @@ TEXT ·mulAddFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y1
-	ADDQ R9, R8
-	VMOVUPS 0(R10), Y2
-	ADDQ R11, R10
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y1
+	ADDQ R10, R9
+	VMOVUPS 0(R11), Y2
+	ADDQ R12, R11
 	VMULPD Y1, Y0, Y1
 	VADDPD Y2, Y1, Y2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y2, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y2, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2958,17 +3592,29 @@ TEXT ·negFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+112(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VXORPD Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2977,17 +3623,29 @@ TEXT ·absFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+160(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VANDPD Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -2999,21 +3657,33 @@ TEXT ·signFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+176(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
 	VANDPD Y0, Y4, Y5
 	VCMPPD $17, Y5, Y1, Y5
 	VANDPD Y2, Y4, Y6
 	VORPD Y3, Y6, Y6
 	VBLENDVPD Y5, Y6, Y4, Y4
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y4, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y4, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -3022,18 +3692,30 @@ TEXT ·reLUFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VCMPPD $18, Y0, Y1, Y2
 	VBLENDVPD Y2, Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -3041,17 +3723,29 @@ TEXT ·floorFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
 	VROUNDPD $9, Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -3059,17 +3753,29 @@ TEXT ·sqrtFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
 	VSQRTPD Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -3078,16 +3784,280 @@ TEXT ·rsqrtFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+176(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VSQRTPD Y1, Y1
 	VDIVPD Y1, Y0, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
+	VZEROUPPER
+	RET
+
+TEXT ·addFloat16AVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VCVTPH2PS 0(DI), Y0
+	ADDQ R8, DI
+	VCVTPH2PS 0(R9), Y1
+	ADDQ R10, R9
+	VADDPS Y1, Y0, Y1
+	VCVTPS2PH $0, Y1, 0(CX)
+	ADDQ $16, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·subFloat16AVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VCVTPH2PS 0(DI), Y0
+	ADDQ R8, DI
+	VCVTPH2PS 0(R9), Y1
+	ADDQ R10, R9
+	VSUBPS Y1, Y0, Y1
+	VCVTPS2PH $0, Y1, 0(CX)
+	ADDQ $16, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·mulFloat16AVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VCVTPH2PS 0(DI), Y0
+	ADDQ R8, DI
+	VCVTPH2PS 0(R9), Y1
+	ADDQ R10, R9
+	VMULPS Y1, Y0, Y1
+	VCVTPS2PH $0, Y1, 0(CX)
+	ADDQ $16, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·divFloat16AVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VCVTPH2PS 0(DI), Y0
+	ADDQ R8, DI
+	VCVTPH2PS 0(R9), Y1
+	ADDQ R10, R9
+	VDIVPS Y1, Y0, Y1
+	VCVTPS2PH $0, Y1, 0(CX)
+	ADDQ $16, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·addBFloat16AVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	VBROADCASTI128 pool<>+16(SB), Y0
+	VBROADCASTI128 pool<>+192(SB), Y1
+	VBROADCASTI128 pool<>+208(SB), Y2
+	VBROADCASTI128 pool<>+48(SB), Y3
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VPMOVZXWD 0(DI), Y4
+	VPSLLD $16, Y4, Y4
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y5
+	VPSLLD $16, Y5, Y5
+	ADDQ R10, R9
+	VADDPS Y5, Y4, Y5
+	VPSRLD $16, Y5, Y4
+	VANDPS Y0, Y4, Y4
+	VPADDD Y4, Y5, Y4
+	VPADDD Y1, Y4, Y4
+	VCMPPS $0, Y5, Y5, Y6
+	VORPS Y2, Y5, Y5
+	VBLENDVPS Y6, Y4, Y5, Y5
+	VPSRLD $16, Y5, Y5
+	VPSHUFB Y3, Y5, Y5
+	VEXTRACTI128 $1, Y5, X4
+	VPUNPCKLQDQ X4, X5, X5
+	VMOVUPS X5, 0(CX)
+	ADDQ $16, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·subBFloat16AVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	VBROADCASTI128 pool<>+16(SB), Y0
+	VBROADCASTI128 pool<>+192(SB), Y1
+	VBROADCASTI128 pool<>+208(SB), Y2
+	VBROADCASTI128 pool<>+48(SB), Y3
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VPMOVZXWD 0(DI), Y4
+	VPSLLD $16, Y4, Y4
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y5
+	VPSLLD $16, Y5, Y5
+	ADDQ R10, R9
+	VSUBPS Y5, Y4, Y5
+	VPSRLD $16, Y5, Y4
+	VANDPS Y0, Y4, Y4
+	VPADDD Y4, Y5, Y4
+	VPADDD Y1, Y4, Y4
+	VCMPPS $0, Y5, Y5, Y6
+	VORPS Y2, Y5, Y5
+	VBLENDVPS Y6, Y4, Y5, Y5
+	VPSRLD $16, Y5, Y5
+	VPSHUFB Y3, Y5, Y5
+	VEXTRACTI128 $1, Y5, X4
+	VPUNPCKLQDQ X4, X5, X5
+	VMOVUPS X5, 0(CX)
+	ADDQ $16, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·mulBFloat16AVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	VBROADCASTI128 pool<>+16(SB), Y0
+	VBROADCASTI128 pool<>+192(SB), Y1
+	VBROADCASTI128 pool<>+208(SB), Y2
+	VBROADCASTI128 pool<>+48(SB), Y3
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VPMOVZXWD 0(DI), Y4
+	VPSLLD $16, Y4, Y4
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y5
+	VPSLLD $16, Y5, Y5
+	ADDQ R10, R9
+	VMULPS Y5, Y4, Y5
+	VPSRLD $16, Y5, Y4
+	VANDPS Y0, Y4, Y4
+	VPADDD Y4, Y5, Y4
+	VPADDD Y1, Y4, Y4
+	VCMPPS $0, Y5, Y5, Y6
+	VORPS Y2, Y5, Y5
+	VBLENDVPS Y6, Y4, Y5, Y5
+	VPSRLD $16, Y5, Y5
+	VPSHUFB Y3, Y5, Y5
+	VEXTRACTI128 $1, Y5, X4
+	VPUNPCKLQDQ X4, X5, X5
+	VMOVUPS X5, 0(CX)
+	ADDQ $16, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·divBFloat16AVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	VBROADCASTI128 pool<>+16(SB), Y0
+	VBROADCASTI128 pool<>+192(SB), Y1
+	VBROADCASTI128 pool<>+208(SB), Y2
+	VBROADCASTI128 pool<>+48(SB), Y3
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VPMOVZXWD 0(DI), Y4
+	VPSLLD $16, Y4, Y4
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y5
+	VPSLLD $16, Y5, Y5
+	ADDQ R10, R9
+	VDIVPS Y5, Y4, Y5
+	VPSRLD $16, Y5, Y4
+	VANDPS Y0, Y4, Y4
+	VPADDD Y4, Y5, Y4
+	VPADDD Y1, Y4, Y4
+	VCMPPS $0, Y5, Y5, Y6
+	VORPS Y2, Y5, Y5
+	VBLENDVPS Y6, Y4, Y5, Y5
+	VPSRLD $16, Y5, Y5
+	VPSHUFB Y3, Y5, Y5
+	VEXTRACTI128 $1, Y5, X4
+	VPUNPCKLQDQ X4, X5, X5
+	VMOVUPS X5, 0(CX)
+	ADDQ $16, CX
+	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
 	VZEROUPPER
@@ -3098,19 +4068,20 @@ TEXT ·divisorGradFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+112(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VCVTPS2PD 0(SI), Y1
-	ADDQ DI, SI
-	VCVTPS2PD 0(R8), Y2
-	ADDQ R9, R8
-	VCVTPS2PD 0(R10), Y3
-	ADDQ R11, R10
+	VCVTPS2PD 0(DI), Y1
+	ADDQ R8, DI
+	VCVTPS2PD 0(R9), Y2
+	ADDQ R10, R9
+	VCVTPS2PD 0(R11), Y3
+	ADDQ R12, R11
 	VMULPD Y2, Y1, Y2
 	VXORPD Y0, Y2, Y2
 	VMULPD Y3, Y3, Y3
@@ -3127,27 +4098,28 @@ vector:
 TEXT ·divisorGradFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y1
-	VBROADCASTI128 pool<>+192(SB), Y2
-	VBROADCASTI128 pool<>+208(SB), Y3
+	VBROADCASTI128 pool<>+224(SB), Y2
+	VBROADCASTI128 pool<>+240(SB), Y3
 	VBROADCASTI128 pool<>+160(SB), Y4
 	VBROADCASTI128 pool<>+112(SB), Y5
-	VBROADCASTI128 pool<>+224(SB), Y6
+	VBROADCASTI128 pool<>+256(SB), Y6
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 	VMOVAPS Y1, Y0
 vector:
-	VMOVUPS 0(SI), Y7
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y8
-	ADDQ R9, R8
-	VMOVUPS 0(R10), Y9
-	ADDQ R11, R10
+	VMOVUPS 0(DI), Y7
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y8
+	ADDQ R10, R9
+	VMOVUPS 0(R11), Y9
+	ADDQ R12, R11
 	VMULPD Y8, Y7, Y10
 	VMULPD Y9, Y9, Y9
 	VANDPD Y4, Y10, Y11
@@ -3168,11 +4140,22 @@ vector:
 	VCMPPD $0, Y9, Y9, Y7
 	VBLENDVPD Y7, Y0, Y9, Y7
 	VMOVAPS Y7, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y9, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y9, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	MOVQ span_nans(AX), BX
 	VMOVUPS Y0, 0(BX)
 	VZEROUPPER
@@ -3184,11 +4167,12 @@ TEXT ·notUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Y2
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Y2
+	ADDQ R8, DI
 	VPSUBD Y2, Y0, Y2
 	VPSHUFB Y1, Y2, Y2
 	VEXTRACTI128 $1, Y2, X3
@@ -3207,19 +4191,20 @@ TEXT ·selectUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VPMOVZXBD 0(SI), Y2
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Y3
-	ADDQ R9, R8
-	VPMOVZXBD 0(R10), Y4
-	ADDQ R11, R10
+	VPMOVZXBD 0(DI), Y2
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Y3
+	ADDQ R10, R9
+	VPMOVZXBD 0(R11), Y4
+	ADDQ R12, R11
 	VPCMPEQD Y0, Y2, Y2
 	VBLENDVPS Y2, Y4, Y3, Y3
 	VPSHUFB Y1, Y3, Y3
@@ -3239,19 +4224,20 @@ TEXT ·selectUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VPMOVZXBD 0(SI), Y2
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Y3
-	ADDQ R9, R8
-	VPMOVZXWD 0(R10), Y4
-	ADDQ R11, R10
+	VPMOVZXBD 0(DI), Y2
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Y3
+	ADDQ R10, R9
+	VPMOVZXWD 0(R11), Y4
+	ADDQ R12, R11
 	VPCMPEQD Y0, Y2, Y2
 	VBLENDVPS Y2, Y4, Y3, Y3
 	VPSHUFB Y1, Y3, Y3
@@ -3270,26 +4256,38 @@ TEXT ·selectUint32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VPMOVZXBD 0(SI), Y1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y2
-	ADDQ R9, R8
-	VMOVUPS 0(R10), Y3
-	ADDQ R11, R10
+	VPMOVZXBD 0(DI), Y1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y2
+	ADDQ R10, R9
+	VMOVUPS 0(R11), Y3
+	ADDQ R12, R11
 	VPCMPEQD Y0, Y1, Y1
 	VBLENDVPS Y1, Y3, Y2, Y2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y2, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y2, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -3298,49 +4296,62 @@ TEXT ·selectUint64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VPMOVZXBQ 0(SI), Y1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y2
-	ADDQ R9, R8
-	VMOVUPS 0(R10), Y3
-	ADDQ R11, R10
+	VPMOVZXBQ 0(DI), Y1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y2
+	ADDQ R10, R9
+	VMOVUPS 0(R11), Y3
+	ADDQ R12, R11
 	VPCMPEQQ Y0, Y1, Y1
 	VBLENDVPD Y1, Y3, Y2, Y2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y2, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y2, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·expFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y0
-	VBROADCASTI128 pool<>+288(SB), Y1
-	VBROADCASTI128 pool<>+240(SB), Y2
-	VBROADCASTI128 pool<>+256(SB), Y3
-	VBROADCASTI128 pool<>+272(SB), Y4
-	VBROADCASTI128 pool<>+304(SB), Y5
-	VBROADCASTI128 pool<>+320(SB), Y6
-	VBROADCASTI128 pool<>+336(SB), Y7
-	VBROADCASTI128 pool<>+352(SB), Y8
-	VBROADCASTI128 pool<>+368(SB), Y9
-	VBROADCASTI128 pool<>+384(SB), Y10
+	VBROADCASTI128 pool<>+320(SB), Y1
+	VBROADCASTI128 pool<>+272(SB), Y2
+	VBROADCASTI128 pool<>+288(SB), Y3
+	VBROADCASTI128 pool<>+304(SB), Y4
+	VBROADCASTI128 pool<>+336(SB), Y5
+	VBROADCASTI128 pool<>+352(SB), Y6
+	VBROADCASTI128 pool<>+368(SB), Y7
+	VBROADCASTI128 pool<>+384(SB), Y8
+	VBROADCASTI128 pool<>+400(SB), Y9
+	VBROADCASTI128 pool<>+416(SB), Y10
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y11
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y11
+	ADDQ R8, DI
 	VCMPPS $17, Y2, Y11, Y12
 	VMINPS Y11, Y3, Y11
 	VBLENDVPS Y12, Y0, Y11, Y11
@@ -3353,9 +4364,9 @@ vector:
 	VFMADD231PS Y11, Y7, Y14
 	VFMADD213PS Y9, Y11, Y14
 	VFMADD213PS Y10, Y11, Y14
-	VBROADCASTI128 pool<>+400(SB), Y15
+	VBROADCASTI128 pool<>+432(SB), Y15
 	VFMADD231PS Y11, Y14, Y15
-	VBROADCASTI128 pool<>+416(SB), Y14
+	VBROADCASTI128 pool<>+448(SB), Y14
 	VFMADD231PS Y11, Y15, Y14
 	VMULPS Y11, Y11, Y15
 	VFMADD231PS Y15, Y14, Y11
@@ -3368,38 +4379,50 @@ vector:
 	VPSLLD $23, Y11, Y11
 	VMULPS Y11, Y15, Y11
 	VBLENDVPS Y12, Y0, Y11, Y11
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y11, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y11, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·expOfDifferenceFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y0
-	VBROADCASTI128 pool<>+288(SB), Y1
-	VBROADCASTI128 pool<>+240(SB), Y2
-	VBROADCASTI128 pool<>+256(SB), Y3
-	VBROADCASTI128 pool<>+272(SB), Y4
-	VBROADCASTI128 pool<>+304(SB), Y5
-	VBROADCASTI128 pool<>+320(SB), Y6
-	VBROADCASTI128 pool<>+336(SB), Y7
-	VBROADCASTI128 pool<>+352(SB), Y8
-	VBROADCASTI128 pool<>+368(SB), Y9
-	VBROADCASTI128 pool<>+384(SB), Y10
+	VBROADCASTI128 pool<>+320(SB), Y1
+	VBROADCASTI128 pool<>+272(SB), Y2
+	VBROADCASTI128 pool<>+288(SB), Y3
+	VBROADCASTI128 pool<>+304(SB), Y4
+	VBROADCASTI128 pool<>+336(SB), Y5
+	VBROADCASTI128 pool<>+352(SB), Y6
+	VBROADCASTI128 pool<>+368(SB), Y7
+	VBROADCASTI128 pool<>+384(SB), Y8
+	VBROADCASTI128 pool<>+400(SB), Y9
+	VBROADCASTI128 pool<>+416(SB), Y10
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y11
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y12
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y11
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y12
+	ADDQ R10, R9
 	VSUBPS Y12, Y11, Y12
 	VCMPPS $17, Y2, Y12, Y11
 	VMINPS Y12, Y3, Y12
@@ -3413,9 +4436,9 @@ vector:
 	VFMADD231PS Y12, Y7, Y14
 	VFMADD213PS Y9, Y12, Y14
 	VFMADD213PS Y10, Y12, Y14
-	VBROADCASTI128 pool<>+400(SB), Y15
+	VBROADCASTI128 pool<>+432(SB), Y15
 	VFMADD231PS Y12, Y14, Y15
-	VBROADCASTI128 pool<>+416(SB), Y14
+	VBROADCASTI128 pool<>+448(SB), Y14
 	VFMADD231PS Y12, Y15, Y14
 	VMULPS Y12, Y12, Y15
 	VFMADD231PS Y15, Y14, Y12
@@ -3428,34 +4451,46 @@ vector:
 	VPSLLD $23, Y12, Y12
 	VMULPS Y12, Y15, Y12
 	VBLENDVPS Y11, Y0, Y12, Y12
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y12, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y12, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·tanhFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+288(SB), Y0
+	VBROADCASTI128 pool<>+320(SB), Y0
 	VBROADCASTI128 pool<>+144(SB), Y1
 	VBROADCASTI128 pool<>+128(SB), Y2
-	VBROADCASTI128 pool<>+432(SB), Y3
-	VBROADCASTI128 pool<>+272(SB), Y4
-	VBROADCASTI128 pool<>+304(SB), Y5
-	VBROADCASTI128 pool<>+320(SB), Y6
-	VBROADCASTI128 pool<>+336(SB), Y7
-	VBROADCASTI128 pool<>+352(SB), Y8
-	VBROADCASTI128 pool<>+368(SB), Y9
-	VBROADCASTI128 pool<>+384(SB), Y10
+	VBROADCASTI128 pool<>+464(SB), Y3
+	VBROADCASTI128 pool<>+304(SB), Y4
+	VBROADCASTI128 pool<>+336(SB), Y5
+	VBROADCASTI128 pool<>+352(SB), Y6
+	VBROADCASTI128 pool<>+368(SB), Y7
+	VBROADCASTI128 pool<>+384(SB), Y8
+	VBROADCASTI128 pool<>+400(SB), Y9
+	VBROADCASTI128 pool<>+416(SB), Y10
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y11
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y11
+	ADDQ R8, DI
 	VANDPS Y2, Y11, Y12
 	VMINPS Y12, Y3, Y12
 	VADDPS Y12, Y12, Y12
@@ -3468,9 +4503,9 @@ vector:
 	VFMADD231PS Y12, Y7, Y14
 	VFMADD213PS Y9, Y12, Y14
 	VFMADD213PS Y10, Y12, Y14
-	VBROADCASTI128 pool<>+400(SB), Y15
+	VBROADCASTI128 pool<>+432(SB), Y15
 	VFMADD231PS Y12, Y14, Y15
-	VBROADCASTI128 pool<>+416(SB), Y14
+	VBROADCASTI128 pool<>+448(SB), Y14
 	VFMADD231PS Y12, Y15, Y14
 	VMULPS Y12, Y12, Y15
 	VFMADD231PS Y15, Y14, Y12
@@ -3478,40 +4513,52 @@ vector:
 	VPSUBD Y1, Y13, Y13
 	VSUBPS Y1, Y13, Y14
 	VFMADD231PS Y13, Y12, Y14
-	VBROADCASTI128 pool<>+448(SB), Y12
+	VBROADCASTI128 pool<>+480(SB), Y12
 	VADDPS Y12, Y14, Y12
 	VDIVPS Y12, Y14, Y12
 	VBROADCASTI128 pool<>+96(SB), Y13
 	VANDPS Y13, Y11, Y13
 	VORPS Y13, Y12, Y13
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y13, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y13, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·tanhSlopeFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y0
-	VBROADCASTI128 pool<>+288(SB), Y1
+	VBROADCASTI128 pool<>+320(SB), Y1
 	VBROADCASTI128 pool<>+144(SB), Y2
 	VBROADCASTI128 pool<>+128(SB), Y3
-	VBROADCASTI128 pool<>+464(SB), Y4
-	VBROADCASTI128 pool<>+240(SB), Y5
-	VBROADCASTI128 pool<>+256(SB), Y6
-	VBROADCASTI128 pool<>+272(SB), Y7
-	VBROADCASTI128 pool<>+304(SB), Y8
-	VBROADCASTI128 pool<>+320(SB), Y9
-	VBROADCASTI128 pool<>+336(SB), Y10
+	VBROADCASTI128 pool<>+496(SB), Y4
+	VBROADCASTI128 pool<>+272(SB), Y5
+	VBROADCASTI128 pool<>+288(SB), Y6
+	VBROADCASTI128 pool<>+304(SB), Y7
+	VBROADCASTI128 pool<>+336(SB), Y8
+	VBROADCASTI128 pool<>+352(SB), Y9
+	VBROADCASTI128 pool<>+368(SB), Y10
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y11
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y11
+	ADDQ R8, DI
 	VANDPS Y3, Y11, Y11
 	VMULPS Y4, Y11, Y11
 	VCMPPS $17, Y5, Y11, Y12
@@ -3522,15 +4569,15 @@ vector:
 	VSUBPS Y1, Y13, Y14
 	VFNMADD231PS Y8, Y14, Y11
 	VFNMADD231PS Y9, Y14, Y11
-	VBROADCASTI128 pool<>+352(SB), Y14
-	VFMADD231PS Y11, Y10, Y14
-	VBROADCASTI128 pool<>+368(SB), Y15
-	VFMADD231PS Y11, Y14, Y15
 	VBROADCASTI128 pool<>+384(SB), Y14
-	VFMADD231PS Y11, Y15, Y14
+	VFMADD231PS Y11, Y10, Y14
 	VBROADCASTI128 pool<>+400(SB), Y15
 	VFMADD231PS Y11, Y14, Y15
 	VBROADCASTI128 pool<>+416(SB), Y14
+	VFMADD231PS Y11, Y15, Y14
+	VBROADCASTI128 pool<>+432(SB), Y15
+	VFMADD231PS Y11, Y14, Y15
+	VBROADCASTI128 pool<>+448(SB), Y14
 	VFMADD231PS Y11, Y15, Y14
 	VMULPS Y11, Y11, Y15
 	VFMADD231PS Y15, Y14, Y11
@@ -3542,17 +4589,28 @@ vector:
 	VPSLLD $23, Y14, Y14
 	VMULPS Y14, Y15, Y14
 	VBLENDVPS Y12, Y0, Y14, Y14
-	VBROADCASTI128 pool<>+480(SB), Y11
+	VBROADCASTI128 pool<>+512(SB), Y11
 	VMULPS Y11, Y14, Y11
-	VBROADCASTI128 pool<>+448(SB), Y12
+	VBROADCASTI128 pool<>+480(SB), Y12
 	VADDPS Y12, Y14, Y12
 	VFMADD213PS Y2, Y12, Y14
 	VDIVPS Y14, Y11, Y14
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y14, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y14, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -3560,21 +4618,22 @@ TEXT ·sigmoidFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y0
 	VBROADCASTI128 pool<>+144(SB), Y1
-	VBROADCASTI128 pool<>+288(SB), Y2
+	VBROADCASTI128 pool<>+320(SB), Y2
 	VBROADCASTI128 pool<>+96(SB), Y3
-	VBROADCASTI128 pool<>+240(SB), Y4
-	VBROADCASTI128 pool<>+256(SB), Y5
-	VBROADCASTI128 pool<>+272(SB), Y6
-	VBROADCASTI128 pool<>+304(SB), Y7
-	VBROADCASTI128 pool<>+320(SB), Y8
-	VBROADCASTI128 pool<>+336(SB), Y9
+	VBROADCASTI128 pool<>+272(SB), Y4
+	VBROADCASTI128 pool<>+288(SB), Y5
+	VBROADCASTI128 pool<>+304(SB), Y6
+	VBROADCASTI128 pool<>+336(SB), Y7
+	VBROADCASTI128 pool<>+352(SB), Y8
+	VBROADCASTI128 pool<>+368(SB), Y9
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y10
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y10
+	ADDQ R8, DI
 	VORPS Y3, Y10, Y11
 	VCMPPS $17, Y4, Y11, Y12
 	VMINPS Y11, Y5, Y11
@@ -3584,15 +4643,15 @@ vector:
 	VSUBPS Y2, Y13, Y14
 	VFNMADD231PS Y7, Y14, Y11
 	VFNMADD231PS Y8, Y14, Y11
-	VBROADCASTI128 pool<>+352(SB), Y14
-	VFMADD231PS Y11, Y9, Y14
-	VBROADCASTI128 pool<>+368(SB), Y15
-	VFMADD231PS Y11, Y14, Y15
 	VBROADCASTI128 pool<>+384(SB), Y14
-	VFMADD231PS Y11, Y15, Y14
+	VFMADD231PS Y11, Y9, Y14
 	VBROADCASTI128 pool<>+400(SB), Y15
 	VFMADD231PS Y11, Y14, Y15
 	VBROADCASTI128 pool<>+416(SB), Y14
+	VFMADD231PS Y11, Y15, Y14
+	VBROADCASTI128 pool<>+432(SB), Y15
+	VFMADD231PS Y11, Y14, Y15
+	VBROADCASTI128 pool<>+448(SB), Y14
 	VFMADD231PS Y11, Y15, Y14
 	VMULPS Y11, Y11, Y15
 	VFMADD231PS Y15, Y14, Y11
@@ -3608,11 +4667,22 @@ vector:
 	VBLENDVPS Y10, Y14, Y1, Y10
 	VADDPS Y1, Y14, Y14
 	VDIVPS Y14, Y10, Y14
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y14, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y14, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -3620,19 +4690,20 @@ TEXT ·logFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+144(SB), Y0
 	VBROADCASTI128 pool<>+32(SB), Y1
-	VBROADCASTI128 pool<>+544(SB), Y2
-	VBROADCASTI128 pool<>+496(SB), Y3
-	VBROADCASTI128 pool<>+512(SB), Y4
-	VBROADCASTI128 pool<>+528(SB), Y5
-	VBROADCASTI128 pool<>+560(SB), Y6
-	VBROADCASTI128 pool<>+576(SB), Y7
+	VBROADCASTI128 pool<>+576(SB), Y2
+	VBROADCASTI128 pool<>+528(SB), Y3
+	VBROADCASTI128 pool<>+544(SB), Y4
+	VBROADCASTI128 pool<>+560(SB), Y5
+	VBROADCASTI128 pool<>+592(SB), Y6
+	VBROADCASTI128 pool<>+608(SB), Y7
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y8
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y8
+	ADDQ R8, DI
 	VCMPPS $17, Y3, Y8, Y9
 	VBLENDVPS Y9, Y4, Y0, Y10
 	VMULPS Y10, Y8, Y10
@@ -3641,41 +4712,52 @@ vector:
 	VPSRLD $23, Y10, Y11
 	VORPS Y7, Y11, Y11
 	VSUBPS Y9, Y11, Y9
-	VBROADCASTI128 pool<>+592(SB), Y11
+	VBROADCASTI128 pool<>+624(SB), Y11
 	VANDPS Y11, Y10, Y11
-	VBROADCASTI128 pool<>+608(SB), Y10
+	VBROADCASTI128 pool<>+640(SB), Y10
 	VPADDD Y10, Y11, Y10
 	VSUBPS Y0, Y10, Y10
-	VBROADCASTI128 pool<>+448(SB), Y11
+	VBROADCASTI128 pool<>+480(SB), Y11
 	VADDPS Y11, Y10, Y11
 	VDIVPS Y11, Y10, Y11
 	VMULPS Y11, Y11, Y12
-	VBROADCASTI128 pool<>+320(SB), Y13
+	VBROADCASTI128 pool<>+352(SB), Y13
 	VMULPS Y13, Y9, Y13
-	VBROADCASTI128 pool<>+624(SB), Y14
-	VBROADCASTI128 pool<>+640(SB), Y15
-	VFMADD231PS Y12, Y14, Y15
 	VBROADCASTI128 pool<>+656(SB), Y14
+	VBROADCASTI128 pool<>+672(SB), Y15
+	VFMADD231PS Y12, Y14, Y15
+	VBROADCASTI128 pool<>+688(SB), Y14
 	VFMADD231PS Y12, Y15, Y14
 	VFNMADD213PS Y10, Y12, Y14
 	VFNMADD231PS Y14, Y11, Y13
 	VADDPS Y13, Y10, Y13
-	VBROADCASTI128 pool<>+304(SB), Y10
+	VBROADCASTI128 pool<>+336(SB), Y10
 	VFMADD231PS Y10, Y9, Y13
 	VCMPPS $17, Y8, Y1, Y9
 	VCMPPS $0, Y1, Y8, Y10
-	VBROADCASTI128 pool<>+672(SB), Y11
-	VBROADCASTI128 pool<>+688(SB), Y12
+	VBROADCASTI128 pool<>+704(SB), Y11
+	VBROADCASTI128 pool<>+720(SB), Y12
 	VBLENDVPS Y10, Y11, Y12, Y12
 	VBLENDVPS Y9, Y13, Y12, Y12
-	VBROADCASTI128 pool<>+704(SB), Y9
+	VBROADCASTI128 pool<>+736(SB), Y9
 	VCMPPS $0, Y9, Y8, Y9
 	VBLENDVPS Y9, Y8, Y12, Y12
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y12, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y12, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -3683,18 +4765,19 @@ TEXT ·log1pFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+144(SB), Y0
 	VBROADCASTI128 pool<>+32(SB), Y1
-	VBROADCASTI128 pool<>+544(SB), Y2
-	VBROADCASTI128 pool<>+560(SB), Y3
-	VBROADCASTI128 pool<>+576(SB), Y4
-	VBROADCASTI128 pool<>+592(SB), Y5
-	VBROADCASTI128 pool<>+608(SB), Y6
+	VBROADCASTI128 pool<>+576(SB), Y2
+	VBROADCASTI128 pool<>+592(SB), Y3
+	VBROADCASTI128 pool<>+608(SB), Y4
+	VBROADCASTI128 pool<>+624(SB), Y5
+	VBROADCASTI128 pool<>+640(SB), Y6
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y7
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y7
+	ADDQ R8, DI
 	VADDPS Y0, Y7, Y8
 	VSUBPS Y0, Y8, Y9
 	VSUBPS Y9, Y7, Y9
@@ -3706,88 +4789,100 @@ vector:
 	VANDPS Y5, Y10, Y10
 	VPADDD Y6, Y10, Y10
 	VSUBPS Y0, Y10, Y10
-	VBROADCASTI128 pool<>+448(SB), Y12
+	VBROADCASTI128 pool<>+480(SB), Y12
 	VADDPS Y12, Y10, Y12
 	VDIVPS Y12, Y10, Y12
 	VMULPS Y12, Y12, Y13
-	VBROADCASTI128 pool<>+320(SB), Y14
+	VBROADCASTI128 pool<>+352(SB), Y14
 	VMULPS Y14, Y11, Y14
 	VADDPS Y9, Y14, Y9
-	VBROADCASTI128 pool<>+624(SB), Y14
-	VBROADCASTI128 pool<>+640(SB), Y15
-	VFMADD231PS Y13, Y14, Y15
 	VBROADCASTI128 pool<>+656(SB), Y14
+	VBROADCASTI128 pool<>+672(SB), Y15
+	VFMADD231PS Y13, Y14, Y15
+	VBROADCASTI128 pool<>+688(SB), Y14
 	VFMADD231PS Y13, Y15, Y14
 	VFNMADD213PS Y10, Y13, Y14
 	VFNMADD231PS Y14, Y12, Y9
 	VADDPS Y9, Y10, Y9
-	VBROADCASTI128 pool<>+304(SB), Y10
+	VBROADCASTI128 pool<>+336(SB), Y10
 	VFMADD231PS Y10, Y11, Y9
 	VCMPPS $17, Y8, Y1, Y10
 	VCMPPS $0, Y1, Y8, Y11
-	VBROADCASTI128 pool<>+672(SB), Y12
-	VBROADCASTI128 pool<>+688(SB), Y13
+	VBROADCASTI128 pool<>+704(SB), Y12
+	VBROADCASTI128 pool<>+720(SB), Y13
 	VBLENDVPS Y11, Y12, Y13, Y13
 	VBLENDVPS Y10, Y9, Y13, Y13
-	VBROADCASTI128 pool<>+704(SB), Y9
+	VBROADCASTI128 pool<>+736(SB), Y9
 	VCMPPS $0, Y9, Y8, Y9
 	VBLENDVPS Y9, Y8, Y13, Y13
 	VBROADCASTI128 pool<>+96(SB), Y8
 	VANDPS Y8, Y7, Y8
 	VORPS Y8, Y13, Y8
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y8, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y8, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·sinFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y1
-	VBROADCASTI128 pool<>+576(SB), Y2
-	VBROADCASTI128 pool<>+752(SB), Y3
+	VBROADCASTI128 pool<>+608(SB), Y2
+	VBROADCASTI128 pool<>+784(SB), Y3
 	VBROADCASTI128 pool<>+96(SB), Y4
 	VBROADCASTI128 pool<>+128(SB), Y5
-	VBROADCASTI128 pool<>+720(SB), Y6
+	VBROADCASTI128 pool<>+752(SB), Y6
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 	VMOVAPS Y1, Y0
 vector:
-	VMOVUPS 0(SI), Y7
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y7
+	ADDQ R8, DI
 	VANDPS Y5, Y7, Y8
 	VMOVAPS Y2, Y9
 	VFMADD231PS Y6, Y8, Y9
 	VSUBPS Y2, Y9, Y10
-	VBROADCASTI128 pool<>+736(SB), Y11
+	VBROADCASTI128 pool<>+768(SB), Y11
 	VFNMADD213PS Y8, Y10, Y11
 	VMOVAPS Y11, Y12
 	VFNMADD231PS Y3, Y10, Y12
 	VSUBPS Y12, Y11, Y11
 	VFNMADD231PS Y3, Y10, Y11
-	VBROADCASTI128 pool<>+768(SB), Y13
+	VBROADCASTI128 pool<>+800(SB), Y13
 	VFNMADD231PS Y13, Y10, Y11
 	VMULPS Y12, Y12, Y10
-	VBROADCASTI128 pool<>+784(SB), Y13
-	VBROADCASTI128 pool<>+800(SB), Y14
-	VFMADD231PS Y10, Y13, Y14
 	VBROADCASTI128 pool<>+816(SB), Y13
-	VFMADD231PS Y10, Y14, Y13
 	VBROADCASTI128 pool<>+832(SB), Y14
+	VFMADD231PS Y10, Y13, Y14
+	VBROADCASTI128 pool<>+848(SB), Y13
+	VFMADD231PS Y10, Y14, Y13
+	VBROADCASTI128 pool<>+864(SB), Y14
 	VFMADD231PS Y10, Y13, Y14
 	VMULPS Y10, Y12, Y13
 	VFMADD213PS Y11, Y14, Y13
 	VADDPS Y12, Y13, Y13
-	VBROADCASTI128 pool<>+848(SB), Y14
-	VBROADCASTI128 pool<>+864(SB), Y15
-	VFMADD231PS Y10, Y14, Y15
 	VBROADCASTI128 pool<>+880(SB), Y14
-	VFMADD231PS Y10, Y15, Y14
 	VBROADCASTI128 pool<>+896(SB), Y15
+	VFMADD231PS Y10, Y14, Y15
+	VBROADCASTI128 pool<>+912(SB), Y14
+	VFMADD231PS Y10, Y15, Y14
+	VBROADCASTI128 pool<>+928(SB), Y15
 	VFMADD231PS Y10, Y14, Y15
 	VMULPS Y11, Y12, Y11
 	VXORPS Y4, Y11, Y11
@@ -3801,20 +4896,31 @@ vector:
 	VPSRLD $1, Y9, Y9
 	VPSLLD $31, Y9, Y9
 	VXORPS Y9, Y10, Y9
-	VBROADCASTI128 pool<>+912(SB), Y10
+	VBROADCASTI128 pool<>+944(SB), Y10
 	VCMPPS $17, Y10, Y8, Y10
-	VBROADCASTI128 pool<>+688(SB), Y8
+	VBROADCASTI128 pool<>+720(SB), Y8
 	VBLENDVPS Y10, Y9, Y8, Y8
 	VANDPS Y4, Y7, Y7
 	VXORPS Y7, Y8, Y7
 	VCMPPS $0, Y7, Y7, Y8
 	VBLENDVPS Y8, Y0, Y7, Y8
 	VMOVAPS Y8, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y7, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y7, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	MOVQ span_nans(AX), BX
 	VMOVUPS Y0, 0(BX)
 	VZEROUPPER
@@ -3823,20 +4929,21 @@ vector:
 TEXT ·cosFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y1
-	VBROADCASTI128 pool<>+928(SB), Y2
-	VBROADCASTI128 pool<>+752(SB), Y3
+	VBROADCASTI128 pool<>+960(SB), Y2
+	VBROADCASTI128 pool<>+784(SB), Y3
 	VBROADCASTI128 pool<>+128(SB), Y4
-	VBROADCASTI128 pool<>+720(SB), Y5
-	VBROADCASTI128 pool<>+736(SB), Y6
-	VBROADCASTI128 pool<>+768(SB), Y7
+	VBROADCASTI128 pool<>+752(SB), Y5
+	VBROADCASTI128 pool<>+768(SB), Y6
+	VBROADCASTI128 pool<>+800(SB), Y7
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 	VMOVAPS Y1, Y0
 vector:
-	VMOVUPS 0(SI), Y8
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y8
+	ADDQ R8, DI
 	VANDPS Y4, Y8, Y8
 	VMOVAPS Y2, Y9
 	VFMADD231PS Y5, Y8, Y9
@@ -3849,22 +4956,22 @@ vector:
 	VFNMADD231PS Y3, Y10, Y11
 	VFNMADD231PS Y7, Y10, Y11
 	VMULPS Y12, Y12, Y10
-	VBROADCASTI128 pool<>+784(SB), Y13
-	VBROADCASTI128 pool<>+800(SB), Y14
-	VFMADD231PS Y10, Y13, Y14
 	VBROADCASTI128 pool<>+816(SB), Y13
-	VFMADD231PS Y10, Y14, Y13
 	VBROADCASTI128 pool<>+832(SB), Y14
+	VFMADD231PS Y10, Y13, Y14
+	VBROADCASTI128 pool<>+848(SB), Y13
+	VFMADD231PS Y10, Y14, Y13
+	VBROADCASTI128 pool<>+864(SB), Y14
 	VFMADD231PS Y10, Y13, Y14
 	VMULPS Y10, Y12, Y13
 	VFMADD213PS Y11, Y14, Y13
 	VADDPS Y12, Y13, Y13
-	VBROADCASTI128 pool<>+848(SB), Y14
-	VBROADCASTI128 pool<>+864(SB), Y15
-	VFMADD231PS Y10, Y14, Y15
 	VBROADCASTI128 pool<>+880(SB), Y14
-	VFMADD231PS Y10, Y15, Y14
 	VBROADCASTI128 pool<>+896(SB), Y15
+	VFMADD231PS Y10, Y14, Y15
+	VBROADCASTI128 pool<>+912(SB), Y14
+	VFMADD231PS Y10, Y15, Y14
+	VBROADCASTI128 pool<>+928(SB), Y15
 	VFMADD231PS Y10, Y14, Y15
 	VMULPS Y11, Y12, Y11
 	VBROADCASTI128 pool<>+96(SB), Y12
@@ -3879,18 +4986,29 @@ vector:
 	VPSRLD $1, Y9, Y9
 	VPSLLD $31, Y9, Y9
 	VXORPS Y9, Y10, Y9
-	VBROADCASTI128 pool<>+912(SB), Y10
+	VBROADCASTI128 pool<>+944(SB), Y10
 	VCMPPS $17, Y10, Y8, Y10
-	VBROADCASTI128 pool<>+688(SB), Y8
+	VBROADCASTI128 pool<>+720(SB), Y8
 	VBLENDVPS Y10, Y9, Y8, Y8
 	VCMPPS $0, Y8, Y8, Y9
 	VBLENDVPS Y9, Y0, Y8, Y9
 	VMOVAPS Y9, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y8, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y8, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	MOVQ span_nans(AX), BX
 	VMOVUPS Y0, 0(BX)
 	VZEROUPPER
@@ -3898,44 +5016,41 @@ vector:
 
 TEXT ·erfFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+480(SB), Y0
+	VBROADCASTI128 pool<>+512(SB), Y0
 	VBROADCASTI128 pool<>+144(SB), Y1
-	VBROADCASTI128 pool<>+288(SB), Y2
+	VBROADCASTI128 pool<>+320(SB), Y2
 	VBROADCASTI128 pool<>+128(SB), Y3
-	VBROADCASTI128 pool<>+944(SB), Y4
-	VBROADCASTI128 pool<>+960(SB), Y5
-	VBROADCASTI128 pool<>+976(SB), Y6
+	VBROADCASTI128 pool<>+976(SB), Y4
+	VBROADCASTI128 pool<>+992(SB), Y5
+	VBROADCASTI128 pool<>+1008(SB), Y6
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y7
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y7
+	ADDQ R8, DI
 	VANDPS Y3, Y7, Y8
 	VMINPS Y8, Y0, Y8
 	VMULPS Y8, Y8, Y9
 	VMOVAPS Y5, Y10
 	VFMADD231PS Y9, Y4, Y10
 	VFMADD213PS Y6, Y9, Y10
-	VBROADCASTI128 pool<>+992(SB), Y11
-	VFMADD231PS Y9, Y10, Y11
-	VBROADCASTI128 pool<>+1008(SB), Y10
-	VFMADD231PS Y9, Y11, Y10
 	VBROADCASTI128 pool<>+1024(SB), Y11
 	VFMADD231PS Y9, Y10, Y11
 	VBROADCASTI128 pool<>+1040(SB), Y10
 	VFMADD231PS Y9, Y11, Y10
+	VBROADCASTI128 pool<>+1056(SB), Y11
+	VFMADD231PS Y9, Y10, Y11
+	VBROADCASTI128 pool<>+1072(SB), Y10
+	VFMADD231PS Y9, Y11, Y10
 	VFMADD213PS Y8, Y8, Y10
 	VADDPS Y0, Y8, Y9
 	VDIVPS Y9, Y8, Y9
-	VBROADCASTI128 pool<>+1056(SB), Y11
+	VBROADCASTI128 pool<>+1088(SB), Y11
 	VSUBPS Y11, Y9, Y11
-	VBROADCASTI128 pool<>+1072(SB), Y9
-	VBROADCASTI128 pool<>+1088(SB), Y12
-	VFMADD231PS Y11, Y9, Y12
 	VBROADCASTI128 pool<>+1104(SB), Y9
-	VFMADD231PS Y11, Y12, Y9
 	VBROADCASTI128 pool<>+1120(SB), Y12
 	VFMADD231PS Y11, Y9, Y12
 	VBROADCASTI128 pool<>+1136(SB), Y9
@@ -3946,29 +5061,33 @@ vector:
 	VFMADD231PS Y11, Y12, Y9
 	VBROADCASTI128 pool<>+1184(SB), Y12
 	VFMADD231PS Y11, Y9, Y12
+	VBROADCASTI128 pool<>+1200(SB), Y9
+	VFMADD231PS Y11, Y12, Y9
+	VBROADCASTI128 pool<>+1216(SB), Y12
+	VFMADD231PS Y11, Y9, Y12
 	VCMPPS $17, Y1, Y8, Y9
-	VBROADCASTI128 pool<>+1200(SB), Y11
+	VBROADCASTI128 pool<>+1232(SB), Y11
 	VMULPS Y11, Y8, Y11
 	VMULPS Y8, Y11, Y13
 	VFNMADD213PS Y13, Y11, Y8
-	VBROADCASTI128 pool<>+272(SB), Y11
+	VBROADCASTI128 pool<>+304(SB), Y11
 	VFMADD213PS Y2, Y13, Y11
 	VSUBPS Y2, Y11, Y14
-	VBROADCASTI128 pool<>+304(SB), Y15
+	VBROADCASTI128 pool<>+336(SB), Y15
 	VFNMADD231PS Y15, Y14, Y13
-	VBROADCASTI128 pool<>+320(SB), Y15
+	VBROADCASTI128 pool<>+352(SB), Y15
 	VFMADD231PS Y15, Y14, Y8
 	VSUBPS Y8, Y13, Y8
-	VBROADCASTI128 pool<>+336(SB), Y13
-	VBROADCASTI128 pool<>+352(SB), Y14
-	VFMADD231PS Y8, Y13, Y14
 	VBROADCASTI128 pool<>+368(SB), Y13
-	VFMADD231PS Y8, Y14, Y13
 	VBROADCASTI128 pool<>+384(SB), Y14
 	VFMADD231PS Y8, Y13, Y14
 	VBROADCASTI128 pool<>+400(SB), Y13
 	VFMADD231PS Y8, Y14, Y13
 	VBROADCASTI128 pool<>+416(SB), Y14
+	VFMADD231PS Y8, Y13, Y14
+	VBROADCASTI128 pool<>+432(SB), Y13
+	VFMADD231PS Y8, Y14, Y13
+	VBROADCASTI128 pool<>+448(SB), Y14
 	VFMADD231PS Y8, Y13, Y14
 	VMULPS Y8, Y8, Y13
 	VFMADD231PS Y13, Y14, Y8
@@ -3984,34 +5103,46 @@ vector:
 	VBROADCASTI128 pool<>+96(SB), Y9
 	VANDPS Y9, Y7, Y9
 	VORPS Y9, Y8, Y9
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y9, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y9, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·erfSlopeFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+288(SB), Y0
-	VBROADCASTI128 pool<>+1232(SB), Y1
+	VBROADCASTI128 pool<>+320(SB), Y0
+	VBROADCASTI128 pool<>+1264(SB), Y1
 	VBROADCASTI128 pool<>+128(SB), Y2
-	VBROADCASTI128 pool<>+1216(SB), Y3
-	VBROADCASTI128 pool<>+1200(SB), Y4
-	VBROADCASTI128 pool<>+272(SB), Y5
-	VBROADCASTI128 pool<>+304(SB), Y6
-	VBROADCASTI128 pool<>+320(SB), Y7
-	VBROADCASTI128 pool<>+336(SB), Y8
-	VBROADCASTI128 pool<>+352(SB), Y9
-	VBROADCASTI128 pool<>+368(SB), Y10
+	VBROADCASTI128 pool<>+1248(SB), Y3
+	VBROADCASTI128 pool<>+1232(SB), Y4
+	VBROADCASTI128 pool<>+304(SB), Y5
+	VBROADCASTI128 pool<>+336(SB), Y6
+	VBROADCASTI128 pool<>+352(SB), Y7
+	VBROADCASTI128 pool<>+368(SB), Y8
+	VBROADCASTI128 pool<>+384(SB), Y9
+	VBROADCASTI128 pool<>+400(SB), Y10
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y11
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y11
+	ADDQ R8, DI
 	VANDPS Y2, Y11, Y11
 	VMINPS Y11, Y3, Y11
 	VMULPS Y4, Y11, Y12
@@ -4026,11 +5157,11 @@ vector:
 	VMOVAPS Y9, Y13
 	VFMADD231PS Y11, Y8, Y13
 	VFMADD213PS Y10, Y11, Y13
-	VBROADCASTI128 pool<>+384(SB), Y14
-	VFMADD231PS Y11, Y13, Y14
-	VBROADCASTI128 pool<>+400(SB), Y13
-	VFMADD231PS Y11, Y14, Y13
 	VBROADCASTI128 pool<>+416(SB), Y14
+	VFMADD231PS Y11, Y13, Y14
+	VBROADCASTI128 pool<>+432(SB), Y13
+	VFMADD231PS Y11, Y14, Y13
+	VBROADCASTI128 pool<>+448(SB), Y14
 	VFMADD231PS Y11, Y13, Y14
 	VMULPS Y11, Y11, Y13
 	VFMADD231PS Y13, Y14, Y11
@@ -4041,31 +5172,43 @@ vector:
 	VPSUBD Y13, Y12, Y13
 	VPSLLD $23, Y13, Y13
 	VMULPS Y13, Y14, Y13
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y13, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y13, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·gELUFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+288(SB), Y0
+	VBROADCASTI128 pool<>+320(SB), Y0
 	VBROADCASTI128 pool<>+128(SB), Y1
-	VBROADCASTI128 pool<>+1248(SB), Y2
-	VBROADCASTI128 pool<>+480(SB), Y3
-	VBROADCASTI128 pool<>+1056(SB), Y4
-	VBROADCASTI128 pool<>+1264(SB), Y5
-	VBROADCASTI128 pool<>+1280(SB), Y6
-	VBROADCASTI128 pool<>+1296(SB), Y7
+	VBROADCASTI128 pool<>+1280(SB), Y2
+	VBROADCASTI128 pool<>+512(SB), Y3
+	VBROADCASTI128 pool<>+1088(SB), Y4
+	VBROADCASTI128 pool<>+1296(SB), Y5
+	VBROADCASTI128 pool<>+1312(SB), Y6
+	VBROADCASTI128 pool<>+1328(SB), Y7
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y8
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y8
+	ADDQ R8, DI
 	VANDPS Y1, Y8, Y9
 	VMINPS Y9, Y2, Y9
 	VADDPS Y3, Y9, Y10
@@ -4074,10 +5217,6 @@ vector:
 	VMOVAPS Y6, Y12
 	VFMADD231PS Y11, Y5, Y12
 	VFMADD213PS Y7, Y11, Y12
-	VBROADCASTI128 pool<>+1312(SB), Y13
-	VFMADD231PS Y11, Y12, Y13
-	VBROADCASTI128 pool<>+1328(SB), Y12
-	VFMADD231PS Y11, Y13, Y12
 	VBROADCASTI128 pool<>+1344(SB), Y13
 	VFMADD231PS Y11, Y12, Y13
 	VBROADCASTI128 pool<>+1360(SB), Y12
@@ -4088,32 +5227,36 @@ vector:
 	VFMADD231PS Y11, Y13, Y12
 	VBROADCASTI128 pool<>+1408(SB), Y13
 	VFMADD231PS Y11, Y12, Y13
+	VBROADCASTI128 pool<>+1424(SB), Y12
+	VFMADD231PS Y11, Y13, Y12
+	VBROADCASTI128 pool<>+1440(SB), Y13
+	VFMADD231PS Y11, Y12, Y13
 	VBROADCASTI128 pool<>+32(SB), Y11
 	VCMPPS $17, Y11, Y8, Y11
 	VBROADCASTI128 pool<>+96(SB), Y12
 	VBLENDVPS Y11, Y12, Y8, Y8
-	VBROADCASTI128 pool<>+896(SB), Y11
+	VBROADCASTI128 pool<>+928(SB), Y11
 	VMULPS Y11, Y9, Y11
 	VMULPS Y9, Y11, Y12
 	VFNMADD213PS Y12, Y11, Y9
-	VBROADCASTI128 pool<>+272(SB), Y11
+	VBROADCASTI128 pool<>+304(SB), Y11
 	VFMADD213PS Y0, Y12, Y11
 	VSUBPS Y0, Y11, Y14
-	VBROADCASTI128 pool<>+304(SB), Y15
+	VBROADCASTI128 pool<>+336(SB), Y15
 	VFNMADD231PS Y15, Y14, Y12
-	VBROADCASTI128 pool<>+320(SB), Y15
+	VBROADCASTI128 pool<>+352(SB), Y15
 	VFMADD231PS Y15, Y14, Y9
 	VSUBPS Y9, Y12, Y9
-	VBROADCASTI128 pool<>+336(SB), Y12
-	VBROADCASTI128 pool<>+352(SB), Y14
-	VFMADD231PS Y9, Y12, Y14
 	VBROADCASTI128 pool<>+368(SB), Y12
-	VFMADD231PS Y9, Y14, Y12
 	VBROADCASTI128 pool<>+384(SB), Y14
 	VFMADD231PS Y9, Y12, Y14
 	VBROADCASTI128 pool<>+400(SB), Y12
 	VFMADD231PS Y9, Y14, Y12
 	VBROADCASTI128 pool<>+416(SB), Y14
+	VFMADD231PS Y9, Y12, Y14
+	VBROADCASTI128 pool<>+432(SB), Y12
+	VFMADD231PS Y9, Y14, Y12
+	VBROADCASTI128 pool<>+448(SB), Y14
 	VFMADD231PS Y9, Y12, Y14
 	VMULPS Y9, Y9, Y12
 	VFMADD231PS Y12, Y14, Y9
@@ -4126,31 +5269,43 @@ vector:
 	VPSLLD $23, Y9, Y9
 	VMULPS Y9, Y12, Y9
 	VSUBPS Y9, Y8, Y9
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y9, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y9, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·gELUSlopeFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+288(SB), Y0
+	VBROADCASTI128 pool<>+320(SB), Y0
 	VBROADCASTI128 pool<>+128(SB), Y1
-	VBROADCASTI128 pool<>+1248(SB), Y2
-	VBROADCASTI128 pool<>+480(SB), Y3
-	VBROADCASTI128 pool<>+1056(SB), Y4
-	VBROADCASTI128 pool<>+1424(SB), Y5
-	VBROADCASTI128 pool<>+1440(SB), Y6
-	VBROADCASTI128 pool<>+1456(SB), Y7
+	VBROADCASTI128 pool<>+1280(SB), Y2
+	VBROADCASTI128 pool<>+512(SB), Y3
+	VBROADCASTI128 pool<>+1088(SB), Y4
+	VBROADCASTI128 pool<>+1456(SB), Y5
+	VBROADCASTI128 pool<>+1472(SB), Y6
+	VBROADCASTI128 pool<>+1488(SB), Y7
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y8
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y8
+	ADDQ R8, DI
 	VANDPS Y1, Y8, Y9
 	VMINPS Y9, Y2, Y9
 	VADDPS Y3, Y9, Y10
@@ -4159,10 +5314,6 @@ vector:
 	VMOVAPS Y6, Y11
 	VFMADD231PS Y10, Y5, Y11
 	VFMADD213PS Y7, Y10, Y11
-	VBROADCASTI128 pool<>+1472(SB), Y12
-	VFMADD231PS Y10, Y11, Y12
-	VBROADCASTI128 pool<>+1488(SB), Y11
-	VFMADD231PS Y10, Y12, Y11
 	VBROADCASTI128 pool<>+1504(SB), Y12
 	VFMADD231PS Y10, Y11, Y12
 	VBROADCASTI128 pool<>+1520(SB), Y11
@@ -4171,34 +5322,38 @@ vector:
 	VFMADD231PS Y10, Y11, Y12
 	VBROADCASTI128 pool<>+1552(SB), Y11
 	VFMADD231PS Y10, Y12, Y11
-	VBROADCASTI128 pool<>+896(SB), Y10
+	VBROADCASTI128 pool<>+1568(SB), Y12
+	VFMADD231PS Y10, Y11, Y12
+	VBROADCASTI128 pool<>+1584(SB), Y11
+	VFMADD231PS Y10, Y12, Y11
+	VBROADCASTI128 pool<>+928(SB), Y10
 	VMULPS Y10, Y9, Y10
 	VMULPS Y9, Y10, Y12
 	VFNMADD213PS Y12, Y9, Y10
-	VBROADCASTI128 pool<>+272(SB), Y13
+	VBROADCASTI128 pool<>+304(SB), Y13
 	VFMADD213PS Y0, Y12, Y13
 	VSUBPS Y0, Y13, Y14
-	VBROADCASTI128 pool<>+304(SB), Y15
+	VBROADCASTI128 pool<>+336(SB), Y15
 	VFNMADD231PS Y15, Y14, Y12
-	VBROADCASTI128 pool<>+320(SB), Y15
+	VBROADCASTI128 pool<>+352(SB), Y15
 	VFMADD231PS Y15, Y14, Y10
 	VSUBPS Y10, Y12, Y10
-	VBROADCASTI128 pool<>+336(SB), Y12
-	VBROADCASTI128 pool<>+352(SB), Y14
-	VFMADD231PS Y10, Y12, Y14
 	VBROADCASTI128 pool<>+368(SB), Y12
-	VFMADD231PS Y10, Y14, Y12
 	VBROADCASTI128 pool<>+384(SB), Y14
 	VFMADD231PS Y10, Y12, Y14
 	VBROADCASTI128 pool<>+400(SB), Y12
 	VFMADD231PS Y10, Y14, Y12
 	VBROADCASTI128 pool<>+416(SB), Y14
 	VFMADD231PS Y10, Y12, Y14
+	VBROADCASTI128 pool<>+432(SB), Y12
+	VFMADD231PS Y10, Y14, Y12
+	VBROADCASTI128 pool<>+448(SB), Y14
+	VFMADD231PS Y10, Y12, Y14
 	VMULPS Y10, Y10, Y12
 	VFMADD231PS Y12, Y14, Y10
-	VBROADCASTI128 pool<>+1568(SB), Y12
+	VBROADCASTI128 pool<>+1600(SB), Y12
 	VSUBPS Y9, Y12, Y9
-	VBROADCASTI128 pool<>+1584(SB), Y12
+	VBROADCASTI128 pool<>+1616(SB), Y12
 	VMULPS Y12, Y11, Y12
 	VFMADD231PS Y11, Y9, Y12
 	VFMADD213PS Y12, Y10, Y12
@@ -4213,11 +5368,22 @@ vector:
 	VBROADCASTI128 pool<>+144(SB), Y8
 	VSUBPS Y9, Y8, Y8
 	VBLENDVPS Y10, Y9, Y8, Y8
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y8, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y8, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -4225,82 +5391,79 @@ TEXT ·powFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y1
 	VBROADCASTI128 pool<>+176(SB), Y2
-	VBROADCASTI128 pool<>+1600(SB), Y3
+	VBROADCASTI128 pool<>+1632(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 	VMOVAPS Y1, Y0
 vector:
-	VCVTPS2PD 0(SI), Y4
-	ADDQ DI, SI
-	VCVTPS2PD 0(R8), Y5
-	ADDQ R9, R8
+	VCVTPS2PD 0(DI), Y4
+	ADDQ R8, DI
+	VCVTPS2PD 0(R9), Y5
+	ADDQ R10, R9
 	VCMPPD $0, Y3, Y5, Y6
 	VMULPD Y4, Y4, Y7
 	VBROADCASTI128 pool<>+160(SB), Y8
 	VANDPD Y8, Y4, Y8
-	VBROADCASTI128 pool<>+1616(SB), Y9
+	VBROADCASTI128 pool<>+1648(SB), Y9
 	VPADDQ Y9, Y8, Y9
 	VPSRLQ $52, Y9, Y10
-	VBROADCASTI128 pool<>+1632(SB), Y11
-	VORPD Y11, Y10, Y11
-	VBROADCASTI128 pool<>+1648(SB), Y10
-	VSUBPD Y10, Y11, Y10
 	VBROADCASTI128 pool<>+1664(SB), Y11
+	VORPD Y11, Y10, Y11
+	VBROADCASTI128 pool<>+1680(SB), Y10
+	VSUBPD Y10, Y11, Y10
+	VBROADCASTI128 pool<>+1696(SB), Y11
 	VANDPD Y11, Y9, Y11
-	VBROADCASTI128 pool<>+1680(SB), Y9
+	VBROADCASTI128 pool<>+1712(SB), Y9
 	VPADDQ Y9, Y11, Y9
 	VSUBPD Y2, Y9, Y9
 	VADDPD Y3, Y9, Y11
 	VDIVPD Y11, Y9, Y11
 	VMULPD Y11, Y11, Y12
-	VBROADCASTI128 pool<>+1696(SB), Y13
+	VBROADCASTI128 pool<>+1728(SB), Y13
 	VMULPD Y13, Y10, Y13
-	VBROADCASTI128 pool<>+1712(SB), Y14
-	VBROADCASTI128 pool<>+1728(SB), Y15
-	VFMADD231PD Y12, Y14, Y15
 	VBROADCASTI128 pool<>+1744(SB), Y14
-	VFMADD231PD Y12, Y15, Y14
 	VBROADCASTI128 pool<>+1760(SB), Y15
 	VFMADD231PD Y12, Y14, Y15
 	VBROADCASTI128 pool<>+1776(SB), Y14
 	VFMADD231PD Y12, Y15, Y14
+	VBROADCASTI128 pool<>+1792(SB), Y15
+	VFMADD231PD Y12, Y14, Y15
+	VBROADCASTI128 pool<>+1808(SB), Y14
+	VFMADD231PD Y12, Y15, Y14
 	VFNMADD213PD Y9, Y12, Y14
 	VFNMADD231PD Y14, Y11, Y13
 	VADDPD Y13, Y9, Y13
-	VBROADCASTI128 pool<>+1792(SB), Y9
+	VBROADCASTI128 pool<>+1824(SB), Y9
 	VFMADD231PD Y9, Y10, Y13
 	VCMPPD $17, Y8, Y1, Y9
 	VCMPPD $0, Y1, Y8, Y10
-	VBROADCASTI128 pool<>+1808(SB), Y11
-	VBROADCASTI128 pool<>+224(SB), Y12
+	VBROADCASTI128 pool<>+1840(SB), Y11
+	VBROADCASTI128 pool<>+256(SB), Y12
 	VBLENDVPD Y10, Y11, Y12, Y12
 	VBLENDVPD Y9, Y13, Y12, Y12
-	VBROADCASTI128 pool<>+208(SB), Y9
+	VBROADCASTI128 pool<>+240(SB), Y9
 	VCMPPD $0, Y9, Y8, Y9
 	VBLENDVPD Y9, Y8, Y12, Y12
 	VMULPD Y5, Y12, Y12
-	VBROADCASTI128 pool<>+1824(SB), Y8
-	VMAXPD Y12, Y8, Y12
-	VBROADCASTI128 pool<>+1840(SB), Y8
-	VMINPD Y12, Y8, Y12
 	VBROADCASTI128 pool<>+1856(SB), Y8
-	VBROADCASTI128 pool<>+1872(SB), Y9
-	VFMADD231PD Y8, Y12, Y9
+	VMAXPD Y12, Y8, Y12
 	VBROADCASTI128 pool<>+1872(SB), Y8
-	VSUBPD Y8, Y9, Y8
-	VBROADCASTI128 pool<>+1792(SB), Y10
-	VFNMADD231PD Y10, Y8, Y12
-	VBROADCASTI128 pool<>+1696(SB), Y10
-	VFNMADD231PD Y10, Y8, Y12
+	VMINPD Y12, Y8, Y12
 	VBROADCASTI128 pool<>+1888(SB), Y8
-	VBROADCASTI128 pool<>+1904(SB), Y10
-	VFMADD231PD Y12, Y8, Y10
+	VBROADCASTI128 pool<>+1904(SB), Y9
+	VFMADD231PD Y8, Y12, Y9
+	VBROADCASTI128 pool<>+1904(SB), Y8
+	VSUBPD Y8, Y9, Y8
+	VBROADCASTI128 pool<>+1824(SB), Y10
+	VFNMADD231PD Y10, Y8, Y12
+	VBROADCASTI128 pool<>+1728(SB), Y10
+	VFNMADD231PD Y10, Y8, Y12
 	VBROADCASTI128 pool<>+1920(SB), Y8
-	VFMADD231PD Y12, Y10, Y8
 	VBROADCASTI128 pool<>+1936(SB), Y10
 	VFMADD231PD Y12, Y8, Y10
 	VBROADCASTI128 pool<>+1952(SB), Y8
@@ -4308,6 +5471,10 @@ vector:
 	VBROADCASTI128 pool<>+1968(SB), Y10
 	VFMADD231PD Y12, Y8, Y10
 	VBROADCASTI128 pool<>+1984(SB), Y8
+	VFMADD231PD Y12, Y10, Y8
+	VBROADCASTI128 pool<>+2000(SB), Y10
+	VFMADD231PD Y12, Y8, Y10
+	VBROADCASTI128 pool<>+2016(SB), Y8
 	VFMADD231PD Y12, Y10, Y8
 	VMULPD Y12, Y12, Y10
 	VFMADD231PD Y10, Y8, Y12
@@ -4318,7 +5485,7 @@ vector:
 	VPSUBQ Y8, Y9, Y8
 	VPSLLQ $52, Y8, Y8
 	VMULPD Y8, Y10, Y8
-	VBROADCASTI128 pool<>+2000(SB), Y9
+	VBROADCASTI128 pool<>+2032(SB), Y9
 	VMULPD Y9, Y5, Y9
 	VROUNDPD $9, Y9, Y9
 	VFNMADD213PD Y5, Y3, Y9
@@ -4333,10 +5500,10 @@ vector:
 	VORPD Y4, Y8, Y4
 	VBROADCASTI128 pool<>+160(SB), Y8
 	VANDPD Y8, Y5, Y8
-	VBROADCASTI128 pool<>+208(SB), Y5
+	VBROADCASTI128 pool<>+240(SB), Y5
 	VCMPPD $17, Y5, Y8, Y5
 	VANDPD Y5, Y4, Y5
-	VBROADCASTI128 pool<>+224(SB), Y4
+	VBROADCASTI128 pool<>+256(SB), Y4
 	VBLENDVPD Y5, Y10, Y4, Y4
 	VBLENDVPD Y6, Y7, Y4, Y4
 	VCMPPD $0, Y4, Y4, Y5
@@ -4357,81 +5524,78 @@ TEXT ·powSlopeFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y1
 	VBROADCASTI128 pool<>+176(SB), Y2
-	VBROADCASTI128 pool<>+224(SB), Y3
+	VBROADCASTI128 pool<>+256(SB), Y3
 	VBROADCASTI128 pool<>+160(SB), Y4
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 	VMOVAPS Y1, Y0
 vector:
-	VCVTPS2PD 0(SI), Y5
-	ADDQ DI, SI
-	VCVTPS2PD 0(R8), Y6
-	ADDQ R9, R8
+	VCVTPS2PD 0(DI), Y5
+	ADDQ R8, DI
+	VCVTPS2PD 0(R9), Y6
+	ADDQ R10, R9
 	VSUBPD Y2, Y6, Y7
 	VANDPD Y4, Y5, Y8
-	VBROADCASTI128 pool<>+1616(SB), Y9
+	VBROADCASTI128 pool<>+1648(SB), Y9
 	VPADDQ Y9, Y8, Y9
 	VPSRLQ $52, Y9, Y10
-	VBROADCASTI128 pool<>+1632(SB), Y11
-	VORPD Y11, Y10, Y11
-	VBROADCASTI128 pool<>+1648(SB), Y10
-	VSUBPD Y10, Y11, Y10
 	VBROADCASTI128 pool<>+1664(SB), Y11
+	VORPD Y11, Y10, Y11
+	VBROADCASTI128 pool<>+1680(SB), Y10
+	VSUBPD Y10, Y11, Y10
+	VBROADCASTI128 pool<>+1696(SB), Y11
 	VANDPD Y11, Y9, Y11
-	VBROADCASTI128 pool<>+1680(SB), Y9
+	VBROADCASTI128 pool<>+1712(SB), Y9
 	VPADDQ Y9, Y11, Y9
 	VSUBPD Y2, Y9, Y9
-	VBROADCASTI128 pool<>+1600(SB), Y11
+	VBROADCASTI128 pool<>+1632(SB), Y11
 	VADDPD Y11, Y9, Y11
 	VDIVPD Y11, Y9, Y11
 	VMULPD Y11, Y11, Y12
-	VBROADCASTI128 pool<>+1696(SB), Y13
+	VBROADCASTI128 pool<>+1728(SB), Y13
 	VMULPD Y13, Y10, Y13
-	VBROADCASTI128 pool<>+1712(SB), Y14
-	VBROADCASTI128 pool<>+1728(SB), Y15
-	VFMADD231PD Y12, Y14, Y15
 	VBROADCASTI128 pool<>+1744(SB), Y14
-	VFMADD231PD Y12, Y15, Y14
 	VBROADCASTI128 pool<>+1760(SB), Y15
 	VFMADD231PD Y12, Y14, Y15
 	VBROADCASTI128 pool<>+1776(SB), Y14
 	VFMADD231PD Y12, Y15, Y14
+	VBROADCASTI128 pool<>+1792(SB), Y15
+	VFMADD231PD Y12, Y14, Y15
+	VBROADCASTI128 pool<>+1808(SB), Y14
+	VFMADD231PD Y12, Y15, Y14
 	VFNMADD213PD Y9, Y12, Y14
 	VFNMADD231PD Y14, Y11, Y13
 	VADDPD Y13, Y9, Y13
-	VBROADCASTI128 pool<>+1792(SB), Y9
+	VBROADCASTI128 pool<>+1824(SB), Y9
 	VFMADD231PD Y9, Y10, Y13
 	VCMPPD $17, Y8, Y1, Y9
 	VCMPPD $0, Y1, Y8, Y10
-	VBROADCASTI128 pool<>+1808(SB), Y11
+	VBROADCASTI128 pool<>+1840(SB), Y11
 	VBLENDVPD Y10, Y11, Y3, Y11
 	VBLENDVPD Y9, Y13, Y11, Y11
-	VBROADCASTI128 pool<>+208(SB), Y9
+	VBROADCASTI128 pool<>+240(SB), Y9
 	VCMPPD $0, Y9, Y8, Y9
 	VBLENDVPD Y9, Y8, Y11, Y11
 	VMULPD Y7, Y11, Y7
-	VBROADCASTI128 pool<>+1824(SB), Y8
-	VMAXPD Y7, Y8, Y7
-	VBROADCASTI128 pool<>+1840(SB), Y8
-	VMINPD Y7, Y8, Y7
 	VBROADCASTI128 pool<>+1856(SB), Y8
-	VBROADCASTI128 pool<>+1872(SB), Y9
-	VFMADD231PD Y8, Y7, Y9
+	VMAXPD Y7, Y8, Y7
 	VBROADCASTI128 pool<>+1872(SB), Y8
-	VSUBPD Y8, Y9, Y8
-	VBROADCASTI128 pool<>+1792(SB), Y10
-	VFNMADD231PD Y10, Y8, Y7
-	VBROADCASTI128 pool<>+1696(SB), Y10
-	VFNMADD231PD Y10, Y8, Y7
+	VMINPD Y7, Y8, Y7
 	VBROADCASTI128 pool<>+1888(SB), Y8
-	VBROADCASTI128 pool<>+1904(SB), Y10
-	VFMADD231PD Y7, Y8, Y10
+	VBROADCASTI128 pool<>+1904(SB), Y9
+	VFMADD231PD Y8, Y7, Y9
+	VBROADCASTI128 pool<>+1904(SB), Y8
+	VSUBPD Y8, Y9, Y8
+	VBROADCASTI128 pool<>+1824(SB), Y10
+	VFNMADD231PD Y10, Y8, Y7
+	VBROADCASTI128 pool<>+1728(SB), Y10
+	VFNMADD231PD Y10, Y8, Y7
 	VBROADCASTI128 pool<>+1920(SB), Y8
-	VFMADD231PD Y7, Y10, Y8
 	VBROADCASTI128 pool<>+1936(SB), Y10
 	VFMADD231PD Y7, Y8, Y10
 	VBROADCASTI128 pool<>+1952(SB), Y8
@@ -4439,6 +5603,10 @@ vector:
 	VBROADCASTI128 pool<>+1968(SB), Y10
 	VFMADD231PD Y7, Y8, Y10
 	VBROADCASTI128 pool<>+1984(SB), Y8
+	VFMADD231PD Y7, Y10, Y8
+	VBROADCASTI128 pool<>+2000(SB), Y10
+	VFMADD231PD Y7, Y8, Y10
+	VBROADCASTI128 pool<>+2016(SB), Y8
 	VFMADD231PD Y7, Y10, Y8
 	VMULPD Y7, Y7, Y10
 	VFMADD231PD Y10, Y8, Y7
@@ -4451,15 +5619,15 @@ vector:
 	VMULPD Y8, Y10, Y8
 	VBROADCASTI128 pool<>+112(SB), Y7
 	VPCMPEQQ Y7, Y5, Y7
-	VBROADCASTI128 pool<>+1808(SB), Y9
+	VBROADCASTI128 pool<>+1840(SB), Y9
 	VCMPPD $0, Y9, Y5, Y9
 	VORPD Y9, Y7, Y9
 	VBLENDVPD Y9, Y3, Y8, Y8
 	VCMPPD $0, Y1, Y6, Y7
-	VBROADCASTI128 pool<>+2000(SB), Y9
+	VBROADCASTI128 pool<>+2032(SB), Y9
 	VMULPD Y9, Y6, Y9
 	VROUNDPD $9, Y9, Y9
-	VBROADCASTI128 pool<>+1600(SB), Y10
+	VBROADCASTI128 pool<>+1632(SB), Y10
 	VFNMADD213PD Y6, Y9, Y10
 	VCMPPD $0, Y1, Y10, Y10
 	VBROADCASTI128 pool<>+112(SB), Y9
@@ -4471,7 +5639,7 @@ vector:
 	VCMPPD $18, Y5, Y1, Y5
 	VORPD Y5, Y8, Y5
 	VANDPD Y4, Y6, Y8
-	VBROADCASTI128 pool<>+208(SB), Y10
+	VBROADCASTI128 pool<>+240(SB), Y10
 	VCMPPD $17, Y10, Y8, Y10
 	VANDPD Y10, Y5, Y10
 	VBLENDVPD Y10, Y9, Y3, Y9
@@ -4494,23 +5662,24 @@ vector:
 TEXT ·expFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y0
-	VBROADCASTI128 pool<>+1872(SB), Y1
-	VBROADCASTI128 pool<>+2016(SB), Y2
-	VBROADCASTI128 pool<>+2032(SB), Y3
-	VBROADCASTI128 pool<>+1856(SB), Y4
-	VBROADCASTI128 pool<>+1792(SB), Y5
-	VBROADCASTI128 pool<>+1696(SB), Y6
-	VBROADCASTI128 pool<>+2048(SB), Y7
-	VBROADCASTI128 pool<>+2064(SB), Y8
-	VBROADCASTI128 pool<>+2080(SB), Y9
-	VBROADCASTI128 pool<>+2096(SB), Y10
+	VBROADCASTI128 pool<>+1904(SB), Y1
+	VBROADCASTI128 pool<>+2048(SB), Y2
+	VBROADCASTI128 pool<>+2064(SB), Y3
+	VBROADCASTI128 pool<>+1888(SB), Y4
+	VBROADCASTI128 pool<>+1824(SB), Y5
+	VBROADCASTI128 pool<>+1728(SB), Y6
+	VBROADCASTI128 pool<>+2080(SB), Y7
+	VBROADCASTI128 pool<>+2096(SB), Y8
+	VBROADCASTI128 pool<>+2112(SB), Y9
+	VBROADCASTI128 pool<>+2128(SB), Y10
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y11
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y11
+	ADDQ R8, DI
 	VCMPPD $17, Y2, Y11, Y12
 	VMINPD Y11, Y3, Y11
 	VBLENDVPD Y12, Y0, Y11, Y11
@@ -4523,10 +5692,6 @@ vector:
 	VFMADD231PD Y11, Y7, Y14
 	VFMADD213PD Y9, Y11, Y14
 	VFMADD213PD Y10, Y11, Y14
-	VBROADCASTI128 pool<>+2112(SB), Y15
-	VFMADD231PD Y11, Y14, Y15
-	VBROADCASTI128 pool<>+2128(SB), Y14
-	VFMADD231PD Y11, Y15, Y14
 	VBROADCASTI128 pool<>+2144(SB), Y15
 	VFMADD231PD Y11, Y14, Y15
 	VBROADCASTI128 pool<>+2160(SB), Y14
@@ -4535,7 +5700,11 @@ vector:
 	VFMADD231PD Y11, Y14, Y15
 	VBROADCASTI128 pool<>+2192(SB), Y14
 	VFMADD231PD Y11, Y15, Y14
-	VBROADCASTI128 pool<>+2000(SB), Y15
+	VBROADCASTI128 pool<>+2208(SB), Y15
+	VFMADD231PD Y11, Y14, Y15
+	VBROADCASTI128 pool<>+2224(SB), Y14
+	VFMADD231PD Y11, Y15, Y14
+	VBROADCASTI128 pool<>+2032(SB), Y15
 	VFMADD231PD Y11, Y14, Y15
 	VMULPD Y11, Y11, Y14
 	VFMADD231PD Y14, Y15, Y11
@@ -4548,11 +5717,22 @@ vector:
 	VPSLLQ $52, Y11, Y11
 	VMULPD Y11, Y15, Y11
 	VBLENDVPD Y12, Y0, Y11, Y11
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y11, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y11, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -4560,25 +5740,26 @@ TEXT ·expOfDifferenceFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+112(SB), Y0
 	VBROADCASTI128 pool<>+32(SB), Y1
-	VBROADCASTI128 pool<>+1872(SB), Y2
-	VBROADCASTI128 pool<>+2016(SB), Y3
-	VBROADCASTI128 pool<>+1856(SB), Y4
-	VBROADCASTI128 pool<>+1792(SB), Y5
-	VBROADCASTI128 pool<>+1696(SB), Y6
-	VBROADCASTI128 pool<>+2048(SB), Y7
-	VBROADCASTI128 pool<>+2064(SB), Y8
-	VBROADCASTI128 pool<>+2080(SB), Y9
+	VBROADCASTI128 pool<>+1904(SB), Y2
+	VBROADCASTI128 pool<>+2048(SB), Y3
+	VBROADCASTI128 pool<>+1888(SB), Y4
+	VBROADCASTI128 pool<>+1824(SB), Y5
+	VBROADCASTI128 pool<>+1728(SB), Y6
+	VBROADCASTI128 pool<>+2080(SB), Y7
+	VBROADCASTI128 pool<>+2096(SB), Y8
+	VBROADCASTI128 pool<>+2112(SB), Y9
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Y10
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Y11
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Y10
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Y11
+	ADDQ R10, R9
 	VXORPD Y0, Y11, Y11
 	VADDPD Y11, Y10, Y12
 	VSUBPD Y10, Y12, Y13
@@ -4598,10 +5779,6 @@ vector:
 	VMOVAPS Y8, Y12
 	VFMADD231PD Y13, Y7, Y12
 	VFMADD213PD Y9, Y13, Y12
-	VBROADCASTI128 pool<>+2096(SB), Y14
-	VFMADD231PD Y13, Y12, Y14
-	VBROADCASTI128 pool<>+2112(SB), Y12
-	VFMADD231PD Y13, Y14, Y12
 	VBROADCASTI128 pool<>+2128(SB), Y14
 	VFMADD231PD Y13, Y12, Y14
 	VBROADCASTI128 pool<>+2144(SB), Y12
@@ -4612,7 +5789,11 @@ vector:
 	VFMADD231PD Y13, Y14, Y12
 	VBROADCASTI128 pool<>+2192(SB), Y14
 	VFMADD231PD Y13, Y12, Y14
-	VBROADCASTI128 pool<>+2000(SB), Y12
+	VBROADCASTI128 pool<>+2208(SB), Y12
+	VFMADD231PD Y13, Y14, Y12
+	VBROADCASTI128 pool<>+2224(SB), Y14
+	VFMADD231PD Y13, Y12, Y14
+	VBROADCASTI128 pool<>+2032(SB), Y12
 	VFMADD231PD Y13, Y14, Y12
 	VMULPD Y13, Y13, Y14
 	VFMADD231PD Y14, Y12, Y13
@@ -4625,34 +5806,46 @@ vector:
 	VPSLLQ $52, Y13, Y13
 	VMULPD Y13, Y14, Y13
 	VBLENDVPD Y10, Y1, Y13, Y13
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y13, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y13, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·tanhFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1872(SB), Y0
+	VBROADCASTI128 pool<>+1904(SB), Y0
 	VBROADCASTI128 pool<>+176(SB), Y1
 	VBROADCASTI128 pool<>+160(SB), Y2
-	VBROADCASTI128 pool<>+2208(SB), Y3
-	VBROADCASTI128 pool<>+1856(SB), Y4
-	VBROADCASTI128 pool<>+1792(SB), Y5
-	VBROADCASTI128 pool<>+1696(SB), Y6
-	VBROADCASTI128 pool<>+2048(SB), Y7
-	VBROADCASTI128 pool<>+2064(SB), Y8
-	VBROADCASTI128 pool<>+2080(SB), Y9
-	VBROADCASTI128 pool<>+2096(SB), Y10
+	VBROADCASTI128 pool<>+2240(SB), Y3
+	VBROADCASTI128 pool<>+1888(SB), Y4
+	VBROADCASTI128 pool<>+1824(SB), Y5
+	VBROADCASTI128 pool<>+1728(SB), Y6
+	VBROADCASTI128 pool<>+2080(SB), Y7
+	VBROADCASTI128 pool<>+2096(SB), Y8
+	VBROADCASTI128 pool<>+2112(SB), Y9
+	VBROADCASTI128 pool<>+2128(SB), Y10
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y11
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y11
+	ADDQ R8, DI
 	VANDPD Y2, Y11, Y12
 	VMINPD Y12, Y3, Y12
 	VADDPD Y12, Y12, Y12
@@ -4665,10 +5858,6 @@ vector:
 	VFMADD231PD Y12, Y7, Y14
 	VFMADD213PD Y9, Y12, Y14
 	VFMADD213PD Y10, Y12, Y14
-	VBROADCASTI128 pool<>+2112(SB), Y15
-	VFMADD231PD Y12, Y14, Y15
-	VBROADCASTI128 pool<>+2128(SB), Y14
-	VFMADD231PD Y12, Y15, Y14
 	VBROADCASTI128 pool<>+2144(SB), Y15
 	VFMADD231PD Y12, Y14, Y15
 	VBROADCASTI128 pool<>+2160(SB), Y14
@@ -4677,7 +5866,11 @@ vector:
 	VFMADD231PD Y12, Y14, Y15
 	VBROADCASTI128 pool<>+2192(SB), Y14
 	VFMADD231PD Y12, Y15, Y14
-	VBROADCASTI128 pool<>+2000(SB), Y15
+	VBROADCASTI128 pool<>+2208(SB), Y15
+	VFMADD231PD Y12, Y14, Y15
+	VBROADCASTI128 pool<>+2224(SB), Y14
+	VFMADD231PD Y12, Y15, Y14
+	VBROADCASTI128 pool<>+2032(SB), Y15
 	VFMADD231PD Y12, Y14, Y15
 	VMULPD Y12, Y12, Y14
 	VFMADD231PD Y14, Y15, Y12
@@ -4685,40 +5878,52 @@ vector:
 	VPSUBQ Y1, Y13, Y13
 	VSUBPD Y1, Y13, Y14
 	VFMADD231PD Y13, Y12, Y14
-	VBROADCASTI128 pool<>+1600(SB), Y12
+	VBROADCASTI128 pool<>+1632(SB), Y12
 	VADDPD Y12, Y14, Y12
 	VDIVPD Y12, Y14, Y12
 	VBROADCASTI128 pool<>+112(SB), Y13
 	VANDPD Y13, Y11, Y13
 	VORPD Y13, Y12, Y13
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y13, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y13, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·tanhSlopeFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y0
-	VBROADCASTI128 pool<>+1872(SB), Y1
+	VBROADCASTI128 pool<>+1904(SB), Y1
 	VBROADCASTI128 pool<>+176(SB), Y2
 	VBROADCASTI128 pool<>+160(SB), Y3
-	VBROADCASTI128 pool<>+2224(SB), Y4
-	VBROADCASTI128 pool<>+2016(SB), Y5
-	VBROADCASTI128 pool<>+2032(SB), Y6
-	VBROADCASTI128 pool<>+1856(SB), Y7
-	VBROADCASTI128 pool<>+1792(SB), Y8
-	VBROADCASTI128 pool<>+1696(SB), Y9
-	VBROADCASTI128 pool<>+2048(SB), Y10
+	VBROADCASTI128 pool<>+2256(SB), Y4
+	VBROADCASTI128 pool<>+2048(SB), Y5
+	VBROADCASTI128 pool<>+2064(SB), Y6
+	VBROADCASTI128 pool<>+1888(SB), Y7
+	VBROADCASTI128 pool<>+1824(SB), Y8
+	VBROADCASTI128 pool<>+1728(SB), Y9
+	VBROADCASTI128 pool<>+2080(SB), Y10
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y11
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y11
+	ADDQ R8, DI
 	VANDPD Y3, Y11, Y11
 	VMULPD Y4, Y11, Y11
 	VCMPPD $17, Y5, Y11, Y12
@@ -4729,12 +5934,8 @@ vector:
 	VSUBPD Y1, Y13, Y14
 	VFNMADD231PD Y8, Y14, Y11
 	VFNMADD231PD Y9, Y14, Y11
-	VBROADCASTI128 pool<>+2064(SB), Y14
-	VFMADD231PD Y11, Y10, Y14
-	VBROADCASTI128 pool<>+2080(SB), Y15
-	VFMADD231PD Y11, Y14, Y15
 	VBROADCASTI128 pool<>+2096(SB), Y14
-	VFMADD231PD Y11, Y15, Y14
+	VFMADD231PD Y11, Y10, Y14
 	VBROADCASTI128 pool<>+2112(SB), Y15
 	VFMADD231PD Y11, Y14, Y15
 	VBROADCASTI128 pool<>+2128(SB), Y14
@@ -4747,7 +5948,11 @@ vector:
 	VFMADD231PD Y11, Y14, Y15
 	VBROADCASTI128 pool<>+2192(SB), Y14
 	VFMADD231PD Y11, Y15, Y14
-	VBROADCASTI128 pool<>+2000(SB), Y15
+	VBROADCASTI128 pool<>+2208(SB), Y15
+	VFMADD231PD Y11, Y14, Y15
+	VBROADCASTI128 pool<>+2224(SB), Y14
+	VFMADD231PD Y11, Y15, Y14
+	VBROADCASTI128 pool<>+2032(SB), Y15
 	VFMADD231PD Y11, Y14, Y15
 	VMULPD Y11, Y11, Y14
 	VFMADD231PD Y14, Y15, Y11
@@ -4759,17 +5964,28 @@ vector:
 	VPSLLQ $52, Y14, Y14
 	VMULPD Y14, Y15, Y14
 	VBLENDVPD Y12, Y0, Y14, Y14
-	VBROADCASTI128 pool<>+2240(SB), Y11
+	VBROADCASTI128 pool<>+2272(SB), Y11
 	VMULPD Y11, Y14, Y11
-	VBROADCASTI128 pool<>+1600(SB), Y12
+	VBROADCASTI128 pool<>+1632(SB), Y12
 	VADDPD Y12, Y14, Y12
 	VFMADD213PD Y2, Y12, Y14
 	VDIVPD Y14, Y11, Y14
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y14, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y14, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -4777,21 +5993,22 @@ TEXT ·sigmoidFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y0
 	VBROADCASTI128 pool<>+176(SB), Y1
-	VBROADCASTI128 pool<>+1872(SB), Y2
+	VBROADCASTI128 pool<>+1904(SB), Y2
 	VBROADCASTI128 pool<>+112(SB), Y3
-	VBROADCASTI128 pool<>+2016(SB), Y4
-	VBROADCASTI128 pool<>+2032(SB), Y5
-	VBROADCASTI128 pool<>+1856(SB), Y6
-	VBROADCASTI128 pool<>+1792(SB), Y7
-	VBROADCASTI128 pool<>+1696(SB), Y8
-	VBROADCASTI128 pool<>+2048(SB), Y9
+	VBROADCASTI128 pool<>+2048(SB), Y4
+	VBROADCASTI128 pool<>+2064(SB), Y5
+	VBROADCASTI128 pool<>+1888(SB), Y6
+	VBROADCASTI128 pool<>+1824(SB), Y7
+	VBROADCASTI128 pool<>+1728(SB), Y8
+	VBROADCASTI128 pool<>+2080(SB), Y9
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y10
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y10
+	ADDQ R8, DI
 	VORPD Y3, Y10, Y11
 	VCMPPD $17, Y4, Y11, Y12
 	VMINPD Y11, Y5, Y11
@@ -4801,12 +6018,8 @@ vector:
 	VSUBPD Y2, Y13, Y14
 	VFNMADD231PD Y7, Y14, Y11
 	VFNMADD231PD Y8, Y14, Y11
-	VBROADCASTI128 pool<>+2064(SB), Y14
-	VFMADD231PD Y11, Y9, Y14
-	VBROADCASTI128 pool<>+2080(SB), Y15
-	VFMADD231PD Y11, Y14, Y15
 	VBROADCASTI128 pool<>+2096(SB), Y14
-	VFMADD231PD Y11, Y15, Y14
+	VFMADD231PD Y11, Y9, Y14
 	VBROADCASTI128 pool<>+2112(SB), Y15
 	VFMADD231PD Y11, Y14, Y15
 	VBROADCASTI128 pool<>+2128(SB), Y14
@@ -4819,7 +6032,11 @@ vector:
 	VFMADD231PD Y11, Y14, Y15
 	VBROADCASTI128 pool<>+2192(SB), Y14
 	VFMADD231PD Y11, Y15, Y14
-	VBROADCASTI128 pool<>+2000(SB), Y15
+	VBROADCASTI128 pool<>+2208(SB), Y15
+	VFMADD231PD Y11, Y14, Y15
+	VBROADCASTI128 pool<>+2224(SB), Y14
+	VFMADD231PD Y11, Y15, Y14
+	VBROADCASTI128 pool<>+2032(SB), Y15
 	VFMADD231PD Y11, Y14, Y15
 	VMULPD Y11, Y11, Y14
 	VFMADD231PD Y14, Y15, Y11
@@ -4835,11 +6052,22 @@ vector:
 	VBLENDVPD Y10, Y14, Y1, Y10
 	VADDPD Y1, Y14, Y14
 	VDIVPD Y14, Y10, Y14
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y14, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y14, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -4847,19 +6075,20 @@ TEXT ·logFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+176(SB), Y0
 	VBROADCASTI128 pool<>+32(SB), Y1
-	VBROADCASTI128 pool<>+1648(SB), Y2
-	VBROADCASTI128 pool<>+192(SB), Y3
-	VBROADCASTI128 pool<>+2256(SB), Y4
-	VBROADCASTI128 pool<>+2272(SB), Y5
-	VBROADCASTI128 pool<>+1616(SB), Y6
-	VBROADCASTI128 pool<>+1632(SB), Y7
+	VBROADCASTI128 pool<>+1680(SB), Y2
+	VBROADCASTI128 pool<>+224(SB), Y3
+	VBROADCASTI128 pool<>+2288(SB), Y4
+	VBROADCASTI128 pool<>+2304(SB), Y5
+	VBROADCASTI128 pool<>+1648(SB), Y6
+	VBROADCASTI128 pool<>+1664(SB), Y7
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y8
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y8
+	ADDQ R8, DI
 	VCMPPD $17, Y3, Y8, Y9
 	VBLENDVPD Y9, Y4, Y0, Y10
 	VMULPD Y10, Y8, Y10
@@ -4868,22 +6097,18 @@ vector:
 	VPSRLQ $52, Y10, Y11
 	VORPD Y7, Y11, Y11
 	VSUBPD Y9, Y11, Y9
-	VBROADCASTI128 pool<>+1664(SB), Y11
+	VBROADCASTI128 pool<>+1696(SB), Y11
 	VANDPD Y11, Y10, Y11
-	VBROADCASTI128 pool<>+1680(SB), Y10
+	VBROADCASTI128 pool<>+1712(SB), Y10
 	VPADDQ Y10, Y11, Y10
 	VSUBPD Y0, Y10, Y10
-	VBROADCASTI128 pool<>+1600(SB), Y11
+	VBROADCASTI128 pool<>+1632(SB), Y11
 	VADDPD Y11, Y10, Y11
 	VDIVPD Y11, Y10, Y11
 	VMULPD Y11, Y11, Y12
-	VBROADCASTI128 pool<>+1696(SB), Y13
+	VBROADCASTI128 pool<>+1728(SB), Y13
 	VMULPD Y13, Y9, Y13
-	VBROADCASTI128 pool<>+2288(SB), Y14
-	VBROADCASTI128 pool<>+2304(SB), Y15
-	VFMADD231PD Y12, Y14, Y15
 	VBROADCASTI128 pool<>+2320(SB), Y14
-	VFMADD231PD Y12, Y15, Y14
 	VBROADCASTI128 pool<>+2336(SB), Y15
 	VFMADD231PD Y12, Y14, Y15
 	VBROADCASTI128 pool<>+2352(SB), Y14
@@ -4892,25 +6117,40 @@ vector:
 	VFMADD231PD Y12, Y14, Y15
 	VBROADCASTI128 pool<>+2384(SB), Y14
 	VFMADD231PD Y12, Y15, Y14
+	VBROADCASTI128 pool<>+2400(SB), Y15
+	VFMADD231PD Y12, Y14, Y15
+	VBROADCASTI128 pool<>+2416(SB), Y14
+	VFMADD231PD Y12, Y15, Y14
 	VFNMADD213PD Y10, Y12, Y14
 	VFNMADD231PD Y14, Y11, Y13
 	VADDPD Y13, Y10, Y13
-	VBROADCASTI128 pool<>+1792(SB), Y10
+	VBROADCASTI128 pool<>+1824(SB), Y10
 	VFMADD231PD Y10, Y9, Y13
 	VCMPPD $17, Y8, Y1, Y9
 	VCMPPD $0, Y1, Y8, Y10
-	VBROADCASTI128 pool<>+1808(SB), Y11
-	VBROADCASTI128 pool<>+224(SB), Y12
+	VBROADCASTI128 pool<>+1840(SB), Y11
+	VBROADCASTI128 pool<>+256(SB), Y12
 	VBLENDVPD Y10, Y11, Y12, Y12
 	VBLENDVPD Y9, Y13, Y12, Y12
-	VBROADCASTI128 pool<>+208(SB), Y9
+	VBROADCASTI128 pool<>+240(SB), Y9
 	VCMPPD $0, Y9, Y8, Y9
 	VBLENDVPD Y9, Y8, Y12, Y12
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y12, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y12, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -4918,18 +6158,19 @@ TEXT ·log1pFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+176(SB), Y0
 	VBROADCASTI128 pool<>+32(SB), Y1
-	VBROADCASTI128 pool<>+1648(SB), Y2
-	VBROADCASTI128 pool<>+1616(SB), Y3
-	VBROADCASTI128 pool<>+1632(SB), Y4
-	VBROADCASTI128 pool<>+1664(SB), Y5
-	VBROADCASTI128 pool<>+1680(SB), Y6
+	VBROADCASTI128 pool<>+1680(SB), Y2
+	VBROADCASTI128 pool<>+1648(SB), Y3
+	VBROADCASTI128 pool<>+1664(SB), Y4
+	VBROADCASTI128 pool<>+1696(SB), Y5
+	VBROADCASTI128 pool<>+1712(SB), Y6
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y7
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y7
+	ADDQ R8, DI
 	VADDPD Y0, Y7, Y8
 	VSUBPD Y0, Y8, Y9
 	VSUBPD Y9, Y7, Y9
@@ -4941,18 +6182,14 @@ vector:
 	VANDPD Y5, Y10, Y10
 	VPADDQ Y6, Y10, Y10
 	VSUBPD Y0, Y10, Y10
-	VBROADCASTI128 pool<>+1600(SB), Y12
+	VBROADCASTI128 pool<>+1632(SB), Y12
 	VADDPD Y12, Y10, Y12
 	VDIVPD Y12, Y10, Y12
 	VMULPD Y12, Y12, Y13
-	VBROADCASTI128 pool<>+1696(SB), Y14
+	VBROADCASTI128 pool<>+1728(SB), Y14
 	VMULPD Y14, Y11, Y14
 	VADDPD Y9, Y14, Y9
-	VBROADCASTI128 pool<>+2288(SB), Y14
-	VBROADCASTI128 pool<>+2304(SB), Y15
-	VFMADD231PD Y13, Y14, Y15
 	VBROADCASTI128 pool<>+2320(SB), Y14
-	VFMADD231PD Y13, Y15, Y14
 	VBROADCASTI128 pool<>+2336(SB), Y15
 	VFMADD231PD Y13, Y14, Y15
 	VBROADCASTI128 pool<>+2352(SB), Y14
@@ -4961,65 +6198,77 @@ vector:
 	VFMADD231PD Y13, Y14, Y15
 	VBROADCASTI128 pool<>+2384(SB), Y14
 	VFMADD231PD Y13, Y15, Y14
+	VBROADCASTI128 pool<>+2400(SB), Y15
+	VFMADD231PD Y13, Y14, Y15
+	VBROADCASTI128 pool<>+2416(SB), Y14
+	VFMADD231PD Y13, Y15, Y14
 	VFNMADD213PD Y10, Y13, Y14
 	VFNMADD231PD Y14, Y12, Y9
 	VADDPD Y9, Y10, Y9
-	VBROADCASTI128 pool<>+1792(SB), Y10
+	VBROADCASTI128 pool<>+1824(SB), Y10
 	VFMADD231PD Y10, Y11, Y9
 	VCMPPD $17, Y8, Y1, Y10
 	VCMPPD $0, Y1, Y8, Y11
-	VBROADCASTI128 pool<>+1808(SB), Y12
-	VBROADCASTI128 pool<>+224(SB), Y13
+	VBROADCASTI128 pool<>+1840(SB), Y12
+	VBROADCASTI128 pool<>+256(SB), Y13
 	VBLENDVPD Y11, Y12, Y13, Y13
 	VBLENDVPD Y10, Y9, Y13, Y13
-	VBROADCASTI128 pool<>+208(SB), Y9
+	VBROADCASTI128 pool<>+240(SB), Y9
 	VCMPPD $0, Y9, Y8, Y9
 	VBLENDVPD Y9, Y8, Y13, Y13
 	VBROADCASTI128 pool<>+112(SB), Y8
 	VANDPD Y8, Y7, Y8
 	VORPD Y8, Y13, Y8
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y8, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y8, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·sinFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y1
-	VBROADCASTI128 pool<>+1632(SB), Y2
-	VBROADCASTI128 pool<>+2432(SB), Y3
+	VBROADCASTI128 pool<>+1664(SB), Y2
+	VBROADCASTI128 pool<>+2464(SB), Y3
 	VBROADCASTI128 pool<>+112(SB), Y4
 	VBROADCASTI128 pool<>+160(SB), Y5
-	VBROADCASTI128 pool<>+2400(SB), Y6
+	VBROADCASTI128 pool<>+2432(SB), Y6
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 	VMOVAPS Y1, Y0
 vector:
-	VMOVUPS 0(SI), Y7
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y7
+	ADDQ R8, DI
 	VANDPD Y5, Y7, Y8
 	VMOVAPS Y2, Y9
 	VFMADD231PD Y6, Y8, Y9
 	VSUBPD Y2, Y9, Y10
-	VBROADCASTI128 pool<>+2416(SB), Y11
+	VBROADCASTI128 pool<>+2448(SB), Y11
 	VFNMADD213PD Y8, Y10, Y11
 	VMOVAPS Y11, Y12
 	VFNMADD231PD Y3, Y10, Y12
 	VSUBPD Y12, Y11, Y11
 	VFNMADD231PD Y3, Y10, Y11
-	VBROADCASTI128 pool<>+2448(SB), Y13
+	VBROADCASTI128 pool<>+2480(SB), Y13
 	VFNMADD231PD Y13, Y10, Y11
 	VMULPD Y12, Y12, Y10
-	VBROADCASTI128 pool<>+2464(SB), Y13
-	VBROADCASTI128 pool<>+2480(SB), Y14
-	VFMADD231PD Y10, Y13, Y14
 	VBROADCASTI128 pool<>+2496(SB), Y13
-	VFMADD231PD Y10, Y14, Y13
 	VBROADCASTI128 pool<>+2512(SB), Y14
 	VFMADD231PD Y10, Y13, Y14
 	VBROADCASTI128 pool<>+2528(SB), Y13
@@ -5028,14 +6277,14 @@ vector:
 	VFMADD231PD Y10, Y13, Y14
 	VBROADCASTI128 pool<>+2560(SB), Y13
 	VFMADD231PD Y10, Y14, Y13
+	VBROADCASTI128 pool<>+2576(SB), Y14
+	VFMADD231PD Y10, Y13, Y14
+	VBROADCASTI128 pool<>+2592(SB), Y13
+	VFMADD231PD Y10, Y14, Y13
 	VMULPD Y10, Y12, Y14
 	VFMADD213PD Y11, Y13, Y14
 	VADDPD Y12, Y14, Y14
-	VBROADCASTI128 pool<>+2576(SB), Y13
-	VBROADCASTI128 pool<>+2592(SB), Y15
-	VFMADD231PD Y10, Y13, Y15
 	VBROADCASTI128 pool<>+2608(SB), Y13
-	VFMADD231PD Y10, Y15, Y13
 	VBROADCASTI128 pool<>+2624(SB), Y15
 	VFMADD231PD Y10, Y13, Y15
 	VBROADCASTI128 pool<>+2640(SB), Y13
@@ -5043,6 +6292,10 @@ vector:
 	VBROADCASTI128 pool<>+2656(SB), Y15
 	VFMADD231PD Y10, Y13, Y15
 	VBROADCASTI128 pool<>+2672(SB), Y13
+	VFMADD231PD Y10, Y15, Y13
+	VBROADCASTI128 pool<>+2688(SB), Y15
+	VFMADD231PD Y10, Y13, Y15
+	VBROADCASTI128 pool<>+2704(SB), Y13
 	VFMADD231PD Y10, Y15, Y13
 	VMULPD Y11, Y12, Y11
 	VXORPD Y4, Y11, Y11
@@ -5056,20 +6309,31 @@ vector:
 	VPSRLQ $1, Y9, Y9
 	VPSLLQ $63, Y9, Y9
 	VXORPD Y9, Y10, Y9
-	VBROADCASTI128 pool<>+2688(SB), Y10
+	VBROADCASTI128 pool<>+2720(SB), Y10
 	VCMPPD $17, Y10, Y8, Y10
-	VBROADCASTI128 pool<>+224(SB), Y8
+	VBROADCASTI128 pool<>+256(SB), Y8
 	VBLENDVPD Y10, Y9, Y8, Y8
 	VANDPD Y4, Y7, Y7
 	VXORPD Y7, Y8, Y7
 	VCMPPD $0, Y7, Y7, Y8
 	VBLENDVPD Y8, Y0, Y7, Y8
 	VMOVAPS Y8, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y7, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y7, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	MOVQ span_nans(AX), BX
 	VMOVUPS Y0, 0(BX)
 	VZEROUPPER
@@ -5078,20 +6342,21 @@ vector:
 TEXT ·cosFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y1
-	VBROADCASTI128 pool<>+2704(SB), Y2
-	VBROADCASTI128 pool<>+2432(SB), Y3
+	VBROADCASTI128 pool<>+2736(SB), Y2
+	VBROADCASTI128 pool<>+2464(SB), Y3
 	VBROADCASTI128 pool<>+160(SB), Y4
-	VBROADCASTI128 pool<>+2400(SB), Y5
-	VBROADCASTI128 pool<>+2416(SB), Y6
-	VBROADCASTI128 pool<>+2448(SB), Y7
+	VBROADCASTI128 pool<>+2432(SB), Y5
+	VBROADCASTI128 pool<>+2448(SB), Y6
+	VBROADCASTI128 pool<>+2480(SB), Y7
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 	VMOVAPS Y1, Y0
 vector:
-	VMOVUPS 0(SI), Y8
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y8
+	ADDQ R8, DI
 	VANDPD Y4, Y8, Y8
 	VMOVAPS Y2, Y9
 	VFMADD231PD Y5, Y8, Y9
@@ -5104,11 +6369,7 @@ vector:
 	VFNMADD231PD Y3, Y10, Y11
 	VFNMADD231PD Y7, Y10, Y11
 	VMULPD Y12, Y12, Y10
-	VBROADCASTI128 pool<>+2464(SB), Y13
-	VBROADCASTI128 pool<>+2480(SB), Y14
-	VFMADD231PD Y10, Y13, Y14
 	VBROADCASTI128 pool<>+2496(SB), Y13
-	VFMADD231PD Y10, Y14, Y13
 	VBROADCASTI128 pool<>+2512(SB), Y14
 	VFMADD231PD Y10, Y13, Y14
 	VBROADCASTI128 pool<>+2528(SB), Y13
@@ -5117,14 +6378,14 @@ vector:
 	VFMADD231PD Y10, Y13, Y14
 	VBROADCASTI128 pool<>+2560(SB), Y13
 	VFMADD231PD Y10, Y14, Y13
+	VBROADCASTI128 pool<>+2576(SB), Y14
+	VFMADD231PD Y10, Y13, Y14
+	VBROADCASTI128 pool<>+2592(SB), Y13
+	VFMADD231PD Y10, Y14, Y13
 	VMULPD Y10, Y12, Y14
 	VFMADD213PD Y11, Y13, Y14
 	VADDPD Y12, Y14, Y14
-	VBROADCASTI128 pool<>+2576(SB), Y13
-	VBROADCASTI128 pool<>+2592(SB), Y15
-	VFMADD231PD Y10, Y13, Y15
 	VBROADCASTI128 pool<>+2608(SB), Y13
-	VFMADD231PD Y10, Y15, Y13
 	VBROADCASTI128 pool<>+2624(SB), Y15
 	VFMADD231PD Y10, Y13, Y15
 	VBROADCASTI128 pool<>+2640(SB), Y13
@@ -5132,6 +6393,10 @@ vector:
 	VBROADCASTI128 pool<>+2656(SB), Y15
 	VFMADD231PD Y10, Y13, Y15
 	VBROADCASTI128 pool<>+2672(SB), Y13
+	VFMADD231PD Y10, Y15, Y13
+	VBROADCASTI128 pool<>+2688(SB), Y15
+	VFMADD231PD Y10, Y13, Y15
+	VBROADCASTI128 pool<>+2704(SB), Y13
 	VFMADD231PD Y10, Y15, Y13
 	VMULPD Y11, Y12, Y11
 	VBROADCASTI128 pool<>+112(SB), Y12
@@ -5146,18 +6411,29 @@ vector:
 	VPSRLQ $1, Y9, Y9
 	VPSLLQ $63, Y9, Y9
 	VXORPD Y9, Y10, Y9
-	VBROADCASTI128 pool<>+2688(SB), Y10
+	VBROADCASTI128 pool<>+2720(SB), Y10
 	VCMPPD $17, Y10, Y8, Y10
-	VBROADCASTI128 pool<>+224(SB), Y8
+	VBROADCASTI128 pool<>+256(SB), Y8
 	VBLENDVPD Y10, Y9, Y8, Y8
 	VCMPPD $0, Y8, Y8, Y9
 	VBLENDVPD Y9, Y0, Y8, Y9
 	VMOVAPS Y9, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y8, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y8, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	MOVQ span_nans(AX), BX
 	VMOVUPS Y0, 0(BX)
 	VZEROUPPER
@@ -5166,29 +6442,26 @@ vector:
 TEXT ·erfFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+176(SB), Y0
-	VBROADCASTI128 pool<>+1872(SB), Y1
+	VBROADCASTI128 pool<>+1904(SB), Y1
 	VBROADCASTI128 pool<>+160(SB), Y2
-	VBROADCASTI128 pool<>+2720(SB), Y3
-	VBROADCASTI128 pool<>+2736(SB), Y4
-	VBROADCASTI128 pool<>+2752(SB), Y5
-	VBROADCASTI128 pool<>+2768(SB), Y6
+	VBROADCASTI128 pool<>+2752(SB), Y3
+	VBROADCASTI128 pool<>+2768(SB), Y4
+	VBROADCASTI128 pool<>+2784(SB), Y5
+	VBROADCASTI128 pool<>+2800(SB), Y6
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y7
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y7
+	ADDQ R8, DI
 	VANDPD Y2, Y7, Y8
 	VMINPD Y8, Y3, Y8
 	VMULPD Y8, Y8, Y9
 	VMOVAPS Y5, Y10
 	VFMADD231PD Y9, Y4, Y10
 	VFMADD213PD Y6, Y9, Y10
-	VBROADCASTI128 pool<>+2784(SB), Y11
-	VFMADD231PD Y9, Y10, Y11
-	VBROADCASTI128 pool<>+2800(SB), Y10
-	VFMADD231PD Y9, Y11, Y10
 	VBROADCASTI128 pool<>+2816(SB), Y11
 	VFMADD231PD Y9, Y10, Y11
 	VBROADCASTI128 pool<>+2832(SB), Y10
@@ -5203,17 +6476,17 @@ vector:
 	VFMADD231PD Y9, Y11, Y10
 	VBROADCASTI128 pool<>+2912(SB), Y11
 	VFMADD231PD Y9, Y10, Y11
+	VBROADCASTI128 pool<>+2928(SB), Y10
+	VFMADD231PD Y9, Y11, Y10
+	VBROADCASTI128 pool<>+2944(SB), Y11
+	VFMADD231PD Y9, Y10, Y11
 	VFMADD213PD Y8, Y8, Y11
-	VBROADCASTI128 pool<>+2240(SB), Y9
+	VBROADCASTI128 pool<>+2272(SB), Y9
 	VADDPD Y9, Y8, Y9
 	VDIVPD Y9, Y8, Y9
-	VBROADCASTI128 pool<>+2928(SB), Y10
+	VBROADCASTI128 pool<>+2960(SB), Y10
 	VSUBPD Y10, Y9, Y10
-	VBROADCASTI128 pool<>+2944(SB), Y9
-	VBROADCASTI128 pool<>+2960(SB), Y12
-	VFMADD231PD Y10, Y9, Y12
 	VBROADCASTI128 pool<>+2976(SB), Y9
-	VFMADD231PD Y10, Y12, Y9
 	VBROADCASTI128 pool<>+2992(SB), Y12
 	VFMADD231PD Y10, Y9, Y12
 	VBROADCASTI128 pool<>+3008(SB), Y9
@@ -5238,24 +6511,24 @@ vector:
 	VFMADD231PD Y10, Y9, Y12
 	VBROADCASTI128 pool<>+3168(SB), Y9
 	VFMADD231PD Y10, Y12, Y9
-	VCMPPD $17, Y0, Y8, Y10
 	VBROADCASTI128 pool<>+3184(SB), Y12
+	VFMADD231PD Y10, Y9, Y12
+	VBROADCASTI128 pool<>+3200(SB), Y9
+	VFMADD231PD Y10, Y12, Y9
+	VCMPPD $17, Y0, Y8, Y10
+	VBROADCASTI128 pool<>+3216(SB), Y12
 	VMULPD Y12, Y8, Y12
 	VMULPD Y8, Y12, Y13
 	VFNMADD213PD Y13, Y12, Y8
-	VBROADCASTI128 pool<>+1856(SB), Y12
+	VBROADCASTI128 pool<>+1888(SB), Y12
 	VFMADD213PD Y1, Y13, Y12
 	VSUBPD Y1, Y12, Y14
-	VBROADCASTI128 pool<>+1792(SB), Y15
+	VBROADCASTI128 pool<>+1824(SB), Y15
 	VFNMADD231PD Y15, Y14, Y13
-	VBROADCASTI128 pool<>+1696(SB), Y15
+	VBROADCASTI128 pool<>+1728(SB), Y15
 	VFMADD231PD Y15, Y14, Y8
 	VSUBPD Y8, Y13, Y8
-	VBROADCASTI128 pool<>+2048(SB), Y13
-	VBROADCASTI128 pool<>+2064(SB), Y14
-	VFMADD231PD Y8, Y13, Y14
 	VBROADCASTI128 pool<>+2080(SB), Y13
-	VFMADD231PD Y8, Y14, Y13
 	VBROADCASTI128 pool<>+2096(SB), Y14
 	VFMADD231PD Y8, Y13, Y14
 	VBROADCASTI128 pool<>+2112(SB), Y13
@@ -5270,7 +6543,11 @@ vector:
 	VFMADD231PD Y8, Y14, Y13
 	VBROADCASTI128 pool<>+2192(SB), Y14
 	VFMADD231PD Y8, Y13, Y14
-	VBROADCASTI128 pool<>+2000(SB), Y13
+	VBROADCASTI128 pool<>+2208(SB), Y13
+	VFMADD231PD Y8, Y14, Y13
+	VBROADCASTI128 pool<>+2224(SB), Y14
+	VFMADD231PD Y8, Y13, Y14
+	VBROADCASTI128 pool<>+2032(SB), Y13
 	VFMADD231PD Y8, Y14, Y13
 	VMULPD Y8, Y8, Y14
 	VFMADD231PD Y14, Y13, Y8
@@ -5286,34 +6563,46 @@ vector:
 	VBROADCASTI128 pool<>+112(SB), Y9
 	VANDPD Y9, Y7, Y9
 	VORPD Y9, Y8, Y9
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y9, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y9, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·erfSlopeFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1872(SB), Y0
-	VBROADCASTI128 pool<>+3216(SB), Y1
+	VBROADCASTI128 pool<>+1904(SB), Y0
+	VBROADCASTI128 pool<>+3248(SB), Y1
 	VBROADCASTI128 pool<>+160(SB), Y2
-	VBROADCASTI128 pool<>+3200(SB), Y3
-	VBROADCASTI128 pool<>+3184(SB), Y4
-	VBROADCASTI128 pool<>+1856(SB), Y5
-	VBROADCASTI128 pool<>+1792(SB), Y6
-	VBROADCASTI128 pool<>+1696(SB), Y7
-	VBROADCASTI128 pool<>+2048(SB), Y8
-	VBROADCASTI128 pool<>+2064(SB), Y9
-	VBROADCASTI128 pool<>+2080(SB), Y10
+	VBROADCASTI128 pool<>+3232(SB), Y3
+	VBROADCASTI128 pool<>+3216(SB), Y4
+	VBROADCASTI128 pool<>+1888(SB), Y5
+	VBROADCASTI128 pool<>+1824(SB), Y6
+	VBROADCASTI128 pool<>+1728(SB), Y7
+	VBROADCASTI128 pool<>+2080(SB), Y8
+	VBROADCASTI128 pool<>+2096(SB), Y9
+	VBROADCASTI128 pool<>+2112(SB), Y10
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y11
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y11
+	ADDQ R8, DI
 	VANDPD Y2, Y11, Y11
 	VMINPD Y11, Y3, Y11
 	VMULPD Y4, Y11, Y12
@@ -5328,10 +6617,6 @@ vector:
 	VMOVAPS Y9, Y13
 	VFMADD231PD Y11, Y8, Y13
 	VFMADD213PD Y10, Y11, Y13
-	VBROADCASTI128 pool<>+2096(SB), Y14
-	VFMADD231PD Y11, Y13, Y14
-	VBROADCASTI128 pool<>+2112(SB), Y13
-	VFMADD231PD Y11, Y14, Y13
 	VBROADCASTI128 pool<>+2128(SB), Y14
 	VFMADD231PD Y11, Y13, Y14
 	VBROADCASTI128 pool<>+2144(SB), Y13
@@ -5342,7 +6627,11 @@ vector:
 	VFMADD231PD Y11, Y14, Y13
 	VBROADCASTI128 pool<>+2192(SB), Y14
 	VFMADD231PD Y11, Y13, Y14
-	VBROADCASTI128 pool<>+2000(SB), Y13
+	VBROADCASTI128 pool<>+2208(SB), Y13
+	VFMADD231PD Y11, Y14, Y13
+	VBROADCASTI128 pool<>+2224(SB), Y14
+	VFMADD231PD Y11, Y13, Y14
+	VBROADCASTI128 pool<>+2032(SB), Y13
 	VFMADD231PD Y11, Y14, Y13
 	VMULPD Y11, Y11, Y14
 	VFMADD231PD Y14, Y13, Y11
@@ -5353,31 +6642,43 @@ vector:
 	VPSUBQ Y13, Y12, Y13
 	VPSLLQ $52, Y13, Y13
 	VMULPD Y13, Y14, Y13
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y13, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y13, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·gELUFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1872(SB), Y0
+	VBROADCASTI128 pool<>+1904(SB), Y0
 	VBROADCASTI128 pool<>+160(SB), Y1
-	VBROADCASTI128 pool<>+3232(SB), Y2
-	VBROADCASTI128 pool<>+2240(SB), Y3
-	VBROADCASTI128 pool<>+2928(SB), Y4
-	VBROADCASTI128 pool<>+3248(SB), Y5
-	VBROADCASTI128 pool<>+3264(SB), Y6
-	VBROADCASTI128 pool<>+3280(SB), Y7
+	VBROADCASTI128 pool<>+3264(SB), Y2
+	VBROADCASTI128 pool<>+2272(SB), Y3
+	VBROADCASTI128 pool<>+2960(SB), Y4
+	VBROADCASTI128 pool<>+3280(SB), Y5
+	VBROADCASTI128 pool<>+3296(SB), Y6
+	VBROADCASTI128 pool<>+3312(SB), Y7
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y8
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y8
+	ADDQ R8, DI
 	VANDPD Y1, Y8, Y9
 	VMINPD Y9, Y2, Y9
 	VADDPD Y3, Y9, Y10
@@ -5386,10 +6687,6 @@ vector:
 	VMOVAPS Y6, Y12
 	VFMADD231PD Y11, Y5, Y12
 	VFMADD213PD Y7, Y11, Y12
-	VBROADCASTI128 pool<>+3296(SB), Y13
-	VFMADD231PD Y11, Y12, Y13
-	VBROADCASTI128 pool<>+3312(SB), Y12
-	VFMADD231PD Y11, Y13, Y12
 	VBROADCASTI128 pool<>+3328(SB), Y13
 	VFMADD231PD Y11, Y12, Y13
 	VBROADCASTI128 pool<>+3344(SB), Y12
@@ -5426,27 +6723,27 @@ vector:
 	VFMADD231PD Y11, Y12, Y13
 	VBROADCASTI128 pool<>+3600(SB), Y12
 	VFMADD231PD Y11, Y13, Y12
+	VBROADCASTI128 pool<>+3616(SB), Y13
+	VFMADD231PD Y11, Y12, Y13
+	VBROADCASTI128 pool<>+3632(SB), Y12
+	VFMADD231PD Y11, Y13, Y12
 	VBROADCASTI128 pool<>+32(SB), Y11
 	VCMPPD $17, Y11, Y8, Y11
 	VBROADCASTI128 pool<>+112(SB), Y13
 	VBLENDVPD Y11, Y13, Y8, Y8
-	VBROADCASTI128 pool<>+2672(SB), Y11
+	VBROADCASTI128 pool<>+2704(SB), Y11
 	VMULPD Y11, Y9, Y11
 	VMULPD Y9, Y11, Y13
 	VFNMADD213PD Y13, Y11, Y9
-	VBROADCASTI128 pool<>+1856(SB), Y11
+	VBROADCASTI128 pool<>+1888(SB), Y11
 	VFMADD213PD Y0, Y13, Y11
 	VSUBPD Y0, Y11, Y14
-	VBROADCASTI128 pool<>+1792(SB), Y15
+	VBROADCASTI128 pool<>+1824(SB), Y15
 	VFNMADD231PD Y15, Y14, Y13
-	VBROADCASTI128 pool<>+1696(SB), Y15
+	VBROADCASTI128 pool<>+1728(SB), Y15
 	VFMADD231PD Y15, Y14, Y9
 	VSUBPD Y9, Y13, Y9
-	VBROADCASTI128 pool<>+2048(SB), Y13
-	VBROADCASTI128 pool<>+2064(SB), Y14
-	VFMADD231PD Y9, Y13, Y14
 	VBROADCASTI128 pool<>+2080(SB), Y13
-	VFMADD231PD Y9, Y14, Y13
 	VBROADCASTI128 pool<>+2096(SB), Y14
 	VFMADD231PD Y9, Y13, Y14
 	VBROADCASTI128 pool<>+2112(SB), Y13
@@ -5461,7 +6758,11 @@ vector:
 	VFMADD231PD Y9, Y14, Y13
 	VBROADCASTI128 pool<>+2192(SB), Y14
 	VFMADD231PD Y9, Y13, Y14
-	VBROADCASTI128 pool<>+2000(SB), Y13
+	VBROADCASTI128 pool<>+2208(SB), Y13
+	VFMADD231PD Y9, Y14, Y13
+	VBROADCASTI128 pool<>+2224(SB), Y14
+	VFMADD231PD Y9, Y13, Y14
+	VBROADCASTI128 pool<>+2032(SB), Y13
 	VFMADD231PD Y9, Y14, Y13
 	VMULPD Y9, Y9, Y14
 	VFMADD231PD Y14, Y13, Y9
@@ -5474,31 +6775,43 @@ vector:
 	VPSLLQ $52, Y9, Y9
 	VMULPD Y9, Y12, Y9
 	VSUBPD Y9, Y8, Y9
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y9, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y9, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·gELUSlopeFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1872(SB), Y0
+	VBROADCASTI128 pool<>+1904(SB), Y0
 	VBROADCASTI128 pool<>+160(SB), Y1
-	VBROADCASTI128 pool<>+3232(SB), Y2
-	VBROADCASTI128 pool<>+2240(SB), Y3
-	VBROADCASTI128 pool<>+2928(SB), Y4
-	VBROADCASTI128 pool<>+3616(SB), Y5
-	VBROADCASTI128 pool<>+3632(SB), Y6
-	VBROADCASTI128 pool<>+3648(SB), Y7
+	VBROADCASTI128 pool<>+3264(SB), Y2
+	VBROADCASTI128 pool<>+2272(SB), Y3
+	VBROADCASTI128 pool<>+2960(SB), Y4
+	VBROADCASTI128 pool<>+3648(SB), Y5
+	VBROADCASTI128 pool<>+3664(SB), Y6
+	VBROADCASTI128 pool<>+3680(SB), Y7
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y8
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y8
+	ADDQ R8, DI
 	VANDPD Y1, Y8, Y9
 	VMINPD Y9, Y2, Y9
 	VADDPD Y3, Y9, Y10
@@ -5507,10 +6820,6 @@ vector:
 	VMOVAPS Y6, Y11
 	VFMADD231PD Y10, Y5, Y11
 	VFMADD213PD Y7, Y10, Y11
-	VBROADCASTI128 pool<>+3664(SB), Y12
-	VFMADD231PD Y10, Y11, Y12
-	VBROADCASTI128 pool<>+3680(SB), Y11
-	VFMADD231PD Y10, Y12, Y11
 	VBROADCASTI128 pool<>+3696(SB), Y12
 	VFMADD231PD Y10, Y11, Y12
 	VBROADCASTI128 pool<>+3712(SB), Y11
@@ -5543,23 +6852,23 @@ vector:
 	VFMADD231PD Y10, Y11, Y12
 	VBROADCASTI128 pool<>+3936(SB), Y11
 	VFMADD231PD Y10, Y12, Y11
-	VBROADCASTI128 pool<>+2672(SB), Y10
+	VBROADCASTI128 pool<>+3952(SB), Y12
+	VFMADD231PD Y10, Y11, Y12
+	VBROADCASTI128 pool<>+3968(SB), Y11
+	VFMADD231PD Y10, Y12, Y11
+	VBROADCASTI128 pool<>+2704(SB), Y10
 	VMULPD Y10, Y9, Y10
 	VMULPD Y9, Y10, Y12
 	VFNMADD213PD Y12, Y9, Y10
-	VBROADCASTI128 pool<>+1856(SB), Y13
+	VBROADCASTI128 pool<>+1888(SB), Y13
 	VFMADD213PD Y0, Y12, Y13
 	VSUBPD Y0, Y13, Y14
-	VBROADCASTI128 pool<>+1792(SB), Y15
+	VBROADCASTI128 pool<>+1824(SB), Y15
 	VFNMADD231PD Y15, Y14, Y12
-	VBROADCASTI128 pool<>+1696(SB), Y15
+	VBROADCASTI128 pool<>+1728(SB), Y15
 	VFMADD231PD Y15, Y14, Y10
 	VSUBPD Y10, Y12, Y10
-	VBROADCASTI128 pool<>+2048(SB), Y12
-	VBROADCASTI128 pool<>+2064(SB), Y14
-	VFMADD231PD Y10, Y12, Y14
 	VBROADCASTI128 pool<>+2080(SB), Y12
-	VFMADD231PD Y10, Y14, Y12
 	VBROADCASTI128 pool<>+2096(SB), Y14
 	VFMADD231PD Y10, Y12, Y14
 	VBROADCASTI128 pool<>+2112(SB), Y12
@@ -5574,13 +6883,17 @@ vector:
 	VFMADD231PD Y10, Y14, Y12
 	VBROADCASTI128 pool<>+2192(SB), Y14
 	VFMADD231PD Y10, Y12, Y14
-	VBROADCASTI128 pool<>+2000(SB), Y12
+	VBROADCASTI128 pool<>+2208(SB), Y12
+	VFMADD231PD Y10, Y14, Y12
+	VBROADCASTI128 pool<>+2224(SB), Y14
+	VFMADD231PD Y10, Y12, Y14
+	VBROADCASTI128 pool<>+2032(SB), Y12
 	VFMADD231PD Y10, Y14, Y12
 	VMULPD Y10, Y10, Y14
 	VFMADD231PD Y14, Y12, Y10
-	VBROADCASTI128 pool<>+3952(SB), Y12
+	VBROADCASTI128 pool<>+3984(SB), Y12
 	VSUBPD Y9, Y12, Y9
-	VBROADCASTI128 pool<>+3968(SB), Y12
+	VBROADCASTI128 pool<>+4000(SB), Y12
 	VMULPD Y12, Y11, Y12
 	VFMADD231PD Y11, Y9, Y12
 	VFMADD213PD Y12, Y10, Y12
@@ -5595,11 +6908,22 @@ vector:
 	VBROADCASTI128 pool<>+176(SB), Y8
 	VSUBPD Y9, Y8, Y8
 	VBLENDVPD Y10, Y9, Y8, Y8
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y8, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y8, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -5607,16 +6931,28 @@ TEXT ·toFloat32FromFloat16AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VCVTPH2PS 0(SI), Y0
-	ADDQ DI, SI
+	VCVTPH2PS 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -5624,11 +6960,12 @@ TEXT ·toFloat16FromFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
 	VCVTPS2PH $0, Y0, 0(CX)
 	ADDQ $16, CX
 	ADDQ $-8, DX
@@ -5641,33 +6978,46 @@ TEXT ·toFloat32FromBFloat16AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Y0
+	VPMOVZXWD 0(DI), Y0
 	VPSLLD $16, Y0, Y0
-	ADDQ DI, SI
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·toBFloat16FromFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+16(SB), Y0
-	VBROADCASTI128 pool<>+4160(SB), Y1
-	VBROADCASTI128 pool<>+4176(SB), Y2
+	VBROADCASTI128 pool<>+192(SB), Y1
+	VBROADCASTI128 pool<>+208(SB), Y2
 	VBROADCASTI128 pool<>+48(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
 	VPSRLD $16, Y4, Y5
 	VANDPS Y0, Y5, Y5
 	VPADDD Y5, Y4, Y5
@@ -5694,11 +7044,12 @@ TEXT ·toBoolFromInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Y3
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Y3
+	ADDQ R8, DI
 	VPCMPEQD Y0, Y3, Y3
 	VBLENDVPS Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -5717,11 +7068,12 @@ TEXT ·toInt16FromInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLQDQ X2, X1, X1
@@ -5737,16 +7089,28 @@ TEXT ·toInt32FromInt8AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -5754,16 +7118,28 @@ TEXT ·toInt64FromInt8AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBQ 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVSXBQ 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -5772,11 +7148,12 @@ TEXT ·toUint8FromInt8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLDQ X2, X1, X1
@@ -5792,37 +7169,61 @@ TEXT ·toFloat32FromInt8AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Y0
+	ADDQ R8, DI
 	VCVTDQ2PS Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·toFloat64FromInt8AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1632(SB), Y0
+	VBROADCASTI128 pool<>+1664(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBQ 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVSXBQ 0(DI), Y1
+	ADDQ R8, DI
 	VPADDQ Y0, Y1, Y1
 	VSUBPD Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -5833,11 +7234,12 @@ TEXT ·toBoolFromInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Y3
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Y3
+	ADDQ R8, DI
 	VPCMPEQD Y0, Y3, Y3
 	VBLENDVPS Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -5856,11 +7258,12 @@ TEXT ·toInt8FromInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLDQ X2, X1, X1
@@ -5876,16 +7279,28 @@ TEXT ·toInt32FromInt16AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -5893,16 +7308,28 @@ TEXT ·toInt64FromInt16AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWQ 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVSXWQ 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -5911,11 +7338,12 @@ TEXT ·toUint16FromInt16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLQDQ X2, X1, X1
@@ -5931,37 +7359,61 @@ TEXT ·toFloat32FromInt16AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Y0
+	ADDQ R8, DI
 	VCVTDQ2PS Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·toFloat64FromInt16AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1632(SB), Y0
+	VBROADCASTI128 pool<>+1664(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWQ 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVSXWQ 0(DI), Y1
+	ADDQ R8, DI
 	VPADDQ Y0, Y1, Y1
 	VSUBPD Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -5972,11 +7424,12 @@ TEXT ·toBoolFromInt32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
 	VPCMPEQD Y0, Y3, Y3
 	VBLENDVPS Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -5995,11 +7448,12 @@ TEXT ·toInt8FromInt32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLDQ X2, X1, X1
@@ -6016,11 +7470,12 @@ TEXT ·toInt16FromInt32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLQDQ X2, X1, X1
@@ -6036,16 +7491,28 @@ TEXT ·toInt64FromInt32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXDQ 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVSXDQ 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6053,16 +7520,28 @@ TEXT ·toUint32FromInt32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6070,37 +7549,61 @@ TEXT ·toFloat32FromInt32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
 	VCVTDQ2PS Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·toFloat64FromInt32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1632(SB), Y0
+	VBROADCASTI128 pool<>+1664(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXDQ 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVSXDQ 0(DI), Y1
+	ADDQ R8, DI
 	VPADDQ Y0, Y1, Y1
 	VSUBPD Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6111,11 +7614,12 @@ TEXT ·toBoolFromInt64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
 	VPCMPEQQ Y0, Y3, Y3
 	VBLENDVPD Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -6134,11 +7638,12 @@ TEXT ·toInt8FromInt64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLWD X2, X1, X1
@@ -6155,11 +7660,12 @@ TEXT ·toInt16FromInt64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+4192(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLDQ X2, X1, X1
@@ -6176,11 +7682,12 @@ TEXT ·toInt32FromInt64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+4208(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLQDQ X2, X1, X1
@@ -6196,16 +7703,28 @@ TEXT ·toUint64FromInt64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6216,11 +7735,12 @@ TEXT ·toBoolFromUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Y3
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Y3
+	ADDQ R8, DI
 	VPCMPEQD Y0, Y3, Y3
 	VBLENDVPS Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -6239,11 +7759,12 @@ TEXT ·toInt8FromUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLDQ X2, X1, X1
@@ -6260,11 +7781,12 @@ TEXT ·toInt16FromUint8AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLQDQ X2, X1, X1
@@ -6280,16 +7802,28 @@ TEXT ·toInt32FromUint8AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6297,16 +7831,28 @@ TEXT ·toInt64FromUint8AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBQ 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVZXBQ 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6314,37 +7860,61 @@ TEXT ·toFloat32FromUint8AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Y0
+	ADDQ R8, DI
 	VCVTDQ2PS Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·toFloat64FromUint8AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1632(SB), Y0
+	VBROADCASTI128 pool<>+1664(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBQ 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVZXBQ 0(DI), Y1
+	ADDQ R8, DI
 	VPADDQ Y0, Y1, Y1
 	VSUBPD Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6355,11 +7925,12 @@ TEXT ·toBoolFromUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Y3
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Y3
+	ADDQ R8, DI
 	VPCMPEQD Y0, Y3, Y3
 	VBLENDVPS Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -6378,11 +7949,12 @@ TEXT ·toInt8FromUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLDQ X2, X1, X1
@@ -6399,11 +7971,12 @@ TEXT ·toInt16FromUint16AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Y1
+	ADDQ R8, DI
 	VPSHUFB Y0, Y1, Y1
 	VEXTRACTI128 $1, Y1, X2
 	VPUNPCKLQDQ X2, X1, X1
@@ -6419,16 +7992,28 @@ TEXT ·toInt32FromUint16AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6436,16 +8021,28 @@ TEXT ·toInt64FromUint16AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWQ 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVZXWQ 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6453,37 +8050,61 @@ TEXT ·toFloat32FromUint16AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Y0
+	ADDQ R8, DI
 	VCVTDQ2PS Y0, Y0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·toFloat64FromUint16AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1632(SB), Y0
+	VBROADCASTI128 pool<>+1664(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWQ 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVZXWQ 0(DI), Y1
+	ADDQ R8, DI
 	VPADDQ Y0, Y1, Y1
 	VSUBPD Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6491,29 +8112,42 @@ TEXT ·toInt64FromUint32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXDQ 0(SI), Y0
-	ADDQ DI, SI
+	VPMOVZXDQ 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·toFloat32FromUint32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1632(SB), Y0
+	VBROADCASTI128 pool<>+1664(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXDQ 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVZXDQ 0(DI), Y1
+	ADDQ R8, DI
 	VPADDQ Y0, Y1, Y1
 	VSUBPD Y0, Y1, Y1
 	VCVTPD2PSY Y1, X1
@@ -6527,21 +8161,33 @@ vector:
 
 TEXT ·toFloat64FromUint32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1632(SB), Y0
+	VBROADCASTI128 pool<>+1664(SB), Y0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXDQ 0(SI), Y1
-	ADDQ DI, SI
+	VPMOVZXDQ 0(DI), Y1
+	ADDQ R8, DI
 	VPADDQ Y0, Y1, Y1
 	VSUBPD Y0, Y1, Y1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y1, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6552,11 +8198,12 @@ TEXT ·toBoolFromFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
 	VCMPPS $0, Y0, Y3, Y3
 	VBLENDVPS Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -6578,11 +8225,12 @@ TEXT ·toInt8FromFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
 	VCMPPS $0, Y4, Y4, Y5
 	VBLENDVPS Y5, Y4, Y0, Y4
 	VMAXPS Y4, Y1, Y4
@@ -6607,11 +8255,12 @@ TEXT ·toInt16FromFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
 	VCMPPS $0, Y4, Y4, Y5
 	VBLENDVPS Y5, Y4, Y0, Y4
 	VMAXPS Y4, Y1, Y4
@@ -6636,22 +8285,34 @@ TEXT ·toInt32FromFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+128(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
 	VCMPPS $0, Y4, Y4, Y5
 	VBLENDVPS Y5, Y4, Y0, Y4
 	VMAXPS Y4, Y1, Y4
 	VCMPPS $17, Y2, Y4, Y5
 	VCVTTPS2DQ Y4, Y4
 	VBLENDVPS Y5, Y4, Y3, Y4
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y4, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y4, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6662,11 +8323,12 @@ TEXT ·toUint8FromFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+0(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
 	VCMPPS $0, Y3, Y3, Y4
 	VBLENDVPS Y4, Y3, Y0, Y3
 	VMAXPS Y3, Y0, Y3
@@ -6690,11 +8352,12 @@ TEXT ·toUint16FromFloat32AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+48(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
 	VCMPPS $0, Y3, Y3, Y4
 	VBLENDVPS Y4, Y3, Y0, Y3
 	VMAXPS Y3, Y0, Y3
@@ -6715,15 +8378,16 @@ TEXT ·toUint32FromFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y0
 	VBROADCASTI128 pool<>+4384(SB), Y1
-	VBROADCASTI128 pool<>+1632(SB), Y2
+	VBROADCASTI128 pool<>+1664(SB), Y2
 	VBROADCASTI128 pool<>+4208(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VCVTPS2PD 0(SI), Y4
-	ADDQ DI, SI
+	VCVTPS2PD 0(DI), Y4
+	ADDQ R8, DI
 	VCMPPD $0, Y4, Y4, Y5
 	VBLENDVPD Y5, Y4, Y0, Y4
 	VMAXPD Y4, Y0, Y4
@@ -6745,16 +8409,28 @@ TEXT ·toFloat64FromFloat32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VCVTPS2PD 0(SI), Y0
-	ADDQ DI, SI
+	VCVTPS2PD 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-4, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-4, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -6765,11 +8441,12 @@ TEXT ·toBoolFromFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+80(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y3
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y3
+	ADDQ R8, DI
 	VCMPPD $0, Y0, Y3, Y3
 	VBLENDVPD Y3, Y0, Y1, Y3
 	VPSHUFB Y2, Y3, Y3
@@ -6788,15 +8465,16 @@ TEXT ·toInt8FromFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	VBROADCASTI128 pool<>+4400(SB), Y1
 	VBROADCASTI128 pool<>+4416(SB), Y2
-	VBROADCASTI128 pool<>+1632(SB), Y3
+	VBROADCASTI128 pool<>+1664(SB), Y3
 	VBROADCASTI128 pool<>+80(SB), Y4
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y5
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y5
+	ADDQ R8, DI
 	VCMPPD $0, Y5, Y5, Y6
 	VBLENDVPD Y6, Y5, Y0, Y5
 	VMAXPD Y5, Y1, Y5
@@ -6819,15 +8497,16 @@ TEXT ·toInt16FromFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	VBROADCASTI128 pool<>+4432(SB), Y1
 	VBROADCASTI128 pool<>+4448(SB), Y2
-	VBROADCASTI128 pool<>+1632(SB), Y3
+	VBROADCASTI128 pool<>+1664(SB), Y3
 	VBROADCASTI128 pool<>+4192(SB), Y4
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y5
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y5
+	ADDQ R8, DI
 	VCMPPD $0, Y5, Y5, Y6
 	VBLENDVPD Y6, Y5, Y0, Y5
 	VMAXPD Y5, Y1, Y5
@@ -6850,15 +8529,16 @@ TEXT ·toInt32FromFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+32(SB), Y0
 	VBROADCASTI128 pool<>+4464(SB), Y1
 	VBROADCASTI128 pool<>+4480(SB), Y2
-	VBROADCASTI128 pool<>+1632(SB), Y3
+	VBROADCASTI128 pool<>+1664(SB), Y3
 	VBROADCASTI128 pool<>+4208(SB), Y4
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y5
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y5
+	ADDQ R8, DI
 	VCMPPD $0, Y5, Y5, Y6
 	VBLENDVPD Y6, Y5, Y0, Y5
 	VMAXPD Y5, Y1, Y5
@@ -6880,15 +8560,16 @@ TEXT ·toUint8FromFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y0
 	VBROADCASTI128 pool<>+4496(SB), Y1
-	VBROADCASTI128 pool<>+1632(SB), Y2
+	VBROADCASTI128 pool<>+1664(SB), Y2
 	VBROADCASTI128 pool<>+80(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
 	VCMPPD $0, Y4, Y4, Y5
 	VBLENDVPD Y5, Y4, Y0, Y4
 	VMAXPD Y4, Y0, Y4
@@ -6910,15 +8591,16 @@ TEXT ·toUint16FromFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y0
 	VBROADCASTI128 pool<>+4512(SB), Y1
-	VBROADCASTI128 pool<>+1632(SB), Y2
+	VBROADCASTI128 pool<>+1664(SB), Y2
 	VBROADCASTI128 pool<>+4192(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
 	VCMPPD $0, Y4, Y4, Y5
 	VBLENDVPD Y5, Y4, Y0, Y4
 	VMAXPD Y4, Y0, Y4
@@ -6940,15 +8622,16 @@ TEXT ·toUint32FromFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI128 pool<>+32(SB), Y0
 	VBROADCASTI128 pool<>+4384(SB), Y1
-	VBROADCASTI128 pool<>+1632(SB), Y2
+	VBROADCASTI128 pool<>+1664(SB), Y2
 	VBROADCASTI128 pool<>+4208(SB), Y3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y4
+	ADDQ R8, DI
 	VCMPPD $0, Y4, Y4, Y5
 	VBLENDVPD Y5, Y4, Y0, Y4
 	VMAXPD Y4, Y0, Y4
@@ -6970,11 +8653,12 @@ TEXT ·toFloat32FromFloat64AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
 	VCVTPD2PSY Y0, X0
 	VMOVUPS X0, 0(CX)
 	ADDQ $16, CX
@@ -6990,11 +8674,12 @@ TEXT ·toOddFloat64AVX2(SB), NOSPLIT, $0-8
 	VBROADCASTI128 pool<>+4544(SB), Y1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Y2
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Y2
+	ADDQ R8, DI
 	VANDPD Y0, Y2, Y3
 	VPADDQ Y0, Y3, Y3
 	VORPD Y3, Y2, Y3
@@ -7010,16 +8695,17 @@ vector:
 
 TEXT ·toOddInt32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1632(SB), Y0
+	VBROADCASTI128 pool<>+1664(SB), Y0
 	VBROADCASTI128 pool<>+4528(SB), Y1
 	VBROADCASTI128 pool<>+4544(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXDQ 0(SI), Y3
-	ADDQ DI, SI
+	VPMOVSXDQ 0(DI), Y3
+	ADDQ R8, DI
 	VPADDQ Y0, Y3, Y3
 	VSUBPD Y0, Y3, Y3
 	VANDPD Y1, Y3, Y4
@@ -7037,16 +8723,17 @@ vector:
 
 TEXT ·toOddUint32AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI128 pool<>+1632(SB), Y0
+	VBROADCASTI128 pool<>+1664(SB), Y0
 	VBROADCASTI128 pool<>+4528(SB), Y1
 	VBROADCASTI128 pool<>+4544(SB), Y2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXDQ 0(SI), Y3
-	ADDQ DI, SI
+	VPMOVZXDQ 0(DI), Y3
+	ADDQ R8, DI
 	VPADDQ Y0, Y3, Y3
 	VSUBPD Y0, Y3, Y3
 	VANDPD Y1, Y3, Y4
@@ -10798,6 +12485,41 @@ next:
 	VZEROUPPER
 	RET
 
+TEXT ·fenceAVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	SFENCE
+	VZEROUPPER
+	RET
+
+TEXT ·copyBytesUint8AVX2(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+vector:
+	VMOVUPS 0(DI), Y0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
+	VMOVUPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-32, DX
+	CMPQ DX, $0
+	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Y0, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-32, DX
+	CMPQ DX, $0
+	JGT vector
+done:
+	VZEROUPPER
+	RET
+
 TEXT ·spreadUint8AVX2(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ grid_dst(AX), CX
@@ -11072,15 +12794,16 @@ TEXT ·addInt8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Z1
+	ADDQ R10, R9
 	VPADDD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -11094,15 +12817,16 @@ TEXT ·subInt8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Z1
+	ADDQ R10, R9
 	VPSUBD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -11116,15 +12840,16 @@ TEXT ·mulInt8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Z1
+	ADDQ R10, R9
 	VPMULLD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -11138,15 +12863,16 @@ TEXT ·minimumInt8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Z1
+	ADDQ R10, R9
 	VPMINSD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -11160,15 +12886,16 @@ TEXT ·maximumInt8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Z1
+	ADDQ R10, R9
 	VPMAXSD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -11182,11 +12909,12 @@ TEXT ·squareInt8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Z0
+	ADDQ R8, DI
 	VPMULLD Z0, Z0, Z0
 	VPMOVDB Z0, 0(CX)
 	ADDQ $16, CX
@@ -11202,15 +12930,16 @@ TEXT ·equalInt8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPEQD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -11227,15 +12956,16 @@ TEXT ·notEqualInt8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPEQD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -11252,15 +12982,16 @@ TEXT ·lessInt8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPGTD Z2, Z3, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -11275,15 +13006,16 @@ TEXT ·addInt16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Z1
+	ADDQ R10, R9
 	VPADDD Z1, Z0, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -11297,15 +13029,16 @@ TEXT ·subInt16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Z1
+	ADDQ R10, R9
 	VPSUBD Z1, Z0, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -11319,15 +13052,16 @@ TEXT ·mulInt16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Z1
+	ADDQ R10, R9
 	VPMULLD Z1, Z0, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -11341,15 +13075,16 @@ TEXT ·minimumInt16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Z1
+	ADDQ R10, R9
 	VPMINSD Z1, Z0, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -11363,15 +13098,16 @@ TEXT ·maximumInt16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Z1
+	ADDQ R10, R9
 	VPMAXSD Z1, Z0, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -11385,11 +13121,12 @@ TEXT ·squareInt16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Z0
+	ADDQ R8, DI
 	VPMULLD Z0, Z0, Z0
 	VPMOVDW Z0, 0(CX)
 	ADDQ $32, CX
@@ -11405,15 +13142,16 @@ TEXT ·equalInt16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPEQD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -11430,15 +13168,16 @@ TEXT ·notEqualInt16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPEQD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -11455,15 +13194,16 @@ TEXT ·lessInt16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPGTD Z2, Z3, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -11478,21 +13218,33 @@ TEXT ·addInt32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPADDD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -11500,21 +13252,33 @@ TEXT ·subInt32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPSUBD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -11522,21 +13286,33 @@ TEXT ·mulInt32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPMULLD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -11544,21 +13320,33 @@ TEXT ·minimumInt32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPMINSD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -11566,21 +13354,33 @@ TEXT ·maximumInt32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPMAXSD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -11588,17 +13388,29 @@ TEXT ·squareInt32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VPMULLD Z0, Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -11608,15 +13420,16 @@ TEXT ·equalInt32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPEQD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -11633,15 +13446,16 @@ TEXT ·notEqualInt32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPEQD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -11658,15 +13472,16 @@ TEXT ·lessInt32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPGTD Z2, Z3, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -11681,21 +13496,33 @@ TEXT ·addInt64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPADDQ Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -11703,21 +13530,33 @@ TEXT ·subInt64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPSUBQ Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -11725,21 +13564,33 @@ TEXT ·mulInt64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPMULLQ Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -11747,21 +13598,33 @@ TEXT ·minimumInt64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPMINSQ Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -11769,21 +13632,33 @@ TEXT ·maximumInt64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPMAXSQ Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -11791,17 +13666,29 @@ TEXT ·squareInt64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VPMULLQ Z0, Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -11811,15 +13698,16 @@ TEXT ·equalInt64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPEQQ Z3, Z2, K1
 	VBLENDMPD Z0, Z1, K1, Z2
 	VPMOVQB Z2, 0(CX)
@@ -11836,15 +13724,16 @@ TEXT ·notEqualInt64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+64(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPEQQ Z3, Z2, K1
 	VBLENDMPD Z0, Z1, K1, Z2
 	VPMOVQB Z2, 0(CX)
@@ -11861,15 +13750,16 @@ TEXT ·lessInt64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPGTQ Z2, Z3, K1
 	VBLENDMPD Z0, Z1, K1, Z2
 	VPMOVQB Z2, 0(CX)
@@ -11884,15 +13774,16 @@ TEXT ·addUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Z1
+	ADDQ R10, R9
 	VPADDD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -11906,15 +13797,16 @@ TEXT ·subUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Z1
+	ADDQ R10, R9
 	VPSUBD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -11928,15 +13820,16 @@ TEXT ·mulUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Z1
+	ADDQ R10, R9
 	VPMULLD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -11950,15 +13843,16 @@ TEXT ·minimumUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Z1
+	ADDQ R10, R9
 	VPMINUD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -11972,15 +13866,16 @@ TEXT ·maximumUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Z1
+	ADDQ R10, R9
 	VPMAXUD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -11994,11 +13889,12 @@ TEXT ·squareUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Z0
+	ADDQ R8, DI
 	VPMULLD Z0, Z0, Z0
 	VPMOVDB Z0, 0(CX)
 	ADDQ $16, CX
@@ -12014,15 +13910,16 @@ TEXT ·equalUint8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPEQD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -12039,15 +13936,16 @@ TEXT ·notEqualUint8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPEQD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -12064,15 +13962,16 @@ TEXT ·lessUint8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPGTD Z2, Z3, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -12087,15 +13986,16 @@ TEXT ·addUint16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z1
+	ADDQ R10, R9
 	VPADDD Z1, Z0, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -12109,15 +14009,16 @@ TEXT ·subUint16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z1
+	ADDQ R10, R9
 	VPSUBD Z1, Z0, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -12131,15 +14032,16 @@ TEXT ·mulUint16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z1
+	ADDQ R10, R9
 	VPMULLD Z1, Z0, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -12153,15 +14055,16 @@ TEXT ·minimumUint16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z1
+	ADDQ R10, R9
 	VPMINUD Z1, Z0, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -12175,15 +14078,16 @@ TEXT ·maximumUint16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Z0
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Z1
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Z0
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z1
+	ADDQ R10, R9
 	VPMAXUD Z1, Z0, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -12197,11 +14101,12 @@ TEXT ·squareUint16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Z0
+	ADDQ R8, DI
 	VPMULLD Z0, Z0, Z0
 	VPMOVDW Z0, 0(CX)
 	ADDQ $32, CX
@@ -12217,15 +14122,16 @@ TEXT ·equalUint16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPEQD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -12242,15 +14148,16 @@ TEXT ·notEqualUint16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPEQD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -12267,15 +14174,16 @@ TEXT ·lessUint16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPGTD Z2, Z3, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -12290,21 +14198,33 @@ TEXT ·minimumUint32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPMINUD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12312,21 +14232,33 @@ TEXT ·maximumUint32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPMAXUD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12337,15 +14269,16 @@ TEXT ·lessUint32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z4
+	ADDQ R10, R9
 	VXORPS Z0, Z3, Z3
 	VXORPS Z0, Z4, Z4
 	VPCMPGTD Z3, Z4, K1
@@ -12362,21 +14295,33 @@ TEXT ·minimumUint64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPMINUQ Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12384,21 +14329,33 @@ TEXT ·maximumUint64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VPMAXUQ Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12409,15 +14366,16 @@ TEXT ·lessUint64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z4
+	ADDQ R10, R9
 	VXORPD Z0, Z3, Z3
 	VXORPD Z0, Z4, Z4
 	VPCMPGTQ Z3, Z4, K1
@@ -12434,21 +14392,33 @@ TEXT ·addFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VADDPS Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12456,21 +14426,33 @@ TEXT ·subFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VSUBPS Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12478,21 +14460,33 @@ TEXT ·mulFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VMULPS Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12500,23 +14494,35 @@ TEXT ·minimumFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VMINPS Z0, Z1, Z2
 	VMINPS Z1, Z0, Z1
 	VORPS Z1, Z2, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12524,25 +14530,37 @@ TEXT ·maximumFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VMAXPS Z0, Z1, Z2
 	VMAXPS Z1, Z0, Z1
 	VORPS Z1, Z2, Z0
 	VXORPS Z1, Z2, Z1
 	VSUBPS Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12550,17 +14568,29 @@ TEXT ·squareFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VMULPS Z0, Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12570,15 +14600,16 @@ TEXT ·equalFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VCMPPS $0, Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -12595,15 +14626,16 @@ TEXT ·notEqualFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VCMPPS $0, Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -12620,15 +14652,16 @@ TEXT ·lessFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VCMPPS $17, Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -12643,21 +14676,33 @@ TEXT ·addFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VADDPD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12665,21 +14710,33 @@ TEXT ·subFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VSUBPD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12687,21 +14744,33 @@ TEXT ·mulFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VMULPD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12709,23 +14778,35 @@ TEXT ·minimumFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VMINPD Z0, Z1, Z2
 	VMINPD Z1, Z0, Z1
 	VORPD Z1, Z2, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12733,25 +14814,37 @@ TEXT ·maximumFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VMAXPD Z0, Z1, Z2
 	VMAXPD Z1, Z0, Z1
 	VORPD Z1, Z2, Z0
 	VXORPD Z1, Z2, Z1
 	VSUBPD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12759,17 +14852,29 @@ TEXT ·squareFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VMULPD Z0, Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -12779,15 +14884,16 @@ TEXT ·equalFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VCMPPD $0, Z3, Z2, K1
 	VBLENDMPD Z0, Z1, K1, Z2
 	VPMOVQB Z2, 0(CX)
@@ -12804,15 +14910,16 @@ TEXT ·notEqualFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+64(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VCMPPD $0, Z3, Z2, K1
 	VBLENDMPD Z0, Z1, K1, Z2
 	VPMOVQB Z2, 0(CX)
@@ -12829,15 +14936,16 @@ TEXT ·lessFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VCMPPD $17, Z3, Z2, K1
 	VBLENDMPD Z0, Z1, K1, Z2
 	VPMOVQB Z2, 0(CX)
@@ -12854,15 +14962,16 @@ TEXT ·lessEqualInt8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXBD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVSXBD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVSXBD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVSXBD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPGTD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -12878,11 +14987,12 @@ TEXT ·negInt8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Z1
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Z1
+	ADDQ R8, DI
 	VPSUBD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -12897,11 +15007,12 @@ TEXT ·absInt8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Z1
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Z1
+	ADDQ R8, DI
 	VPSUBD Z1, Z0, Z2
 	VPMAXSD Z2, Z1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -12917,11 +15028,12 @@ TEXT ·reLUInt8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Z1
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Z1
+	ADDQ R8, DI
 	VPMAXSD Z0, Z1, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -12937,15 +15049,16 @@ TEXT ·lessEqualInt16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVSXWD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVSXWD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVSXWD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVSXWD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPGTD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -12961,11 +15074,12 @@ TEXT ·negInt16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Z1
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Z1
+	ADDQ R8, DI
 	VPSUBD Z1, Z0, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -12980,11 +15094,12 @@ TEXT ·absInt16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Z1
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Z1
+	ADDQ R8, DI
 	VPSUBD Z1, Z0, Z2
 	VPMAXSD Z2, Z1, Z2
 	VPMOVDW Z2, 0(CX)
@@ -13000,11 +15115,12 @@ TEXT ·reLUInt16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Z1
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Z1
+	ADDQ R8, DI
 	VPMAXSD Z0, Z1, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -13020,15 +15136,16 @@ TEXT ·lessEqualInt32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPGTD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -13044,17 +15161,29 @@ TEXT ·negInt32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VPSUBD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13063,18 +15192,30 @@ TEXT ·absInt32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VPSUBD Z1, Z0, Z2
 	VPMAXSD Z2, Z1, Z2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z2, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z2, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13083,17 +15224,29 @@ TEXT ·reLUInt32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VPMAXSD Z0, Z1, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13103,15 +15256,16 @@ TEXT ·lessEqualInt64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+64(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPGTQ Z3, Z2, K1
 	VBLENDMPD Z0, Z1, K1, Z2
 	VPMOVQB Z2, 0(CX)
@@ -13127,17 +15281,29 @@ TEXT ·negInt64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VPSUBQ Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13146,18 +15312,30 @@ TEXT ·absInt64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VPSUBQ Z1, Z0, Z2
 	VPMAXSQ Z2, Z1, Z2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z2, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z2, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13166,17 +15344,29 @@ TEXT ·reLUInt64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VPMAXSQ Z0, Z1, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13186,15 +15376,16 @@ TEXT ·lessEqualUint8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXBD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVZXBD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPGTD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -13210,11 +15401,12 @@ TEXT ·negUint8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Z1
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Z1
+	ADDQ R8, DI
 	VPSUBD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -13230,15 +15422,16 @@ TEXT ·lessEqualUint16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VPMOVZXWD 0(SI), Z2
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Z3
-	ADDQ R9, R8
+	VPMOVZXWD 0(DI), Z2
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z3
+	ADDQ R10, R9
 	VPCMPGTD Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -13254,11 +15447,12 @@ TEXT ·negUint16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Z1
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Z1
+	ADDQ R8, DI
 	VPSUBD Z1, Z0, Z1
 	VPMOVDW Z1, 0(CX)
 	ADDQ $32, CX
@@ -13275,15 +15469,16 @@ TEXT ·lessEqualUint32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z4
+	ADDQ R10, R9
 	VXORPS Z0, Z4, Z4
 	VXORPS Z0, Z3, Z3
 	VPCMPGTD Z4, Z3, K1
@@ -13303,15 +15498,16 @@ TEXT ·lessEqualUint64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+64(SB), Z2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z3
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z4
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z3
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z4
+	ADDQ R10, R9
 	VXORPD Z0, Z4, Z4
 	VXORPD Z0, Z3, Z3
 	VPCMPGTQ Z4, Z3, K1
@@ -13328,21 +15524,33 @@ TEXT ·divFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VDIVPS Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13351,23 +15559,35 @@ TEXT ·divNoNaNFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z2
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z2
+	ADDQ R10, R9
 	VCMPPS $0, Z0, Z2, K1
 	VDIVPS Z2, Z1, Z2
 	VBLENDMPS Z0, Z2, K1, Z2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z2, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z2, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13376,22 +15596,34 @@ TEXT ·reLUGradFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z2
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z2
+	ADDQ R10, R9
 	VCMPPS $18, Z0, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13401,15 +15633,16 @@ TEXT ·lessEqualFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VCMPPS $18, Z3, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -13426,15 +15659,16 @@ TEXT ·attainsFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VCMPPS $0, Z2, Z2, K1
 	VCMPPS $0, Z3, Z2, K2
 	VBLENDMPS Z0, Z1, K2, Z2
@@ -13451,26 +15685,38 @@ TEXT ·mulAddFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
-	VMOVUPS 0(R10), Z2
-	ADDQ R11, R10
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
+	VMOVUPS 0(R11), Z2
+	ADDQ R12, R11
 	VMULPS Z1, Z0, Z1
 	VADDPS Z2, Z1, Z2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z2, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z2, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13479,17 +15725,29 @@ TEXT ·negFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+96(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VXORPS Z0, Z1, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13498,17 +15756,29 @@ TEXT ·absFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+128(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VANDPS Z0, Z1, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13520,21 +15790,33 @@ TEXT ·signFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+144(SB), Z3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z4
+	ADDQ R8, DI
 	VANDPS Z0, Z4, Z5
 	VCMPPS $17, Z5, Z1, K1
 	VANDPS Z2, Z4, Z5
 	VORPS Z3, Z5, Z5
 	VBLENDMPS Z5, Z4, K1, Z4
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z4, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z4, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13543,18 +15825,30 @@ TEXT ·reLUFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VCMPPS $18, Z0, Z1, K1
 	VBLENDMPS Z0, Z1, K1, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13562,17 +15856,29 @@ TEXT ·floorFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VRNDSCALEPS $9, Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13580,17 +15886,29 @@ TEXT ·sqrtFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VSQRTPS Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13599,18 +15917,30 @@ TEXT ·rsqrtFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+144(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VSQRTPS Z1, Z1
 	VDIVPS Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13618,21 +15948,33 @@ TEXT ·divFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
 	VDIVPD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13641,23 +15983,35 @@ TEXT ·divNoNaNFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z2
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z2
+	ADDQ R10, R9
 	VCMPPD $0, Z0, Z2, K1
 	VDIVPD Z2, Z1, Z2
 	VBLENDMPD Z0, Z2, K1, Z2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z2, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z2, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13666,22 +16020,34 @@ TEXT ·reLUGradFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z2
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z2
+	ADDQ R10, R9
 	VCMPPD $18, Z0, Z2, K1
 	VBLENDMPD Z0, Z1, K1, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13691,15 +16057,16 @@ TEXT ·lessEqualFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VCMPPD $18, Z3, Z2, K1
 	VBLENDMPD Z0, Z1, K1, Z2
 	VPMOVQB Z2, 0(CX)
@@ -13716,15 +16083,16 @@ TEXT ·attainsFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z3
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z3
+	ADDQ R10, R9
 	VCMPPD $0, Z2, Z2, K1
 	VCMPPD $0, Z3, Z2, K2
 	VBLENDMPD Z0, Z1, K2, Z2
@@ -13741,26 +16109,38 @@ TEXT ·mulAddFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z1
-	ADDQ R9, R8
-	VMOVUPS 0(R10), Z2
-	ADDQ R11, R10
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z1
+	ADDQ R10, R9
+	VMOVUPS 0(R11), Z2
+	ADDQ R12, R11
 	VMULPD Z1, Z0, Z1
 	VADDPD Z2, Z1, Z2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z2, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z2, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13769,17 +16149,29 @@ TEXT ·negFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+112(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VXORPD Z0, Z1, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13788,17 +16180,29 @@ TEXT ·absFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+160(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VANDPD Z0, Z1, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13810,21 +16214,33 @@ TEXT ·signFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+176(SB), Z3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z4
+	ADDQ R8, DI
 	VANDPD Z0, Z4, Z5
 	VCMPPD $17, Z5, Z1, K1
 	VANDPD Z2, Z4, Z5
 	VORPD Z3, Z5, Z5
 	VBLENDMPD Z5, Z4, K1, Z4
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z4, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z4, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13833,18 +16249,30 @@ TEXT ·reLUFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VCMPPD $18, Z0, Z1, K1
 	VBLENDMPD Z0, Z1, K1, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13852,17 +16280,29 @@ TEXT ·floorFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VRNDSCALEPD $9, Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13870,17 +16310,29 @@ TEXT ·sqrtFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VSQRTPD Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -13889,16 +16341,264 @@ TEXT ·rsqrtFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+176(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z1
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z1
+	ADDQ R8, DI
 	VSQRTPD Z1, Z1
 	VDIVPD Z1, Z0, Z1
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z1, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z1, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
+	VZEROUPPER
+	RET
+
+TEXT ·addFloat16AVX512(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VCVTPH2PS 0(DI), Z0
+	ADDQ R8, DI
+	VCVTPH2PS 0(R9), Z1
+	ADDQ R10, R9
+	VADDPS Z1, Z0, Z1
+	VCVTPS2PH $0, Z1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·subFloat16AVX512(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VCVTPH2PS 0(DI), Z0
+	ADDQ R8, DI
+	VCVTPH2PS 0(R9), Z1
+	ADDQ R10, R9
+	VSUBPS Z1, Z0, Z1
+	VCVTPS2PH $0, Z1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·mulFloat16AVX512(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VCVTPH2PS 0(DI), Z0
+	ADDQ R8, DI
+	VCVTPH2PS 0(R9), Z1
+	ADDQ R10, R9
+	VMULPS Z1, Z0, Z1
+	VCVTPS2PH $0, Z1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·divFloat16AVX512(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VCVTPH2PS 0(DI), Z0
+	ADDQ R8, DI
+	VCVTPH2PS 0(R9), Z1
+	ADDQ R10, R9
+	VDIVPS Z1, Z0, Z1
+	VCVTPS2PH $0, Z1, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·addBFloat16AVX512(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	VBROADCASTI32X4 pool<>+16(SB), Z0
+	VBROADCASTI32X4 pool<>+192(SB), Z1
+	VBROADCASTI32X4 pool<>+208(SB), Z2
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VPMOVZXWD 0(DI), Z3
+	VPSLLD $16, Z3, Z3
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z4
+	VPSLLD $16, Z4, Z4
+	ADDQ R10, R9
+	VADDPS Z4, Z3, Z4
+	VPSRLD $16, Z4, Z3
+	VANDPS Z0, Z3, Z3
+	VPADDD Z3, Z4, Z3
+	VPADDD Z1, Z3, Z3
+	VCMPPS $0, Z4, Z4, K1
+	VORPS Z2, Z4, Z4
+	VBLENDMPS Z3, Z4, K1, Z4
+	VPSRLD $16, Z4, Z4
+	VPMOVDW Z4, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·subBFloat16AVX512(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	VBROADCASTI32X4 pool<>+16(SB), Z0
+	VBROADCASTI32X4 pool<>+192(SB), Z1
+	VBROADCASTI32X4 pool<>+208(SB), Z2
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VPMOVZXWD 0(DI), Z3
+	VPSLLD $16, Z3, Z3
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z4
+	VPSLLD $16, Z4, Z4
+	ADDQ R10, R9
+	VSUBPS Z4, Z3, Z4
+	VPSRLD $16, Z4, Z3
+	VANDPS Z0, Z3, Z3
+	VPADDD Z3, Z4, Z3
+	VPADDD Z1, Z3, Z3
+	VCMPPS $0, Z4, Z4, K1
+	VORPS Z2, Z4, Z4
+	VBLENDMPS Z3, Z4, K1, Z4
+	VPSRLD $16, Z4, Z4
+	VPMOVDW Z4, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·mulBFloat16AVX512(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	VBROADCASTI32X4 pool<>+16(SB), Z0
+	VBROADCASTI32X4 pool<>+192(SB), Z1
+	VBROADCASTI32X4 pool<>+208(SB), Z2
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VPMOVZXWD 0(DI), Z3
+	VPSLLD $16, Z3, Z3
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z4
+	VPSLLD $16, Z4, Z4
+	ADDQ R10, R9
+	VMULPS Z4, Z3, Z4
+	VPSRLD $16, Z4, Z3
+	VANDPS Z0, Z3, Z3
+	VPADDD Z3, Z4, Z3
+	VPADDD Z1, Z3, Z3
+	VCMPPS $0, Z4, Z4, K1
+	VORPS Z2, Z4, Z4
+	VBLENDMPS Z3, Z4, K1, Z4
+	VPSRLD $16, Z4, Z4
+	VPMOVDW Z4, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+	VZEROUPPER
+	RET
+
+TEXT ·divBFloat16AVX512(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	VBROADCASTI32X4 pool<>+16(SB), Z0
+	VBROADCASTI32X4 pool<>+192(SB), Z1
+	VBROADCASTI32X4 pool<>+208(SB), Z2
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+vector:
+	VPMOVZXWD 0(DI), Z3
+	VPSLLD $16, Z3, Z3
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z4
+	VPSLLD $16, Z4, Z4
+	ADDQ R10, R9
+	VDIVPS Z4, Z3, Z4
+	VPSRLD $16, Z4, Z3
+	VANDPS Z0, Z3, Z3
+	VPADDD Z3, Z4, Z3
+	VPADDD Z1, Z3, Z3
+	VCMPPS $0, Z4, Z4, K1
+	VORPS Z2, Z4, Z4
+	VBLENDMPS Z3, Z4, K1, Z4
+	VPSRLD $16, Z4, Z4
+	VPMOVDW Z4, 0(CX)
+	ADDQ $32, CX
+	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
 	VZEROUPPER
@@ -13909,19 +16609,20 @@ TEXT ·divisorGradFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+112(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VCVTPS2PD 0(SI), Z1
-	ADDQ DI, SI
-	VCVTPS2PD 0(R8), Z2
-	ADDQ R9, R8
-	VCVTPS2PD 0(R10), Z3
-	ADDQ R11, R10
+	VCVTPS2PD 0(DI), Z1
+	ADDQ R8, DI
+	VCVTPS2PD 0(R9), Z2
+	ADDQ R10, R9
+	VCVTPS2PD 0(R11), Z3
+	ADDQ R12, R11
 	VMULPD Z2, Z1, Z2
 	VXORPD Z0, Z2, Z2
 	VMULPD Z3, Z3, Z3
@@ -13938,27 +16639,28 @@ vector:
 TEXT ·divisorGradFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z1
-	VBROADCASTI32X4 pool<>+192(SB), Z2
-	VBROADCASTI32X4 pool<>+208(SB), Z3
+	VBROADCASTI32X4 pool<>+224(SB), Z2
+	VBROADCASTI32X4 pool<>+240(SB), Z3
 	VBROADCASTI32X4 pool<>+160(SB), Z4
 	VBROADCASTI32X4 pool<>+112(SB), Z5
-	VBROADCASTI32X4 pool<>+224(SB), Z6
+	VBROADCASTI32X4 pool<>+256(SB), Z6
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 	VMOVAPS Z1, Z0
 vector:
-	VMOVUPS 0(SI), Z7
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z8
-	ADDQ R9, R8
-	VMOVUPS 0(R10), Z9
-	ADDQ R11, R10
+	VMOVUPS 0(DI), Z7
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z8
+	ADDQ R10, R9
+	VMOVUPS 0(R11), Z9
+	ADDQ R12, R11
 	VMULPD Z8, Z7, Z10
 	VMULPD Z9, Z9, Z9
 	VANDPD Z4, Z10, Z11
@@ -13979,11 +16681,22 @@ vector:
 	VCMPPD $0, Z9, Z9, K1
 	VBLENDMPD Z0, Z9, K1, Z7
 	VMOVAPS Z7, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z9, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z9, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	MOVQ span_nans(AX), BX
 	VMOVUPS Z0, 0(BX)
 	VZEROUPPER
@@ -13994,11 +16707,12 @@ TEXT ·notUint8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Z1
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Z1
+	ADDQ R8, DI
 	VPSUBD Z1, Z0, Z1
 	VPMOVDB Z1, 0(CX)
 	ADDQ $16, CX
@@ -14013,19 +16727,20 @@ TEXT ·selectUint8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VPMOVZXBD 0(SI), Z1
-	ADDQ DI, SI
-	VPMOVZXBD 0(R8), Z2
-	ADDQ R9, R8
-	VPMOVZXBD 0(R10), Z3
-	ADDQ R11, R10
+	VPMOVZXBD 0(DI), Z1
+	ADDQ R8, DI
+	VPMOVZXBD 0(R9), Z2
+	ADDQ R10, R9
+	VPMOVZXBD 0(R11), Z3
+	ADDQ R12, R11
 	VPCMPEQD Z0, Z1, K1
 	VBLENDMPS Z3, Z2, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -14041,19 +16756,20 @@ TEXT ·selectUint16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VPMOVZXBD 0(SI), Z1
-	ADDQ DI, SI
-	VPMOVZXWD 0(R8), Z2
-	ADDQ R9, R8
-	VPMOVZXWD 0(R10), Z3
-	ADDQ R11, R10
+	VPMOVZXBD 0(DI), Z1
+	ADDQ R8, DI
+	VPMOVZXWD 0(R9), Z2
+	ADDQ R10, R9
+	VPMOVZXWD 0(R11), Z3
+	ADDQ R12, R11
 	VPCMPEQD Z0, Z1, K1
 	VBLENDMPS Z3, Z2, K1, Z2
 	VPMOVDW Z2, 0(CX)
@@ -14069,26 +16785,38 @@ TEXT ·selectUint32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VPMOVZXBD 0(SI), Z1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z2
-	ADDQ R9, R8
-	VMOVUPS 0(R10), Z3
-	ADDQ R11, R10
+	VPMOVZXBD 0(DI), Z1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z2
+	ADDQ R10, R9
+	VMOVUPS 0(R11), Z3
+	ADDQ R12, R11
 	VPCMPEQD Z0, Z1, K1
 	VBLENDMPS Z3, Z2, K1, Z2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z2, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z2, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -14097,52 +16825,65 @@ TEXT ·selectUint64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
-	MOVQ (span_inputs+16)(AX), R10
-	MOVQ (span_steps+16)(AX), R11
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
+	MOVQ (span_inputs+16)(AX), R11
+	MOVQ (span_steps+16)(AX), R12
 vector:
-	VPMOVZXBQ 0(SI), Z1
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z2
-	ADDQ R9, R8
-	VMOVUPS 0(R10), Z3
-	ADDQ R11, R10
+	VPMOVZXBQ 0(DI), Z1
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z2
+	ADDQ R10, R9
+	VMOVUPS 0(R11), Z3
+	ADDQ R12, R11
 	VPCMPEQQ Z0, Z1, K1
 	VBLENDMPD Z3, Z2, K1, Z2
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z2, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z2, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·expFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z0
-	VBROADCASTI32X4 pool<>+288(SB), Z1
-	VBROADCASTI32X4 pool<>+240(SB), Z2
-	VBROADCASTI32X4 pool<>+256(SB), Z3
-	VBROADCASTI32X4 pool<>+272(SB), Z4
-	VBROADCASTI32X4 pool<>+304(SB), Z5
-	VBROADCASTI32X4 pool<>+320(SB), Z6
-	VBROADCASTI32X4 pool<>+336(SB), Z7
-	VBROADCASTI32X4 pool<>+352(SB), Z8
-	VBROADCASTI32X4 pool<>+368(SB), Z9
-	VBROADCASTI32X4 pool<>+384(SB), Z10
-	VBROADCASTI32X4 pool<>+400(SB), Z11
-	VBROADCASTI32X4 pool<>+416(SB), Z12
+	VBROADCASTI32X4 pool<>+320(SB), Z1
+	VBROADCASTI32X4 pool<>+272(SB), Z2
+	VBROADCASTI32X4 pool<>+288(SB), Z3
+	VBROADCASTI32X4 pool<>+304(SB), Z4
+	VBROADCASTI32X4 pool<>+336(SB), Z5
+	VBROADCASTI32X4 pool<>+352(SB), Z6
+	VBROADCASTI32X4 pool<>+368(SB), Z7
+	VBROADCASTI32X4 pool<>+384(SB), Z8
+	VBROADCASTI32X4 pool<>+400(SB), Z9
+	VBROADCASTI32X4 pool<>+416(SB), Z10
+	VBROADCASTI32X4 pool<>+432(SB), Z11
+	VBROADCASTI32X4 pool<>+448(SB), Z12
 	VBROADCASTI32X4 pool<>+144(SB), Z13
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z14
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z14
+	ADDQ R8, DI
 	VCMPPS $17, Z2, Z14, K1
 	VMINPS Z14, Z3, Z14
 	VBLENDMPS Z0, Z14, K1, Z14
@@ -14167,41 +16908,53 @@ vector:
 	VPSLLD $23, Z16, Z16
 	VMULPS Z16, Z17, Z16
 	VBLENDMPS Z0, Z16, K1, Z16
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z16, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z16, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·expOfDifferenceFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z0
-	VBROADCASTI32X4 pool<>+288(SB), Z1
-	VBROADCASTI32X4 pool<>+240(SB), Z2
-	VBROADCASTI32X4 pool<>+256(SB), Z3
-	VBROADCASTI32X4 pool<>+272(SB), Z4
-	VBROADCASTI32X4 pool<>+304(SB), Z5
-	VBROADCASTI32X4 pool<>+320(SB), Z6
-	VBROADCASTI32X4 pool<>+336(SB), Z7
-	VBROADCASTI32X4 pool<>+352(SB), Z8
-	VBROADCASTI32X4 pool<>+368(SB), Z9
-	VBROADCASTI32X4 pool<>+384(SB), Z10
-	VBROADCASTI32X4 pool<>+400(SB), Z11
-	VBROADCASTI32X4 pool<>+416(SB), Z12
+	VBROADCASTI32X4 pool<>+320(SB), Z1
+	VBROADCASTI32X4 pool<>+272(SB), Z2
+	VBROADCASTI32X4 pool<>+288(SB), Z3
+	VBROADCASTI32X4 pool<>+304(SB), Z4
+	VBROADCASTI32X4 pool<>+336(SB), Z5
+	VBROADCASTI32X4 pool<>+352(SB), Z6
+	VBROADCASTI32X4 pool<>+368(SB), Z7
+	VBROADCASTI32X4 pool<>+384(SB), Z8
+	VBROADCASTI32X4 pool<>+400(SB), Z9
+	VBROADCASTI32X4 pool<>+416(SB), Z10
+	VBROADCASTI32X4 pool<>+432(SB), Z11
+	VBROADCASTI32X4 pool<>+448(SB), Z12
 	VBROADCASTI32X4 pool<>+144(SB), Z13
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z14
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z15
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z14
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z15
+	ADDQ R10, R9
 	VSUBPS Z15, Z14, Z15
 	VCMPPS $17, Z2, Z15, K1
 	VMINPS Z15, Z3, Z15
@@ -14227,38 +16980,50 @@ vector:
 	VPSLLD $23, Z16, Z16
 	VMULPS Z16, Z17, Z16
 	VBLENDMPS Z0, Z16, K1, Z16
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z16, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z16, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·tanhFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI32X4 pool<>+288(SB), Z0
+	VBROADCASTI32X4 pool<>+320(SB), Z0
 	VBROADCASTI32X4 pool<>+144(SB), Z1
 	VBROADCASTI32X4 pool<>+128(SB), Z2
-	VBROADCASTI32X4 pool<>+432(SB), Z3
-	VBROADCASTI32X4 pool<>+272(SB), Z4
-	VBROADCASTI32X4 pool<>+304(SB), Z5
-	VBROADCASTI32X4 pool<>+320(SB), Z6
-	VBROADCASTI32X4 pool<>+336(SB), Z7
-	VBROADCASTI32X4 pool<>+352(SB), Z8
-	VBROADCASTI32X4 pool<>+368(SB), Z9
-	VBROADCASTI32X4 pool<>+384(SB), Z10
-	VBROADCASTI32X4 pool<>+400(SB), Z11
-	VBROADCASTI32X4 pool<>+416(SB), Z12
-	VBROADCASTI32X4 pool<>+448(SB), Z13
+	VBROADCASTI32X4 pool<>+464(SB), Z3
+	VBROADCASTI32X4 pool<>+304(SB), Z4
+	VBROADCASTI32X4 pool<>+336(SB), Z5
+	VBROADCASTI32X4 pool<>+352(SB), Z6
+	VBROADCASTI32X4 pool<>+368(SB), Z7
+	VBROADCASTI32X4 pool<>+384(SB), Z8
+	VBROADCASTI32X4 pool<>+400(SB), Z9
+	VBROADCASTI32X4 pool<>+416(SB), Z10
+	VBROADCASTI32X4 pool<>+432(SB), Z11
+	VBROADCASTI32X4 pool<>+448(SB), Z12
+	VBROADCASTI32X4 pool<>+480(SB), Z13
 	VBROADCASTI32X4 pool<>+96(SB), Z14
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z15
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z15
+	ADDQ R8, DI
 	VANDPS Z2, Z15, Z16
 	VMINPS Z16, Z3, Z16
 	VADDPS Z16, Z16, Z16
@@ -14283,41 +17048,53 @@ vector:
 	VDIVPS Z16, Z18, Z16
 	VANDPS Z14, Z15, Z15
 	VORPS Z15, Z16, Z15
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z15, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z15, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·tanhSlopeFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z0
-	VBROADCASTI32X4 pool<>+288(SB), Z1
+	VBROADCASTI32X4 pool<>+320(SB), Z1
 	VBROADCASTI32X4 pool<>+144(SB), Z2
 	VBROADCASTI32X4 pool<>+128(SB), Z3
-	VBROADCASTI32X4 pool<>+464(SB), Z4
-	VBROADCASTI32X4 pool<>+240(SB), Z5
-	VBROADCASTI32X4 pool<>+256(SB), Z6
-	VBROADCASTI32X4 pool<>+272(SB), Z7
-	VBROADCASTI32X4 pool<>+304(SB), Z8
-	VBROADCASTI32X4 pool<>+320(SB), Z9
-	VBROADCASTI32X4 pool<>+336(SB), Z10
-	VBROADCASTI32X4 pool<>+352(SB), Z11
-	VBROADCASTI32X4 pool<>+368(SB), Z12
-	VBROADCASTI32X4 pool<>+384(SB), Z13
-	VBROADCASTI32X4 pool<>+400(SB), Z14
-	VBROADCASTI32X4 pool<>+416(SB), Z15
-	VBROADCASTI32X4 pool<>+480(SB), Z16
-	VBROADCASTI32X4 pool<>+448(SB), Z17
+	VBROADCASTI32X4 pool<>+496(SB), Z4
+	VBROADCASTI32X4 pool<>+272(SB), Z5
+	VBROADCASTI32X4 pool<>+288(SB), Z6
+	VBROADCASTI32X4 pool<>+304(SB), Z7
+	VBROADCASTI32X4 pool<>+336(SB), Z8
+	VBROADCASTI32X4 pool<>+352(SB), Z9
+	VBROADCASTI32X4 pool<>+368(SB), Z10
+	VBROADCASTI32X4 pool<>+384(SB), Z11
+	VBROADCASTI32X4 pool<>+400(SB), Z12
+	VBROADCASTI32X4 pool<>+416(SB), Z13
+	VBROADCASTI32X4 pool<>+432(SB), Z14
+	VBROADCASTI32X4 pool<>+448(SB), Z15
+	VBROADCASTI32X4 pool<>+512(SB), Z16
+	VBROADCASTI32X4 pool<>+480(SB), Z17
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z18
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z18
+	ADDQ R8, DI
 	VANDPS Z3, Z18, Z18
 	VMULPS Z4, Z18, Z18
 	VCMPPS $17, Z5, Z18, K1
@@ -14348,11 +17125,22 @@ vector:
 	VADDPS Z17, Z20, Z19
 	VFMADD213PS Z2, Z19, Z20
 	VDIVPS Z20, Z18, Z20
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z20, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z20, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -14360,26 +17148,27 @@ TEXT ·sigmoidFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	VBROADCASTI32X4 pool<>+144(SB), Z1
-	VBROADCASTI32X4 pool<>+288(SB), Z2
+	VBROADCASTI32X4 pool<>+320(SB), Z2
 	VBROADCASTI32X4 pool<>+96(SB), Z3
-	VBROADCASTI32X4 pool<>+240(SB), Z4
-	VBROADCASTI32X4 pool<>+256(SB), Z5
-	VBROADCASTI32X4 pool<>+272(SB), Z6
-	VBROADCASTI32X4 pool<>+304(SB), Z7
-	VBROADCASTI32X4 pool<>+320(SB), Z8
-	VBROADCASTI32X4 pool<>+336(SB), Z9
-	VBROADCASTI32X4 pool<>+352(SB), Z10
-	VBROADCASTI32X4 pool<>+368(SB), Z11
-	VBROADCASTI32X4 pool<>+384(SB), Z12
-	VBROADCASTI32X4 pool<>+400(SB), Z13
-	VBROADCASTI32X4 pool<>+416(SB), Z14
+	VBROADCASTI32X4 pool<>+272(SB), Z4
+	VBROADCASTI32X4 pool<>+288(SB), Z5
+	VBROADCASTI32X4 pool<>+304(SB), Z6
+	VBROADCASTI32X4 pool<>+336(SB), Z7
+	VBROADCASTI32X4 pool<>+352(SB), Z8
+	VBROADCASTI32X4 pool<>+368(SB), Z9
+	VBROADCASTI32X4 pool<>+384(SB), Z10
+	VBROADCASTI32X4 pool<>+400(SB), Z11
+	VBROADCASTI32X4 pool<>+416(SB), Z12
+	VBROADCASTI32X4 pool<>+432(SB), Z13
+	VBROADCASTI32X4 pool<>+448(SB), Z14
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z15
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z15
+	ADDQ R8, DI
 	VORPS Z3, Z15, Z16
 	VCMPPS $17, Z4, Z16, K1
 	VMINPS Z16, Z5, Z16
@@ -14409,11 +17198,22 @@ vector:
 	VBLENDMPS Z18, Z1, K1, Z15
 	VADDPS Z1, Z18, Z18
 	VDIVPS Z18, Z15, Z18
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z18, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z18, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -14421,30 +17221,31 @@ TEXT ·logFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+144(SB), Z0
 	VBROADCASTI32X4 pool<>+32(SB), Z1
-	VBROADCASTI32X4 pool<>+544(SB), Z2
-	VBROADCASTI32X4 pool<>+496(SB), Z3
-	VBROADCASTI32X4 pool<>+512(SB), Z4
-	VBROADCASTI32X4 pool<>+528(SB), Z5
-	VBROADCASTI32X4 pool<>+560(SB), Z6
-	VBROADCASTI32X4 pool<>+576(SB), Z7
-	VBROADCASTI32X4 pool<>+592(SB), Z8
-	VBROADCASTI32X4 pool<>+608(SB), Z9
-	VBROADCASTI32X4 pool<>+448(SB), Z10
-	VBROADCASTI32X4 pool<>+320(SB), Z11
-	VBROADCASTI32X4 pool<>+624(SB), Z12
-	VBROADCASTI32X4 pool<>+640(SB), Z13
-	VBROADCASTI32X4 pool<>+656(SB), Z14
-	VBROADCASTI32X4 pool<>+304(SB), Z15
-	VBROADCASTI32X4 pool<>+672(SB), Z16
-	VBROADCASTI32X4 pool<>+688(SB), Z17
-	VBROADCASTI32X4 pool<>+704(SB), Z18
+	VBROADCASTI32X4 pool<>+576(SB), Z2
+	VBROADCASTI32X4 pool<>+528(SB), Z3
+	VBROADCASTI32X4 pool<>+544(SB), Z4
+	VBROADCASTI32X4 pool<>+560(SB), Z5
+	VBROADCASTI32X4 pool<>+592(SB), Z6
+	VBROADCASTI32X4 pool<>+608(SB), Z7
+	VBROADCASTI32X4 pool<>+624(SB), Z8
+	VBROADCASTI32X4 pool<>+640(SB), Z9
+	VBROADCASTI32X4 pool<>+480(SB), Z10
+	VBROADCASTI32X4 pool<>+352(SB), Z11
+	VBROADCASTI32X4 pool<>+656(SB), Z12
+	VBROADCASTI32X4 pool<>+672(SB), Z13
+	VBROADCASTI32X4 pool<>+688(SB), Z14
+	VBROADCASTI32X4 pool<>+336(SB), Z15
+	VBROADCASTI32X4 pool<>+704(SB), Z16
+	VBROADCASTI32X4 pool<>+720(SB), Z17
+	VBROADCASTI32X4 pool<>+736(SB), Z18
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z19
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z19
+	ADDQ R8, DI
 	VCMPPS $17, Z3, Z19, K1
 	VBLENDMPS Z4, Z0, K1, Z20
 	VMULPS Z20, Z19, Z20
@@ -14473,11 +17274,22 @@ vector:
 	VBLENDMPS Z24, Z20, K1, Z20
 	VCMPPS $0, Z18, Z19, K1
 	VBLENDMPS Z19, Z20, K1, Z20
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z20, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z20, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -14485,28 +17297,29 @@ TEXT ·log1pFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+144(SB), Z0
 	VBROADCASTI32X4 pool<>+32(SB), Z1
-	VBROADCASTI32X4 pool<>+544(SB), Z2
-	VBROADCASTI32X4 pool<>+560(SB), Z3
-	VBROADCASTI32X4 pool<>+576(SB), Z4
-	VBROADCASTI32X4 pool<>+592(SB), Z5
-	VBROADCASTI32X4 pool<>+608(SB), Z6
-	VBROADCASTI32X4 pool<>+448(SB), Z7
-	VBROADCASTI32X4 pool<>+320(SB), Z8
-	VBROADCASTI32X4 pool<>+624(SB), Z9
-	VBROADCASTI32X4 pool<>+640(SB), Z10
-	VBROADCASTI32X4 pool<>+656(SB), Z11
-	VBROADCASTI32X4 pool<>+304(SB), Z12
-	VBROADCASTI32X4 pool<>+672(SB), Z13
-	VBROADCASTI32X4 pool<>+688(SB), Z14
-	VBROADCASTI32X4 pool<>+704(SB), Z15
+	VBROADCASTI32X4 pool<>+576(SB), Z2
+	VBROADCASTI32X4 pool<>+592(SB), Z3
+	VBROADCASTI32X4 pool<>+608(SB), Z4
+	VBROADCASTI32X4 pool<>+624(SB), Z5
+	VBROADCASTI32X4 pool<>+640(SB), Z6
+	VBROADCASTI32X4 pool<>+480(SB), Z7
+	VBROADCASTI32X4 pool<>+352(SB), Z8
+	VBROADCASTI32X4 pool<>+656(SB), Z9
+	VBROADCASTI32X4 pool<>+672(SB), Z10
+	VBROADCASTI32X4 pool<>+688(SB), Z11
+	VBROADCASTI32X4 pool<>+336(SB), Z12
+	VBROADCASTI32X4 pool<>+704(SB), Z13
+	VBROADCASTI32X4 pool<>+720(SB), Z14
+	VBROADCASTI32X4 pool<>+736(SB), Z15
 	VBROADCASTI32X4 pool<>+96(SB), Z16
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z17
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z17
+	ADDQ R8, DI
 	VADDPS Z0, Z17, Z18
 	VSUBPS Z0, Z18, Z19
 	VSUBPS Z19, Z17, Z19
@@ -14538,44 +17351,56 @@ vector:
 	VBLENDMPS Z18, Z20, K1, Z20
 	VANDPS Z16, Z17, Z17
 	VORPS Z17, Z20, Z17
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z17, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z17, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·sinFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z1
-	VBROADCASTI32X4 pool<>+576(SB), Z2
-	VBROADCASTI32X4 pool<>+752(SB), Z3
+	VBROADCASTI32X4 pool<>+608(SB), Z2
+	VBROADCASTI32X4 pool<>+784(SB), Z3
 	VBROADCASTI32X4 pool<>+96(SB), Z4
 	VBROADCASTI32X4 pool<>+128(SB), Z5
-	VBROADCASTI32X4 pool<>+720(SB), Z6
-	VBROADCASTI32X4 pool<>+736(SB), Z7
-	VBROADCASTI32X4 pool<>+768(SB), Z8
-	VBROADCASTI32X4 pool<>+784(SB), Z9
-	VBROADCASTI32X4 pool<>+800(SB), Z10
-	VBROADCASTI32X4 pool<>+816(SB), Z11
-	VBROADCASTI32X4 pool<>+832(SB), Z12
-	VBROADCASTI32X4 pool<>+848(SB), Z13
-	VBROADCASTI32X4 pool<>+864(SB), Z14
-	VBROADCASTI32X4 pool<>+880(SB), Z15
-	VBROADCASTI32X4 pool<>+896(SB), Z16
+	VBROADCASTI32X4 pool<>+752(SB), Z6
+	VBROADCASTI32X4 pool<>+768(SB), Z7
+	VBROADCASTI32X4 pool<>+800(SB), Z8
+	VBROADCASTI32X4 pool<>+816(SB), Z9
+	VBROADCASTI32X4 pool<>+832(SB), Z10
+	VBROADCASTI32X4 pool<>+848(SB), Z11
+	VBROADCASTI32X4 pool<>+864(SB), Z12
+	VBROADCASTI32X4 pool<>+880(SB), Z13
+	VBROADCASTI32X4 pool<>+896(SB), Z14
+	VBROADCASTI32X4 pool<>+912(SB), Z15
+	VBROADCASTI32X4 pool<>+928(SB), Z16
 	VBROADCASTI32X4 pool<>+144(SB), Z17
 	VBROADCASTI32X4 pool<>+16(SB), Z18
-	VBROADCASTI32X4 pool<>+912(SB), Z19
-	VBROADCASTI32X4 pool<>+688(SB), Z20
+	VBROADCASTI32X4 pool<>+944(SB), Z19
+	VBROADCASTI32X4 pool<>+720(SB), Z20
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 	VMOVAPS Z1, Z0
 vector:
-	VMOVUPS 0(SI), Z21
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z21
+	ADDQ R8, DI
 	VANDPS Z5, Z21, Z22
 	VMOVAPS Z2, Z23
 	VFMADD231PS Z6, Z22, Z23
@@ -14616,11 +17441,22 @@ vector:
 	VCMPPS $0, Z21, Z21, K1
 	VBLENDMPS Z0, Z21, K1, Z22
 	VMOVAPS Z22, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z21, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z21, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	MOVQ span_nans(AX), BX
 	VMOVUPS Z0, 0(BX)
 	VZEROUPPER
@@ -14629,33 +17465,34 @@ vector:
 TEXT ·cosFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z1
-	VBROADCASTI32X4 pool<>+928(SB), Z2
-	VBROADCASTI32X4 pool<>+752(SB), Z3
+	VBROADCASTI32X4 pool<>+960(SB), Z2
+	VBROADCASTI32X4 pool<>+784(SB), Z3
 	VBROADCASTI32X4 pool<>+128(SB), Z4
-	VBROADCASTI32X4 pool<>+720(SB), Z5
-	VBROADCASTI32X4 pool<>+736(SB), Z6
-	VBROADCASTI32X4 pool<>+768(SB), Z7
-	VBROADCASTI32X4 pool<>+784(SB), Z8
-	VBROADCASTI32X4 pool<>+800(SB), Z9
-	VBROADCASTI32X4 pool<>+816(SB), Z10
-	VBROADCASTI32X4 pool<>+832(SB), Z11
-	VBROADCASTI32X4 pool<>+848(SB), Z12
-	VBROADCASTI32X4 pool<>+864(SB), Z13
-	VBROADCASTI32X4 pool<>+880(SB), Z14
-	VBROADCASTI32X4 pool<>+896(SB), Z15
+	VBROADCASTI32X4 pool<>+752(SB), Z5
+	VBROADCASTI32X4 pool<>+768(SB), Z6
+	VBROADCASTI32X4 pool<>+800(SB), Z7
+	VBROADCASTI32X4 pool<>+816(SB), Z8
+	VBROADCASTI32X4 pool<>+832(SB), Z9
+	VBROADCASTI32X4 pool<>+848(SB), Z10
+	VBROADCASTI32X4 pool<>+864(SB), Z11
+	VBROADCASTI32X4 pool<>+880(SB), Z12
+	VBROADCASTI32X4 pool<>+896(SB), Z13
+	VBROADCASTI32X4 pool<>+912(SB), Z14
+	VBROADCASTI32X4 pool<>+928(SB), Z15
 	VBROADCASTI32X4 pool<>+96(SB), Z16
 	VBROADCASTI32X4 pool<>+144(SB), Z17
 	VBROADCASTI32X4 pool<>+16(SB), Z18
-	VBROADCASTI32X4 pool<>+912(SB), Z19
-	VBROADCASTI32X4 pool<>+688(SB), Z20
+	VBROADCASTI32X4 pool<>+944(SB), Z19
+	VBROADCASTI32X4 pool<>+720(SB), Z20
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 	VMOVAPS Z1, Z0
 vector:
-	VMOVUPS 0(SI), Z21
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z21
+	ADDQ R8, DI
 	VANDPS Z4, Z21, Z21
 	VMOVAPS Z2, Z22
 	VFMADD231PS Z5, Z21, Z22
@@ -14694,11 +17531,22 @@ vector:
 	VCMPPS $0, Z22, Z22, K1
 	VBLENDMPS Z0, Z22, K1, Z21
 	VMOVAPS Z21, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z22, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z22, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	MOVQ span_nans(AX), BX
 	VMOVUPS Z0, 0(BX)
 	VZEROUPPER
@@ -14706,37 +17554,38 @@ vector:
 
 TEXT ·erfFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI32X4 pool<>+480(SB), Z0
+	VBROADCASTI32X4 pool<>+512(SB), Z0
 	VBROADCASTI32X4 pool<>+144(SB), Z1
-	VBROADCASTI32X4 pool<>+288(SB), Z2
+	VBROADCASTI32X4 pool<>+320(SB), Z2
 	VBROADCASTI32X4 pool<>+128(SB), Z3
-	VBROADCASTI32X4 pool<>+944(SB), Z4
-	VBROADCASTI32X4 pool<>+960(SB), Z5
-	VBROADCASTI32X4 pool<>+976(SB), Z6
-	VBROADCASTI32X4 pool<>+992(SB), Z7
-	VBROADCASTI32X4 pool<>+1008(SB), Z8
-	VBROADCASTI32X4 pool<>+1024(SB), Z9
-	VBROADCASTI32X4 pool<>+1040(SB), Z10
-	VBROADCASTI32X4 pool<>+1056(SB), Z11
-	VBROADCASTI32X4 pool<>+1072(SB), Z12
-	VBROADCASTI32X4 pool<>+1088(SB), Z13
-	VBROADCASTI32X4 pool<>+1104(SB), Z14
-	VBROADCASTI32X4 pool<>+1120(SB), Z15
-	VBROADCASTI32X4 pool<>+1136(SB), Z16
-	VBROADCASTI32X4 pool<>+1152(SB), Z17
-	VBROADCASTI32X4 pool<>+1168(SB), Z18
-	VBROADCASTI32X4 pool<>+1184(SB), Z19
-	VBROADCASTI32X4 pool<>+1200(SB), Z20
-	VBROADCASTI32X4 pool<>+272(SB), Z21
-	VBROADCASTI32X4 pool<>+304(SB), Z22
-	VBROADCASTI32X4 pool<>+320(SB), Z23
+	VBROADCASTI32X4 pool<>+976(SB), Z4
+	VBROADCASTI32X4 pool<>+992(SB), Z5
+	VBROADCASTI32X4 pool<>+1008(SB), Z6
+	VBROADCASTI32X4 pool<>+1024(SB), Z7
+	VBROADCASTI32X4 pool<>+1040(SB), Z8
+	VBROADCASTI32X4 pool<>+1056(SB), Z9
+	VBROADCASTI32X4 pool<>+1072(SB), Z10
+	VBROADCASTI32X4 pool<>+1088(SB), Z11
+	VBROADCASTI32X4 pool<>+1104(SB), Z12
+	VBROADCASTI32X4 pool<>+1120(SB), Z13
+	VBROADCASTI32X4 pool<>+1136(SB), Z14
+	VBROADCASTI32X4 pool<>+1152(SB), Z15
+	VBROADCASTI32X4 pool<>+1168(SB), Z16
+	VBROADCASTI32X4 pool<>+1184(SB), Z17
+	VBROADCASTI32X4 pool<>+1200(SB), Z18
+	VBROADCASTI32X4 pool<>+1216(SB), Z19
+	VBROADCASTI32X4 pool<>+1232(SB), Z20
+	VBROADCASTI32X4 pool<>+304(SB), Z21
+	VBROADCASTI32X4 pool<>+336(SB), Z22
+	VBROADCASTI32X4 pool<>+352(SB), Z23
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z24
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z24
+	ADDQ R8, DI
 	VANDPS Z3, Z24, Z25
 	VMINPS Z25, Z0, Z25
 	VMULPS Z25, Z25, Z26
@@ -14769,16 +17618,16 @@ vector:
 	VFNMADD231PS Z22, Z30, Z29
 	VFMADD231PS Z23, Z30, Z25
 	VSUBPS Z25, Z29, Z25
-	VBROADCASTI32X4 pool<>+336(SB), Z29
-	VBROADCASTI32X4 pool<>+352(SB), Z30
-	VFMADD231PS Z25, Z29, Z30
 	VBROADCASTI32X4 pool<>+368(SB), Z29
-	VFMADD231PS Z25, Z30, Z29
 	VBROADCASTI32X4 pool<>+384(SB), Z30
 	VFMADD231PS Z25, Z29, Z30
 	VBROADCASTI32X4 pool<>+400(SB), Z29
 	VFMADD231PS Z25, Z30, Z29
 	VBROADCASTI32X4 pool<>+416(SB), Z30
+	VFMADD231PS Z25, Z29, Z30
+	VBROADCASTI32X4 pool<>+432(SB), Z29
+	VFMADD231PS Z25, Z30, Z29
+	VBROADCASTI32X4 pool<>+448(SB), Z30
 	VFMADD231PS Z25, Z29, Z30
 	VMULPS Z25, Z25, Z29
 	VFMADD231PS Z29, Z30, Z25
@@ -14794,37 +17643,49 @@ vector:
 	VBROADCASTI32X4 pool<>+96(SB), Z26
 	VANDPS Z26, Z24, Z26
 	VORPS Z26, Z25, Z26
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z26, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z26, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·erfSlopeFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI32X4 pool<>+288(SB), Z0
-	VBROADCASTI32X4 pool<>+1232(SB), Z1
+	VBROADCASTI32X4 pool<>+320(SB), Z0
+	VBROADCASTI32X4 pool<>+1264(SB), Z1
 	VBROADCASTI32X4 pool<>+128(SB), Z2
-	VBROADCASTI32X4 pool<>+1216(SB), Z3
-	VBROADCASTI32X4 pool<>+1200(SB), Z4
-	VBROADCASTI32X4 pool<>+272(SB), Z5
-	VBROADCASTI32X4 pool<>+304(SB), Z6
-	VBROADCASTI32X4 pool<>+320(SB), Z7
-	VBROADCASTI32X4 pool<>+336(SB), Z8
-	VBROADCASTI32X4 pool<>+352(SB), Z9
-	VBROADCASTI32X4 pool<>+368(SB), Z10
-	VBROADCASTI32X4 pool<>+384(SB), Z11
-	VBROADCASTI32X4 pool<>+400(SB), Z12
-	VBROADCASTI32X4 pool<>+416(SB), Z13
+	VBROADCASTI32X4 pool<>+1248(SB), Z3
+	VBROADCASTI32X4 pool<>+1232(SB), Z4
+	VBROADCASTI32X4 pool<>+304(SB), Z5
+	VBROADCASTI32X4 pool<>+336(SB), Z6
+	VBROADCASTI32X4 pool<>+352(SB), Z7
+	VBROADCASTI32X4 pool<>+368(SB), Z8
+	VBROADCASTI32X4 pool<>+384(SB), Z9
+	VBROADCASTI32X4 pool<>+400(SB), Z10
+	VBROADCASTI32X4 pool<>+416(SB), Z11
+	VBROADCASTI32X4 pool<>+432(SB), Z12
+	VBROADCASTI32X4 pool<>+448(SB), Z13
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z14
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z14
+	ADDQ R8, DI
 	VANDPS Z2, Z14, Z14
 	VMINPS Z14, Z3, Z14
 	VMULPS Z4, Z14, Z15
@@ -14851,47 +17712,59 @@ vector:
 	VPSUBD Z16, Z15, Z16
 	VPSLLD $23, Z16, Z16
 	VMULPS Z16, Z17, Z16
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z16, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z16, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·gELUFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI32X4 pool<>+288(SB), Z0
+	VBROADCASTI32X4 pool<>+320(SB), Z0
 	VBROADCASTI32X4 pool<>+128(SB), Z1
-	VBROADCASTI32X4 pool<>+1248(SB), Z2
-	VBROADCASTI32X4 pool<>+480(SB), Z3
-	VBROADCASTI32X4 pool<>+1056(SB), Z4
-	VBROADCASTI32X4 pool<>+1264(SB), Z5
-	VBROADCASTI32X4 pool<>+1280(SB), Z6
-	VBROADCASTI32X4 pool<>+1296(SB), Z7
-	VBROADCASTI32X4 pool<>+1312(SB), Z8
-	VBROADCASTI32X4 pool<>+1328(SB), Z9
-	VBROADCASTI32X4 pool<>+1344(SB), Z10
-	VBROADCASTI32X4 pool<>+1360(SB), Z11
-	VBROADCASTI32X4 pool<>+1376(SB), Z12
-	VBROADCASTI32X4 pool<>+1392(SB), Z13
-	VBROADCASTI32X4 pool<>+1408(SB), Z14
+	VBROADCASTI32X4 pool<>+1280(SB), Z2
+	VBROADCASTI32X4 pool<>+512(SB), Z3
+	VBROADCASTI32X4 pool<>+1088(SB), Z4
+	VBROADCASTI32X4 pool<>+1296(SB), Z5
+	VBROADCASTI32X4 pool<>+1312(SB), Z6
+	VBROADCASTI32X4 pool<>+1328(SB), Z7
+	VBROADCASTI32X4 pool<>+1344(SB), Z8
+	VBROADCASTI32X4 pool<>+1360(SB), Z9
+	VBROADCASTI32X4 pool<>+1376(SB), Z10
+	VBROADCASTI32X4 pool<>+1392(SB), Z11
+	VBROADCASTI32X4 pool<>+1408(SB), Z12
+	VBROADCASTI32X4 pool<>+1424(SB), Z13
+	VBROADCASTI32X4 pool<>+1440(SB), Z14
 	VBROADCASTI32X4 pool<>+32(SB), Z15
 	VBROADCASTI32X4 pool<>+96(SB), Z16
-	VBROADCASTI32X4 pool<>+896(SB), Z17
-	VBROADCASTI32X4 pool<>+272(SB), Z18
-	VBROADCASTI32X4 pool<>+304(SB), Z19
-	VBROADCASTI32X4 pool<>+320(SB), Z20
-	VBROADCASTI32X4 pool<>+336(SB), Z21
-	VBROADCASTI32X4 pool<>+352(SB), Z22
-	VBROADCASTI32X4 pool<>+368(SB), Z23
+	VBROADCASTI32X4 pool<>+928(SB), Z17
+	VBROADCASTI32X4 pool<>+304(SB), Z18
+	VBROADCASTI32X4 pool<>+336(SB), Z19
+	VBROADCASTI32X4 pool<>+352(SB), Z20
+	VBROADCASTI32X4 pool<>+368(SB), Z21
+	VBROADCASTI32X4 pool<>+384(SB), Z22
+	VBROADCASTI32X4 pool<>+400(SB), Z23
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z24
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z24
+	ADDQ R8, DI
 	VANDPS Z1, Z24, Z25
 	VMINPS Z25, Z2, Z25
 	VADDPS Z3, Z25, Z26
@@ -14921,11 +17794,11 @@ vector:
 	VMOVAPS Z22, Z29
 	VFMADD231PS Z25, Z21, Z29
 	VFMADD213PS Z23, Z25, Z29
-	VBROADCASTI32X4 pool<>+384(SB), Z30
-	VFMADD231PS Z25, Z29, Z30
-	VBROADCASTI32X4 pool<>+400(SB), Z29
-	VFMADD231PS Z25, Z30, Z29
 	VBROADCASTI32X4 pool<>+416(SB), Z30
+	VFMADD231PS Z25, Z29, Z30
+	VBROADCASTI32X4 pool<>+432(SB), Z29
+	VFMADD231PS Z25, Z30, Z29
+	VBROADCASTI32X4 pool<>+448(SB), Z30
 	VFMADD231PS Z25, Z29, Z30
 	VMULPS Z25, Z25, Z29
 	VFMADD231PS Z29, Z30, Z25
@@ -14938,47 +17811,59 @@ vector:
 	VPSLLD $23, Z25, Z25
 	VMULPS Z25, Z27, Z25
 	VSUBPS Z25, Z24, Z25
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z25, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z25, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·gELUSlopeFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI32X4 pool<>+288(SB), Z0
+	VBROADCASTI32X4 pool<>+320(SB), Z0
 	VBROADCASTI32X4 pool<>+128(SB), Z1
-	VBROADCASTI32X4 pool<>+1248(SB), Z2
-	VBROADCASTI32X4 pool<>+480(SB), Z3
-	VBROADCASTI32X4 pool<>+1056(SB), Z4
-	VBROADCASTI32X4 pool<>+1424(SB), Z5
-	VBROADCASTI32X4 pool<>+1440(SB), Z6
-	VBROADCASTI32X4 pool<>+1456(SB), Z7
-	VBROADCASTI32X4 pool<>+1472(SB), Z8
-	VBROADCASTI32X4 pool<>+1488(SB), Z9
-	VBROADCASTI32X4 pool<>+1504(SB), Z10
-	VBROADCASTI32X4 pool<>+1520(SB), Z11
-	VBROADCASTI32X4 pool<>+1536(SB), Z12
-	VBROADCASTI32X4 pool<>+1552(SB), Z13
-	VBROADCASTI32X4 pool<>+896(SB), Z14
-	VBROADCASTI32X4 pool<>+272(SB), Z15
-	VBROADCASTI32X4 pool<>+304(SB), Z16
-	VBROADCASTI32X4 pool<>+320(SB), Z17
-	VBROADCASTI32X4 pool<>+336(SB), Z18
-	VBROADCASTI32X4 pool<>+352(SB), Z19
-	VBROADCASTI32X4 pool<>+368(SB), Z20
-	VBROADCASTI32X4 pool<>+384(SB), Z21
-	VBROADCASTI32X4 pool<>+400(SB), Z22
-	VBROADCASTI32X4 pool<>+416(SB), Z23
+	VBROADCASTI32X4 pool<>+1280(SB), Z2
+	VBROADCASTI32X4 pool<>+512(SB), Z3
+	VBROADCASTI32X4 pool<>+1088(SB), Z4
+	VBROADCASTI32X4 pool<>+1456(SB), Z5
+	VBROADCASTI32X4 pool<>+1472(SB), Z6
+	VBROADCASTI32X4 pool<>+1488(SB), Z7
+	VBROADCASTI32X4 pool<>+1504(SB), Z8
+	VBROADCASTI32X4 pool<>+1520(SB), Z9
+	VBROADCASTI32X4 pool<>+1536(SB), Z10
+	VBROADCASTI32X4 pool<>+1552(SB), Z11
+	VBROADCASTI32X4 pool<>+1568(SB), Z12
+	VBROADCASTI32X4 pool<>+1584(SB), Z13
+	VBROADCASTI32X4 pool<>+928(SB), Z14
+	VBROADCASTI32X4 pool<>+304(SB), Z15
+	VBROADCASTI32X4 pool<>+336(SB), Z16
+	VBROADCASTI32X4 pool<>+352(SB), Z17
+	VBROADCASTI32X4 pool<>+368(SB), Z18
+	VBROADCASTI32X4 pool<>+384(SB), Z19
+	VBROADCASTI32X4 pool<>+400(SB), Z20
+	VBROADCASTI32X4 pool<>+416(SB), Z21
+	VBROADCASTI32X4 pool<>+432(SB), Z22
+	VBROADCASTI32X4 pool<>+448(SB), Z23
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z24
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z24
+	ADDQ R8, DI
 	VANDPS Z1, Z24, Z25
 	VMINPS Z25, Z2, Z25
 	VADDPS Z3, Z25, Z26
@@ -15010,9 +17895,9 @@ vector:
 	VFMADD213PS Z23, Z27, Z28
 	VMULPS Z27, Z27, Z30
 	VFMADD231PS Z30, Z28, Z27
-	VBROADCASTI32X4 pool<>+1568(SB), Z28
+	VBROADCASTI32X4 pool<>+1600(SB), Z28
 	VSUBPS Z25, Z28, Z25
-	VBROADCASTI32X4 pool<>+1584(SB), Z28
+	VBROADCASTI32X4 pool<>+1616(SB), Z28
 	VMULPS Z28, Z26, Z28
 	VFMADD231PS Z26, Z25, Z28
 	VFMADD213PS Z28, Z27, Z28
@@ -15027,11 +17912,22 @@ vector:
 	VBROADCASTI32X4 pool<>+144(SB), Z24
 	VSUBPS Z25, Z24, Z24
 	VBLENDMPS Z25, Z24, K1, Z24
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z24, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z24, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -15039,36 +17935,37 @@ TEXT ·powFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	VBROADCASTI32X4 pool<>+176(SB), Z2
-	VBROADCASTI32X4 pool<>+1600(SB), Z3
+	VBROADCASTI32X4 pool<>+1632(SB), Z3
 	VBROADCASTI32X4 pool<>+160(SB), Z4
-	VBROADCASTI32X4 pool<>+1696(SB), Z5
-	VBROADCASTI32X4 pool<>+1792(SB), Z6
-	VBROADCASTI32X4 pool<>+224(SB), Z7
-	VBROADCASTI32X4 pool<>+208(SB), Z8
-	VBROADCASTI32X4 pool<>+1872(SB), Z9
-	VBROADCASTI32X4 pool<>+1648(SB), Z10
-	VBROADCASTI32X4 pool<>+1616(SB), Z11
-	VBROADCASTI32X4 pool<>+1632(SB), Z12
-	VBROADCASTI32X4 pool<>+1664(SB), Z13
-	VBROADCASTI32X4 pool<>+1680(SB), Z14
-	VBROADCASTI32X4 pool<>+1712(SB), Z15
-	VBROADCASTI32X4 pool<>+1728(SB), Z16
-	VBROADCASTI32X4 pool<>+1744(SB), Z17
-	VBROADCASTI32X4 pool<>+1760(SB), Z18
-	VBROADCASTI32X4 pool<>+1776(SB), Z19
-	VBROADCASTI32X4 pool<>+1808(SB), Z20
+	VBROADCASTI32X4 pool<>+1728(SB), Z5
+	VBROADCASTI32X4 pool<>+1824(SB), Z6
+	VBROADCASTI32X4 pool<>+256(SB), Z7
+	VBROADCASTI32X4 pool<>+240(SB), Z8
+	VBROADCASTI32X4 pool<>+1904(SB), Z9
+	VBROADCASTI32X4 pool<>+1680(SB), Z10
+	VBROADCASTI32X4 pool<>+1648(SB), Z11
+	VBROADCASTI32X4 pool<>+1664(SB), Z12
+	VBROADCASTI32X4 pool<>+1696(SB), Z13
+	VBROADCASTI32X4 pool<>+1712(SB), Z14
+	VBROADCASTI32X4 pool<>+1744(SB), Z15
+	VBROADCASTI32X4 pool<>+1760(SB), Z16
+	VBROADCASTI32X4 pool<>+1776(SB), Z17
+	VBROADCASTI32X4 pool<>+1792(SB), Z18
+	VBROADCASTI32X4 pool<>+1808(SB), Z19
+	VBROADCASTI32X4 pool<>+1840(SB), Z20
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 	VMOVAPS Z1, Z0
 vector:
-	VCVTPS2PD 0(SI), Z21
-	ADDQ DI, SI
-	VCVTPS2PD 0(R8), Z22
-	ADDQ R9, R8
+	VCVTPS2PD 0(DI), Z21
+	ADDQ R8, DI
+	VCVTPS2PD 0(R9), Z22
+	ADDQ R10, R9
 	VCMPPD $0, Z3, Z22, K1
 	VMULPD Z21, Z21, Z23
 	VANDPD Z4, Z21, Z24
@@ -15099,20 +17996,16 @@ vector:
 	VCMPPD $0, Z8, Z24, K2
 	VBLENDMPD Z24, Z25, K2, Z25
 	VMULPD Z22, Z25, Z25
-	VBROADCASTI32X4 pool<>+1824(SB), Z24
-	VMAXPD Z25, Z24, Z25
-	VBROADCASTI32X4 pool<>+1840(SB), Z24
-	VMINPD Z25, Z24, Z25
 	VBROADCASTI32X4 pool<>+1856(SB), Z24
+	VMAXPD Z25, Z24, Z25
+	VBROADCASTI32X4 pool<>+1872(SB), Z24
+	VMINPD Z25, Z24, Z25
+	VBROADCASTI32X4 pool<>+1888(SB), Z24
 	VFMADD213PD Z9, Z25, Z24
 	VSUBPD Z9, Z24, Z26
 	VFNMADD231PD Z6, Z26, Z25
 	VFNMADD231PD Z5, Z26, Z25
-	VBROADCASTI32X4 pool<>+1888(SB), Z26
-	VBROADCASTI32X4 pool<>+1904(SB), Z27
-	VFMADD231PD Z25, Z26, Z27
 	VBROADCASTI32X4 pool<>+1920(SB), Z26
-	VFMADD231PD Z25, Z27, Z26
 	VBROADCASTI32X4 pool<>+1936(SB), Z27
 	VFMADD231PD Z25, Z26, Z27
 	VBROADCASTI32X4 pool<>+1952(SB), Z26
@@ -15120,6 +18013,10 @@ vector:
 	VBROADCASTI32X4 pool<>+1968(SB), Z27
 	VFMADD231PD Z25, Z26, Z27
 	VBROADCASTI32X4 pool<>+1984(SB), Z26
+	VFMADD231PD Z25, Z27, Z26
+	VBROADCASTI32X4 pool<>+2000(SB), Z27
+	VFMADD231PD Z25, Z26, Z27
+	VBROADCASTI32X4 pool<>+2016(SB), Z26
 	VFMADD231PD Z25, Z27, Z26
 	VMULPD Z25, Z25, Z27
 	VFMADD231PD Z27, Z26, Z25
@@ -15130,7 +18027,7 @@ vector:
 	VPSUBQ Z26, Z24, Z26
 	VPSLLQ $52, Z26, Z26
 	VMULPD Z26, Z27, Z26
-	VBROADCASTI32X4 pool<>+2000(SB), Z24
+	VBROADCASTI32X4 pool<>+2032(SB), Z24
 	VMULPD Z24, Z22, Z24
 	VRNDSCALEPD $9, Z24, Z24
 	VFNMADD213PD Z22, Z3, Z24
@@ -15166,36 +18063,37 @@ TEXT ·powSlopeFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	VBROADCASTI32X4 pool<>+176(SB), Z2
-	VBROADCASTI32X4 pool<>+224(SB), Z3
+	VBROADCASTI32X4 pool<>+256(SB), Z3
 	VBROADCASTI32X4 pool<>+160(SB), Z4
-	VBROADCASTI32X4 pool<>+1600(SB), Z5
-	VBROADCASTI32X4 pool<>+1696(SB), Z6
-	VBROADCASTI32X4 pool<>+1792(SB), Z7
-	VBROADCASTI32X4 pool<>+1808(SB), Z8
-	VBROADCASTI32X4 pool<>+208(SB), Z9
-	VBROADCASTI32X4 pool<>+1872(SB), Z10
+	VBROADCASTI32X4 pool<>+1632(SB), Z5
+	VBROADCASTI32X4 pool<>+1728(SB), Z6
+	VBROADCASTI32X4 pool<>+1824(SB), Z7
+	VBROADCASTI32X4 pool<>+1840(SB), Z8
+	VBROADCASTI32X4 pool<>+240(SB), Z9
+	VBROADCASTI32X4 pool<>+1904(SB), Z10
 	VBROADCASTI32X4 pool<>+112(SB), Z11
-	VBROADCASTI32X4 pool<>+1648(SB), Z12
-	VBROADCASTI32X4 pool<>+1616(SB), Z13
-	VBROADCASTI32X4 pool<>+1632(SB), Z14
-	VBROADCASTI32X4 pool<>+1664(SB), Z15
-	VBROADCASTI32X4 pool<>+1680(SB), Z16
-	VBROADCASTI32X4 pool<>+1712(SB), Z17
-	VBROADCASTI32X4 pool<>+1728(SB), Z18
-	VBROADCASTI32X4 pool<>+1744(SB), Z19
-	VBROADCASTI32X4 pool<>+1760(SB), Z20
+	VBROADCASTI32X4 pool<>+1680(SB), Z12
+	VBROADCASTI32X4 pool<>+1648(SB), Z13
+	VBROADCASTI32X4 pool<>+1664(SB), Z14
+	VBROADCASTI32X4 pool<>+1696(SB), Z15
+	VBROADCASTI32X4 pool<>+1712(SB), Z16
+	VBROADCASTI32X4 pool<>+1744(SB), Z17
+	VBROADCASTI32X4 pool<>+1760(SB), Z18
+	VBROADCASTI32X4 pool<>+1776(SB), Z19
+	VBROADCASTI32X4 pool<>+1792(SB), Z20
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 	VMOVAPS Z1, Z0
 vector:
-	VCVTPS2PD 0(SI), Z21
-	ADDQ DI, SI
-	VCVTPS2PD 0(R8), Z22
-	ADDQ R9, R8
+	VCVTPS2PD 0(DI), Z21
+	ADDQ R8, DI
+	VCVTPS2PD 0(R9), Z22
+	ADDQ R10, R9
 	VSUBPD Z2, Z22, Z23
 	VANDPD Z4, Z21, Z24
 	VPADDQ Z13, Z24, Z25
@@ -15213,7 +18111,7 @@ vector:
 	VFMADD231PD Z28, Z17, Z30
 	VFMADD213PD Z19, Z28, Z30
 	VFMADD213PD Z20, Z28, Z30
-	VBROADCASTI32X4 pool<>+1776(SB), Z31
+	VBROADCASTI32X4 pool<>+1808(SB), Z31
 	VFMADD231PD Z28, Z30, Z31
 	VFNMADD213PD Z25, Z28, Z31
 	VFNMADD231PD Z31, Z27, Z29
@@ -15226,20 +18124,16 @@ vector:
 	VCMPPD $0, Z9, Z24, K1
 	VBLENDMPD Z24, Z25, K1, Z25
 	VMULPD Z23, Z25, Z23
-	VBROADCASTI32X4 pool<>+1824(SB), Z24
-	VMAXPD Z23, Z24, Z23
-	VBROADCASTI32X4 pool<>+1840(SB), Z24
-	VMINPD Z23, Z24, Z23
 	VBROADCASTI32X4 pool<>+1856(SB), Z24
+	VMAXPD Z23, Z24, Z23
+	VBROADCASTI32X4 pool<>+1872(SB), Z24
+	VMINPD Z23, Z24, Z23
+	VBROADCASTI32X4 pool<>+1888(SB), Z24
 	VFMADD213PD Z10, Z23, Z24
 	VSUBPD Z10, Z24, Z25
 	VFNMADD231PD Z7, Z25, Z23
 	VFNMADD231PD Z6, Z25, Z23
-	VBROADCASTI32X4 pool<>+1888(SB), Z25
-	VBROADCASTI32X4 pool<>+1904(SB), Z26
-	VFMADD231PD Z23, Z25, Z26
 	VBROADCASTI32X4 pool<>+1920(SB), Z25
-	VFMADD231PD Z23, Z26, Z25
 	VBROADCASTI32X4 pool<>+1936(SB), Z26
 	VFMADD231PD Z23, Z25, Z26
 	VBROADCASTI32X4 pool<>+1952(SB), Z25
@@ -15247,6 +18141,10 @@ vector:
 	VBROADCASTI32X4 pool<>+1968(SB), Z26
 	VFMADD231PD Z23, Z25, Z26
 	VBROADCASTI32X4 pool<>+1984(SB), Z25
+	VFMADD231PD Z23, Z26, Z25
+	VBROADCASTI32X4 pool<>+2000(SB), Z26
+	VFMADD231PD Z23, Z25, Z26
+	VBROADCASTI32X4 pool<>+2016(SB), Z25
 	VFMADD231PD Z23, Z26, Z25
 	VMULPD Z23, Z23, Z26
 	VFMADD231PD Z26, Z25, Z23
@@ -15262,7 +18160,7 @@ vector:
 	KORW K2, K1, K2
 	VBLENDMPD Z3, Z25, K2, Z25
 	VCMPPD $0, Z1, Z22, K1
-	VBROADCASTI32X4 pool<>+2000(SB), Z23
+	VBROADCASTI32X4 pool<>+2032(SB), Z23
 	VMULPD Z23, Z22, Z23
 	VRNDSCALEPD $9, Z23, Z23
 	VFNMADD213PD Z22, Z5, Z23
@@ -15297,31 +18195,32 @@ vector:
 TEXT ·expFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z0
-	VBROADCASTI32X4 pool<>+1872(SB), Z1
-	VBROADCASTI32X4 pool<>+2016(SB), Z2
-	VBROADCASTI32X4 pool<>+2032(SB), Z3
-	VBROADCASTI32X4 pool<>+1856(SB), Z4
-	VBROADCASTI32X4 pool<>+1792(SB), Z5
-	VBROADCASTI32X4 pool<>+1696(SB), Z6
-	VBROADCASTI32X4 pool<>+2048(SB), Z7
-	VBROADCASTI32X4 pool<>+2064(SB), Z8
-	VBROADCASTI32X4 pool<>+2080(SB), Z9
-	VBROADCASTI32X4 pool<>+2096(SB), Z10
-	VBROADCASTI32X4 pool<>+2112(SB), Z11
-	VBROADCASTI32X4 pool<>+2128(SB), Z12
-	VBROADCASTI32X4 pool<>+2144(SB), Z13
-	VBROADCASTI32X4 pool<>+2160(SB), Z14
-	VBROADCASTI32X4 pool<>+2176(SB), Z15
-	VBROADCASTI32X4 pool<>+2192(SB), Z16
-	VBROADCASTI32X4 pool<>+2000(SB), Z17
+	VBROADCASTI32X4 pool<>+1904(SB), Z1
+	VBROADCASTI32X4 pool<>+2048(SB), Z2
+	VBROADCASTI32X4 pool<>+2064(SB), Z3
+	VBROADCASTI32X4 pool<>+1888(SB), Z4
+	VBROADCASTI32X4 pool<>+1824(SB), Z5
+	VBROADCASTI32X4 pool<>+1728(SB), Z6
+	VBROADCASTI32X4 pool<>+2080(SB), Z7
+	VBROADCASTI32X4 pool<>+2096(SB), Z8
+	VBROADCASTI32X4 pool<>+2112(SB), Z9
+	VBROADCASTI32X4 pool<>+2128(SB), Z10
+	VBROADCASTI32X4 pool<>+2144(SB), Z11
+	VBROADCASTI32X4 pool<>+2160(SB), Z12
+	VBROADCASTI32X4 pool<>+2176(SB), Z13
+	VBROADCASTI32X4 pool<>+2192(SB), Z14
+	VBROADCASTI32X4 pool<>+2208(SB), Z15
+	VBROADCASTI32X4 pool<>+2224(SB), Z16
+	VBROADCASTI32X4 pool<>+2032(SB), Z17
 	VBROADCASTI32X4 pool<>+176(SB), Z18
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z19
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z19
+	ADDQ R8, DI
 	VCMPPD $17, Z2, Z19, K1
 	VMINPD Z19, Z3, Z19
 	VBLENDMPD Z0, Z19, K1, Z19
@@ -15351,11 +18250,22 @@ vector:
 	VPSLLQ $52, Z21, Z21
 	VMULPD Z21, Z22, Z21
 	VBLENDMPD Z0, Z21, K1, Z21
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z21, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z21, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -15363,34 +18273,35 @@ TEXT ·expOfDifferenceFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+112(SB), Z0
 	VBROADCASTI32X4 pool<>+32(SB), Z1
-	VBROADCASTI32X4 pool<>+1872(SB), Z2
-	VBROADCASTI32X4 pool<>+2016(SB), Z3
-	VBROADCASTI32X4 pool<>+1856(SB), Z4
-	VBROADCASTI32X4 pool<>+1792(SB), Z5
-	VBROADCASTI32X4 pool<>+1696(SB), Z6
-	VBROADCASTI32X4 pool<>+2048(SB), Z7
-	VBROADCASTI32X4 pool<>+2064(SB), Z8
-	VBROADCASTI32X4 pool<>+2080(SB), Z9
-	VBROADCASTI32X4 pool<>+2096(SB), Z10
-	VBROADCASTI32X4 pool<>+2112(SB), Z11
-	VBROADCASTI32X4 pool<>+2128(SB), Z12
-	VBROADCASTI32X4 pool<>+2144(SB), Z13
-	VBROADCASTI32X4 pool<>+2160(SB), Z14
-	VBROADCASTI32X4 pool<>+2176(SB), Z15
-	VBROADCASTI32X4 pool<>+2192(SB), Z16
-	VBROADCASTI32X4 pool<>+2000(SB), Z17
+	VBROADCASTI32X4 pool<>+1904(SB), Z2
+	VBROADCASTI32X4 pool<>+2048(SB), Z3
+	VBROADCASTI32X4 pool<>+1888(SB), Z4
+	VBROADCASTI32X4 pool<>+1824(SB), Z5
+	VBROADCASTI32X4 pool<>+1728(SB), Z6
+	VBROADCASTI32X4 pool<>+2080(SB), Z7
+	VBROADCASTI32X4 pool<>+2096(SB), Z8
+	VBROADCASTI32X4 pool<>+2112(SB), Z9
+	VBROADCASTI32X4 pool<>+2128(SB), Z10
+	VBROADCASTI32X4 pool<>+2144(SB), Z11
+	VBROADCASTI32X4 pool<>+2160(SB), Z12
+	VBROADCASTI32X4 pool<>+2176(SB), Z13
+	VBROADCASTI32X4 pool<>+2192(SB), Z14
+	VBROADCASTI32X4 pool<>+2208(SB), Z15
+	VBROADCASTI32X4 pool<>+2224(SB), Z16
+	VBROADCASTI32X4 pool<>+2032(SB), Z17
 	VBROADCASTI32X4 pool<>+176(SB), Z18
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 vector:
-	VMOVUPS 0(SI), Z19
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z20
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z19
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z20
+	ADDQ R10, R9
 	VXORPD Z0, Z20, Z20
 	VADDPD Z20, Z19, Z21
 	VSUBPD Z19, Z21, Z22
@@ -15428,43 +18339,55 @@ vector:
 	VPSLLQ $52, Z20, Z20
 	VMULPD Z20, Z21, Z20
 	VBLENDMPD Z1, Z20, K1, Z20
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z20, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z20, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·tanhFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI32X4 pool<>+1872(SB), Z0
+	VBROADCASTI32X4 pool<>+1904(SB), Z0
 	VBROADCASTI32X4 pool<>+176(SB), Z1
 	VBROADCASTI32X4 pool<>+160(SB), Z2
-	VBROADCASTI32X4 pool<>+2208(SB), Z3
-	VBROADCASTI32X4 pool<>+1856(SB), Z4
-	VBROADCASTI32X4 pool<>+1792(SB), Z5
-	VBROADCASTI32X4 pool<>+1696(SB), Z6
-	VBROADCASTI32X4 pool<>+2048(SB), Z7
-	VBROADCASTI32X4 pool<>+2064(SB), Z8
-	VBROADCASTI32X4 pool<>+2080(SB), Z9
-	VBROADCASTI32X4 pool<>+2096(SB), Z10
-	VBROADCASTI32X4 pool<>+2112(SB), Z11
-	VBROADCASTI32X4 pool<>+2128(SB), Z12
-	VBROADCASTI32X4 pool<>+2144(SB), Z13
-	VBROADCASTI32X4 pool<>+2160(SB), Z14
-	VBROADCASTI32X4 pool<>+2176(SB), Z15
-	VBROADCASTI32X4 pool<>+2192(SB), Z16
-	VBROADCASTI32X4 pool<>+2000(SB), Z17
-	VBROADCASTI32X4 pool<>+1600(SB), Z18
+	VBROADCASTI32X4 pool<>+2240(SB), Z3
+	VBROADCASTI32X4 pool<>+1888(SB), Z4
+	VBROADCASTI32X4 pool<>+1824(SB), Z5
+	VBROADCASTI32X4 pool<>+1728(SB), Z6
+	VBROADCASTI32X4 pool<>+2080(SB), Z7
+	VBROADCASTI32X4 pool<>+2096(SB), Z8
+	VBROADCASTI32X4 pool<>+2112(SB), Z9
+	VBROADCASTI32X4 pool<>+2128(SB), Z10
+	VBROADCASTI32X4 pool<>+2144(SB), Z11
+	VBROADCASTI32X4 pool<>+2160(SB), Z12
+	VBROADCASTI32X4 pool<>+2176(SB), Z13
+	VBROADCASTI32X4 pool<>+2192(SB), Z14
+	VBROADCASTI32X4 pool<>+2208(SB), Z15
+	VBROADCASTI32X4 pool<>+2224(SB), Z16
+	VBROADCASTI32X4 pool<>+2032(SB), Z17
+	VBROADCASTI32X4 pool<>+1632(SB), Z18
 	VBROADCASTI32X4 pool<>+112(SB), Z19
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z20
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z20
+	ADDQ R8, DI
 	VANDPD Z2, Z20, Z21
 	VMINPD Z21, Z3, Z21
 	VADDPD Z21, Z21, Z21
@@ -15494,46 +18417,58 @@ vector:
 	VDIVPD Z21, Z23, Z21
 	VANDPD Z19, Z20, Z20
 	VORPD Z20, Z21, Z20
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z20, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z20, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·tanhSlopeFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z0
-	VBROADCASTI32X4 pool<>+1872(SB), Z1
+	VBROADCASTI32X4 pool<>+1904(SB), Z1
 	VBROADCASTI32X4 pool<>+176(SB), Z2
 	VBROADCASTI32X4 pool<>+160(SB), Z3
-	VBROADCASTI32X4 pool<>+2224(SB), Z4
-	VBROADCASTI32X4 pool<>+2016(SB), Z5
-	VBROADCASTI32X4 pool<>+2032(SB), Z6
-	VBROADCASTI32X4 pool<>+1856(SB), Z7
-	VBROADCASTI32X4 pool<>+1792(SB), Z8
-	VBROADCASTI32X4 pool<>+1696(SB), Z9
-	VBROADCASTI32X4 pool<>+2048(SB), Z10
-	VBROADCASTI32X4 pool<>+2064(SB), Z11
-	VBROADCASTI32X4 pool<>+2080(SB), Z12
-	VBROADCASTI32X4 pool<>+2096(SB), Z13
-	VBROADCASTI32X4 pool<>+2112(SB), Z14
-	VBROADCASTI32X4 pool<>+2128(SB), Z15
-	VBROADCASTI32X4 pool<>+2144(SB), Z16
-	VBROADCASTI32X4 pool<>+2160(SB), Z17
-	VBROADCASTI32X4 pool<>+2176(SB), Z18
-	VBROADCASTI32X4 pool<>+2192(SB), Z19
-	VBROADCASTI32X4 pool<>+2000(SB), Z20
-	VBROADCASTI32X4 pool<>+2240(SB), Z21
-	VBROADCASTI32X4 pool<>+1600(SB), Z22
+	VBROADCASTI32X4 pool<>+2256(SB), Z4
+	VBROADCASTI32X4 pool<>+2048(SB), Z5
+	VBROADCASTI32X4 pool<>+2064(SB), Z6
+	VBROADCASTI32X4 pool<>+1888(SB), Z7
+	VBROADCASTI32X4 pool<>+1824(SB), Z8
+	VBROADCASTI32X4 pool<>+1728(SB), Z9
+	VBROADCASTI32X4 pool<>+2080(SB), Z10
+	VBROADCASTI32X4 pool<>+2096(SB), Z11
+	VBROADCASTI32X4 pool<>+2112(SB), Z12
+	VBROADCASTI32X4 pool<>+2128(SB), Z13
+	VBROADCASTI32X4 pool<>+2144(SB), Z14
+	VBROADCASTI32X4 pool<>+2160(SB), Z15
+	VBROADCASTI32X4 pool<>+2176(SB), Z16
+	VBROADCASTI32X4 pool<>+2192(SB), Z17
+	VBROADCASTI32X4 pool<>+2208(SB), Z18
+	VBROADCASTI32X4 pool<>+2224(SB), Z19
+	VBROADCASTI32X4 pool<>+2032(SB), Z20
+	VBROADCASTI32X4 pool<>+2272(SB), Z21
+	VBROADCASTI32X4 pool<>+1632(SB), Z22
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z23
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z23
+	ADDQ R8, DI
 	VANDPD Z3, Z23, Z23
 	VMULPD Z4, Z23, Z23
 	VCMPPD $17, Z5, Z23, K1
@@ -15569,11 +18504,22 @@ vector:
 	VADDPD Z22, Z25, Z24
 	VFMADD213PD Z2, Z24, Z25
 	VDIVPD Z25, Z23, Z25
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z25, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z25, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -15581,31 +18527,32 @@ TEXT ·sigmoidFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z0
 	VBROADCASTI32X4 pool<>+176(SB), Z1
-	VBROADCASTI32X4 pool<>+1872(SB), Z2
+	VBROADCASTI32X4 pool<>+1904(SB), Z2
 	VBROADCASTI32X4 pool<>+112(SB), Z3
-	VBROADCASTI32X4 pool<>+2016(SB), Z4
-	VBROADCASTI32X4 pool<>+2032(SB), Z5
-	VBROADCASTI32X4 pool<>+1856(SB), Z6
-	VBROADCASTI32X4 pool<>+1792(SB), Z7
-	VBROADCASTI32X4 pool<>+1696(SB), Z8
-	VBROADCASTI32X4 pool<>+2048(SB), Z9
-	VBROADCASTI32X4 pool<>+2064(SB), Z10
-	VBROADCASTI32X4 pool<>+2080(SB), Z11
-	VBROADCASTI32X4 pool<>+2096(SB), Z12
-	VBROADCASTI32X4 pool<>+2112(SB), Z13
-	VBROADCASTI32X4 pool<>+2128(SB), Z14
-	VBROADCASTI32X4 pool<>+2144(SB), Z15
-	VBROADCASTI32X4 pool<>+2160(SB), Z16
-	VBROADCASTI32X4 pool<>+2176(SB), Z17
-	VBROADCASTI32X4 pool<>+2192(SB), Z18
-	VBROADCASTI32X4 pool<>+2000(SB), Z19
+	VBROADCASTI32X4 pool<>+2048(SB), Z4
+	VBROADCASTI32X4 pool<>+2064(SB), Z5
+	VBROADCASTI32X4 pool<>+1888(SB), Z6
+	VBROADCASTI32X4 pool<>+1824(SB), Z7
+	VBROADCASTI32X4 pool<>+1728(SB), Z8
+	VBROADCASTI32X4 pool<>+2080(SB), Z9
+	VBROADCASTI32X4 pool<>+2096(SB), Z10
+	VBROADCASTI32X4 pool<>+2112(SB), Z11
+	VBROADCASTI32X4 pool<>+2128(SB), Z12
+	VBROADCASTI32X4 pool<>+2144(SB), Z13
+	VBROADCASTI32X4 pool<>+2160(SB), Z14
+	VBROADCASTI32X4 pool<>+2176(SB), Z15
+	VBROADCASTI32X4 pool<>+2192(SB), Z16
+	VBROADCASTI32X4 pool<>+2208(SB), Z17
+	VBROADCASTI32X4 pool<>+2224(SB), Z18
+	VBROADCASTI32X4 pool<>+2032(SB), Z19
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z20
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z20
+	ADDQ R8, DI
 	VORPD Z3, Z20, Z21
 	VCMPPD $17, Z4, Z21, K1
 	VMINPD Z21, Z5, Z21
@@ -15640,11 +18587,22 @@ vector:
 	VBLENDMPD Z23, Z1, K1, Z20
 	VADDPD Z1, Z23, Z23
 	VDIVPD Z23, Z20, Z23
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z23, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z23, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -15652,34 +18610,35 @@ TEXT ·logFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+176(SB), Z0
 	VBROADCASTI32X4 pool<>+32(SB), Z1
-	VBROADCASTI32X4 pool<>+1648(SB), Z2
-	VBROADCASTI32X4 pool<>+192(SB), Z3
-	VBROADCASTI32X4 pool<>+2256(SB), Z4
-	VBROADCASTI32X4 pool<>+2272(SB), Z5
-	VBROADCASTI32X4 pool<>+1616(SB), Z6
-	VBROADCASTI32X4 pool<>+1632(SB), Z7
-	VBROADCASTI32X4 pool<>+1664(SB), Z8
-	VBROADCASTI32X4 pool<>+1680(SB), Z9
-	VBROADCASTI32X4 pool<>+1600(SB), Z10
-	VBROADCASTI32X4 pool<>+1696(SB), Z11
-	VBROADCASTI32X4 pool<>+2288(SB), Z12
-	VBROADCASTI32X4 pool<>+2304(SB), Z13
-	VBROADCASTI32X4 pool<>+2320(SB), Z14
-	VBROADCASTI32X4 pool<>+2336(SB), Z15
-	VBROADCASTI32X4 pool<>+2352(SB), Z16
-	VBROADCASTI32X4 pool<>+2368(SB), Z17
-	VBROADCASTI32X4 pool<>+2384(SB), Z18
-	VBROADCASTI32X4 pool<>+1792(SB), Z19
-	VBROADCASTI32X4 pool<>+1808(SB), Z20
-	VBROADCASTI32X4 pool<>+224(SB), Z21
-	VBROADCASTI32X4 pool<>+208(SB), Z22
+	VBROADCASTI32X4 pool<>+1680(SB), Z2
+	VBROADCASTI32X4 pool<>+224(SB), Z3
+	VBROADCASTI32X4 pool<>+2288(SB), Z4
+	VBROADCASTI32X4 pool<>+2304(SB), Z5
+	VBROADCASTI32X4 pool<>+1648(SB), Z6
+	VBROADCASTI32X4 pool<>+1664(SB), Z7
+	VBROADCASTI32X4 pool<>+1696(SB), Z8
+	VBROADCASTI32X4 pool<>+1712(SB), Z9
+	VBROADCASTI32X4 pool<>+1632(SB), Z10
+	VBROADCASTI32X4 pool<>+1728(SB), Z11
+	VBROADCASTI32X4 pool<>+2320(SB), Z12
+	VBROADCASTI32X4 pool<>+2336(SB), Z13
+	VBROADCASTI32X4 pool<>+2352(SB), Z14
+	VBROADCASTI32X4 pool<>+2368(SB), Z15
+	VBROADCASTI32X4 pool<>+2384(SB), Z16
+	VBROADCASTI32X4 pool<>+2400(SB), Z17
+	VBROADCASTI32X4 pool<>+2416(SB), Z18
+	VBROADCASTI32X4 pool<>+1824(SB), Z19
+	VBROADCASTI32X4 pool<>+1840(SB), Z20
+	VBROADCASTI32X4 pool<>+256(SB), Z21
+	VBROADCASTI32X4 pool<>+240(SB), Z22
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z23
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z23
+	ADDQ R8, DI
 	VCMPPD $17, Z3, Z23, K1
 	VBLENDMPD Z4, Z0, K1, Z24
 	VMULPD Z24, Z23, Z24
@@ -15712,11 +18671,22 @@ vector:
 	VBLENDMPD Z28, Z24, K1, Z24
 	VCMPPD $0, Z22, Z23, K1
 	VBLENDMPD Z23, Z24, K1, Z24
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z24, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z24, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -15724,32 +18694,33 @@ TEXT ·log1pFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+176(SB), Z0
 	VBROADCASTI32X4 pool<>+32(SB), Z1
-	VBROADCASTI32X4 pool<>+1648(SB), Z2
-	VBROADCASTI32X4 pool<>+1616(SB), Z3
-	VBROADCASTI32X4 pool<>+1632(SB), Z4
-	VBROADCASTI32X4 pool<>+1664(SB), Z5
-	VBROADCASTI32X4 pool<>+1680(SB), Z6
-	VBROADCASTI32X4 pool<>+1600(SB), Z7
-	VBROADCASTI32X4 pool<>+1696(SB), Z8
-	VBROADCASTI32X4 pool<>+2288(SB), Z9
-	VBROADCASTI32X4 pool<>+2304(SB), Z10
-	VBROADCASTI32X4 pool<>+2320(SB), Z11
-	VBROADCASTI32X4 pool<>+2336(SB), Z12
-	VBROADCASTI32X4 pool<>+2352(SB), Z13
-	VBROADCASTI32X4 pool<>+2368(SB), Z14
-	VBROADCASTI32X4 pool<>+2384(SB), Z15
-	VBROADCASTI32X4 pool<>+1792(SB), Z16
-	VBROADCASTI32X4 pool<>+1808(SB), Z17
-	VBROADCASTI32X4 pool<>+224(SB), Z18
-	VBROADCASTI32X4 pool<>+208(SB), Z19
+	VBROADCASTI32X4 pool<>+1680(SB), Z2
+	VBROADCASTI32X4 pool<>+1648(SB), Z3
+	VBROADCASTI32X4 pool<>+1664(SB), Z4
+	VBROADCASTI32X4 pool<>+1696(SB), Z5
+	VBROADCASTI32X4 pool<>+1712(SB), Z6
+	VBROADCASTI32X4 pool<>+1632(SB), Z7
+	VBROADCASTI32X4 pool<>+1728(SB), Z8
+	VBROADCASTI32X4 pool<>+2320(SB), Z9
+	VBROADCASTI32X4 pool<>+2336(SB), Z10
+	VBROADCASTI32X4 pool<>+2352(SB), Z11
+	VBROADCASTI32X4 pool<>+2368(SB), Z12
+	VBROADCASTI32X4 pool<>+2384(SB), Z13
+	VBROADCASTI32X4 pool<>+2400(SB), Z14
+	VBROADCASTI32X4 pool<>+2416(SB), Z15
+	VBROADCASTI32X4 pool<>+1824(SB), Z16
+	VBROADCASTI32X4 pool<>+1840(SB), Z17
+	VBROADCASTI32X4 pool<>+256(SB), Z18
+	VBROADCASTI32X4 pool<>+240(SB), Z19
 	VBROADCASTI32X4 pool<>+112(SB), Z20
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z21
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z21
+	ADDQ R8, DI
 	VADDPD Z0, Z21, Z22
 	VSUBPD Z0, Z22, Z23
 	VSUBPD Z23, Z21, Z23
@@ -15785,46 +18756,58 @@ vector:
 	VBLENDMPD Z22, Z24, K1, Z24
 	VANDPD Z20, Z21, Z21
 	VORPD Z21, Z24, Z21
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z21, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z21, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·sinFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z1
-	VBROADCASTI32X4 pool<>+1632(SB), Z2
-	VBROADCASTI32X4 pool<>+2432(SB), Z3
+	VBROADCASTI32X4 pool<>+1664(SB), Z2
+	VBROADCASTI32X4 pool<>+2464(SB), Z3
 	VBROADCASTI32X4 pool<>+112(SB), Z4
 	VBROADCASTI32X4 pool<>+160(SB), Z5
-	VBROADCASTI32X4 pool<>+2400(SB), Z6
-	VBROADCASTI32X4 pool<>+2416(SB), Z7
-	VBROADCASTI32X4 pool<>+2448(SB), Z8
-	VBROADCASTI32X4 pool<>+2464(SB), Z9
-	VBROADCASTI32X4 pool<>+2480(SB), Z10
-	VBROADCASTI32X4 pool<>+2496(SB), Z11
-	VBROADCASTI32X4 pool<>+2512(SB), Z12
-	VBROADCASTI32X4 pool<>+2528(SB), Z13
-	VBROADCASTI32X4 pool<>+2544(SB), Z14
-	VBROADCASTI32X4 pool<>+2560(SB), Z15
-	VBROADCASTI32X4 pool<>+2576(SB), Z16
-	VBROADCASTI32X4 pool<>+2592(SB), Z17
-	VBROADCASTI32X4 pool<>+2608(SB), Z18
-	VBROADCASTI32X4 pool<>+2624(SB), Z19
-	VBROADCASTI32X4 pool<>+2640(SB), Z20
-	VBROADCASTI32X4 pool<>+2656(SB), Z21
-	VBROADCASTI32X4 pool<>+2672(SB), Z22
+	VBROADCASTI32X4 pool<>+2432(SB), Z6
+	VBROADCASTI32X4 pool<>+2448(SB), Z7
+	VBROADCASTI32X4 pool<>+2480(SB), Z8
+	VBROADCASTI32X4 pool<>+2496(SB), Z9
+	VBROADCASTI32X4 pool<>+2512(SB), Z10
+	VBROADCASTI32X4 pool<>+2528(SB), Z11
+	VBROADCASTI32X4 pool<>+2544(SB), Z12
+	VBROADCASTI32X4 pool<>+2560(SB), Z13
+	VBROADCASTI32X4 pool<>+2576(SB), Z14
+	VBROADCASTI32X4 pool<>+2592(SB), Z15
+	VBROADCASTI32X4 pool<>+2608(SB), Z16
+	VBROADCASTI32X4 pool<>+2624(SB), Z17
+	VBROADCASTI32X4 pool<>+2640(SB), Z18
+	VBROADCASTI32X4 pool<>+2656(SB), Z19
+	VBROADCASTI32X4 pool<>+2672(SB), Z20
+	VBROADCASTI32X4 pool<>+2688(SB), Z21
+	VBROADCASTI32X4 pool<>+2704(SB), Z22
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 	VMOVAPS Z1, Z0
 vector:
-	VMOVUPS 0(SI), Z23
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z23
+	ADDQ R8, DI
 	VANDPD Z5, Z23, Z24
 	VMOVAPS Z2, Z25
 	VFMADD231PD Z6, Z24, Z25
@@ -15866,20 +18849,31 @@ vector:
 	VPSRLQ $1, Z25, Z25
 	VPSLLQ $63, Z25, Z25
 	VXORPD Z25, Z26, Z25
-	VBROADCASTI32X4 pool<>+2688(SB), Z26
+	VBROADCASTI32X4 pool<>+2720(SB), Z26
 	VCMPPD $17, Z26, Z24, K1
-	VBROADCASTI32X4 pool<>+224(SB), Z24
+	VBROADCASTI32X4 pool<>+256(SB), Z24
 	VBLENDMPD Z25, Z24, K1, Z24
 	VANDPD Z4, Z23, Z23
 	VXORPD Z23, Z24, Z23
 	VCMPPD $0, Z23, Z23, K1
 	VBLENDMPD Z0, Z23, K1, Z24
 	VMOVAPS Z24, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z23, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z23, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	MOVQ span_nans(AX), BX
 	VMOVUPS Z0, 0(BX)
 	VZEROUPPER
@@ -15888,36 +18882,37 @@ vector:
 TEXT ·cosFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+32(SB), Z1
-	VBROADCASTI32X4 pool<>+2704(SB), Z2
-	VBROADCASTI32X4 pool<>+2432(SB), Z3
+	VBROADCASTI32X4 pool<>+2736(SB), Z2
+	VBROADCASTI32X4 pool<>+2464(SB), Z3
 	VBROADCASTI32X4 pool<>+160(SB), Z4
-	VBROADCASTI32X4 pool<>+2400(SB), Z5
-	VBROADCASTI32X4 pool<>+2416(SB), Z6
-	VBROADCASTI32X4 pool<>+2448(SB), Z7
-	VBROADCASTI32X4 pool<>+2464(SB), Z8
-	VBROADCASTI32X4 pool<>+2480(SB), Z9
-	VBROADCASTI32X4 pool<>+2496(SB), Z10
-	VBROADCASTI32X4 pool<>+2512(SB), Z11
-	VBROADCASTI32X4 pool<>+2528(SB), Z12
-	VBROADCASTI32X4 pool<>+2544(SB), Z13
-	VBROADCASTI32X4 pool<>+2560(SB), Z14
-	VBROADCASTI32X4 pool<>+2576(SB), Z15
-	VBROADCASTI32X4 pool<>+2592(SB), Z16
-	VBROADCASTI32X4 pool<>+2608(SB), Z17
-	VBROADCASTI32X4 pool<>+2624(SB), Z18
-	VBROADCASTI32X4 pool<>+2640(SB), Z19
-	VBROADCASTI32X4 pool<>+2656(SB), Z20
-	VBROADCASTI32X4 pool<>+2672(SB), Z21
+	VBROADCASTI32X4 pool<>+2432(SB), Z5
+	VBROADCASTI32X4 pool<>+2448(SB), Z6
+	VBROADCASTI32X4 pool<>+2480(SB), Z7
+	VBROADCASTI32X4 pool<>+2496(SB), Z8
+	VBROADCASTI32X4 pool<>+2512(SB), Z9
+	VBROADCASTI32X4 pool<>+2528(SB), Z10
+	VBROADCASTI32X4 pool<>+2544(SB), Z11
+	VBROADCASTI32X4 pool<>+2560(SB), Z12
+	VBROADCASTI32X4 pool<>+2576(SB), Z13
+	VBROADCASTI32X4 pool<>+2592(SB), Z14
+	VBROADCASTI32X4 pool<>+2608(SB), Z15
+	VBROADCASTI32X4 pool<>+2624(SB), Z16
+	VBROADCASTI32X4 pool<>+2640(SB), Z17
+	VBROADCASTI32X4 pool<>+2656(SB), Z18
+	VBROADCASTI32X4 pool<>+2672(SB), Z19
+	VBROADCASTI32X4 pool<>+2688(SB), Z20
+	VBROADCASTI32X4 pool<>+2704(SB), Z21
 	VBROADCASTI32X4 pool<>+112(SB), Z22
 	VBROADCASTI32X4 pool<>+176(SB), Z23
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 	VMOVAPS Z1, Z0
 vector:
-	VMOVUPS 0(SI), Z24
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z24
+	ADDQ R8, DI
 	VANDPD Z4, Z24, Z24
 	VMOVAPS Z2, Z25
 	VFMADD231PD Z5, Z24, Z25
@@ -15958,18 +18953,29 @@ vector:
 	VPSRLQ $1, Z25, Z25
 	VPSLLQ $63, Z25, Z25
 	VXORPD Z25, Z27, Z25
-	VBROADCASTI32X4 pool<>+2688(SB), Z26
+	VBROADCASTI32X4 pool<>+2720(SB), Z26
 	VCMPPD $17, Z26, Z24, K1
-	VBROADCASTI32X4 pool<>+224(SB), Z24
+	VBROADCASTI32X4 pool<>+256(SB), Z24
 	VBLENDMPD Z25, Z24, K1, Z24
 	VCMPPD $0, Z24, Z24, K1
 	VBLENDMPD Z0, Z24, K1, Z25
 	VMOVAPS Z25, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z24, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z24, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	MOVQ span_nans(AX), BX
 	VMOVUPS Z0, 0(BX)
 	VZEROUPPER
@@ -15978,36 +18984,37 @@ vector:
 TEXT ·erfFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+176(SB), Z0
-	VBROADCASTI32X4 pool<>+1872(SB), Z1
+	VBROADCASTI32X4 pool<>+1904(SB), Z1
 	VBROADCASTI32X4 pool<>+160(SB), Z2
-	VBROADCASTI32X4 pool<>+2720(SB), Z3
-	VBROADCASTI32X4 pool<>+2736(SB), Z4
-	VBROADCASTI32X4 pool<>+2752(SB), Z5
-	VBROADCASTI32X4 pool<>+2768(SB), Z6
-	VBROADCASTI32X4 pool<>+2784(SB), Z7
-	VBROADCASTI32X4 pool<>+2800(SB), Z8
-	VBROADCASTI32X4 pool<>+2816(SB), Z9
-	VBROADCASTI32X4 pool<>+2832(SB), Z10
-	VBROADCASTI32X4 pool<>+2848(SB), Z11
-	VBROADCASTI32X4 pool<>+2864(SB), Z12
-	VBROADCASTI32X4 pool<>+2880(SB), Z13
-	VBROADCASTI32X4 pool<>+2896(SB), Z14
-	VBROADCASTI32X4 pool<>+2912(SB), Z15
-	VBROADCASTI32X4 pool<>+2240(SB), Z16
-	VBROADCASTI32X4 pool<>+2928(SB), Z17
-	VBROADCASTI32X4 pool<>+2944(SB), Z18
-	VBROADCASTI32X4 pool<>+2960(SB), Z19
-	VBROADCASTI32X4 pool<>+2976(SB), Z20
-	VBROADCASTI32X4 pool<>+2992(SB), Z21
-	VBROADCASTI32X4 pool<>+3008(SB), Z22
-	VBROADCASTI32X4 pool<>+3024(SB), Z23
+	VBROADCASTI32X4 pool<>+2752(SB), Z3
+	VBROADCASTI32X4 pool<>+2768(SB), Z4
+	VBROADCASTI32X4 pool<>+2784(SB), Z5
+	VBROADCASTI32X4 pool<>+2800(SB), Z6
+	VBROADCASTI32X4 pool<>+2816(SB), Z7
+	VBROADCASTI32X4 pool<>+2832(SB), Z8
+	VBROADCASTI32X4 pool<>+2848(SB), Z9
+	VBROADCASTI32X4 pool<>+2864(SB), Z10
+	VBROADCASTI32X4 pool<>+2880(SB), Z11
+	VBROADCASTI32X4 pool<>+2896(SB), Z12
+	VBROADCASTI32X4 pool<>+2912(SB), Z13
+	VBROADCASTI32X4 pool<>+2928(SB), Z14
+	VBROADCASTI32X4 pool<>+2944(SB), Z15
+	VBROADCASTI32X4 pool<>+2272(SB), Z16
+	VBROADCASTI32X4 pool<>+2960(SB), Z17
+	VBROADCASTI32X4 pool<>+2976(SB), Z18
+	VBROADCASTI32X4 pool<>+2992(SB), Z19
+	VBROADCASTI32X4 pool<>+3008(SB), Z20
+	VBROADCASTI32X4 pool<>+3024(SB), Z21
+	VBROADCASTI32X4 pool<>+3040(SB), Z22
+	VBROADCASTI32X4 pool<>+3056(SB), Z23
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z24
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z24
+	ADDQ R8, DI
 	VANDPD Z2, Z24, Z25
 	VMINPD Z25, Z3, Z25
 	VMULPD Z25, Z25, Z26
@@ -16033,10 +19040,6 @@ vector:
 	VFMADD213PD Z21, Z27, Z28
 	VFMADD213PD Z22, Z27, Z28
 	VFMADD213PD Z23, Z27, Z28
-	VBROADCASTI32X4 pool<>+3040(SB), Z29
-	VFMADD231PD Z27, Z28, Z29
-	VBROADCASTI32X4 pool<>+3056(SB), Z28
-	VFMADD231PD Z27, Z29, Z28
 	VBROADCASTI32X4 pool<>+3072(SB), Z29
 	VFMADD231PD Z27, Z28, Z29
 	VBROADCASTI32X4 pool<>+3088(SB), Z28
@@ -16051,24 +19054,24 @@ vector:
 	VFMADD231PD Z27, Z29, Z28
 	VBROADCASTI32X4 pool<>+3168(SB), Z29
 	VFMADD231PD Z27, Z28, Z29
+	VBROADCASTI32X4 pool<>+3184(SB), Z28
+	VFMADD231PD Z27, Z29, Z28
+	VBROADCASTI32X4 pool<>+3200(SB), Z29
+	VFMADD231PD Z27, Z28, Z29
 	VCMPPD $17, Z0, Z25, K1
-	VBROADCASTI32X4 pool<>+3184(SB), Z27
+	VBROADCASTI32X4 pool<>+3216(SB), Z27
 	VMULPD Z27, Z25, Z27
 	VMULPD Z25, Z27, Z28
 	VFNMADD213PD Z28, Z27, Z25
-	VBROADCASTI32X4 pool<>+1856(SB), Z27
+	VBROADCASTI32X4 pool<>+1888(SB), Z27
 	VFMADD213PD Z1, Z28, Z27
 	VSUBPD Z1, Z27, Z30
-	VBROADCASTI32X4 pool<>+1792(SB), Z31
+	VBROADCASTI32X4 pool<>+1824(SB), Z31
 	VFNMADD231PD Z31, Z30, Z28
-	VBROADCASTI32X4 pool<>+1696(SB), Z31
+	VBROADCASTI32X4 pool<>+1728(SB), Z31
 	VFMADD231PD Z31, Z30, Z25
 	VSUBPD Z25, Z28, Z25
-	VBROADCASTI32X4 pool<>+2048(SB), Z28
-	VBROADCASTI32X4 pool<>+2064(SB), Z30
-	VFMADD231PD Z25, Z28, Z30
 	VBROADCASTI32X4 pool<>+2080(SB), Z28
-	VFMADD231PD Z25, Z30, Z28
 	VBROADCASTI32X4 pool<>+2096(SB), Z30
 	VFMADD231PD Z25, Z28, Z30
 	VBROADCASTI32X4 pool<>+2112(SB), Z28
@@ -16083,7 +19086,11 @@ vector:
 	VFMADD231PD Z25, Z30, Z28
 	VBROADCASTI32X4 pool<>+2192(SB), Z30
 	VFMADD231PD Z25, Z28, Z30
-	VBROADCASTI32X4 pool<>+2000(SB), Z28
+	VBROADCASTI32X4 pool<>+2208(SB), Z28
+	VFMADD231PD Z25, Z30, Z28
+	VBROADCASTI32X4 pool<>+2224(SB), Z30
+	VFMADD231PD Z25, Z28, Z30
+	VBROADCASTI32X4 pool<>+2032(SB), Z28
 	VFMADD231PD Z25, Z30, Z28
 	VMULPD Z25, Z25, Z30
 	VFMADD231PD Z30, Z28, Z25
@@ -16099,42 +19106,54 @@ vector:
 	VBROADCASTI32X4 pool<>+112(SB), Z26
 	VANDPD Z26, Z24, Z26
 	VORPD Z26, Z25, Z26
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z26, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z26, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·erfSlopeFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI32X4 pool<>+1872(SB), Z0
-	VBROADCASTI32X4 pool<>+3216(SB), Z1
+	VBROADCASTI32X4 pool<>+1904(SB), Z0
+	VBROADCASTI32X4 pool<>+3248(SB), Z1
 	VBROADCASTI32X4 pool<>+160(SB), Z2
-	VBROADCASTI32X4 pool<>+3200(SB), Z3
-	VBROADCASTI32X4 pool<>+3184(SB), Z4
-	VBROADCASTI32X4 pool<>+1856(SB), Z5
-	VBROADCASTI32X4 pool<>+1792(SB), Z6
-	VBROADCASTI32X4 pool<>+1696(SB), Z7
-	VBROADCASTI32X4 pool<>+2048(SB), Z8
-	VBROADCASTI32X4 pool<>+2064(SB), Z9
-	VBROADCASTI32X4 pool<>+2080(SB), Z10
-	VBROADCASTI32X4 pool<>+2096(SB), Z11
-	VBROADCASTI32X4 pool<>+2112(SB), Z12
-	VBROADCASTI32X4 pool<>+2128(SB), Z13
-	VBROADCASTI32X4 pool<>+2144(SB), Z14
-	VBROADCASTI32X4 pool<>+2160(SB), Z15
-	VBROADCASTI32X4 pool<>+2176(SB), Z16
-	VBROADCASTI32X4 pool<>+2192(SB), Z17
-	VBROADCASTI32X4 pool<>+2000(SB), Z18
+	VBROADCASTI32X4 pool<>+3232(SB), Z3
+	VBROADCASTI32X4 pool<>+3216(SB), Z4
+	VBROADCASTI32X4 pool<>+1888(SB), Z5
+	VBROADCASTI32X4 pool<>+1824(SB), Z6
+	VBROADCASTI32X4 pool<>+1728(SB), Z7
+	VBROADCASTI32X4 pool<>+2080(SB), Z8
+	VBROADCASTI32X4 pool<>+2096(SB), Z9
+	VBROADCASTI32X4 pool<>+2112(SB), Z10
+	VBROADCASTI32X4 pool<>+2128(SB), Z11
+	VBROADCASTI32X4 pool<>+2144(SB), Z12
+	VBROADCASTI32X4 pool<>+2160(SB), Z13
+	VBROADCASTI32X4 pool<>+2176(SB), Z14
+	VBROADCASTI32X4 pool<>+2192(SB), Z15
+	VBROADCASTI32X4 pool<>+2208(SB), Z16
+	VBROADCASTI32X4 pool<>+2224(SB), Z17
+	VBROADCASTI32X4 pool<>+2032(SB), Z18
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z19
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z19
+	ADDQ R8, DI
 	VANDPD Z2, Z19, Z19
 	VMINPD Z19, Z3, Z19
 	VMULPD Z4, Z19, Z20
@@ -16166,47 +19185,59 @@ vector:
 	VPSUBQ Z21, Z20, Z21
 	VPSLLQ $52, Z21, Z21
 	VMULPD Z21, Z22, Z21
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z21, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z21, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·gELUFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI32X4 pool<>+1872(SB), Z0
+	VBROADCASTI32X4 pool<>+1904(SB), Z0
 	VBROADCASTI32X4 pool<>+160(SB), Z1
-	VBROADCASTI32X4 pool<>+3232(SB), Z2
-	VBROADCASTI32X4 pool<>+2240(SB), Z3
-	VBROADCASTI32X4 pool<>+2928(SB), Z4
-	VBROADCASTI32X4 pool<>+3248(SB), Z5
-	VBROADCASTI32X4 pool<>+3264(SB), Z6
-	VBROADCASTI32X4 pool<>+3280(SB), Z7
-	VBROADCASTI32X4 pool<>+3296(SB), Z8
-	VBROADCASTI32X4 pool<>+3312(SB), Z9
-	VBROADCASTI32X4 pool<>+3328(SB), Z10
-	VBROADCASTI32X4 pool<>+3344(SB), Z11
-	VBROADCASTI32X4 pool<>+3360(SB), Z12
-	VBROADCASTI32X4 pool<>+3376(SB), Z13
-	VBROADCASTI32X4 pool<>+3392(SB), Z14
-	VBROADCASTI32X4 pool<>+3408(SB), Z15
-	VBROADCASTI32X4 pool<>+3424(SB), Z16
-	VBROADCASTI32X4 pool<>+3440(SB), Z17
-	VBROADCASTI32X4 pool<>+3456(SB), Z18
-	VBROADCASTI32X4 pool<>+3472(SB), Z19
-	VBROADCASTI32X4 pool<>+3488(SB), Z20
-	VBROADCASTI32X4 pool<>+3504(SB), Z21
-	VBROADCASTI32X4 pool<>+3520(SB), Z22
-	VBROADCASTI32X4 pool<>+3536(SB), Z23
+	VBROADCASTI32X4 pool<>+3264(SB), Z2
+	VBROADCASTI32X4 pool<>+2272(SB), Z3
+	VBROADCASTI32X4 pool<>+2960(SB), Z4
+	VBROADCASTI32X4 pool<>+3280(SB), Z5
+	VBROADCASTI32X4 pool<>+3296(SB), Z6
+	VBROADCASTI32X4 pool<>+3312(SB), Z7
+	VBROADCASTI32X4 pool<>+3328(SB), Z8
+	VBROADCASTI32X4 pool<>+3344(SB), Z9
+	VBROADCASTI32X4 pool<>+3360(SB), Z10
+	VBROADCASTI32X4 pool<>+3376(SB), Z11
+	VBROADCASTI32X4 pool<>+3392(SB), Z12
+	VBROADCASTI32X4 pool<>+3408(SB), Z13
+	VBROADCASTI32X4 pool<>+3424(SB), Z14
+	VBROADCASTI32X4 pool<>+3440(SB), Z15
+	VBROADCASTI32X4 pool<>+3456(SB), Z16
+	VBROADCASTI32X4 pool<>+3472(SB), Z17
+	VBROADCASTI32X4 pool<>+3488(SB), Z18
+	VBROADCASTI32X4 pool<>+3504(SB), Z19
+	VBROADCASTI32X4 pool<>+3520(SB), Z20
+	VBROADCASTI32X4 pool<>+3536(SB), Z21
+	VBROADCASTI32X4 pool<>+3552(SB), Z22
+	VBROADCASTI32X4 pool<>+3568(SB), Z23
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z24
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z24
+	ADDQ R8, DI
 	VANDPD Z1, Z24, Z25
 	VMINPD Z25, Z2, Z25
 	VADDPD Z3, Z25, Z26
@@ -16231,35 +19262,31 @@ vector:
 	VFMADD213PD Z21, Z27, Z28
 	VFMADD213PD Z22, Z27, Z28
 	VFMADD213PD Z23, Z27, Z28
-	VBROADCASTI32X4 pool<>+3552(SB), Z29
-	VFMADD231PD Z27, Z28, Z29
-	VBROADCASTI32X4 pool<>+3568(SB), Z28
-	VFMADD231PD Z27, Z29, Z28
 	VBROADCASTI32X4 pool<>+3584(SB), Z29
 	VFMADD231PD Z27, Z28, Z29
 	VBROADCASTI32X4 pool<>+3600(SB), Z28
+	VFMADD231PD Z27, Z29, Z28
+	VBROADCASTI32X4 pool<>+3616(SB), Z29
+	VFMADD231PD Z27, Z28, Z29
+	VBROADCASTI32X4 pool<>+3632(SB), Z28
 	VFMADD231PD Z27, Z29, Z28
 	VBROADCASTI32X4 pool<>+32(SB), Z27
 	VCMPPD $17, Z27, Z24, K1
 	VBROADCASTI32X4 pool<>+112(SB), Z27
 	VBLENDMPD Z27, Z24, K1, Z24
-	VBROADCASTI32X4 pool<>+2672(SB), Z27
+	VBROADCASTI32X4 pool<>+2704(SB), Z27
 	VMULPD Z27, Z25, Z27
 	VMULPD Z25, Z27, Z29
 	VFNMADD213PD Z29, Z27, Z25
-	VBROADCASTI32X4 pool<>+1856(SB), Z27
+	VBROADCASTI32X4 pool<>+1888(SB), Z27
 	VFMADD213PD Z0, Z29, Z27
 	VSUBPD Z0, Z27, Z30
-	VBROADCASTI32X4 pool<>+1792(SB), Z31
+	VBROADCASTI32X4 pool<>+1824(SB), Z31
 	VFNMADD231PD Z31, Z30, Z29
-	VBROADCASTI32X4 pool<>+1696(SB), Z31
+	VBROADCASTI32X4 pool<>+1728(SB), Z31
 	VFMADD231PD Z31, Z30, Z25
 	VSUBPD Z25, Z29, Z25
-	VBROADCASTI32X4 pool<>+2048(SB), Z29
-	VBROADCASTI32X4 pool<>+2064(SB), Z30
-	VFMADD231PD Z25, Z29, Z30
 	VBROADCASTI32X4 pool<>+2080(SB), Z29
-	VFMADD231PD Z25, Z30, Z29
 	VBROADCASTI32X4 pool<>+2096(SB), Z30
 	VFMADD231PD Z25, Z29, Z30
 	VBROADCASTI32X4 pool<>+2112(SB), Z29
@@ -16274,7 +19301,11 @@ vector:
 	VFMADD231PD Z25, Z30, Z29
 	VBROADCASTI32X4 pool<>+2192(SB), Z30
 	VFMADD231PD Z25, Z29, Z30
-	VBROADCASTI32X4 pool<>+2000(SB), Z29
+	VBROADCASTI32X4 pool<>+2208(SB), Z29
+	VFMADD231PD Z25, Z30, Z29
+	VBROADCASTI32X4 pool<>+2224(SB), Z30
+	VFMADD231PD Z25, Z29, Z30
+	VBROADCASTI32X4 pool<>+2032(SB), Z29
 	VFMADD231PD Z25, Z30, Z29
 	VMULPD Z25, Z25, Z30
 	VFMADD231PD Z30, Z29, Z25
@@ -16287,47 +19318,59 @@ vector:
 	VPSLLQ $52, Z25, Z25
 	VMULPD Z25, Z28, Z25
 	VSUBPD Z25, Z24, Z25
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z25, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z25, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·gELUSlopeFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
-	VBROADCASTI32X4 pool<>+1872(SB), Z0
+	VBROADCASTI32X4 pool<>+1904(SB), Z0
 	VBROADCASTI32X4 pool<>+160(SB), Z1
-	VBROADCASTI32X4 pool<>+3232(SB), Z2
-	VBROADCASTI32X4 pool<>+2240(SB), Z3
-	VBROADCASTI32X4 pool<>+2928(SB), Z4
-	VBROADCASTI32X4 pool<>+3616(SB), Z5
-	VBROADCASTI32X4 pool<>+3632(SB), Z6
-	VBROADCASTI32X4 pool<>+3648(SB), Z7
-	VBROADCASTI32X4 pool<>+3664(SB), Z8
-	VBROADCASTI32X4 pool<>+3680(SB), Z9
-	VBROADCASTI32X4 pool<>+3696(SB), Z10
-	VBROADCASTI32X4 pool<>+3712(SB), Z11
-	VBROADCASTI32X4 pool<>+3728(SB), Z12
-	VBROADCASTI32X4 pool<>+3744(SB), Z13
-	VBROADCASTI32X4 pool<>+3760(SB), Z14
-	VBROADCASTI32X4 pool<>+3776(SB), Z15
-	VBROADCASTI32X4 pool<>+3792(SB), Z16
-	VBROADCASTI32X4 pool<>+3808(SB), Z17
-	VBROADCASTI32X4 pool<>+3824(SB), Z18
-	VBROADCASTI32X4 pool<>+3840(SB), Z19
-	VBROADCASTI32X4 pool<>+3856(SB), Z20
-	VBROADCASTI32X4 pool<>+3872(SB), Z21
-	VBROADCASTI32X4 pool<>+3888(SB), Z22
-	VBROADCASTI32X4 pool<>+3904(SB), Z23
+	VBROADCASTI32X4 pool<>+3264(SB), Z2
+	VBROADCASTI32X4 pool<>+2272(SB), Z3
+	VBROADCASTI32X4 pool<>+2960(SB), Z4
+	VBROADCASTI32X4 pool<>+3648(SB), Z5
+	VBROADCASTI32X4 pool<>+3664(SB), Z6
+	VBROADCASTI32X4 pool<>+3680(SB), Z7
+	VBROADCASTI32X4 pool<>+3696(SB), Z8
+	VBROADCASTI32X4 pool<>+3712(SB), Z9
+	VBROADCASTI32X4 pool<>+3728(SB), Z10
+	VBROADCASTI32X4 pool<>+3744(SB), Z11
+	VBROADCASTI32X4 pool<>+3760(SB), Z12
+	VBROADCASTI32X4 pool<>+3776(SB), Z13
+	VBROADCASTI32X4 pool<>+3792(SB), Z14
+	VBROADCASTI32X4 pool<>+3808(SB), Z15
+	VBROADCASTI32X4 pool<>+3824(SB), Z16
+	VBROADCASTI32X4 pool<>+3840(SB), Z17
+	VBROADCASTI32X4 pool<>+3856(SB), Z18
+	VBROADCASTI32X4 pool<>+3872(SB), Z19
+	VBROADCASTI32X4 pool<>+3888(SB), Z20
+	VBROADCASTI32X4 pool<>+3904(SB), Z21
+	VBROADCASTI32X4 pool<>+3920(SB), Z22
+	VBROADCASTI32X4 pool<>+3936(SB), Z23
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z24
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z24
+	ADDQ R8, DI
 	VANDPD Z1, Z24, Z25
 	VMINPD Z25, Z2, Z25
 	VADDPD Z3, Z25, Z26
@@ -16352,27 +19395,23 @@ vector:
 	VFMADD213PD Z21, Z26, Z27
 	VFMADD213PD Z22, Z26, Z27
 	VFMADD213PD Z23, Z26, Z27
-	VBROADCASTI32X4 pool<>+3920(SB), Z28
+	VBROADCASTI32X4 pool<>+3952(SB), Z28
 	VFMADD231PD Z26, Z27, Z28
-	VBROADCASTI32X4 pool<>+3936(SB), Z27
+	VBROADCASTI32X4 pool<>+3968(SB), Z27
 	VFMADD231PD Z26, Z28, Z27
-	VBROADCASTI32X4 pool<>+2672(SB), Z26
+	VBROADCASTI32X4 pool<>+2704(SB), Z26
 	VMULPD Z26, Z25, Z26
 	VMULPD Z25, Z26, Z28
 	VFNMADD213PD Z28, Z25, Z26
-	VBROADCASTI32X4 pool<>+1856(SB), Z29
+	VBROADCASTI32X4 pool<>+1888(SB), Z29
 	VFMADD213PD Z0, Z28, Z29
 	VSUBPD Z0, Z29, Z30
-	VBROADCASTI32X4 pool<>+1792(SB), Z31
+	VBROADCASTI32X4 pool<>+1824(SB), Z31
 	VFNMADD231PD Z31, Z30, Z28
-	VBROADCASTI32X4 pool<>+1696(SB), Z31
+	VBROADCASTI32X4 pool<>+1728(SB), Z31
 	VFMADD231PD Z31, Z30, Z26
 	VSUBPD Z26, Z28, Z26
-	VBROADCASTI32X4 pool<>+2048(SB), Z28
-	VBROADCASTI32X4 pool<>+2064(SB), Z30
-	VFMADD231PD Z26, Z28, Z30
 	VBROADCASTI32X4 pool<>+2080(SB), Z28
-	VFMADD231PD Z26, Z30, Z28
 	VBROADCASTI32X4 pool<>+2096(SB), Z30
 	VFMADD231PD Z26, Z28, Z30
 	VBROADCASTI32X4 pool<>+2112(SB), Z28
@@ -16387,13 +19426,17 @@ vector:
 	VFMADD231PD Z26, Z30, Z28
 	VBROADCASTI32X4 pool<>+2192(SB), Z30
 	VFMADD231PD Z26, Z28, Z30
-	VBROADCASTI32X4 pool<>+2000(SB), Z28
+	VBROADCASTI32X4 pool<>+2208(SB), Z28
+	VFMADD231PD Z26, Z30, Z28
+	VBROADCASTI32X4 pool<>+2224(SB), Z30
+	VFMADD231PD Z26, Z28, Z30
+	VBROADCASTI32X4 pool<>+2032(SB), Z28
 	VFMADD231PD Z26, Z30, Z28
 	VMULPD Z26, Z26, Z30
 	VFMADD231PD Z30, Z28, Z26
-	VBROADCASTI32X4 pool<>+3952(SB), Z28
+	VBROADCASTI32X4 pool<>+3984(SB), Z28
 	VSUBPD Z25, Z28, Z25
-	VBROADCASTI32X4 pool<>+3968(SB), Z28
+	VBROADCASTI32X4 pool<>+4000(SB), Z28
 	VMULPD Z28, Z27, Z28
 	VFMADD231PD Z27, Z25, Z28
 	VFMADD213PD Z28, Z26, Z28
@@ -16408,11 +19451,22 @@ vector:
 	VBROADCASTI32X4 pool<>+176(SB), Z24
 	VSUBPD Z25, Z24, Z24
 	VBLENDMPD Z25, Z24, K1, Z24
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z24, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z24, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -16421,31 +19475,32 @@ TEXT ·powFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	VBROADCASTI32X4 pool<>+176(SB), Z2
 	VBROADCASTI32X4 pool<>+112(SB), Z3
-	VBROADCASTI32X4 pool<>+1792(SB), Z4
+	VBROADCASTI32X4 pool<>+1824(SB), Z4
 	VBROADCASTI32X4 pool<>+160(SB), Z5
-	VBROADCASTI32X4 pool<>+1600(SB), Z6
-	VBROADCASTI32X4 pool<>+4112(SB), Z7
-	VBROADCASTI32X4 pool<>+1696(SB), Z8
-	VBROADCASTI32X4 pool<>+224(SB), Z9
-	VBROADCASTI32X4 pool<>+208(SB), Z10
-	VBROADCASTI32X4 pool<>+1872(SB), Z11
-	VBROADCASTI32X4 pool<>+2000(SB), Z12
-	VBROADCASTI32X4 pool<>+1648(SB), Z13
-	VBROADCASTI32X4 pool<>+192(SB), Z14
-	VBROADCASTI32X4 pool<>+2256(SB), Z15
-	VBROADCASTI32X4 pool<>+2272(SB), Z16
+	VBROADCASTI32X4 pool<>+1632(SB), Z6
+	VBROADCASTI32X4 pool<>+4144(SB), Z7
+	VBROADCASTI32X4 pool<>+1728(SB), Z8
+	VBROADCASTI32X4 pool<>+256(SB), Z9
+	VBROADCASTI32X4 pool<>+240(SB), Z10
+	VBROADCASTI32X4 pool<>+1904(SB), Z11
+	VBROADCASTI32X4 pool<>+2032(SB), Z12
+	VBROADCASTI32X4 pool<>+1680(SB), Z13
+	VBROADCASTI32X4 pool<>+224(SB), Z14
+	VBROADCASTI32X4 pool<>+2288(SB), Z15
+	VBROADCASTI32X4 pool<>+2304(SB), Z16
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 	VMOVAPS Z1, Z0
 vector:
-	VMOVUPS 0(SI), Z17
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z18
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z17
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z18
+	ADDQ R10, R9
 	VCMPPD $0, Z6, Z18, K1
 	VMULPD Z17, Z17, Z19
 	VANDPD Z5, Z17, Z20
@@ -16453,15 +19508,15 @@ vector:
 	VBLENDMPD Z15, Z2, K2, Z21
 	VMULPD Z21, Z20, Z21
 	VBLENDMPD Z16, Z13, K2, Z22
-	VBROADCASTI32X4 pool<>+1616(SB), Z23
+	VBROADCASTI32X4 pool<>+1648(SB), Z23
 	VPADDQ Z23, Z21, Z23
 	VPSRLQ $52, Z23, Z21
-	VBROADCASTI32X4 pool<>+1632(SB), Z24
+	VBROADCASTI32X4 pool<>+1664(SB), Z24
 	VORPD Z24, Z21, Z24
 	VSUBPD Z22, Z24, Z22
-	VBROADCASTI32X4 pool<>+1664(SB), Z21
+	VBROADCASTI32X4 pool<>+1696(SB), Z21
 	VANDPD Z21, Z23, Z21
-	VBROADCASTI32X4 pool<>+1680(SB), Z23
+	VBROADCASTI32X4 pool<>+1712(SB), Z23
 	VPADDQ Z23, Z21, Z23
 	VSUBPD Z2, Z23, Z21
 	VADDPD Z2, Z23, Z24
@@ -16476,11 +19531,7 @@ vector:
 	VFMADD231PD Z25, Z25, Z23
 	VFMADD231PD Z25, Z24, Z23
 	VFMADD231PD Z24, Z25, Z23
-	VBROADCASTI32X4 pool<>+3984(SB), Z26
-	VBROADCASTI32X4 pool<>+4000(SB), Z27
-	VFMADD231PD Z21, Z26, Z27
 	VBROADCASTI32X4 pool<>+4016(SB), Z26
-	VFMADD231PD Z21, Z27, Z26
 	VBROADCASTI32X4 pool<>+4032(SB), Z27
 	VFMADD231PD Z21, Z26, Z27
 	VBROADCASTI32X4 pool<>+4048(SB), Z26
@@ -16491,12 +19542,16 @@ vector:
 	VFMADD231PD Z21, Z27, Z26
 	VBROADCASTI32X4 pool<>+4096(SB), Z27
 	VFMADD231PD Z21, Z26, Z27
+	VBROADCASTI32X4 pool<>+4112(SB), Z26
+	VFMADD231PD Z21, Z27, Z26
+	VBROADCASTI32X4 pool<>+4128(SB), Z27
+	VFMADD231PD Z21, Z26, Z27
 	VMULPD Z27, Z21, Z26
 	VMULPD Z27, Z23, Z27
 	VADDPD Z26, Z7, Z28
 	VSUBPD Z28, Z7, Z29
 	VADDPD Z26, Z29, Z26
-	VBROADCASTI32X4 pool<>+4128(SB), Z29
+	VBROADCASTI32X4 pool<>+4160(SB), Z29
 	VADDPD Z27, Z29, Z27
 	VADDPD Z27, Z26, Z27
 	VADDPD Z25, Z25, Z26
@@ -16528,7 +19583,7 @@ vector:
 	VADDPD Z23, Z24, Z23
 	VCMPPD $17, Z20, Z1, K2
 	VCMPPD $0, Z1, Z20, K3
-	VBROADCASTI32X4 pool<>+1808(SB), Z21
+	VBROADCASTI32X4 pool<>+1840(SB), Z21
 	VBLENDMPD Z21, Z9, K3, Z21
 	VBLENDMPD Z22, Z21, K2, Z21
 	VCMPPD $0, Z10, Z20, K2
@@ -16538,25 +19593,21 @@ vector:
 	VFMADD231PD Z18, Z21, Z22
 	VFMADD231PD Z18, Z23, Z22
 	VFMADD231PD Z1, Z21, Z22
-	VBROADCASTI32X4 pool<>+2016(SB), Z21
+	VBROADCASTI32X4 pool<>+2048(SB), Z21
 	VMAXPD Z20, Z21, Z21
-	VBROADCASTI32X4 pool<>+2032(SB), Z23
+	VBROADCASTI32X4 pool<>+2064(SB), Z23
 	VMINPD Z21, Z23, Z21
-	VBROADCASTI32X4 pool<>+1856(SB), Z23
+	VBROADCASTI32X4 pool<>+1888(SB), Z23
 	VFMADD213PD Z11, Z21, Z23
 	VSUBPD Z11, Z23, Z24
 	VFNMADD231PD Z4, Z24, Z21
 	VANDPD Z5, Z20, Z20
-	VBROADCASTI32X4 pool<>+4144(SB), Z25
+	VBROADCASTI32X4 pool<>+4176(SB), Z25
 	VCMPPD $17, Z25, Z20, K2
 	VFNMADD231PD Z8, Z24, Z22
 	VBLENDMPD Z22, Z1, K2, Z22
 	VADDPD Z2, Z21, Z20
-	VBROADCASTI32X4 pool<>+2048(SB), Z24
-	VBROADCASTI32X4 pool<>+2064(SB), Z25
-	VFMADD231PD Z21, Z24, Z25
 	VBROADCASTI32X4 pool<>+2080(SB), Z24
-	VFMADD231PD Z21, Z25, Z24
 	VBROADCASTI32X4 pool<>+2096(SB), Z25
 	VFMADD231PD Z21, Z24, Z25
 	VBROADCASTI32X4 pool<>+2112(SB), Z24
@@ -16570,6 +19621,10 @@ vector:
 	VBROADCASTI32X4 pool<>+2176(SB), Z24
 	VFMADD231PD Z21, Z25, Z24
 	VBROADCASTI32X4 pool<>+2192(SB), Z25
+	VFMADD231PD Z21, Z24, Z25
+	VBROADCASTI32X4 pool<>+2208(SB), Z24
+	VFMADD231PD Z21, Z25, Z24
+	VBROADCASTI32X4 pool<>+2224(SB), Z25
 	VFMADD231PD Z21, Z24, Z25
 	VFMADD213PD Z12, Z21, Z25
 	VMULPD Z21, Z21, Z24
@@ -16605,11 +19660,22 @@ vector:
 	VCMPPD $0, Z21, Z21, K1
 	VBLENDMPD Z0, Z21, K1, Z17
 	VMOVAPS Z17, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z21, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z21, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	MOVQ span_nans(AX), BX
 	VMOVUPS Z0, 0(BX)
 	VZEROUPPER
@@ -16620,30 +19686,31 @@ TEXT ·powSlopeFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+32(SB), Z1
 	VBROADCASTI32X4 pool<>+112(SB), Z2
 	VBROADCASTI32X4 pool<>+176(SB), Z3
-	VBROADCASTI32X4 pool<>+1792(SB), Z4
-	VBROADCASTI32X4 pool<>+224(SB), Z5
+	VBROADCASTI32X4 pool<>+1824(SB), Z4
+	VBROADCASTI32X4 pool<>+256(SB), Z5
 	VBROADCASTI32X4 pool<>+160(SB), Z6
-	VBROADCASTI32X4 pool<>+208(SB), Z7
-	VBROADCASTI32X4 pool<>+3184(SB), Z8
-	VBROADCASTI32X4 pool<>+192(SB), Z9
-	VBROADCASTI32X4 pool<>+4112(SB), Z10
-	VBROADCASTI32X4 pool<>+1696(SB), Z11
-	VBROADCASTI32X4 pool<>+1808(SB), Z12
-	VBROADCASTI32X4 pool<>+1872(SB), Z13
-	VBROADCASTI32X4 pool<>+2000(SB), Z14
-	VBROADCASTI32X4 pool<>+1648(SB), Z15
+	VBROADCASTI32X4 pool<>+240(SB), Z7
+	VBROADCASTI32X4 pool<>+3216(SB), Z8
+	VBROADCASTI32X4 pool<>+224(SB), Z9
+	VBROADCASTI32X4 pool<>+4144(SB), Z10
+	VBROADCASTI32X4 pool<>+1728(SB), Z11
+	VBROADCASTI32X4 pool<>+1840(SB), Z12
+	VBROADCASTI32X4 pool<>+1904(SB), Z13
+	VBROADCASTI32X4 pool<>+2032(SB), Z14
+	VBROADCASTI32X4 pool<>+1680(SB), Z15
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
-	MOVQ (span_inputs+8)(AX), R8
-	MOVQ (span_steps+8)(AX), R9
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+	MOVQ (span_inputs+8)(AX), R9
+	MOVQ (span_steps+8)(AX), R10
 	VMOVAPS Z1, Z0
 vector:
-	VMOVUPS 0(SI), Z16
-	ADDQ DI, SI
-	VMOVUPS 0(R8), Z17
-	ADDQ R9, R8
+	VMOVUPS 0(DI), Z16
+	ADDQ R8, DI
+	VMOVUPS 0(R9), Z17
+	ADDQ R10, R9
 	VADDPD Z8, Z17, Z18
 	VSUBPD Z17, Z18, Z19
 	VSUBPD Z19, Z18, Z20
@@ -16652,20 +19719,20 @@ vector:
 	VADDPD Z19, Z20, Z19
 	VANDPD Z6, Z16, Z20
 	VCMPPD $17, Z9, Z20, K1
-	VBROADCASTI32X4 pool<>+2256(SB), Z21
+	VBROADCASTI32X4 pool<>+2288(SB), Z21
 	VBLENDMPD Z21, Z3, K1, Z21
 	VMULPD Z21, Z20, Z21
-	VBROADCASTI32X4 pool<>+2272(SB), Z22
+	VBROADCASTI32X4 pool<>+2304(SB), Z22
 	VBLENDMPD Z22, Z15, K1, Z22
-	VBROADCASTI32X4 pool<>+1616(SB), Z23
+	VBROADCASTI32X4 pool<>+1648(SB), Z23
 	VPADDQ Z23, Z21, Z23
 	VPSRLQ $52, Z23, Z21
-	VBROADCASTI32X4 pool<>+1632(SB), Z24
+	VBROADCASTI32X4 pool<>+1664(SB), Z24
 	VORPD Z24, Z21, Z24
 	VSUBPD Z22, Z24, Z22
-	VBROADCASTI32X4 pool<>+1664(SB), Z21
+	VBROADCASTI32X4 pool<>+1696(SB), Z21
 	VANDPD Z21, Z23, Z21
-	VBROADCASTI32X4 pool<>+1680(SB), Z23
+	VBROADCASTI32X4 pool<>+1712(SB), Z23
 	VPADDQ Z23, Z21, Z23
 	VSUBPD Z3, Z23, Z21
 	VADDPD Z3, Z23, Z24
@@ -16680,11 +19747,7 @@ vector:
 	VFMADD231PD Z25, Z25, Z23
 	VFMADD231PD Z25, Z24, Z23
 	VFMADD231PD Z24, Z25, Z23
-	VBROADCASTI32X4 pool<>+3984(SB), Z26
-	VBROADCASTI32X4 pool<>+4000(SB), Z27
-	VFMADD231PD Z21, Z26, Z27
 	VBROADCASTI32X4 pool<>+4016(SB), Z26
-	VFMADD231PD Z21, Z27, Z26
 	VBROADCASTI32X4 pool<>+4032(SB), Z27
 	VFMADD231PD Z21, Z26, Z27
 	VBROADCASTI32X4 pool<>+4048(SB), Z26
@@ -16695,12 +19758,16 @@ vector:
 	VFMADD231PD Z21, Z27, Z26
 	VBROADCASTI32X4 pool<>+4096(SB), Z27
 	VFMADD231PD Z21, Z26, Z27
+	VBROADCASTI32X4 pool<>+4112(SB), Z26
+	VFMADD231PD Z21, Z27, Z26
+	VBROADCASTI32X4 pool<>+4128(SB), Z27
+	VFMADD231PD Z21, Z26, Z27
 	VMULPD Z27, Z21, Z26
 	VMULPD Z27, Z23, Z27
 	VADDPD Z26, Z10, Z28
 	VSUBPD Z28, Z10, Z29
 	VADDPD Z26, Z29, Z26
-	VBROADCASTI32X4 pool<>+4128(SB), Z29
+	VBROADCASTI32X4 pool<>+4160(SB), Z29
 	VADDPD Z27, Z29, Z27
 	VADDPD Z27, Z26, Z27
 	VADDPD Z25, Z25, Z26
@@ -16741,25 +19808,21 @@ vector:
 	VFMADD231PD Z18, Z21, Z22
 	VFMADD231PD Z18, Z23, Z22
 	VFMADD231PD Z19, Z21, Z22
-	VBROADCASTI32X4 pool<>+2016(SB), Z18
+	VBROADCASTI32X4 pool<>+2048(SB), Z18
 	VMAXPD Z20, Z18, Z18
-	VBROADCASTI32X4 pool<>+2032(SB), Z19
+	VBROADCASTI32X4 pool<>+2064(SB), Z19
 	VMINPD Z18, Z19, Z18
-	VBROADCASTI32X4 pool<>+1856(SB), Z19
+	VBROADCASTI32X4 pool<>+1888(SB), Z19
 	VFMADD213PD Z13, Z18, Z19
 	VSUBPD Z13, Z19, Z21
 	VFNMADD231PD Z4, Z21, Z18
 	VANDPD Z6, Z20, Z20
-	VBROADCASTI32X4 pool<>+4144(SB), Z23
+	VBROADCASTI32X4 pool<>+4176(SB), Z23
 	VCMPPD $17, Z23, Z20, K1
 	VFNMADD231PD Z11, Z21, Z22
 	VBLENDMPD Z22, Z1, K1, Z22
 	VADDPD Z3, Z18, Z20
-	VBROADCASTI32X4 pool<>+2048(SB), Z21
-	VBROADCASTI32X4 pool<>+2064(SB), Z23
-	VFMADD231PD Z18, Z21, Z23
 	VBROADCASTI32X4 pool<>+2080(SB), Z21
-	VFMADD231PD Z18, Z23, Z21
 	VBROADCASTI32X4 pool<>+2096(SB), Z23
 	VFMADD231PD Z18, Z21, Z23
 	VBROADCASTI32X4 pool<>+2112(SB), Z21
@@ -16773,6 +19836,10 @@ vector:
 	VBROADCASTI32X4 pool<>+2176(SB), Z21
 	VFMADD231PD Z18, Z23, Z21
 	VBROADCASTI32X4 pool<>+2192(SB), Z23
+	VFMADD231PD Z18, Z21, Z23
+	VBROADCASTI32X4 pool<>+2208(SB), Z21
+	VFMADD231PD Z18, Z23, Z21
+	VBROADCASTI32X4 pool<>+2224(SB), Z23
 	VFMADD231PD Z18, Z21, Z23
 	VFMADD213PD Z14, Z18, Z23
 	VMULPD Z18, Z18, Z21
@@ -16802,7 +19869,7 @@ vector:
 	VCMPPD $0, Z1, Z17, K1
 	VMULPD Z14, Z17, Z19
 	VRNDSCALEPD $9, Z19, Z19
-	VBROADCASTI32X4 pool<>+1600(SB), Z20
+	VBROADCASTI32X4 pool<>+1632(SB), Z20
 	VFNMADD213PD Z17, Z19, Z20
 	VCMPPD $0, Z1, Z20, K2
 	VANDPD Z2, Z16, Z19
@@ -16821,11 +19888,22 @@ vector:
 	VCMPPD $0, Z17, Z17, K1
 	VBLENDMPD Z0, Z17, K1, Z16
 	VMOVAPS Z16, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z17, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z17, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	MOVQ span_nans(AX), BX
 	VMOVUPS Z0, 0(BX)
 	VZEROUPPER
@@ -16835,16 +19913,28 @@ TEXT ·toFloat32FromFloat16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VCVTPH2PS 0(SI), Z0
-	ADDQ DI, SI
+	VCVTPH2PS 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -16852,11 +19942,12 @@ TEXT ·toFloat16FromFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VCVTPS2PH $0, Z0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-16, DX
@@ -16869,32 +19960,45 @@ TEXT ·toFloat32FromBFloat16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Z0
+	VPMOVZXWD 0(DI), Z0
 	VPSLLD $16, Z0, Z0
-	ADDQ DI, SI
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
 TEXT ·toBFloat16FromFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	VBROADCASTI32X4 pool<>+16(SB), Z0
-	VBROADCASTI32X4 pool<>+4160(SB), Z1
-	VBROADCASTI32X4 pool<>+4176(SB), Z2
+	VBROADCASTI32X4 pool<>+192(SB), Z1
+	VBROADCASTI32X4 pool<>+208(SB), Z2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z3
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z3
+	ADDQ R8, DI
 	VPSRLD $16, Z3, Z4
 	VANDPS Z0, Z4, Z4
 	VPADDD Z4, Z3, Z4
@@ -16917,11 +20021,12 @@ TEXT ·toBoolFromInt8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Z2
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Z2
+	ADDQ R8, DI
 	VPCMPEQD Z0, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -16936,11 +20041,12 @@ TEXT ·toInt16FromInt8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVDW Z0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-16, DX
@@ -16953,16 +20059,28 @@ TEXT ·toInt32FromInt8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -16970,16 +20088,28 @@ TEXT ·toInt64FromInt8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXBQ 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -16987,11 +20117,12 @@ TEXT ·toUint8FromInt8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVDB Z0, 0(CX)
 	ADDQ $16, CX
 	ADDQ $-16, DX
@@ -17004,17 +20135,29 @@ TEXT ·toFloat32FromInt8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXBD 0(DI), Z0
+	ADDQ R8, DI
 	VCVTDQ2PS Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17022,17 +20165,29 @@ TEXT ·toFloat64FromInt8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXBQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXBQ 0(DI), Z0
+	ADDQ R8, DI
 	VCVTQQ2PD Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17042,11 +20197,12 @@ TEXT ·toBoolFromInt16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Z2
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Z2
+	ADDQ R8, DI
 	VPCMPEQD Z0, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -17061,11 +20217,12 @@ TEXT ·toInt8FromInt16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVDB Z0, 0(CX)
 	ADDQ $16, CX
 	ADDQ $-16, DX
@@ -17078,16 +20235,28 @@ TEXT ·toInt32FromInt16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17095,16 +20264,28 @@ TEXT ·toInt64FromInt16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXWQ 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17112,11 +20293,12 @@ TEXT ·toUint16FromInt16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVDW Z0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-16, DX
@@ -17129,17 +20311,29 @@ TEXT ·toFloat32FromInt16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXWD 0(DI), Z0
+	ADDQ R8, DI
 	VCVTDQ2PS Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17147,17 +20341,29 @@ TEXT ·toFloat64FromInt16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXWQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXWQ 0(DI), Z0
+	ADDQ R8, DI
 	VCVTQQ2PD Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17167,11 +20373,12 @@ TEXT ·toBoolFromInt32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
 	VPCMPEQD Z0, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -17186,11 +20393,12 @@ TEXT ·toInt8FromInt32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVDB Z0, 0(CX)
 	ADDQ $16, CX
 	ADDQ $-16, DX
@@ -17203,11 +20411,12 @@ TEXT ·toInt16FromInt32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVDW Z0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-16, DX
@@ -17220,16 +20429,28 @@ TEXT ·toInt64FromInt32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXDQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXDQ 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17237,16 +20458,28 @@ TEXT ·toUint32FromInt32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17254,17 +20487,29 @@ TEXT ·toFloat32FromInt32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VCVTDQ2PS Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17272,17 +20517,29 @@ TEXT ·toFloat64FromInt32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXDQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVSXDQ 0(DI), Z0
+	ADDQ R8, DI
 	VCVTQQ2PD Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17292,11 +20549,12 @@ TEXT ·toBoolFromInt64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+64(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
 	VPCMPEQQ Z0, Z2, K1
 	VBLENDMPD Z0, Z1, K1, Z2
 	VPMOVQB Z2, 0(CX)
@@ -17311,11 +20569,12 @@ TEXT ·toInt8FromInt64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVQB Z0, 0(CX)
 	ADDQ $8, CX
 	ADDQ $-8, DX
@@ -17328,11 +20587,12 @@ TEXT ·toInt16FromInt64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVQW Z0, 0(CX)
 	ADDQ $16, CX
 	ADDQ $-8, DX
@@ -17345,11 +20605,12 @@ TEXT ·toInt32FromInt64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVQD Z0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-8, DX
@@ -17362,16 +20623,28 @@ TEXT ·toUint64FromInt64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17379,17 +20652,29 @@ TEXT ·toFloat64FromInt64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VCVTQQ2PD Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17399,11 +20684,12 @@ TEXT ·toBoolFromUint8AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Z2
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Z2
+	ADDQ R8, DI
 	VPCMPEQD Z0, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -17418,11 +20704,12 @@ TEXT ·toInt8FromUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVDB Z0, 0(CX)
 	ADDQ $16, CX
 	ADDQ $-16, DX
@@ -17435,11 +20722,12 @@ TEXT ·toInt16FromUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVDW Z0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-16, DX
@@ -17452,16 +20740,28 @@ TEXT ·toInt32FromUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17469,16 +20769,28 @@ TEXT ·toInt64FromUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXBQ 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17486,17 +20798,29 @@ TEXT ·toFloat32FromUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXBD 0(DI), Z0
+	ADDQ R8, DI
 	VCVTDQ2PS Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17504,17 +20828,29 @@ TEXT ·toFloat64FromUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXBQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXBQ 0(DI), Z0
+	ADDQ R8, DI
 	VCVTQQ2PD Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17524,11 +20860,12 @@ TEXT ·toBoolFromUint16AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Z2
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Z2
+	ADDQ R8, DI
 	VPCMPEQD Z0, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -17543,11 +20880,12 @@ TEXT ·toInt8FromUint16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVDB Z0, 0(CX)
 	ADDQ $16, CX
 	ADDQ $-16, DX
@@ -17560,11 +20898,12 @@ TEXT ·toInt16FromUint16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Z0
+	ADDQ R8, DI
 	VPMOVDW Z0, 0(CX)
 	ADDQ $32, CX
 	ADDQ $-16, DX
@@ -17577,16 +20916,28 @@ TEXT ·toInt32FromUint16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17594,16 +20945,28 @@ TEXT ·toInt64FromUint16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXWQ 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17611,17 +20974,29 @@ TEXT ·toFloat32FromUint16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWD 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXWD 0(DI), Z0
+	ADDQ R8, DI
 	VCVTDQ2PS Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17629,17 +21004,29 @@ TEXT ·toFloat64FromUint16AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXWQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXWQ 0(DI), Z0
+	ADDQ R8, DI
 	VCVTQQ2PD Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17647,16 +21034,28 @@ TEXT ·toInt64FromUint32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXDQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXDQ 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17664,11 +21063,12 @@ TEXT ·toFloat32FromUint32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXDQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXDQ 0(DI), Z0
+	ADDQ R8, DI
 	VCVTQQ2PD Z0, Z0
 	VCVTPD2PS Z0, Y0
 	VMOVUPS Y0, 0(CX)
@@ -17683,17 +21083,29 @@ TEXT ·toFloat64FromUint32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXDQ 0(SI), Z0
-	ADDQ DI, SI
+	VPMOVZXDQ 0(DI), Z0
+	ADDQ R8, DI
 	VCVTQQ2PD Z0, Z0
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17703,11 +21115,12 @@ TEXT ·toBoolFromFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+16(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
 	VCMPPS $0, Z0, Z2, K1
 	VBLENDMPS Z0, Z1, K1, Z2
 	VPMOVDB Z2, 0(CX)
@@ -17725,11 +21138,12 @@ TEXT ·toInt8FromFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4240(SB), Z2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z3
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z3
+	ADDQ R8, DI
 	VCMPPS $0, Z3, Z3, K1
 	VBLENDMPS Z3, Z0, K1, Z3
 	VMAXPS Z3, Z1, Z3
@@ -17750,11 +21164,12 @@ TEXT ·toInt16FromFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4272(SB), Z2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z3
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z3
+	ADDQ R8, DI
 	VCMPPS $0, Z3, Z3, K1
 	VBLENDMPS Z3, Z0, K1, Z3
 	VMAXPS Z3, Z1, Z3
@@ -17776,22 +21191,34 @@ TEXT ·toInt32FromFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+128(SB), Z3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z4
+	ADDQ R8, DI
 	VCMPPS $0, Z4, Z4, K1
 	VBLENDMPS Z4, Z0, K1, Z4
 	VMAXPS Z4, Z1, Z4
 	VCMPPS $17, Z2, Z4, K1
 	VCVTTPS2DQ Z4, Z4
 	VBLENDMPS Z4, Z3, K1, Z4
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z4, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-16, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z4, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-16, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17803,22 +21230,34 @@ TEXT ·toInt64FromFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+160(SB), Z3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VCVTPS2PD 0(SI), Z4
-	ADDQ DI, SI
+	VCVTPS2PD 0(DI), Z4
+	ADDQ R8, DI
 	VCMPPD $0, Z4, Z4, K1
 	VBLENDMPD Z4, Z0, K1, Z4
 	VMAXPD Z4, Z1, Z4
 	VCMPPD $17, Z2, Z4, K1
 	VCVTTPD2QQ Z4, Z4
 	VBLENDMPD Z4, Z3, K1, Z4
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z4, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z4, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17828,11 +21267,12 @@ TEXT ·toUint8FromFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4352(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
 	VCMPPS $0, Z2, Z2, K1
 	VBLENDMPS Z2, Z0, K1, Z2
 	VMAXPS Z2, Z0, Z2
@@ -17852,11 +21292,12 @@ TEXT ·toUint16FromFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4368(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
 	VCMPPS $0, Z2, Z2, K1
 	VBLENDMPS Z2, Z0, K1, Z2
 	VMAXPS Z2, Z0, Z2
@@ -17876,11 +21317,12 @@ TEXT ·toUint32FromFloat32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4384(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VCVTPS2PD 0(SI), Z2
-	ADDQ DI, SI
+	VCVTPS2PD 0(DI), Z2
+	ADDQ R8, DI
 	VCMPPD $0, Z2, Z2, K1
 	VBLENDMPD Z2, Z0, K1, Z2
 	VMAXPD Z2, Z0, Z2
@@ -17898,16 +21340,28 @@ TEXT ·toFloat64FromFloat32AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VCVTPS2PD 0(SI), Z0
-	ADDQ DI, SI
+	VCVTPS2PD 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z0, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -17917,11 +21371,12 @@ TEXT ·toBoolFromFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+64(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
 	VCMPPD $0, Z0, Z2, K1
 	VBLENDMPD Z0, Z1, K1, Z2
 	VPMOVQB Z2, 0(CX)
@@ -17939,11 +21394,12 @@ TEXT ·toInt8FromFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4416(SB), Z2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z3
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z3
+	ADDQ R8, DI
 	VCMPPD $0, Z3, Z3, K1
 	VBLENDMPD Z3, Z0, K1, Z3
 	VMAXPD Z3, Z1, Z3
@@ -17964,11 +21420,12 @@ TEXT ·toInt16FromFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4448(SB), Z2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z3
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z3
+	ADDQ R8, DI
 	VCMPPD $0, Z3, Z3, K1
 	VBLENDMPD Z3, Z0, K1, Z3
 	VMAXPD Z3, Z1, Z3
@@ -17989,11 +21446,12 @@ TEXT ·toInt32FromFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4480(SB), Z2
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z3
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z3
+	ADDQ R8, DI
 	VCMPPD $0, Z3, Z3, K1
 	VBLENDMPD Z3, Z0, K1, Z3
 	VMAXPD Z3, Z1, Z3
@@ -18015,22 +21473,34 @@ TEXT ·toInt64FromFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+160(SB), Z3
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z4
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z4
+	ADDQ R8, DI
 	VCMPPD $0, Z4, Z4, K1
 	VBLENDMPD Z4, Z0, K1, Z4
 	VMAXPD Z4, Z1, Z4
 	VCMPPD $17, Z2, Z4, K1
 	VCVTTPD2QQ Z4, Z4
 	VBLENDMPD Z4, Z3, K1, Z4
+	CMPQ SI, $0
+	JGT stream
 	VMOVUPS Z4, 0(CX)
 	ADDQ $64, CX
 	ADDQ $-8, DX
 	CMPQ DX, $0
 	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z4, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-8, DX
+	CMPQ DX, $0
+	JGT vector
+done:
 	VZEROUPPER
 	RET
 
@@ -18040,11 +21510,12 @@ TEXT ·toUint8FromFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4496(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
 	VCMPPD $0, Z2, Z2, K1
 	VBLENDMPD Z2, Z0, K1, Z2
 	VMAXPD Z2, Z0, Z2
@@ -18064,11 +21535,12 @@ TEXT ·toUint16FromFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4512(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
 	VCMPPD $0, Z2, Z2, K1
 	VBLENDMPD Z2, Z0, K1, Z2
 	VMAXPD Z2, Z0, Z2
@@ -18088,11 +21560,12 @@ TEXT ·toUint32FromFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4384(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
 	VCMPPD $0, Z2, Z2, K1
 	VBLENDMPD Z2, Z0, K1, Z2
 	VMAXPD Z2, Z0, Z2
@@ -18110,11 +21583,12 @@ TEXT ·toFloat32FromFloat64AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z0
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
 	VCVTPD2PS Z0, Y0
 	VMOVUPS Y0, 0(CX)
 	ADDQ $32, CX
@@ -18130,11 +21604,12 @@ TEXT ·toOddFloat64AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4544(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VMOVUPS 0(SI), Z2
-	ADDQ DI, SI
+	VMOVUPS 0(DI), Z2
+	ADDQ R8, DI
 	VANDPD Z0, Z2, Z3
 	VPADDQ Z0, Z3, Z3
 	VORPD Z3, Z2, Z3
@@ -18154,11 +21629,12 @@ TEXT ·toOddInt32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4544(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVSXDQ 0(SI), Z2
-	ADDQ DI, SI
+	VPMOVSXDQ 0(DI), Z2
+	ADDQ R8, DI
 	VCVTQQ2PD Z2, Z2
 	VANDPD Z0, Z2, Z3
 	VPADDQ Z0, Z3, Z3
@@ -18179,11 +21655,12 @@ TEXT ·toOddUint32AVX512(SB), NOSPLIT, $0-8
 	VBROADCASTI32X4 pool<>+4544(SB), Z1
 	MOVQ span_dst(AX), CX
 	MOVQ span_count(AX), DX
-	MOVQ (span_inputs+0)(AX), SI
-	MOVQ (span_steps+0)(AX), DI
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
 vector:
-	VPMOVZXDQ 0(SI), Z2
-	ADDQ DI, SI
+	VPMOVZXDQ 0(DI), Z2
+	ADDQ R8, DI
 	VCVTQQ2PD Z2, Z2
 	VANDPD Z0, Z2, Z3
 	VPADDQ Z0, Z3, Z3
@@ -21700,6 +25177,35 @@ next:
 	VZEROUPPER
 	RET
 
+TEXT ·copyBytesUint8AVX512(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	MOVQ span_dst(AX), CX
+	MOVQ span_count(AX), DX
+	MOVQ span_streams(AX), SI
+	MOVQ (span_inputs+0)(AX), DI
+	MOVQ (span_steps+0)(AX), R8
+vector:
+	VMOVUPS 0(DI), Z0
+	ADDQ R8, DI
+	CMPQ SI, $0
+	JGT stream
+	VMOVUPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-64, DX
+	CMPQ DX, $0
+	JGT vector
+	CMPQ DX, $0
+	JLE done
+stream:
+	VMOVNTPS Z0, 0(CX)
+	ADDQ $64, CX
+	ADDQ $-64, DX
+	CMPQ DX, $0
+	JGT vector
+done:
+	VZEROUPPER
+	RET
+
 TEXT ·spreadUint8AVX512(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	MOVQ grid_dst(AX), CX
@@ -22290,506 +25796,506 @@ DATA pool<>+160(SB)/8, $0x7fffffffffffffff
 DATA pool<>+168(SB)/8, $0x7fffffffffffffff
 DATA pool<>+176(SB)/8, $0x3ff0000000000000
 DATA pool<>+184(SB)/8, $0x3ff0000000000000
-DATA pool<>+192(SB)/8, $0x0010000000000000
-DATA pool<>+200(SB)/8, $0x0010000000000000
-DATA pool<>+208(SB)/8, $0x7ff0000000000000
-DATA pool<>+216(SB)/8, $0x7ff0000000000000
-DATA pool<>+224(SB)/8, $0x7ff8000000000000
-DATA pool<>+232(SB)/8, $0x7ff8000000000000
-DATA pool<>+240(SB)/8, $0xc2d00000c2d00000
-DATA pool<>+248(SB)/8, $0xc2d00000c2d00000
-DATA pool<>+256(SB)/8, $0x42b2000042b20000
-DATA pool<>+264(SB)/8, $0x42b2000042b20000
-DATA pool<>+272(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA pool<>+280(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA pool<>+288(SB)/8, $0x4b4000fe4b4000fe
-DATA pool<>+296(SB)/8, $0x4b4000fe4b4000fe
-DATA pool<>+304(SB)/8, $0x3f3172183f317218
-DATA pool<>+312(SB)/8, $0x3f3172183f317218
-DATA pool<>+320(SB)/8, $0xb102e308b102e308
-DATA pool<>+328(SB)/8, $0xb102e308b102e308
-DATA pool<>+336(SB)/8, $0x3950a9193950a919
-DATA pool<>+344(SB)/8, $0x3950a9193950a919
-DATA pool<>+352(SB)/8, $0x3ab6a1eb3ab6a1eb
-DATA pool<>+360(SB)/8, $0x3ab6a1eb3ab6a1eb
-DATA pool<>+368(SB)/8, $0x3c0888633c088863
-DATA pool<>+376(SB)/8, $0x3c0888633c088863
-DATA pool<>+384(SB)/8, $0x3d2aaa743d2aaa74
-DATA pool<>+392(SB)/8, $0x3d2aaa743d2aaa74
-DATA pool<>+400(SB)/8, $0x3e2aaaab3e2aaaab
-DATA pool<>+408(SB)/8, $0x3e2aaaab3e2aaaab
-DATA pool<>+416(SB)/8, $0x3f0000003f000000
-DATA pool<>+424(SB)/8, $0x3f0000003f000000
-DATA pool<>+432(SB)/8, $0x4111999a4111999a
-DATA pool<>+440(SB)/8, $0x4111999a4111999a
-DATA pool<>+448(SB)/8, $0x4000000040000000
-DATA pool<>+456(SB)/8, $0x4000000040000000
-DATA pool<>+464(SB)/8, $0xc0000000c0000000
-DATA pool<>+472(SB)/8, $0xc0000000c0000000
-DATA pool<>+480(SB)/8, $0x4080000040800000
-DATA pool<>+488(SB)/8, $0x4080000040800000
-DATA pool<>+496(SB)/8, $0x0080000000800000
-DATA pool<>+504(SB)/8, $0x0080000000800000
-DATA pool<>+512(SB)/8, $0x5d8000005d800000
-DATA pool<>+520(SB)/8, $0x5d8000005d800000
-DATA pool<>+528(SB)/8, $0x4b4000bb4b4000bb
-DATA pool<>+536(SB)/8, $0x4b4000bb4b4000bb
-DATA pool<>+544(SB)/8, $0x4b40007f4b40007f
-DATA pool<>+552(SB)/8, $0x4b40007f4b40007f
-DATA pool<>+560(SB)/8, $0x004afb0d004afb0d
-DATA pool<>+568(SB)/8, $0x004afb0d004afb0d
-DATA pool<>+576(SB)/8, $0x4b4000004b400000
-DATA pool<>+584(SB)/8, $0x4b4000004b400000
-DATA pool<>+592(SB)/8, $0x007fffff007fffff
-DATA pool<>+600(SB)/8, $0x007fffff007fffff
-DATA pool<>+608(SB)/8, $0x3f3504f33f3504f3
-DATA pool<>+616(SB)/8, $0x3f3504f33f3504f3
-DATA pool<>+624(SB)/8, $0x3e97774f3e97774f
-DATA pool<>+632(SB)/8, $0x3e97774f3e97774f
-DATA pool<>+640(SB)/8, $0x3eccbdfd3eccbdfd
-DATA pool<>+648(SB)/8, $0x3eccbdfd3eccbdfd
-DATA pool<>+656(SB)/8, $0x3f2aaaae3f2aaaae
-DATA pool<>+664(SB)/8, $0x3f2aaaae3f2aaaae
-DATA pool<>+672(SB)/8, $0xff800000ff800000
-DATA pool<>+680(SB)/8, $0xff800000ff800000
-DATA pool<>+688(SB)/8, $0x7fc000007fc00000
-DATA pool<>+696(SB)/8, $0x7fc000007fc00000
-DATA pool<>+704(SB)/8, $0x7f8000007f800000
-DATA pool<>+712(SB)/8, $0x7f8000007f800000
-DATA pool<>+720(SB)/8, $0x3f22f9833f22f983
-DATA pool<>+728(SB)/8, $0x3f22f9833f22f983
-DATA pool<>+736(SB)/8, $0x3fc90fdb3fc90fdb
-DATA pool<>+744(SB)/8, $0x3fc90fdb3fc90fdb
-DATA pool<>+752(SB)/8, $0xb33bbd2eb33bbd2e
-DATA pool<>+760(SB)/8, $0xb33bbd2eb33bbd2e
-DATA pool<>+768(SB)/8, $0xa6f72ceda6f72ced
-DATA pool<>+776(SB)/8, $0xa6f72ceda6f72ced
-DATA pool<>+784(SB)/8, $0x36368fda36368fda
-DATA pool<>+792(SB)/8, $0x36368fda36368fda
-DATA pool<>+800(SB)/8, $0xb95008cdb95008cd
-DATA pool<>+808(SB)/8, $0xb95008cdb95008cd
-DATA pool<>+816(SB)/8, $0x3c0888863c088886
-DATA pool<>+824(SB)/8, $0x3c0888863c088886
-DATA pool<>+832(SB)/8, $0xbe2aaaabbe2aaaab
-DATA pool<>+840(SB)/8, $0xbe2aaaabbe2aaaab
-DATA pool<>+848(SB)/8, $0x37cccafd37cccafd
-DATA pool<>+856(SB)/8, $0x37cccafd37cccafd
-DATA pool<>+864(SB)/8, $0xbab6059cbab6059c
-DATA pool<>+872(SB)/8, $0xbab6059cbab6059c
-DATA pool<>+880(SB)/8, $0x3d2aaaa43d2aaaa4
-DATA pool<>+888(SB)/8, $0x3d2aaaa43d2aaaa4
-DATA pool<>+896(SB)/8, $0xbf000000bf000000
-DATA pool<>+904(SB)/8, $0xbf000000bf000000
-DATA pool<>+912(SB)/8, $0x4980000049800000
-DATA pool<>+920(SB)/8, $0x4980000049800000
-DATA pool<>+928(SB)/8, $0x4b4000014b400001
-DATA pool<>+936(SB)/8, $0x4b4000014b400001
-DATA pool<>+944(SB)/8, $0x38a54ed638a54ed6
-DATA pool<>+952(SB)/8, $0x38a54ed638a54ed6
-DATA pool<>+960(SB)/8, $0xba5235a0ba5235a0
-DATA pool<>+968(SB)/8, $0xba5235a0ba5235a0
-DATA pool<>+976(SB)/8, $0x3baa0b1b3baa0b1b
-DATA pool<>+984(SB)/8, $0x3baa0b1b3baa0b1b
-DATA pool<>+992(SB)/8, $0xbcdbfd9cbcdbfd9c
-DATA pool<>+1000(SB)/8, $0xbcdbfd9cbcdbfd9c
-DATA pool<>+1008(SB)/8, $0x3de7168c3de7168c
-DATA pool<>+1016(SB)/8, $0x3de7168c3de7168c
-DATA pool<>+1024(SB)/8, $0xbec0939fbec0939f
-DATA pool<>+1032(SB)/8, $0xbec0939fbec0939f
-DATA pool<>+1040(SB)/8, $0x3e0375d43e0375d4
-DATA pool<>+1048(SB)/8, $0x3e0375d43e0375d4
-DATA pool<>+1056(SB)/8, $0x3ec000003ec00000
-DATA pool<>+1064(SB)/8, $0x3ec000003ec00000
-DATA pool<>+1072(SB)/8, $0xc04bfec1c04bfec1
-DATA pool<>+1080(SB)/8, $0xc04bfec1c04bfec1
-DATA pool<>+1088(SB)/8, $0x407fe8d9407fe8d9
-DATA pool<>+1096(SB)/8, $0x407fe8d9407fe8d9
-DATA pool<>+1104(SB)/8, $0xc085b66cc085b66c
-DATA pool<>+1112(SB)/8, $0xc085b66cc085b66c
-DATA pool<>+1120(SB)/8, $0x4066cf2c4066cf2c
-DATA pool<>+1128(SB)/8, $0x4066cf2c4066cf2c
-DATA pool<>+1136(SB)/8, $0xc0261df8c0261df8
-DATA pool<>+1144(SB)/8, $0xc0261df8c0261df8
-DATA pool<>+1152(SB)/8, $0x3fca1e3b3fca1e3b
-DATA pool<>+1160(SB)/8, $0x3fca1e3b3fca1e3b
-DATA pool<>+1168(SB)/8, $0xbf50a0bebf50a0be
-DATA pool<>+1176(SB)/8, $0xbf50a0bebf50a0be
-DATA pool<>+1184(SB)/8, $0x3e5fbe223e5fbe22
-DATA pool<>+1192(SB)/8, $0x3e5fbe223e5fbe22
-DATA pool<>+1200(SB)/8, $0xbf800000bf800000
-DATA pool<>+1208(SB)/8, $0xbf800000bf800000
-DATA pool<>+1216(SB)/8, $0x4128000041280000
-DATA pool<>+1224(SB)/8, $0x4128000041280000
-DATA pool<>+1232(SB)/8, $0x3f906ebb3f906ebb
-DATA pool<>+1240(SB)/8, $0x3f906ebb3f906ebb
-DATA pool<>+1248(SB)/8, $0x416c0000416c0000
-DATA pool<>+1256(SB)/8, $0x416c0000416c0000
-DATA pool<>+1264(SB)/8, $0xbd800334bd800334
-DATA pool<>+1272(SB)/8, $0xbd800334bd800334
-DATA pool<>+1280(SB)/8, $0x3df6e99b3df6e99b
-DATA pool<>+1288(SB)/8, $0x3df6e99b3df6e99b
-DATA pool<>+1296(SB)/8, $0x3dec5ed73dec5ed7
-DATA pool<>+1304(SB)/8, $0x3dec5ed73dec5ed7
-DATA pool<>+1312(SB)/8, $0xbebcf899bebcf899
-DATA pool<>+1320(SB)/8, $0xbebcf899bebcf899
-DATA pool<>+1328(SB)/8, $0xbc583eaebc583eae
-DATA pool<>+1336(SB)/8, $0xbc583eaebc583eae
-DATA pool<>+1344(SB)/8, $0x3f8699513f869951
-DATA pool<>+1352(SB)/8, $0x3f8699513f869951
-DATA pool<>+1360(SB)/8, $0xc0002b77c0002b77
-DATA pool<>+1368(SB)/8, $0xc0002b77c0002b77
-DATA pool<>+1376(SB)/8, $0x400cf577400cf577
-DATA pool<>+1384(SB)/8, $0x400cf577400cf577
-DATA pool<>+1392(SB)/8, $0xbfd72057bfd72057
-DATA pool<>+1400(SB)/8, $0xbfd72057bfd72057
-DATA pool<>+1408(SB)/8, $0x3f6f42bd3f6f42bd
-DATA pool<>+1416(SB)/8, $0x3f6f42bd3f6f42bd
-DATA pool<>+1424(SB)/8, $0x3b9568033b956803
-DATA pool<>+1432(SB)/8, $0x3b9568033b956803
-DATA pool<>+1440(SB)/8, $0x3ca14edc3ca14edc
-DATA pool<>+1448(SB)/8, $0x3ca14edc3ca14edc
-DATA pool<>+1456(SB)/8, $0xbcfa3fe4bcfa3fe4
-DATA pool<>+1464(SB)/8, $0xbcfa3fe4bcfa3fe4
-DATA pool<>+1472(SB)/8, $0xbd29f645bd29f645
-DATA pool<>+1480(SB)/8, $0xbd29f645bd29f645
-DATA pool<>+1488(SB)/8, $0x3e3c3ca23e3c3ca2
-DATA pool<>+1496(SB)/8, $0x3e3c3ca23e3c3ca2
-DATA pool<>+1504(SB)/8, $0xbe9e3e03be9e3e03
-DATA pool<>+1512(SB)/8, $0xbe9e3e03be9e3e03
-DATA pool<>+1520(SB)/8, $0x3eaecf643eaecf64
-DATA pool<>+1528(SB)/8, $0x3eaecf643eaecf64
-DATA pool<>+1536(SB)/8, $0xbe8ed6a5be8ed6a5
-DATA pool<>+1544(SB)/8, $0xbe8ed6a5be8ed6a5
-DATA pool<>+1552(SB)/8, $0x3efc0ff63efc0ff6
-DATA pool<>+1560(SB)/8, $0x3efc0ff63efc0ff6
-DATA pool<>+1568(SB)/8, $0x3f4075693f407569
-DATA pool<>+1576(SB)/8, $0x3f4075693f407569
-DATA pool<>+1584(SB)/8, $0xb2501feab2501fea
-DATA pool<>+1592(SB)/8, $0xb2501feab2501fea
-DATA pool<>+1600(SB)/8, $0x4000000000000000
-DATA pool<>+1608(SB)/8, $0x4000000000000000
-DATA pool<>+1616(SB)/8, $0x00095f619980c433
-DATA pool<>+1624(SB)/8, $0x00095f619980c433
-DATA pool<>+1632(SB)/8, $0x4338000000000000
-DATA pool<>+1640(SB)/8, $0x4338000000000000
-DATA pool<>+1648(SB)/8, $0x43380000000003ff
-DATA pool<>+1656(SB)/8, $0x43380000000003ff
-DATA pool<>+1664(SB)/8, $0x000fffffffffffff
-DATA pool<>+1672(SB)/8, $0x000fffffffffffff
-DATA pool<>+1680(SB)/8, $0x3fe6a09e667f3bcd
-DATA pool<>+1688(SB)/8, $0x3fe6a09e667f3bcd
-DATA pool<>+1696(SB)/8, $0x3c7abc9e3b39803f
-DATA pool<>+1704(SB)/8, $0x3c7abc9e3b39803f
-DATA pool<>+1712(SB)/8, $0x3fc8c9e000149afd
-DATA pool<>+1720(SB)/8, $0x3fc8c9e000149afd
-DATA pool<>+1728(SB)/8, $0x3fcc679e5956f3b3
-DATA pool<>+1736(SB)/8, $0x3fcc679e5956f3b3
-DATA pool<>+1744(SB)/8, $0x3fd249325e779261
-DATA pool<>+1752(SB)/8, $0x3fd249325e779261
-DATA pool<>+1760(SB)/8, $0x3fd999998c85088f
-DATA pool<>+1768(SB)/8, $0x3fd999998c85088f
-DATA pool<>+1776(SB)/8, $0x3fe55555555652ef
-DATA pool<>+1784(SB)/8, $0x3fe55555555652ef
-DATA pool<>+1792(SB)/8, $0x3fe62e42fefa39ef
-DATA pool<>+1800(SB)/8, $0x3fe62e42fefa39ef
-DATA pool<>+1808(SB)/8, $0xfff0000000000000
-DATA pool<>+1816(SB)/8, $0xfff0000000000000
-DATA pool<>+1824(SB)/8, $0xc072c00000000000
-DATA pool<>+1832(SB)/8, $0xc072c00000000000
-DATA pool<>+1840(SB)/8, $0x4072c00000000000
-DATA pool<>+1848(SB)/8, $0x4072c00000000000
-DATA pool<>+1856(SB)/8, $0x3ff71547652b82fe
-DATA pool<>+1864(SB)/8, $0x3ff71547652b82fe
-DATA pool<>+1872(SB)/8, $0x43380000000007fe
-DATA pool<>+1880(SB)/8, $0x43380000000007fe
-DATA pool<>+1888(SB)/8, $0x3efa137662c9b5a6
-DATA pool<>+1896(SB)/8, $0x3efa137662c9b5a6
-DATA pool<>+1904(SB)/8, $0x3f2a152318fed229
-DATA pool<>+1912(SB)/8, $0x3f2a152318fed229
-DATA pool<>+1920(SB)/8, $0x3f56c166b79d10b3
-DATA pool<>+1928(SB)/8, $0x3f56c166b79d10b3
-DATA pool<>+1936(SB)/8, $0x3f81110c5d9e111f
-DATA pool<>+1944(SB)/8, $0x3f81110c5d9e111f
-DATA pool<>+1952(SB)/8, $0x3fa55555565e512f
-DATA pool<>+1960(SB)/8, $0x3fa55555565e512f
-DATA pool<>+1968(SB)/8, $0x3fc55555567736aa
-DATA pool<>+1976(SB)/8, $0x3fc55555567736aa
-DATA pool<>+1984(SB)/8, $0x3fdfffffffffe017
-DATA pool<>+1992(SB)/8, $0x3fdfffffffffe017
-DATA pool<>+2000(SB)/8, $0x3fe0000000000000
-DATA pool<>+2008(SB)/8, $0x3fe0000000000000
-DATA pool<>+2016(SB)/8, $0xc087500000000000
-DATA pool<>+2024(SB)/8, $0xc087500000000000
-DATA pool<>+2032(SB)/8, $0x4086300000000000
-DATA pool<>+2040(SB)/8, $0x4086300000000000
-DATA pool<>+2048(SB)/8, $0x3e21f7f7c3c5e32e
-DATA pool<>+2056(SB)/8, $0x3e21f7f7c3c5e32e
-DATA pool<>+2064(SB)/8, $0x3e5af4e71a5813d4
-DATA pool<>+2072(SB)/8, $0x3e5af4e71a5813d4
-DATA pool<>+2080(SB)/8, $0x3e927e4d3eb7f83d
-DATA pool<>+2088(SB)/8, $0x3e927e4d3eb7f83d
-DATA pool<>+2096(SB)/8, $0x3ec71de01f008d38
-DATA pool<>+2104(SB)/8, $0x3ec71de01f008d38
-DATA pool<>+2112(SB)/8, $0x3efa01a01a9fac1b
-DATA pool<>+2120(SB)/8, $0x3efa01a01a9fac1b
-DATA pool<>+2128(SB)/8, $0x3f2a01a01abfcb4f
-DATA pool<>+2136(SB)/8, $0x3f2a01a01abfcb4f
-DATA pool<>+2144(SB)/8, $0x3f56c16c16c15a3f
-DATA pool<>+2152(SB)/8, $0x3f56c16c16c15a3f
-DATA pool<>+2160(SB)/8, $0x3f811111111100b6
-DATA pool<>+2168(SB)/8, $0x3f811111111100b6
-DATA pool<>+2176(SB)/8, $0x3fa5555555555557
-DATA pool<>+2184(SB)/8, $0x3fa5555555555557
-DATA pool<>+2192(SB)/8, $0x3fc5555555555557
-DATA pool<>+2200(SB)/8, $0x3fc5555555555557
-DATA pool<>+2208(SB)/8, $0x403319999999999a
-DATA pool<>+2216(SB)/8, $0x403319999999999a
-DATA pool<>+2224(SB)/8, $0xc000000000000000
-DATA pool<>+2232(SB)/8, $0xc000000000000000
-DATA pool<>+2240(SB)/8, $0x4010000000000000
-DATA pool<>+2248(SB)/8, $0x4010000000000000
-DATA pool<>+2256(SB)/8, $0x43b0000000000000
-DATA pool<>+2264(SB)/8, $0x43b0000000000000
-DATA pool<>+2272(SB)/8, $0x433800000000043b
-DATA pool<>+2280(SB)/8, $0x433800000000043b
-DATA pool<>+2288(SB)/8, $0x3fc2b6ada4e6cac0
-DATA pool<>+2296(SB)/8, $0x3fc2b6ada4e6cac0
-DATA pool<>+2304(SB)/8, $0x3fc39fcd91739d16
-DATA pool<>+2312(SB)/8, $0x3fc39fcd91739d16
-DATA pool<>+2320(SB)/8, $0x3fc7462c0aff40b1
-DATA pool<>+2328(SB)/8, $0x3fc7462c0aff40b1
-DATA pool<>+2336(SB)/8, $0x3fcc71c62ba3869b
-DATA pool<>+2344(SB)/8, $0x3fcc71c62ba3869b
-DATA pool<>+2352(SB)/8, $0x3fd2492492e143e6
-DATA pool<>+2360(SB)/8, $0x3fd2492492e143e6
-DATA pool<>+2368(SB)/8, $0x3fd999999999519a
-DATA pool<>+2376(SB)/8, $0x3fd999999999519a
-DATA pool<>+2384(SB)/8, $0x3fe5555555555558
-DATA pool<>+2392(SB)/8, $0x3fe5555555555558
-DATA pool<>+2400(SB)/8, $0x3fe45f306dc9c883
-DATA pool<>+2408(SB)/8, $0x3fe45f306dc9c883
-DATA pool<>+2416(SB)/8, $0x3ff921fb54442d18
-DATA pool<>+2424(SB)/8, $0x3ff921fb54442d18
-DATA pool<>+2432(SB)/8, $0x3c91a62633145c07
-DATA pool<>+2440(SB)/8, $0x3c91a62633145c07
-DATA pool<>+2448(SB)/8, $0xb91f1976b7ed8fbc
-DATA pool<>+2456(SB)/8, $0xb91f1976b7ed8fbc
-DATA pool<>+2464(SB)/8, $0xbd6aa94da85b0242
-DATA pool<>+2472(SB)/8, $0xbd6aa94da85b0242
-DATA pool<>+2480(SB)/8, $0x3de61209018ab1ca
-DATA pool<>+2488(SB)/8, $0x3de61209018ab1ca
-DATA pool<>+2496(SB)/8, $0xbe5ae6452cdfd560
-DATA pool<>+2504(SB)/8, $0xbe5ae6452cdfd560
-DATA pool<>+2512(SB)/8, $0x3ec71de3a5396d35
-DATA pool<>+2520(SB)/8, $0x3ec71de3a5396d35
-DATA pool<>+2528(SB)/8, $0xbf2a01a01a019236
-DATA pool<>+2536(SB)/8, $0xbf2a01a01a019236
-DATA pool<>+2544(SB)/8, $0x3f8111111111110f
-DATA pool<>+2552(SB)/8, $0x3f8111111111110f
-DATA pool<>+2560(SB)/8, $0xbfc5555555555555
-DATA pool<>+2568(SB)/8, $0xbfc5555555555555
-DATA pool<>+2576(SB)/8, $0xbda8f6ecee262527
-DATA pool<>+2584(SB)/8, $0xbda8f6ecee262527
-DATA pool<>+2592(SB)/8, $0x3e21ee98184f254e
-DATA pool<>+2600(SB)/8, $0x3e21ee98184f254e
-DATA pool<>+2608(SB)/8, $0xbe927e4f78be75f2
-DATA pool<>+2616(SB)/8, $0xbe927e4f78be75f2
-DATA pool<>+2624(SB)/8, $0x3efa01a019c34e3c
-DATA pool<>+2632(SB)/8, $0x3efa01a019c34e3c
-DATA pool<>+2640(SB)/8, $0xbf56c16c16c14e9a
-DATA pool<>+2648(SB)/8, $0xbf56c16c16c14e9a
-DATA pool<>+2656(SB)/8, $0x3fa555555555554b
-DATA pool<>+2664(SB)/8, $0x3fa555555555554b
-DATA pool<>+2672(SB)/8, $0xbfe0000000000000
-DATA pool<>+2680(SB)/8, $0xbfe0000000000000
-DATA pool<>+2688(SB)/8, $0x4270000000000000
-DATA pool<>+2696(SB)/8, $0x4270000000000000
-DATA pool<>+2704(SB)/8, $0x4338000000000001
-DATA pool<>+2712(SB)/8, $0x4338000000000001
-DATA pool<>+2720(SB)/8, $0x4018000000000000
-DATA pool<>+2728(SB)/8, $0x4018000000000000
-DATA pool<>+2736(SB)/8, $0xbe0acbabf57ef501
-DATA pool<>+2744(SB)/8, $0xbe0acbabf57ef501
-DATA pool<>+2752(SB)/8, $0x3e4d777c51831224
-DATA pool<>+2760(SB)/8, $0x3e4d777c51831224
-DATA pool<>+2768(SB)/8, $0xbe85c14fc0842667
-DATA pool<>+2776(SB)/8, $0xbe85c14fc0842667
-DATA pool<>+2784(SB)/8, $0x3ebb982295083cfc
-DATA pool<>+2792(SB)/8, $0x3ebb982295083cfc
-DATA pool<>+2800(SB)/8, $0xbeef4ca8c11f4161
-DATA pool<>+2808(SB)/8, $0xbeef4ca8c11f4161
-DATA pool<>+2816(SB)/8, $0x3f1f9a2bee1b1f05
-DATA pool<>+2824(SB)/8, $0x3f1f9a2bee1b1f05
-DATA pool<>+2832(SB)/8, $0xbf4c02db06ca928f
-DATA pool<>+2840(SB)/8, $0xbf4c02db06ca928f
-DATA pool<>+2848(SB)/8, $0x3f7565bccfa6f4be
-DATA pool<>+2856(SB)/8, $0x3f7565bccfa6f4be
-DATA pool<>+2864(SB)/8, $0xbf9b82ce31204d17
-DATA pool<>+2872(SB)/8, $0xbf9b82ce31204d17
-DATA pool<>+2880(SB)/8, $0x3fbce2f21a040fbf
-DATA pool<>+2888(SB)/8, $0x3fbce2f21a040fbf
-DATA pool<>+2896(SB)/8, $0xbfd812746b0379c1
-DATA pool<>+2904(SB)/8, $0xbfd812746b0379c1
-DATA pool<>+2912(SB)/8, $0x3fc06eba8214db68
-DATA pool<>+2920(SB)/8, $0x3fc06eba8214db68
-DATA pool<>+2928(SB)/8, $0x3fd8000000000000
-DATA pool<>+2936(SB)/8, $0x3fd8000000000000
-DATA pool<>+2944(SB)/8, $0x3fa2bb9c0a6a6fca
-DATA pool<>+2952(SB)/8, $0x3fa2bb9c0a6a6fca
-DATA pool<>+2960(SB)/8, $0xbfb7f656e284ef94
-DATA pool<>+2968(SB)/8, $0xbfb7f656e284ef94
-DATA pool<>+2976(SB)/8, $0x3f63fa4101e91798
-DATA pool<>+2984(SB)/8, $0x3f63fa4101e91798
-DATA pool<>+2992(SB)/8, $0x3fcf69e7d30a4f9b
-DATA pool<>+3000(SB)/8, $0x3fcf69e7d30a4f9b
-DATA pool<>+3008(SB)/8, $0xbfd46858b71a5cb0
-DATA pool<>+3016(SB)/8, $0xbfd46858b71a5cb0
-DATA pool<>+3024(SB)/8, $0xbfcaacb47ea13beb
-DATA pool<>+3032(SB)/8, $0xbfcaacb47ea13beb
-DATA pool<>+3040(SB)/8, $0x3ff6c04f7e663a58
-DATA pool<>+3048(SB)/8, $0x3ff6c04f7e663a58
-DATA pool<>+3056(SB)/8, $0xc007257918ccc753
-DATA pool<>+3064(SB)/8, $0xc007257918ccc753
-DATA pool<>+3072(SB)/8, $0x400fadb13dd19aa9
-DATA pool<>+3080(SB)/8, $0x400fadb13dd19aa9
-DATA pool<>+3088(SB)/8, $0xc010bf860b2a825d
-DATA pool<>+3096(SB)/8, $0xc010bf860b2a825d
-DATA pool<>+3104(SB)/8, $0x400cda9480cb47cc
-DATA pool<>+3112(SB)/8, $0x400cda9480cb47cc
-DATA pool<>+3120(SB)/8, $0xc004c399474886c5
-DATA pool<>+3128(SB)/8, $0xc004c399474886c5
-DATA pool<>+3136(SB)/8, $0x3ff943c65174ec08
-DATA pool<>+3144(SB)/8, $0x3ff943c65174ec08
-DATA pool<>+3152(SB)/8, $0xbfea14180b2421c3
-DATA pool<>+3160(SB)/8, $0xbfea14180b2421c3
-DATA pool<>+3168(SB)/8, $0x3fcbf7c43b86e7a0
-DATA pool<>+3176(SB)/8, $0x3fcbf7c43b86e7a0
-DATA pool<>+3184(SB)/8, $0xbff0000000000000
-DATA pool<>+3192(SB)/8, $0xbff0000000000000
-DATA pool<>+3200(SB)/8, $0x403b800000000000
-DATA pool<>+3208(SB)/8, $0x403b800000000000
-DATA pool<>+3216(SB)/8, $0x3ff20dd750429b6d
-DATA pool<>+3224(SB)/8, $0x3ff20dd750429b6d
-DATA pool<>+3232(SB)/8, $0x4043800000000000
-DATA pool<>+3240(SB)/8, $0x4043800000000000
-DATA pool<>+3248(SB)/8, $0xbf709934b372447f
-DATA pool<>+3256(SB)/8, $0xbf709934b372447f
-DATA pool<>+3264(SB)/8, $0x3f8727abd0d4fa6e
-DATA pool<>+3272(SB)/8, $0x3f8727abd0d4fa6e
-DATA pool<>+3280(SB)/8, $0xbf3c969eb022e0a5
-DATA pool<>+3288(SB)/8, $0xbf3c969eb022e0a5
-DATA pool<>+3296(SB)/8, $0xbf90919540421b6a
-DATA pool<>+3304(SB)/8, $0xbf90919540421b6a
-DATA pool<>+3312(SB)/8, $0xbf64040398abdc9d
-DATA pool<>+3320(SB)/8, $0xbf64040398abdc9d
-DATA pool<>+3328(SB)/8, $0x3f909b59618051ba
-DATA pool<>+3336(SB)/8, $0x3f909b59618051ba
-DATA pool<>+3344(SB)/8, $0x3f8c897e0a24c082
-DATA pool<>+3352(SB)/8, $0x3f8c897e0a24c082
-DATA pool<>+3360(SB)/8, $0xbf8793d7e703d99d
-DATA pool<>+3368(SB)/8, $0xbf8793d7e703d99d
-DATA pool<>+3376(SB)/8, $0xbf9df1423a014c10
-DATA pool<>+3384(SB)/8, $0xbf9df1423a014c10
-DATA pool<>+3392(SB)/8, $0xbf4d010c65997f76
-DATA pool<>+3400(SB)/8, $0xbf4d010c65997f76
-DATA pool<>+3408(SB)/8, $0x3fa84d17a4010107
-DATA pool<>+3416(SB)/8, $0x3fa84d17a4010107
-DATA pool<>+3424(SB)/8, $0x3f988b1d6adea48b
-DATA pool<>+3432(SB)/8, $0x3f988b1d6adea48b
-DATA pool<>+3440(SB)/8, $0xbfb3625ea08b97bb
-DATA pool<>+3448(SB)/8, $0xbfb3625ea08b97bb
-DATA pool<>+3456(SB)/8, $0xbfb006822398fa0e
-DATA pool<>+3464(SB)/8, $0xbfb006822398fa0e
-DATA pool<>+3472(SB)/8, $0x3fc28697c208fa32
-DATA pool<>+3480(SB)/8, $0x3fc28697c208fa32
-DATA pool<>+3488(SB)/8, $0x3fbd2bcd9a7cef53
-DATA pool<>+3496(SB)/8, $0x3fbd2bcd9a7cef53
-DATA pool<>+3504(SB)/8, $0xbfd7d00cae3a6562
-DATA pool<>+3512(SB)/8, $0xbfd7d00cae3a6562
-DATA pool<>+3520(SB)/8, $0xbf8aa1131ee02d36
-DATA pool<>+3528(SB)/8, $0xbf8aa1131ee02d36
-DATA pool<>+3536(SB)/8, $0x3ff0d3cd92195a44
-DATA pool<>+3544(SB)/8, $0x3ff0d3cd92195a44
-DATA pool<>+3552(SB)/8, $0xc00005731672990e
-DATA pool<>+3560(SB)/8, $0xc00005731672990e
-DATA pool<>+3568(SB)/8, $0x40019ead4b3e4c77
-DATA pool<>+3576(SB)/8, $0x40019ead4b3e4c77
-DATA pool<>+3584(SB)/8, $0xbffae40ac4f79efd
-DATA pool<>+3592(SB)/8, $0xbffae40ac4f79efd
-DATA pool<>+3600(SB)/8, $0x3fede857af53ff0b
-DATA pool<>+3608(SB)/8, $0x3fede857af53ff0b
-DATA pool<>+3616(SB)/8, $0x3f39fb7cd30e54d3
-DATA pool<>+3624(SB)/8, $0x3f39fb7cd30e54d3
-DATA pool<>+3632(SB)/8, $0xbf38148f5a1ec080
-DATA pool<>+3640(SB)/8, $0xbf38148f5a1ec080
-DATA pool<>+3648(SB)/8, $0xbf47f894cb92c8d4
-DATA pool<>+3656(SB)/8, $0xbf47f894cb92c8d4
-DATA pool<>+3664(SB)/8, $0x3f36e9554d006fd7
-DATA pool<>+3672(SB)/8, $0x3f36e9554d006fd7
-DATA pool<>+3680(SB)/8, $0x3f536718e582ae69
-DATA pool<>+3688(SB)/8, $0x3f536718e582ae69
-DATA pool<>+3696(SB)/8, $0x3f31a16f3e191b73
-DATA pool<>+3704(SB)/8, $0x3f31a16f3e191b73
-DATA pool<>+3712(SB)/8, $0xbf5c1414f6b3017a
-DATA pool<>+3720(SB)/8, $0xbf5c1414f6b3017a
-DATA pool<>+3728(SB)/8, $0xbf59fb23a4d1a731
-DATA pool<>+3736(SB)/8, $0xbf59fb23a4d1a731
-DATA pool<>+3744(SB)/8, $0x3f6238acc9c7f19a
-DATA pool<>+3752(SB)/8, $0x3f6238acc9c7f19a
-DATA pool<>+3760(SB)/8, $0x3f70cdd0e493b227
-DATA pool<>+3768(SB)/8, $0x3f70cdd0e493b227
-DATA pool<>+3776(SB)/8, $0xbf6922c2e974605f
-DATA pool<>+3784(SB)/8, $0xbf6922c2e974605f
-DATA pool<>+3792(SB)/8, $0xbf837a0b57f8bb4e
-DATA pool<>+3800(SB)/8, $0xbf837a0b57f8bb4e
-DATA pool<>+3808(SB)/8, $0x3f7c252bc35ba21d
-DATA pool<>+3816(SB)/8, $0x3f7c252bc35ba21d
-DATA pool<>+3824(SB)/8, $0x3f9725d085f9dce0
-DATA pool<>+3832(SB)/8, $0x3f9725d085f9dce0
-DATA pool<>+3840(SB)/8, $0xbf9fc5afe3bc2cc2
-DATA pool<>+3848(SB)/8, $0xbf9fc5afe3bc2cc2
-DATA pool<>+3856(SB)/8, $0xbfa568b055789eff
-DATA pool<>+3864(SB)/8, $0xbfa568b055789eff
-DATA pool<>+3872(SB)/8, $0x3fc788c0be5aa9d1
-DATA pool<>+3880(SB)/8, $0x3fc788c0be5aa9d1
-DATA pool<>+3888(SB)/8, $0xbfd3c78877c4165b
-DATA pool<>+3896(SB)/8, $0xbfd3c78877c4165b
-DATA pool<>+3904(SB)/8, $0x3fd5d9e8c6681c2a
-DATA pool<>+3912(SB)/8, $0x3fd5d9e8c6681c2a
-DATA pool<>+3920(SB)/8, $0xbfd1dad541054377
-DATA pool<>+3928(SB)/8, $0xbfd1dad541054377
-DATA pool<>+3936(SB)/8, $0x3fdf81fec8d2c30c
-DATA pool<>+3944(SB)/8, $0x3fdf81fec8d2c30c
-DATA pool<>+3952(SB)/8, $0x3fe80ead197f00b4
-DATA pool<>+3960(SB)/8, $0x3fe80ead197f00b4
-DATA pool<>+3968(SB)/8, $0xbc713e74c58cada8
-DATA pool<>+3976(SB)/8, $0xbc713e74c58cada8
-DATA pool<>+3984(SB)/8, $0x3fbe04f4fc7be266
-DATA pool<>+3992(SB)/8, $0x3fbe04f4fc7be266
-DATA pool<>+4000(SB)/8, $0x3fbdf7998651ab3e
-DATA pool<>+4008(SB)/8, $0x3fbdf7998651ab3e
-DATA pool<>+4016(SB)/8, $0x3fc1118d76442769
-DATA pool<>+4024(SB)/8, $0x3fc1118d76442769
-DATA pool<>+4032(SB)/8, $0x3fc3b139587c063a
-DATA pool<>+4040(SB)/8, $0x3fc3b139587c063a
-DATA pool<>+4048(SB)/8, $0x3fc745d177b4c229
-DATA pool<>+4056(SB)/8, $0x3fc745d177b4c229
-DATA pool<>+4064(SB)/8, $0x3fcc71c71c6e9cde
-DATA pool<>+4072(SB)/8, $0x3fcc71c71c6e9cde
-DATA pool<>+4080(SB)/8, $0x3fd2492492492524
-DATA pool<>+4088(SB)/8, $0x3fd2492492492524
-DATA pool<>+4096(SB)/8, $0x3fd999999999999a
-DATA pool<>+4104(SB)/8, $0x3fd999999999999a
-DATA pool<>+4112(SB)/8, $0x3fe5555555555555
-DATA pool<>+4120(SB)/8, $0x3fe5555555555555
-DATA pool<>+4128(SB)/8, $0x3c85555555555555
-DATA pool<>+4136(SB)/8, $0x3c85555555555555
-DATA pool<>+4144(SB)/8, $0x4087500000000000
-DATA pool<>+4152(SB)/8, $0x4087500000000000
-DATA pool<>+4160(SB)/8, $0x00007fff00007fff
-DATA pool<>+4168(SB)/8, $0x00007fff00007fff
-DATA pool<>+4176(SB)/8, $0x0040000000400000
-DATA pool<>+4184(SB)/8, $0x0040000000400000
+DATA pool<>+192(SB)/8, $0x00007fff00007fff
+DATA pool<>+200(SB)/8, $0x00007fff00007fff
+DATA pool<>+208(SB)/8, $0x0040000000400000
+DATA pool<>+216(SB)/8, $0x0040000000400000
+DATA pool<>+224(SB)/8, $0x0010000000000000
+DATA pool<>+232(SB)/8, $0x0010000000000000
+DATA pool<>+240(SB)/8, $0x7ff0000000000000
+DATA pool<>+248(SB)/8, $0x7ff0000000000000
+DATA pool<>+256(SB)/8, $0x7ff8000000000000
+DATA pool<>+264(SB)/8, $0x7ff8000000000000
+DATA pool<>+272(SB)/8, $0xc2d00000c2d00000
+DATA pool<>+280(SB)/8, $0xc2d00000c2d00000
+DATA pool<>+288(SB)/8, $0x42b2000042b20000
+DATA pool<>+296(SB)/8, $0x42b2000042b20000
+DATA pool<>+304(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA pool<>+312(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA pool<>+320(SB)/8, $0x4b4000fe4b4000fe
+DATA pool<>+328(SB)/8, $0x4b4000fe4b4000fe
+DATA pool<>+336(SB)/8, $0x3f3172183f317218
+DATA pool<>+344(SB)/8, $0x3f3172183f317218
+DATA pool<>+352(SB)/8, $0xb102e308b102e308
+DATA pool<>+360(SB)/8, $0xb102e308b102e308
+DATA pool<>+368(SB)/8, $0x3950a9193950a919
+DATA pool<>+376(SB)/8, $0x3950a9193950a919
+DATA pool<>+384(SB)/8, $0x3ab6a1eb3ab6a1eb
+DATA pool<>+392(SB)/8, $0x3ab6a1eb3ab6a1eb
+DATA pool<>+400(SB)/8, $0x3c0888633c088863
+DATA pool<>+408(SB)/8, $0x3c0888633c088863
+DATA pool<>+416(SB)/8, $0x3d2aaa743d2aaa74
+DATA pool<>+424(SB)/8, $0x3d2aaa743d2aaa74
+DATA pool<>+432(SB)/8, $0x3e2aaaab3e2aaaab
+DATA pool<>+440(SB)/8, $0x3e2aaaab3e2aaaab
+DATA pool<>+448(SB)/8, $0x3f0000003f000000
+DATA pool<>+456(SB)/8, $0x3f0000003f000000
+DATA pool<>+464(SB)/8, $0x4111999a4111999a
+DATA pool<>+472(SB)/8, $0x4111999a4111999a
+DATA pool<>+480(SB)/8, $0x4000000040000000
+DATA pool<>+488(SB)/8, $0x4000000040000000
+DATA pool<>+496(SB)/8, $0xc0000000c0000000
+DATA pool<>+504(SB)/8, $0xc0000000c0000000
+DATA pool<>+512(SB)/8, $0x4080000040800000
+DATA pool<>+520(SB)/8, $0x4080000040800000
+DATA pool<>+528(SB)/8, $0x0080000000800000
+DATA pool<>+536(SB)/8, $0x0080000000800000
+DATA pool<>+544(SB)/8, $0x5d8000005d800000
+DATA pool<>+552(SB)/8, $0x5d8000005d800000
+DATA pool<>+560(SB)/8, $0x4b4000bb4b4000bb
+DATA pool<>+568(SB)/8, $0x4b4000bb4b4000bb
+DATA pool<>+576(SB)/8, $0x4b40007f4b40007f
+DATA pool<>+584(SB)/8, $0x4b40007f4b40007f
+DATA pool<>+592(SB)/8, $0x004afb0d004afb0d
+DATA pool<>+600(SB)/8, $0x004afb0d004afb0d
+DATA pool<>+608(SB)/8, $0x4b4000004b400000
+DATA pool<>+616(SB)/8, $0x4b4000004b400000
+DATA pool<>+624(SB)/8, $0x007fffff007fffff
+DATA pool<>+632(SB)/8, $0x007fffff007fffff
+DATA pool<>+640(SB)/8, $0x3f3504f33f3504f3
+DATA pool<>+648(SB)/8, $0x3f3504f33f3504f3
+DATA pool<>+656(SB)/8, $0x3e97774f3e97774f
+DATA pool<>+664(SB)/8, $0x3e97774f3e97774f
+DATA pool<>+672(SB)/8, $0x3eccbdfd3eccbdfd
+DATA pool<>+680(SB)/8, $0x3eccbdfd3eccbdfd
+DATA pool<>+688(SB)/8, $0x3f2aaaae3f2aaaae
+DATA pool<>+696(SB)/8, $0x3f2aaaae3f2aaaae
+DATA pool<>+704(SB)/8, $0xff800000ff800000
+DATA pool<>+712(SB)/8, $0xff800000ff800000
+DATA pool<>+720(SB)/8, $0x7fc000007fc00000
+DATA pool<>+728(SB)/8, $0x7fc000007fc00000
+DATA pool<>+736(SB)/8, $0x7f8000007f800000
+DATA pool<>+744(SB)/8, $0x7f8000007f800000
+DATA pool<>+752(SB)/8, $0x3f22f9833f22f983
+DATA pool<>+760(SB)/8, $0x3f22f9833f22f983
+DATA pool<>+768(SB)/8, $0x3fc90fdb3fc90fdb
+DATA pool<>+776(SB)/8, $0x3fc90fdb3fc90fdb
+DATA pool<>+784(SB)/8, $0xb33bbd2eb33bbd2e
+DATA pool<>+792(SB)/8, $0xb33bbd2eb33bbd2e
+DATA pool<>+800(SB)/8, $0xa6f72ceda6f72ced
+DATA pool<>+808(SB)/8, $0xa6f72ceda6f72ced
+DATA pool<>+816(SB)/8, $0x36368fda36368fda
+DATA pool<>+824(SB)/8, $0x36368fda36368fda
+DATA pool<>+832(SB)/8, $0xb95008cdb95008cd
+DATA pool<>+840(SB)/8, $0xb95008cdb95008cd
+DATA pool<>+848(SB)/8, $0x3c0888863c088886
+DATA pool<>+856(SB)/8, $0x3c0888863c088886
+DATA pool<>+864(SB)/8, $0xbe2aaaabbe2aaaab
+DATA pool<>+872(SB)/8, $0xbe2aaaabbe2aaaab
+DATA pool<>+880(SB)/8, $0x37cccafd37cccafd
+DATA pool<>+888(SB)/8, $0x37cccafd37cccafd
+DATA pool<>+896(SB)/8, $0xbab6059cbab6059c
+DATA pool<>+904(SB)/8, $0xbab6059cbab6059c
+DATA pool<>+912(SB)/8, $0x3d2aaaa43d2aaaa4
+DATA pool<>+920(SB)/8, $0x3d2aaaa43d2aaaa4
+DATA pool<>+928(SB)/8, $0xbf000000bf000000
+DATA pool<>+936(SB)/8, $0xbf000000bf000000
+DATA pool<>+944(SB)/8, $0x4980000049800000
+DATA pool<>+952(SB)/8, $0x4980000049800000
+DATA pool<>+960(SB)/8, $0x4b4000014b400001
+DATA pool<>+968(SB)/8, $0x4b4000014b400001
+DATA pool<>+976(SB)/8, $0x38a54ed638a54ed6
+DATA pool<>+984(SB)/8, $0x38a54ed638a54ed6
+DATA pool<>+992(SB)/8, $0xba5235a0ba5235a0
+DATA pool<>+1000(SB)/8, $0xba5235a0ba5235a0
+DATA pool<>+1008(SB)/8, $0x3baa0b1b3baa0b1b
+DATA pool<>+1016(SB)/8, $0x3baa0b1b3baa0b1b
+DATA pool<>+1024(SB)/8, $0xbcdbfd9cbcdbfd9c
+DATA pool<>+1032(SB)/8, $0xbcdbfd9cbcdbfd9c
+DATA pool<>+1040(SB)/8, $0x3de7168c3de7168c
+DATA pool<>+1048(SB)/8, $0x3de7168c3de7168c
+DATA pool<>+1056(SB)/8, $0xbec0939fbec0939f
+DATA pool<>+1064(SB)/8, $0xbec0939fbec0939f
+DATA pool<>+1072(SB)/8, $0x3e0375d43e0375d4
+DATA pool<>+1080(SB)/8, $0x3e0375d43e0375d4
+DATA pool<>+1088(SB)/8, $0x3ec000003ec00000
+DATA pool<>+1096(SB)/8, $0x3ec000003ec00000
+DATA pool<>+1104(SB)/8, $0xc04bfec1c04bfec1
+DATA pool<>+1112(SB)/8, $0xc04bfec1c04bfec1
+DATA pool<>+1120(SB)/8, $0x407fe8d9407fe8d9
+DATA pool<>+1128(SB)/8, $0x407fe8d9407fe8d9
+DATA pool<>+1136(SB)/8, $0xc085b66cc085b66c
+DATA pool<>+1144(SB)/8, $0xc085b66cc085b66c
+DATA pool<>+1152(SB)/8, $0x4066cf2c4066cf2c
+DATA pool<>+1160(SB)/8, $0x4066cf2c4066cf2c
+DATA pool<>+1168(SB)/8, $0xc0261df8c0261df8
+DATA pool<>+1176(SB)/8, $0xc0261df8c0261df8
+DATA pool<>+1184(SB)/8, $0x3fca1e3b3fca1e3b
+DATA pool<>+1192(SB)/8, $0x3fca1e3b3fca1e3b
+DATA pool<>+1200(SB)/8, $0xbf50a0bebf50a0be
+DATA pool<>+1208(SB)/8, $0xbf50a0bebf50a0be
+DATA pool<>+1216(SB)/8, $0x3e5fbe223e5fbe22
+DATA pool<>+1224(SB)/8, $0x3e5fbe223e5fbe22
+DATA pool<>+1232(SB)/8, $0xbf800000bf800000
+DATA pool<>+1240(SB)/8, $0xbf800000bf800000
+DATA pool<>+1248(SB)/8, $0x4128000041280000
+DATA pool<>+1256(SB)/8, $0x4128000041280000
+DATA pool<>+1264(SB)/8, $0x3f906ebb3f906ebb
+DATA pool<>+1272(SB)/8, $0x3f906ebb3f906ebb
+DATA pool<>+1280(SB)/8, $0x416c0000416c0000
+DATA pool<>+1288(SB)/8, $0x416c0000416c0000
+DATA pool<>+1296(SB)/8, $0xbd800334bd800334
+DATA pool<>+1304(SB)/8, $0xbd800334bd800334
+DATA pool<>+1312(SB)/8, $0x3df6e99b3df6e99b
+DATA pool<>+1320(SB)/8, $0x3df6e99b3df6e99b
+DATA pool<>+1328(SB)/8, $0x3dec5ed73dec5ed7
+DATA pool<>+1336(SB)/8, $0x3dec5ed73dec5ed7
+DATA pool<>+1344(SB)/8, $0xbebcf899bebcf899
+DATA pool<>+1352(SB)/8, $0xbebcf899bebcf899
+DATA pool<>+1360(SB)/8, $0xbc583eaebc583eae
+DATA pool<>+1368(SB)/8, $0xbc583eaebc583eae
+DATA pool<>+1376(SB)/8, $0x3f8699513f869951
+DATA pool<>+1384(SB)/8, $0x3f8699513f869951
+DATA pool<>+1392(SB)/8, $0xc0002b77c0002b77
+DATA pool<>+1400(SB)/8, $0xc0002b77c0002b77
+DATA pool<>+1408(SB)/8, $0x400cf577400cf577
+DATA pool<>+1416(SB)/8, $0x400cf577400cf577
+DATA pool<>+1424(SB)/8, $0xbfd72057bfd72057
+DATA pool<>+1432(SB)/8, $0xbfd72057bfd72057
+DATA pool<>+1440(SB)/8, $0x3f6f42bd3f6f42bd
+DATA pool<>+1448(SB)/8, $0x3f6f42bd3f6f42bd
+DATA pool<>+1456(SB)/8, $0x3b9568033b956803
+DATA pool<>+1464(SB)/8, $0x3b9568033b956803
+DATA pool<>+1472(SB)/8, $0x3ca14edc3ca14edc
+DATA pool<>+1480(SB)/8, $0x3ca14edc3ca14edc
+DATA pool<>+1488(SB)/8, $0xbcfa3fe4bcfa3fe4
+DATA pool<>+1496(SB)/8, $0xbcfa3fe4bcfa3fe4
+DATA pool<>+1504(SB)/8, $0xbd29f645bd29f645
+DATA pool<>+1512(SB)/8, $0xbd29f645bd29f645
+DATA pool<>+1520(SB)/8, $0x3e3c3ca23e3c3ca2
+DATA pool<>+1528(SB)/8, $0x3e3c3ca23e3c3ca2
+DATA pool<>+1536(SB)/8, $0xbe9e3e03be9e3e03
+DATA pool<>+1544(SB)/8, $0xbe9e3e03be9e3e03
+DATA pool<>+1552(SB)/8, $0x3eaecf643eaecf64
+DATA pool<>+1560(SB)/8, $0x3eaecf643eaecf64
+DATA pool<>+1568(SB)/8, $0xbe8ed6a5be8ed6a5
+DATA pool<>+1576(SB)/8, $0xbe8ed6a5be8ed6a5
+DATA pool<>+1584(SB)/8, $0x3efc0ff63efc0ff6
+DATA pool<>+1592(SB)/8, $0x3efc0ff63efc0ff6
+DATA pool<>+1600(SB)/8, $0x3f4075693f407569
+DATA pool<>+1608(SB)/8, $0x3f4075693f407569
+DATA pool<>+1616(SB)/8, $0xb2501feab2501fea
+DATA pool<>+1624(SB)/8, $0xb2501feab2501fea
+DATA pool<>+1632(SB)/8, $0x4000000000000000
+DATA pool<>+1640(SB)/8, $0x4000000000000000
+DATA pool<>+1648(SB)/8, $0x00095f619980c433
+DATA pool<>+1656(SB)/8, $0x00095f619980c433
+DATA pool<>+1664(SB)/8, $0x4338000000000000
+DATA pool<>+1672(SB)/8, $0x4338000000000000
+DATA pool<>+1680(SB)/8, $0x43380000000003ff
+DATA pool<>+1688(SB)/8, $0x43380000000003ff
+DATA pool<>+1696(SB)/8, $0x000fffffffffffff
+DATA pool<>+1704(SB)/8, $0x000fffffffffffff
+DATA pool<>+1712(SB)/8, $0x3fe6a09e667f3bcd
+DATA pool<>+1720(SB)/8, $0x3fe6a09e667f3bcd
+DATA pool<>+1728(SB)/8, $0x3c7abc9e3b39803f
+DATA pool<>+1736(SB)/8, $0x3c7abc9e3b39803f
+DATA pool<>+1744(SB)/8, $0x3fc8c9e000149afd
+DATA pool<>+1752(SB)/8, $0x3fc8c9e000149afd
+DATA pool<>+1760(SB)/8, $0x3fcc679e5956f3b3
+DATA pool<>+1768(SB)/8, $0x3fcc679e5956f3b3
+DATA pool<>+1776(SB)/8, $0x3fd249325e779261
+DATA pool<>+1784(SB)/8, $0x3fd249325e779261
+DATA pool<>+1792(SB)/8, $0x3fd999998c85088f
+DATA pool<>+1800(SB)/8, $0x3fd999998c85088f
+DATA pool<>+1808(SB)/8, $0x3fe55555555652ef
+DATA pool<>+1816(SB)/8, $0x3fe55555555652ef
+DATA pool<>+1824(SB)/8, $0x3fe62e42fefa39ef
+DATA pool<>+1832(SB)/8, $0x3fe62e42fefa39ef
+DATA pool<>+1840(SB)/8, $0xfff0000000000000
+DATA pool<>+1848(SB)/8, $0xfff0000000000000
+DATA pool<>+1856(SB)/8, $0xc072c00000000000
+DATA pool<>+1864(SB)/8, $0xc072c00000000000
+DATA pool<>+1872(SB)/8, $0x4072c00000000000
+DATA pool<>+1880(SB)/8, $0x4072c00000000000
+DATA pool<>+1888(SB)/8, $0x3ff71547652b82fe
+DATA pool<>+1896(SB)/8, $0x3ff71547652b82fe
+DATA pool<>+1904(SB)/8, $0x43380000000007fe
+DATA pool<>+1912(SB)/8, $0x43380000000007fe
+DATA pool<>+1920(SB)/8, $0x3efa137662c9b5a6
+DATA pool<>+1928(SB)/8, $0x3efa137662c9b5a6
+DATA pool<>+1936(SB)/8, $0x3f2a152318fed229
+DATA pool<>+1944(SB)/8, $0x3f2a152318fed229
+DATA pool<>+1952(SB)/8, $0x3f56c166b79d10b3
+DATA pool<>+1960(SB)/8, $0x3f56c166b79d10b3
+DATA pool<>+1968(SB)/8, $0x3f81110c5d9e111f
+DATA pool<>+1976(SB)/8, $0x3f81110c5d9e111f
+DATA pool<>+1984(SB)/8, $0x3fa55555565e512f
+DATA pool<>+1992(SB)/8, $0x3fa55555565e512f
+DATA pool<>+2000(SB)/8, $0x3fc55555567736aa
+DATA pool<>+2008(SB)/8, $0x3fc55555567736aa
+DATA pool<>+2016(SB)/8, $0x3fdfffffffffe017
+DATA pool<>+2024(SB)/8, $0x3fdfffffffffe017
+DATA pool<>+2032(SB)/8, $0x3fe0000000000000
+DATA pool<>+2040(SB)/8, $0x3fe0000000000000
+DATA pool<>+2048(SB)/8, $0xc087500000000000
+DATA pool<>+2056(SB)/8, $0xc087500000000000
+DATA pool<>+2064(SB)/8, $0x4086300000000000
+DATA pool<>+2072(SB)/8, $0x4086300000000000
+DATA pool<>+2080(SB)/8, $0x3e21f7f7c3c5e32e
+DATA pool<>+2088(SB)/8, $0x3e21f7f7c3c5e32e
+DATA pool<>+2096(SB)/8, $0x3e5af4e71a5813d4
+DATA pool<>+2104(SB)/8, $0x3e5af4e71a5813d4
+DATA pool<>+2112(SB)/8, $0x3e927e4d3eb7f83d
+DATA pool<>+2120(SB)/8, $0x3e927e4d3eb7f83d
+DATA pool<>+2128(SB)/8, $0x3ec71de01f008d38
+DATA pool<>+2136(SB)/8, $0x3ec71de01f008d38
+DATA pool<>+2144(SB)/8, $0x3efa01a01a9fac1b
+DATA pool<>+2152(SB)/8, $0x3efa01a01a9fac1b
+DATA pool<>+2160(SB)/8, $0x3f2a01a01abfcb4f
+DATA pool<>+2168(SB)/8, $0x3f2a01a01abfcb4f
+DATA pool<>+2176(SB)/8, $0x3f56c16c16c15a3f
+DATA pool<>+2184(SB)/8, $0x3f56c16c16c15a3f
+DATA pool<>+2192(SB)/8, $0x3f811111111100b6
+DATA pool<>+2200(SB)/8, $0x3f811111111100b6
+DATA pool<>+2208(SB)/8, $0x3fa5555555555557
+DATA pool<>+2216(SB)/8, $0x3fa5555555555557
+DATA pool<>+2224(SB)/8, $0x3fc5555555555557
+DATA pool<>+2232(SB)/8, $0x3fc5555555555557
+DATA pool<>+2240(SB)/8, $0x403319999999999a
+DATA pool<>+2248(SB)/8, $0x403319999999999a
+DATA pool<>+2256(SB)/8, $0xc000000000000000
+DATA pool<>+2264(SB)/8, $0xc000000000000000
+DATA pool<>+2272(SB)/8, $0x4010000000000000
+DATA pool<>+2280(SB)/8, $0x4010000000000000
+DATA pool<>+2288(SB)/8, $0x43b0000000000000
+DATA pool<>+2296(SB)/8, $0x43b0000000000000
+DATA pool<>+2304(SB)/8, $0x433800000000043b
+DATA pool<>+2312(SB)/8, $0x433800000000043b
+DATA pool<>+2320(SB)/8, $0x3fc2b6ada4e6cac0
+DATA pool<>+2328(SB)/8, $0x3fc2b6ada4e6cac0
+DATA pool<>+2336(SB)/8, $0x3fc39fcd91739d16
+DATA pool<>+2344(SB)/8, $0x3fc39fcd91739d16
+DATA pool<>+2352(SB)/8, $0x3fc7462c0aff40b1
+DATA pool<>+2360(SB)/8, $0x3fc7462c0aff40b1
+DATA pool<>+2368(SB)/8, $0x3fcc71c62ba3869b
+DATA pool<>+2376(SB)/8, $0x3fcc71c62ba3869b
+DATA pool<>+2384(SB)/8, $0x3fd2492492e143e6
+DATA pool<>+2392(SB)/8, $0x3fd2492492e143e6
+DATA pool<>+2400(SB)/8, $0x3fd999999999519a
+DATA pool<>+2408(SB)/8, $0x3fd999999999519a
+DATA pool<>+2416(SB)/8, $0x3fe5555555555558
+DATA pool<>+2424(SB)/8, $0x3fe5555555555558
+DATA pool<>+2432(SB)/8, $0x3fe45f306dc9c883
+DATA pool<>+2440(SB)/8, $0x3fe45f306dc9c883
+DATA pool<>+2448(SB)/8, $0x3ff921fb54442d18
+DATA pool<>+2456(SB)/8, $0x3ff921fb54442d18
+DATA pool<>+2464(SB)/8, $0x3c91a62633145c07
+DATA pool<>+2472(SB)/8, $0x3c91a62633145c07
+DATA pool<>+2480(SB)/8, $0xb91f1976b7ed8fbc
+DATA pool<>+2488(SB)/8, $0xb91f1976b7ed8fbc
+DATA pool<>+2496(SB)/8, $0xbd6aa94da85b0242
+DATA pool<>+2504(SB)/8, $0xbd6aa94da85b0242
+DATA pool<>+2512(SB)/8, $0x3de61209018ab1ca
+DATA pool<>+2520(SB)/8, $0x3de61209018ab1ca
+DATA pool<>+2528(SB)/8, $0xbe5ae6452cdfd560
+DATA pool<>+2536(SB)/8, $0xbe5ae6452cdfd560
+DATA pool<>+2544(SB)/8, $0x3ec71de3a5396d35
+DATA pool<>+2552(SB)/8, $0x3ec71de3a5396d35
+DATA pool<>+2560(SB)/8, $0xbf2a01a01a019236
+DATA pool<>+2568(SB)/8, $0xbf2a01a01a019236
+DATA pool<>+2576(SB)/8, $0x3f8111111111110f
+DATA pool<>+2584(SB)/8, $0x3f8111111111110f
+DATA pool<>+2592(SB)/8, $0xbfc5555555555555
+DATA pool<>+2600(SB)/8, $0xbfc5555555555555
+DATA pool<>+2608(SB)/8, $0xbda8f6ecee262527
+DATA pool<>+2616(SB)/8, $0xbda8f6ecee262527
+DATA pool<>+2624(SB)/8, $0x3e21ee98184f254e
+DATA pool<>+2632(SB)/8, $0x3e21ee98184f254e
+DATA pool<>+2640(SB)/8, $0xbe927e4f78be75f2
+DATA pool<>+2648(SB)/8, $0xbe927e4f78be75f2
+DATA pool<>+2656(SB)/8, $0x3efa01a019c34e3c
+DATA pool<>+2664(SB)/8, $0x3efa01a019c34e3c
+DATA pool<>+2672(SB)/8, $0xbf56c16c16c14e9a
+DATA pool<>+2680(SB)/8, $0xbf56c16c16c14e9a
+DATA pool<>+2688(SB)/8, $0x3fa555555555554b
+DATA pool<>+2696(SB)/8, $0x3fa555555555554b
+DATA pool<>+2704(SB)/8, $0xbfe0000000000000
+DATA pool<>+2712(SB)/8, $0xbfe0000000000000
+DATA pool<>+2720(SB)/8, $0x4270000000000000
+DATA pool<>+2728(SB)/8, $0x4270000000000000
+DATA pool<>+2736(SB)/8, $0x4338000000000001
+DATA pool<>+2744(SB)/8, $0x4338000000000001
+DATA pool<>+2752(SB)/8, $0x4018000000000000
+DATA pool<>+2760(SB)/8, $0x4018000000000000
+DATA pool<>+2768(SB)/8, $0xbe0acbabf57ef501
+DATA pool<>+2776(SB)/8, $0xbe0acbabf57ef501
+DATA pool<>+2784(SB)/8, $0x3e4d777c51831224
+DATA pool<>+2792(SB)/8, $0x3e4d777c51831224
+DATA pool<>+2800(SB)/8, $0xbe85c14fc0842667
+DATA pool<>+2808(SB)/8, $0xbe85c14fc0842667
+DATA pool<>+2816(SB)/8, $0x3ebb982295083cfc
+DATA pool<>+2824(SB)/8, $0x3ebb982295083cfc
+DATA pool<>+2832(SB)/8, $0xbeef4ca8c11f4161
+DATA pool<>+2840(SB)/8, $0xbeef4ca8c11f4161
+DATA pool<>+2848(SB)/8, $0x3f1f9a2bee1b1f05
+DATA pool<>+2856(SB)/8, $0x3f1f9a2bee1b1f05
+DATA pool<>+2864(SB)/8, $0xbf4c02db06ca928f
+DATA pool<>+2872(SB)/8, $0xbf4c02db06ca928f
+DATA pool<>+2880(SB)/8, $0x3f7565bccfa6f4be
+DATA pool<>+2888(SB)/8, $0x3f7565bccfa6f4be
+DATA pool<>+2896(SB)/8, $0xbf9b82ce31204d17
+DATA pool<>+2904(SB)/8, $0xbf9b82ce31204d17
+DATA pool<>+2912(SB)/8, $0x3fbce2f21a040fbf
+DATA pool<>+2920(SB)/8, $0x3fbce2f21a040fbf
+DATA pool<>+2928(SB)/8, $0xbfd812746b0379c1
+DATA pool<>+2936(SB)/8, $0xbfd812746b0379c1
+DATA pool<>+2944(SB)/8, $0x3fc06eba8214db68
+DATA pool<>+2952(SB)/8, $0x3fc06eba8214db68
+DATA pool<>+2960(SB)/8, $0x3fd8000000000000
+DATA pool<>+2968(SB)/8, $0x3fd8000000000000
+DATA pool<>+2976(SB)/8, $0x3fa2bb9c0a6a6fca
+DATA pool<>+2984(SB)/8, $0x3fa2bb9c0a6a6fca
+DATA pool<>+2992(SB)/8, $0xbfb7f656e284ef94
+DATA pool<>+3000(SB)/8, $0xbfb7f656e284ef94
+DATA pool<>+3008(SB)/8, $0x3f63fa4101e91798
+DATA pool<>+3016(SB)/8, $0x3f63fa4101e91798
+DATA pool<>+3024(SB)/8, $0x3fcf69e7d30a4f9b
+DATA pool<>+3032(SB)/8, $0x3fcf69e7d30a4f9b
+DATA pool<>+3040(SB)/8, $0xbfd46858b71a5cb0
+DATA pool<>+3048(SB)/8, $0xbfd46858b71a5cb0
+DATA pool<>+3056(SB)/8, $0xbfcaacb47ea13beb
+DATA pool<>+3064(SB)/8, $0xbfcaacb47ea13beb
+DATA pool<>+3072(SB)/8, $0x3ff6c04f7e663a58
+DATA pool<>+3080(SB)/8, $0x3ff6c04f7e663a58
+DATA pool<>+3088(SB)/8, $0xc007257918ccc753
+DATA pool<>+3096(SB)/8, $0xc007257918ccc753
+DATA pool<>+3104(SB)/8, $0x400fadb13dd19aa9
+DATA pool<>+3112(SB)/8, $0x400fadb13dd19aa9
+DATA pool<>+3120(SB)/8, $0xc010bf860b2a825d
+DATA pool<>+3128(SB)/8, $0xc010bf860b2a825d
+DATA pool<>+3136(SB)/8, $0x400cda9480cb47cc
+DATA pool<>+3144(SB)/8, $0x400cda9480cb47cc
+DATA pool<>+3152(SB)/8, $0xc004c399474886c5
+DATA pool<>+3160(SB)/8, $0xc004c399474886c5
+DATA pool<>+3168(SB)/8, $0x3ff943c65174ec08
+DATA pool<>+3176(SB)/8, $0x3ff943c65174ec08
+DATA pool<>+3184(SB)/8, $0xbfea14180b2421c3
+DATA pool<>+3192(SB)/8, $0xbfea14180b2421c3
+DATA pool<>+3200(SB)/8, $0x3fcbf7c43b86e7a0
+DATA pool<>+3208(SB)/8, $0x3fcbf7c43b86e7a0
+DATA pool<>+3216(SB)/8, $0xbff0000000000000
+DATA pool<>+3224(SB)/8, $0xbff0000000000000
+DATA pool<>+3232(SB)/8, $0x403b800000000000
+DATA pool<>+3240(SB)/8, $0x403b800000000000
+DATA pool<>+3248(SB)/8, $0x3ff20dd750429b6d
+DATA pool<>+3256(SB)/8, $0x3ff20dd750429b6d
+DATA pool<>+3264(SB)/8, $0x4043800000000000
+DATA pool<>+3272(SB)/8, $0x4043800000000000
+DATA pool<>+3280(SB)/8, $0xbf709934b372447f
+DATA pool<>+3288(SB)/8, $0xbf709934b372447f
+DATA pool<>+3296(SB)/8, $0x3f8727abd0d4fa6e
+DATA pool<>+3304(SB)/8, $0x3f8727abd0d4fa6e
+DATA pool<>+3312(SB)/8, $0xbf3c969eb022e0a5
+DATA pool<>+3320(SB)/8, $0xbf3c969eb022e0a5
+DATA pool<>+3328(SB)/8, $0xbf90919540421b6a
+DATA pool<>+3336(SB)/8, $0xbf90919540421b6a
+DATA pool<>+3344(SB)/8, $0xbf64040398abdc9d
+DATA pool<>+3352(SB)/8, $0xbf64040398abdc9d
+DATA pool<>+3360(SB)/8, $0x3f909b59618051ba
+DATA pool<>+3368(SB)/8, $0x3f909b59618051ba
+DATA pool<>+3376(SB)/8, $0x3f8c897e0a24c082
+DATA pool<>+3384(SB)/8, $0x3f8c897e0a24c082
+DATA pool<>+3392(SB)/8, $0xbf8793d7e703d99d
+DATA pool<>+3400(SB)/8, $0xbf8793d7e703d99d
+DATA pool<>+3408(SB)/8, $0xbf9df1423a014c10
+DATA pool<>+3416(SB)/8, $0xbf9df1423a014c10
+DATA pool<>+3424(SB)/8, $0xbf4d010c65997f76
+DATA pool<>+3432(SB)/8, $0xbf4d010c65997f76
+DATA pool<>+3440(SB)/8, $0x3fa84d17a4010107
+DATA pool<>+3448(SB)/8, $0x3fa84d17a4010107
+DATA pool<>+3456(SB)/8, $0x3f988b1d6adea48b
+DATA pool<>+3464(SB)/8, $0x3f988b1d6adea48b
+DATA pool<>+3472(SB)/8, $0xbfb3625ea08b97bb
+DATA pool<>+3480(SB)/8, $0xbfb3625ea08b97bb
+DATA pool<>+3488(SB)/8, $0xbfb006822398fa0e
+DATA pool<>+3496(SB)/8, $0xbfb006822398fa0e
+DATA pool<>+3504(SB)/8, $0x3fc28697c208fa32
+DATA pool<>+3512(SB)/8, $0x3fc28697c208fa32
+DATA pool<>+3520(SB)/8, $0x3fbd2bcd9a7cef53
+DATA pool<>+3528(SB)/8, $0x3fbd2bcd9a7cef53
+DATA pool<>+3536(SB)/8, $0xbfd7d00cae3a6562
+DATA pool<>+3544(SB)/8, $0xbfd7d00cae3a6562
+DATA pool<>+3552(SB)/8, $0xbf8aa1131ee02d36
+DATA pool<>+3560(SB)/8, $0xbf8aa1131ee02d36
+DATA pool<>+3568(SB)/8, $0x3ff0d3cd92195a44
+DATA pool<>+3576(SB)/8, $0x3ff0d3cd92195a44
+DATA pool<>+3584(SB)/8, $0xc00005731672990e
+DATA pool<>+3592(SB)/8, $0xc00005731672990e
+DATA pool<>+3600(SB)/8, $0x40019ead4b3e4c77
+DATA pool<>+3608(SB)/8, $0x40019ead4b3e4c77
+DATA pool<>+3616(SB)/8, $0xbffae40ac4f79efd
+DATA pool<>+3624(SB)/8, $0xbffae40ac4f79efd
+DATA pool<>+3632(SB)/8, $0x3fede857af53ff0b
+DATA pool<>+3640(SB)/8, $0x3fede857af53ff0b
+DATA pool<>+3648(SB)/8, $0x3f39fb7cd30e54d3
+DATA pool<>+3656(SB)/8, $0x3f39fb7cd30e54d3
+DATA pool<>+3664(SB)/8, $0xbf38148f5a1ec080
+DATA pool<>+3672(SB)/8, $0xbf38148f5a1ec080
+DATA pool<>+3680(SB)/8, $0xbf47f894cb92c8d4
+DATA pool<>+3688(SB)/8, $0xbf47f894cb92c8d4
+DATA pool<>+3696(SB)/8, $0x3f36e9554d006fd7
+DATA pool<>+3704(SB)/8, $0x3f36e9554d006fd7
+DATA pool<>+3712(SB)/8, $0x3f536718e582ae69
+DATA pool<>+3720(SB)/8, $0x3f536718e582ae69
+DATA pool<>+3728(SB)/8, $0x3f31a16f3e191b73
+DATA pool<>+3736(SB)/8, $0x3f31a16f3e191b73
+DATA pool<>+3744(SB)/8, $0xbf5c1414f6b3017a
+DATA pool<>+3752(SB)/8, $0xbf5c1414f6b3017a
+DATA pool<>+3760(SB)/8, $0xbf59fb23a4d1a731
+DATA pool<>+3768(SB)/8, $0xbf59fb23a4d1a731
+DATA pool<>+3776(SB)/8, $0x3f6238acc9c7f19a
+DATA pool<>+3784(SB)/8, $0x3f6238acc9c7f19a
+DATA pool<>+3792(SB)/8, $0x3f70cdd0e493b227
+DATA pool<>+3800(SB)/8, $0x3f70cdd0e493b227
+DATA pool<>+3808(SB)/8, $0xbf6922c2e974605f
+DATA pool<>+3816(SB)/8, $0xbf6922c2e974605f
+DATA pool<>+3824(SB)/8, $0xbf837a0b57f8bb4e
+DATA pool<>+3832(SB)/8, $0xbf837a0b57f8bb4e
+DATA pool<>+3840(SB)/8, $0x3f7c252bc35ba21d
+DATA pool<>+3848(SB)/8, $0x3f7c252bc35ba21d
+DATA pool<>+3856(SB)/8, $0x3f9725d085f9dce0
+DATA pool<>+3864(SB)/8, $0x3f9725d085f9dce0
+DATA pool<>+3872(SB)/8, $0xbf9fc5afe3bc2cc2
+DATA pool<>+3880(SB)/8, $0xbf9fc5afe3bc2cc2
+DATA pool<>+3888(SB)/8, $0xbfa568b055789eff
+DATA pool<>+3896(SB)/8, $0xbfa568b055789eff
+DATA pool<>+3904(SB)/8, $0x3fc788c0be5aa9d1
+DATA pool<>+3912(SB)/8, $0x3fc788c0be5aa9d1
+DATA pool<>+3920(SB)/8, $0xbfd3c78877c4165b
+DATA pool<>+3928(SB)/8, $0xbfd3c78877c4165b
+DATA pool<>+3936(SB)/8, $0x3fd5d9e8c6681c2a
+DATA pool<>+3944(SB)/8, $0x3fd5d9e8c6681c2a
+DATA pool<>+3952(SB)/8, $0xbfd1dad541054377
+DATA pool<>+3960(SB)/8, $0xbfd1dad541054377
+DATA pool<>+3968(SB)/8, $0x3fdf81fec8d2c30c
+DATA pool<>+3976(SB)/8, $0x3fdf81fec8d2c30c
+DATA pool<>+3984(SB)/8, $0x3fe80ead197f00b4
+DATA pool<>+3992(SB)/8, $0x3fe80ead197f00b4
+DATA pool<>+4000(SB)/8, $0xbc713e74c58cada8
+DATA pool<>+4008(SB)/8, $0xbc713e74c58cada8
+DATA pool<>+4016(SB)/8, $0x3fbe04f4fc7be266
+DATA pool<>+4024(SB)/8, $0x3fbe04f4fc7be266
+DATA pool<>+4032(SB)/8, $0x3fbdf7998651ab3e
+DATA pool<>+4040(SB)/8, $0x3fbdf7998651ab3e
+DATA pool<>+4048(SB)/8, $0x3fc1118d76442769
+DATA pool<>+4056(SB)/8, $0x3fc1118d76442769
+DATA pool<>+4064(SB)/8, $0x3fc3b139587c063a
+DATA pool<>+4072(SB)/8, $0x3fc3b139587c063a
+DATA pool<>+4080(SB)/8, $0x3fc745d177b4c229
+DATA pool<>+4088(SB)/8, $0x3fc745d177b4c229
+DATA pool<>+4096(SB)/8, $0x3fcc71c71c6e9cde
+DATA pool<>+4104(SB)/8, $0x3fcc71c71c6e9cde
+DATA pool<>+4112(SB)/8, $0x3fd2492492492524
+DATA pool<>+4120(SB)/8, $0x3fd2492492492524
+DATA pool<>+4128(SB)/8, $0x3fd999999999999a
+DATA pool<>+4136(SB)/8, $0x3fd999999999999a
+DATA pool<>+4144(SB)/8, $0x3fe5555555555555
+DATA pool<>+4152(SB)/8, $0x3fe5555555555555
+DATA pool<>+4160(SB)/8, $0x3c85555555555555
+DATA pool<>+4168(SB)/8, $0x3c85555555555555
+DATA pool<>+4176(SB)/8, $0x4087500000000000
+DATA pool<>+4184(SB)/8, $0x4087500000000000
 DATA pool<>+4192(SB)/8, $0x0000000009080100
 DATA pool<>+4200(SB)/8, $0x0000000000000000
 DATA pool<>+4208(SB)/8, $0x0b0a090803020100

@@ -144,6 +144,14 @@ func init() {
 	Floor.set(level, elem.Float64, floorFloat64NEON, 2, false)
 	Sqrt.set(level, elem.Float64, sqrtFloat64NEON, 2, false)
 	Rsqrt.set(level, elem.Float64, rsqrtFloat64NEON, 2, false)
+	Add.set(level, elem.Float16, addFloat16NEON, 4, false)
+	Sub.set(level, elem.Float16, subFloat16NEON, 4, false)
+	Mul.set(level, elem.Float16, mulFloat16NEON, 4, false)
+	Div.set(level, elem.Float16, divFloat16NEON, 4, false)
+	Add.set(level, elem.BFloat16, addBFloat16NEON, 4, false)
+	Sub.set(level, elem.BFloat16, subBFloat16NEON, 4, false)
+	Mul.set(level, elem.BFloat16, mulBFloat16NEON, 4, false)
+	Div.set(level, elem.BFloat16, divBFloat16NEON, 4, false)
 	DivisorGrad.set(level, elem.Float32, divisorGradFloat32NEON, 2, false)
 	DivisorGrad.set(level, elem.Float64, divisorGradFloat64NEON, 2, true)
 	Not.set(level, elem.Uint8, notUint8NEON, 4, false)
@@ -775,6 +783,30 @@ func sqrtFloat64NEON(p *span)
 
 //go:noescape
 func rsqrtFloat64NEON(p *span)
+
+//go:noescape
+func addFloat16NEON(p *span)
+
+//go:noescape
+func subFloat16NEON(p *span)
+
+//go:noescape
+func mulFloat16NEON(p *span)
+
+//go:noescape
+func divFloat16NEON(p *span)
+
+//go:noescape
+func addBFloat16NEON(p *span)
+
+//go:noescape
+func subBFloat16NEON(p *span)
+
+//go:noescape
+func mulBFloat16NEON(p *span)
+
+//go:noescape
+func divBFloat16NEON(p *span)
 
 //go:noescape
 func divisorGradFloat32NEON(p *span)

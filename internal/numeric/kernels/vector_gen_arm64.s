@@ -9,19 +9,20 @@ TEXT ·addInt8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
-	FMOVS 0(R6), F1
+	ADD R6, R5
+	FMOVS 0(R7), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea18400 // add v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -36,19 +37,20 @@ TEXT ·subInt8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
-	FMOVS 0(R6), F1
+	ADD R6, R5
+	FMOVS 0(R7), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea18400 // sub v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -63,19 +65,20 @@ TEXT ·mulInt8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
-	FMOVS 0(R6), F1
+	ADD R6, R5
+	FMOVS 0(R7), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea19c00 // mul v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -90,19 +93,20 @@ TEXT ·minimumInt8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
-	FMOVS 0(R6), F1
+	ADD R6, R5
+	FMOVS 0(R7), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea16c00 // smin v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -117,19 +121,20 @@ TEXT ·maximumInt8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
-	FMOVS 0(R6), F1
+	ADD R6, R5
+	FMOVS 0(R7), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea16400 // smax v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -144,13 +149,14 @@ TEXT ·squareInt8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4ea09c00 // mul v0, v0, v0
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -168,19 +174,20 @@ TEXT ·equalInt8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F2
+	FMOVS 0(R5), F2
 	WORD $0x0f08a442 // sxtl v2, v2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R5, R4
-	FMOVS 0(R6), F3
+	ADD R6, R5
+	FMOVS 0(R7), F3
 	WORD $0x0f08a463 // sxtl v3, v3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -199,19 +206,20 @@ TEXT ·notEqualInt8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F2
+	FMOVS 0(R5), F2
 	WORD $0x0f08a442 // sxtl v2, v2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R5, R4
-	FMOVS 0(R6), F3
+	ADD R6, R5
+	FMOVS 0(R7), F3
 	WORD $0x0f08a463 // sxtl v3, v3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -230,19 +238,20 @@ TEXT ·lessInt8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F2
+	FMOVS 0(R5), F2
 	WORD $0x0f08a442 // sxtl v2, v2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R5, R4
-	FMOVS 0(R6), F3
+	ADD R6, R5
+	FMOVS 0(R7), F3
 	WORD $0x0f08a463 // sxtl v3, v3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea23463 // cmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
 	WORD $0x0e612863 // xtn v3, v3
@@ -258,17 +267,18 @@ TEXT ·addInt16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
-	FMOVD 0(R6), F1
+	ADD R6, R5
+	FMOVD 0(R7), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea18400 // add v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
@@ -282,17 +292,18 @@ TEXT ·subInt16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
-	FMOVD 0(R6), F1
+	ADD R6, R5
+	FMOVD 0(R7), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea18400 // sub v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
@@ -306,17 +317,18 @@ TEXT ·mulInt16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
-	FMOVD 0(R6), F1
+	ADD R6, R5
+	FMOVD 0(R7), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea19c00 // mul v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
@@ -330,17 +342,18 @@ TEXT ·minimumInt16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
-	FMOVD 0(R6), F1
+	ADD R6, R5
+	FMOVD 0(R7), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea16c00 // smin v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
@@ -354,17 +367,18 @@ TEXT ·maximumInt16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
-	FMOVD 0(R6), F1
+	ADD R6, R5
+	FMOVD 0(R7), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea16400 // smax v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
@@ -378,12 +392,13 @@ TEXT ·squareInt16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4ea09c00 // mul v0, v0, v0
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
@@ -400,17 +415,18 @@ TEXT ·equalInt16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R5, R4
-	FMOVD 0(R6), F3
+	ADD R6, R5
+	FMOVD 0(R7), F3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -429,17 +445,18 @@ TEXT ·notEqualInt16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R5, R4
-	FMOVD 0(R6), F3
+	ADD R6, R5
+	FMOVD 0(R7), F3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -458,17 +475,18 @@ TEXT ·lessInt16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R5, R4
-	FMOVD 0(R6), F3
+	ADD R6, R5
+	FMOVD 0(R7), F3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea23463 // cmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
 	WORD $0x0e612863 // xtn v3, v3
@@ -484,15 +502,16 @@ TEXT ·addInt32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4ea18400 // add v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -505,15 +524,16 @@ TEXT ·subInt32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x6ea18400 // sub v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -526,15 +546,16 @@ TEXT ·mulInt32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4ea19c00 // mul v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -547,15 +568,16 @@ TEXT ·minimumInt32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4ea16c00 // smin v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -568,15 +590,16 @@ TEXT ·maximumInt32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4ea16400 // smax v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -589,11 +612,12 @@ TEXT ·squareInt32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x4ea09c00 // mul v0, v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -609,15 +633,16 @@ TEXT ·equalInt32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -636,15 +661,16 @@ TEXT ·notEqualInt32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -663,15 +689,16 @@ TEXT ·lessInt32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x4ea23463 // cmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
 	WORD $0x0e612863 // xtn v3, v3
@@ -687,15 +714,16 @@ TEXT ·addInt64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4ee18400 // add v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -708,15 +736,16 @@ TEXT ·subInt64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x6ee18400 // sub v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -729,15 +758,16 @@ TEXT ·minimumInt64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4ee03422 // cmgt v2, v1, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	FMOVQ F2, 0(R2)
@@ -751,15 +781,16 @@ TEXT ·maximumInt64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4ee03422 // cmgt v2, v1, v0
 	WORD $0x6e601c22 // bsl v2, v1, v0
 	FMOVQ F2, 0(R2)
@@ -776,15 +807,16 @@ TEXT ·equalInt64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x6ee38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0ea12842 // xtn v2, v2
@@ -804,15 +836,16 @@ TEXT ·notEqualInt64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 32(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x6ee38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0ea12842 // xtn v2, v2
@@ -832,15 +865,16 @@ TEXT ·lessInt64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x4ee23463 // cmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
 	WORD $0x0ea12863 // xtn v3, v3
@@ -857,19 +891,20 @@ TEXT ·addUint8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
-	FMOVS 0(R6), F1
+	ADD R6, R5
+	FMOVS 0(R7), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea18400 // add v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -884,19 +919,20 @@ TEXT ·subUint8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
-	FMOVS 0(R6), F1
+	ADD R6, R5
+	FMOVS 0(R7), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea18400 // sub v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -911,19 +947,20 @@ TEXT ·mulUint8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
-	FMOVS 0(R6), F1
+	ADD R6, R5
+	FMOVS 0(R7), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea19c00 // mul v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -938,19 +975,20 @@ TEXT ·minimumUint8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
-	FMOVS 0(R6), F1
+	ADD R6, R5
+	FMOVS 0(R7), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea16c00 // umin v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -965,19 +1003,20 @@ TEXT ·maximumUint8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
-	FMOVS 0(R6), F1
+	ADD R6, R5
+	FMOVS 0(R7), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea16400 // umax v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -992,13 +1031,14 @@ TEXT ·squareUint8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4ea09c00 // mul v0, v0, v0
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -1016,19 +1056,20 @@ TEXT ·equalUint8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F2
+	FMOVS 0(R5), F2
 	WORD $0x2f08a442 // uxtl v2, v2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R5, R4
-	FMOVS 0(R6), F3
+	ADD R6, R5
+	FMOVS 0(R7), F3
 	WORD $0x2f08a463 // uxtl v3, v3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -1047,19 +1088,20 @@ TEXT ·notEqualUint8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F2
+	FMOVS 0(R5), F2
 	WORD $0x2f08a442 // uxtl v2, v2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R5, R4
-	FMOVS 0(R6), F3
+	ADD R6, R5
+	FMOVS 0(R7), F3
 	WORD $0x2f08a463 // uxtl v3, v3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -1078,19 +1120,20 @@ TEXT ·lessUint8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F2
+	FMOVS 0(R5), F2
 	WORD $0x2f08a442 // uxtl v2, v2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R5, R4
-	FMOVS 0(R6), F3
+	ADD R6, R5
+	FMOVS 0(R7), F3
 	WORD $0x2f08a463 // uxtl v3, v3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea23463 // cmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
 	WORD $0x0e612863 // xtn v3, v3
@@ -1106,17 +1149,18 @@ TEXT ·addUint16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
-	FMOVD 0(R6), F1
+	ADD R6, R5
+	FMOVD 0(R7), F1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea18400 // add v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
@@ -1130,17 +1174,18 @@ TEXT ·subUint16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
-	FMOVD 0(R6), F1
+	ADD R6, R5
+	FMOVD 0(R7), F1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea18400 // sub v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
@@ -1154,17 +1199,18 @@ TEXT ·mulUint16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
-	FMOVD 0(R6), F1
+	ADD R6, R5
+	FMOVD 0(R7), F1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea19c00 // mul v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
@@ -1178,17 +1224,18 @@ TEXT ·minimumUint16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
-	FMOVD 0(R6), F1
+	ADD R6, R5
+	FMOVD 0(R7), F1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea16c00 // umin v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
@@ -1202,17 +1249,18 @@ TEXT ·maximumUint16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
-	FMOVD 0(R6), F1
+	ADD R6, R5
+	FMOVD 0(R7), F1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea16400 // umax v0, v0, v1
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
@@ -1226,12 +1274,13 @@ TEXT ·squareUint16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4ea09c00 // mul v0, v0, v0
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
@@ -1248,17 +1297,18 @@ TEXT ·equalUint16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R5, R4
-	FMOVD 0(R6), F3
+	ADD R6, R5
+	FMOVD 0(R7), F3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -1277,17 +1327,18 @@ TEXT ·notEqualUint16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R5, R4
-	FMOVD 0(R6), F3
+	ADD R6, R5
+	FMOVD 0(R7), F3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -1306,17 +1357,18 @@ TEXT ·lessUint16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R5, R4
-	FMOVD 0(R6), F3
+	ADD R6, R5
+	FMOVD 0(R7), F3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea23463 // cmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
 	WORD $0x0e612863 // xtn v3, v3
@@ -1332,15 +1384,16 @@ TEXT ·minimumUint32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x6ea16c00 // umin v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1353,15 +1406,16 @@ TEXT ·maximumUint32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x6ea16400 // umax v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1378,15 +1432,16 @@ TEXT ·lessUint32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F2
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F3
-	ADD R5, R4
-	FMOVQ 0(R6), F4
-	ADD R7, R6
+	FMOVQ 0(R5), F3
+	ADD R6, R5
+	FMOVQ 0(R7), F4
+	ADD R8, R7
 	WORD $0x6e201c63 // eor v3, v3, v0
 	WORD $0x6e201c84 // eor v4, v4, v0
 	WORD $0x4ea33484 // cmgt v4, v4, v3
@@ -1406,15 +1461,16 @@ TEXT ·minimumUint64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 64(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
-	FMOVQ 0(R6), F2
-	ADD R7, R6
+	FMOVQ 0(R5), F1
+	ADD R6, R5
+	FMOVQ 0(R7), F2
+	ADD R8, R7
 	WORD $0x6e201c23 // eor v3, v1, v0
 	WORD $0x6e201c44 // eor v4, v2, v0
 	WORD $0x4ee33484 // cmgt v4, v4, v3
@@ -1432,15 +1488,16 @@ TEXT ·maximumUint64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 64(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
-	FMOVQ 0(R6), F2
-	ADD R7, R6
+	FMOVQ 0(R5), F1
+	ADD R6, R5
+	FMOVQ 0(R7), F2
+	ADD R8, R7
 	WORD $0x6e201c23 // eor v3, v1, v0
 	WORD $0x6e201c44 // eor v4, v2, v0
 	WORD $0x4ee33484 // cmgt v4, v4, v3
@@ -1460,15 +1517,16 @@ TEXT ·lessUint64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F2
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F3
-	ADD R5, R4
-	FMOVQ 0(R6), F4
-	ADD R7, R6
+	FMOVQ 0(R5), F3
+	ADD R6, R5
+	FMOVQ 0(R7), F4
+	ADD R8, R7
 	WORD $0x6e201c63 // eor v3, v3, v0
 	WORD $0x6e201c84 // eor v4, v4, v0
 	WORD $0x4ee33484 // cmgt v4, v4, v3
@@ -1487,15 +1545,16 @@ TEXT ·addFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4e21d400 // fadd v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1508,15 +1567,16 @@ TEXT ·subFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4ea1d400 // fsub v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1529,15 +1589,16 @@ TEXT ·mulFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x6e21dc00 // fmul v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1550,15 +1611,16 @@ TEXT ·minimumFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4ea1f400 // fmin v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1571,15 +1633,16 @@ TEXT ·maximumFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4e21f400 // fmax v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1592,11 +1655,12 @@ TEXT ·squareFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x6e20dc00 // fmul v0, v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1612,15 +1676,16 @@ TEXT ·equalFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x4e23e442 // fcmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -1639,15 +1704,16 @@ TEXT ·notEqualFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x4e23e442 // fcmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -1666,15 +1732,16 @@ TEXT ·lessFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x6ea2e463 // fcmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
 	WORD $0x0e612863 // xtn v3, v3
@@ -1690,15 +1757,16 @@ TEXT ·addFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4e61d400 // fadd v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1711,15 +1779,16 @@ TEXT ·subFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4ee1d400 // fsub v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1732,15 +1801,16 @@ TEXT ·mulFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x6e61dc00 // fmul v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1753,15 +1823,16 @@ TEXT ·minimumFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4ee1f400 // fmin v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1774,15 +1845,16 @@ TEXT ·maximumFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x4e61f400 // fmax v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1795,11 +1867,12 @@ TEXT ·squareFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x6e60dc00 // fmul v0, v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -1815,15 +1888,16 @@ TEXT ·equalFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x4e63e442 // fcmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0ea12842 // xtn v2, v2
@@ -1843,15 +1917,16 @@ TEXT ·notEqualFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 32(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x4e63e442 // fcmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0ea12842 // xtn v2, v2
@@ -1871,15 +1946,16 @@ TEXT ·lessFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x6ee2e463 // fcmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
 	WORD $0x0ea12863 // xtn v3, v3
@@ -1899,19 +1975,20 @@ TEXT ·lessEqualInt8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F2
+	FMOVS 0(R5), F2
 	WORD $0x0f08a442 // sxtl v2, v2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R5, R4
-	FMOVS 0(R6), F3
+	ADD R6, R5
+	FMOVS 0(R7), F3
 	WORD $0x0f08a463 // sxtl v3, v3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea33442 // cmgt v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -1929,13 +2006,14 @@ TEXT ·negInt8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F1
+	FMOVS 0(R5), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x6ea18401 // sub v1, v0, v1
 	WORD $0x0e612821 // xtn v1, v1
 	WORD $0x0e212821 // xtn v1, v1
@@ -1952,13 +2030,14 @@ TEXT ·absInt8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F1
+	FMOVS 0(R5), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x6ea18402 // sub v2, v0, v1
 	WORD $0x4ea26421 // smax v1, v1, v2
 	WORD $0x0e612821 // xtn v1, v1
@@ -1976,13 +2055,14 @@ TEXT ·reLUInt8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F1
+	FMOVS 0(R5), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4ea06421 // smax v1, v1, v0
 	WORD $0x0e612821 // xtn v1, v1
 	WORD $0x0e212821 // xtn v1, v1
@@ -2000,17 +2080,18 @@ TEXT ·lessEqualInt16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R5, R4
-	FMOVD 0(R6), F3
+	ADD R6, R5
+	FMOVD 0(R7), F3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea33442 // cmgt v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -2028,12 +2109,13 @@ TEXT ·negInt16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F1
+	FMOVD 0(R5), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x6ea18401 // sub v1, v0, v1
 	WORD $0x0e612821 // xtn v1, v1
 	FMOVD F1, 0(R2)
@@ -2049,12 +2131,13 @@ TEXT ·absInt16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F1
+	FMOVD 0(R5), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x6ea18402 // sub v2, v0, v1
 	WORD $0x4ea26421 // smax v1, v1, v2
 	WORD $0x0e612821 // xtn v1, v1
@@ -2071,12 +2154,13 @@ TEXT ·reLUInt16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F1
+	FMOVD 0(R5), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4ea06421 // smax v1, v1, v0
 	WORD $0x0e612821 // xtn v1, v1
 	FMOVD F1, 0(R2)
@@ -2093,15 +2177,16 @@ TEXT ·lessEqualInt32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x4ea33442 // cmgt v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -2119,11 +2204,12 @@ TEXT ·negInt32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x6ea18401 // sub v1, v0, v1
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
@@ -2138,11 +2224,12 @@ TEXT ·absInt32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x6ea18402 // sub v2, v0, v1
 	WORD $0x4ea26421 // smax v1, v1, v2
 	FMOVQ F1, 0(R2)
@@ -2158,11 +2245,12 @@ TEXT ·reLUInt32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x4ea06421 // smax v1, v1, v0
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
@@ -2178,15 +2266,16 @@ TEXT ·lessEqualInt64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 32(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x4ee33442 // cmgt v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0ea12842 // xtn v2, v2
@@ -2205,11 +2294,12 @@ TEXT ·negInt64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x6ee18401 // sub v1, v0, v1
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
@@ -2224,11 +2314,12 @@ TEXT ·absInt64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x6ee18402 // sub v2, v0, v1
 	WORD $0x4ee13443 // cmgt v3, v2, v1
 	WORD $0x6e611c43 // bsl v3, v2, v1
@@ -2245,11 +2336,12 @@ TEXT ·reLUInt64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x4ee13402 // cmgt v2, v0, v1
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	FMOVQ F2, 0(R2)
@@ -2266,19 +2358,20 @@ TEXT ·lessEqualUint8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVS 0(R4), F2
+	FMOVS 0(R5), F2
 	WORD $0x2f08a442 // uxtl v2, v2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R5, R4
-	FMOVS 0(R6), F3
+	ADD R6, R5
+	FMOVS 0(R7), F3
 	WORD $0x2f08a463 // uxtl v3, v3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea33442 // cmgt v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -2296,13 +2389,14 @@ TEXT ·negUint8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F1
+	FMOVS 0(R5), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x6ea18401 // sub v1, v0, v1
 	WORD $0x0e612821 // xtn v1, v1
 	WORD $0x0e212821 // xtn v1, v1
@@ -2320,17 +2414,18 @@ TEXT ·lessEqualUint16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R5, R4
-	FMOVD 0(R6), F3
+	ADD R6, R5
+	FMOVD 0(R7), F3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ea33442 // cmgt v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -2348,12 +2443,13 @@ TEXT ·negUint16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F1
+	FMOVD 0(R5), F1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x6ea18401 // sub v1, v0, v1
 	WORD $0x0e612821 // xtn v1, v1
 	FMOVD F1, 0(R2)
@@ -2371,15 +2467,16 @@ TEXT ·lessEqualUint32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F2
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F3
-	ADD R5, R4
-	FMOVQ 0(R6), F4
-	ADD R7, R6
+	FMOVQ 0(R5), F3
+	ADD R6, R5
+	FMOVQ 0(R7), F4
+	ADD R8, R7
 	WORD $0x6e201c84 // eor v4, v4, v0
 	WORD $0x6e201c63 // eor v3, v3, v0
 	WORD $0x4ea43463 // cmgt v3, v3, v4
@@ -2401,15 +2498,16 @@ TEXT ·lessEqualUint64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 32(R15), F2
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F3
-	ADD R5, R4
-	FMOVQ 0(R6), F4
-	ADD R7, R6
+	FMOVQ 0(R5), F3
+	ADD R6, R5
+	FMOVQ 0(R7), F4
+	ADD R8, R7
 	WORD $0x6e201c84 // eor v4, v4, v0
 	WORD $0x6e201c63 // eor v3, v3, v0
 	WORD $0x4ee43463 // cmgt v3, v3, v4
@@ -2428,15 +2526,16 @@ TEXT ·divFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x6e21fc00 // fdiv v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -2451,15 +2550,16 @@ TEXT ·divNoNaNFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
-	FMOVQ 0(R6), F2
-	ADD R7, R6
+	FMOVQ 0(R5), F1
+	ADD R6, R5
+	FMOVQ 0(R7), F2
+	ADD R8, R7
 	WORD $0x4e20e443 // fcmeq v3, v2, v0
 	WORD $0x6e22fc21 // fdiv v1, v1, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
@@ -2476,15 +2576,16 @@ TEXT ·reLUGradFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
-	FMOVQ 0(R6), F2
-	ADD R7, R6
+	FMOVQ 0(R5), F1
+	ADD R6, R5
+	FMOVQ 0(R7), F2
+	ADD R8, R7
 	WORD $0x6e22e402 // fcmge v2, v0, v2
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	FMOVQ F2, 0(R2)
@@ -2501,15 +2602,16 @@ TEXT ·lessEqualFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x6e22e463 // fcmge v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
 	WORD $0x0e612863 // xtn v3, v3
@@ -2528,15 +2630,16 @@ TEXT ·attainsFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x4e22e444 // fcmeq v4, v2, v2
 	WORD $0x4e23e442 // fcmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
@@ -2554,19 +2657,20 @@ TEXT ·mulAddFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
-	MOVD (span_inputs+16)(R0), R8
-	MOVD (span_steps+16)(R0), R9
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+	MOVD (span_inputs+16)(R0), R9
+	MOVD (span_steps+16)(R0), R10
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
-	FMOVQ 0(R8), F2
-	ADD R9, R8
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
+	FMOVQ 0(R9), F2
+	ADD R10, R9
 	WORD $0x6e21dc00 // fmul v0, v0, v1
 	WORD $0x4e22d400 // fadd v0, v0, v2
 	FMOVQ F0, 0(R2)
@@ -2582,11 +2686,12 @@ TEXT ·negFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 48(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x6e201c21 // eor v1, v1, v0
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
@@ -2601,11 +2706,12 @@ TEXT ·absFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 80(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x4e201c21 // and v1, v1, v0
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
@@ -2623,11 +2729,12 @@ TEXT ·signFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 96(R15), F3
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F4
-	ADD R5, R4
+	FMOVQ 0(R5), F4
+	ADD R6, R5
 	WORD $0x4e201c85 // and v5, v4, v0
 	WORD $0x6ea1e4a5 // fcmgt v5, v5, v1
 	WORD $0x4e221c86 // and v6, v4, v2
@@ -2646,11 +2753,12 @@ TEXT ·reLUFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x6e21e402 // fcmge v2, v0, v1
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	FMOVQ F2, 0(R2)
@@ -2664,11 +2772,12 @@ TEXT ·floorFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x4e219800 // frintm v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -2681,11 +2790,12 @@ TEXT ·sqrtFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x6ea1f800 // fsqrt v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -2700,11 +2810,12 @@ TEXT ·rsqrtFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 96(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x6ea1f821 // fsqrt v1, v1
 	WORD $0x6e21fc01 // fdiv v1, v0, v1
 	FMOVQ F1, 0(R2)
@@ -2718,15 +2829,16 @@ TEXT ·divFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
 	WORD $0x6e61fc00 // fdiv v0, v0, v1
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -2741,15 +2853,16 @@ TEXT ·divNoNaNFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
-	FMOVQ 0(R6), F2
-	ADD R7, R6
+	FMOVQ 0(R5), F1
+	ADD R6, R5
+	FMOVQ 0(R7), F2
+	ADD R8, R7
 	WORD $0x4e60e443 // fcmeq v3, v2, v0
 	WORD $0x6e62fc21 // fdiv v1, v1, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
@@ -2766,15 +2879,16 @@ TEXT ·reLUGradFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
-	FMOVQ 0(R6), F2
-	ADD R7, R6
+	FMOVQ 0(R5), F1
+	ADD R6, R5
+	FMOVQ 0(R7), F2
+	ADD R8, R7
 	WORD $0x6e62e402 // fcmge v2, v0, v2
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	FMOVQ F2, 0(R2)
@@ -2791,15 +2905,16 @@ TEXT ·lessEqualFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x6e62e463 // fcmge v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
 	WORD $0x0ea12863 // xtn v3, v3
@@ -2819,15 +2934,16 @@ TEXT ·attainsFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
-	FMOVQ 0(R6), F3
-	ADD R7, R6
+	FMOVQ 0(R5), F2
+	ADD R6, R5
+	FMOVQ 0(R7), F3
+	ADD R8, R7
 	WORD $0x4e62e444 // fcmeq v4, v2, v2
 	WORD $0x4e63e442 // fcmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
@@ -2846,19 +2962,20 @@ TEXT ·mulAddFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
-	MOVD (span_inputs+16)(R0), R8
-	MOVD (span_steps+16)(R0), R9
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+	MOVD (span_inputs+16)(R0), R9
+	MOVD (span_steps+16)(R0), R10
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
-	FMOVQ 0(R6), F1
-	ADD R7, R6
-	FMOVQ 0(R8), F2
-	ADD R9, R8
+	FMOVQ 0(R5), F0
+	ADD R6, R5
+	FMOVQ 0(R7), F1
+	ADD R8, R7
+	FMOVQ 0(R9), F2
+	ADD R10, R9
 	WORD $0x6e61dc00 // fmul v0, v0, v1
 	WORD $0x4e62d400 // fadd v0, v0, v2
 	FMOVQ F0, 0(R2)
@@ -2874,11 +2991,12 @@ TEXT ·negFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 64(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x6e201c21 // eor v1, v1, v0
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
@@ -2893,11 +3011,12 @@ TEXT ·absFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 112(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x4e201c21 // and v1, v1, v0
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
@@ -2915,11 +3034,12 @@ TEXT ·signFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 128(R15), F3
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F4
-	ADD R5, R4
+	FMOVQ 0(R5), F4
+	ADD R6, R5
 	WORD $0x4e201c85 // and v5, v4, v0
 	WORD $0x6ee1e4a5 // fcmgt v5, v5, v1
 	WORD $0x4e221c86 // and v6, v4, v2
@@ -2938,11 +3058,12 @@ TEXT ·reLUFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x6e61e402 // fcmge v2, v0, v1
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	FMOVQ F2, 0(R2)
@@ -2956,11 +3077,12 @@ TEXT ·floorFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x4e619800 // frintm v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -2973,11 +3095,12 @@ TEXT ·sqrtFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x6ee1f800 // fsqrt v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -2992,16 +3115,265 @@ TEXT ·rsqrtFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 128(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F1
-	ADD R5, R4
+	FMOVQ 0(R5), F1
+	ADD R6, R5
 	WORD $0x6ee1f821 // fsqrt v1, v1
 	WORD $0x6e61fc01 // fdiv v1, v0, v1
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
+	CMP $0, R3
+	BGT vector
+	RET
+
+TEXT ·addFloat16NEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD span_dst(R0), R2
+	MOVD span_count(R0), R3
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+vector:
+	FMOVD 0(R5), F0
+	WORD $0x0e217800 // fcvtl v0, v0
+	ADD R6, R5
+	FMOVD 0(R7), F1
+	WORD $0x0e217821 // fcvtl v1, v1
+	ADD R8, R7
+	WORD $0x4e21d400 // fadd v0, v0, v1
+	WORD $0x0e216800 // fcvtn v0, v0
+	FMOVD F0, 0(R2)
+	ADD $8, R2
+	ADD $-4, R3
+	CMP $0, R3
+	BGT vector
+	RET
+
+TEXT ·subFloat16NEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD span_dst(R0), R2
+	MOVD span_count(R0), R3
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+vector:
+	FMOVD 0(R5), F0
+	WORD $0x0e217800 // fcvtl v0, v0
+	ADD R6, R5
+	FMOVD 0(R7), F1
+	WORD $0x0e217821 // fcvtl v1, v1
+	ADD R8, R7
+	WORD $0x4ea1d400 // fsub v0, v0, v1
+	WORD $0x0e216800 // fcvtn v0, v0
+	FMOVD F0, 0(R2)
+	ADD $8, R2
+	ADD $-4, R3
+	CMP $0, R3
+	BGT vector
+	RET
+
+TEXT ·mulFloat16NEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD span_dst(R0), R2
+	MOVD span_count(R0), R3
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+vector:
+	FMOVD 0(R5), F0
+	WORD $0x0e217800 // fcvtl v0, v0
+	ADD R6, R5
+	FMOVD 0(R7), F1
+	WORD $0x0e217821 // fcvtl v1, v1
+	ADD R8, R7
+	WORD $0x6e21dc00 // fmul v0, v0, v1
+	WORD $0x0e216800 // fcvtn v0, v0
+	FMOVD F0, 0(R2)
+	ADD $8, R2
+	ADD $-4, R3
+	CMP $0, R3
+	BGT vector
+	RET
+
+TEXT ·divFloat16NEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD span_dst(R0), R2
+	MOVD span_count(R0), R3
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+vector:
+	FMOVD 0(R5), F0
+	WORD $0x0e217800 // fcvtl v0, v0
+	ADD R6, R5
+	FMOVD 0(R7), F1
+	WORD $0x0e217821 // fcvtl v1, v1
+	ADD R8, R7
+	WORD $0x6e21fc00 // fdiv v0, v0, v1
+	WORD $0x0e216800 // fcvtn v0, v0
+	FMOVD F0, 0(R2)
+	ADD $8, R2
+	ADD $-4, R3
+	CMP $0, R3
+	BGT vector
+	RET
+
+TEXT ·addBFloat16NEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD $pool<>(SB), R15
+	FMOVQ 0(R15), F0
+	FMOVQ 144(R15), F1
+	FMOVQ 160(R15), F2
+	MOVD span_dst(R0), R2
+	MOVD span_count(R0), R3
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+vector:
+	FMOVD 0(R5), F3
+	WORD $0x2e613863 // shll #16 v3, v3
+	ADD R6, R5
+	FMOVD 0(R7), F4
+	WORD $0x2e613884 // shll #16 v4, v4
+	ADD R8, R7
+	WORD $0x4e24d463 // fadd v3, v3, v4
+	WORD $0x6f300464 // ushr #16 v4, v3
+	WORD $0x4e201c84 // and v4, v4, v0
+	WORD $0x4ea48464 // add v4, v3, v4
+	WORD $0x4ea18484 // add v4, v4, v1
+	WORD $0x4e23e465 // fcmeq v5, v3, v3
+	WORD $0x4ea21c63 // orr v3, v3, v2
+	WORD $0x6e631c85 // bsl v5, v4, v3
+	WORD $0x6f3004a5 // ushr #16 v5, v5
+	WORD $0x0e6128a5 // xtn v5, v5
+	FMOVD F5, 0(R2)
+	ADD $8, R2
+	ADD $-4, R3
+	CMP $0, R3
+	BGT vector
+	RET
+
+TEXT ·subBFloat16NEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD $pool<>(SB), R15
+	FMOVQ 0(R15), F0
+	FMOVQ 144(R15), F1
+	FMOVQ 160(R15), F2
+	MOVD span_dst(R0), R2
+	MOVD span_count(R0), R3
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+vector:
+	FMOVD 0(R5), F3
+	WORD $0x2e613863 // shll #16 v3, v3
+	ADD R6, R5
+	FMOVD 0(R7), F4
+	WORD $0x2e613884 // shll #16 v4, v4
+	ADD R8, R7
+	WORD $0x4ea4d463 // fsub v3, v3, v4
+	WORD $0x6f300464 // ushr #16 v4, v3
+	WORD $0x4e201c84 // and v4, v4, v0
+	WORD $0x4ea48464 // add v4, v3, v4
+	WORD $0x4ea18484 // add v4, v4, v1
+	WORD $0x4e23e465 // fcmeq v5, v3, v3
+	WORD $0x4ea21c63 // orr v3, v3, v2
+	WORD $0x6e631c85 // bsl v5, v4, v3
+	WORD $0x6f3004a5 // ushr #16 v5, v5
+	WORD $0x0e6128a5 // xtn v5, v5
+	FMOVD F5, 0(R2)
+	ADD $8, R2
+	ADD $-4, R3
+	CMP $0, R3
+	BGT vector
+	RET
+
+TEXT ·mulBFloat16NEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD $pool<>(SB), R15
+	FMOVQ 0(R15), F0
+	FMOVQ 144(R15), F1
+	FMOVQ 160(R15), F2
+	MOVD span_dst(R0), R2
+	MOVD span_count(R0), R3
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+vector:
+	FMOVD 0(R5), F3
+	WORD $0x2e613863 // shll #16 v3, v3
+	ADD R6, R5
+	FMOVD 0(R7), F4
+	WORD $0x2e613884 // shll #16 v4, v4
+	ADD R8, R7
+	WORD $0x6e24dc63 // fmul v3, v3, v4
+	WORD $0x6f300464 // ushr #16 v4, v3
+	WORD $0x4e201c84 // and v4, v4, v0
+	WORD $0x4ea48464 // add v4, v3, v4
+	WORD $0x4ea18484 // add v4, v4, v1
+	WORD $0x4e23e465 // fcmeq v5, v3, v3
+	WORD $0x4ea21c63 // orr v3, v3, v2
+	WORD $0x6e631c85 // bsl v5, v4, v3
+	WORD $0x6f3004a5 // ushr #16 v5, v5
+	WORD $0x0e6128a5 // xtn v5, v5
+	FMOVD F5, 0(R2)
+	ADD $8, R2
+	ADD $-4, R3
+	CMP $0, R3
+	BGT vector
+	RET
+
+TEXT ·divBFloat16NEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD $pool<>(SB), R15
+	FMOVQ 0(R15), F0
+	FMOVQ 144(R15), F1
+	FMOVQ 160(R15), F2
+	MOVD span_dst(R0), R2
+	MOVD span_count(R0), R3
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+vector:
+	FMOVD 0(R5), F3
+	WORD $0x2e613863 // shll #16 v3, v3
+	ADD R6, R5
+	FMOVD 0(R7), F4
+	WORD $0x2e613884 // shll #16 v4, v4
+	ADD R8, R7
+	WORD $0x6e24fc63 // fdiv v3, v3, v4
+	WORD $0x6f300464 // ushr #16 v4, v3
+	WORD $0x4e201c84 // and v4, v4, v0
+	WORD $0x4ea48464 // add v4, v3, v4
+	WORD $0x4ea18484 // add v4, v4, v1
+	WORD $0x4e23e465 // fcmeq v5, v3, v3
+	WORD $0x4ea21c63 // orr v3, v3, v2
+	WORD $0x6e631c85 // bsl v5, v4, v3
+	WORD $0x6f3004a5 // ushr #16 v5, v5
+	WORD $0x0e6128a5 // xtn v5, v5
+	FMOVD F5, 0(R2)
+	ADD $8, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -3012,22 +3384,23 @@ TEXT ·divisorGradFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 64(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
-	MOVD (span_inputs+16)(R0), R8
-	MOVD (span_steps+16)(R0), R9
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+	MOVD (span_inputs+16)(R0), R9
+	MOVD (span_steps+16)(R0), R10
 vector:
-	FMOVD 0(R4), F1
+	FMOVD 0(R5), F1
 	WORD $0x0e617821 // fcvtl v1, v1
-	ADD R5, R4
-	FMOVD 0(R6), F2
+	ADD R6, R5
+	FMOVD 0(R7), F2
 	WORD $0x0e617842 // fcvtl v2, v2
-	ADD R7, R6
-	FMOVD 0(R8), F3
+	ADD R8, R7
+	FMOVD 0(R9), F3
 	WORD $0x0e617863 // fcvtl v3, v3
-	ADD R9, R8
+	ADD R10, R9
 	WORD $0x6e62dc21 // fmul v1, v1, v2
 	WORD $0x6e201c21 // eor v1, v1, v0
 	WORD $0x6e63dc63 // fmul v3, v3, v3
@@ -3044,27 +3417,28 @@ TEXT ·divisorGradFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F1
-	FMOVQ 144(R15), F2
-	FMOVQ 160(R15), F3
+	FMOVQ 176(R15), F2
+	FMOVQ 192(R15), F3
 	FMOVQ 112(R15), F4
 	FMOVQ 64(R15), F5
-	FMOVQ 176(R15), F6
+	FMOVQ 208(R15), F6
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
-	MOVD (span_inputs+16)(R0), R8
-	MOVD (span_steps+16)(R0), R9
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+	MOVD (span_inputs+16)(R0), R9
+	MOVD (span_steps+16)(R0), R10
 	VMOV V1.B16, V0.B16
 vector:
-	FMOVQ 0(R4), F7
-	ADD R5, R4
-	FMOVQ 0(R6), F8
-	ADD R7, R6
-	FMOVQ 0(R8), F9
-	ADD R9, R8
+	FMOVQ 0(R5), F7
+	ADD R6, R5
+	FMOVQ 0(R7), F8
+	ADD R8, R7
+	FMOVQ 0(R9), F9
+	ADD R10, R9
 	WORD $0x6e68dcea // fmul v10, v7, v8
 	WORD $0x6e69dd29 // fmul v9, v9, v9
 	WORD $0x4e241d4b // and v11, v10, v4
@@ -3100,13 +3474,14 @@ TEXT ·notUint8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F1
+	FMOVS 0(R5), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x6ea18401 // sub v1, v0, v1
 	WORD $0x0e612821 // xtn v1, v1
 	WORD $0x0e212821 // xtn v1, v1
@@ -3123,25 +3498,26 @@ TEXT ·selectUint8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
-	MOVD (span_inputs+16)(R0), R8
-	MOVD (span_steps+16)(R0), R9
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+	MOVD (span_inputs+16)(R0), R9
+	MOVD (span_steps+16)(R0), R10
 vector:
-	FMOVS 0(R4), F1
+	FMOVS 0(R5), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R5, R4
-	FMOVS 0(R6), F2
+	ADD R6, R5
+	FMOVS 0(R7), F2
 	WORD $0x2f08a442 // uxtl v2, v2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R7, R6
-	FMOVS 0(R8), F3
+	ADD R8, R7
+	FMOVS 0(R9), F3
 	WORD $0x2f08a463 // uxtl v3, v3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R9, R8
+	ADD R10, R9
 	WORD $0x6ea08c21 // cmeq v1, v1, v0
 	WORD $0x6e621c61 // bsl v1, v3, v2
 	WORD $0x0e612821 // xtn v1, v1
@@ -3159,23 +3535,24 @@ TEXT ·selectUint16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
-	MOVD (span_inputs+16)(R0), R8
-	MOVD (span_steps+16)(R0), R9
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+	MOVD (span_inputs+16)(R0), R9
+	MOVD (span_steps+16)(R0), R10
 vector:
-	FMOVS 0(R4), F1
+	FMOVS 0(R5), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R5, R4
-	FMOVD 0(R6), F2
+	ADD R6, R5
+	FMOVD 0(R7), F2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R7, R6
-	FMOVD 0(R8), F3
+	ADD R8, R7
+	FMOVD 0(R9), F3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R9, R8
+	ADD R10, R9
 	WORD $0x6ea08c21 // cmeq v1, v1, v0
 	WORD $0x6e621c61 // bsl v1, v3, v2
 	WORD $0x0e612821 // xtn v1, v1
@@ -3192,21 +3569,22 @@ TEXT ·selectUint32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
-	MOVD (span_inputs+16)(R0), R8
-	MOVD (span_steps+16)(R0), R9
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+	MOVD (span_inputs+16)(R0), R9
+	MOVD (span_steps+16)(R0), R10
 vector:
-	FMOVS 0(R4), F1
+	FMOVS 0(R5), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R5, R4
-	FMOVQ 0(R6), F2
-	ADD R7, R6
-	FMOVQ 0(R8), F3
-	ADD R9, R8
+	ADD R6, R5
+	FMOVQ 0(R7), F2
+	ADD R8, R7
+	FMOVQ 0(R9), F3
+	ADD R10, R9
 	WORD $0x6ea08c21 // cmeq v1, v1, v0
 	WORD $0x6e621c61 // bsl v1, v3, v2
 	FMOVQ F1, 0(R2)
@@ -3222,22 +3600,23 @@ TEXT ·selectUint64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
-	MOVD (span_inputs+16)(R0), R8
-	MOVD (span_steps+16)(R0), R9
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+	MOVD (span_inputs+16)(R0), R9
+	MOVD (span_steps+16)(R0), R10
 vector:
-	WORD $0x7d400081 // ldr of 2 bytes v1
+	WORD $0x7d4000a1 // ldr of 2 bytes v1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
 	WORD $0x2f20a421 // uxtl v1, v1
-	ADD R5, R4
-	FMOVQ 0(R6), F2
-	ADD R7, R6
-	FMOVQ 0(R8), F3
-	ADD R9, R8
+	ADD R6, R5
+	FMOVQ 0(R7), F2
+	ADD R8, R7
+	FMOVQ 0(R9), F3
+	ADD R10, R9
 	WORD $0x6ee08c21 // cmeq v1, v1, v0
 	WORD $0x6e621c61 // bsl v1, v3, v2
 	FMOVQ F1, 0(R2)
@@ -3251,26 +3630,27 @@ TEXT ·expFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F0
-	FMOVQ 224(R15), F1
-	FMOVQ 192(R15), F2
-	FMOVQ 208(R15), F3
-	FMOVQ 240(R15), F4
-	FMOVQ 256(R15), F5
-	FMOVQ 272(R15), F6
-	FMOVQ 304(R15), F7
-	FMOVQ 288(R15), F8
-	FMOVQ 320(R15), F9
-	FMOVQ 336(R15), F10
-	FMOVQ 352(R15), F11
-	FMOVQ 368(R15), F12
+	FMOVQ 256(R15), F1
+	FMOVQ 224(R15), F2
+	FMOVQ 240(R15), F3
+	FMOVQ 272(R15), F4
+	FMOVQ 288(R15), F5
+	FMOVQ 304(R15), F6
+	FMOVQ 336(R15), F7
+	FMOVQ 320(R15), F8
+	FMOVQ 352(R15), F9
+	FMOVQ 368(R15), F10
+	FMOVQ 384(R15), F11
+	FMOVQ 400(R15), F12
 	FMOVQ 96(R15), F13
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F14
-	ADD R5, R4
+	FMOVQ 0(R5), F14
+	ADD R6, R5
 	WORD $0x6eaee44f // fcmgt v15, v2, v14
 	WORD $0x4eaef46e // fmin v14, v3, v14
 	VMOV V15.B16, V16.B16
@@ -3311,30 +3691,31 @@ TEXT ·expOfDifferenceFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F0
-	FMOVQ 224(R15), F1
-	FMOVQ 192(R15), F2
-	FMOVQ 208(R15), F3
-	FMOVQ 240(R15), F4
-	FMOVQ 256(R15), F5
-	FMOVQ 272(R15), F6
-	FMOVQ 304(R15), F7
-	FMOVQ 288(R15), F8
-	FMOVQ 320(R15), F9
-	FMOVQ 336(R15), F10
-	FMOVQ 352(R15), F11
-	FMOVQ 368(R15), F12
+	FMOVQ 256(R15), F1
+	FMOVQ 224(R15), F2
+	FMOVQ 240(R15), F3
+	FMOVQ 272(R15), F4
+	FMOVQ 288(R15), F5
+	FMOVQ 304(R15), F6
+	FMOVQ 336(R15), F7
+	FMOVQ 320(R15), F8
+	FMOVQ 352(R15), F9
+	FMOVQ 368(R15), F10
+	FMOVQ 384(R15), F11
+	FMOVQ 400(R15), F12
 	FMOVQ 96(R15), F13
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F14
-	ADD R5, R4
-	FMOVQ 0(R6), F15
-	ADD R7, R6
+	FMOVQ 0(R5), F14
+	ADD R6, R5
+	FMOVQ 0(R7), F15
+	ADD R8, R7
 	WORD $0x4eafd5ce // fsub v14, v14, v15
 	WORD $0x6eaee44f // fcmgt v15, v2, v14
 	WORD $0x4eaef46e // fmin v14, v3, v14
@@ -3375,28 +3756,29 @@ vector:
 TEXT ·tanhFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 224(R15), F0
+	FMOVQ 256(R15), F0
 	FMOVQ 96(R15), F1
 	FMOVQ 80(R15), F2
-	FMOVQ 384(R15), F3
-	FMOVQ 240(R15), F4
-	FMOVQ 256(R15), F5
-	FMOVQ 272(R15), F6
-	FMOVQ 304(R15), F7
-	FMOVQ 288(R15), F8
-	FMOVQ 320(R15), F9
-	FMOVQ 336(R15), F10
-	FMOVQ 352(R15), F11
-	FMOVQ 368(R15), F12
-	FMOVQ 400(R15), F13
+	FMOVQ 416(R15), F3
+	FMOVQ 272(R15), F4
+	FMOVQ 288(R15), F5
+	FMOVQ 304(R15), F6
+	FMOVQ 336(R15), F7
+	FMOVQ 320(R15), F8
+	FMOVQ 352(R15), F9
+	FMOVQ 368(R15), F10
+	FMOVQ 384(R15), F11
+	FMOVQ 400(R15), F12
+	FMOVQ 432(R15), F13
 	FMOVQ 48(R15), F14
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F15
-	ADD R5, R4
+	FMOVQ 0(R5), F15
+	ADD R6, R5
 	WORD $0x4e221df0 // and v16, v15, v2
 	WORD $0x4eb0f470 // fmin v16, v3, v16
 	WORD $0x4e30d610 // fadd v16, v16, v16
@@ -3436,30 +3818,31 @@ TEXT ·tanhSlopeFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F0
-	FMOVQ 224(R15), F1
+	FMOVQ 256(R15), F1
 	FMOVQ 96(R15), F2
 	FMOVQ 80(R15), F3
-	FMOVQ 416(R15), F4
-	FMOVQ 192(R15), F5
-	FMOVQ 208(R15), F6
-	FMOVQ 240(R15), F7
-	FMOVQ 256(R15), F8
-	FMOVQ 272(R15), F9
-	FMOVQ 304(R15), F10
-	FMOVQ 288(R15), F11
-	FMOVQ 320(R15), F12
-	FMOVQ 336(R15), F13
-	FMOVQ 352(R15), F14
-	FMOVQ 368(R15), F15
-	FMOVQ 432(R15), F16
-	FMOVQ 400(R15), F17
+	FMOVQ 448(R15), F4
+	FMOVQ 224(R15), F5
+	FMOVQ 240(R15), F6
+	FMOVQ 272(R15), F7
+	FMOVQ 288(R15), F8
+	FMOVQ 304(R15), F9
+	FMOVQ 336(R15), F10
+	FMOVQ 320(R15), F11
+	FMOVQ 352(R15), F12
+	FMOVQ 368(R15), F13
+	FMOVQ 384(R15), F14
+	FMOVQ 400(R15), F15
+	FMOVQ 464(R15), F16
+	FMOVQ 432(R15), F17
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F18
-	ADD R5, R4
+	FMOVQ 0(R5), F18
+	ADD R6, R5
 	WORD $0x4e231e52 // and v18, v18, v3
 	WORD $0x6e24de52 // fmul v18, v18, v4
 	WORD $0x6eb2e4b3 // fcmgt v19, v5, v18
@@ -3508,26 +3891,27 @@ TEXT ·sigmoidFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F0
 	FMOVQ 96(R15), F1
-	FMOVQ 224(R15), F2
+	FMOVQ 256(R15), F2
 	FMOVQ 48(R15), F3
-	FMOVQ 192(R15), F4
-	FMOVQ 208(R15), F5
-	FMOVQ 240(R15), F6
-	FMOVQ 256(R15), F7
-	FMOVQ 272(R15), F8
-	FMOVQ 304(R15), F9
-	FMOVQ 288(R15), F10
-	FMOVQ 320(R15), F11
-	FMOVQ 336(R15), F12
-	FMOVQ 352(R15), F13
-	FMOVQ 368(R15), F14
+	FMOVQ 224(R15), F4
+	FMOVQ 240(R15), F5
+	FMOVQ 272(R15), F6
+	FMOVQ 288(R15), F7
+	FMOVQ 304(R15), F8
+	FMOVQ 336(R15), F9
+	FMOVQ 320(R15), F10
+	FMOVQ 352(R15), F11
+	FMOVQ 368(R15), F12
+	FMOVQ 384(R15), F13
+	FMOVQ 400(R15), F14
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F15
-	ADD R5, R4
+	FMOVQ 0(R5), F15
+	ADD R6, R5
 	WORD $0x4ea31df0 // orr v16, v15, v3
 	WORD $0x6eb0e491 // fcmgt v17, v4, v16
 	WORD $0x4eb0f4b0 // fmin v16, v5, v16
@@ -3574,30 +3958,31 @@ TEXT ·logFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD $pool<>(SB), R15
 	FMOVQ 96(R15), F0
 	FMOVQ 16(R15), F1
-	FMOVQ 496(R15), F2
-	FMOVQ 448(R15), F3
-	FMOVQ 464(R15), F4
-	FMOVQ 480(R15), F5
-	FMOVQ 512(R15), F6
-	FMOVQ 528(R15), F7
-	FMOVQ 544(R15), F8
-	FMOVQ 560(R15), F9
-	FMOVQ 400(R15), F10
-	FMOVQ 272(R15), F11
-	FMOVQ 592(R15), F12
-	FMOVQ 576(R15), F13
-	FMOVQ 608(R15), F14
-	FMOVQ 256(R15), F15
-	FMOVQ 624(R15), F16
-	FMOVQ 640(R15), F17
-	FMOVQ 656(R15), F18
+	FMOVQ 528(R15), F2
+	FMOVQ 480(R15), F3
+	FMOVQ 496(R15), F4
+	FMOVQ 512(R15), F5
+	FMOVQ 544(R15), F6
+	FMOVQ 560(R15), F7
+	FMOVQ 576(R15), F8
+	FMOVQ 592(R15), F9
+	FMOVQ 432(R15), F10
+	FMOVQ 304(R15), F11
+	FMOVQ 624(R15), F12
+	FMOVQ 608(R15), F13
+	FMOVQ 640(R15), F14
+	FMOVQ 288(R15), F15
+	FMOVQ 656(R15), F16
+	FMOVQ 672(R15), F17
+	FMOVQ 688(R15), F18
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F19
-	ADD R5, R4
+	FMOVQ 0(R5), F19
+	ADD R6, R5
 	WORD $0x6eb3e474 // fcmgt v20, v3, v19
 	VMOV V20.B16, V21.B16
 	WORD $0x6e601c95 // bsl v21, v4, v0
@@ -3641,28 +4026,29 @@ TEXT ·log1pFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD $pool<>(SB), R15
 	FMOVQ 96(R15), F0
 	FMOVQ 16(R15), F1
-	FMOVQ 496(R15), F2
-	FMOVQ 512(R15), F3
-	FMOVQ 528(R15), F4
-	FMOVQ 544(R15), F5
-	FMOVQ 560(R15), F6
-	FMOVQ 400(R15), F7
-	FMOVQ 272(R15), F8
-	FMOVQ 592(R15), F9
-	FMOVQ 576(R15), F10
-	FMOVQ 608(R15), F11
-	FMOVQ 256(R15), F12
-	FMOVQ 624(R15), F13
-	FMOVQ 640(R15), F14
-	FMOVQ 656(R15), F15
+	FMOVQ 528(R15), F2
+	FMOVQ 544(R15), F3
+	FMOVQ 560(R15), F4
+	FMOVQ 576(R15), F5
+	FMOVQ 592(R15), F6
+	FMOVQ 432(R15), F7
+	FMOVQ 304(R15), F8
+	FMOVQ 624(R15), F9
+	FMOVQ 608(R15), F10
+	FMOVQ 640(R15), F11
+	FMOVQ 288(R15), F12
+	FMOVQ 656(R15), F13
+	FMOVQ 672(R15), F14
+	FMOVQ 688(R15), F15
 	FMOVQ 48(R15), F16
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F17
-	ADD R5, R4
+	FMOVQ 0(R5), F17
+	ADD R6, R5
 	WORD $0x4e20d632 // fadd v18, v17, v0
 	WORD $0x4ea0d653 // fsub v19, v18, v0
 	WORD $0x4eb3d633 // fsub v19, v17, v19
@@ -3707,33 +4093,34 @@ TEXT ·sinFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F1
-	FMOVQ 528(R15), F2
-	FMOVQ 704(R15), F3
+	FMOVQ 560(R15), F2
+	FMOVQ 736(R15), F3
 	FMOVQ 48(R15), F4
 	FMOVQ 80(R15), F5
-	FMOVQ 672(R15), F6
-	FMOVQ 688(R15), F7
-	FMOVQ 720(R15), F8
-	FMOVQ 752(R15), F9
-	FMOVQ 736(R15), F10
-	FMOVQ 768(R15), F11
-	FMOVQ 784(R15), F12
-	FMOVQ 816(R15), F13
-	FMOVQ 800(R15), F14
-	FMOVQ 832(R15), F15
-	FMOVQ 848(R15), F16
+	FMOVQ 704(R15), F6
+	FMOVQ 720(R15), F7
+	FMOVQ 752(R15), F8
+	FMOVQ 784(R15), F9
+	FMOVQ 768(R15), F10
+	FMOVQ 800(R15), F11
+	FMOVQ 816(R15), F12
+	FMOVQ 848(R15), F13
+	FMOVQ 832(R15), F14
+	FMOVQ 864(R15), F15
+	FMOVQ 880(R15), F16
 	FMOVQ 96(R15), F17
 	FMOVQ 0(R15), F18
-	FMOVQ 864(R15), F19
-	FMOVQ 640(R15), F20
+	FMOVQ 896(R15), F19
+	FMOVQ 672(R15), F20
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 	VMOV V1.B16, V0.B16
 vector:
-	FMOVQ 0(R4), F21
-	ADD R5, R4
+	FMOVQ 0(R5), F21
+	ADD R6, R5
 	WORD $0x4e251eb6 // and v22, v21, v5
 	VMOV V2.B16, V23.B16
 	WORD $0x4e26ced7 // fmla v23, v22, v6
@@ -3792,33 +4179,34 @@ TEXT ·cosFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F1
-	FMOVQ 880(R15), F2
-	FMOVQ 704(R15), F3
+	FMOVQ 912(R15), F2
+	FMOVQ 736(R15), F3
 	FMOVQ 80(R15), F4
-	FMOVQ 672(R15), F5
-	FMOVQ 688(R15), F6
-	FMOVQ 720(R15), F7
-	FMOVQ 752(R15), F8
-	FMOVQ 736(R15), F9
-	FMOVQ 768(R15), F10
-	FMOVQ 784(R15), F11
-	FMOVQ 816(R15), F12
-	FMOVQ 800(R15), F13
-	FMOVQ 832(R15), F14
-	FMOVQ 848(R15), F15
+	FMOVQ 704(R15), F5
+	FMOVQ 720(R15), F6
+	FMOVQ 752(R15), F7
+	FMOVQ 784(R15), F8
+	FMOVQ 768(R15), F9
+	FMOVQ 800(R15), F10
+	FMOVQ 816(R15), F11
+	FMOVQ 848(R15), F12
+	FMOVQ 832(R15), F13
+	FMOVQ 864(R15), F14
+	FMOVQ 880(R15), F15
 	FMOVQ 48(R15), F16
 	FMOVQ 96(R15), F17
 	FMOVQ 0(R15), F18
-	FMOVQ 864(R15), F19
-	FMOVQ 640(R15), F20
+	FMOVQ 896(R15), F19
+	FMOVQ 672(R15), F20
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 	VMOV V1.B16, V0.B16
 vector:
-	FMOVQ 0(R4), F21
-	ADD R5, R4
+	FMOVQ 0(R5), F21
+	ADD R6, R5
 	WORD $0x4e241eb5 // and v21, v21, v4
 	VMOV V2.B16, V22.B16
 	WORD $0x4e25ceb6 // fmla v22, v21, v5
@@ -3874,36 +4262,37 @@ vector:
 TEXT ·erfFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 432(R15), F0
+	FMOVQ 464(R15), F0
 	FMOVQ 96(R15), F1
-	FMOVQ 224(R15), F2
+	FMOVQ 256(R15), F2
 	FMOVQ 80(R15), F3
-	FMOVQ 912(R15), F4
-	FMOVQ 896(R15), F5
-	FMOVQ 928(R15), F6
-	FMOVQ 944(R15), F7
-	FMOVQ 960(R15), F8
-	FMOVQ 976(R15), F9
-	FMOVQ 992(R15), F10
-	FMOVQ 1008(R15), F11
-	FMOVQ 1040(R15), F12
-	FMOVQ 1024(R15), F13
-	FMOVQ 1056(R15), F14
-	FMOVQ 1072(R15), F15
-	FMOVQ 1088(R15), F16
-	FMOVQ 1104(R15), F17
-	FMOVQ 1120(R15), F18
-	FMOVQ 1136(R15), F19
-	FMOVQ 1152(R15), F20
-	FMOVQ 240(R15), F21
-	FMOVQ 256(R15), F22
+	FMOVQ 944(R15), F4
+	FMOVQ 928(R15), F5
+	FMOVQ 960(R15), F6
+	FMOVQ 976(R15), F7
+	FMOVQ 992(R15), F8
+	FMOVQ 1008(R15), F9
+	FMOVQ 1024(R15), F10
+	FMOVQ 1040(R15), F11
+	FMOVQ 1072(R15), F12
+	FMOVQ 1056(R15), F13
+	FMOVQ 1088(R15), F14
+	FMOVQ 1104(R15), F15
+	FMOVQ 1120(R15), F16
+	FMOVQ 1136(R15), F17
+	FMOVQ 1152(R15), F18
+	FMOVQ 1168(R15), F19
+	FMOVQ 1184(R15), F20
+	FMOVQ 272(R15), F21
+	FMOVQ 288(R15), F22
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F23
-	ADD R5, R4
+	FMOVQ 0(R5), F23
+	ADD R6, R5
 	WORD $0x4e231ef8 // and v24, v23, v3
 	WORD $0x4eb8f418 // fmin v24, v0, v24
 	WORD $0x6e38df19 // fmul v25, v24, v24
@@ -3947,19 +4336,19 @@ vector:
 	WORD $0x4e35cfb8 // fmla v24, v29, v21
 	WORD $0x4ea2d71c // fsub v28, v24, v2
 	WORD $0x4eb6cf9d // fmls v29, v28, v22
-	FMOVQ 272(R15), F31
+	FMOVQ 304(R15), F31
 	WORD $0x4e3fcf9e // fmla v30, v28, v31
 	WORD $0x4ebed7bd // fsub v29, v29, v30
-	FMOVQ 288(R15), F28
-	FMOVQ 304(R15), F30
-	WORD $0x4e3dcfdc // fmla v28, v30, v29
-	FMOVQ 320(R15), F30
-	WORD $0x4e3dcf9e // fmla v30, v28, v29
-	FMOVQ 336(R15), F28
+	FMOVQ 320(R15), F28
+	FMOVQ 336(R15), F30
 	WORD $0x4e3dcfdc // fmla v28, v30, v29
 	FMOVQ 352(R15), F30
 	WORD $0x4e3dcf9e // fmla v30, v28, v29
 	FMOVQ 368(R15), F28
+	WORD $0x4e3dcfdc // fmla v28, v30, v29
+	FMOVQ 384(R15), F30
+	WORD $0x4e3dcf9e // fmla v30, v28, v29
+	FMOVQ 400(R15), F28
 	WORD $0x4e3dcfdc // fmla v28, v30, v29
 	WORD $0x6e3ddfbe // fmul v30, v29, v29
 	WORD $0x4e3ecf9d // fmla v29, v28, v30
@@ -3985,27 +4374,28 @@ vector:
 TEXT ·erfSlopeFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 224(R15), F0
-	FMOVQ 1184(R15), F1
+	FMOVQ 256(R15), F0
+	FMOVQ 1216(R15), F1
 	FMOVQ 80(R15), F2
-	FMOVQ 1168(R15), F3
-	FMOVQ 1152(R15), F4
-	FMOVQ 240(R15), F5
-	FMOVQ 256(R15), F6
-	FMOVQ 272(R15), F7
-	FMOVQ 304(R15), F8
-	FMOVQ 288(R15), F9
-	FMOVQ 320(R15), F10
-	FMOVQ 336(R15), F11
-	FMOVQ 352(R15), F12
-	FMOVQ 368(R15), F13
+	FMOVQ 1200(R15), F3
+	FMOVQ 1184(R15), F4
+	FMOVQ 272(R15), F5
+	FMOVQ 288(R15), F6
+	FMOVQ 304(R15), F7
+	FMOVQ 336(R15), F8
+	FMOVQ 320(R15), F9
+	FMOVQ 352(R15), F10
+	FMOVQ 368(R15), F11
+	FMOVQ 384(R15), F12
+	FMOVQ 400(R15), F13
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F14
-	ADD R5, R4
+	FMOVQ 0(R5), F14
+	ADD R6, R5
 	WORD $0x4e221dce // and v14, v14, v2
 	WORD $0x4eaef46e // fmin v14, v3, v14
 	WORD $0x6e24ddcf // fmul v15, v14, v4
@@ -4048,37 +4438,38 @@ vector:
 TEXT ·gELUFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 224(R15), F0
+	FMOVQ 256(R15), F0
 	FMOVQ 80(R15), F1
-	FMOVQ 1200(R15), F2
-	FMOVQ 432(R15), F3
-	FMOVQ 1008(R15), F4
-	FMOVQ 1232(R15), F5
-	FMOVQ 1216(R15), F6
-	FMOVQ 1248(R15), F7
-	FMOVQ 1264(R15), F8
-	FMOVQ 1280(R15), F9
-	FMOVQ 1296(R15), F10
-	FMOVQ 1312(R15), F11
-	FMOVQ 1328(R15), F12
-	FMOVQ 1344(R15), F13
-	FMOVQ 1360(R15), F14
+	FMOVQ 1232(R15), F2
+	FMOVQ 464(R15), F3
+	FMOVQ 1040(R15), F4
+	FMOVQ 1264(R15), F5
+	FMOVQ 1248(R15), F6
+	FMOVQ 1280(R15), F7
+	FMOVQ 1296(R15), F8
+	FMOVQ 1312(R15), F9
+	FMOVQ 1328(R15), F10
+	FMOVQ 1344(R15), F11
+	FMOVQ 1360(R15), F12
+	FMOVQ 1376(R15), F13
+	FMOVQ 1392(R15), F14
 	FMOVQ 16(R15), F15
 	FMOVQ 48(R15), F16
-	FMOVQ 848(R15), F17
-	FMOVQ 240(R15), F18
-	FMOVQ 256(R15), F19
-	FMOVQ 272(R15), F20
-	FMOVQ 304(R15), F21
-	FMOVQ 288(R15), F22
-	FMOVQ 320(R15), F23
+	FMOVQ 880(R15), F17
+	FMOVQ 272(R15), F18
+	FMOVQ 288(R15), F19
+	FMOVQ 304(R15), F20
+	FMOVQ 336(R15), F21
+	FMOVQ 320(R15), F22
+	FMOVQ 352(R15), F23
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F24
-	ADD R5, R4
+	FMOVQ 0(R5), F24
+	ADD R6, R5
 	WORD $0x4e211f19 // and v25, v24, v1
 	WORD $0x4eb9f459 // fmin v25, v2, v25
 	WORD $0x4e23d73a // fadd v26, v25, v3
@@ -4118,11 +4509,11 @@ vector:
 	WORD $0x4e3dceb9 // fmla v25, v21, v29
 	VMOV V23.B16, V30.B16
 	WORD $0x4e3dcf3e // fmla v30, v25, v29
-	FMOVQ 336(R15), F25
-	WORD $0x4e3dcfd9 // fmla v25, v30, v29
-	FMOVQ 352(R15), F30
-	WORD $0x4e3dcf3e // fmla v30, v25, v29
 	FMOVQ 368(R15), F25
+	WORD $0x4e3dcfd9 // fmla v25, v30, v29
+	FMOVQ 384(R15), F30
+	WORD $0x4e3dcf3e // fmla v30, v25, v29
+	FMOVQ 400(R15), F25
 	WORD $0x4e3dcfd9 // fmla v25, v30, v29
 	WORD $0x6e3ddfbe // fmul v30, v29, v29
 	WORD $0x4e3ecf3d // fmla v29, v25, v30
@@ -4145,37 +4536,38 @@ vector:
 TEXT ·gELUSlopeFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 224(R15), F0
+	FMOVQ 256(R15), F0
 	FMOVQ 80(R15), F1
-	FMOVQ 1200(R15), F2
-	FMOVQ 432(R15), F3
-	FMOVQ 1008(R15), F4
-	FMOVQ 1392(R15), F5
-	FMOVQ 1376(R15), F6
-	FMOVQ 1408(R15), F7
-	FMOVQ 1424(R15), F8
-	FMOVQ 1440(R15), F9
-	FMOVQ 1456(R15), F10
-	FMOVQ 1472(R15), F11
-	FMOVQ 1488(R15), F12
-	FMOVQ 1504(R15), F13
-	FMOVQ 848(R15), F14
-	FMOVQ 240(R15), F15
-	FMOVQ 256(R15), F16
-	FMOVQ 272(R15), F17
-	FMOVQ 304(R15), F18
-	FMOVQ 288(R15), F19
-	FMOVQ 320(R15), F20
-	FMOVQ 336(R15), F21
-	FMOVQ 352(R15), F22
-	FMOVQ 368(R15), F23
+	FMOVQ 1232(R15), F2
+	FMOVQ 464(R15), F3
+	FMOVQ 1040(R15), F4
+	FMOVQ 1424(R15), F5
+	FMOVQ 1408(R15), F6
+	FMOVQ 1440(R15), F7
+	FMOVQ 1456(R15), F8
+	FMOVQ 1472(R15), F9
+	FMOVQ 1488(R15), F10
+	FMOVQ 1504(R15), F11
+	FMOVQ 1520(R15), F12
+	FMOVQ 1536(R15), F13
+	FMOVQ 880(R15), F14
+	FMOVQ 272(R15), F15
+	FMOVQ 288(R15), F16
+	FMOVQ 304(R15), F17
+	FMOVQ 336(R15), F18
+	FMOVQ 320(R15), F19
+	FMOVQ 352(R15), F20
+	FMOVQ 368(R15), F21
+	FMOVQ 384(R15), F22
+	FMOVQ 400(R15), F23
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F24
-	ADD R5, R4
+	FMOVQ 0(R5), F24
+	ADD R6, R5
 	WORD $0x4e211f19 // and v25, v24, v1
 	WORD $0x4eb9f459 // fmin v25, v2, v25
 	WORD $0x4e23d73a // fadd v26, v25, v3
@@ -4219,9 +4611,9 @@ vector:
 	WORD $0x4e3bcfdd // fmla v29, v30, v27
 	WORD $0x6e3bdf7e // fmul v30, v27, v27
 	WORD $0x4e3ecfbb // fmla v27, v29, v30
-	FMOVQ 1520(R15), F29
+	FMOVQ 1552(R15), F29
 	WORD $0x4eb9d7bd // fsub v29, v29, v25
-	FMOVQ 1536(R15), F25
+	FMOVQ 1568(R15), F25
 	WORD $0x6e39df99 // fmul v25, v28, v25
 	WORD $0x4e3ccfb9 // fmla v25, v29, v28
 	WORD $0x4e39cf79 // fmla v25, v27, v25
@@ -4248,37 +4640,38 @@ TEXT ·powFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F1
 	FMOVQ 128(R15), F2
-	FMOVQ 1552(R15), F3
+	FMOVQ 1584(R15), F3
 	FMOVQ 112(R15), F4
-	FMOVQ 1648(R15), F5
-	FMOVQ 1744(R15), F6
-	FMOVQ 176(R15), F7
-	FMOVQ 160(R15), F8
-	FMOVQ 1808(R15), F9
-	FMOVQ 1600(R15), F10
-	FMOVQ 1568(R15), F11
-	FMOVQ 1584(R15), F12
-	FMOVQ 1616(R15), F13
-	FMOVQ 1632(R15), F14
-	FMOVQ 1680(R15), F15
-	FMOVQ 1664(R15), F16
-	FMOVQ 1696(R15), F17
-	FMOVQ 1712(R15), F18
-	FMOVQ 1728(R15), F19
+	FMOVQ 1680(R15), F5
+	FMOVQ 1776(R15), F6
+	FMOVQ 208(R15), F7
+	FMOVQ 192(R15), F8
+	FMOVQ 1840(R15), F9
+	FMOVQ 1632(R15), F10
+	FMOVQ 1600(R15), F11
+	FMOVQ 1616(R15), F12
+	FMOVQ 1648(R15), F13
+	FMOVQ 1664(R15), F14
+	FMOVQ 1712(R15), F15
+	FMOVQ 1696(R15), F16
+	FMOVQ 1728(R15), F17
+	FMOVQ 1744(R15), F18
+	FMOVQ 1760(R15), F19
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 	VMOV V1.B16, V0.B16
 vector:
-	FMOVD 0(R4), F20
+	FMOVD 0(R5), F20
 	WORD $0x0e617a94 // fcvtl v20, v20
-	ADD R5, R4
-	FMOVD 0(R6), F21
+	ADD R6, R5
+	FMOVD 0(R7), F21
 	WORD $0x0e617ab5 // fcvtl v21, v21
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4e63e6b6 // fcmeq v22, v21, v3
 	WORD $0x6e74de97 // fmul v23, v20, v20
 	WORD $0x4e241e98 // and v24, v20, v4
@@ -4308,34 +4701,34 @@ vector:
 	WORD $0x4e66cf59 // fmla v25, v26, v6
 	WORD $0x6ee1e71a // fcmgt v26, v24, v1
 	WORD $0x4e61e71b // fcmeq v27, v24, v1
-	FMOVQ 1760(R15), F28
+	FMOVQ 1792(R15), F28
 	WORD $0x6e671f9b // bsl v27, v28, v7
 	WORD $0x6e7b1f3a // bsl v26, v25, v27
 	WORD $0x4e68e719 // fcmeq v25, v24, v8
 	WORD $0x6e7a1f19 // bsl v25, v24, v26
 	WORD $0x6e75df39 // fmul v25, v25, v21
-	FMOVQ 1776(R15), F24
+	FMOVQ 1808(R15), F24
 	WORD $0x4e79f718 // fmax v24, v24, v25
-	FMOVQ 1792(R15), F25
+	FMOVQ 1824(R15), F25
 	WORD $0x4ef8f739 // fmin v25, v25, v24
-	FMOVQ 1824(R15), F24
+	FMOVQ 1856(R15), F24
 	VMOV V9.B16, V26.B16
 	WORD $0x4e78cf3a // fmla v26, v25, v24
 	WORD $0x4ee9d758 // fsub v24, v26, v9
 	WORD $0x4ee6cf19 // fmls v25, v24, v6
 	WORD $0x4ee5cf19 // fmls v25, v24, v5
-	FMOVQ 1840(R15), F24
-	FMOVQ 1856(R15), F27
-	WORD $0x4e79cf78 // fmla v24, v27, v25
-	FMOVQ 1872(R15), F27
-	WORD $0x4e79cf1b // fmla v27, v24, v25
-	FMOVQ 1888(R15), F24
+	FMOVQ 1872(R15), F24
+	FMOVQ 1888(R15), F27
 	WORD $0x4e79cf78 // fmla v24, v27, v25
 	FMOVQ 1904(R15), F27
 	WORD $0x4e79cf1b // fmla v27, v24, v25
 	FMOVQ 1920(R15), F24
 	WORD $0x4e79cf78 // fmla v24, v27, v25
 	FMOVQ 1936(R15), F27
+	WORD $0x4e79cf1b // fmla v27, v24, v25
+	FMOVQ 1952(R15), F24
+	WORD $0x4e79cf78 // fmla v24, v27, v25
+	FMOVQ 1968(R15), F27
 	WORD $0x4e79cf1b // fmla v27, v24, v25
 	WORD $0x6e79df38 // fmul v24, v25, v25
 	WORD $0x4e78cf79 // fmla v25, v27, v24
@@ -4347,7 +4740,7 @@ vector:
 	WORD $0x6ef9875a // sub v26, v26, v25
 	WORD $0x4f74575a // shl #52 v26, v26
 	WORD $0x6e7adf18 // fmul v24, v24, v26
-	FMOVQ 1952(R15), F25
+	FMOVQ 1984(R15), F25
 	WORD $0x6e79deb9 // fmul v25, v21, v25
 	WORD $0x4e619b39 // frintm v25, v25
 	VMOV V21.B16, V26.B16
@@ -4384,38 +4777,39 @@ TEXT ·powSlopeFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F1
 	FMOVQ 128(R15), F2
-	FMOVQ 176(R15), F3
+	FMOVQ 208(R15), F3
 	FMOVQ 112(R15), F4
-	FMOVQ 1552(R15), F5
-	FMOVQ 1648(R15), F6
-	FMOVQ 1744(R15), F7
-	FMOVQ 1760(R15), F8
-	FMOVQ 160(R15), F9
-	FMOVQ 1808(R15), F10
+	FMOVQ 1584(R15), F5
+	FMOVQ 1680(R15), F6
+	FMOVQ 1776(R15), F7
+	FMOVQ 1792(R15), F8
+	FMOVQ 192(R15), F9
+	FMOVQ 1840(R15), F10
 	FMOVQ 64(R15), F11
-	FMOVQ 1600(R15), F12
-	FMOVQ 1568(R15), F13
-	FMOVQ 1584(R15), F14
-	FMOVQ 1616(R15), F15
-	FMOVQ 1632(R15), F16
-	FMOVQ 1680(R15), F17
-	FMOVQ 1664(R15), F18
-	FMOVQ 1696(R15), F19
-	FMOVQ 1712(R15), F20
+	FMOVQ 1632(R15), F12
+	FMOVQ 1600(R15), F13
+	FMOVQ 1616(R15), F14
+	FMOVQ 1648(R15), F15
+	FMOVQ 1664(R15), F16
+	FMOVQ 1712(R15), F17
+	FMOVQ 1696(R15), F18
+	FMOVQ 1728(R15), F19
+	FMOVQ 1744(R15), F20
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 	VMOV V1.B16, V0.B16
 vector:
-	FMOVD 0(R4), F21
+	FMOVD 0(R5), F21
 	WORD $0x0e617ab5 // fcvtl v21, v21
-	ADD R5, R4
-	FMOVD 0(R6), F22
+	ADD R6, R5
+	FMOVD 0(R7), F22
 	WORD $0x0e617ad6 // fcvtl v22, v22
-	ADD R7, R6
+	ADD R8, R7
 	WORD $0x4ee2d6d7 // fsub v23, v22, v2
 	WORD $0x4e241eb8 // and v24, v21, v4
 	WORD $0x4eed8719 // add v25, v24, v13
@@ -4435,7 +4829,7 @@ vector:
 	WORD $0x4e7ccfdf // fmla v31, v30, v28
 	VMOV V20.B16, V30.B16
 	WORD $0x4e7ccffe // fmla v30, v31, v28
-	FMOVQ 1728(R15), F31
+	FMOVQ 1760(R15), F31
 	WORD $0x4e7ccfdf // fmla v31, v30, v28
 	VMOV V25.B16, V30.B16
 	WORD $0x4effcf9e // fmls v30, v28, v31
@@ -4449,28 +4843,28 @@ vector:
 	WORD $0x4e69e719 // fcmeq v25, v24, v9
 	WORD $0x6e7a1f19 // bsl v25, v24, v26
 	WORD $0x6e77df39 // fmul v25, v25, v23
-	FMOVQ 1776(R15), F23
+	FMOVQ 1808(R15), F23
 	WORD $0x4e79f6f7 // fmax v23, v23, v25
-	FMOVQ 1792(R15), F24
+	FMOVQ 1824(R15), F24
 	WORD $0x4ef7f718 // fmin v24, v24, v23
-	FMOVQ 1824(R15), F23
+	FMOVQ 1856(R15), F23
 	VMOV V10.B16, V25.B16
 	WORD $0x4e77cf19 // fmla v25, v24, v23
 	WORD $0x4eead737 // fsub v23, v25, v10
 	WORD $0x4ee7cef8 // fmls v24, v23, v7
 	WORD $0x4ee6cef8 // fmls v24, v23, v6
-	FMOVQ 1840(R15), F23
-	FMOVQ 1856(R15), F26
-	WORD $0x4e78cf57 // fmla v23, v26, v24
-	FMOVQ 1872(R15), F26
-	WORD $0x4e78cefa // fmla v26, v23, v24
-	FMOVQ 1888(R15), F23
+	FMOVQ 1872(R15), F23
+	FMOVQ 1888(R15), F26
 	WORD $0x4e78cf57 // fmla v23, v26, v24
 	FMOVQ 1904(R15), F26
 	WORD $0x4e78cefa // fmla v26, v23, v24
 	FMOVQ 1920(R15), F23
 	WORD $0x4e78cf57 // fmla v23, v26, v24
 	FMOVQ 1936(R15), F26
+	WORD $0x4e78cefa // fmla v26, v23, v24
+	FMOVQ 1952(R15), F23
+	WORD $0x4e78cf57 // fmla v23, v26, v24
+	FMOVQ 1968(R15), F26
 	WORD $0x4e78cefa // fmla v26, v23, v24
 	WORD $0x6e78df17 // fmul v23, v24, v24
 	WORD $0x4e77cf58 // fmla v24, v26, v23
@@ -4487,7 +4881,7 @@ vector:
 	WORD $0x4eb91f18 // orr v24, v24, v25
 	WORD $0x6e771c78 // bsl v24, v3, v23
 	WORD $0x4e61e6d7 // fcmeq v23, v22, v1
-	FMOVQ 1952(R15), F25
+	FMOVQ 1984(R15), F25
 	WORD $0x6e79ded9 // fmul v25, v22, v25
 	WORD $0x4e619b39 // frintm v25, v25
 	VMOV V22.B16, V26.B16
@@ -4523,31 +4917,32 @@ TEXT ·expFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F0
-	FMOVQ 1808(R15), F1
-	FMOVQ 1968(R15), F2
-	FMOVQ 1984(R15), F3
-	FMOVQ 1824(R15), F4
-	FMOVQ 1744(R15), F5
-	FMOVQ 1648(R15), F6
-	FMOVQ 2016(R15), F7
-	FMOVQ 2000(R15), F8
-	FMOVQ 2032(R15), F9
-	FMOVQ 2048(R15), F10
-	FMOVQ 2064(R15), F11
-	FMOVQ 2080(R15), F12
-	FMOVQ 2096(R15), F13
-	FMOVQ 2112(R15), F14
-	FMOVQ 2128(R15), F15
-	FMOVQ 2144(R15), F16
-	FMOVQ 1952(R15), F17
+	FMOVQ 1840(R15), F1
+	FMOVQ 2000(R15), F2
+	FMOVQ 2016(R15), F3
+	FMOVQ 1856(R15), F4
+	FMOVQ 1776(R15), F5
+	FMOVQ 1680(R15), F6
+	FMOVQ 2048(R15), F7
+	FMOVQ 2032(R15), F8
+	FMOVQ 2064(R15), F9
+	FMOVQ 2080(R15), F10
+	FMOVQ 2096(R15), F11
+	FMOVQ 2112(R15), F12
+	FMOVQ 2128(R15), F13
+	FMOVQ 2144(R15), F14
+	FMOVQ 2160(R15), F15
+	FMOVQ 2176(R15), F16
+	FMOVQ 1984(R15), F17
 	FMOVQ 128(R15), F18
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F19
-	ADD R5, R4
+	FMOVQ 0(R5), F19
+	ADD R6, R5
 	WORD $0x6ef3e454 // fcmgt v20, v2, v19
 	WORD $0x4ef3f473 // fmin v19, v3, v19
 	VMOV V20.B16, V21.B16
@@ -4599,34 +4994,35 @@ TEXT ·expOfDifferenceFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD $pool<>(SB), R15
 	FMOVQ 64(R15), F0
 	FMOVQ 16(R15), F1
-	FMOVQ 1808(R15), F2
-	FMOVQ 1968(R15), F3
-	FMOVQ 1824(R15), F4
-	FMOVQ 1744(R15), F5
-	FMOVQ 1648(R15), F6
-	FMOVQ 2016(R15), F7
-	FMOVQ 2000(R15), F8
-	FMOVQ 2032(R15), F9
-	FMOVQ 2048(R15), F10
-	FMOVQ 2064(R15), F11
-	FMOVQ 2080(R15), F12
-	FMOVQ 2096(R15), F13
-	FMOVQ 2112(R15), F14
-	FMOVQ 2128(R15), F15
-	FMOVQ 2144(R15), F16
-	FMOVQ 1952(R15), F17
+	FMOVQ 1840(R15), F2
+	FMOVQ 2000(R15), F3
+	FMOVQ 1856(R15), F4
+	FMOVQ 1776(R15), F5
+	FMOVQ 1680(R15), F6
+	FMOVQ 2048(R15), F7
+	FMOVQ 2032(R15), F8
+	FMOVQ 2064(R15), F9
+	FMOVQ 2080(R15), F10
+	FMOVQ 2096(R15), F11
+	FMOVQ 2112(R15), F12
+	FMOVQ 2128(R15), F13
+	FMOVQ 2144(R15), F14
+	FMOVQ 2160(R15), F15
+	FMOVQ 2176(R15), F16
+	FMOVQ 1984(R15), F17
 	FMOVQ 128(R15), F18
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R4), F19
-	ADD R5, R4
-	FMOVQ 0(R6), F20
-	ADD R7, R6
+	FMOVQ 0(R5), F19
+	ADD R6, R5
+	FMOVQ 0(R7), F20
+	ADD R8, R7
 	WORD $0x6e201e94 // eor v20, v20, v0
 	WORD $0x4e74d675 // fadd v21, v19, v20
 	WORD $0x4ef3d6b6 // fsub v22, v21, v19
@@ -4684,33 +5080,34 @@ vector:
 TEXT ·tanhFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 1808(R15), F0
+	FMOVQ 1840(R15), F0
 	FMOVQ 128(R15), F1
 	FMOVQ 112(R15), F2
-	FMOVQ 2160(R15), F3
-	FMOVQ 1824(R15), F4
-	FMOVQ 1744(R15), F5
-	FMOVQ 1648(R15), F6
-	FMOVQ 2016(R15), F7
-	FMOVQ 2000(R15), F8
-	FMOVQ 2032(R15), F9
-	FMOVQ 2048(R15), F10
-	FMOVQ 2064(R15), F11
-	FMOVQ 2080(R15), F12
-	FMOVQ 2096(R15), F13
-	FMOVQ 2112(R15), F14
-	FMOVQ 2128(R15), F15
-	FMOVQ 2144(R15), F16
-	FMOVQ 1952(R15), F17
-	FMOVQ 1552(R15), F18
+	FMOVQ 2192(R15), F3
+	FMOVQ 1856(R15), F4
+	FMOVQ 1776(R15), F5
+	FMOVQ 1680(R15), F6
+	FMOVQ 2048(R15), F7
+	FMOVQ 2032(R15), F8
+	FMOVQ 2064(R15), F9
+	FMOVQ 2080(R15), F10
+	FMOVQ 2096(R15), F11
+	FMOVQ 2112(R15), F12
+	FMOVQ 2128(R15), F13
+	FMOVQ 2144(R15), F14
+	FMOVQ 2160(R15), F15
+	FMOVQ 2176(R15), F16
+	FMOVQ 1984(R15), F17
+	FMOVQ 1584(R15), F18
 	FMOVQ 64(R15), F19
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F20
-	ADD R5, R4
+	FMOVQ 0(R5), F20
+	ADD R6, R5
 	WORD $0x4e221e95 // and v21, v20, v2
 	WORD $0x4ef5f475 // fmin v21, v3, v21
 	WORD $0x4e75d6b5 // fadd v21, v21, v21
@@ -4760,35 +5157,36 @@ TEXT ·tanhSlopeFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F0
-	FMOVQ 1808(R15), F1
+	FMOVQ 1840(R15), F1
 	FMOVQ 128(R15), F2
 	FMOVQ 112(R15), F3
-	FMOVQ 2176(R15), F4
-	FMOVQ 1968(R15), F5
-	FMOVQ 1984(R15), F6
-	FMOVQ 1824(R15), F7
-	FMOVQ 1744(R15), F8
-	FMOVQ 1648(R15), F9
-	FMOVQ 2016(R15), F10
-	FMOVQ 2000(R15), F11
-	FMOVQ 2032(R15), F12
-	FMOVQ 2048(R15), F13
-	FMOVQ 2064(R15), F14
-	FMOVQ 2080(R15), F15
-	FMOVQ 2096(R15), F16
-	FMOVQ 2112(R15), F17
-	FMOVQ 2128(R15), F18
-	FMOVQ 2144(R15), F19
-	FMOVQ 1952(R15), F20
-	FMOVQ 2192(R15), F21
-	FMOVQ 1552(R15), F22
+	FMOVQ 2208(R15), F4
+	FMOVQ 2000(R15), F5
+	FMOVQ 2016(R15), F6
+	FMOVQ 1856(R15), F7
+	FMOVQ 1776(R15), F8
+	FMOVQ 1680(R15), F9
+	FMOVQ 2048(R15), F10
+	FMOVQ 2032(R15), F11
+	FMOVQ 2064(R15), F12
+	FMOVQ 2080(R15), F13
+	FMOVQ 2096(R15), F14
+	FMOVQ 2112(R15), F15
+	FMOVQ 2128(R15), F16
+	FMOVQ 2144(R15), F17
+	FMOVQ 2160(R15), F18
+	FMOVQ 2176(R15), F19
+	FMOVQ 1984(R15), F20
+	FMOVQ 2224(R15), F21
+	FMOVQ 1584(R15), F22
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F23
-	ADD R5, R4
+	FMOVQ 0(R5), F23
+	ADD R6, R5
 	WORD $0x4e231ef7 // and v23, v23, v3
 	WORD $0x6e64def7 // fmul v23, v23, v4
 	WORD $0x6ef7e4b8 // fcmgt v24, v5, v23
@@ -4847,31 +5245,32 @@ TEXT ·sigmoidFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F0
 	FMOVQ 128(R15), F1
-	FMOVQ 1808(R15), F2
+	FMOVQ 1840(R15), F2
 	FMOVQ 64(R15), F3
-	FMOVQ 1968(R15), F4
-	FMOVQ 1984(R15), F5
-	FMOVQ 1824(R15), F6
-	FMOVQ 1744(R15), F7
-	FMOVQ 1648(R15), F8
-	FMOVQ 2016(R15), F9
-	FMOVQ 2000(R15), F10
-	FMOVQ 2032(R15), F11
-	FMOVQ 2048(R15), F12
-	FMOVQ 2064(R15), F13
-	FMOVQ 2080(R15), F14
-	FMOVQ 2096(R15), F15
-	FMOVQ 2112(R15), F16
-	FMOVQ 2128(R15), F17
-	FMOVQ 2144(R15), F18
-	FMOVQ 1952(R15), F19
+	FMOVQ 2000(R15), F4
+	FMOVQ 2016(R15), F5
+	FMOVQ 1856(R15), F6
+	FMOVQ 1776(R15), F7
+	FMOVQ 1680(R15), F8
+	FMOVQ 2048(R15), F9
+	FMOVQ 2032(R15), F10
+	FMOVQ 2064(R15), F11
+	FMOVQ 2080(R15), F12
+	FMOVQ 2096(R15), F13
+	FMOVQ 2112(R15), F14
+	FMOVQ 2128(R15), F15
+	FMOVQ 2144(R15), F16
+	FMOVQ 2160(R15), F17
+	FMOVQ 2176(R15), F18
+	FMOVQ 1984(R15), F19
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F20
-	ADD R5, R4
+	FMOVQ 0(R5), F20
+	ADD R6, R5
 	WORD $0x4ea31e95 // orr v21, v20, v3
 	WORD $0x6ef5e496 // fcmgt v22, v4, v21
 	WORD $0x4ef5f4b5 // fmin v21, v5, v21
@@ -4928,34 +5327,35 @@ TEXT ·logFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD $pool<>(SB), R15
 	FMOVQ 128(R15), F0
 	FMOVQ 16(R15), F1
-	FMOVQ 1600(R15), F2
-	FMOVQ 144(R15), F3
-	FMOVQ 2208(R15), F4
-	FMOVQ 2224(R15), F5
-	FMOVQ 1568(R15), F6
-	FMOVQ 1584(R15), F7
-	FMOVQ 1616(R15), F8
-	FMOVQ 1632(R15), F9
-	FMOVQ 1552(R15), F10
-	FMOVQ 1648(R15), F11
-	FMOVQ 2256(R15), F12
-	FMOVQ 2240(R15), F13
-	FMOVQ 2272(R15), F14
-	FMOVQ 2288(R15), F15
-	FMOVQ 2304(R15), F16
-	FMOVQ 2320(R15), F17
-	FMOVQ 2336(R15), F18
-	FMOVQ 1744(R15), F19
-	FMOVQ 1760(R15), F20
-	FMOVQ 176(R15), F21
-	FMOVQ 160(R15), F22
+	FMOVQ 1632(R15), F2
+	FMOVQ 176(R15), F3
+	FMOVQ 2240(R15), F4
+	FMOVQ 2256(R15), F5
+	FMOVQ 1600(R15), F6
+	FMOVQ 1616(R15), F7
+	FMOVQ 1648(R15), F8
+	FMOVQ 1664(R15), F9
+	FMOVQ 1584(R15), F10
+	FMOVQ 1680(R15), F11
+	FMOVQ 2288(R15), F12
+	FMOVQ 2272(R15), F13
+	FMOVQ 2304(R15), F14
+	FMOVQ 2320(R15), F15
+	FMOVQ 2336(R15), F16
+	FMOVQ 2352(R15), F17
+	FMOVQ 2368(R15), F18
+	FMOVQ 1776(R15), F19
+	FMOVQ 1792(R15), F20
+	FMOVQ 208(R15), F21
+	FMOVQ 192(R15), F22
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F23
-	ADD R5, R4
+	FMOVQ 0(R5), F23
+	ADD R6, R5
 	WORD $0x6ef7e478 // fcmgt v24, v3, v23
 	VMOV V24.B16, V25.B16
 	WORD $0x6e601c99 // bsl v25, v4, v0
@@ -5007,32 +5407,33 @@ TEXT ·log1pFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD $pool<>(SB), R15
 	FMOVQ 128(R15), F0
 	FMOVQ 16(R15), F1
-	FMOVQ 1600(R15), F2
-	FMOVQ 1568(R15), F3
-	FMOVQ 1584(R15), F4
-	FMOVQ 1616(R15), F5
-	FMOVQ 1632(R15), F6
-	FMOVQ 1552(R15), F7
-	FMOVQ 1648(R15), F8
-	FMOVQ 2256(R15), F9
-	FMOVQ 2240(R15), F10
-	FMOVQ 2272(R15), F11
-	FMOVQ 2288(R15), F12
-	FMOVQ 2304(R15), F13
-	FMOVQ 2320(R15), F14
-	FMOVQ 2336(R15), F15
-	FMOVQ 1744(R15), F16
-	FMOVQ 1760(R15), F17
-	FMOVQ 176(R15), F18
-	FMOVQ 160(R15), F19
+	FMOVQ 1632(R15), F2
+	FMOVQ 1600(R15), F3
+	FMOVQ 1616(R15), F4
+	FMOVQ 1648(R15), F5
+	FMOVQ 1664(R15), F6
+	FMOVQ 1584(R15), F7
+	FMOVQ 1680(R15), F8
+	FMOVQ 2288(R15), F9
+	FMOVQ 2272(R15), F10
+	FMOVQ 2304(R15), F11
+	FMOVQ 2320(R15), F12
+	FMOVQ 2336(R15), F13
+	FMOVQ 2352(R15), F14
+	FMOVQ 2368(R15), F15
+	FMOVQ 1776(R15), F16
+	FMOVQ 1792(R15), F17
+	FMOVQ 208(R15), F18
+	FMOVQ 192(R15), F19
 	FMOVQ 64(R15), F20
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F21
-	ADD R5, R4
+	FMOVQ 0(R5), F21
+	ADD R6, R5
 	WORD $0x4e60d6b6 // fadd v22, v21, v0
 	WORD $0x4ee0d6d7 // fsub v23, v22, v0
 	WORD $0x4ef7d6b7 // fsub v23, v21, v23
@@ -5085,35 +5486,36 @@ TEXT ·sinFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F1
-	FMOVQ 1584(R15), F2
-	FMOVQ 2384(R15), F3
+	FMOVQ 1616(R15), F2
+	FMOVQ 2416(R15), F3
 	FMOVQ 64(R15), F4
 	FMOVQ 112(R15), F5
-	FMOVQ 2352(R15), F6
-	FMOVQ 2368(R15), F7
-	FMOVQ 2400(R15), F8
-	FMOVQ 2432(R15), F9
-	FMOVQ 2416(R15), F10
-	FMOVQ 2448(R15), F11
-	FMOVQ 2464(R15), F12
-	FMOVQ 2480(R15), F13
-	FMOVQ 2496(R15), F14
-	FMOVQ 2512(R15), F15
-	FMOVQ 2544(R15), F16
-	FMOVQ 2528(R15), F17
-	FMOVQ 2560(R15), F18
-	FMOVQ 2576(R15), F19
-	FMOVQ 2592(R15), F20
-	FMOVQ 2608(R15), F21
-	FMOVQ 2624(R15), F22
+	FMOVQ 2384(R15), F6
+	FMOVQ 2400(R15), F7
+	FMOVQ 2432(R15), F8
+	FMOVQ 2464(R15), F9
+	FMOVQ 2448(R15), F10
+	FMOVQ 2480(R15), F11
+	FMOVQ 2496(R15), F12
+	FMOVQ 2512(R15), F13
+	FMOVQ 2528(R15), F14
+	FMOVQ 2544(R15), F15
+	FMOVQ 2576(R15), F16
+	FMOVQ 2560(R15), F17
+	FMOVQ 2592(R15), F18
+	FMOVQ 2608(R15), F19
+	FMOVQ 2624(R15), F20
+	FMOVQ 2640(R15), F21
+	FMOVQ 2656(R15), F22
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 	VMOV V1.B16, V0.B16
 vector:
-	FMOVQ 0(R4), F23
-	ADD R5, R4
+	FMOVQ 0(R5), F23
+	ADD R6, R5
 	WORD $0x4e251ef8 // and v24, v23, v5
 	VMOV V2.B16, V25.B16
 	WORD $0x4e66cf19 // fmla v25, v24, v6
@@ -5166,9 +5568,9 @@ vector:
 	WORD $0x6f7f0739 // ushr #1 v25, v25
 	WORD $0x4f7f5739 // shl #63 v25, v25
 	WORD $0x6e391f5a // eor v26, v26, v25
-	FMOVQ 2640(R15), F25
+	FMOVQ 2672(R15), F25
 	WORD $0x6ef8e739 // fcmgt v25, v25, v24
-	FMOVQ 176(R15), F24
+	FMOVQ 208(R15), F24
 	WORD $0x6e781f59 // bsl v25, v26, v24
 	WORD $0x4e241ef7 // and v23, v23, v4
 	WORD $0x6e371f39 // eor v25, v25, v23
@@ -5188,36 +5590,37 @@ TEXT ·cosFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F1
-	FMOVQ 2656(R15), F2
-	FMOVQ 2384(R15), F3
+	FMOVQ 2688(R15), F2
+	FMOVQ 2416(R15), F3
 	FMOVQ 112(R15), F4
-	FMOVQ 2352(R15), F5
-	FMOVQ 2368(R15), F6
-	FMOVQ 2400(R15), F7
-	FMOVQ 2432(R15), F8
-	FMOVQ 2416(R15), F9
-	FMOVQ 2448(R15), F10
-	FMOVQ 2464(R15), F11
-	FMOVQ 2480(R15), F12
-	FMOVQ 2496(R15), F13
-	FMOVQ 2512(R15), F14
-	FMOVQ 2544(R15), F15
-	FMOVQ 2528(R15), F16
-	FMOVQ 2560(R15), F17
-	FMOVQ 2576(R15), F18
-	FMOVQ 2592(R15), F19
-	FMOVQ 2608(R15), F20
-	FMOVQ 2624(R15), F21
+	FMOVQ 2384(R15), F5
+	FMOVQ 2400(R15), F6
+	FMOVQ 2432(R15), F7
+	FMOVQ 2464(R15), F8
+	FMOVQ 2448(R15), F9
+	FMOVQ 2480(R15), F10
+	FMOVQ 2496(R15), F11
+	FMOVQ 2512(R15), F12
+	FMOVQ 2528(R15), F13
+	FMOVQ 2544(R15), F14
+	FMOVQ 2576(R15), F15
+	FMOVQ 2560(R15), F16
+	FMOVQ 2592(R15), F17
+	FMOVQ 2608(R15), F18
+	FMOVQ 2624(R15), F19
+	FMOVQ 2640(R15), F20
+	FMOVQ 2656(R15), F21
 	FMOVQ 64(R15), F22
 	FMOVQ 128(R15), F23
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 	VMOV V1.B16, V0.B16
 vector:
-	FMOVQ 0(R4), F24
-	ADD R5, R4
+	FMOVQ 0(R5), F24
+	ADD R6, R5
 	WORD $0x4e241f18 // and v24, v24, v4
 	VMOV V2.B16, V25.B16
 	WORD $0x4e65cf19 // fmla v25, v24, v5
@@ -5269,9 +5672,9 @@ vector:
 	WORD $0x6f7f0739 // ushr #1 v25, v25
 	WORD $0x4f7f5739 // shl #63 v25, v25
 	WORD $0x6e391f5a // eor v26, v26, v25
-	FMOVQ 2640(R15), F25
+	FMOVQ 2672(R15), F25
 	WORD $0x6ef8e739 // fcmgt v25, v25, v24
-	FMOVQ 176(R15), F24
+	FMOVQ 208(R15), F24
 	WORD $0x6e781f59 // bsl v25, v26, v24
 	WORD $0x4e79e738 // fcmeq v24, v25, v25
 	WORD $0x6e791c18 // bsl v24, v0, v25
@@ -5289,35 +5692,36 @@ TEXT ·erfFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 128(R15), F0
-	FMOVQ 1808(R15), F1
+	FMOVQ 1840(R15), F1
 	FMOVQ 112(R15), F2
-	FMOVQ 2672(R15), F3
-	FMOVQ 2704(R15), F4
-	FMOVQ 2688(R15), F5
-	FMOVQ 2720(R15), F6
-	FMOVQ 2736(R15), F7
-	FMOVQ 2752(R15), F8
-	FMOVQ 2768(R15), F9
-	FMOVQ 2784(R15), F10
-	FMOVQ 2800(R15), F11
-	FMOVQ 2816(R15), F12
-	FMOVQ 2832(R15), F13
-	FMOVQ 2848(R15), F14
-	FMOVQ 2864(R15), F15
-	FMOVQ 2192(R15), F16
-	FMOVQ 2880(R15), F17
-	FMOVQ 2912(R15), F18
-	FMOVQ 2896(R15), F19
-	FMOVQ 2928(R15), F20
-	FMOVQ 2944(R15), F21
-	FMOVQ 2960(R15), F22
+	FMOVQ 2704(R15), F3
+	FMOVQ 2736(R15), F4
+	FMOVQ 2720(R15), F5
+	FMOVQ 2752(R15), F6
+	FMOVQ 2768(R15), F7
+	FMOVQ 2784(R15), F8
+	FMOVQ 2800(R15), F9
+	FMOVQ 2816(R15), F10
+	FMOVQ 2832(R15), F11
+	FMOVQ 2848(R15), F12
+	FMOVQ 2864(R15), F13
+	FMOVQ 2880(R15), F14
+	FMOVQ 2896(R15), F15
+	FMOVQ 2224(R15), F16
+	FMOVQ 2912(R15), F17
+	FMOVQ 2944(R15), F18
+	FMOVQ 2928(R15), F19
+	FMOVQ 2960(R15), F20
+	FMOVQ 2976(R15), F21
+	FMOVQ 2992(R15), F22
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F23
-	ADD R5, R4
+	FMOVQ 0(R5), F23
+	ADD R6, R5
 	WORD $0x4e221ef8 // and v24, v23, v2
 	WORD $0x4ef8f478 // fmin v24, v3, v24
 	WORD $0x6e78df19 // fmul v25, v24, v24
@@ -5356,10 +5760,6 @@ vector:
 	WORD $0x4e7acf9b // fmla v27, v28, v26
 	VMOV V22.B16, V28.B16
 	WORD $0x4e7acf7c // fmla v28, v27, v26
-	FMOVQ 2976(R15), F27
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	FMOVQ 2992(R15), F28
-	WORD $0x4e7acf7c // fmla v28, v27, v26
 	FMOVQ 3008(R15), F27
 	WORD $0x4e7acf9b // fmla v27, v28, v26
 	FMOVQ 3024(R15), F28
@@ -5376,27 +5776,27 @@ vector:
 	WORD $0x4e7acf9b // fmla v27, v28, v26
 	FMOVQ 3120(R15), F28
 	WORD $0x4e7acf7c // fmla v28, v27, v26
-	WORD $0x6ef8e41a // fcmgt v26, v0, v24
 	FMOVQ 3136(R15), F27
+	WORD $0x4e7acf9b // fmla v27, v28, v26
+	FMOVQ 3152(R15), F28
+	WORD $0x4e7acf7c // fmla v28, v27, v26
+	WORD $0x6ef8e41a // fcmgt v26, v0, v24
+	FMOVQ 3168(R15), F27
 	WORD $0x6e7bdf1b // fmul v27, v24, v27
 	WORD $0x6e78df7d // fmul v29, v27, v24
 	VMOV V29.B16, V30.B16
 	WORD $0x4ef8cf7e // fmls v30, v27, v24
-	FMOVQ 1824(R15), F24
+	FMOVQ 1856(R15), F24
 	VMOV V1.B16, V27.B16
 	WORD $0x4e78cfbb // fmla v27, v29, v24
 	WORD $0x4ee1d778 // fsub v24, v27, v1
-	FMOVQ 1744(R15), F31
+	FMOVQ 1776(R15), F31
 	WORD $0x4effcf1d // fmls v29, v24, v31
-	FMOVQ 1648(R15), F31
+	FMOVQ 1680(R15), F31
 	WORD $0x4e7fcf1e // fmla v30, v24, v31
 	WORD $0x4efed7bd // fsub v29, v29, v30
-	FMOVQ 2000(R15), F24
-	FMOVQ 2016(R15), F30
-	WORD $0x4e7dcfd8 // fmla v24, v30, v29
-	FMOVQ 2032(R15), F30
-	WORD $0x4e7dcf1e // fmla v30, v24, v29
-	FMOVQ 2048(R15), F24
+	FMOVQ 2032(R15), F24
+	FMOVQ 2048(R15), F30
 	WORD $0x4e7dcfd8 // fmla v24, v30, v29
 	FMOVQ 2064(R15), F30
 	WORD $0x4e7dcf1e // fmla v30, v24, v29
@@ -5410,7 +5810,11 @@ vector:
 	WORD $0x4e7dcf1e // fmla v30, v24, v29
 	FMOVQ 2144(R15), F24
 	WORD $0x4e7dcfd8 // fmla v24, v30, v29
-	FMOVQ 1952(R15), F30
+	FMOVQ 2160(R15), F30
+	WORD $0x4e7dcf1e // fmla v30, v24, v29
+	FMOVQ 2176(R15), F24
+	WORD $0x4e7dcfd8 // fmla v24, v30, v29
+	FMOVQ 1984(R15), F30
 	WORD $0x4e7dcf1e // fmla v30, v24, v29
 	WORD $0x6e7ddfb8 // fmul v24, v29, v29
 	WORD $0x4e78cfdd // fmla v29, v30, v24
@@ -5436,32 +5840,33 @@ vector:
 TEXT ·erfSlopeFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 1808(R15), F0
-	FMOVQ 3168(R15), F1
+	FMOVQ 1840(R15), F0
+	FMOVQ 3200(R15), F1
 	FMOVQ 112(R15), F2
-	FMOVQ 3152(R15), F3
-	FMOVQ 3136(R15), F4
-	FMOVQ 1824(R15), F5
-	FMOVQ 1744(R15), F6
-	FMOVQ 1648(R15), F7
-	FMOVQ 2016(R15), F8
-	FMOVQ 2000(R15), F9
-	FMOVQ 2032(R15), F10
-	FMOVQ 2048(R15), F11
-	FMOVQ 2064(R15), F12
-	FMOVQ 2080(R15), F13
-	FMOVQ 2096(R15), F14
-	FMOVQ 2112(R15), F15
-	FMOVQ 2128(R15), F16
-	FMOVQ 2144(R15), F17
-	FMOVQ 1952(R15), F18
+	FMOVQ 3184(R15), F3
+	FMOVQ 3168(R15), F4
+	FMOVQ 1856(R15), F5
+	FMOVQ 1776(R15), F6
+	FMOVQ 1680(R15), F7
+	FMOVQ 2048(R15), F8
+	FMOVQ 2032(R15), F9
+	FMOVQ 2064(R15), F10
+	FMOVQ 2080(R15), F11
+	FMOVQ 2096(R15), F12
+	FMOVQ 2112(R15), F13
+	FMOVQ 2128(R15), F14
+	FMOVQ 2144(R15), F15
+	FMOVQ 2160(R15), F16
+	FMOVQ 2176(R15), F17
+	FMOVQ 1984(R15), F18
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F19
-	ADD R5, R4
+	FMOVQ 0(R5), F19
+	ADD R6, R5
 	WORD $0x4e221e73 // and v19, v19, v2
 	WORD $0x4ef3f473 // fmin v19, v3, v19
 	WORD $0x6e64de74 // fmul v20, v19, v4
@@ -5514,37 +5919,38 @@ vector:
 TEXT ·gELUFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 1808(R15), F0
+	FMOVQ 1840(R15), F0
 	FMOVQ 112(R15), F1
-	FMOVQ 3184(R15), F2
-	FMOVQ 2192(R15), F3
-	FMOVQ 2880(R15), F4
-	FMOVQ 3216(R15), F5
-	FMOVQ 3200(R15), F6
-	FMOVQ 3232(R15), F7
-	FMOVQ 3248(R15), F8
-	FMOVQ 3264(R15), F9
-	FMOVQ 3280(R15), F10
-	FMOVQ 3296(R15), F11
-	FMOVQ 3312(R15), F12
-	FMOVQ 3328(R15), F13
-	FMOVQ 3344(R15), F14
-	FMOVQ 3360(R15), F15
-	FMOVQ 3376(R15), F16
-	FMOVQ 3392(R15), F17
-	FMOVQ 3408(R15), F18
-	FMOVQ 3424(R15), F19
-	FMOVQ 3440(R15), F20
-	FMOVQ 3456(R15), F21
-	FMOVQ 3472(R15), F22
-	FMOVQ 3488(R15), F23
+	FMOVQ 3216(R15), F2
+	FMOVQ 2224(R15), F3
+	FMOVQ 2912(R15), F4
+	FMOVQ 3248(R15), F5
+	FMOVQ 3232(R15), F6
+	FMOVQ 3264(R15), F7
+	FMOVQ 3280(R15), F8
+	FMOVQ 3296(R15), F9
+	FMOVQ 3312(R15), F10
+	FMOVQ 3328(R15), F11
+	FMOVQ 3344(R15), F12
+	FMOVQ 3360(R15), F13
+	FMOVQ 3376(R15), F14
+	FMOVQ 3392(R15), F15
+	FMOVQ 3408(R15), F16
+	FMOVQ 3424(R15), F17
+	FMOVQ 3440(R15), F18
+	FMOVQ 3456(R15), F19
+	FMOVQ 3472(R15), F20
+	FMOVQ 3488(R15), F21
+	FMOVQ 3504(R15), F22
+	FMOVQ 3520(R15), F23
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F24
-	ADD R5, R4
+	FMOVQ 0(R5), F24
+	ADD R6, R5
 	WORD $0x4e211f19 // and v25, v24, v1
 	WORD $0x4ef9f459 // fmin v25, v2, v25
 	WORD $0x4e63d73a // fadd v26, v25, v3
@@ -5586,38 +5992,34 @@ vector:
 	WORD $0x4e7bcfbc // fmla v28, v29, v27
 	VMOV V23.B16, V29.B16
 	WORD $0x4e7bcf9d // fmla v29, v28, v27
-	FMOVQ 3504(R15), F28
-	WORD $0x4e7bcfbc // fmla v28, v29, v27
-	FMOVQ 3520(R15), F29
-	WORD $0x4e7bcf9d // fmla v29, v28, v27
 	FMOVQ 3536(R15), F28
 	WORD $0x4e7bcfbc // fmla v28, v29, v27
 	FMOVQ 3552(R15), F29
+	WORD $0x4e7bcf9d // fmla v29, v28, v27
+	FMOVQ 3568(R15), F28
+	WORD $0x4e7bcfbc // fmla v28, v29, v27
+	FMOVQ 3584(R15), F29
 	WORD $0x4e7bcf9d // fmla v29, v28, v27
 	FMOVQ 16(R15), F27
 	WORD $0x6ef8e77b // fcmgt v27, v27, v24
 	FMOVQ 64(R15), F28
 	WORD $0x6e781f9b // bsl v27, v28, v24
-	FMOVQ 2624(R15), F24
+	FMOVQ 2656(R15), F24
 	WORD $0x6e78df38 // fmul v24, v25, v24
 	WORD $0x6e79df1c // fmul v28, v24, v25
 	VMOV V28.B16, V30.B16
 	WORD $0x4ef9cf1e // fmls v30, v24, v25
-	FMOVQ 1824(R15), F24
+	FMOVQ 1856(R15), F24
 	VMOV V0.B16, V25.B16
 	WORD $0x4e78cf99 // fmla v25, v28, v24
 	WORD $0x4ee0d738 // fsub v24, v25, v0
-	FMOVQ 1744(R15), F31
+	FMOVQ 1776(R15), F31
 	WORD $0x4effcf1c // fmls v28, v24, v31
-	FMOVQ 1648(R15), F31
+	FMOVQ 1680(R15), F31
 	WORD $0x4e7fcf1e // fmla v30, v24, v31
 	WORD $0x4efed79c // fsub v28, v28, v30
-	FMOVQ 2000(R15), F24
-	FMOVQ 2016(R15), F30
-	WORD $0x4e7ccfd8 // fmla v24, v30, v28
-	FMOVQ 2032(R15), F30
-	WORD $0x4e7ccf1e // fmla v30, v24, v28
-	FMOVQ 2048(R15), F24
+	FMOVQ 2032(R15), F24
+	FMOVQ 2048(R15), F30
 	WORD $0x4e7ccfd8 // fmla v24, v30, v28
 	FMOVQ 2064(R15), F30
 	WORD $0x4e7ccf1e // fmla v30, v24, v28
@@ -5631,7 +6033,11 @@ vector:
 	WORD $0x4e7ccf1e // fmla v30, v24, v28
 	FMOVQ 2144(R15), F24
 	WORD $0x4e7ccfd8 // fmla v24, v30, v28
-	FMOVQ 1952(R15), F30
+	FMOVQ 2160(R15), F30
+	WORD $0x4e7ccf1e // fmla v30, v24, v28
+	FMOVQ 2176(R15), F24
+	WORD $0x4e7ccfd8 // fmla v24, v30, v28
+	FMOVQ 1984(R15), F30
 	WORD $0x4e7ccf1e // fmla v30, v24, v28
 	WORD $0x6e7cdf98 // fmul v24, v28, v28
 	WORD $0x4e78cfdc // fmla v28, v30, v24
@@ -5654,37 +6060,38 @@ vector:
 TEXT ·gELUSlopeFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 1808(R15), F0
+	FMOVQ 1840(R15), F0
 	FMOVQ 112(R15), F1
-	FMOVQ 3184(R15), F2
-	FMOVQ 2192(R15), F3
-	FMOVQ 2880(R15), F4
-	FMOVQ 3584(R15), F5
-	FMOVQ 3568(R15), F6
-	FMOVQ 3600(R15), F7
-	FMOVQ 3616(R15), F8
-	FMOVQ 3632(R15), F9
-	FMOVQ 3648(R15), F10
-	FMOVQ 3664(R15), F11
-	FMOVQ 3680(R15), F12
-	FMOVQ 3696(R15), F13
-	FMOVQ 3712(R15), F14
-	FMOVQ 3728(R15), F15
-	FMOVQ 3744(R15), F16
-	FMOVQ 3760(R15), F17
-	FMOVQ 3776(R15), F18
-	FMOVQ 3792(R15), F19
-	FMOVQ 3808(R15), F20
-	FMOVQ 3824(R15), F21
-	FMOVQ 3840(R15), F22
-	FMOVQ 3856(R15), F23
+	FMOVQ 3216(R15), F2
+	FMOVQ 2224(R15), F3
+	FMOVQ 2912(R15), F4
+	FMOVQ 3616(R15), F5
+	FMOVQ 3600(R15), F6
+	FMOVQ 3632(R15), F7
+	FMOVQ 3648(R15), F8
+	FMOVQ 3664(R15), F9
+	FMOVQ 3680(R15), F10
+	FMOVQ 3696(R15), F11
+	FMOVQ 3712(R15), F12
+	FMOVQ 3728(R15), F13
+	FMOVQ 3744(R15), F14
+	FMOVQ 3760(R15), F15
+	FMOVQ 3776(R15), F16
+	FMOVQ 3792(R15), F17
+	FMOVQ 3808(R15), F18
+	FMOVQ 3824(R15), F19
+	FMOVQ 3840(R15), F20
+	FMOVQ 3856(R15), F21
+	FMOVQ 3872(R15), F22
+	FMOVQ 3888(R15), F23
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F24
-	ADD R5, R4
+	FMOVQ 0(R5), F24
+	ADD R6, R5
 	WORD $0x4e211f19 // and v25, v24, v1
 	WORD $0x4ef9f459 // fmin v25, v2, v25
 	WORD $0x4e63d73a // fadd v26, v25, v3
@@ -5726,30 +6133,26 @@ vector:
 	WORD $0x4e7acf9b // fmla v27, v28, v26
 	VMOV V23.B16, V28.B16
 	WORD $0x4e7acf7c // fmla v28, v27, v26
-	FMOVQ 3872(R15), F27
+	FMOVQ 3904(R15), F27
 	WORD $0x4e7acf9b // fmla v27, v28, v26
-	FMOVQ 3888(R15), F28
+	FMOVQ 3920(R15), F28
 	WORD $0x4e7acf7c // fmla v28, v27, v26
-	FMOVQ 2624(R15), F26
+	FMOVQ 2656(R15), F26
 	WORD $0x6e7adf3a // fmul v26, v25, v26
 	WORD $0x6e79df5b // fmul v27, v26, v25
 	VMOV V27.B16, V29.B16
 	WORD $0x4ef9cf5d // fmls v29, v26, v25
-	FMOVQ 1824(R15), F26
+	FMOVQ 1856(R15), F26
 	VMOV V0.B16, V30.B16
 	WORD $0x4e7acf7e // fmla v30, v27, v26
 	WORD $0x4ee0d7da // fsub v26, v30, v0
-	FMOVQ 1744(R15), F31
+	FMOVQ 1776(R15), F31
 	WORD $0x4effcf5b // fmls v27, v26, v31
-	FMOVQ 1648(R15), F31
+	FMOVQ 1680(R15), F31
 	WORD $0x4e7fcf5d // fmla v29, v26, v31
 	WORD $0x4efdd77b // fsub v27, v27, v29
-	FMOVQ 2000(R15), F26
-	FMOVQ 2016(R15), F29
-	WORD $0x4e7bcfba // fmla v26, v29, v27
-	FMOVQ 2032(R15), F29
-	WORD $0x4e7bcf5d // fmla v29, v26, v27
-	FMOVQ 2048(R15), F26
+	FMOVQ 2032(R15), F26
+	FMOVQ 2048(R15), F29
 	WORD $0x4e7bcfba // fmla v26, v29, v27
 	FMOVQ 2064(R15), F29
 	WORD $0x4e7bcf5d // fmla v29, v26, v27
@@ -5763,13 +6166,17 @@ vector:
 	WORD $0x4e7bcf5d // fmla v29, v26, v27
 	FMOVQ 2144(R15), F26
 	WORD $0x4e7bcfba // fmla v26, v29, v27
-	FMOVQ 1952(R15), F29
+	FMOVQ 2160(R15), F29
+	WORD $0x4e7bcf5d // fmla v29, v26, v27
+	FMOVQ 2176(R15), F26
+	WORD $0x4e7bcfba // fmla v26, v29, v27
+	FMOVQ 1984(R15), F29
 	WORD $0x4e7bcf5d // fmla v29, v26, v27
 	WORD $0x6e7bdf7a // fmul v26, v27, v27
 	WORD $0x4e7acfbb // fmla v27, v29, v26
-	FMOVQ 3904(R15), F26
+	FMOVQ 3936(R15), F26
 	WORD $0x4ef9d75a // fsub v26, v26, v25
-	FMOVQ 3920(R15), F25
+	FMOVQ 3952(R15), F25
 	WORD $0x6e79df99 // fmul v25, v28, v25
 	WORD $0x4e7ccf59 // fmla v25, v26, v28
 	WORD $0x4e79cf79 // fmla v25, v27, v25
@@ -5797,30 +6204,31 @@ TEXT ·powFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	FMOVQ 128(R15), F2
 	FMOVQ 64(R15), F3
-	FMOVQ 1744(R15), F4
+	FMOVQ 1776(R15), F4
 	FMOVQ 112(R15), F5
-	FMOVQ 1552(R15), F6
-	FMOVQ 4064(R15), F7
-	FMOVQ 1648(R15), F8
-	FMOVQ 176(R15), F9
-	FMOVQ 160(R15), F10
-	FMOVQ 1808(R15), F11
-	FMOVQ 1952(R15), F12
-	FMOVQ 1600(R15), F13
-	FMOVQ 144(R15), F14
-	FMOVQ 2208(R15), F15
+	FMOVQ 1584(R15), F6
+	FMOVQ 4096(R15), F7
+	FMOVQ 1680(R15), F8
+	FMOVQ 208(R15), F9
+	FMOVQ 192(R15), F10
+	FMOVQ 1840(R15), F11
+	FMOVQ 1984(R15), F12
+	FMOVQ 1632(R15), F13
+	FMOVQ 176(R15), F14
+	FMOVQ 2240(R15), F15
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 	VMOV V1.B16, V0.B16
 vector:
-	FMOVQ 0(R4), F16
-	ADD R5, R4
-	FMOVQ 0(R6), F17
-	ADD R7, R6
+	FMOVQ 0(R5), F16
+	ADD R6, R5
+	FMOVQ 0(R7), F17
+	ADD R8, R7
 	WORD $0x4e66e632 // fcmeq v18, v17, v6
 	WORD $0x6e70de13 // fmul v19, v16, v16
 	WORD $0x4e251e14 // and v20, v16, v5
@@ -5828,17 +6236,17 @@ vector:
 	VMOV V21.B16, V22.B16
 	WORD $0x6e621df6 // bsl v22, v15, v2
 	WORD $0x6e76de96 // fmul v22, v20, v22
-	FMOVQ 2224(R15), F23
+	FMOVQ 2256(R15), F23
 	WORD $0x6e6d1ef5 // bsl v21, v23, v13
-	FMOVQ 1568(R15), F23
+	FMOVQ 1600(R15), F23
 	WORD $0x4ef786d6 // add v22, v22, v23
 	WORD $0x6f4c06d7 // ushr #52 v23, v22
-	FMOVQ 1584(R15), F24
+	FMOVQ 1616(R15), F24
 	WORD $0x4eb81ef7 // orr v23, v23, v24
 	WORD $0x4ef5d6f7 // fsub v23, v23, v21
-	FMOVQ 1616(R15), F21
+	FMOVQ 1648(R15), F21
 	WORD $0x4e351ed6 // and v22, v22, v21
-	FMOVQ 1632(R15), F21
+	FMOVQ 1664(R15), F21
 	WORD $0x4ef586d6 // add v22, v22, v21
 	WORD $0x4ee2d6d5 // fsub v21, v22, v2
 	WORD $0x4e62d6d8 // fadd v24, v22, v2
@@ -5853,12 +6261,8 @@ vector:
 	WORD $0x4e79cf38 // fmla v24, v25, v25
 	WORD $0x4e79ceb8 // fmla v24, v21, v25
 	WORD $0x4e75cf38 // fmla v24, v25, v21
-	FMOVQ 3936(R15), F26
-	FMOVQ 3952(R15), F27
-	WORD $0x4e76cf7a // fmla v26, v27, v22
-	FMOVQ 3968(R15), F27
-	WORD $0x4e76cf5b // fmla v27, v26, v22
-	FMOVQ 3984(R15), F26
+	FMOVQ 3968(R15), F26
+	FMOVQ 3984(R15), F27
 	WORD $0x4e76cf7a // fmla v26, v27, v22
 	FMOVQ 4000(R15), F27
 	WORD $0x4e76cf5b // fmla v27, v26, v22
@@ -5868,12 +6272,16 @@ vector:
 	WORD $0x4e76cf5b // fmla v27, v26, v22
 	FMOVQ 4048(R15), F26
 	WORD $0x4e76cf7a // fmla v26, v27, v22
+	FMOVQ 4064(R15), F27
+	WORD $0x4e76cf5b // fmla v27, v26, v22
+	FMOVQ 4080(R15), F26
+	WORD $0x4e76cf7a // fmla v26, v27, v22
 	WORD $0x6e7adedb // fmul v27, v22, v26
 	WORD $0x6e7adf1a // fmul v26, v24, v26
 	WORD $0x4e7bd4fc // fadd v28, v7, v27
 	WORD $0x4efcd4fd // fsub v29, v7, v28
 	WORD $0x4e7bd7bd // fadd v29, v29, v27
-	FMOVQ 4080(R15), F27
+	FMOVQ 4112(R15), F27
 	WORD $0x4e7ad77b // fadd v27, v27, v26
 	WORD $0x4e7bd7bd // fadd v29, v29, v27
 	WORD $0x4e79d73a // fadd v26, v25, v25
@@ -5905,7 +6313,7 @@ vector:
 	WORD $0x4e76d6b5 // fadd v21, v21, v22
 	WORD $0x6ee1e696 // fcmgt v22, v20, v1
 	WORD $0x4e61e698 // fcmeq v24, v20, v1
-	FMOVQ 1760(R15), F25
+	FMOVQ 1792(R15), F25
 	WORD $0x6e691f38 // bsl v24, v25, v9
 	WORD $0x6e781ef6 // bsl v22, v23, v24
 	WORD $0x4e6ae697 // fcmeq v23, v20, v10
@@ -5915,27 +6323,23 @@ vector:
 	WORD $0x4e71cef6 // fmla v22, v23, v17
 	WORD $0x4e71ceb6 // fmla v22, v21, v17
 	WORD $0x4e61cef6 // fmla v22, v23, v1
-	FMOVQ 1968(R15), F21
+	FMOVQ 2000(R15), F21
 	WORD $0x4e74f6b5 // fmax v21, v21, v20
-	FMOVQ 1984(R15), F23
+	FMOVQ 2016(R15), F23
 	WORD $0x4ef5f6f7 // fmin v23, v23, v21
-	FMOVQ 1824(R15), F21
+	FMOVQ 1856(R15), F21
 	VMOV V11.B16, V24.B16
 	WORD $0x4e75cef8 // fmla v24, v23, v21
 	WORD $0x4eebd715 // fsub v21, v24, v11
 	WORD $0x4ee4ceb7 // fmls v23, v21, v4
 	WORD $0x4e251e94 // and v20, v20, v5
-	FMOVQ 4096(R15), F25
+	FMOVQ 4128(R15), F25
 	WORD $0x6ef4e739 // fcmgt v25, v25, v20
 	WORD $0x4ee8ceb6 // fmls v22, v21, v8
 	WORD $0x6e611ed9 // bsl v25, v22, v1
 	WORD $0x4e62d6f4 // fadd v20, v23, v2
-	FMOVQ 2000(R15), F21
-	FMOVQ 2016(R15), F22
-	WORD $0x4e77ced5 // fmla v21, v22, v23
-	FMOVQ 2032(R15), F22
-	WORD $0x4e77ceb6 // fmla v22, v21, v23
-	FMOVQ 2048(R15), F21
+	FMOVQ 2032(R15), F21
+	FMOVQ 2048(R15), F22
 	WORD $0x4e77ced5 // fmla v21, v22, v23
 	FMOVQ 2064(R15), F22
 	WORD $0x4e77ceb6 // fmla v22, v21, v23
@@ -5948,6 +6352,10 @@ vector:
 	FMOVQ 2128(R15), F22
 	WORD $0x4e77ceb6 // fmla v22, v21, v23
 	FMOVQ 2144(R15), F21
+	WORD $0x4e77ced5 // fmla v21, v22, v23
+	FMOVQ 2160(R15), F22
+	WORD $0x4e77ceb6 // fmla v22, v21, v23
+	FMOVQ 2176(R15), F21
 	WORD $0x4e77ced5 // fmla v21, v22, v23
 	VMOV V12.B16, V22.B16
 	WORD $0x4e77ceb6 // fmla v22, v21, v23
@@ -6000,30 +6408,31 @@ TEXT ·powSlopeFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 16(R15), F1
 	FMOVQ 64(R15), F2
 	FMOVQ 128(R15), F3
-	FMOVQ 1744(R15), F4
-	FMOVQ 176(R15), F5
+	FMOVQ 1776(R15), F4
+	FMOVQ 208(R15), F5
 	FMOVQ 112(R15), F6
-	FMOVQ 160(R15), F7
-	FMOVQ 3136(R15), F8
-	FMOVQ 144(R15), F9
-	FMOVQ 4064(R15), F10
-	FMOVQ 1648(R15), F11
-	FMOVQ 1760(R15), F12
-	FMOVQ 1808(R15), F13
-	FMOVQ 1952(R15), F14
-	FMOVQ 1600(R15), F15
+	FMOVQ 192(R15), F7
+	FMOVQ 3168(R15), F8
+	FMOVQ 176(R15), F9
+	FMOVQ 4096(R15), F10
+	FMOVQ 1680(R15), F11
+	FMOVQ 1792(R15), F12
+	FMOVQ 1840(R15), F13
+	FMOVQ 1984(R15), F14
+	FMOVQ 1632(R15), F15
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
-	MOVD (span_inputs+8)(R0), R6
-	MOVD (span_steps+8)(R0), R7
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
 	VMOV V1.B16, V0.B16
 vector:
-	FMOVQ 0(R4), F16
-	ADD R5, R4
-	FMOVQ 0(R6), F17
-	ADD R7, R6
+	FMOVQ 0(R5), F16
+	ADD R6, R5
+	FMOVQ 0(R7), F17
+	ADD R8, R7
 	WORD $0x4e68d632 // fadd v18, v17, v8
 	WORD $0x4ef1d653 // fsub v19, v18, v17
 	WORD $0x4ef3d654 // fsub v20, v18, v19
@@ -6032,21 +6441,21 @@ vector:
 	WORD $0x4e73d694 // fadd v20, v20, v19
 	WORD $0x4e261e13 // and v19, v16, v6
 	WORD $0x6ef3e535 // fcmgt v21, v9, v19
-	FMOVQ 2208(R15), F22
+	FMOVQ 2240(R15), F22
 	VMOV V21.B16, V23.B16
 	WORD $0x6e631ed7 // bsl v23, v22, v3
 	WORD $0x6e77de77 // fmul v23, v19, v23
-	FMOVQ 2224(R15), F22
+	FMOVQ 2256(R15), F22
 	WORD $0x6e6f1ed5 // bsl v21, v22, v15
-	FMOVQ 1568(R15), F22
+	FMOVQ 1600(R15), F22
 	WORD $0x4ef686f7 // add v23, v23, v22
 	WORD $0x6f4c06f6 // ushr #52 v22, v23
-	FMOVQ 1584(R15), F24
+	FMOVQ 1616(R15), F24
 	WORD $0x4eb81ed6 // orr v22, v22, v24
 	WORD $0x4ef5d6d6 // fsub v22, v22, v21
-	FMOVQ 1616(R15), F21
+	FMOVQ 1648(R15), F21
 	WORD $0x4e351ef7 // and v23, v23, v21
-	FMOVQ 1632(R15), F21
+	FMOVQ 1664(R15), F21
 	WORD $0x4ef586f7 // add v23, v23, v21
 	WORD $0x4ee3d6f5 // fsub v21, v23, v3
 	WORD $0x4e63d6f8 // fadd v24, v23, v3
@@ -6061,12 +6470,8 @@ vector:
 	WORD $0x4e79cf38 // fmla v24, v25, v25
 	WORD $0x4e79ceb8 // fmla v24, v21, v25
 	WORD $0x4e75cf38 // fmla v24, v25, v21
-	FMOVQ 3936(R15), F26
-	FMOVQ 3952(R15), F27
-	WORD $0x4e77cf7a // fmla v26, v27, v23
-	FMOVQ 3968(R15), F27
-	WORD $0x4e77cf5b // fmla v27, v26, v23
-	FMOVQ 3984(R15), F26
+	FMOVQ 3968(R15), F26
+	FMOVQ 3984(R15), F27
 	WORD $0x4e77cf7a // fmla v26, v27, v23
 	FMOVQ 4000(R15), F27
 	WORD $0x4e77cf5b // fmla v27, v26, v23
@@ -6076,12 +6481,16 @@ vector:
 	WORD $0x4e77cf5b // fmla v27, v26, v23
 	FMOVQ 4048(R15), F26
 	WORD $0x4e77cf7a // fmla v26, v27, v23
+	FMOVQ 4064(R15), F27
+	WORD $0x4e77cf5b // fmla v27, v26, v23
+	FMOVQ 4080(R15), F26
+	WORD $0x4e77cf7a // fmla v26, v27, v23
 	WORD $0x6e7adefb // fmul v27, v23, v26
 	WORD $0x6e7adf1a // fmul v26, v24, v26
 	WORD $0x4e7bd55c // fadd v28, v10, v27
 	WORD $0x4efcd55d // fsub v29, v10, v28
 	WORD $0x4e7bd7bd // fadd v29, v29, v27
-	FMOVQ 4080(R15), F27
+	FMOVQ 4112(R15), F27
 	WORD $0x4e7ad77b // fadd v27, v27, v26
 	WORD $0x4e7bd7bd // fadd v29, v29, v27
 	WORD $0x4e79d73a // fadd v26, v25, v25
@@ -6122,27 +6531,23 @@ vector:
 	WORD $0x4e72ced7 // fmla v23, v22, v18
 	WORD $0x4e72ceb7 // fmla v23, v21, v18
 	WORD $0x4e74ced7 // fmla v23, v22, v20
-	FMOVQ 1968(R15), F18
+	FMOVQ 2000(R15), F18
 	WORD $0x4e73f652 // fmax v18, v18, v19
-	FMOVQ 1984(R15), F20
+	FMOVQ 2016(R15), F20
 	WORD $0x4ef2f694 // fmin v20, v20, v18
-	FMOVQ 1824(R15), F18
+	FMOVQ 1856(R15), F18
 	VMOV V13.B16, V21.B16
 	WORD $0x4e72ce95 // fmla v21, v20, v18
 	WORD $0x4eedd6b2 // fsub v18, v21, v13
 	WORD $0x4ee4ce54 // fmls v20, v18, v4
 	WORD $0x4e261e73 // and v19, v19, v6
-	FMOVQ 4096(R15), F22
+	FMOVQ 4128(R15), F22
 	WORD $0x6ef3e6d6 // fcmgt v22, v22, v19
 	WORD $0x4eebce57 // fmls v23, v18, v11
 	WORD $0x6e611ef6 // bsl v22, v23, v1
 	WORD $0x4e63d692 // fadd v18, v20, v3
-	FMOVQ 2000(R15), F19
-	FMOVQ 2016(R15), F23
-	WORD $0x4e74cef3 // fmla v19, v23, v20
-	FMOVQ 2032(R15), F23
-	WORD $0x4e74ce77 // fmla v23, v19, v20
-	FMOVQ 2048(R15), F19
+	FMOVQ 2032(R15), F19
+	FMOVQ 2048(R15), F23
 	WORD $0x4e74cef3 // fmla v19, v23, v20
 	FMOVQ 2064(R15), F23
 	WORD $0x4e74ce77 // fmla v23, v19, v20
@@ -6155,6 +6560,10 @@ vector:
 	FMOVQ 2128(R15), F23
 	WORD $0x4e74ce77 // fmla v23, v19, v20
 	FMOVQ 2144(R15), F19
+	WORD $0x4e74cef3 // fmla v19, v23, v20
+	FMOVQ 2160(R15), F23
+	WORD $0x4e74ce77 // fmla v23, v19, v20
+	FMOVQ 2176(R15), F19
 	WORD $0x4e74cef3 // fmla v19, v23, v20
 	VMOV V14.B16, V23.B16
 	WORD $0x4e74ce77 // fmla v23, v19, v20
@@ -6185,7 +6594,7 @@ vector:
 	WORD $0x4e61e633 // fcmeq v19, v17, v1
 	WORD $0x6e6ede34 // fmul v20, v17, v14
 	WORD $0x4e619a94 // frintm v20, v20
-	FMOVQ 1552(R15), F21
+	FMOVQ 1584(R15), F21
 	VMOV V17.B16, V22.B16
 	WORD $0x4ef5ce96 // fmls v22, v20, v21
 	WORD $0x4e61e6d6 // fcmeq v22, v22, v1
@@ -6218,12 +6627,13 @@ TEXT ·toFloat32FromFloat16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0e217800 // fcvtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -6235,11 +6645,12 @@ TEXT ·toFloat16FromFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x0e216800 // fcvtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -6252,12 +6663,13 @@ TEXT ·toFloat32FromBFloat16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2e613800 // shll #16 v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -6269,15 +6681,16 @@ TEXT ·toBFloat16FromFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 0(R15), F0
-	FMOVQ 4112(R15), F1
-	FMOVQ 4128(R15), F2
+	FMOVQ 144(R15), F1
+	FMOVQ 160(R15), F2
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F3
-	ADD R5, R4
+	FMOVQ 0(R5), F3
+	ADD R6, R5
 	WORD $0x6f300464 // ushr #16 v4, v3
 	WORD $0x4e201c84 // and v4, v4, v0
 	WORD $0x4ea48464 // add v4, v3, v4
@@ -6301,13 +6714,14 @@ TEXT ·toBoolFromInt8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F2
+	FMOVS 0(R5), F2
 	WORD $0x0f08a442 // sxtl v2, v2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x6ea08c42 // cmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -6323,13 +6737,14 @@ TEXT ·toInt16FromInt8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -6342,13 +6757,14 @@ TEXT ·toInt32FromInt8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -6360,14 +6776,15 @@ TEXT ·toInt64FromInt8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	WORD $0x7d400080 // ldr of 2 bytes v0
+	WORD $0x7d4000a0 // ldr of 2 bytes v0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
 	WORD $0x0f20a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -6379,13 +6796,14 @@ TEXT ·toUint8FromInt8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -6399,13 +6817,14 @@ TEXT ·toFloat32FromInt8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e21d800 // scvtf v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -6418,14 +6837,15 @@ TEXT ·toFloat64FromInt8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	WORD $0x7d400080 // ldr of 2 bytes v0
+	WORD $0x7d4000a0 // ldr of 2 bytes v0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
 	WORD $0x0f20a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -6441,12 +6861,13 @@ TEXT ·toBoolFromInt16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x6ea08c42 // cmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -6462,12 +6883,13 @@ TEXT ·toInt8FromInt16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -6481,12 +6903,13 @@ TEXT ·toInt32FromInt16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -6498,13 +6921,14 @@ TEXT ·toInt64FromInt16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
 	WORD $0x0f20a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -6516,12 +6940,13 @@ TEXT ·toUint16FromInt16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -6534,12 +6959,13 @@ TEXT ·toFloat32FromInt16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e21d800 // scvtf v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -6552,13 +6978,14 @@ TEXT ·toFloat64FromInt16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
 	WORD $0x0f20a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -6574,11 +7001,12 @@ TEXT ·toBoolFromInt32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
+	FMOVQ 0(R5), F2
+	ADD R6, R5
 	WORD $0x6ea08c42 // cmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -6594,11 +7022,12 @@ TEXT ·toInt8FromInt32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -6612,11 +7041,12 @@ TEXT ·toInt16FromInt32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -6629,12 +7059,13 @@ TEXT ·toInt64FromInt32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0f20a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -6646,11 +7077,12 @@ TEXT ·toUint32FromInt32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -6662,11 +7094,12 @@ TEXT ·toFloat32FromInt32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x4e21d800 // scvtf v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -6679,12 +7112,13 @@ TEXT ·toFloat64FromInt32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0f20a400 // sxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -6700,11 +7134,12 @@ TEXT ·toBoolFromInt64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 32(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
+	FMOVQ 0(R5), F2
+	ADD R6, R5
 	WORD $0x6ee08c42 // cmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0ea12842 // xtn v2, v2
@@ -6721,11 +7156,12 @@ TEXT ·toInt8FromInt64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x0ea12800 // xtn v0, v0
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
@@ -6740,11 +7176,12 @@ TEXT ·toInt16FromInt64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x0ea12800 // xtn v0, v0
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -6758,11 +7195,12 @@ TEXT ·toInt32FromInt64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x0ea12800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -6775,11 +7213,12 @@ TEXT ·toUint64FromInt64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -6791,11 +7230,12 @@ TEXT ·toFloat64FromInt64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -6811,13 +7251,14 @@ TEXT ·toBoolFromUint8NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F2
+	FMOVS 0(R5), F2
 	WORD $0x2f08a442 // uxtl v2, v2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x6ea08c42 // cmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -6833,13 +7274,14 @@ TEXT ·toInt8FromUint8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -6853,13 +7295,14 @@ TEXT ·toInt16FromUint8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -6872,13 +7315,14 @@ TEXT ·toInt32FromUint8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -6890,14 +7334,15 @@ TEXT ·toInt64FromUint8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	WORD $0x7d400080 // ldr of 2 bytes v0
+	WORD $0x7d4000a0 // ldr of 2 bytes v0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
 	WORD $0x2f20a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -6909,13 +7354,14 @@ TEXT ·toFloat32FromUint8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e21d800 // scvtf v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -6928,14 +7374,15 @@ TEXT ·toFloat64FromUint8NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	WORD $0x7d400080 // ldr of 2 bytes v0
+	WORD $0x7d4000a0 // ldr of 2 bytes v0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
 	WORD $0x2f20a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -6951,12 +7398,13 @@ TEXT ·toBoolFromUint16NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x6ea08c42 // cmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -6972,12 +7420,13 @@ TEXT ·toInt8FromUint16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -6991,12 +7440,13 @@ TEXT ·toInt16FromUint16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -7009,12 +7459,13 @@ TEXT ·toInt32FromUint16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -7026,13 +7477,14 @@ TEXT ·toInt64FromUint16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
 	WORD $0x2f20a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -7044,12 +7496,13 @@ TEXT ·toFloat32FromUint16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e21d800 // scvtf v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -7062,13 +7515,14 @@ TEXT ·toFloat64FromUint16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVS 0(R4), F0
+	FMOVS 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
 	WORD $0x2f20a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -7081,12 +7535,13 @@ TEXT ·toInt64FromUint32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f20a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -7098,12 +7553,13 @@ TEXT ·toFloat32FromUint32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f20a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
 	WORD $0x0e616800 // fcvtn v0, v0
 	FMOVD F0, 0(R2)
@@ -7117,12 +7573,13 @@ TEXT ·toFloat64FromUint32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x2f20a400 // uxtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
@@ -7138,11 +7595,12 @@ TEXT ·toBoolFromFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 0(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
+	FMOVQ 0(R5), F2
+	ADD R6, R5
 	WORD $0x4e20e442 // fcmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0e612842 // xtn v2, v2
@@ -7162,11 +7620,12 @@ TEXT ·toInt8FromFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4160(R15), F2
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F3
-	ADD R5, R4
+	FMOVQ 0(R5), F3
+	ADD R6, R5
 	WORD $0x4e23e464 // fcmeq v4, v3, v3
 	WORD $0x6e601c64 // bsl v4, v3, v0
 	WORD $0x4e24f424 // fmax v4, v1, v4
@@ -7189,11 +7648,12 @@ TEXT ·toInt16FromFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4192(R15), F2
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F3
-	ADD R5, R4
+	FMOVQ 0(R5), F3
+	ADD R6, R5
 	WORD $0x4e23e464 // fcmeq v4, v3, v3
 	WORD $0x6e601c64 // bsl v4, v3, v0
 	WORD $0x4e24f424 // fmax v4, v1, v4
@@ -7216,11 +7676,12 @@ TEXT ·toInt32FromFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 80(R15), F3
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F4
-	ADD R5, R4
+	FMOVQ 0(R5), F4
+	ADD R6, R5
 	WORD $0x4e24e485 // fcmeq v5, v4, v4
 	WORD $0x6e601c85 // bsl v5, v4, v0
 	WORD $0x4e25f425 // fmax v5, v1, v5
@@ -7243,12 +7704,13 @@ TEXT ·toInt64FromFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 112(R15), F3
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F4
+	FMOVD 0(R5), F4
 	WORD $0x0e617884 // fcvtl v4, v4
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e64e485 // fcmeq v5, v4, v4
 	WORD $0x6e601c85 // bsl v5, v4, v0
 	WORD $0x4e65f425 // fmax v5, v1, v5
@@ -7269,11 +7731,12 @@ TEXT ·toUint8FromFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4272(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
+	FMOVQ 0(R5), F2
+	ADD R6, R5
 	WORD $0x4e22e443 // fcmeq v3, v2, v2
 	WORD $0x6e601c43 // bsl v3, v2, v0
 	WORD $0x4e23f403 // fmax v3, v0, v3
@@ -7295,11 +7758,12 @@ TEXT ·toUint16FromFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4288(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
+	FMOVQ 0(R5), F2
+	ADD R6, R5
 	WORD $0x4e22e443 // fcmeq v3, v2, v2
 	WORD $0x6e601c43 // bsl v3, v2, v0
 	WORD $0x4e23f403 // fmax v3, v0, v3
@@ -7320,12 +7784,13 @@ TEXT ·toUint32FromFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4304(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x0e617842 // fcvtl v2, v2
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e62e443 // fcmeq v3, v2, v2
 	WORD $0x6e601c43 // bsl v3, v2, v0
 	WORD $0x4e63f403 // fmax v3, v0, v3
@@ -7343,12 +7808,13 @@ TEXT ·toFloat64FromFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F0
+	FMOVD 0(R5), F0
 	WORD $0x0e617800 // fcvtl v0, v0
-	ADD R5, R4
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -7363,11 +7829,12 @@ TEXT ·toBoolFromFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 32(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
+	FMOVQ 0(R5), F2
+	ADD R6, R5
 	WORD $0x4e60e442 // fcmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x0ea12842 // xtn v2, v2
@@ -7388,11 +7855,12 @@ TEXT ·toInt8FromFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4336(R15), F2
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F3
-	ADD R5, R4
+	FMOVQ 0(R5), F3
+	ADD R6, R5
 	WORD $0x4e63e464 // fcmeq v4, v3, v3
 	WORD $0x6e601c64 // bsl v4, v3, v0
 	WORD $0x4e64f424 // fmax v4, v1, v4
@@ -7416,11 +7884,12 @@ TEXT ·toInt16FromFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4368(R15), F2
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F3
-	ADD R5, R4
+	FMOVQ 0(R5), F3
+	ADD R6, R5
 	WORD $0x4e63e464 // fcmeq v4, v3, v3
 	WORD $0x6e601c64 // bsl v4, v3, v0
 	WORD $0x4e64f424 // fmax v4, v1, v4
@@ -7443,11 +7912,12 @@ TEXT ·toInt32FromFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4400(R15), F2
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F3
-	ADD R5, R4
+	FMOVQ 0(R5), F3
+	ADD R6, R5
 	WORD $0x4e63e464 // fcmeq v4, v3, v3
 	WORD $0x6e601c64 // bsl v4, v3, v0
 	WORD $0x4e64f424 // fmax v4, v1, v4
@@ -7470,11 +7940,12 @@ TEXT ·toInt64FromFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 112(R15), F3
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F4
-	ADD R5, R4
+	FMOVQ 0(R5), F4
+	ADD R6, R5
 	WORD $0x4e64e485 // fcmeq v5, v4, v4
 	WORD $0x6e601c85 // bsl v5, v4, v0
 	WORD $0x4e65f425 // fmax v5, v1, v5
@@ -7495,11 +7966,12 @@ TEXT ·toUint8FromFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4416(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
+	FMOVQ 0(R5), F2
+	ADD R6, R5
 	WORD $0x4e62e443 // fcmeq v3, v2, v2
 	WORD $0x6e601c43 // bsl v3, v2, v0
 	WORD $0x4e63f403 // fmax v3, v0, v3
@@ -7522,11 +7994,12 @@ TEXT ·toUint16FromFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4432(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
+	FMOVQ 0(R5), F2
+	ADD R6, R5
 	WORD $0x4e62e443 // fcmeq v3, v2, v2
 	WORD $0x6e601c43 // bsl v3, v2, v0
 	WORD $0x4e63f403 // fmax v3, v0, v3
@@ -7548,11 +8021,12 @@ TEXT ·toUint32FromFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4304(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
+	FMOVQ 0(R5), F2
+	ADD R6, R5
 	WORD $0x4e62e443 // fcmeq v3, v2, v2
 	WORD $0x6e601c43 // bsl v3, v2, v0
 	WORD $0x4e63f403 // fmax v3, v0, v3
@@ -7570,11 +8044,12 @@ TEXT ·toFloat32FromFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F0
-	ADD R5, R4
+	FMOVQ 0(R5), F0
+	ADD R6, R5
 	WORD $0x0e616800 // fcvtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -7590,11 +8065,12 @@ TEXT ·toOddFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4464(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R4), F2
-	ADD R5, R4
+	FMOVQ 0(R5), F2
+	ADD R6, R5
 	WORD $0x4e201c43 // and v3, v2, v0
 	WORD $0x4ee08463 // add v3, v3, v0
 	WORD $0x4ea31c42 // orr v2, v2, v3
@@ -7614,12 +8090,13 @@ TEXT ·toOddInt32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4464(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x0f20a442 // sxtl v2, v2
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e61d842 // scvtf v2, v2
 	WORD $0x4e201c43 // and v3, v2, v0
 	WORD $0x4ee08463 // add v3, v3, v0
@@ -7640,12 +8117,13 @@ TEXT ·toOddUint32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 4464(R15), F1
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
-	MOVD (span_inputs+0)(R0), R4
-	MOVD (span_steps+0)(R0), R5
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVD 0(R4), F2
+	FMOVD 0(R5), F2
 	WORD $0x2f20a442 // uxtl v2, v2
-	ADD R5, R4
+	ADD R6, R5
 	WORD $0x4e61d842 // scvtf v2, v2
 	WORD $0x4e201c43 // and v3, v2, v0
 	WORD $0x4ee08463 // add v3, v3, v0
@@ -23132,8 +23610,8 @@ TEXT ·foldMaxBFloat16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 0(R15), F16
-	FMOVQ 4112(R15), F17
-	FMOVQ 4128(R15), F18
+	FMOVQ 144(R15), F17
+	FMOVQ 160(R15), F18
 	MOVD pass_srcs(R0), R2
 	MOVD (pass_srcs+8)(R0), R3
 	MOVD pass_srcAt(R0), R4
@@ -23598,8 +24076,8 @@ TEXT ·foldMinBFloat16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 0(R15), F16
-	FMOVQ 4112(R15), F17
-	FMOVQ 4128(R15), F18
+	FMOVQ 144(R15), F17
+	FMOVQ 160(R15), F18
 	MOVD pass_srcs(R0), R2
 	MOVD (pass_srcs+8)(R0), R3
 	MOVD pass_srcAt(R0), R4
@@ -24064,8 +24542,8 @@ TEXT ·foldProdBFloat16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 0(R15), F16
-	FMOVQ 4112(R15), F17
-	FMOVQ 4128(R15), F18
+	FMOVQ 144(R15), F17
+	FMOVQ 160(R15), F18
 	MOVD pass_srcs(R0), R2
 	MOVD (pass_srcs+8)(R0), R3
 	MOVD pass_srcAt(R0), R4
@@ -24530,8 +25008,8 @@ TEXT ·foldSumBFloat16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
 	FMOVQ 0(R15), F16
-	FMOVQ 4112(R15), F17
-	FMOVQ 4128(R15), F18
+	FMOVQ 144(R15), F17
+	FMOVQ 160(R15), F18
 	MOVD pass_srcs(R0), R2
 	MOVD (pass_srcs+8)(R0), R3
 	MOVD pass_srcAt(R0), R4
@@ -27989,506 +28467,506 @@ DATA pool<>+112(SB)/8, $0x7fffffffffffffff
 DATA pool<>+120(SB)/8, $0x7fffffffffffffff
 DATA pool<>+128(SB)/8, $0x3ff0000000000000
 DATA pool<>+136(SB)/8, $0x3ff0000000000000
-DATA pool<>+144(SB)/8, $0x0010000000000000
-DATA pool<>+152(SB)/8, $0x0010000000000000
-DATA pool<>+160(SB)/8, $0x7ff0000000000000
-DATA pool<>+168(SB)/8, $0x7ff0000000000000
-DATA pool<>+176(SB)/8, $0x7ff8000000000000
-DATA pool<>+184(SB)/8, $0x7ff8000000000000
-DATA pool<>+192(SB)/8, $0xc2d00000c2d00000
-DATA pool<>+200(SB)/8, $0xc2d00000c2d00000
-DATA pool<>+208(SB)/8, $0x42b2000042b20000
-DATA pool<>+216(SB)/8, $0x42b2000042b20000
-DATA pool<>+224(SB)/8, $0x4b4000fe4b4000fe
-DATA pool<>+232(SB)/8, $0x4b4000fe4b4000fe
-DATA pool<>+240(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA pool<>+248(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA pool<>+256(SB)/8, $0x3f3172183f317218
-DATA pool<>+264(SB)/8, $0x3f3172183f317218
-DATA pool<>+272(SB)/8, $0xb102e308b102e308
-DATA pool<>+280(SB)/8, $0xb102e308b102e308
-DATA pool<>+288(SB)/8, $0x3ab6a1eb3ab6a1eb
-DATA pool<>+296(SB)/8, $0x3ab6a1eb3ab6a1eb
-DATA pool<>+304(SB)/8, $0x3950a9193950a919
-DATA pool<>+312(SB)/8, $0x3950a9193950a919
-DATA pool<>+320(SB)/8, $0x3c0888633c088863
-DATA pool<>+328(SB)/8, $0x3c0888633c088863
-DATA pool<>+336(SB)/8, $0x3d2aaa743d2aaa74
-DATA pool<>+344(SB)/8, $0x3d2aaa743d2aaa74
-DATA pool<>+352(SB)/8, $0x3e2aaaab3e2aaaab
-DATA pool<>+360(SB)/8, $0x3e2aaaab3e2aaaab
-DATA pool<>+368(SB)/8, $0x3f0000003f000000
-DATA pool<>+376(SB)/8, $0x3f0000003f000000
-DATA pool<>+384(SB)/8, $0x4111999a4111999a
-DATA pool<>+392(SB)/8, $0x4111999a4111999a
-DATA pool<>+400(SB)/8, $0x4000000040000000
-DATA pool<>+408(SB)/8, $0x4000000040000000
-DATA pool<>+416(SB)/8, $0xc0000000c0000000
-DATA pool<>+424(SB)/8, $0xc0000000c0000000
-DATA pool<>+432(SB)/8, $0x4080000040800000
-DATA pool<>+440(SB)/8, $0x4080000040800000
-DATA pool<>+448(SB)/8, $0x0080000000800000
-DATA pool<>+456(SB)/8, $0x0080000000800000
-DATA pool<>+464(SB)/8, $0x5d8000005d800000
-DATA pool<>+472(SB)/8, $0x5d8000005d800000
-DATA pool<>+480(SB)/8, $0x4b4000bb4b4000bb
-DATA pool<>+488(SB)/8, $0x4b4000bb4b4000bb
-DATA pool<>+496(SB)/8, $0x4b40007f4b40007f
-DATA pool<>+504(SB)/8, $0x4b40007f4b40007f
-DATA pool<>+512(SB)/8, $0x004afb0d004afb0d
-DATA pool<>+520(SB)/8, $0x004afb0d004afb0d
-DATA pool<>+528(SB)/8, $0x4b4000004b400000
-DATA pool<>+536(SB)/8, $0x4b4000004b400000
-DATA pool<>+544(SB)/8, $0x007fffff007fffff
-DATA pool<>+552(SB)/8, $0x007fffff007fffff
-DATA pool<>+560(SB)/8, $0x3f3504f33f3504f3
-DATA pool<>+568(SB)/8, $0x3f3504f33f3504f3
-DATA pool<>+576(SB)/8, $0x3eccbdfd3eccbdfd
-DATA pool<>+584(SB)/8, $0x3eccbdfd3eccbdfd
-DATA pool<>+592(SB)/8, $0x3e97774f3e97774f
-DATA pool<>+600(SB)/8, $0x3e97774f3e97774f
-DATA pool<>+608(SB)/8, $0x3f2aaaae3f2aaaae
-DATA pool<>+616(SB)/8, $0x3f2aaaae3f2aaaae
-DATA pool<>+624(SB)/8, $0xff800000ff800000
-DATA pool<>+632(SB)/8, $0xff800000ff800000
-DATA pool<>+640(SB)/8, $0x7fc000007fc00000
-DATA pool<>+648(SB)/8, $0x7fc000007fc00000
-DATA pool<>+656(SB)/8, $0x7f8000007f800000
-DATA pool<>+664(SB)/8, $0x7f8000007f800000
-DATA pool<>+672(SB)/8, $0x3f22f9833f22f983
-DATA pool<>+680(SB)/8, $0x3f22f9833f22f983
-DATA pool<>+688(SB)/8, $0x3fc90fdb3fc90fdb
-DATA pool<>+696(SB)/8, $0x3fc90fdb3fc90fdb
-DATA pool<>+704(SB)/8, $0xb33bbd2eb33bbd2e
-DATA pool<>+712(SB)/8, $0xb33bbd2eb33bbd2e
-DATA pool<>+720(SB)/8, $0xa6f72ceda6f72ced
-DATA pool<>+728(SB)/8, $0xa6f72ceda6f72ced
-DATA pool<>+736(SB)/8, $0xb95008cdb95008cd
-DATA pool<>+744(SB)/8, $0xb95008cdb95008cd
-DATA pool<>+752(SB)/8, $0x36368fda36368fda
-DATA pool<>+760(SB)/8, $0x36368fda36368fda
-DATA pool<>+768(SB)/8, $0x3c0888863c088886
-DATA pool<>+776(SB)/8, $0x3c0888863c088886
-DATA pool<>+784(SB)/8, $0xbe2aaaabbe2aaaab
-DATA pool<>+792(SB)/8, $0xbe2aaaabbe2aaaab
-DATA pool<>+800(SB)/8, $0xbab6059cbab6059c
-DATA pool<>+808(SB)/8, $0xbab6059cbab6059c
-DATA pool<>+816(SB)/8, $0x37cccafd37cccafd
-DATA pool<>+824(SB)/8, $0x37cccafd37cccafd
-DATA pool<>+832(SB)/8, $0x3d2aaaa43d2aaaa4
-DATA pool<>+840(SB)/8, $0x3d2aaaa43d2aaaa4
-DATA pool<>+848(SB)/8, $0xbf000000bf000000
-DATA pool<>+856(SB)/8, $0xbf000000bf000000
-DATA pool<>+864(SB)/8, $0x4980000049800000
-DATA pool<>+872(SB)/8, $0x4980000049800000
-DATA pool<>+880(SB)/8, $0x4b4000014b400001
-DATA pool<>+888(SB)/8, $0x4b4000014b400001
-DATA pool<>+896(SB)/8, $0xba5235a0ba5235a0
-DATA pool<>+904(SB)/8, $0xba5235a0ba5235a0
-DATA pool<>+912(SB)/8, $0x38a54ed638a54ed6
-DATA pool<>+920(SB)/8, $0x38a54ed638a54ed6
-DATA pool<>+928(SB)/8, $0x3baa0b1b3baa0b1b
-DATA pool<>+936(SB)/8, $0x3baa0b1b3baa0b1b
-DATA pool<>+944(SB)/8, $0xbcdbfd9cbcdbfd9c
-DATA pool<>+952(SB)/8, $0xbcdbfd9cbcdbfd9c
-DATA pool<>+960(SB)/8, $0x3de7168c3de7168c
-DATA pool<>+968(SB)/8, $0x3de7168c3de7168c
-DATA pool<>+976(SB)/8, $0xbec0939fbec0939f
-DATA pool<>+984(SB)/8, $0xbec0939fbec0939f
-DATA pool<>+992(SB)/8, $0x3e0375d43e0375d4
-DATA pool<>+1000(SB)/8, $0x3e0375d43e0375d4
-DATA pool<>+1008(SB)/8, $0x3ec000003ec00000
-DATA pool<>+1016(SB)/8, $0x3ec000003ec00000
-DATA pool<>+1024(SB)/8, $0x407fe8d9407fe8d9
-DATA pool<>+1032(SB)/8, $0x407fe8d9407fe8d9
-DATA pool<>+1040(SB)/8, $0xc04bfec1c04bfec1
-DATA pool<>+1048(SB)/8, $0xc04bfec1c04bfec1
-DATA pool<>+1056(SB)/8, $0xc085b66cc085b66c
-DATA pool<>+1064(SB)/8, $0xc085b66cc085b66c
-DATA pool<>+1072(SB)/8, $0x4066cf2c4066cf2c
-DATA pool<>+1080(SB)/8, $0x4066cf2c4066cf2c
-DATA pool<>+1088(SB)/8, $0xc0261df8c0261df8
-DATA pool<>+1096(SB)/8, $0xc0261df8c0261df8
-DATA pool<>+1104(SB)/8, $0x3fca1e3b3fca1e3b
-DATA pool<>+1112(SB)/8, $0x3fca1e3b3fca1e3b
-DATA pool<>+1120(SB)/8, $0xbf50a0bebf50a0be
-DATA pool<>+1128(SB)/8, $0xbf50a0bebf50a0be
-DATA pool<>+1136(SB)/8, $0x3e5fbe223e5fbe22
-DATA pool<>+1144(SB)/8, $0x3e5fbe223e5fbe22
-DATA pool<>+1152(SB)/8, $0xbf800000bf800000
-DATA pool<>+1160(SB)/8, $0xbf800000bf800000
-DATA pool<>+1168(SB)/8, $0x4128000041280000
-DATA pool<>+1176(SB)/8, $0x4128000041280000
-DATA pool<>+1184(SB)/8, $0x3f906ebb3f906ebb
-DATA pool<>+1192(SB)/8, $0x3f906ebb3f906ebb
-DATA pool<>+1200(SB)/8, $0x416c0000416c0000
-DATA pool<>+1208(SB)/8, $0x416c0000416c0000
-DATA pool<>+1216(SB)/8, $0x3df6e99b3df6e99b
-DATA pool<>+1224(SB)/8, $0x3df6e99b3df6e99b
-DATA pool<>+1232(SB)/8, $0xbd800334bd800334
-DATA pool<>+1240(SB)/8, $0xbd800334bd800334
-DATA pool<>+1248(SB)/8, $0x3dec5ed73dec5ed7
-DATA pool<>+1256(SB)/8, $0x3dec5ed73dec5ed7
-DATA pool<>+1264(SB)/8, $0xbebcf899bebcf899
-DATA pool<>+1272(SB)/8, $0xbebcf899bebcf899
-DATA pool<>+1280(SB)/8, $0xbc583eaebc583eae
-DATA pool<>+1288(SB)/8, $0xbc583eaebc583eae
-DATA pool<>+1296(SB)/8, $0x3f8699513f869951
-DATA pool<>+1304(SB)/8, $0x3f8699513f869951
-DATA pool<>+1312(SB)/8, $0xc0002b77c0002b77
-DATA pool<>+1320(SB)/8, $0xc0002b77c0002b77
-DATA pool<>+1328(SB)/8, $0x400cf577400cf577
-DATA pool<>+1336(SB)/8, $0x400cf577400cf577
-DATA pool<>+1344(SB)/8, $0xbfd72057bfd72057
-DATA pool<>+1352(SB)/8, $0xbfd72057bfd72057
-DATA pool<>+1360(SB)/8, $0x3f6f42bd3f6f42bd
-DATA pool<>+1368(SB)/8, $0x3f6f42bd3f6f42bd
-DATA pool<>+1376(SB)/8, $0x3ca14edc3ca14edc
-DATA pool<>+1384(SB)/8, $0x3ca14edc3ca14edc
-DATA pool<>+1392(SB)/8, $0x3b9568033b956803
-DATA pool<>+1400(SB)/8, $0x3b9568033b956803
-DATA pool<>+1408(SB)/8, $0xbcfa3fe4bcfa3fe4
-DATA pool<>+1416(SB)/8, $0xbcfa3fe4bcfa3fe4
-DATA pool<>+1424(SB)/8, $0xbd29f645bd29f645
-DATA pool<>+1432(SB)/8, $0xbd29f645bd29f645
-DATA pool<>+1440(SB)/8, $0x3e3c3ca23e3c3ca2
-DATA pool<>+1448(SB)/8, $0x3e3c3ca23e3c3ca2
-DATA pool<>+1456(SB)/8, $0xbe9e3e03be9e3e03
-DATA pool<>+1464(SB)/8, $0xbe9e3e03be9e3e03
-DATA pool<>+1472(SB)/8, $0x3eaecf643eaecf64
-DATA pool<>+1480(SB)/8, $0x3eaecf643eaecf64
-DATA pool<>+1488(SB)/8, $0xbe8ed6a5be8ed6a5
-DATA pool<>+1496(SB)/8, $0xbe8ed6a5be8ed6a5
-DATA pool<>+1504(SB)/8, $0x3efc0ff63efc0ff6
-DATA pool<>+1512(SB)/8, $0x3efc0ff63efc0ff6
-DATA pool<>+1520(SB)/8, $0x3f4075693f407569
-DATA pool<>+1528(SB)/8, $0x3f4075693f407569
-DATA pool<>+1536(SB)/8, $0xb2501feab2501fea
-DATA pool<>+1544(SB)/8, $0xb2501feab2501fea
-DATA pool<>+1552(SB)/8, $0x4000000000000000
-DATA pool<>+1560(SB)/8, $0x4000000000000000
-DATA pool<>+1568(SB)/8, $0x00095f619980c433
-DATA pool<>+1576(SB)/8, $0x00095f619980c433
-DATA pool<>+1584(SB)/8, $0x4338000000000000
-DATA pool<>+1592(SB)/8, $0x4338000000000000
-DATA pool<>+1600(SB)/8, $0x43380000000003ff
-DATA pool<>+1608(SB)/8, $0x43380000000003ff
-DATA pool<>+1616(SB)/8, $0x000fffffffffffff
-DATA pool<>+1624(SB)/8, $0x000fffffffffffff
-DATA pool<>+1632(SB)/8, $0x3fe6a09e667f3bcd
-DATA pool<>+1640(SB)/8, $0x3fe6a09e667f3bcd
-DATA pool<>+1648(SB)/8, $0x3c7abc9e3b39803f
-DATA pool<>+1656(SB)/8, $0x3c7abc9e3b39803f
-DATA pool<>+1664(SB)/8, $0x3fcc679e5956f3b3
-DATA pool<>+1672(SB)/8, $0x3fcc679e5956f3b3
-DATA pool<>+1680(SB)/8, $0x3fc8c9e000149afd
-DATA pool<>+1688(SB)/8, $0x3fc8c9e000149afd
-DATA pool<>+1696(SB)/8, $0x3fd249325e779261
-DATA pool<>+1704(SB)/8, $0x3fd249325e779261
-DATA pool<>+1712(SB)/8, $0x3fd999998c85088f
-DATA pool<>+1720(SB)/8, $0x3fd999998c85088f
-DATA pool<>+1728(SB)/8, $0x3fe55555555652ef
-DATA pool<>+1736(SB)/8, $0x3fe55555555652ef
-DATA pool<>+1744(SB)/8, $0x3fe62e42fefa39ef
-DATA pool<>+1752(SB)/8, $0x3fe62e42fefa39ef
-DATA pool<>+1760(SB)/8, $0xfff0000000000000
-DATA pool<>+1768(SB)/8, $0xfff0000000000000
-DATA pool<>+1776(SB)/8, $0xc072c00000000000
-DATA pool<>+1784(SB)/8, $0xc072c00000000000
-DATA pool<>+1792(SB)/8, $0x4072c00000000000
-DATA pool<>+1800(SB)/8, $0x4072c00000000000
-DATA pool<>+1808(SB)/8, $0x43380000000007fe
-DATA pool<>+1816(SB)/8, $0x43380000000007fe
-DATA pool<>+1824(SB)/8, $0x3ff71547652b82fe
-DATA pool<>+1832(SB)/8, $0x3ff71547652b82fe
-DATA pool<>+1840(SB)/8, $0x3f2a152318fed229
-DATA pool<>+1848(SB)/8, $0x3f2a152318fed229
-DATA pool<>+1856(SB)/8, $0x3efa137662c9b5a6
-DATA pool<>+1864(SB)/8, $0x3efa137662c9b5a6
-DATA pool<>+1872(SB)/8, $0x3f56c166b79d10b3
-DATA pool<>+1880(SB)/8, $0x3f56c166b79d10b3
-DATA pool<>+1888(SB)/8, $0x3f81110c5d9e111f
-DATA pool<>+1896(SB)/8, $0x3f81110c5d9e111f
-DATA pool<>+1904(SB)/8, $0x3fa55555565e512f
-DATA pool<>+1912(SB)/8, $0x3fa55555565e512f
-DATA pool<>+1920(SB)/8, $0x3fc55555567736aa
-DATA pool<>+1928(SB)/8, $0x3fc55555567736aa
-DATA pool<>+1936(SB)/8, $0x3fdfffffffffe017
-DATA pool<>+1944(SB)/8, $0x3fdfffffffffe017
-DATA pool<>+1952(SB)/8, $0x3fe0000000000000
-DATA pool<>+1960(SB)/8, $0x3fe0000000000000
-DATA pool<>+1968(SB)/8, $0xc087500000000000
-DATA pool<>+1976(SB)/8, $0xc087500000000000
-DATA pool<>+1984(SB)/8, $0x4086300000000000
-DATA pool<>+1992(SB)/8, $0x4086300000000000
-DATA pool<>+2000(SB)/8, $0x3e5af4e71a5813d4
-DATA pool<>+2008(SB)/8, $0x3e5af4e71a5813d4
-DATA pool<>+2016(SB)/8, $0x3e21f7f7c3c5e32e
-DATA pool<>+2024(SB)/8, $0x3e21f7f7c3c5e32e
-DATA pool<>+2032(SB)/8, $0x3e927e4d3eb7f83d
-DATA pool<>+2040(SB)/8, $0x3e927e4d3eb7f83d
-DATA pool<>+2048(SB)/8, $0x3ec71de01f008d38
-DATA pool<>+2056(SB)/8, $0x3ec71de01f008d38
-DATA pool<>+2064(SB)/8, $0x3efa01a01a9fac1b
-DATA pool<>+2072(SB)/8, $0x3efa01a01a9fac1b
-DATA pool<>+2080(SB)/8, $0x3f2a01a01abfcb4f
-DATA pool<>+2088(SB)/8, $0x3f2a01a01abfcb4f
-DATA pool<>+2096(SB)/8, $0x3f56c16c16c15a3f
-DATA pool<>+2104(SB)/8, $0x3f56c16c16c15a3f
-DATA pool<>+2112(SB)/8, $0x3f811111111100b6
-DATA pool<>+2120(SB)/8, $0x3f811111111100b6
-DATA pool<>+2128(SB)/8, $0x3fa5555555555557
-DATA pool<>+2136(SB)/8, $0x3fa5555555555557
-DATA pool<>+2144(SB)/8, $0x3fc5555555555557
-DATA pool<>+2152(SB)/8, $0x3fc5555555555557
-DATA pool<>+2160(SB)/8, $0x403319999999999a
-DATA pool<>+2168(SB)/8, $0x403319999999999a
-DATA pool<>+2176(SB)/8, $0xc000000000000000
-DATA pool<>+2184(SB)/8, $0xc000000000000000
-DATA pool<>+2192(SB)/8, $0x4010000000000000
-DATA pool<>+2200(SB)/8, $0x4010000000000000
-DATA pool<>+2208(SB)/8, $0x43b0000000000000
-DATA pool<>+2216(SB)/8, $0x43b0000000000000
-DATA pool<>+2224(SB)/8, $0x433800000000043b
-DATA pool<>+2232(SB)/8, $0x433800000000043b
-DATA pool<>+2240(SB)/8, $0x3fc39fcd91739d16
-DATA pool<>+2248(SB)/8, $0x3fc39fcd91739d16
-DATA pool<>+2256(SB)/8, $0x3fc2b6ada4e6cac0
-DATA pool<>+2264(SB)/8, $0x3fc2b6ada4e6cac0
-DATA pool<>+2272(SB)/8, $0x3fc7462c0aff40b1
-DATA pool<>+2280(SB)/8, $0x3fc7462c0aff40b1
-DATA pool<>+2288(SB)/8, $0x3fcc71c62ba3869b
-DATA pool<>+2296(SB)/8, $0x3fcc71c62ba3869b
-DATA pool<>+2304(SB)/8, $0x3fd2492492e143e6
-DATA pool<>+2312(SB)/8, $0x3fd2492492e143e6
-DATA pool<>+2320(SB)/8, $0x3fd999999999519a
-DATA pool<>+2328(SB)/8, $0x3fd999999999519a
-DATA pool<>+2336(SB)/8, $0x3fe5555555555558
-DATA pool<>+2344(SB)/8, $0x3fe5555555555558
-DATA pool<>+2352(SB)/8, $0x3fe45f306dc9c883
-DATA pool<>+2360(SB)/8, $0x3fe45f306dc9c883
-DATA pool<>+2368(SB)/8, $0x3ff921fb54442d18
-DATA pool<>+2376(SB)/8, $0x3ff921fb54442d18
-DATA pool<>+2384(SB)/8, $0x3c91a62633145c07
-DATA pool<>+2392(SB)/8, $0x3c91a62633145c07
-DATA pool<>+2400(SB)/8, $0xb91f1976b7ed8fbc
-DATA pool<>+2408(SB)/8, $0xb91f1976b7ed8fbc
-DATA pool<>+2416(SB)/8, $0x3de61209018ab1ca
-DATA pool<>+2424(SB)/8, $0x3de61209018ab1ca
-DATA pool<>+2432(SB)/8, $0xbd6aa94da85b0242
-DATA pool<>+2440(SB)/8, $0xbd6aa94da85b0242
-DATA pool<>+2448(SB)/8, $0xbe5ae6452cdfd560
-DATA pool<>+2456(SB)/8, $0xbe5ae6452cdfd560
-DATA pool<>+2464(SB)/8, $0x3ec71de3a5396d35
-DATA pool<>+2472(SB)/8, $0x3ec71de3a5396d35
-DATA pool<>+2480(SB)/8, $0xbf2a01a01a019236
-DATA pool<>+2488(SB)/8, $0xbf2a01a01a019236
-DATA pool<>+2496(SB)/8, $0x3f8111111111110f
-DATA pool<>+2504(SB)/8, $0x3f8111111111110f
-DATA pool<>+2512(SB)/8, $0xbfc5555555555555
-DATA pool<>+2520(SB)/8, $0xbfc5555555555555
-DATA pool<>+2528(SB)/8, $0x3e21ee98184f254e
-DATA pool<>+2536(SB)/8, $0x3e21ee98184f254e
-DATA pool<>+2544(SB)/8, $0xbda8f6ecee262527
-DATA pool<>+2552(SB)/8, $0xbda8f6ecee262527
-DATA pool<>+2560(SB)/8, $0xbe927e4f78be75f2
-DATA pool<>+2568(SB)/8, $0xbe927e4f78be75f2
-DATA pool<>+2576(SB)/8, $0x3efa01a019c34e3c
-DATA pool<>+2584(SB)/8, $0x3efa01a019c34e3c
-DATA pool<>+2592(SB)/8, $0xbf56c16c16c14e9a
-DATA pool<>+2600(SB)/8, $0xbf56c16c16c14e9a
-DATA pool<>+2608(SB)/8, $0x3fa555555555554b
-DATA pool<>+2616(SB)/8, $0x3fa555555555554b
-DATA pool<>+2624(SB)/8, $0xbfe0000000000000
-DATA pool<>+2632(SB)/8, $0xbfe0000000000000
-DATA pool<>+2640(SB)/8, $0x4270000000000000
-DATA pool<>+2648(SB)/8, $0x4270000000000000
-DATA pool<>+2656(SB)/8, $0x4338000000000001
-DATA pool<>+2664(SB)/8, $0x4338000000000001
-DATA pool<>+2672(SB)/8, $0x4018000000000000
-DATA pool<>+2680(SB)/8, $0x4018000000000000
-DATA pool<>+2688(SB)/8, $0x3e4d777c51831224
-DATA pool<>+2696(SB)/8, $0x3e4d777c51831224
-DATA pool<>+2704(SB)/8, $0xbe0acbabf57ef501
-DATA pool<>+2712(SB)/8, $0xbe0acbabf57ef501
-DATA pool<>+2720(SB)/8, $0xbe85c14fc0842667
-DATA pool<>+2728(SB)/8, $0xbe85c14fc0842667
-DATA pool<>+2736(SB)/8, $0x3ebb982295083cfc
-DATA pool<>+2744(SB)/8, $0x3ebb982295083cfc
-DATA pool<>+2752(SB)/8, $0xbeef4ca8c11f4161
-DATA pool<>+2760(SB)/8, $0xbeef4ca8c11f4161
-DATA pool<>+2768(SB)/8, $0x3f1f9a2bee1b1f05
-DATA pool<>+2776(SB)/8, $0x3f1f9a2bee1b1f05
-DATA pool<>+2784(SB)/8, $0xbf4c02db06ca928f
-DATA pool<>+2792(SB)/8, $0xbf4c02db06ca928f
-DATA pool<>+2800(SB)/8, $0x3f7565bccfa6f4be
-DATA pool<>+2808(SB)/8, $0x3f7565bccfa6f4be
-DATA pool<>+2816(SB)/8, $0xbf9b82ce31204d17
-DATA pool<>+2824(SB)/8, $0xbf9b82ce31204d17
-DATA pool<>+2832(SB)/8, $0x3fbce2f21a040fbf
-DATA pool<>+2840(SB)/8, $0x3fbce2f21a040fbf
-DATA pool<>+2848(SB)/8, $0xbfd812746b0379c1
-DATA pool<>+2856(SB)/8, $0xbfd812746b0379c1
-DATA pool<>+2864(SB)/8, $0x3fc06eba8214db68
-DATA pool<>+2872(SB)/8, $0x3fc06eba8214db68
-DATA pool<>+2880(SB)/8, $0x3fd8000000000000
-DATA pool<>+2888(SB)/8, $0x3fd8000000000000
-DATA pool<>+2896(SB)/8, $0xbfb7f656e284ef94
-DATA pool<>+2904(SB)/8, $0xbfb7f656e284ef94
-DATA pool<>+2912(SB)/8, $0x3fa2bb9c0a6a6fca
-DATA pool<>+2920(SB)/8, $0x3fa2bb9c0a6a6fca
-DATA pool<>+2928(SB)/8, $0x3f63fa4101e91798
-DATA pool<>+2936(SB)/8, $0x3f63fa4101e91798
-DATA pool<>+2944(SB)/8, $0x3fcf69e7d30a4f9b
-DATA pool<>+2952(SB)/8, $0x3fcf69e7d30a4f9b
-DATA pool<>+2960(SB)/8, $0xbfd46858b71a5cb0
-DATA pool<>+2968(SB)/8, $0xbfd46858b71a5cb0
-DATA pool<>+2976(SB)/8, $0xbfcaacb47ea13beb
-DATA pool<>+2984(SB)/8, $0xbfcaacb47ea13beb
-DATA pool<>+2992(SB)/8, $0x3ff6c04f7e663a58
-DATA pool<>+3000(SB)/8, $0x3ff6c04f7e663a58
-DATA pool<>+3008(SB)/8, $0xc007257918ccc753
-DATA pool<>+3016(SB)/8, $0xc007257918ccc753
-DATA pool<>+3024(SB)/8, $0x400fadb13dd19aa9
-DATA pool<>+3032(SB)/8, $0x400fadb13dd19aa9
-DATA pool<>+3040(SB)/8, $0xc010bf860b2a825d
-DATA pool<>+3048(SB)/8, $0xc010bf860b2a825d
-DATA pool<>+3056(SB)/8, $0x400cda9480cb47cc
-DATA pool<>+3064(SB)/8, $0x400cda9480cb47cc
-DATA pool<>+3072(SB)/8, $0xc004c399474886c5
-DATA pool<>+3080(SB)/8, $0xc004c399474886c5
-DATA pool<>+3088(SB)/8, $0x3ff943c65174ec08
-DATA pool<>+3096(SB)/8, $0x3ff943c65174ec08
-DATA pool<>+3104(SB)/8, $0xbfea14180b2421c3
-DATA pool<>+3112(SB)/8, $0xbfea14180b2421c3
-DATA pool<>+3120(SB)/8, $0x3fcbf7c43b86e7a0
-DATA pool<>+3128(SB)/8, $0x3fcbf7c43b86e7a0
-DATA pool<>+3136(SB)/8, $0xbff0000000000000
-DATA pool<>+3144(SB)/8, $0xbff0000000000000
-DATA pool<>+3152(SB)/8, $0x403b800000000000
-DATA pool<>+3160(SB)/8, $0x403b800000000000
-DATA pool<>+3168(SB)/8, $0x3ff20dd750429b6d
-DATA pool<>+3176(SB)/8, $0x3ff20dd750429b6d
-DATA pool<>+3184(SB)/8, $0x4043800000000000
-DATA pool<>+3192(SB)/8, $0x4043800000000000
-DATA pool<>+3200(SB)/8, $0x3f8727abd0d4fa6e
-DATA pool<>+3208(SB)/8, $0x3f8727abd0d4fa6e
-DATA pool<>+3216(SB)/8, $0xbf709934b372447f
-DATA pool<>+3224(SB)/8, $0xbf709934b372447f
-DATA pool<>+3232(SB)/8, $0xbf3c969eb022e0a5
-DATA pool<>+3240(SB)/8, $0xbf3c969eb022e0a5
-DATA pool<>+3248(SB)/8, $0xbf90919540421b6a
-DATA pool<>+3256(SB)/8, $0xbf90919540421b6a
-DATA pool<>+3264(SB)/8, $0xbf64040398abdc9d
-DATA pool<>+3272(SB)/8, $0xbf64040398abdc9d
-DATA pool<>+3280(SB)/8, $0x3f909b59618051ba
-DATA pool<>+3288(SB)/8, $0x3f909b59618051ba
-DATA pool<>+3296(SB)/8, $0x3f8c897e0a24c082
-DATA pool<>+3304(SB)/8, $0x3f8c897e0a24c082
-DATA pool<>+3312(SB)/8, $0xbf8793d7e703d99d
-DATA pool<>+3320(SB)/8, $0xbf8793d7e703d99d
-DATA pool<>+3328(SB)/8, $0xbf9df1423a014c10
-DATA pool<>+3336(SB)/8, $0xbf9df1423a014c10
-DATA pool<>+3344(SB)/8, $0xbf4d010c65997f76
-DATA pool<>+3352(SB)/8, $0xbf4d010c65997f76
-DATA pool<>+3360(SB)/8, $0x3fa84d17a4010107
-DATA pool<>+3368(SB)/8, $0x3fa84d17a4010107
-DATA pool<>+3376(SB)/8, $0x3f988b1d6adea48b
-DATA pool<>+3384(SB)/8, $0x3f988b1d6adea48b
-DATA pool<>+3392(SB)/8, $0xbfb3625ea08b97bb
-DATA pool<>+3400(SB)/8, $0xbfb3625ea08b97bb
-DATA pool<>+3408(SB)/8, $0xbfb006822398fa0e
-DATA pool<>+3416(SB)/8, $0xbfb006822398fa0e
-DATA pool<>+3424(SB)/8, $0x3fc28697c208fa32
-DATA pool<>+3432(SB)/8, $0x3fc28697c208fa32
-DATA pool<>+3440(SB)/8, $0x3fbd2bcd9a7cef53
-DATA pool<>+3448(SB)/8, $0x3fbd2bcd9a7cef53
-DATA pool<>+3456(SB)/8, $0xbfd7d00cae3a6562
-DATA pool<>+3464(SB)/8, $0xbfd7d00cae3a6562
-DATA pool<>+3472(SB)/8, $0xbf8aa1131ee02d36
-DATA pool<>+3480(SB)/8, $0xbf8aa1131ee02d36
-DATA pool<>+3488(SB)/8, $0x3ff0d3cd92195a44
-DATA pool<>+3496(SB)/8, $0x3ff0d3cd92195a44
-DATA pool<>+3504(SB)/8, $0xc00005731672990e
-DATA pool<>+3512(SB)/8, $0xc00005731672990e
-DATA pool<>+3520(SB)/8, $0x40019ead4b3e4c77
-DATA pool<>+3528(SB)/8, $0x40019ead4b3e4c77
-DATA pool<>+3536(SB)/8, $0xbffae40ac4f79efd
-DATA pool<>+3544(SB)/8, $0xbffae40ac4f79efd
-DATA pool<>+3552(SB)/8, $0x3fede857af53ff0b
-DATA pool<>+3560(SB)/8, $0x3fede857af53ff0b
-DATA pool<>+3568(SB)/8, $0xbf38148f5a1ec080
-DATA pool<>+3576(SB)/8, $0xbf38148f5a1ec080
-DATA pool<>+3584(SB)/8, $0x3f39fb7cd30e54d3
-DATA pool<>+3592(SB)/8, $0x3f39fb7cd30e54d3
-DATA pool<>+3600(SB)/8, $0xbf47f894cb92c8d4
-DATA pool<>+3608(SB)/8, $0xbf47f894cb92c8d4
-DATA pool<>+3616(SB)/8, $0x3f36e9554d006fd7
-DATA pool<>+3624(SB)/8, $0x3f36e9554d006fd7
-DATA pool<>+3632(SB)/8, $0x3f536718e582ae69
-DATA pool<>+3640(SB)/8, $0x3f536718e582ae69
-DATA pool<>+3648(SB)/8, $0x3f31a16f3e191b73
-DATA pool<>+3656(SB)/8, $0x3f31a16f3e191b73
-DATA pool<>+3664(SB)/8, $0xbf5c1414f6b3017a
-DATA pool<>+3672(SB)/8, $0xbf5c1414f6b3017a
-DATA pool<>+3680(SB)/8, $0xbf59fb23a4d1a731
-DATA pool<>+3688(SB)/8, $0xbf59fb23a4d1a731
-DATA pool<>+3696(SB)/8, $0x3f6238acc9c7f19a
-DATA pool<>+3704(SB)/8, $0x3f6238acc9c7f19a
-DATA pool<>+3712(SB)/8, $0x3f70cdd0e493b227
-DATA pool<>+3720(SB)/8, $0x3f70cdd0e493b227
-DATA pool<>+3728(SB)/8, $0xbf6922c2e974605f
-DATA pool<>+3736(SB)/8, $0xbf6922c2e974605f
-DATA pool<>+3744(SB)/8, $0xbf837a0b57f8bb4e
-DATA pool<>+3752(SB)/8, $0xbf837a0b57f8bb4e
-DATA pool<>+3760(SB)/8, $0x3f7c252bc35ba21d
-DATA pool<>+3768(SB)/8, $0x3f7c252bc35ba21d
-DATA pool<>+3776(SB)/8, $0x3f9725d085f9dce0
-DATA pool<>+3784(SB)/8, $0x3f9725d085f9dce0
-DATA pool<>+3792(SB)/8, $0xbf9fc5afe3bc2cc2
-DATA pool<>+3800(SB)/8, $0xbf9fc5afe3bc2cc2
-DATA pool<>+3808(SB)/8, $0xbfa568b055789eff
-DATA pool<>+3816(SB)/8, $0xbfa568b055789eff
-DATA pool<>+3824(SB)/8, $0x3fc788c0be5aa9d1
-DATA pool<>+3832(SB)/8, $0x3fc788c0be5aa9d1
-DATA pool<>+3840(SB)/8, $0xbfd3c78877c4165b
-DATA pool<>+3848(SB)/8, $0xbfd3c78877c4165b
-DATA pool<>+3856(SB)/8, $0x3fd5d9e8c6681c2a
-DATA pool<>+3864(SB)/8, $0x3fd5d9e8c6681c2a
-DATA pool<>+3872(SB)/8, $0xbfd1dad541054377
-DATA pool<>+3880(SB)/8, $0xbfd1dad541054377
-DATA pool<>+3888(SB)/8, $0x3fdf81fec8d2c30c
-DATA pool<>+3896(SB)/8, $0x3fdf81fec8d2c30c
-DATA pool<>+3904(SB)/8, $0x3fe80ead197f00b4
-DATA pool<>+3912(SB)/8, $0x3fe80ead197f00b4
-DATA pool<>+3920(SB)/8, $0xbc713e74c58cada8
-DATA pool<>+3928(SB)/8, $0xbc713e74c58cada8
-DATA pool<>+3936(SB)/8, $0x3fbdf7998651ab3e
-DATA pool<>+3944(SB)/8, $0x3fbdf7998651ab3e
-DATA pool<>+3952(SB)/8, $0x3fbe04f4fc7be266
-DATA pool<>+3960(SB)/8, $0x3fbe04f4fc7be266
-DATA pool<>+3968(SB)/8, $0x3fc1118d76442769
-DATA pool<>+3976(SB)/8, $0x3fc1118d76442769
-DATA pool<>+3984(SB)/8, $0x3fc3b139587c063a
-DATA pool<>+3992(SB)/8, $0x3fc3b139587c063a
-DATA pool<>+4000(SB)/8, $0x3fc745d177b4c229
-DATA pool<>+4008(SB)/8, $0x3fc745d177b4c229
-DATA pool<>+4016(SB)/8, $0x3fcc71c71c6e9cde
-DATA pool<>+4024(SB)/8, $0x3fcc71c71c6e9cde
-DATA pool<>+4032(SB)/8, $0x3fd2492492492524
-DATA pool<>+4040(SB)/8, $0x3fd2492492492524
-DATA pool<>+4048(SB)/8, $0x3fd999999999999a
-DATA pool<>+4056(SB)/8, $0x3fd999999999999a
-DATA pool<>+4064(SB)/8, $0x3fe5555555555555
-DATA pool<>+4072(SB)/8, $0x3fe5555555555555
-DATA pool<>+4080(SB)/8, $0x3c85555555555555
-DATA pool<>+4088(SB)/8, $0x3c85555555555555
-DATA pool<>+4096(SB)/8, $0x4087500000000000
-DATA pool<>+4104(SB)/8, $0x4087500000000000
-DATA pool<>+4112(SB)/8, $0x00007fff00007fff
-DATA pool<>+4120(SB)/8, $0x00007fff00007fff
-DATA pool<>+4128(SB)/8, $0x0040000000400000
-DATA pool<>+4136(SB)/8, $0x0040000000400000
+DATA pool<>+144(SB)/8, $0x00007fff00007fff
+DATA pool<>+152(SB)/8, $0x00007fff00007fff
+DATA pool<>+160(SB)/8, $0x0040000000400000
+DATA pool<>+168(SB)/8, $0x0040000000400000
+DATA pool<>+176(SB)/8, $0x0010000000000000
+DATA pool<>+184(SB)/8, $0x0010000000000000
+DATA pool<>+192(SB)/8, $0x7ff0000000000000
+DATA pool<>+200(SB)/8, $0x7ff0000000000000
+DATA pool<>+208(SB)/8, $0x7ff8000000000000
+DATA pool<>+216(SB)/8, $0x7ff8000000000000
+DATA pool<>+224(SB)/8, $0xc2d00000c2d00000
+DATA pool<>+232(SB)/8, $0xc2d00000c2d00000
+DATA pool<>+240(SB)/8, $0x42b2000042b20000
+DATA pool<>+248(SB)/8, $0x42b2000042b20000
+DATA pool<>+256(SB)/8, $0x4b4000fe4b4000fe
+DATA pool<>+264(SB)/8, $0x4b4000fe4b4000fe
+DATA pool<>+272(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA pool<>+280(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA pool<>+288(SB)/8, $0x3f3172183f317218
+DATA pool<>+296(SB)/8, $0x3f3172183f317218
+DATA pool<>+304(SB)/8, $0xb102e308b102e308
+DATA pool<>+312(SB)/8, $0xb102e308b102e308
+DATA pool<>+320(SB)/8, $0x3ab6a1eb3ab6a1eb
+DATA pool<>+328(SB)/8, $0x3ab6a1eb3ab6a1eb
+DATA pool<>+336(SB)/8, $0x3950a9193950a919
+DATA pool<>+344(SB)/8, $0x3950a9193950a919
+DATA pool<>+352(SB)/8, $0x3c0888633c088863
+DATA pool<>+360(SB)/8, $0x3c0888633c088863
+DATA pool<>+368(SB)/8, $0x3d2aaa743d2aaa74
+DATA pool<>+376(SB)/8, $0x3d2aaa743d2aaa74
+DATA pool<>+384(SB)/8, $0x3e2aaaab3e2aaaab
+DATA pool<>+392(SB)/8, $0x3e2aaaab3e2aaaab
+DATA pool<>+400(SB)/8, $0x3f0000003f000000
+DATA pool<>+408(SB)/8, $0x3f0000003f000000
+DATA pool<>+416(SB)/8, $0x4111999a4111999a
+DATA pool<>+424(SB)/8, $0x4111999a4111999a
+DATA pool<>+432(SB)/8, $0x4000000040000000
+DATA pool<>+440(SB)/8, $0x4000000040000000
+DATA pool<>+448(SB)/8, $0xc0000000c0000000
+DATA pool<>+456(SB)/8, $0xc0000000c0000000
+DATA pool<>+464(SB)/8, $0x4080000040800000
+DATA pool<>+472(SB)/8, $0x4080000040800000
+DATA pool<>+480(SB)/8, $0x0080000000800000
+DATA pool<>+488(SB)/8, $0x0080000000800000
+DATA pool<>+496(SB)/8, $0x5d8000005d800000
+DATA pool<>+504(SB)/8, $0x5d8000005d800000
+DATA pool<>+512(SB)/8, $0x4b4000bb4b4000bb
+DATA pool<>+520(SB)/8, $0x4b4000bb4b4000bb
+DATA pool<>+528(SB)/8, $0x4b40007f4b40007f
+DATA pool<>+536(SB)/8, $0x4b40007f4b40007f
+DATA pool<>+544(SB)/8, $0x004afb0d004afb0d
+DATA pool<>+552(SB)/8, $0x004afb0d004afb0d
+DATA pool<>+560(SB)/8, $0x4b4000004b400000
+DATA pool<>+568(SB)/8, $0x4b4000004b400000
+DATA pool<>+576(SB)/8, $0x007fffff007fffff
+DATA pool<>+584(SB)/8, $0x007fffff007fffff
+DATA pool<>+592(SB)/8, $0x3f3504f33f3504f3
+DATA pool<>+600(SB)/8, $0x3f3504f33f3504f3
+DATA pool<>+608(SB)/8, $0x3eccbdfd3eccbdfd
+DATA pool<>+616(SB)/8, $0x3eccbdfd3eccbdfd
+DATA pool<>+624(SB)/8, $0x3e97774f3e97774f
+DATA pool<>+632(SB)/8, $0x3e97774f3e97774f
+DATA pool<>+640(SB)/8, $0x3f2aaaae3f2aaaae
+DATA pool<>+648(SB)/8, $0x3f2aaaae3f2aaaae
+DATA pool<>+656(SB)/8, $0xff800000ff800000
+DATA pool<>+664(SB)/8, $0xff800000ff800000
+DATA pool<>+672(SB)/8, $0x7fc000007fc00000
+DATA pool<>+680(SB)/8, $0x7fc000007fc00000
+DATA pool<>+688(SB)/8, $0x7f8000007f800000
+DATA pool<>+696(SB)/8, $0x7f8000007f800000
+DATA pool<>+704(SB)/8, $0x3f22f9833f22f983
+DATA pool<>+712(SB)/8, $0x3f22f9833f22f983
+DATA pool<>+720(SB)/8, $0x3fc90fdb3fc90fdb
+DATA pool<>+728(SB)/8, $0x3fc90fdb3fc90fdb
+DATA pool<>+736(SB)/8, $0xb33bbd2eb33bbd2e
+DATA pool<>+744(SB)/8, $0xb33bbd2eb33bbd2e
+DATA pool<>+752(SB)/8, $0xa6f72ceda6f72ced
+DATA pool<>+760(SB)/8, $0xa6f72ceda6f72ced
+DATA pool<>+768(SB)/8, $0xb95008cdb95008cd
+DATA pool<>+776(SB)/8, $0xb95008cdb95008cd
+DATA pool<>+784(SB)/8, $0x36368fda36368fda
+DATA pool<>+792(SB)/8, $0x36368fda36368fda
+DATA pool<>+800(SB)/8, $0x3c0888863c088886
+DATA pool<>+808(SB)/8, $0x3c0888863c088886
+DATA pool<>+816(SB)/8, $0xbe2aaaabbe2aaaab
+DATA pool<>+824(SB)/8, $0xbe2aaaabbe2aaaab
+DATA pool<>+832(SB)/8, $0xbab6059cbab6059c
+DATA pool<>+840(SB)/8, $0xbab6059cbab6059c
+DATA pool<>+848(SB)/8, $0x37cccafd37cccafd
+DATA pool<>+856(SB)/8, $0x37cccafd37cccafd
+DATA pool<>+864(SB)/8, $0x3d2aaaa43d2aaaa4
+DATA pool<>+872(SB)/8, $0x3d2aaaa43d2aaaa4
+DATA pool<>+880(SB)/8, $0xbf000000bf000000
+DATA pool<>+888(SB)/8, $0xbf000000bf000000
+DATA pool<>+896(SB)/8, $0x4980000049800000
+DATA pool<>+904(SB)/8, $0x4980000049800000
+DATA pool<>+912(SB)/8, $0x4b4000014b400001
+DATA pool<>+920(SB)/8, $0x4b4000014b400001
+DATA pool<>+928(SB)/8, $0xba5235a0ba5235a0
+DATA pool<>+936(SB)/8, $0xba5235a0ba5235a0
+DATA pool<>+944(SB)/8, $0x38a54ed638a54ed6
+DATA pool<>+952(SB)/8, $0x38a54ed638a54ed6
+DATA pool<>+960(SB)/8, $0x3baa0b1b3baa0b1b
+DATA pool<>+968(SB)/8, $0x3baa0b1b3baa0b1b
+DATA pool<>+976(SB)/8, $0xbcdbfd9cbcdbfd9c
+DATA pool<>+984(SB)/8, $0xbcdbfd9cbcdbfd9c
+DATA pool<>+992(SB)/8, $0x3de7168c3de7168c
+DATA pool<>+1000(SB)/8, $0x3de7168c3de7168c
+DATA pool<>+1008(SB)/8, $0xbec0939fbec0939f
+DATA pool<>+1016(SB)/8, $0xbec0939fbec0939f
+DATA pool<>+1024(SB)/8, $0x3e0375d43e0375d4
+DATA pool<>+1032(SB)/8, $0x3e0375d43e0375d4
+DATA pool<>+1040(SB)/8, $0x3ec000003ec00000
+DATA pool<>+1048(SB)/8, $0x3ec000003ec00000
+DATA pool<>+1056(SB)/8, $0x407fe8d9407fe8d9
+DATA pool<>+1064(SB)/8, $0x407fe8d9407fe8d9
+DATA pool<>+1072(SB)/8, $0xc04bfec1c04bfec1
+DATA pool<>+1080(SB)/8, $0xc04bfec1c04bfec1
+DATA pool<>+1088(SB)/8, $0xc085b66cc085b66c
+DATA pool<>+1096(SB)/8, $0xc085b66cc085b66c
+DATA pool<>+1104(SB)/8, $0x4066cf2c4066cf2c
+DATA pool<>+1112(SB)/8, $0x4066cf2c4066cf2c
+DATA pool<>+1120(SB)/8, $0xc0261df8c0261df8
+DATA pool<>+1128(SB)/8, $0xc0261df8c0261df8
+DATA pool<>+1136(SB)/8, $0x3fca1e3b3fca1e3b
+DATA pool<>+1144(SB)/8, $0x3fca1e3b3fca1e3b
+DATA pool<>+1152(SB)/8, $0xbf50a0bebf50a0be
+DATA pool<>+1160(SB)/8, $0xbf50a0bebf50a0be
+DATA pool<>+1168(SB)/8, $0x3e5fbe223e5fbe22
+DATA pool<>+1176(SB)/8, $0x3e5fbe223e5fbe22
+DATA pool<>+1184(SB)/8, $0xbf800000bf800000
+DATA pool<>+1192(SB)/8, $0xbf800000bf800000
+DATA pool<>+1200(SB)/8, $0x4128000041280000
+DATA pool<>+1208(SB)/8, $0x4128000041280000
+DATA pool<>+1216(SB)/8, $0x3f906ebb3f906ebb
+DATA pool<>+1224(SB)/8, $0x3f906ebb3f906ebb
+DATA pool<>+1232(SB)/8, $0x416c0000416c0000
+DATA pool<>+1240(SB)/8, $0x416c0000416c0000
+DATA pool<>+1248(SB)/8, $0x3df6e99b3df6e99b
+DATA pool<>+1256(SB)/8, $0x3df6e99b3df6e99b
+DATA pool<>+1264(SB)/8, $0xbd800334bd800334
+DATA pool<>+1272(SB)/8, $0xbd800334bd800334
+DATA pool<>+1280(SB)/8, $0x3dec5ed73dec5ed7
+DATA pool<>+1288(SB)/8, $0x3dec5ed73dec5ed7
+DATA pool<>+1296(SB)/8, $0xbebcf899bebcf899
+DATA pool<>+1304(SB)/8, $0xbebcf899bebcf899
+DATA pool<>+1312(SB)/8, $0xbc583eaebc583eae
+DATA pool<>+1320(SB)/8, $0xbc583eaebc583eae
+DATA pool<>+1328(SB)/8, $0x3f8699513f869951
+DATA pool<>+1336(SB)/8, $0x3f8699513f869951
+DATA pool<>+1344(SB)/8, $0xc0002b77c0002b77
+DATA pool<>+1352(SB)/8, $0xc0002b77c0002b77
+DATA pool<>+1360(SB)/8, $0x400cf577400cf577
+DATA pool<>+1368(SB)/8, $0x400cf577400cf577
+DATA pool<>+1376(SB)/8, $0xbfd72057bfd72057
+DATA pool<>+1384(SB)/8, $0xbfd72057bfd72057
+DATA pool<>+1392(SB)/8, $0x3f6f42bd3f6f42bd
+DATA pool<>+1400(SB)/8, $0x3f6f42bd3f6f42bd
+DATA pool<>+1408(SB)/8, $0x3ca14edc3ca14edc
+DATA pool<>+1416(SB)/8, $0x3ca14edc3ca14edc
+DATA pool<>+1424(SB)/8, $0x3b9568033b956803
+DATA pool<>+1432(SB)/8, $0x3b9568033b956803
+DATA pool<>+1440(SB)/8, $0xbcfa3fe4bcfa3fe4
+DATA pool<>+1448(SB)/8, $0xbcfa3fe4bcfa3fe4
+DATA pool<>+1456(SB)/8, $0xbd29f645bd29f645
+DATA pool<>+1464(SB)/8, $0xbd29f645bd29f645
+DATA pool<>+1472(SB)/8, $0x3e3c3ca23e3c3ca2
+DATA pool<>+1480(SB)/8, $0x3e3c3ca23e3c3ca2
+DATA pool<>+1488(SB)/8, $0xbe9e3e03be9e3e03
+DATA pool<>+1496(SB)/8, $0xbe9e3e03be9e3e03
+DATA pool<>+1504(SB)/8, $0x3eaecf643eaecf64
+DATA pool<>+1512(SB)/8, $0x3eaecf643eaecf64
+DATA pool<>+1520(SB)/8, $0xbe8ed6a5be8ed6a5
+DATA pool<>+1528(SB)/8, $0xbe8ed6a5be8ed6a5
+DATA pool<>+1536(SB)/8, $0x3efc0ff63efc0ff6
+DATA pool<>+1544(SB)/8, $0x3efc0ff63efc0ff6
+DATA pool<>+1552(SB)/8, $0x3f4075693f407569
+DATA pool<>+1560(SB)/8, $0x3f4075693f407569
+DATA pool<>+1568(SB)/8, $0xb2501feab2501fea
+DATA pool<>+1576(SB)/8, $0xb2501feab2501fea
+DATA pool<>+1584(SB)/8, $0x4000000000000000
+DATA pool<>+1592(SB)/8, $0x4000000000000000
+DATA pool<>+1600(SB)/8, $0x00095f619980c433
+DATA pool<>+1608(SB)/8, $0x00095f619980c433
+DATA pool<>+1616(SB)/8, $0x4338000000000000
+DATA pool<>+1624(SB)/8, $0x4338000000000000
+DATA pool<>+1632(SB)/8, $0x43380000000003ff
+DATA pool<>+1640(SB)/8, $0x43380000000003ff
+DATA pool<>+1648(SB)/8, $0x000fffffffffffff
+DATA pool<>+1656(SB)/8, $0x000fffffffffffff
+DATA pool<>+1664(SB)/8, $0x3fe6a09e667f3bcd
+DATA pool<>+1672(SB)/8, $0x3fe6a09e667f3bcd
+DATA pool<>+1680(SB)/8, $0x3c7abc9e3b39803f
+DATA pool<>+1688(SB)/8, $0x3c7abc9e3b39803f
+DATA pool<>+1696(SB)/8, $0x3fcc679e5956f3b3
+DATA pool<>+1704(SB)/8, $0x3fcc679e5956f3b3
+DATA pool<>+1712(SB)/8, $0x3fc8c9e000149afd
+DATA pool<>+1720(SB)/8, $0x3fc8c9e000149afd
+DATA pool<>+1728(SB)/8, $0x3fd249325e779261
+DATA pool<>+1736(SB)/8, $0x3fd249325e779261
+DATA pool<>+1744(SB)/8, $0x3fd999998c85088f
+DATA pool<>+1752(SB)/8, $0x3fd999998c85088f
+DATA pool<>+1760(SB)/8, $0x3fe55555555652ef
+DATA pool<>+1768(SB)/8, $0x3fe55555555652ef
+DATA pool<>+1776(SB)/8, $0x3fe62e42fefa39ef
+DATA pool<>+1784(SB)/8, $0x3fe62e42fefa39ef
+DATA pool<>+1792(SB)/8, $0xfff0000000000000
+DATA pool<>+1800(SB)/8, $0xfff0000000000000
+DATA pool<>+1808(SB)/8, $0xc072c00000000000
+DATA pool<>+1816(SB)/8, $0xc072c00000000000
+DATA pool<>+1824(SB)/8, $0x4072c00000000000
+DATA pool<>+1832(SB)/8, $0x4072c00000000000
+DATA pool<>+1840(SB)/8, $0x43380000000007fe
+DATA pool<>+1848(SB)/8, $0x43380000000007fe
+DATA pool<>+1856(SB)/8, $0x3ff71547652b82fe
+DATA pool<>+1864(SB)/8, $0x3ff71547652b82fe
+DATA pool<>+1872(SB)/8, $0x3f2a152318fed229
+DATA pool<>+1880(SB)/8, $0x3f2a152318fed229
+DATA pool<>+1888(SB)/8, $0x3efa137662c9b5a6
+DATA pool<>+1896(SB)/8, $0x3efa137662c9b5a6
+DATA pool<>+1904(SB)/8, $0x3f56c166b79d10b3
+DATA pool<>+1912(SB)/8, $0x3f56c166b79d10b3
+DATA pool<>+1920(SB)/8, $0x3f81110c5d9e111f
+DATA pool<>+1928(SB)/8, $0x3f81110c5d9e111f
+DATA pool<>+1936(SB)/8, $0x3fa55555565e512f
+DATA pool<>+1944(SB)/8, $0x3fa55555565e512f
+DATA pool<>+1952(SB)/8, $0x3fc55555567736aa
+DATA pool<>+1960(SB)/8, $0x3fc55555567736aa
+DATA pool<>+1968(SB)/8, $0x3fdfffffffffe017
+DATA pool<>+1976(SB)/8, $0x3fdfffffffffe017
+DATA pool<>+1984(SB)/8, $0x3fe0000000000000
+DATA pool<>+1992(SB)/8, $0x3fe0000000000000
+DATA pool<>+2000(SB)/8, $0xc087500000000000
+DATA pool<>+2008(SB)/8, $0xc087500000000000
+DATA pool<>+2016(SB)/8, $0x4086300000000000
+DATA pool<>+2024(SB)/8, $0x4086300000000000
+DATA pool<>+2032(SB)/8, $0x3e5af4e71a5813d4
+DATA pool<>+2040(SB)/8, $0x3e5af4e71a5813d4
+DATA pool<>+2048(SB)/8, $0x3e21f7f7c3c5e32e
+DATA pool<>+2056(SB)/8, $0x3e21f7f7c3c5e32e
+DATA pool<>+2064(SB)/8, $0x3e927e4d3eb7f83d
+DATA pool<>+2072(SB)/8, $0x3e927e4d3eb7f83d
+DATA pool<>+2080(SB)/8, $0x3ec71de01f008d38
+DATA pool<>+2088(SB)/8, $0x3ec71de01f008d38
+DATA pool<>+2096(SB)/8, $0x3efa01a01a9fac1b
+DATA pool<>+2104(SB)/8, $0x3efa01a01a9fac1b
+DATA pool<>+2112(SB)/8, $0x3f2a01a01abfcb4f
+DATA pool<>+2120(SB)/8, $0x3f2a01a01abfcb4f
+DATA pool<>+2128(SB)/8, $0x3f56c16c16c15a3f
+DATA pool<>+2136(SB)/8, $0x3f56c16c16c15a3f
+DATA pool<>+2144(SB)/8, $0x3f811111111100b6
+DATA pool<>+2152(SB)/8, $0x3f811111111100b6
+DATA pool<>+2160(SB)/8, $0x3fa5555555555557
+DATA pool<>+2168(SB)/8, $0x3fa5555555555557
+DATA pool<>+2176(SB)/8, $0x3fc5555555555557
+DATA pool<>+2184(SB)/8, $0x3fc5555555555557
+DATA pool<>+2192(SB)/8, $0x403319999999999a
+DATA pool<>+2200(SB)/8, $0x403319999999999a
+DATA pool<>+2208(SB)/8, $0xc000000000000000
+DATA pool<>+2216(SB)/8, $0xc000000000000000
+DATA pool<>+2224(SB)/8, $0x4010000000000000
+DATA pool<>+2232(SB)/8, $0x4010000000000000
+DATA pool<>+2240(SB)/8, $0x43b0000000000000
+DATA pool<>+2248(SB)/8, $0x43b0000000000000
+DATA pool<>+2256(SB)/8, $0x433800000000043b
+DATA pool<>+2264(SB)/8, $0x433800000000043b
+DATA pool<>+2272(SB)/8, $0x3fc39fcd91739d16
+DATA pool<>+2280(SB)/8, $0x3fc39fcd91739d16
+DATA pool<>+2288(SB)/8, $0x3fc2b6ada4e6cac0
+DATA pool<>+2296(SB)/8, $0x3fc2b6ada4e6cac0
+DATA pool<>+2304(SB)/8, $0x3fc7462c0aff40b1
+DATA pool<>+2312(SB)/8, $0x3fc7462c0aff40b1
+DATA pool<>+2320(SB)/8, $0x3fcc71c62ba3869b
+DATA pool<>+2328(SB)/8, $0x3fcc71c62ba3869b
+DATA pool<>+2336(SB)/8, $0x3fd2492492e143e6
+DATA pool<>+2344(SB)/8, $0x3fd2492492e143e6
+DATA pool<>+2352(SB)/8, $0x3fd999999999519a
+DATA pool<>+2360(SB)/8, $0x3fd999999999519a
+DATA pool<>+2368(SB)/8, $0x3fe5555555555558
+DATA pool<>+2376(SB)/8, $0x3fe5555555555558
+DATA pool<>+2384(SB)/8, $0x3fe45f306dc9c883
+DATA pool<>+2392(SB)/8, $0x3fe45f306dc9c883
+DATA pool<>+2400(SB)/8, $0x3ff921fb54442d18
+DATA pool<>+2408(SB)/8, $0x3ff921fb54442d18
+DATA pool<>+2416(SB)/8, $0x3c91a62633145c07
+DATA pool<>+2424(SB)/8, $0x3c91a62633145c07
+DATA pool<>+2432(SB)/8, $0xb91f1976b7ed8fbc
+DATA pool<>+2440(SB)/8, $0xb91f1976b7ed8fbc
+DATA pool<>+2448(SB)/8, $0x3de61209018ab1ca
+DATA pool<>+2456(SB)/8, $0x3de61209018ab1ca
+DATA pool<>+2464(SB)/8, $0xbd6aa94da85b0242
+DATA pool<>+2472(SB)/8, $0xbd6aa94da85b0242
+DATA pool<>+2480(SB)/8, $0xbe5ae6452cdfd560
+DATA pool<>+2488(SB)/8, $0xbe5ae6452cdfd560
+DATA pool<>+2496(SB)/8, $0x3ec71de3a5396d35
+DATA pool<>+2504(SB)/8, $0x3ec71de3a5396d35
+DATA pool<>+2512(SB)/8, $0xbf2a01a01a019236
+DATA pool<>+2520(SB)/8, $0xbf2a01a01a019236
+DATA pool<>+2528(SB)/8, $0x3f8111111111110f
+DATA pool<>+2536(SB)/8, $0x3f8111111111110f
+DATA pool<>+2544(SB)/8, $0xbfc5555555555555
+DATA pool<>+2552(SB)/8, $0xbfc5555555555555
+DATA pool<>+2560(SB)/8, $0x3e21ee98184f254e
+DATA pool<>+2568(SB)/8, $0x3e21ee98184f254e
+DATA pool<>+2576(SB)/8, $0xbda8f6ecee262527
+DATA pool<>+2584(SB)/8, $0xbda8f6ecee262527
+DATA pool<>+2592(SB)/8, $0xbe927e4f78be75f2
+DATA pool<>+2600(SB)/8, $0xbe927e4f78be75f2
+DATA pool<>+2608(SB)/8, $0x3efa01a019c34e3c
+DATA pool<>+2616(SB)/8, $0x3efa01a019c34e3c
+DATA pool<>+2624(SB)/8, $0xbf56c16c16c14e9a
+DATA pool<>+2632(SB)/8, $0xbf56c16c16c14e9a
+DATA pool<>+2640(SB)/8, $0x3fa555555555554b
+DATA pool<>+2648(SB)/8, $0x3fa555555555554b
+DATA pool<>+2656(SB)/8, $0xbfe0000000000000
+DATA pool<>+2664(SB)/8, $0xbfe0000000000000
+DATA pool<>+2672(SB)/8, $0x4270000000000000
+DATA pool<>+2680(SB)/8, $0x4270000000000000
+DATA pool<>+2688(SB)/8, $0x4338000000000001
+DATA pool<>+2696(SB)/8, $0x4338000000000001
+DATA pool<>+2704(SB)/8, $0x4018000000000000
+DATA pool<>+2712(SB)/8, $0x4018000000000000
+DATA pool<>+2720(SB)/8, $0x3e4d777c51831224
+DATA pool<>+2728(SB)/8, $0x3e4d777c51831224
+DATA pool<>+2736(SB)/8, $0xbe0acbabf57ef501
+DATA pool<>+2744(SB)/8, $0xbe0acbabf57ef501
+DATA pool<>+2752(SB)/8, $0xbe85c14fc0842667
+DATA pool<>+2760(SB)/8, $0xbe85c14fc0842667
+DATA pool<>+2768(SB)/8, $0x3ebb982295083cfc
+DATA pool<>+2776(SB)/8, $0x3ebb982295083cfc
+DATA pool<>+2784(SB)/8, $0xbeef4ca8c11f4161
+DATA pool<>+2792(SB)/8, $0xbeef4ca8c11f4161
+DATA pool<>+2800(SB)/8, $0x3f1f9a2bee1b1f05
+DATA pool<>+2808(SB)/8, $0x3f1f9a2bee1b1f05
+DATA pool<>+2816(SB)/8, $0xbf4c02db06ca928f
+DATA pool<>+2824(SB)/8, $0xbf4c02db06ca928f
+DATA pool<>+2832(SB)/8, $0x3f7565bccfa6f4be
+DATA pool<>+2840(SB)/8, $0x3f7565bccfa6f4be
+DATA pool<>+2848(SB)/8, $0xbf9b82ce31204d17
+DATA pool<>+2856(SB)/8, $0xbf9b82ce31204d17
+DATA pool<>+2864(SB)/8, $0x3fbce2f21a040fbf
+DATA pool<>+2872(SB)/8, $0x3fbce2f21a040fbf
+DATA pool<>+2880(SB)/8, $0xbfd812746b0379c1
+DATA pool<>+2888(SB)/8, $0xbfd812746b0379c1
+DATA pool<>+2896(SB)/8, $0x3fc06eba8214db68
+DATA pool<>+2904(SB)/8, $0x3fc06eba8214db68
+DATA pool<>+2912(SB)/8, $0x3fd8000000000000
+DATA pool<>+2920(SB)/8, $0x3fd8000000000000
+DATA pool<>+2928(SB)/8, $0xbfb7f656e284ef94
+DATA pool<>+2936(SB)/8, $0xbfb7f656e284ef94
+DATA pool<>+2944(SB)/8, $0x3fa2bb9c0a6a6fca
+DATA pool<>+2952(SB)/8, $0x3fa2bb9c0a6a6fca
+DATA pool<>+2960(SB)/8, $0x3f63fa4101e91798
+DATA pool<>+2968(SB)/8, $0x3f63fa4101e91798
+DATA pool<>+2976(SB)/8, $0x3fcf69e7d30a4f9b
+DATA pool<>+2984(SB)/8, $0x3fcf69e7d30a4f9b
+DATA pool<>+2992(SB)/8, $0xbfd46858b71a5cb0
+DATA pool<>+3000(SB)/8, $0xbfd46858b71a5cb0
+DATA pool<>+3008(SB)/8, $0xbfcaacb47ea13beb
+DATA pool<>+3016(SB)/8, $0xbfcaacb47ea13beb
+DATA pool<>+3024(SB)/8, $0x3ff6c04f7e663a58
+DATA pool<>+3032(SB)/8, $0x3ff6c04f7e663a58
+DATA pool<>+3040(SB)/8, $0xc007257918ccc753
+DATA pool<>+3048(SB)/8, $0xc007257918ccc753
+DATA pool<>+3056(SB)/8, $0x400fadb13dd19aa9
+DATA pool<>+3064(SB)/8, $0x400fadb13dd19aa9
+DATA pool<>+3072(SB)/8, $0xc010bf860b2a825d
+DATA pool<>+3080(SB)/8, $0xc010bf860b2a825d
+DATA pool<>+3088(SB)/8, $0x400cda9480cb47cc
+DATA pool<>+3096(SB)/8, $0x400cda9480cb47cc
+DATA pool<>+3104(SB)/8, $0xc004c399474886c5
+DATA pool<>+3112(SB)/8, $0xc004c399474886c5
+DATA pool<>+3120(SB)/8, $0x3ff943c65174ec08
+DATA pool<>+3128(SB)/8, $0x3ff943c65174ec08
+DATA pool<>+3136(SB)/8, $0xbfea14180b2421c3
+DATA pool<>+3144(SB)/8, $0xbfea14180b2421c3
+DATA pool<>+3152(SB)/8, $0x3fcbf7c43b86e7a0
+DATA pool<>+3160(SB)/8, $0x3fcbf7c43b86e7a0
+DATA pool<>+3168(SB)/8, $0xbff0000000000000
+DATA pool<>+3176(SB)/8, $0xbff0000000000000
+DATA pool<>+3184(SB)/8, $0x403b800000000000
+DATA pool<>+3192(SB)/8, $0x403b800000000000
+DATA pool<>+3200(SB)/8, $0x3ff20dd750429b6d
+DATA pool<>+3208(SB)/8, $0x3ff20dd750429b6d
+DATA pool<>+3216(SB)/8, $0x4043800000000000
+DATA pool<>+3224(SB)/8, $0x4043800000000000
+DATA pool<>+3232(SB)/8, $0x3f8727abd0d4fa6e
+DATA pool<>+3240(SB)/8, $0x3f8727abd0d4fa6e
+DATA pool<>+3248(SB)/8, $0xbf709934b372447f
+DATA pool<>+3256(SB)/8, $0xbf709934b372447f
+DATA pool<>+3264(SB)/8, $0xbf3c969eb022e0a5
+DATA pool<>+3272(SB)/8, $0xbf3c969eb022e0a5
+DATA pool<>+3280(SB)/8, $0xbf90919540421b6a
+DATA pool<>+3288(SB)/8, $0xbf90919540421b6a
+DATA pool<>+3296(SB)/8, $0xbf64040398abdc9d
+DATA pool<>+3304(SB)/8, $0xbf64040398abdc9d
+DATA pool<>+3312(SB)/8, $0x3f909b59618051ba
+DATA pool<>+3320(SB)/8, $0x3f909b59618051ba
+DATA pool<>+3328(SB)/8, $0x3f8c897e0a24c082
+DATA pool<>+3336(SB)/8, $0x3f8c897e0a24c082
+DATA pool<>+3344(SB)/8, $0xbf8793d7e703d99d
+DATA pool<>+3352(SB)/8, $0xbf8793d7e703d99d
+DATA pool<>+3360(SB)/8, $0xbf9df1423a014c10
+DATA pool<>+3368(SB)/8, $0xbf9df1423a014c10
+DATA pool<>+3376(SB)/8, $0xbf4d010c65997f76
+DATA pool<>+3384(SB)/8, $0xbf4d010c65997f76
+DATA pool<>+3392(SB)/8, $0x3fa84d17a4010107
+DATA pool<>+3400(SB)/8, $0x3fa84d17a4010107
+DATA pool<>+3408(SB)/8, $0x3f988b1d6adea48b
+DATA pool<>+3416(SB)/8, $0x3f988b1d6adea48b
+DATA pool<>+3424(SB)/8, $0xbfb3625ea08b97bb
+DATA pool<>+3432(SB)/8, $0xbfb3625ea08b97bb
+DATA pool<>+3440(SB)/8, $0xbfb006822398fa0e
+DATA pool<>+3448(SB)/8, $0xbfb006822398fa0e
+DATA pool<>+3456(SB)/8, $0x3fc28697c208fa32
+DATA pool<>+3464(SB)/8, $0x3fc28697c208fa32
+DATA pool<>+3472(SB)/8, $0x3fbd2bcd9a7cef53
+DATA pool<>+3480(SB)/8, $0x3fbd2bcd9a7cef53
+DATA pool<>+3488(SB)/8, $0xbfd7d00cae3a6562
+DATA pool<>+3496(SB)/8, $0xbfd7d00cae3a6562
+DATA pool<>+3504(SB)/8, $0xbf8aa1131ee02d36
+DATA pool<>+3512(SB)/8, $0xbf8aa1131ee02d36
+DATA pool<>+3520(SB)/8, $0x3ff0d3cd92195a44
+DATA pool<>+3528(SB)/8, $0x3ff0d3cd92195a44
+DATA pool<>+3536(SB)/8, $0xc00005731672990e
+DATA pool<>+3544(SB)/8, $0xc00005731672990e
+DATA pool<>+3552(SB)/8, $0x40019ead4b3e4c77
+DATA pool<>+3560(SB)/8, $0x40019ead4b3e4c77
+DATA pool<>+3568(SB)/8, $0xbffae40ac4f79efd
+DATA pool<>+3576(SB)/8, $0xbffae40ac4f79efd
+DATA pool<>+3584(SB)/8, $0x3fede857af53ff0b
+DATA pool<>+3592(SB)/8, $0x3fede857af53ff0b
+DATA pool<>+3600(SB)/8, $0xbf38148f5a1ec080
+DATA pool<>+3608(SB)/8, $0xbf38148f5a1ec080
+DATA pool<>+3616(SB)/8, $0x3f39fb7cd30e54d3
+DATA pool<>+3624(SB)/8, $0x3f39fb7cd30e54d3
+DATA pool<>+3632(SB)/8, $0xbf47f894cb92c8d4
+DATA pool<>+3640(SB)/8, $0xbf47f894cb92c8d4
+DATA pool<>+3648(SB)/8, $0x3f36e9554d006fd7
+DATA pool<>+3656(SB)/8, $0x3f36e9554d006fd7
+DATA pool<>+3664(SB)/8, $0x3f536718e582ae69
+DATA pool<>+3672(SB)/8, $0x3f536718e582ae69
+DATA pool<>+3680(SB)/8, $0x3f31a16f3e191b73
+DATA pool<>+3688(SB)/8, $0x3f31a16f3e191b73
+DATA pool<>+3696(SB)/8, $0xbf5c1414f6b3017a
+DATA pool<>+3704(SB)/8, $0xbf5c1414f6b3017a
+DATA pool<>+3712(SB)/8, $0xbf59fb23a4d1a731
+DATA pool<>+3720(SB)/8, $0xbf59fb23a4d1a731
+DATA pool<>+3728(SB)/8, $0x3f6238acc9c7f19a
+DATA pool<>+3736(SB)/8, $0x3f6238acc9c7f19a
+DATA pool<>+3744(SB)/8, $0x3f70cdd0e493b227
+DATA pool<>+3752(SB)/8, $0x3f70cdd0e493b227
+DATA pool<>+3760(SB)/8, $0xbf6922c2e974605f
+DATA pool<>+3768(SB)/8, $0xbf6922c2e974605f
+DATA pool<>+3776(SB)/8, $0xbf837a0b57f8bb4e
+DATA pool<>+3784(SB)/8, $0xbf837a0b57f8bb4e
+DATA pool<>+3792(SB)/8, $0x3f7c252bc35ba21d
+DATA pool<>+3800(SB)/8, $0x3f7c252bc35ba21d
+DATA pool<>+3808(SB)/8, $0x3f9725d085f9dce0
+DATA pool<>+3816(SB)/8, $0x3f9725d085f9dce0
+DATA pool<>+3824(SB)/8, $0xbf9fc5afe3bc2cc2
+DATA pool<>+3832(SB)/8, $0xbf9fc5afe3bc2cc2
+DATA pool<>+3840(SB)/8, $0xbfa568b055789eff
+DATA pool<>+3848(SB)/8, $0xbfa568b055789eff
+DATA pool<>+3856(SB)/8, $0x3fc788c0be5aa9d1
+DATA pool<>+3864(SB)/8, $0x3fc788c0be5aa9d1
+DATA pool<>+3872(SB)/8, $0xbfd3c78877c4165b
+DATA pool<>+3880(SB)/8, $0xbfd3c78877c4165b
+DATA pool<>+3888(SB)/8, $0x3fd5d9e8c6681c2a
+DATA pool<>+3896(SB)/8, $0x3fd5d9e8c6681c2a
+DATA pool<>+3904(SB)/8, $0xbfd1dad541054377
+DATA pool<>+3912(SB)/8, $0xbfd1dad541054377
+DATA pool<>+3920(SB)/8, $0x3fdf81fec8d2c30c
+DATA pool<>+3928(SB)/8, $0x3fdf81fec8d2c30c
+DATA pool<>+3936(SB)/8, $0x3fe80ead197f00b4
+DATA pool<>+3944(SB)/8, $0x3fe80ead197f00b4
+DATA pool<>+3952(SB)/8, $0xbc713e74c58cada8
+DATA pool<>+3960(SB)/8, $0xbc713e74c58cada8
+DATA pool<>+3968(SB)/8, $0x3fbdf7998651ab3e
+DATA pool<>+3976(SB)/8, $0x3fbdf7998651ab3e
+DATA pool<>+3984(SB)/8, $0x3fbe04f4fc7be266
+DATA pool<>+3992(SB)/8, $0x3fbe04f4fc7be266
+DATA pool<>+4000(SB)/8, $0x3fc1118d76442769
+DATA pool<>+4008(SB)/8, $0x3fc1118d76442769
+DATA pool<>+4016(SB)/8, $0x3fc3b139587c063a
+DATA pool<>+4024(SB)/8, $0x3fc3b139587c063a
+DATA pool<>+4032(SB)/8, $0x3fc745d177b4c229
+DATA pool<>+4040(SB)/8, $0x3fc745d177b4c229
+DATA pool<>+4048(SB)/8, $0x3fcc71c71c6e9cde
+DATA pool<>+4056(SB)/8, $0x3fcc71c71c6e9cde
+DATA pool<>+4064(SB)/8, $0x3fd2492492492524
+DATA pool<>+4072(SB)/8, $0x3fd2492492492524
+DATA pool<>+4080(SB)/8, $0x3fd999999999999a
+DATA pool<>+4088(SB)/8, $0x3fd999999999999a
+DATA pool<>+4096(SB)/8, $0x3fe5555555555555
+DATA pool<>+4104(SB)/8, $0x3fe5555555555555
+DATA pool<>+4112(SB)/8, $0x3c85555555555555
+DATA pool<>+4120(SB)/8, $0x3c85555555555555
+DATA pool<>+4128(SB)/8, $0x4087500000000000
+DATA pool<>+4136(SB)/8, $0x4087500000000000
 DATA pool<>+4144(SB)/8, $0xc3000000c3000000
 DATA pool<>+4152(SB)/8, $0xc3000000c3000000
 DATA pool<>+4160(SB)/8, $0x42fe000042fe0000

@@ -165,6 +165,10 @@ func (m x86) store(k *kernel, t elemType, x value, to address) {
 	}
 }
 
+func (m x86) stream(k *kernel, x value, to address) { m.write(k, "VMOVNTPS", x, m.bytes, to) }
+
+func (x86) fence() string { return "SFENCE" }
+
 // storeLowBytes packs each half of x, and joins the two.
 func (m x86) storeLowBytes(k *kernel, size int, x value, to address) {
 	var order [2]uint64

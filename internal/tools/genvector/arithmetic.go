@@ -115,6 +115,12 @@ func (f *file) arithmetic() {
 	for _, t := range floats {
 		f.floatArithmetic(t)
 	}
+	for _, t := range halves {
+		f.mapping(binary(t, "Add", t.add))
+		f.mapping(binary(t, "Sub", t.sub))
+		f.mapping(binary(t, "Mul", t.mul))
+		f.mapping(binary(t, "Div", func(a, b value) value { return a.div(b) }))
+	}
 	f.mapping(same(float32s, "DivisorGrad", 3, func(_ *kernel, x []value) value {
 		return x[0].mul(x[1]).neg().div(x[2].mul(x[2]))
 	}).inFloat64())

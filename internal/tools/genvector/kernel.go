@@ -7,7 +7,7 @@ import (
 )
 
 // A kernel is one assembly function in the making. Only constants and variables
-// may live across a label.
+// may live across a jump backwards.
 type kernel struct {
 	*file
 	laneBits int

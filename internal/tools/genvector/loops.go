@@ -18,7 +18,7 @@ type mapping struct {
 
 func (f *file) mapping(m mapping) {
 	k := f.newKernel(m.laneBits)
-	dst, count := k.field("span_dst"), k.field("span_count")
+	dst, count, streams := k.field("span_dst"), k.field("span_count"), k.field("span_streams")
 	var inputs, steps []pointer
 	for i := range m.in {
 		inputs = append(inputs, k.field(fmt.Sprintf("(span_inputs+%d)", 8*i)))
@@ -39,9 +39,21 @@ func (f *file) mapping(m mapping) {
 	if m.partial {
 		nans.set(y.isNumber().pick(nans, y))
 	}
-	k.store(m.out, y, address{base: dst})
-	k.advance(dst, k.bytesOf(m.out))
-	k.repeat(count, k.lanes(), "vector")
+	finish := func(store func(elemType, value, address)) {
+		store(m.out, y, address{base: dst})
+		k.advance(dst, k.bytesOf(m.out))
+		k.repeat(count, k.lanes(), "vector")
+	}
+	if s, ok := f.machine.(streamer); ok && 8*m.out.size == k.laneBits {
+		k.jumpIf(streams, above, 0, "stream")
+		finish(k.store)
+		k.jumpIf(count, atMost, 0, "done")
+		k.label("stream")
+		finish(func(_ elemType, y value, to address) { s.stream(k, y, to) })
+		k.label("done")
+	} else {
+		finish(k.store)
+	}
 	if m.partial {
 		k.fetch(spare, "span_nans")
 		k.store(by(k, uint32s, uint64s), nans, address{base: spare})
@@ -109,6 +121,14 @@ func (f *file) columns(op string, in, out elemType, combine func(a, b value) val
 }
 
 func (f *file) moves() {
+	if s, ok := f.machine.(streamer); ok {
+		k := f.newKernel(32)
+		k.line(s.fence())
+		f.add(k, "fence", "span", "fences.set(level, %s, 0)")
+		bytes := unary(uint8s, "copyBytes", func(x value) value { return x })
+		bytes.laneBits = 8
+		f.mapping(bytes)
+	}
 	for _, t := range words {
 		f.spread(t)
 		f.transpose(t)

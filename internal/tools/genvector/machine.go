@@ -32,6 +32,13 @@ type machine interface {
 	jumpIf(p pointer, c condition, n int, label string) string
 }
 
+// A streamer is a machine that has to be told to write around its caches.
+type streamer interface {
+	// stream stores a whole vector at a multiple of its size.
+	stream(k *kernel, x value, to address)
+	fence() string
+}
+
 // A pointer is a general register, which holds an address or a count.
 type pointer int
 

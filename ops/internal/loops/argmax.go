@@ -49,7 +49,7 @@ func (f finding) run(lo, hi int) {
 			rows := min(rowsAtOnce, f.rows-row)
 			x, largest := f.in.part((block*f.rows+row)*f.width, blocks*rows*f.width), f.largest.part(block*f.width, len(indices))
 			x.Shape, largest.Shape = append(shapes[:0], blocks, rows, f.width), append(shapes[3:3], blocks, 1, f.width)
-			found := Array{elem.Bool, x.Shape, hits.Data[:x.count()]}
+			found := Array{Type: elem.Bool, Shape: x.Shape, Data: hits.Data[:x.count()]}
 			Map(nil, f.test, found, x, largest)
 			for i := range blocks {
 				missing -= noteFirst(indices[i*f.width:][:f.width], found.Data[i*rows*f.width:][:rows*f.width], row)

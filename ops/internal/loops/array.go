@@ -16,13 +16,14 @@ import (
 
 // Array is a row-major view of a tensor or of scratch memory.
 type Array struct {
-	Type  elem.Type
-	Shape []int
-	Data  []byte
+	Type    elem.Type
+	streams bool // it is best written around the cache
+	Shape   []int
+	Data    []byte
 }
 
 // Of views a tensor.
-func Of(d *dense.Tensor) Array { return Array{d.Type(), d.Shape(), d.Bytes()} }
+func Of(d *dense.Tensor) Array { return Array{Type: d.Type(), Shape: d.Shape(), Data: d.Bytes()} }
 
 // Len returns the number of elements.
 func (a Array) Len() int { return product(a.Shape) }
@@ -33,7 +34,7 @@ func (a Array) count() int { return len(a.Data) >> bits.TrailingZeros(uint(a.Typ
 // part returns n elements from a position, with no shape.
 func (a Array) part(at, n int) Array {
 	size := a.Type.Size()
-	return Array{Type: a.Type, Data: a.Data[at*size:][:n*size]}
+	return Array{Type: a.Type, streams: a.streams, Data: a.Data[at*size:][:n*size]}
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
@@ -112,7 +113,7 @@ func standIn(out Array) widened {
 		return widened{Array: out}
 	}
 	wide, s := borrow[float32](len(out.Data) / 2)
-	return widened{Array{elem.Float32, out.Shape, elem.Bytes(wide)}, s}
+	return widened{Array{Type: elem.Float32, Shape: out.Shape, Data: elem.Bytes(wide)}, s}
 }
 
 // widen returns an input's values. Release it afterwards.

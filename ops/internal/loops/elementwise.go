@@ -6,10 +6,13 @@ import (
 	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 )
 
-// Map sets out to f of the inputs, with broadcasting. If f has no kernel for a
-// 16-bit float, it computes in float32. out may be an input where f allows that.
+// Map sets out to f of the inputs, with broadcasting. It computes 16-bit floats
+// in float32, so those two types may be mixed. out may be an input.
 func Map(p *cores.Pool, f *kernels.Function, out Array, inputs ...Array) {
 	k := f.On(inputs[len(inputs)-1].Type)
+	if k != nil && len(inputs) == 2 && (inputs[0].Type != inputs[1].Type || isHalf(inputs[1].Type) && out.Type != inputs[1].Type) {
+		k = nil
+	}
 	n := out.count()
 	if k != nil && k.Size() == out.Type.Size() && n < leastSplit {
 		// Most small ops need no views and no scratch, which would be most of their cost.
@@ -100,14 +103,18 @@ func (m mapping) run(lo, hi int) {
 				data[i] = o.wide[:4*count]
 			}
 		}
-		if dst := m.out.Data[at*size:][:n*size]; narrows {
+		switch dst := m.out.Data[at*size:][:n*size]; {
+		case narrows:
 			m.kernel.Run(result[:4*n], data[:]...)
 			kernels.Cast(m.out.Type).On(elem.Float32).Run(dst, result[:4*n])
-		} else {
+		case m.out.streams:
+			m.kernel.Stream(dst, data[:]...)
+		default:
 			m.kernel.Run(dst, data[:]...)
 		}
 		at += n
 	}
+	m.out.fence()
 }
 
 // shortRows takes room for two blocks, and fills it now if that will serve for all n elements.
@@ -115,11 +122,7 @@ func (o *operand) shortRows(room []byte, n int) {
 	o.copied = room
 	if period := o.view.period(); period <= blockElements && n > blockElements {
 		o.period = period
-		room = room[:(period+blockElements)*o.size]
-		o.read(room[:period*o.size], 0)
-		for filled := period * o.size; filled < len(room); filled *= 2 {
-			copy(room[filled:], room[:filled])
-		}
+		o.read(room[:(period+blockElements)*o.size], 0)
 	}
 }
 

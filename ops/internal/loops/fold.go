@@ -38,8 +38,12 @@ type folding struct {
 	rows, width, leaf int
 }
 
-// A step of the tree leaves under half of its elements. The slack lets the kernel use whole vectors.
-const partialElements = pieceElements/8 + 64
+const (
+	// gridElements is the most that go through the steps of foldGrid together, unless one leaf has more.
+	gridElements = 1 << 14
+	// partialElements is room for what a step leaves, with slack so that the kernel can use whole vectors.
+	partialElements = gridElements + 64
+)
 
 func (f folding) run(lo, hi int) {
 	room, s := scratchOf(kernels.ColumnType(f.in.Type, f.op), 2*partialElements)
@@ -51,7 +55,10 @@ func (f folding) run(lo, hi int) {
 		g := kernels.Grid{Blocks: 1, Rows: min(f.leaf, f.rows-row), Width: min(maxColumns, f.width-column), RowStride: f.width}
 		g.DstStride, g.SrcStride = g.Width, g.Rows*f.width
 		if strips == 1 { // leaves of one size go together
-			g.Blocks = min(hi-unit, maxColumns/g.Width, max(1, pieceElements/4/g.SrcStride))
+			g.Blocks = min(hi-unit, maxColumns/g.Width, max(1, gridElements/g.SrcStride))
+			if g.Width == 1 && g.Rows < 64 { // a turned grid should fit the L1 cache
+				g.Blocks = min(g.Blocks, 4096/g.Rows&^15)
+			}
 			if f.rows%f.leaf != 0 {
 				g.Blocks = min(g.Blocks, (f.rows-row)/g.Rows)
 			}
@@ -70,6 +77,11 @@ func foldGrid(op elem.Op, in Array, g kernels.Grid, room Array) Array {
 	for {
 		together := rowsTogether(g)
 		if together == 1 {
+			if size := in.Type.Size(); isWorthTurning(g, size) {
+				kernels.Transpose(size, out.Data, in.Data, g.Blocks, g.Rows, g.Blocks, g.SrcStride)
+				in, out = Array{Type: in.Type, Data: out.Data}, other
+				g = kernels.Grid{Blocks: 1, Rows: g.Rows, Width: g.Blocks, RowStride: g.Blocks}
+			}
 			kernels.Columns(in.Type, op, out.Data, in.Data, g)
 			return out.part(0, g.Blocks*g.Width)
 		}
@@ -96,4 +108,9 @@ func rowsTogether(g kernels.Grid) int {
 		return ceilDiv(16, g.Width)
 	}
 	return 1
+}
+
+// isWorthTurning tells whether the blocks are short runs, and enough of them to fill a vector's lanes.
+func isWorthTurning(g kernels.Grid, size int) bool {
+	return g.RowStride == 1 && g.Rows*size >= 16 && g.Blocks*size >= 64 && kernels.Add.On(elem.Int32).Lanes() > 1
 }

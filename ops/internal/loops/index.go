@@ -11,7 +11,7 @@ import (
 // [0, limit). The caller releases the scratch. The error calls one a noun.
 func positions(in Array, limit int, noun string) ([]int64, *scratch, error) {
 	list, s := borrow[int64](in.Len())
-	Cast(nil, Array{elem.Int64, in.Shape, elem.Bytes(list)}, in)
+	Cast(nil, Array{Type: elem.Int64, Shape: in.Shape, Data: elem.Bytes(list)}, in)
 	for i, v := range list {
 		if v < 0 || v >= int64(limit) {
 			var shown any = v
@@ -33,27 +33,40 @@ func Gather(p *cores.Pool, out, in, indices Array, axis int) error {
 	}
 	defer s.release()
 	entry := product(in.Shape[axis+1:])
-	g := gathering{dst: out.Data, src: in.Data, list: list, length: in.Shape[axis], entryBytes: entry * in.Type.Size(), size: in.Type.Size()}
+	g := gathering{out: out, src: in.Data, list: list, length: in.Shape[axis], entryBytes: entry * in.Type.Size(), size: in.Type.Size()}
 	share(p, g, product(in.Shape[:axis])*len(list), entry)
 	return nil
 }
 
 // A gathering is the job of Gather. A unit is an entry of the output.
 type gathering struct {
-	dst, src         []byte
+	out              Array
+	src              []byte
 	list             []int64
 	length           int // of the input's axis
 	entryBytes, size int
 }
 
 func (g gathering) run(lo, hi int) {
-	for block, first := lo/len(g.list), lo%len(g.list); lo < hi; block, first = block+1, 0 {
-		list := g.list[first:min(len(g.list), first+hi-lo)]
-		dst, src := g.dst[lo*g.entryBytes:], g.src[block*g.length*g.entryBytes:]
+	if g.entryBytes < longCopy {
+		g.out.assemble(lo, hi, g.entryBytes, g.fill)
+		return
+	}
+	for ; lo < hi; lo++ {
+		entry := lo/len(g.list)*g.length + int(g.list[lo%len(g.list)])
+		g.out.put(lo*g.entryBytes, g.src[entry*g.entryBytes:][:g.entryBytes])
+	}
+	g.out.fence()
+}
+
+// fill gives dst the entries from a position of the output.
+func (g gathering) fill(dst []byte, at int) {
+	for block, first := at/len(g.list), at%len(g.list); len(dst) > 0; block, first = block+1, 0 {
+		list, src := g.list[first:min(len(g.list), first+len(dst)/g.entryBytes)], g.src[block*g.length*g.entryBytes:]
 		switch {
 		case g.entryBytes > g.size:
-			for _, i := range list {
-				dst = dst[copy(dst, src[int(i)*g.entryBytes:][:g.entryBytes]):]
+			for j, i := range list {
+				copy(dst[j*g.entryBytes:], src[int(i)*g.entryBytes:][:g.entryBytes])
 			}
 		case g.size == 1:
 			gatherWords[uint8](dst, src, list)
@@ -64,7 +77,7 @@ func (g gathering) run(lo, hi int) {
 		default:
 			gatherWords[uint64](dst, src, list)
 		}
-		lo += len(list)
+		dst = dst[len(list)*g.entryBytes:]
 	}
 }
 

@@ -20,7 +20,7 @@ func float32s(f func(i int) float32, shape ...int) Array {
 	for i := range data {
 		data[i] = f(i)
 	}
-	return Array{elem.Float32, shape, elem.Bytes(data)}
+	return Array{Type: elem.Float32, Shape: shape, Data: elem.Bytes(data)}
 }
 
 func wave(i int) float32 { return float32(math.Sin(float64(i))) }

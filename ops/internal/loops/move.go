@@ -10,7 +10,7 @@ import (
 
 // Broadcast repeats in to fill out.
 func Broadcast(p *cores.Pool, out, in Array) {
-	r := reading{dst: out.Data}
+	r := reading{out: out}
 	r.broadcast(in, out.Shape)
 	share(p, r, out.count(), 1)
 }
@@ -18,10 +18,22 @@ func Broadcast(p *cores.Pool, out, in Array) {
 // A reading is the job of copying a view whose rows have a stride of 0 or 1. A unit is an element.
 type reading struct {
 	view
-	dst []byte
+	out Array
 }
 
-func (r reading) run(lo, hi int) { r.read(r.dst[lo*r.size:hi*r.size], lo) }
+func (r reading) run(lo, hi int) {
+	if row := r.axes[0]; row.stride == 0 || row.length*r.size < longCopy || !r.out.streams {
+		r.out.assemble(lo, hi, r.size, r.read)
+		return
+	}
+	for lo < hi {
+		src, left := r.seek(lo)
+		n := min(left, hi-lo)
+		r.out.put(lo*r.size, src[:n*r.size])
+		lo += n
+	}
+	r.out.fence()
+}
 
 // Transpose makes axis perm[i] of in axis i of out.
 func Transpose(p *cores.Pool, out, in Array, perm []int) {
@@ -32,7 +44,7 @@ func Transpose(p *cores.Pool, out, in Array, perm []int) {
 	for axis := range in.Shape {
 		strides[axis] = product(in.Shape[axis+1:])
 	}
-	r := reading{dst: out.Data}
+	r := reading{out: out}
 	r.begin(in)
 	for axis := len(perm) - 1; axis >= 0; axis-- {
 		r.push(out.Shape[axis], strides[perm[axis]])
@@ -72,7 +84,7 @@ func (t turning) run(lo, hi int) {
 		row, column, matrix := unit%down*t.tileRows, unit/down%along*t.tileColumns, unit/down/along
 		at := ((matrix/t.between*columns+column)*t.between+matrix%t.between)*rows + row
 		src, _ := t.seek(at)
-		kernels.Transpose(t.size, t.dst[at*t.size:], src, min(t.tileRows, rows-row), min(t.tileColumns, columns-column), t.between*rows, t.axes[0].stride)
+		kernels.Transpose(t.size, t.out.Data[at*t.size:], src, min(t.tileRows, rows-row), min(t.tileColumns, columns-column), t.between*rows, t.axes[0].stride)
 	}
 }
 
@@ -82,30 +94,32 @@ func CopyRange(p *cores.Pool, out Array, to int, in Array, from, length, axis in
 	if len(out.Data) == 0 || length == 0 {
 		return
 	}
-	size, entry := in.Type.Size(), product(in.Shape[axis+1:])
-	c := copying{
-		dst: out.Data[to*entry*size:], src: in.Data[from*entry*size:], size: size,
-		width: length * entry, dstStride: out.Shape[axis] * entry, srcStride: in.Shape[axis] * entry,
+	entry := product(in.Shape[axis+1:])
+	rows, width, srcStride := product(in.Shape[:axis]), length*entry, in.Shape[axis]*entry
+	out.Data, in.Data = out.Data[to*entry*out.Type.Size():], in.Data[from*entry*in.Type.Size():]
+	if length < out.Shape[axis] {
+		share(p, copying{out, in.Data, width, out.Shape[axis] * entry, srcStride}, rows*width, 1)
+		return
 	}
-	share(p, c, product(in.Shape[:axis])*c.width, 1)
+	r := reading{out: out}
+	r.begin(in)
+	r.axes[0], r.axes[1], r.rank = step{width, 1}, step{rows, srcStride}, 2
+	share(p, r, rows*width, 1)
 }
 
-// A copying is the job of CopyRange. A unit is an element.
+// A copying is the job of a CopyRange that leaves gaps in its output. A unit is an element.
 type copying struct {
-	dst, src                    []byte
-	size                        int
+	out                         Array
+	src                         []byte
 	width, dstStride, srcStride int
 }
 
 func (c copying) run(lo, hi int) {
-	if c.dstStride == c.width {
-		v := view{data: c.src, size: c.size, rank: 2, axes: [dense.MaxRank]step{{c.width, 1}, {len(c.dst), c.srcStride}}}
-		v.read(c.dst[lo*c.size:hi*c.size], lo)
-		return
-	}
+	size := c.out.Type.Size()
 	for row, column := lo/c.width, lo%c.width; lo < hi; row, column = row+1, 0 {
 		n := min(c.width-column, hi-lo)
-		copy(c.dst[(row*c.dstStride+column)*c.size:], c.src[(row*c.srcStride+column)*c.size:][:n*c.size])
+		c.out.put((row*c.dstStride+column)*size, c.src[(row*c.srcStride+column)*size:][:n*size])
 		lo += n
 	}
+	c.out.fence()
 }

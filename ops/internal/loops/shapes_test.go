@@ -43,7 +43,7 @@ func wholeNumbers(rng *rand.Rand, shape []int) Array {
 }
 
 func as(t elem.Type, in Array) Array {
-	out := Array{t, in.Shape, elem.Alloc(in.Len() * t.Size())}
+	out := Array{Type: t, Shape: in.Shape, Data: elem.Alloc(in.Len() * t.Size())}
 	Cast(nil, out, in)
 	return out
 }
@@ -77,6 +77,7 @@ func positionIn(flat, shape []int, i int) (at int) {
 func check(t *testing.T, typ elem.Type, want Array, run func(out Array), what ...any) {
 	t.Helper()
 	got := as(typ, float32s(junk, want.Shape...))
+	got.streams = kernels.CanStream() && len(want.Shape)%2 == 0
 	run(got)
 	if string(got.Data) != string(as(typ, want).Data) {
 		t.Errorf("%v in %v is wrong", what, typ)
@@ -177,7 +178,7 @@ func TestMovesOfManyShapes(t *testing.T) {
 func TestBitsDependOnNeitherHelpersNorOtherRows(t *testing.T) {
 	eachShape(t, func(rng *rand.Rand, p *cores.Pool, shape []int) {
 		in := float32s(func(int) float32 { return 9 * rng.Float32() }, append([]int{2}, shape...)...)
-		second := Array{in.Type, append([]int{1}, shape...), in.Data[len(in.Data)/2:]}
+		second := Array{Type: in.Type, Shape: append([]int{1}, shape...), Data: in.Data[len(in.Data)/2:]}
 		flat, axes := flattened(rng, shape)
 		compare := func(name string, outShape []int, run func(p *cores.Pool, out, in Array)) {
 			both, alone := float32s(junk, append([]int{2}, outShape...)...), float32s(junk, append([]int{1}, outShape...)...)

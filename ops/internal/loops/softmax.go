@@ -41,7 +41,7 @@ type normalising struct {
 const softmaxChunk = 4096
 
 func (n normalising) run(lo, hi int) {
-	atOnce := min(hi-lo, max(1, softmaxChunk/n.classes))
+	atOnce := min(hi-lo, max(softmaxChunk/n.classes&^15, min(16, 4*softmaxChunk/n.classes), 1))
 	room, s := scratchOf(computedIn(n.in.Type), 2*atOnce*(n.classes+1))
 	defer s.release()
 	shapes, held := borrow[int](4)
