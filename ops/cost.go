@@ -30,7 +30,7 @@ func perVector(ns float64, f *kernels.Function) cost {
 		if k == nil {
 			k = f.On(elem.Float32)
 		}
-		return ns / float64(k.Lanes()) * max(visits(c.inputs), visits(c.outputs))
+		return ns / float64(min(k.Lanes(), 16)) * max(visits(c.inputs), visits(c.outputs))
 	}
 }
 

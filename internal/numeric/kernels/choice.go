@@ -9,8 +9,8 @@ type assembly[Args any] struct {
 	lanes int
 }
 
-// maxVectorBytes is the size of the widest machine's vectors.
-const maxVectorBytes = 64
+// maxTurnBytes is the most that a kernel takes of one input at once: two of the widest vectors.
+const maxTurnBytes = 128
 
 // set also serves the levels above, until they get their own.
 func (c *choice[Args]) set(level int, run func(*Args), lanes int) {

@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
@@ -43,15 +44,17 @@ func ColumnType(t elem.Type, op elem.Op) elem.Type {
 }
 
 // Columns combines the rows of each block, from first to last, into one row of dst. It takes
-// numbers, and Sum, Min or Max. It cannot be preempted, so the caller keeps the grid small.
+// numbers, and Sum, Min or Max. A sum of floats narrower than float64 takes the rows in fours
+// while there are four, and adds up each four in float32.
+// It cannot be preempted, so the caller keeps the grid small.
 //
 // Rows that are shorter than a vector are quick only as far as dst and src have room for a
 // whole one, and then it spoils what follows each row in dst. dst and src do not overlap.
 func Columns(t elem.Type, op elem.Op, dst, src []byte, g Grid) {
 	size, dstSize := t.Size(), ColumnType(t, op).Size()
 	lastRow := (g.Rows - 1) * g.RowStride
-	input(src, 0, ((g.Blocks-1)*g.SrcStride+lastRow+g.Width)*size)
-	output(dst, 0, ((g.Blocks-1)*g.DstStride+g.Width)*dstSize)
+	checkRead(src, ((g.Blocks-1)*g.SrcStride+lastRow+g.Width)*size)
+	checkWrite(dst, ((g.Blocks-1)*g.DstStride+g.Width)*dstSize)
 	if code := columnKernels[t][op].best(); code.run != nil {
 		reach := max(g.Width, code.lanes)
 		args := grid{
@@ -108,11 +111,23 @@ func columnsGo[D, S number](op elem.Op, dstBytes, srcBytes []byte, g Grid) {
 	}
 }
 
-func float32ColumnsGo(op elem.Op, dst, src []byte, g Grid) {
-	if op == elem.Sum {
-		columnsGo[float64, float32](op, dst, src, g)
-	} else {
-		columnsGo[float32, float32](op, dst, src, g)
+func float32ColumnsGo(op elem.Op, dstBytes, srcBytes []byte, g Grid) {
+	if op != elem.Sum {
+		columnsGo[float32, float32](op, dstBytes, srcBytes, g)
+		return
+	}
+	dst, src, step := elem.Slice[float64](dstBytes), elem.Slice[float32](srcBytes), g.RowStride
+	for block := range g.Blocks {
+		for column := range g.Width {
+			at, rows, total := block*g.SrcStride+column, g.Rows, math.Copysign(0, -1)
+			for ; rows >= 4; rows, at = rows-4, at+4*step {
+				total += float64(src[at] + src[at+step] + src[at+2*step] + src[at+3*step])
+			}
+			for ; rows > 0; rows, at = rows-1, at+step {
+				total += float64(src[at])
+			}
+			dst[block*g.DstStride+column] = total
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
@@ -11,9 +12,16 @@ func modelColumn(t elem.Type, op elem.Op, column []uint64) uint64 {
 	if !t.IsFloat() {
 		return modelReduce(t, op, column) & (1<<(8*t.Size()) - 1)
 	}
-	total := decodeFloat(t, column[0])
-	for _, bits := range column[1:] {
-		v := decodeFloat(t, bits)
+	var values []float64
+	for _, bits := range column {
+		values = append(values, decodeFloat(t, bits))
+	}
+	for i := 0; op == elem.Sum && t != elem.Float64 && i+4 <= len(values); i++ {
+		four := values[i : i+4]
+		values = slices.Replace(values, i, i+4, float64(float32(four[0])+float32(four[1])+float32(four[2])+float32(four[3])))
+	}
+	total := values[0]
+	for _, v := range values[1:] {
 		total = [...]float64{elem.Sum: total + v, elem.Min: min(total, v), elem.Max: max(total, v)}[op]
 	}
 	return encodeFloat(ColumnType(t, op), total)

@@ -48,7 +48,7 @@ type span struct {
 	nans    *vector        // is left zero unless a partial kernel gave a NaN
 }
 
-type vector [maxVectorBytes / 8]uint64
+type vector [maxTurnBytes / 8]uint64
 
 func (f *Function) set(level int, t elem.Type, run func(*span), lanes int, partial bool) {
 	f.kernels[t].vectors.set(level, run, lanes)
@@ -71,26 +71,31 @@ const piece = 1 << 14
 func (k *Kernel) Run(result []byte, inputs ...[]byte) { k.run(false, result, inputs) }
 
 func (k *Kernel) run(streams bool, result []byte, inputs [][]byte) {
-	dst := output(result, 0, len(result))
-	n := len(dst) >> bits.TrailingZeros(uint(k.dstSize))
-	var in operands
-	for i, size := range k.sizes {
-		if len(inputs[i]) == size {
-			in[i] = input(inputs[i], 0, size)
-		} else {
-			in[i] = input(inputs[i], 0, n*size)
-		}
+	var all struct {
+		dst []byte
+		in  operands
 	}
+	all.dst = result
+	n := len(result) >> bits.TrailingZeros(uint(k.dstSize))
+	for i, size := range k.sizes {
+		if all.in[i] = inputs[i]; len(inputs[i]) != size {
+			all.in[i] = slices.Clip(inputs[i])[:n*size]
+		}
+		raceRead(all.in[i])
+	}
+	raceWrite(result)
+	borrowed := unescaped(&all)
+	dst, in := borrowed.dst, &borrowed.in
 	switch code := k.vectors.best(); {
 	case n == 0:
 	case n == 1 && (code.run == nil || !k.approximate):
 		k.twin(dst, in[0], in[1], in[2])
 	case code.run == nil:
-		k.runTwin(dst, &in, n)
+		k.runTwin(dst, in, n)
 	case k.partial && slices.ContainsFunc(in[:], func(x []byte) bool { return unsafe.SliceData(x) == &dst[0] }):
-		k.runAside(code, dst, &in, n)
+		k.runAside(code, dst, in, n)
 	default:
-		k.runVectors(code, streams, dst, &in, n)
+		k.runVectors(code, streams, dst, in, n)
 	}
 }
 

@@ -5,9 +5,12 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
+	"github.com/troupe-engine/troupe/internal/numeric/precise"
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
@@ -30,13 +33,14 @@ func allFunctions() []described {
 		"Add": Add, "Sub": Sub, "Mul": Mul, "Div": Div, "Minimum": Minimum, "Maximum": Maximum, "Neg": Neg, "Abs": Abs, "Square": Square,
 		"Sign": Sign, "ReLU": ReLU, "Equal": Equal, "NotEqual": NotEqual, "Less": Less, "LessEqual": LessEqual, "Sqrt": Sqrt, "Rsqrt": Rsqrt,
 		"Floor": Floor, "DivNoNaN": DivNoNaN, "ReLUGrad": ReLUGrad, "Attains": Attains, "MulAdd": MulAdd, "DivisorGrad": DivisorGrad,
-		"Not": Not, "Select": Select, "ToOdd": ToOdd, "copyBytes": copyBytes,
+		"SubBoth": SubBoth, "Not": Not, "Select": Select, "ToOdd": ToOdd, "copyBytes": copyBytes,
 	} {
 		all = append(all, described{name, f, 0})
 	}
 	for t := elem.Bool; t.Valid(); t++ {
 		all = append(all, described{"Cast to " + t.String(), Cast(t), 0})
 	}
+	slices.SortFunc(all, func(a, b described) int { return strings.Compare(a.name, b.name) })
 	return all
 }
 
@@ -212,7 +216,7 @@ func TestAnElementsResultIgnoresItsPlace(t *testing.T) {
 				s.run(count >= n-2 && CanStream(), got, parts)
 				Fence()
 				if i := firstApart(s.out, got, whole[at*s.dstSize:][:len(got)], 0); i >= 0 {
-					t.Fatalf("%v: element %d differs when it is number %d of %d", s, at+i, i, count)
+					t.Fatalf("%v: element %d is %#x, but %#x as number %d of %d", s, at+i, bitsAt(s.out, whole, at+i), bitsAt(s.out, got, i), i, count)
 				}
 			}
 		})
@@ -277,6 +281,27 @@ func TestElementwiseKernelsAllocateNothing(t *testing.T) {
 			Widen(halves[1], x[:], h[:])
 		}); allocs != 0 {
 			t.Errorf("%v allocations", allocs)
+		}
+	})
+}
+
+// Each depth makes a new goroutine's stack move at another point of the call.
+func TestScratchSurvivesAMovingStack(t *testing.T) {
+	var atDepth func(depth int, f func())
+	atDepth = func(depth int, f func()) {
+		if depth > 0 {
+			atDepth(depth-1, f)
+		} else {
+			f()
+		}
+	}
+	eachVariant(t, func(t *testing.T) {
+		for depth := range 600 {
+			x := []float32{1e30, 1e30, 1e30}
+			var done sync.WaitGroup
+			done.Go(func() { atDepth(depth, func() { runFloats(Sin, x, x) }) })
+			done.Wait()
+			wantFloats(t, "Sin", x, slices.Repeat([]float32{float32(precise.Sin(float64(float32(1e30))))}, 3))
 		}
 	})
 }

@@ -36,6 +36,8 @@ var (
 	Attains = new(Function)
 	// MulAdd is a·b + c, and rounds the product first.
 	MulAdd = new(Function)
+	// SubBoth is (a - b) - c.
+	SubBoth = new(Function)
 	// DivisorGrad is -g·a/b². Nothing overflows or underflows on the way.
 	DivisorGrad = new(Function)
 )
@@ -171,5 +173,6 @@ func defineFloats[T float](t elem.Type, divisorGrad func(dst, g, a, b []T)) {
 	defineBinary(ReLUGrad, t, reluGradPairs[T])
 	defineBinary(Attains, t, attainsPairs[T])
 	defineTernary(MulAdd, t, mulAddEach[T])
+	defineTernary(SubBoth, t, subBothEach[T])
 	defineTernary(DivisorGrad, t, divisorGrad)
 }

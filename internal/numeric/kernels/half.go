@@ -2,6 +2,7 @@ package kernels
 
 import (
 	"math"
+	"slices"
 
 	"github.com/x448/float16"
 
@@ -10,13 +11,13 @@ import (
 
 // Widen converts src, of type float16 or bfloat16, to float32, which is exact.
 func Widen(t elem.Type, dst []float32, src []uint16) {
-	Cast(elem.Float32).On(t).Run(elem.Bytes(output(dst, 0, len(src))), elem.Bytes(src))
+	Cast(elem.Float32).On(t).Run(elem.Bytes(slices.Clip(dst)[:len(src)]), elem.Bytes(src))
 }
 
 // Narrow converts src to float16 or bfloat16. It rounds to nearest, ties to
 // even, and a NaN stays a NaN.
 func Narrow(t elem.Type, dst []uint16, src []float32) {
-	Cast(t).On(elem.Float32).Run(elem.Bytes(output(dst, 0, len(src))), elem.Bytes(src))
+	Cast(t).On(elem.Float32).Run(elem.Bytes(slices.Clip(dst)[:len(src)]), elem.Bytes(src))
 }
 
 func defineHalves(t elem.Type, widen func([]float32, []uint16), narrow func([]uint16, []float32)) {

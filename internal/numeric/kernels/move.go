@@ -38,7 +38,7 @@ func CopyRows(size int, dst, src []byte, width, stride int) {
 // Spread fills dst with rows, each of copies of one element. Those lie stride apart in src.
 func Spread(size int, dst, src []byte, width, stride int) {
 	rows := len(dst) / (width * size)
-	input(src, 0, ((rows-1)*stride+1)*size)
+	checkRead(src, ((rows-1)*stride+1)*size)
 	raceWrite(dst)
 	done := 0
 	if code := spreadKernels[size].best(); code.run != nil {
@@ -72,7 +72,8 @@ func repeatFirst(dst []byte, bytes int) {
 
 // Transpose makes the rows of src the columns of dst. Each stride is from one row to the next.
 func Transpose(size int, dst, src []byte, rows, columns, dstStride, srcStride int) {
-	src = input(src, 0, ((rows-1)*srcStride+columns)*size)
+	src = borrow(src, 0, ((rows-1)*srcStride+columns)*size)
+	raceRead(src)
 	dst = borrow(dst, 0, ((columns-1)*dstStride+rows)*size)
 	code, side := transposeKernels[size].best(), 16/size
 	if code.run == nil || rows < code.lanes || columns < side {

@@ -137,6 +137,12 @@ func mulAddEach[T float](dst, a, b, c []T) {
 	}
 }
 
+func subBothEach[T float](dst, a, b, c []T) {
+	for i := range dst {
+		dst[i] = a[i] - b[i] - c[i]
+	}
+}
+
 // A float64 holds any product of four float32s.
 func divisorGrad32(dst, g, a, b []float32) {
 	for i := range dst {

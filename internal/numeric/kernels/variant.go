@@ -53,6 +53,10 @@ func nothing() {}
 // unescaped hides p from escape analysis, which would otherwise move to the
 // heap whatever is passed to a function value. No kernel keeps an argument.
 //
+// If it were inlined, the compiler could keep the result as an integer, which
+// would go stale when the stack moved.
+//
+//go:noinline
 //go:nosplit
 func unescaped[T any](p *T) *T {
 	address := uintptr(unsafe.Pointer(p))
@@ -65,16 +69,6 @@ func borrow[T any](s []T, lo, hi int) []T {
 	return *unescaped(&s)
 }
 
-// input borrows s[lo:hi] for a kernel to read.
-func input[T any](s []T, lo, hi int) []T {
-	part := borrow(s, lo, hi)
-	raceRead(part)
-	return part
-}
-
-// output borrows s[lo:hi] for a kernel to write.
-func output[T any](s []T, lo, hi int) []T {
-	part := borrow(s, lo, hi)
-	raceWrite(part)
-	return part
-}
+// checkRead and checkWrite panic if s lacks the n elements that a kernel touches, and inform the race detector.
+func checkRead[T any](s []T, n int)  { raceRead(s[:len(s):len(s)][:n]) }
+func checkWrite[T any](s []T, n int) { raceWrite(s[:len(s):len(s)][:n]) }

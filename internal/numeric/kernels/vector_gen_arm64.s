@@ -18,12 +18,12 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	FMOVS 0(R7), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea18400 // add v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -46,12 +46,12 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	FMOVS 0(R7), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R8, R7
 	WORD $0x6ea18400 // sub v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -74,12 +74,12 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	FMOVS 0(R7), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea19c00 // mul v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -102,12 +102,12 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	FMOVS 0(R7), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea16c00 // smin v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -130,12 +130,12 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	FMOVS 0(R7), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea16400 // smax v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -156,8 +156,8 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	WORD $0x4ea09c00 // mul v0, v0, v0
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -183,13 +183,13 @@ vector:
 	FMOVS 0(R5), F2
 	WORD $0x0f08a442 // sxtl v2, v2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R6, R5
 	FMOVS 0(R7), F3
 	WORD $0x0f08a463 // sxtl v3, v3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -215,13 +215,13 @@ vector:
 	FMOVS 0(R5), F2
 	WORD $0x0f08a442 // sxtl v2, v2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R6, R5
 	FMOVS 0(R7), F3
 	WORD $0x0f08a463 // sxtl v3, v3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -247,13 +247,13 @@ vector:
 	FMOVS 0(R5), F2
 	WORD $0x0f08a442 // sxtl v2, v2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R6, R5
 	FMOVS 0(R7), F3
 	WORD $0x0f08a463 // sxtl v3, v3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R8, R7
 	WORD $0x4ea23463 // cmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
 	FMOVS F3, 0(R2)
@@ -275,11 +275,11 @@ TEXT ·addInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea18400 // add v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -300,11 +300,11 @@ TEXT ·subInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R8, R7
 	WORD $0x6ea18400 // sub v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -325,11 +325,11 @@ TEXT ·mulInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea19c00 // mul v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -350,11 +350,11 @@ TEXT ·minimumInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea16c00 // smin v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -375,11 +375,11 @@ TEXT ·maximumInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea16400 // smax v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -398,8 +398,8 @@ TEXT ·squareInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	WORD $0x4ea09c00 // mul v0, v0, v0
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -423,12 +423,12 @@ TEXT ·equalInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R6, R5
 	FMOVD 0(R7), F3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -453,12 +453,12 @@ TEXT ·notEqualInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R6, R5
 	FMOVD 0(R7), F3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -483,12 +483,12 @@ TEXT ·lessInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R6, R5
 	FMOVD 0(R7), F3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R8, R7
 	WORD $0x4ea23463 // cmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
 	FMOVS F3, 0(R2)
@@ -509,10 +509,10 @@ TEXT ·addInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4ea18400 // add v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -531,10 +531,10 @@ TEXT ·subInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x6ea18400 // sub v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -553,10 +553,10 @@ TEXT ·mulInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4ea19c00 // mul v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -575,10 +575,10 @@ TEXT ·minimumInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4ea16c00 // smin v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -597,10 +597,10 @@ TEXT ·maximumInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4ea16400 // smax v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -617,8 +617,8 @@ TEXT ·squareInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	WORD $0x4ea09c00 // mul v0, v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -640,11 +640,11 @@ TEXT ·equalInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -668,11 +668,11 @@ TEXT ·notEqualInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -696,11 +696,11 @@ TEXT ·lessInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x4ea23463 // cmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
 	FMOVS F3, 0(R2)
@@ -721,10 +721,10 @@ TEXT ·addInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4ee18400 // add v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -743,10 +743,10 @@ TEXT ·subInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x6ee18400 // sub v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -765,11 +765,11 @@ TEXT ·minimumInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4ee03422 // cmgt v2, v1, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F2, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -788,11 +788,11 @@ TEXT ·maximumInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4ee03422 // cmgt v2, v1, v0
 	WORD $0x6e601c22 // bsl v2, v1, v0
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F2, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -814,11 +814,11 @@ TEXT ·equalInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x6ee38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0ea12842 // xtn v2, v2
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
@@ -843,11 +843,11 @@ TEXT ·notEqualInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x6ee38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0ea12842 // xtn v2, v2
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
@@ -872,11 +872,11 @@ TEXT ·lessInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x4ee23463 // cmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0ea12863 // xtn v3, v3
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
@@ -900,12 +900,12 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	FMOVS 0(R7), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea18400 // add v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -928,12 +928,12 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	FMOVS 0(R7), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R8, R7
 	WORD $0x6ea18400 // sub v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -956,12 +956,12 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	FMOVS 0(R7), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea19c00 // mul v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -984,12 +984,12 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	FMOVS 0(R7), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R8, R7
 	WORD $0x6ea16c00 // umin v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -1012,12 +1012,12 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	FMOVS 0(R7), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R8, R7
 	WORD $0x6ea16400 // umax v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -1038,8 +1038,8 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	WORD $0x4ea09c00 // mul v0, v0, v0
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	WORD $0x0e212800 // xtn v0, v0
 	FMOVS F0, 0(R2)
@@ -1065,13 +1065,13 @@ vector:
 	FMOVS 0(R5), F2
 	WORD $0x2f08a442 // uxtl v2, v2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R6, R5
 	FMOVS 0(R7), F3
 	WORD $0x2f08a463 // uxtl v3, v3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -1097,13 +1097,13 @@ vector:
 	FMOVS 0(R5), F2
 	WORD $0x2f08a442 // uxtl v2, v2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R6, R5
 	FMOVS 0(R7), F3
 	WORD $0x2f08a463 // uxtl v3, v3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -1129,13 +1129,13 @@ vector:
 	FMOVS 0(R5), F2
 	WORD $0x2f08a442 // uxtl v2, v2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R6, R5
 	FMOVS 0(R7), F3
 	WORD $0x2f08a463 // uxtl v3, v3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R8, R7
 	WORD $0x4ea23463 // cmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
 	FMOVS F3, 0(R2)
@@ -1157,11 +1157,11 @@ TEXT ·addUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea18400 // add v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -1182,11 +1182,11 @@ TEXT ·subUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R8, R7
 	WORD $0x6ea18400 // sub v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -1207,11 +1207,11 @@ TEXT ·mulUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea19c00 // mul v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -1232,11 +1232,11 @@ TEXT ·minimumUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R8, R7
 	WORD $0x6ea16c00 // umin v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -1257,11 +1257,11 @@ TEXT ·maximumUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R8, R7
 	WORD $0x6ea16400 // umax v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -1280,8 +1280,8 @@ TEXT ·squareUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	WORD $0x4ea09c00 // mul v0, v0, v0
+	ADD R6, R5
 	WORD $0x0e612800 // xtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -1305,12 +1305,12 @@ TEXT ·equalUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R6, R5
 	FMOVD 0(R7), F3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -1335,12 +1335,12 @@ TEXT ·notEqualUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R6, R5
 	FMOVD 0(R7), F3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R8, R7
 	WORD $0x6ea38c42 // cmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -1365,12 +1365,12 @@ TEXT ·lessUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R6, R5
 	FMOVD 0(R7), F3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R8, R7
 	WORD $0x4ea23463 // cmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
 	FMOVS F3, 0(R2)
@@ -1391,10 +1391,10 @@ TEXT ·minimumUint32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x6ea16c00 // umin v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -1413,10 +1413,10 @@ TEXT ·maximumUint32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x6ea16400 // umax v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -1439,13 +1439,13 @@ TEXT ·lessUint32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F3
-	ADD R6, R5
 	FMOVQ 0(R7), F4
-	ADD R8, R7
 	WORD $0x6e201c63 // eor v3, v3, v0
 	WORD $0x6e201c84 // eor v4, v4, v0
 	WORD $0x4ea33484 // cmgt v4, v4, v3
 	WORD $0x6e621c24 // bsl v4, v1, v2
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612884 // xtn v4, v4
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R2)
@@ -1468,13 +1468,13 @@ TEXT ·minimumUint64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	FMOVQ 0(R7), F2
-	ADD R8, R7
 	WORD $0x6e201c23 // eor v3, v1, v0
 	WORD $0x6e201c44 // eor v4, v2, v0
 	WORD $0x4ee33484 // cmgt v4, v4, v3
 	WORD $0x6e621c24 // bsl v4, v1, v2
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F4, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -1495,13 +1495,13 @@ TEXT ·maximumUint64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	FMOVQ 0(R7), F2
-	ADD R8, R7
 	WORD $0x6e201c23 // eor v3, v1, v0
 	WORD $0x6e201c44 // eor v4, v2, v0
 	WORD $0x4ee33484 // cmgt v4, v4, v3
 	WORD $0x6e611c44 // bsl v4, v2, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F4, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -1524,13 +1524,13 @@ TEXT ·lessUint64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F3
-	ADD R6, R5
 	FMOVQ 0(R7), F4
-	ADD R8, R7
 	WORD $0x6e201c63 // eor v3, v3, v0
 	WORD $0x6e201c84 // eor v4, v4, v0
 	WORD $0x4ee33484 // cmgt v4, v4, v3
 	WORD $0x6e621c24 // bsl v4, v1, v2
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0ea12884 // xtn v4, v4
 	WORD $0x0e612884 // xtn v4, v4
 	WORD $0x0e212884 // xtn v4, v4
@@ -1552,10 +1552,10 @@ TEXT ·addFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4e21d400 // fadd v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -1574,10 +1574,10 @@ TEXT ·subFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4ea1d400 // fsub v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -1596,10 +1596,10 @@ TEXT ·mulFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x6e21dc00 // fmul v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -1618,10 +1618,10 @@ TEXT ·minimumFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4ea1f400 // fmin v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -1640,10 +1640,10 @@ TEXT ·maximumFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4e21f400 // fmax v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -1660,8 +1660,8 @@ TEXT ·squareFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	WORD $0x6e20dc00 // fmul v0, v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -1683,11 +1683,11 @@ TEXT ·equalFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x4e23e442 // fcmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -1711,11 +1711,11 @@ TEXT ·notEqualFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x4e23e442 // fcmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -1739,11 +1739,11 @@ TEXT ·lessFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x6ea2e463 // fcmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
 	FMOVS F3, 0(R2)
@@ -1764,10 +1764,10 @@ TEXT ·addFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4e61d400 // fadd v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -1786,10 +1786,10 @@ TEXT ·subFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4ee1d400 // fsub v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -1808,10 +1808,10 @@ TEXT ·mulFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x6e61dc00 // fmul v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -1830,10 +1830,10 @@ TEXT ·minimumFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4ee1f400 // fmin v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -1852,10 +1852,10 @@ TEXT ·maximumFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x4e61f400 // fmax v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -1872,8 +1872,8 @@ TEXT ·squareFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	WORD $0x6e60dc00 // fmul v0, v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -1895,11 +1895,11 @@ TEXT ·equalFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x4e63e442 // fcmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0ea12842 // xtn v2, v2
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
@@ -1924,11 +1924,11 @@ TEXT ·notEqualFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x4e63e442 // fcmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0ea12842 // xtn v2, v2
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
@@ -1953,11 +1953,11 @@ TEXT ·lessFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x6ee2e463 // fcmgt v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0ea12863 // xtn v3, v3
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
@@ -1984,13 +1984,13 @@ vector:
 	FMOVS 0(R5), F2
 	WORD $0x0f08a442 // sxtl v2, v2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R6, R5
 	FMOVS 0(R7), F3
 	WORD $0x0f08a463 // sxtl v3, v3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R8, R7
 	WORD $0x4ea33442 // cmgt v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -2013,8 +2013,8 @@ vector:
 	FMOVS 0(R5), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R6, R5
 	WORD $0x6ea18401 // sub v1, v0, v1
+	ADD R6, R5
 	WORD $0x0e612821 // xtn v1, v1
 	WORD $0x0e212821 // xtn v1, v1
 	FMOVS F1, 0(R2)
@@ -2037,9 +2037,9 @@ vector:
 	FMOVS 0(R5), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R6, R5
 	WORD $0x6ea18402 // sub v2, v0, v1
 	WORD $0x4ea26421 // smax v1, v1, v2
+	ADD R6, R5
 	WORD $0x0e612821 // xtn v1, v1
 	WORD $0x0e212821 // xtn v1, v1
 	FMOVS F1, 0(R2)
@@ -2062,8 +2062,8 @@ vector:
 	FMOVS 0(R5), F1
 	WORD $0x0f08a421 // sxtl v1, v1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R6, R5
 	WORD $0x4ea06421 // smax v1, v1, v0
+	ADD R6, R5
 	WORD $0x0e612821 // xtn v1, v1
 	WORD $0x0e212821 // xtn v1, v1
 	FMOVS F1, 0(R2)
@@ -2088,12 +2088,12 @@ TEXT ·lessEqualInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R6, R5
 	FMOVD 0(R7), F3
 	WORD $0x0f10a463 // sxtl v3, v3
-	ADD R8, R7
 	WORD $0x4ea33442 // cmgt v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -2115,8 +2115,8 @@ TEXT ·negInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R6, R5
 	WORD $0x6ea18401 // sub v1, v0, v1
+	ADD R6, R5
 	WORD $0x0e612821 // xtn v1, v1
 	FMOVD F1, 0(R2)
 	ADD $8, R2
@@ -2137,9 +2137,9 @@ TEXT ·absInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R6, R5
 	WORD $0x6ea18402 // sub v2, v0, v1
 	WORD $0x4ea26421 // smax v1, v1, v2
+	ADD R6, R5
 	WORD $0x0e612821 // xtn v1, v1
 	FMOVD F1, 0(R2)
 	ADD $8, R2
@@ -2160,8 +2160,8 @@ TEXT ·reLUInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F1
 	WORD $0x0f10a421 // sxtl v1, v1
-	ADD R6, R5
 	WORD $0x4ea06421 // smax v1, v1, v0
+	ADD R6, R5
 	WORD $0x0e612821 // xtn v1, v1
 	FMOVD F1, 0(R2)
 	ADD $8, R2
@@ -2184,11 +2184,11 @@ TEXT ·lessEqualInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x4ea33442 // cmgt v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -2209,8 +2209,8 @@ TEXT ·negInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x6ea18401 // sub v1, v0, v1
+	ADD R6, R5
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2229,9 +2229,9 @@ TEXT ·absInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x6ea18402 // sub v2, v0, v1
 	WORD $0x4ea26421 // smax v1, v1, v2
+	ADD R6, R5
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2250,8 +2250,8 @@ TEXT ·reLUInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x4ea06421 // smax v1, v1, v0
+	ADD R6, R5
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2273,11 +2273,11 @@ TEXT ·lessEqualInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x4ee33442 // cmgt v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0ea12842 // xtn v2, v2
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
@@ -2299,8 +2299,8 @@ TEXT ·negInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x6ee18401 // sub v1, v0, v1
+	ADD R6, R5
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -2319,10 +2319,10 @@ TEXT ·absInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x6ee18402 // sub v2, v0, v1
 	WORD $0x4ee13443 // cmgt v3, v2, v1
 	WORD $0x6e611c43 // bsl v3, v2, v1
+	ADD R6, R5
 	FMOVQ F3, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -2341,9 +2341,9 @@ TEXT ·reLUInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x4ee13402 // cmgt v2, v0, v1
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
 	FMOVQ F2, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -2367,13 +2367,13 @@ vector:
 	FMOVS 0(R5), F2
 	WORD $0x2f08a442 // uxtl v2, v2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R6, R5
 	FMOVS 0(R7), F3
 	WORD $0x2f08a463 // uxtl v3, v3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R8, R7
 	WORD $0x4ea33442 // cmgt v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -2396,8 +2396,8 @@ vector:
 	FMOVS 0(R5), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R6, R5
 	WORD $0x6ea18401 // sub v1, v0, v1
+	ADD R6, R5
 	WORD $0x0e612821 // xtn v1, v1
 	WORD $0x0e212821 // xtn v1, v1
 	FMOVS F1, 0(R2)
@@ -2422,12 +2422,12 @@ TEXT ·lessEqualUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R6, R5
 	FMOVD 0(R7), F3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R8, R7
 	WORD $0x4ea33442 // cmgt v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -2449,8 +2449,8 @@ TEXT ·negUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R6, R5
 	WORD $0x6ea18401 // sub v1, v0, v1
+	ADD R6, R5
 	WORD $0x0e612821 // xtn v1, v1
 	FMOVD F1, 0(R2)
 	ADD $8, R2
@@ -2474,13 +2474,13 @@ TEXT ·lessEqualUint32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F3
-	ADD R6, R5
 	FMOVQ 0(R7), F4
-	ADD R8, R7
 	WORD $0x6e201c84 // eor v4, v4, v0
 	WORD $0x6e201c63 // eor v3, v3, v0
 	WORD $0x4ea43463 // cmgt v3, v3, v4
 	WORD $0x6e621c23 // bsl v3, v1, v2
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
 	FMOVS F3, 0(R2)
@@ -2505,13 +2505,13 @@ TEXT ·lessEqualUint64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F3
-	ADD R6, R5
 	FMOVQ 0(R7), F4
-	ADD R8, R7
 	WORD $0x6e201c84 // eor v4, v4, v0
 	WORD $0x6e201c63 // eor v3, v3, v0
 	WORD $0x4ee43463 // cmgt v3, v3, v4
 	WORD $0x6e621c23 // bsl v3, v1, v2
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0ea12863 // xtn v3, v3
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
@@ -2533,10 +2533,10 @@ TEXT ·divFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x6e21fc00 // fdiv v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2557,12 +2557,12 @@ TEXT ·divNoNaNFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	FMOVQ 0(R7), F2
-	ADD R8, R7
 	WORD $0x4e20e443 // fcmeq v3, v2, v0
 	WORD $0x6e22fc21 // fdiv v1, v1, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F3, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2583,11 +2583,11 @@ TEXT ·reLUGradFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	FMOVQ 0(R7), F2
-	ADD R8, R7
 	WORD $0x6e22e402 // fcmge v2, v0, v2
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F2, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2609,11 +2609,11 @@ TEXT ·lessEqualFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x6e22e463 // fcmge v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
 	FMOVS F3, 0(R2)
@@ -2637,13 +2637,13 @@ TEXT ·attainsFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x4e22e444 // fcmeq v4, v2, v2
 	WORD $0x4e23e442 // fcmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x6e601c44 // bsl v4, v2, v0
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e612884 // xtn v4, v4
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R2)
@@ -2666,13 +2666,40 @@ TEXT ·mulAddFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+16)(R0), R10
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	FMOVQ 0(R9), F2
-	ADD R10, R9
 	WORD $0x6e21dc00 // fmul v0, v0, v1
 	WORD $0x4e22d400 // fadd v0, v0, v2
+	ADD R6, R5
+	ADD R8, R7
+	ADD R10, R9
+	FMOVQ F0, 0(R2)
+	ADD $16, R2
+	ADD $-4, R3
+	CMP $0, R3
+	BGT vector
+	RET
+
+TEXT ·subBothFloat32NEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD span_dst(R0), R2
+	MOVD span_count(R0), R3
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+	MOVD (span_inputs+16)(R0), R9
+	MOVD (span_steps+16)(R0), R10
+vector:
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R7), F1
+	FMOVQ 0(R9), F2
+	WORD $0x4ea1d400 // fsub v0, v0, v1
+	WORD $0x4ea2d400 // fsub v0, v0, v2
+	ADD R6, R5
+	ADD R8, R7
+	ADD R10, R9
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2691,8 +2718,8 @@ TEXT ·negFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x6e201c21 // eor v1, v1, v0
+	ADD R6, R5
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2711,8 +2738,8 @@ TEXT ·absFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x4e201c21 // and v1, v1, v0
+	ADD R6, R5
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2734,12 +2761,12 @@ TEXT ·signFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F4
-	ADD R6, R5
 	WORD $0x4e201c85 // and v5, v4, v0
 	WORD $0x6ea1e4a5 // fcmgt v5, v5, v1
 	WORD $0x4e221c86 // and v6, v4, v2
 	WORD $0x4ea31cc6 // orr v6, v6, v3
 	WORD $0x6e641cc5 // bsl v5, v6, v4
+	ADD R6, R5
 	FMOVQ F5, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2758,9 +2785,9 @@ TEXT ·reLUFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x6e21e402 // fcmge v2, v0, v1
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
 	FMOVQ F2, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2777,8 +2804,8 @@ TEXT ·floorFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	WORD $0x4e219800 // frintm v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2795,8 +2822,8 @@ TEXT ·sqrtFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	WORD $0x6ea1f800 // fsqrt v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2815,9 +2842,9 @@ TEXT ·rsqrtFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x6ea1f821 // fsqrt v1, v1
 	WORD $0x6e21fc01 // fdiv v1, v0, v1
+	ADD R6, R5
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -2836,10 +2863,10 @@ TEXT ·divFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	WORD $0x6e61fc00 // fdiv v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -2860,12 +2887,12 @@ TEXT ·divNoNaNFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	FMOVQ 0(R7), F2
-	ADD R8, R7
 	WORD $0x4e60e443 // fcmeq v3, v2, v0
 	WORD $0x6e62fc21 // fdiv v1, v1, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F3, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -2886,11 +2913,11 @@ TEXT ·reLUGradFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	FMOVQ 0(R7), F2
-	ADD R8, R7
 	WORD $0x6e62e402 // fcmge v2, v0, v2
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F2, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -2912,11 +2939,11 @@ TEXT ·lessEqualFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x6e62e463 // fcmge v3, v3, v2
 	WORD $0x6e611c03 // bsl v3, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0ea12863 // xtn v3, v3
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
@@ -2941,13 +2968,13 @@ TEXT ·attainsFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	FMOVQ 0(R7), F3
-	ADD R8, R7
 	WORD $0x4e62e444 // fcmeq v4, v2, v2
 	WORD $0x4e63e442 // fcmeq v2, v2, v3
 	WORD $0x6e611c02 // bsl v2, v0, v1
 	WORD $0x6e601c44 // bsl v4, v2, v0
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0ea12884 // xtn v4, v4
 	WORD $0x0e612884 // xtn v4, v4
 	WORD $0x0e212884 // xtn v4, v4
@@ -2971,13 +2998,40 @@ TEXT ·mulAddFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+16)(R0), R10
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	FMOVQ 0(R7), F1
-	ADD R8, R7
 	FMOVQ 0(R9), F2
-	ADD R10, R9
 	WORD $0x6e61dc00 // fmul v0, v0, v1
 	WORD $0x4e62d400 // fadd v0, v0, v2
+	ADD R6, R5
+	ADD R8, R7
+	ADD R10, R9
+	FMOVQ F0, 0(R2)
+	ADD $16, R2
+	ADD $-2, R3
+	CMP $0, R3
+	BGT vector
+	RET
+
+TEXT ·subBothFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD span_dst(R0), R2
+	MOVD span_count(R0), R3
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+	MOVD (span_inputs+8)(R0), R7
+	MOVD (span_steps+8)(R0), R8
+	MOVD (span_inputs+16)(R0), R9
+	MOVD (span_steps+16)(R0), R10
+vector:
+	FMOVQ 0(R5), F0
+	FMOVQ 0(R7), F1
+	FMOVQ 0(R9), F2
+	WORD $0x4ee1d400 // fsub v0, v0, v1
+	WORD $0x4ee2d400 // fsub v0, v0, v2
+	ADD R6, R5
+	ADD R8, R7
+	ADD R10, R9
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -2996,8 +3050,8 @@ TEXT ·negFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x6e201c21 // eor v1, v1, v0
+	ADD R6, R5
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -3016,8 +3070,8 @@ TEXT ·absFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x4e201c21 // and v1, v1, v0
+	ADD R6, R5
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -3039,12 +3093,12 @@ TEXT ·signFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F4
-	ADD R6, R5
 	WORD $0x4e201c85 // and v5, v4, v0
 	WORD $0x6ee1e4a5 // fcmgt v5, v5, v1
 	WORD $0x4e221c86 // and v6, v4, v2
 	WORD $0x4ea31cc6 // orr v6, v6, v3
 	WORD $0x6e641cc5 // bsl v5, v6, v4
+	ADD R6, R5
 	FMOVQ F5, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -3063,9 +3117,9 @@ TEXT ·reLUFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x6e61e402 // fcmge v2, v0, v1
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
 	FMOVQ F2, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -3082,8 +3136,8 @@ TEXT ·floorFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	WORD $0x4e619800 // frintm v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -3100,8 +3154,8 @@ TEXT ·sqrtFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	WORD $0x6ee1f800 // fsqrt v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -3120,9 +3174,9 @@ TEXT ·rsqrtFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F1
-	ADD R6, R5
 	WORD $0x6ee1f821 // fsqrt v1, v1
 	WORD $0x6e61fc01 // fdiv v1, v0, v1
+	ADD R6, R5
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -3142,11 +3196,11 @@ TEXT ·addFloat16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x0e217800 // fcvtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x0e217821 // fcvtl v1, v1
-	ADD R8, R7
 	WORD $0x4e21d400 // fadd v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e216800 // fcvtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -3167,11 +3221,11 @@ TEXT ·subFloat16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x0e217800 // fcvtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x0e217821 // fcvtl v1, v1
-	ADD R8, R7
 	WORD $0x4ea1d400 // fsub v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e216800 // fcvtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -3192,11 +3246,11 @@ TEXT ·mulFloat16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x0e217800 // fcvtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x0e217821 // fcvtl v1, v1
-	ADD R8, R7
 	WORD $0x6e21dc00 // fmul v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e216800 // fcvtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -3217,11 +3271,11 @@ TEXT ·divFloat16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x0e217800 // fcvtl v0, v0
-	ADD R6, R5
 	FMOVD 0(R7), F1
 	WORD $0x0e217821 // fcvtl v1, v1
-	ADD R8, R7
 	WORD $0x6e21fc00 // fdiv v0, v0, v1
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x0e216800 // fcvtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -3246,11 +3300,11 @@ TEXT ·addBFloat16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F3
 	WORD $0x2e613863 // shll #16 v3, v3
-	ADD R6, R5
 	FMOVD 0(R7), F4
 	WORD $0x2e613884 // shll #16 v4, v4
-	ADD R8, R7
 	WORD $0x4e24d463 // fadd v3, v3, v4
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x6f300464 // ushr #16 v4, v3
 	WORD $0x4e201c84 // and v4, v4, v0
 	WORD $0x4ea48464 // add v4, v3, v4
@@ -3283,11 +3337,11 @@ TEXT ·subBFloat16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F3
 	WORD $0x2e613863 // shll #16 v3, v3
-	ADD R6, R5
 	FMOVD 0(R7), F4
 	WORD $0x2e613884 // shll #16 v4, v4
-	ADD R8, R7
 	WORD $0x4ea4d463 // fsub v3, v3, v4
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x6f300464 // ushr #16 v4, v3
 	WORD $0x4e201c84 // and v4, v4, v0
 	WORD $0x4ea48464 // add v4, v3, v4
@@ -3320,11 +3374,11 @@ TEXT ·mulBFloat16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F3
 	WORD $0x2e613863 // shll #16 v3, v3
-	ADD R6, R5
 	FMOVD 0(R7), F4
 	WORD $0x2e613884 // shll #16 v4, v4
-	ADD R8, R7
 	WORD $0x6e24dc63 // fmul v3, v3, v4
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x6f300464 // ushr #16 v4, v3
 	WORD $0x4e201c84 // and v4, v4, v0
 	WORD $0x4ea48464 // add v4, v3, v4
@@ -3357,11 +3411,11 @@ TEXT ·divBFloat16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F3
 	WORD $0x2e613863 // shll #16 v3, v3
-	ADD R6, R5
 	FMOVD 0(R7), F4
 	WORD $0x2e613884 // shll #16 v4, v4
-	ADD R8, R7
 	WORD $0x6e24fc63 // fdiv v3, v3, v4
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x6f300464 // ushr #16 v4, v3
 	WORD $0x4e201c84 // and v4, v4, v0
 	WORD $0x4ea48464 // add v4, v3, v4
@@ -3394,17 +3448,17 @@ TEXT ·divisorGradFloat32NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F1
 	WORD $0x0e617821 // fcvtl v1, v1
-	ADD R6, R5
 	FMOVD 0(R7), F2
 	WORD $0x0e617842 // fcvtl v2, v2
-	ADD R8, R7
 	FMOVD 0(R9), F3
 	WORD $0x0e617863 // fcvtl v3, v3
-	ADD R10, R9
 	WORD $0x6e62dc21 // fmul v1, v1, v2
 	WORD $0x6e201c21 // eor v1, v1, v0
 	WORD $0x6e63dc63 // fmul v3, v3, v3
 	WORD $0x6e63fc21 // fdiv v1, v1, v3
+	ADD R6, R5
+	ADD R8, R7
+	ADD R10, R9
 	WORD $0x0e616821 // fcvtn v1, v1
 	FMOVD F1, 0(R2)
 	ADD $8, R2
@@ -3434,34 +3488,58 @@ TEXT ·divisorGradFloat64NEON(SB), NOSPLIT, $0-8
 	VMOV V1.B16, V0.B16
 vector:
 	FMOVQ 0(R5), F7
-	ADD R6, R5
-	FMOVQ 0(R7), F8
-	ADD R8, R7
-	FMOVQ 0(R9), F9
-	ADD R10, R9
-	WORD $0x6e68dcea // fmul v10, v7, v8
-	WORD $0x6e69dd29 // fmul v9, v9, v9
-	WORD $0x4e241d4b // and v11, v10, v4
-	WORD $0x6e62e56c // fcmge v12, v11, v2
-	WORD $0x6eebe46b // fcmgt v11, v3, v11
-	WORD $0x4e2b1d8c // and v12, v12, v11
+	FMOVQ 16(R5), F8
+	FMOVQ 0(R7), F9
+	FMOVQ 16(R7), F10
+	FMOVQ 0(R9), F11
+	FMOVQ 16(R9), F12
+	WORD $0x6e69dced // fmul v13, v7, v9
+	WORD $0x6e6add0e // fmul v14, v8, v10
+	WORD $0x6e6bdd6b // fmul v11, v11, v11
+	WORD $0x6e6cdd8c // fmul v12, v12, v12
+	WORD $0x4e241daf // and v15, v13, v4
+	WORD $0x4e241dd0 // and v16, v14, v4
+	WORD $0x6e62e5f1 // fcmge v17, v15, v2
+	WORD $0x6e62e612 // fcmge v18, v16, v2
+	WORD $0x6eefe46f // fcmgt v15, v3, v15
+	WORD $0x6ef0e470 // fcmgt v16, v3, v16
+	WORD $0x4e2f1e31 // and v17, v17, v15
+	WORD $0x4e301e52 // and v18, v18, v16
 	WORD $0x4e61e4e7 // fcmeq v7, v7, v1
-	WORD $0x4ea71d8c // orr v12, v12, v7
 	WORD $0x4e61e508 // fcmeq v8, v8, v1
-	WORD $0x4ea81d8c // orr v12, v12, v8
-	WORD $0x6e62e527 // fcmge v7, v9, v2
-	WORD $0x6ee9e468 // fcmgt v8, v3, v9
-	WORD $0x4e281ce7 // and v7, v7, v8
-	WORD $0x4e271d8c // and v12, v12, v7
-	WORD $0x6e251d4a // eor v10, v10, v5
-	WORD $0x6e69fd4a // fdiv v10, v10, v9
-	WORD $0x6e661d4c // bsl v12, v10, v6
-	WORD $0x4e6ce587 // fcmeq v7, v12, v12
-	WORD $0x6e6c1c07 // bsl v7, v0, v12
+	WORD $0x4ea71e31 // orr v17, v17, v7
+	WORD $0x4ea81e52 // orr v18, v18, v8
+	WORD $0x4e61e529 // fcmeq v9, v9, v1
+	WORD $0x4e61e54a // fcmeq v10, v10, v1
+	WORD $0x4ea91e31 // orr v17, v17, v9
+	WORD $0x4eaa1e52 // orr v18, v18, v10
+	WORD $0x6e62e567 // fcmge v7, v11, v2
+	WORD $0x6e62e588 // fcmge v8, v12, v2
+	WORD $0x6eebe469 // fcmgt v9, v3, v11
+	WORD $0x6eece46a // fcmgt v10, v3, v12
+	WORD $0x4e291ce7 // and v7, v7, v9
+	WORD $0x4e2a1d08 // and v8, v8, v10
+	WORD $0x4e271e31 // and v17, v17, v7
+	WORD $0x4e281e52 // and v18, v18, v8
+	WORD $0x6e251dad // eor v13, v13, v5
+	WORD $0x6e251dce // eor v14, v14, v5
+	WORD $0x6e6bfdad // fdiv v13, v13, v11
+	WORD $0x6e6cfdce // fdiv v14, v14, v12
+	WORD $0x6e661db1 // bsl v17, v13, v6
+	WORD $0x6e661dd2 // bsl v18, v14, v6
+	ADD R6, R5
+	ADD R8, R7
+	ADD R10, R9
+	WORD $0x4e71e627 // fcmeq v7, v17, v17
+	WORD $0x6e711c07 // bsl v7, v0, v17
 	VMOV V7.B16, V0.B16
-	FMOVQ F12, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	WORD $0x4e72e647 // fcmeq v7, v18, v18
+	WORD $0x6e721c07 // bsl v7, v0, v18
+	VMOV V7.B16, V0.B16
+	FMOVQ F17, 0(R2)
+	FMOVQ F18, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	MOVD span_nans(R0), R1
@@ -3481,8 +3559,8 @@ vector:
 	FMOVS 0(R5), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R6, R5
 	WORD $0x6ea18401 // sub v1, v0, v1
+	ADD R6, R5
 	WORD $0x0e612821 // xtn v1, v1
 	WORD $0x0e212821 // xtn v1, v1
 	FMOVS F1, 0(R2)
@@ -3509,17 +3587,17 @@ vector:
 	FMOVS 0(R5), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R6, R5
 	FMOVS 0(R7), F2
 	WORD $0x2f08a442 // uxtl v2, v2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R8, R7
 	FMOVS 0(R9), F3
 	WORD $0x2f08a463 // uxtl v3, v3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R10, R9
 	WORD $0x6ea08c21 // cmeq v1, v1, v0
 	WORD $0x6e621c61 // bsl v1, v3, v2
+	ADD R6, R5
+	ADD R8, R7
+	ADD R10, R9
 	WORD $0x0e612821 // xtn v1, v1
 	WORD $0x0e212821 // xtn v1, v1
 	FMOVS F1, 0(R2)
@@ -3546,15 +3624,15 @@ vector:
 	FMOVS 0(R5), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R6, R5
 	FMOVD 0(R7), F2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R8, R7
 	FMOVD 0(R9), F3
 	WORD $0x2f10a463 // uxtl v3, v3
-	ADD R10, R9
 	WORD $0x6ea08c21 // cmeq v1, v1, v0
 	WORD $0x6e621c61 // bsl v1, v3, v2
+	ADD R6, R5
+	ADD R8, R7
+	ADD R10, R9
 	WORD $0x0e612821 // xtn v1, v1
 	FMOVD F1, 0(R2)
 	ADD $8, R2
@@ -3580,13 +3658,13 @@ vector:
 	FMOVS 0(R5), F1
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
-	ADD R6, R5
 	FMOVQ 0(R7), F2
-	ADD R8, R7
 	FMOVQ 0(R9), F3
-	ADD R10, R9
 	WORD $0x6ea08c21 // cmeq v1, v1, v0
 	WORD $0x6e621c61 // bsl v1, v3, v2
+	ADD R6, R5
+	ADD R8, R7
+	ADD R10, R9
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -3612,13 +3690,13 @@ vector:
 	WORD $0x2f08a421 // uxtl v1, v1
 	WORD $0x2f10a421 // uxtl v1, v1
 	WORD $0x2f20a421 // uxtl v1, v1
-	ADD R6, R5
 	FMOVQ 0(R7), F2
-	ADD R8, R7
 	FMOVQ 0(R9), F3
-	ADD R10, R9
 	WORD $0x6ee08c21 // cmeq v1, v1, v0
 	WORD $0x6e621c61 // bsl v1, v3, v2
+	ADD R6, R5
+	ADD R8, R7
+	ADD R10, R9
 	FMOVQ F1, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -3650,39 +3728,70 @@ TEXT ·expFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F14
+	FMOVQ 16(R5), F15
+	WORD $0x4eaef44e // fmin v14, v2, v14
+	WORD $0x4eaff44f // fmin v15, v2, v15
+	WORD $0x6eaee470 // fcmgt v16, v3, v14
+	WORD $0x6eafe471 // fcmgt v17, v3, v15
+	VMOV V16.B16, V18.B16
+	WORD $0x6e6e1c12 // bsl v18, v0, v14
+	VMOV V17.B16, V14.B16
+	WORD $0x6e6f1c0e // bsl v14, v0, v15
+	VMOV V1.B16, V15.B16
+	WORD $0x4e24ce4f // fmla v15, v18, v4
+	VMOV V1.B16, V19.B16
+	WORD $0x4e24cdd3 // fmla v19, v14, v4
+	WORD $0x4ea1d5f4 // fsub v20, v15, v1
+	WORD $0x4ea1d675 // fsub v21, v19, v1
+	WORD $0x4ea5ce92 // fmls v18, v20, v5
+	WORD $0x4ea5ceae // fmls v14, v21, v5
+	WORD $0x4ea6ce92 // fmls v18, v20, v6
+	WORD $0x4ea6ceae // fmls v14, v21, v6
+	VMOV V8.B16, V20.B16
+	WORD $0x4e32ccf4 // fmla v20, v7, v18
+	VMOV V8.B16, V21.B16
+	WORD $0x4e2eccf5 // fmla v21, v7, v14
+	VMOV V9.B16, V22.B16
+	WORD $0x4e32ce96 // fmla v22, v20, v18
+	VMOV V9.B16, V20.B16
+	WORD $0x4e2eceb4 // fmla v20, v21, v14
+	VMOV V10.B16, V21.B16
+	WORD $0x4e32ced5 // fmla v21, v22, v18
+	VMOV V10.B16, V22.B16
+	WORD $0x4e2ece96 // fmla v22, v20, v14
+	VMOV V11.B16, V20.B16
+	WORD $0x4e32ceb4 // fmla v20, v21, v18
+	VMOV V11.B16, V21.B16
+	WORD $0x4e2eced5 // fmla v21, v22, v14
+	VMOV V12.B16, V22.B16
+	WORD $0x4e32ce96 // fmla v22, v20, v18
+	VMOV V12.B16, V20.B16
+	WORD $0x4e2eceb4 // fmla v20, v21, v14
+	WORD $0x6e32de55 // fmul v21, v18, v18
+	WORD $0x6e2eddd7 // fmul v23, v14, v14
+	WORD $0x4e35ced2 // fmla v18, v22, v21
+	WORD $0x4e37ce8e // fmla v14, v20, v23
+	WORD $0x4e2dd652 // fadd v18, v18, v13
+	WORD $0x4e2dd5ce // fadd v14, v14, v13
+	WORD $0x6f3f05f4 // ushr #1 v20, v15
+	WORD $0x6f3f0675 // ushr #1 v21, v19
+	WORD $0x4f375696 // shl #23 v22, v20
+	WORD $0x4f3756b7 // shl #23 v23, v21
+	WORD $0x6e36de52 // fmul v18, v18, v22
+	WORD $0x6e37ddce // fmul v14, v14, v23
+	WORD $0x6eb485ef // sub v15, v15, v20
+	WORD $0x6eb58673 // sub v19, v19, v21
+	WORD $0x4f3755ef // shl #23 v15, v15
+	WORD $0x4f375673 // shl #23 v19, v19
+	WORD $0x6e2fde52 // fmul v18, v18, v15
+	WORD $0x6e33ddce // fmul v14, v14, v19
+	WORD $0x6e721c10 // bsl v16, v0, v18
+	WORD $0x6e6e1c11 // bsl v17, v0, v14
 	ADD R6, R5
-	WORD $0x6eaee44f // fcmgt v15, v2, v14
-	WORD $0x4eaef46e // fmin v14, v3, v14
-	VMOV V15.B16, V16.B16
-	WORD $0x6e6e1c10 // bsl v16, v0, v14
-	VMOV V1.B16, V14.B16
-	WORD $0x4e24ce0e // fmla v14, v16, v4
-	WORD $0x4ea1d5d1 // fsub v17, v14, v1
-	WORD $0x4ea5ce30 // fmls v16, v17, v5
-	WORD $0x4ea6ce30 // fmls v16, v17, v6
-	VMOV V8.B16, V17.B16
-	WORD $0x4e30ccf1 // fmla v17, v7, v16
-	VMOV V9.B16, V18.B16
-	WORD $0x4e30ce32 // fmla v18, v17, v16
-	VMOV V10.B16, V17.B16
-	WORD $0x4e30ce51 // fmla v17, v18, v16
-	VMOV V11.B16, V18.B16
-	WORD $0x4e30ce32 // fmla v18, v17, v16
-	VMOV V12.B16, V17.B16
-	WORD $0x4e30ce51 // fmla v17, v18, v16
-	WORD $0x6e30de12 // fmul v18, v16, v16
-	WORD $0x4e32ce30 // fmla v16, v17, v18
-	WORD $0x4e2dd610 // fadd v16, v16, v13
-	WORD $0x6f3f05d1 // ushr #1 v17, v14
-	WORD $0x4f375632 // shl #23 v18, v17
-	WORD $0x6e32de10 // fmul v16, v16, v18
-	WORD $0x6eb185ce // sub v14, v14, v17
-	WORD $0x4f3755ce // shl #23 v14, v14
-	WORD $0x6e2ede10 // fmul v16, v16, v14
-	WORD $0x6e701c0f // bsl v15, v0, v16
-	FMOVQ F15, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	FMOVQ F16, 0(R2)
+	FMOVQ F17, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -3692,18 +3801,17 @@ TEXT ·expOfDifferenceFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD $pool<>(SB), R15
 	FMOVQ 16(R15), F0
 	FMOVQ 256(R15), F1
-	FMOVQ 224(R15), F2
-	FMOVQ 240(R15), F3
-	FMOVQ 272(R15), F4
-	FMOVQ 288(R15), F5
-	FMOVQ 304(R15), F6
-	FMOVQ 336(R15), F7
-	FMOVQ 320(R15), F8
-	FMOVQ 352(R15), F9
-	FMOVQ 368(R15), F10
-	FMOVQ 384(R15), F11
-	FMOVQ 400(R15), F12
-	FMOVQ 96(R15), F13
+	FMOVQ 240(R15), F2
+	FMOVQ 272(R15), F3
+	FMOVQ 288(R15), F4
+	FMOVQ 304(R15), F5
+	FMOVQ 336(R15), F6
+	FMOVQ 320(R15), F7
+	FMOVQ 352(R15), F8
+	FMOVQ 368(R15), F9
+	FMOVQ 384(R15), F10
+	FMOVQ 400(R15), F11
+	FMOVQ 96(R15), F12
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
@@ -3712,43 +3820,74 @@ TEXT ·expOfDifferenceFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_inputs+8)(R0), R7
 	MOVD (span_steps+8)(R0), R8
 vector:
-	FMOVQ 0(R5), F14
-	ADD R6, R5
+	FMOVQ 0(R5), F13
+	FMOVQ 16(R5), F14
 	FMOVQ 0(R7), F15
-	ADD R8, R7
-	WORD $0x4eafd5ce // fsub v14, v14, v15
-	WORD $0x6eaee44f // fcmgt v15, v2, v14
-	WORD $0x4eaef46e // fmin v14, v3, v14
-	VMOV V15.B16, V16.B16
-	WORD $0x6e6e1c10 // bsl v16, v0, v14
+	FMOVQ 16(R7), F16
+	WORD $0x4eafd5ad // fsub v13, v13, v15
+	WORD $0x4eb0d5ce // fsub v14, v14, v16
+	WORD $0x6eade44f // fcmgt v15, v2, v13
+	WORD $0x6eaee450 // fcmgt v16, v2, v14
+	VMOV V15.B16, V17.B16
+	WORD $0x6e6d1c11 // bsl v17, v0, v13
+	VMOV V16.B16, V13.B16
+	WORD $0x6e6e1c0d // bsl v13, v0, v14
 	VMOV V1.B16, V14.B16
-	WORD $0x4e24ce0e // fmla v14, v16, v4
-	WORD $0x4ea1d5d1 // fsub v17, v14, v1
-	WORD $0x4ea5ce30 // fmls v16, v17, v5
-	WORD $0x4ea6ce30 // fmls v16, v17, v6
-	VMOV V8.B16, V17.B16
-	WORD $0x4e30ccf1 // fmla v17, v7, v16
-	VMOV V9.B16, V18.B16
-	WORD $0x4e30ce32 // fmla v18, v17, v16
-	VMOV V10.B16, V17.B16
-	WORD $0x4e30ce51 // fmla v17, v18, v16
-	VMOV V11.B16, V18.B16
-	WORD $0x4e30ce32 // fmla v18, v17, v16
-	VMOV V12.B16, V17.B16
-	WORD $0x4e30ce51 // fmla v17, v18, v16
-	WORD $0x6e30de12 // fmul v18, v16, v16
-	WORD $0x4e32ce30 // fmla v16, v17, v18
-	WORD $0x4e2dd610 // fadd v16, v16, v13
-	WORD $0x6f3f05d1 // ushr #1 v17, v14
-	WORD $0x4f375632 // shl #23 v18, v17
-	WORD $0x6e32de10 // fmul v16, v16, v18
-	WORD $0x6eb185ce // sub v14, v14, v17
+	WORD $0x4e23ce2e // fmla v14, v17, v3
+	VMOV V1.B16, V18.B16
+	WORD $0x4e23cdb2 // fmla v18, v13, v3
+	WORD $0x4ea1d5d3 // fsub v19, v14, v1
+	WORD $0x4ea1d654 // fsub v20, v18, v1
+	WORD $0x4ea4ce71 // fmls v17, v19, v4
+	WORD $0x4ea4ce8d // fmls v13, v20, v4
+	WORD $0x4ea5ce71 // fmls v17, v19, v5
+	WORD $0x4ea5ce8d // fmls v13, v20, v5
+	VMOV V7.B16, V19.B16
+	WORD $0x4e31ccd3 // fmla v19, v6, v17
+	VMOV V7.B16, V20.B16
+	WORD $0x4e2dccd4 // fmla v20, v6, v13
+	VMOV V8.B16, V21.B16
+	WORD $0x4e31ce75 // fmla v21, v19, v17
+	VMOV V8.B16, V19.B16
+	WORD $0x4e2dce93 // fmla v19, v20, v13
+	VMOV V9.B16, V20.B16
+	WORD $0x4e31ceb4 // fmla v20, v21, v17
+	VMOV V9.B16, V21.B16
+	WORD $0x4e2dce75 // fmla v21, v19, v13
+	VMOV V10.B16, V19.B16
+	WORD $0x4e31ce93 // fmla v19, v20, v17
+	VMOV V10.B16, V20.B16
+	WORD $0x4e2dceb4 // fmla v20, v21, v13
+	VMOV V11.B16, V21.B16
+	WORD $0x4e31ce75 // fmla v21, v19, v17
+	VMOV V11.B16, V19.B16
+	WORD $0x4e2dce93 // fmla v19, v20, v13
+	WORD $0x6e31de34 // fmul v20, v17, v17
+	WORD $0x6e2dddb6 // fmul v22, v13, v13
+	WORD $0x4e34ceb1 // fmla v17, v21, v20
+	WORD $0x4e36ce6d // fmla v13, v19, v22
+	WORD $0x4e2cd631 // fadd v17, v17, v12
+	WORD $0x4e2cd5ad // fadd v13, v13, v12
+	WORD $0x6f3f05d3 // ushr #1 v19, v14
+	WORD $0x6f3f0654 // ushr #1 v20, v18
+	WORD $0x4f375675 // shl #23 v21, v19
+	WORD $0x4f375696 // shl #23 v22, v20
+	WORD $0x6e35de31 // fmul v17, v17, v21
+	WORD $0x6e36ddad // fmul v13, v13, v22
+	WORD $0x6eb385ce // sub v14, v14, v19
+	WORD $0x6eb48652 // sub v18, v18, v20
 	WORD $0x4f3755ce // shl #23 v14, v14
-	WORD $0x6e2ede10 // fmul v16, v16, v14
-	WORD $0x6e701c0f // bsl v15, v0, v16
+	WORD $0x4f375652 // shl #23 v18, v18
+	WORD $0x6e2ede31 // fmul v17, v17, v14
+	WORD $0x6e32ddad // fmul v13, v13, v18
+	WORD $0x6e711c0f // bsl v15, v0, v17
+	WORD $0x6e6d1c10 // bsl v16, v0, v13
+	ADD R6, R5
+	ADD R8, R7
 	FMOVQ F15, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	FMOVQ F16, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -3778,38 +3917,68 @@ TEXT ·tanhFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F15
-	ADD R6, R5
-	WORD $0x4e221df0 // and v16, v15, v2
-	WORD $0x4eb0f470 // fmin v16, v3, v16
-	WORD $0x4e30d610 // fadd v16, v16, v16
-	VMOV V0.B16, V17.B16
-	WORD $0x4e24ce11 // fmla v17, v16, v4
-	WORD $0x4ea0d632 // fsub v18, v17, v0
-	WORD $0x4ea5ce50 // fmls v16, v18, v5
-	WORD $0x4ea6ce50 // fmls v16, v18, v6
-	VMOV V8.B16, V18.B16
-	WORD $0x4e30ccf2 // fmla v18, v7, v16
-	VMOV V9.B16, V19.B16
-	WORD $0x4e30ce53 // fmla v19, v18, v16
-	VMOV V10.B16, V18.B16
-	WORD $0x4e30ce72 // fmla v18, v19, v16
-	VMOV V11.B16, V19.B16
-	WORD $0x4e30ce53 // fmla v19, v18, v16
-	VMOV V12.B16, V18.B16
-	WORD $0x4e30ce72 // fmla v18, v19, v16
-	WORD $0x6e30de13 // fmul v19, v16, v16
-	WORD $0x4e33ce50 // fmla v16, v18, v19
-	WORD $0x4f375631 // shl #23 v17, v17
-	WORD $0x6ea18631 // sub v17, v17, v1
-	WORD $0x4ea1d632 // fsub v18, v17, v1
-	WORD $0x4e31ce12 // fmla v18, v16, v17
-	WORD $0x4e2dd650 // fadd v16, v18, v13
-	WORD $0x6e30fe52 // fdiv v18, v18, v16
+	FMOVQ 16(R5), F16
+	WORD $0x4e221df1 // and v17, v15, v2
+	WORD $0x4e221e12 // and v18, v16, v2
+	WORD $0x4eb1f471 // fmin v17, v3, v17
+	WORD $0x4eb2f472 // fmin v18, v3, v18
+	WORD $0x4e31d631 // fadd v17, v17, v17
+	WORD $0x4e32d652 // fadd v18, v18, v18
+	VMOV V0.B16, V19.B16
+	WORD $0x4e24ce33 // fmla v19, v17, v4
+	VMOV V0.B16, V20.B16
+	WORD $0x4e24ce54 // fmla v20, v18, v4
+	WORD $0x4ea0d675 // fsub v21, v19, v0
+	WORD $0x4ea0d696 // fsub v22, v20, v0
+	WORD $0x4ea5ceb1 // fmls v17, v21, v5
+	WORD $0x4ea5ced2 // fmls v18, v22, v5
+	WORD $0x4ea6ceb1 // fmls v17, v21, v6
+	WORD $0x4ea6ced2 // fmls v18, v22, v6
+	VMOV V8.B16, V21.B16
+	WORD $0x4e31ccf5 // fmla v21, v7, v17
+	VMOV V8.B16, V22.B16
+	WORD $0x4e32ccf6 // fmla v22, v7, v18
+	VMOV V9.B16, V23.B16
+	WORD $0x4e31ceb7 // fmla v23, v21, v17
+	VMOV V9.B16, V21.B16
+	WORD $0x4e32ced5 // fmla v21, v22, v18
+	VMOV V10.B16, V22.B16
+	WORD $0x4e31cef6 // fmla v22, v23, v17
+	VMOV V10.B16, V23.B16
+	WORD $0x4e32ceb7 // fmla v23, v21, v18
+	VMOV V11.B16, V21.B16
+	WORD $0x4e31ced5 // fmla v21, v22, v17
+	VMOV V11.B16, V22.B16
+	WORD $0x4e32cef6 // fmla v22, v23, v18
+	VMOV V12.B16, V23.B16
+	WORD $0x4e31ceb7 // fmla v23, v21, v17
+	VMOV V12.B16, V21.B16
+	WORD $0x4e32ced5 // fmla v21, v22, v18
+	WORD $0x6e31de36 // fmul v22, v17, v17
+	WORD $0x6e32de58 // fmul v24, v18, v18
+	WORD $0x4e36cef1 // fmla v17, v23, v22
+	WORD $0x4e38ceb2 // fmla v18, v21, v24
+	WORD $0x4f375673 // shl #23 v19, v19
+	WORD $0x4f375694 // shl #23 v20, v20
+	WORD $0x6ea18673 // sub v19, v19, v1
+	WORD $0x6ea18694 // sub v20, v20, v1
+	WORD $0x4ea1d675 // fsub v21, v19, v1
+	WORD $0x4ea1d696 // fsub v22, v20, v1
+	WORD $0x4e33ce35 // fmla v21, v17, v19
+	WORD $0x4e34ce56 // fmla v22, v18, v20
+	WORD $0x4e2dd6b1 // fadd v17, v21, v13
+	WORD $0x4e2dd6d2 // fadd v18, v22, v13
+	WORD $0x6e31feb5 // fdiv v21, v21, v17
+	WORD $0x6e32fed6 // fdiv v22, v22, v18
 	WORD $0x4e2e1def // and v15, v15, v14
-	WORD $0x4eaf1e52 // orr v18, v18, v15
-	FMOVQ F18, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	WORD $0x4e2e1e10 // and v16, v16, v14
+	WORD $0x4eaf1eb5 // orr v21, v21, v15
+	WORD $0x4eb01ed6 // orr v22, v22, v16
+	ADD R6, R5
+	FMOVQ F21, 0(R2)
+	FMOVQ F22, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -3822,66 +3991,101 @@ TEXT ·tanhSlopeFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 96(R15), F2
 	FMOVQ 80(R15), F3
 	FMOVQ 448(R15), F4
-	FMOVQ 224(R15), F5
-	FMOVQ 240(R15), F6
-	FMOVQ 272(R15), F7
-	FMOVQ 288(R15), F8
-	FMOVQ 304(R15), F9
-	FMOVQ 336(R15), F10
-	FMOVQ 320(R15), F11
-	FMOVQ 352(R15), F12
-	FMOVQ 368(R15), F13
-	FMOVQ 384(R15), F14
-	FMOVQ 400(R15), F15
-	FMOVQ 464(R15), F16
-	FMOVQ 432(R15), F17
+	FMOVQ 240(R15), F5
+	FMOVQ 272(R15), F6
+	FMOVQ 288(R15), F7
+	FMOVQ 304(R15), F8
+	FMOVQ 336(R15), F9
+	FMOVQ 320(R15), F10
+	FMOVQ 352(R15), F11
+	FMOVQ 368(R15), F12
+	FMOVQ 384(R15), F13
+	FMOVQ 400(R15), F14
+	FMOVQ 464(R15), F15
+	FMOVQ 432(R15), F16
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F18
-	ADD R6, R5
+	FMOVQ 0(R5), F17
+	FMOVQ 16(R5), F18
+	WORD $0x4e231e31 // and v17, v17, v3
 	WORD $0x4e231e52 // and v18, v18, v3
+	WORD $0x6e24de31 // fmul v17, v17, v4
 	WORD $0x6e24de52 // fmul v18, v18, v4
-	WORD $0x6eb2e4b3 // fcmgt v19, v5, v18
-	WORD $0x4eb2f4d2 // fmin v18, v6, v18
-	VMOV V19.B16, V20.B16
-	WORD $0x6e721c14 // bsl v20, v0, v18
+	WORD $0x6eb1e4b3 // fcmgt v19, v5, v17
+	WORD $0x6eb2e4b4 // fcmgt v20, v5, v18
+	VMOV V19.B16, V21.B16
+	WORD $0x6e711c15 // bsl v21, v0, v17
+	VMOV V20.B16, V17.B16
+	WORD $0x6e721c11 // bsl v17, v0, v18
 	VMOV V1.B16, V18.B16
-	WORD $0x4e27ce92 // fmla v18, v20, v7
-	WORD $0x4ea1d655 // fsub v21, v18, v1
-	WORD $0x4ea8ceb4 // fmls v20, v21, v8
-	WORD $0x4ea9ceb4 // fmls v20, v21, v9
-	VMOV V11.B16, V21.B16
-	WORD $0x4e34cd55 // fmla v21, v10, v20
-	VMOV V12.B16, V22.B16
-	WORD $0x4e34ceb6 // fmla v22, v21, v20
-	VMOV V13.B16, V21.B16
-	WORD $0x4e34ced5 // fmla v21, v22, v20
-	VMOV V14.B16, V22.B16
-	WORD $0x4e34ceb6 // fmla v22, v21, v20
-	VMOV V15.B16, V21.B16
-	WORD $0x4e34ced5 // fmla v21, v22, v20
-	WORD $0x6e34de96 // fmul v22, v20, v20
-	WORD $0x4e36ceb4 // fmla v20, v21, v22
-	WORD $0x4e22d694 // fadd v20, v20, v2
-	WORD $0x6f3f0655 // ushr #1 v21, v18
-	WORD $0x4f3756b6 // shl #23 v22, v21
-	WORD $0x6e36de94 // fmul v20, v20, v22
-	WORD $0x6eb58652 // sub v18, v18, v21
+	WORD $0x4e26ceb2 // fmla v18, v21, v6
+	VMOV V1.B16, V22.B16
+	WORD $0x4e26ce36 // fmla v22, v17, v6
+	WORD $0x4ea1d657 // fsub v23, v18, v1
+	WORD $0x4ea1d6d8 // fsub v24, v22, v1
+	WORD $0x4ea7cef5 // fmls v21, v23, v7
+	WORD $0x4ea7cf11 // fmls v17, v24, v7
+	WORD $0x4ea8cef5 // fmls v21, v23, v8
+	WORD $0x4ea8cf11 // fmls v17, v24, v8
+	VMOV V10.B16, V23.B16
+	WORD $0x4e35cd37 // fmla v23, v9, v21
+	VMOV V10.B16, V24.B16
+	WORD $0x4e31cd38 // fmla v24, v9, v17
+	VMOV V11.B16, V25.B16
+	WORD $0x4e35cef9 // fmla v25, v23, v21
+	VMOV V11.B16, V23.B16
+	WORD $0x4e31cf17 // fmla v23, v24, v17
+	VMOV V12.B16, V24.B16
+	WORD $0x4e35cf38 // fmla v24, v25, v21
+	VMOV V12.B16, V25.B16
+	WORD $0x4e31cef9 // fmla v25, v23, v17
+	VMOV V13.B16, V23.B16
+	WORD $0x4e35cf17 // fmla v23, v24, v21
+	VMOV V13.B16, V24.B16
+	WORD $0x4e31cf38 // fmla v24, v25, v17
+	VMOV V14.B16, V25.B16
+	WORD $0x4e35cef9 // fmla v25, v23, v21
+	VMOV V14.B16, V23.B16
+	WORD $0x4e31cf17 // fmla v23, v24, v17
+	WORD $0x6e35deb8 // fmul v24, v21, v21
+	WORD $0x6e31de3a // fmul v26, v17, v17
+	WORD $0x4e38cf35 // fmla v21, v25, v24
+	WORD $0x4e3acef1 // fmla v17, v23, v26
+	WORD $0x4e22d6b5 // fadd v21, v21, v2
+	WORD $0x4e22d631 // fadd v17, v17, v2
+	WORD $0x6f3f0657 // ushr #1 v23, v18
+	WORD $0x6f3f06d8 // ushr #1 v24, v22
+	WORD $0x4f3756f9 // shl #23 v25, v23
+	WORD $0x4f37571a // shl #23 v26, v24
+	WORD $0x6e39deb5 // fmul v21, v21, v25
+	WORD $0x6e3ade31 // fmul v17, v17, v26
+	WORD $0x6eb78652 // sub v18, v18, v23
+	WORD $0x6eb886d6 // sub v22, v22, v24
 	WORD $0x4f375652 // shl #23 v18, v18
-	WORD $0x6e32de94 // fmul v20, v20, v18
-	WORD $0x6e741c13 // bsl v19, v0, v20
-	WORD $0x6e30de72 // fmul v18, v19, v16
-	WORD $0x4e31d674 // fadd v20, v19, v17
-	VMOV V2.B16, V21.B16
-	WORD $0x4e33ce95 // fmla v21, v20, v19
-	WORD $0x6e35fe52 // fdiv v18, v18, v21
-	FMOVQ F18, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	WORD $0x4f3756d6 // shl #23 v22, v22
+	WORD $0x6e32deb5 // fmul v21, v21, v18
+	WORD $0x6e36de31 // fmul v17, v17, v22
+	WORD $0x6e751c13 // bsl v19, v0, v21
+	WORD $0x6e711c14 // bsl v20, v0, v17
+	WORD $0x6e2fde71 // fmul v17, v19, v15
+	WORD $0x6e2fde92 // fmul v18, v20, v15
+	WORD $0x4e30d675 // fadd v21, v19, v16
+	WORD $0x4e30d696 // fadd v22, v20, v16
+	VMOV V2.B16, V23.B16
+	WORD $0x4e33ceb7 // fmla v23, v21, v19
+	VMOV V2.B16, V19.B16
+	WORD $0x4e34ced3 // fmla v19, v22, v20
+	WORD $0x6e37fe31 // fdiv v17, v17, v23
+	WORD $0x6e33fe52 // fdiv v18, v18, v19
+	ADD R6, R5
+	FMOVQ F17, 0(R2)
+	FMOVQ F18, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -3893,62 +4097,95 @@ TEXT ·sigmoidFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 96(R15), F1
 	FMOVQ 256(R15), F2
 	FMOVQ 48(R15), F3
-	FMOVQ 224(R15), F4
-	FMOVQ 240(R15), F5
-	FMOVQ 272(R15), F6
-	FMOVQ 288(R15), F7
-	FMOVQ 304(R15), F8
-	FMOVQ 336(R15), F9
-	FMOVQ 320(R15), F10
-	FMOVQ 352(R15), F11
-	FMOVQ 368(R15), F12
-	FMOVQ 384(R15), F13
-	FMOVQ 400(R15), F14
+	FMOVQ 240(R15), F4
+	FMOVQ 272(R15), F5
+	FMOVQ 288(R15), F6
+	FMOVQ 304(R15), F7
+	FMOVQ 336(R15), F8
+	FMOVQ 320(R15), F9
+	FMOVQ 352(R15), F10
+	FMOVQ 368(R15), F11
+	FMOVQ 384(R15), F12
+	FMOVQ 400(R15), F13
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F15
-	ADD R6, R5
-	WORD $0x4ea31df0 // orr v16, v15, v3
-	WORD $0x6eb0e491 // fcmgt v17, v4, v16
-	WORD $0x4eb0f4b0 // fmin v16, v5, v16
-	VMOV V17.B16, V18.B16
-	WORD $0x6e701c12 // bsl v18, v0, v16
-	VMOV V2.B16, V16.B16
-	WORD $0x4e26ce50 // fmla v16, v18, v6
-	WORD $0x4ea2d613 // fsub v19, v16, v2
-	WORD $0x4ea7ce72 // fmls v18, v19, v7
-	WORD $0x4ea8ce72 // fmls v18, v19, v8
-	VMOV V10.B16, V19.B16
-	WORD $0x4e32cd33 // fmla v19, v9, v18
-	VMOV V11.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20, v19, v18
-	VMOV V12.B16, V19.B16
-	WORD $0x4e32ce93 // fmla v19, v20, v18
-	VMOV V13.B16, V20.B16
-	WORD $0x4e32ce74 // fmla v20, v19, v18
-	VMOV V14.B16, V19.B16
-	WORD $0x4e32ce93 // fmla v19, v20, v18
-	WORD $0x6e32de54 // fmul v20, v18, v18
-	WORD $0x4e34ce72 // fmla v18, v19, v20
-	WORD $0x4e21d652 // fadd v18, v18, v1
-	WORD $0x6f3f0613 // ushr #1 v19, v16
-	WORD $0x4f375674 // shl #23 v20, v19
-	WORD $0x6e34de52 // fmul v18, v18, v20
-	WORD $0x6eb38610 // sub v16, v16, v19
-	WORD $0x4f375610 // shl #23 v16, v16
-	WORD $0x6e30de52 // fmul v18, v18, v16
-	WORD $0x6e721c11 // bsl v17, v0, v18
+	FMOVQ 0(R5), F14
+	FMOVQ 16(R5), F15
+	WORD $0x4ea31dd0 // orr v16, v14, v3
+	WORD $0x4ea31df1 // orr v17, v15, v3
+	WORD $0x6eb0e492 // fcmgt v18, v4, v16
+	WORD $0x6eb1e493 // fcmgt v19, v4, v17
+	VMOV V18.B16, V20.B16
+	WORD $0x6e701c14 // bsl v20, v0, v16
+	VMOV V19.B16, V16.B16
+	WORD $0x6e711c10 // bsl v16, v0, v17
+	VMOV V2.B16, V17.B16
+	WORD $0x4e25ce91 // fmla v17, v20, v5
+	VMOV V2.B16, V21.B16
+	WORD $0x4e25ce15 // fmla v21, v16, v5
+	WORD $0x4ea2d636 // fsub v22, v17, v2
+	WORD $0x4ea2d6b7 // fsub v23, v21, v2
+	WORD $0x4ea6ced4 // fmls v20, v22, v6
+	WORD $0x4ea6cef0 // fmls v16, v23, v6
+	WORD $0x4ea7ced4 // fmls v20, v22, v7
+	WORD $0x4ea7cef0 // fmls v16, v23, v7
+	VMOV V9.B16, V22.B16
+	WORD $0x4e34cd16 // fmla v22, v8, v20
+	VMOV V9.B16, V23.B16
+	WORD $0x4e30cd17 // fmla v23, v8, v16
+	VMOV V10.B16, V24.B16
+	WORD $0x4e34ced8 // fmla v24, v22, v20
+	VMOV V10.B16, V22.B16
+	WORD $0x4e30cef6 // fmla v22, v23, v16
+	VMOV V11.B16, V23.B16
+	WORD $0x4e34cf17 // fmla v23, v24, v20
+	VMOV V11.B16, V24.B16
+	WORD $0x4e30ced8 // fmla v24, v22, v16
+	VMOV V12.B16, V22.B16
+	WORD $0x4e34cef6 // fmla v22, v23, v20
+	VMOV V12.B16, V23.B16
+	WORD $0x4e30cf17 // fmla v23, v24, v16
+	VMOV V13.B16, V24.B16
+	WORD $0x4e34ced8 // fmla v24, v22, v20
+	VMOV V13.B16, V22.B16
+	WORD $0x4e30cef6 // fmla v22, v23, v16
+	WORD $0x6e34de97 // fmul v23, v20, v20
+	WORD $0x6e30de19 // fmul v25, v16, v16
+	WORD $0x4e37cf14 // fmla v20, v24, v23
+	WORD $0x4e39ced0 // fmla v16, v22, v25
+	WORD $0x4e21d694 // fadd v20, v20, v1
+	WORD $0x4e21d610 // fadd v16, v16, v1
+	WORD $0x6f3f0636 // ushr #1 v22, v17
+	WORD $0x6f3f06b7 // ushr #1 v23, v21
+	WORD $0x4f3756d8 // shl #23 v24, v22
+	WORD $0x4f3756f9 // shl #23 v25, v23
+	WORD $0x6e38de94 // fmul v20, v20, v24
+	WORD $0x6e39de10 // fmul v16, v16, v25
+	WORD $0x6eb68631 // sub v17, v17, v22
+	WORD $0x6eb786b5 // sub v21, v21, v23
+	WORD $0x4f375631 // shl #23 v17, v17
+	WORD $0x4f3756b5 // shl #23 v21, v21
+	WORD $0x6e31de94 // fmul v20, v20, v17
+	WORD $0x6e35de10 // fmul v16, v16, v21
+	WORD $0x6e741c12 // bsl v18, v0, v20
+	WORD $0x6e701c13 // bsl v19, v0, v16
+	WORD $0x6eaee40e // fcmgt v14, v0, v14
 	WORD $0x6eafe40f // fcmgt v15, v0, v15
-	WORD $0x6e611e2f // bsl v15, v17, v1
-	WORD $0x4e21d631 // fadd v17, v17, v1
-	WORD $0x6e31fdef // fdiv v15, v15, v17
-	FMOVQ F15, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	WORD $0x6e611e4e // bsl v14, v18, v1
+	WORD $0x6e611e6f // bsl v15, v19, v1
+	WORD $0x4e21d652 // fadd v18, v18, v1
+	WORD $0x4e21d673 // fadd v19, v19, v1
+	WORD $0x6e32fdce // fdiv v14, v14, v18
+	WORD $0x6e33fdef // fdiv v15, v15, v19
+	ADD R6, R5
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -3972,51 +4209,84 @@ TEXT ·logFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 608(R15), F13
 	FMOVQ 640(R15), F14
 	FMOVQ 288(R15), F15
-	FMOVQ 656(R15), F16
-	FMOVQ 672(R15), F17
-	FMOVQ 688(R15), F18
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F19
-	ADD R6, R5
-	WORD $0x6eb3e474 // fcmgt v20, v3, v19
-	VMOV V20.B16, V21.B16
+	FMOVQ 0(R5), F16
+	FMOVQ 16(R5), F17
+	WORD $0x6eb0e472 // fcmgt v18, v3, v16
+	WORD $0x6eb1e473 // fcmgt v19, v3, v17
+	VMOV V18.B16, V20.B16
+	WORD $0x6e601c94 // bsl v20, v4, v0
+	VMOV V19.B16, V21.B16
 	WORD $0x6e601c95 // bsl v21, v4, v0
-	WORD $0x6e35de75 // fmul v21, v19, v21
-	WORD $0x6e621cb4 // bsl v20, v5, v2
+	WORD $0x6e34de14 // fmul v20, v16, v20
+	WORD $0x6e35de35 // fmul v21, v17, v21
+	WORD $0x6e621cb2 // bsl v18, v5, v2
+	WORD $0x6e621cb3 // bsl v19, v5, v2
+	WORD $0x4ea68694 // add v20, v20, v6
 	WORD $0x4ea686b5 // add v21, v21, v6
-	WORD $0x6f2906b6 // ushr #23 v22, v21
+	WORD $0x6f290696 // ushr #23 v22, v20
+	WORD $0x6f2906b7 // ushr #23 v23, v21
 	WORD $0x4ea71ed6 // orr v22, v22, v7
-	WORD $0x4eb4d6d6 // fsub v22, v22, v20
+	WORD $0x4ea71ef7 // orr v23, v23, v7
+	WORD $0x4eb2d6d6 // fsub v22, v22, v18
+	WORD $0x4eb3d6f7 // fsub v23, v23, v19
+	WORD $0x4e281e94 // and v20, v20, v8
 	WORD $0x4e281eb5 // and v21, v21, v8
+	WORD $0x4ea98694 // add v20, v20, v9
 	WORD $0x4ea986b5 // add v21, v21, v9
+	WORD $0x4ea0d694 // fsub v20, v20, v0
 	WORD $0x4ea0d6b5 // fsub v21, v21, v0
-	WORD $0x4e2ad6b4 // fadd v20, v21, v10
-	WORD $0x6e34feb4 // fdiv v20, v21, v20
-	WORD $0x6e34de97 // fmul v23, v20, v20
-	WORD $0x6e2bded8 // fmul v24, v22, v11
-	VMOV V13.B16, V25.B16
-	WORD $0x4e37cd99 // fmla v25, v12, v23
-	VMOV V14.B16, V26.B16
-	WORD $0x4e37cf3a // fmla v26, v25, v23
-	VMOV V21.B16, V25.B16
-	WORD $0x4ebacef9 // fmls v25, v23, v26
-	WORD $0x4eb9ce98 // fmls v24, v20, v25
-	WORD $0x4e38d6b5 // fadd v21, v21, v24
-	WORD $0x4e2fced5 // fmla v21, v22, v15
-	WORD $0x6ea1e674 // fcmgt v20, v19, v1
-	WORD $0x4e21e676 // fcmeq v22, v19, v1
-	WORD $0x6e711e16 // bsl v22, v16, v17
-	WORD $0x6e761eb4 // bsl v20, v21, v22
-	WORD $0x4e32e675 // fcmeq v21, v19, v18
-	WORD $0x6e741e75 // bsl v21, v19, v20
+	WORD $0x4e2ad692 // fadd v18, v20, v10
+	WORD $0x4e2ad6b3 // fadd v19, v21, v10
+	WORD $0x6e32fe92 // fdiv v18, v20, v18
+	WORD $0x6e33feb3 // fdiv v19, v21, v19
+	WORD $0x6e32de58 // fmul v24, v18, v18
+	WORD $0x6e33de79 // fmul v25, v19, v19
+	WORD $0x6e2bdeda // fmul v26, v22, v11
+	WORD $0x6e2bdefb // fmul v27, v23, v11
+	VMOV V13.B16, V28.B16
+	WORD $0x4e38cd9c // fmla v28, v12, v24
+	VMOV V13.B16, V29.B16
+	WORD $0x4e39cd9d // fmla v29, v12, v25
+	VMOV V14.B16, V30.B16
+	WORD $0x4e38cf9e // fmla v30, v28, v24
+	VMOV V14.B16, V28.B16
+	WORD $0x4e39cfbc // fmla v28, v29, v25
+	VMOV V20.B16, V29.B16
+	WORD $0x4ebecf1d // fmls v29, v24, v30
+	VMOV V21.B16, V24.B16
+	WORD $0x4ebccf38 // fmls v24, v25, v28
+	WORD $0x4ebdce5a // fmls v26, v18, v29
+	WORD $0x4eb8ce7b // fmls v27, v19, v24
+	WORD $0x4e3ad694 // fadd v20, v20, v26
+	WORD $0x4e3bd6b5 // fadd v21, v21, v27
+	WORD $0x4e2fced4 // fmla v20, v22, v15
+	WORD $0x4e2fcef5 // fmla v21, v23, v15
+	WORD $0x6ea1e612 // fcmgt v18, v16, v1
+	WORD $0x6ea1e633 // fcmgt v19, v17, v1
+	WORD $0x4e21e616 // fcmeq v22, v16, v1
+	WORD $0x4e21e637 // fcmeq v23, v17, v1
+	FMOVQ 656(R15), F24
+	FMOVQ 672(R15), F25
+	WORD $0x6e791f16 // bsl v22, v24, v25
+	WORD $0x6e791f17 // bsl v23, v24, v25
+	WORD $0x6e761e92 // bsl v18, v20, v22
+	WORD $0x6e771eb3 // bsl v19, v21, v23
+	FMOVQ 688(R15), F20
+	WORD $0x4e34e615 // fcmeq v21, v16, v20
+	WORD $0x4e34e634 // fcmeq v20, v17, v20
+	WORD $0x6e721e15 // bsl v21, v16, v18
+	WORD $0x6e731e34 // bsl v20, v17, v19
+	ADD R6, R5
 	FMOVQ F21, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	FMOVQ F20, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -4038,53 +4308,88 @@ TEXT ·log1pFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 640(R15), F11
 	FMOVQ 288(R15), F12
 	FMOVQ 656(R15), F13
-	FMOVQ 672(R15), F14
-	FMOVQ 688(R15), F15
-	FMOVQ 48(R15), F16
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F17
-	ADD R6, R5
-	WORD $0x4e20d632 // fadd v18, v17, v0
-	WORD $0x4ea0d653 // fsub v19, v18, v0
-	WORD $0x4eb3d633 // fsub v19, v17, v19
-	WORD $0x6e32fe73 // fdiv v19, v19, v18
-	WORD $0x4ea38654 // add v20, v18, v3
-	WORD $0x6f290695 // ushr #23 v21, v20
-	WORD $0x4ea41eb5 // orr v21, v21, v4
-	WORD $0x4ea2d6b5 // fsub v21, v21, v2
+	FMOVQ 0(R5), F14
+	FMOVQ 16(R5), F15
+	WORD $0x4e20d5d0 // fadd v16, v14, v0
+	WORD $0x4e20d5f1 // fadd v17, v15, v0
+	WORD $0x4ea0d612 // fsub v18, v16, v0
+	WORD $0x4ea0d633 // fsub v19, v17, v0
+	WORD $0x4eb2d5d2 // fsub v18, v14, v18
+	WORD $0x4eb3d5f3 // fsub v19, v15, v19
+	WORD $0x6e30fe52 // fdiv v18, v18, v16
+	WORD $0x6e31fe73 // fdiv v19, v19, v17
+	WORD $0x4ea38614 // add v20, v16, v3
+	WORD $0x4ea38635 // add v21, v17, v3
+	WORD $0x6f290696 // ushr #23 v22, v20
+	WORD $0x6f2906b7 // ushr #23 v23, v21
+	WORD $0x4ea41ed6 // orr v22, v22, v4
+	WORD $0x4ea41ef7 // orr v23, v23, v4
+	WORD $0x4ea2d6d6 // fsub v22, v22, v2
+	WORD $0x4ea2d6f7 // fsub v23, v23, v2
 	WORD $0x4e251e94 // and v20, v20, v5
+	WORD $0x4e251eb5 // and v21, v21, v5
 	WORD $0x4ea68694 // add v20, v20, v6
+	WORD $0x4ea686b5 // add v21, v21, v6
 	WORD $0x4ea0d694 // fsub v20, v20, v0
-	WORD $0x4e27d696 // fadd v22, v20, v7
-	WORD $0x6e36fe96 // fdiv v22, v20, v22
-	WORD $0x6e36ded7 // fmul v23, v22, v22
-	WORD $0x6e28deb8 // fmul v24, v21, v8
-	WORD $0x4e33d718 // fadd v24, v24, v19
+	WORD $0x4ea0d6b5 // fsub v21, v21, v0
+	WORD $0x4e27d698 // fadd v24, v20, v7
+	WORD $0x4e27d6b9 // fadd v25, v21, v7
+	WORD $0x6e38fe98 // fdiv v24, v20, v24
+	WORD $0x6e39feb9 // fdiv v25, v21, v25
+	WORD $0x6e38df1a // fmul v26, v24, v24
+	WORD $0x6e39df3b // fmul v27, v25, v25
+	WORD $0x6e28dedc // fmul v28, v22, v8
+	WORD $0x6e28defd // fmul v29, v23, v8
+	WORD $0x4e32d79c // fadd v28, v28, v18
+	WORD $0x4e33d7bd // fadd v29, v29, v19
+	VMOV V10.B16, V18.B16
+	WORD $0x4e3acd32 // fmla v18, v9, v26
 	VMOV V10.B16, V19.B16
-	WORD $0x4e37cd33 // fmla v19, v9, v23
-	VMOV V11.B16, V25.B16
-	WORD $0x4e37ce79 // fmla v25, v19, v23
+	WORD $0x4e3bcd33 // fmla v19, v9, v27
+	VMOV V11.B16, V30.B16
+	WORD $0x4e3ace5e // fmla v30, v18, v26
+	VMOV V11.B16, V18.B16
+	WORD $0x4e3bce72 // fmla v18, v19, v27
 	VMOV V20.B16, V19.B16
-	WORD $0x4eb9cef3 // fmls v19, v23, v25
-	WORD $0x4eb3ced8 // fmls v24, v22, v19
-	WORD $0x4e38d694 // fadd v20, v20, v24
-	WORD $0x4e2cceb4 // fmla v20, v21, v12
-	WORD $0x6ea1e653 // fcmgt v19, v18, v1
-	WORD $0x4e21e655 // fcmeq v21, v18, v1
-	WORD $0x6e6e1db5 // bsl v21, v13, v14
-	WORD $0x6e751e93 // bsl v19, v20, v21
-	WORD $0x4e2fe654 // fcmeq v20, v18, v15
-	WORD $0x6e731e54 // bsl v20, v18, v19
-	WORD $0x4e301e31 // and v17, v17, v16
-	WORD $0x4eb11e94 // orr v20, v20, v17
-	FMOVQ F20, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	WORD $0x4ebecf53 // fmls v19, v26, v30
+	VMOV V21.B16, V26.B16
+	WORD $0x4eb2cf7a // fmls v26, v27, v18
+	WORD $0x4eb3cf1c // fmls v28, v24, v19
+	WORD $0x4ebacf3d // fmls v29, v25, v26
+	WORD $0x4e3cd694 // fadd v20, v20, v28
+	WORD $0x4e3dd6b5 // fadd v21, v21, v29
+	WORD $0x4e2cced4 // fmla v20, v22, v12
+	WORD $0x4e2ccef5 // fmla v21, v23, v12
+	WORD $0x6ea1e612 // fcmgt v18, v16, v1
+	WORD $0x6ea1e633 // fcmgt v19, v17, v1
+	WORD $0x4e21e616 // fcmeq v22, v16, v1
+	WORD $0x4e21e637 // fcmeq v23, v17, v1
+	FMOVQ 672(R15), F24
+	WORD $0x6e781db6 // bsl v22, v13, v24
+	WORD $0x6e781db7 // bsl v23, v13, v24
+	WORD $0x6e761e92 // bsl v18, v20, v22
+	WORD $0x6e771eb3 // bsl v19, v21, v23
+	FMOVQ 688(R15), F20
+	WORD $0x4e34e615 // fcmeq v21, v16, v20
+	WORD $0x4e34e634 // fcmeq v20, v17, v20
+	WORD $0x6e721e15 // bsl v21, v16, v18
+	WORD $0x6e731e34 // bsl v20, v17, v19
+	FMOVQ 48(R15), F16
+	WORD $0x4e301dce // and v14, v14, v16
+	WORD $0x4e301def // and v15, v15, v16
+	WORD $0x4eae1eb5 // orr v21, v21, v14
+	WORD $0x4eaf1e94 // orr v20, v20, v15
+	ADD R6, R5
+	FMOVQ F21, 0(R2)
+	FMOVQ F20, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -4092,10 +4397,10 @@ vector:
 TEXT ·sinFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 16(R15), F1
-	FMOVQ 560(R15), F2
-	FMOVQ 736(R15), F3
-	FMOVQ 48(R15), F4
+	FMOVQ 560(R15), F1
+	FMOVQ 736(R15), F2
+	FMOVQ 48(R15), F3
+	FMOVQ 16(R15), F4
 	FMOVQ 80(R15), F5
 	FMOVQ 704(R15), F6
 	FMOVQ 720(R15), F7
@@ -4105,70 +4410,114 @@ TEXT ·sinFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 800(R15), F11
 	FMOVQ 816(R15), F12
 	FMOVQ 848(R15), F13
-	FMOVQ 832(R15), F14
-	FMOVQ 864(R15), F15
-	FMOVQ 880(R15), F16
-	FMOVQ 96(R15), F17
-	FMOVQ 0(R15), F18
-	FMOVQ 896(R15), F19
-	FMOVQ 672(R15), F20
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
-	VMOV V1.B16, V0.B16
+	VMOV V4.B16, V0.B16
 vector:
-	FMOVQ 0(R5), F21
-	ADD R6, R5
-	WORD $0x4e251eb6 // and v22, v21, v5
-	VMOV V2.B16, V23.B16
-	WORD $0x4e26ced7 // fmla v23, v22, v6
-	WORD $0x4ea2d6f8 // fsub v24, v23, v2
-	VMOV V22.B16, V25.B16
-	WORD $0x4ea7cf19 // fmls v25, v24, v7
-	VMOV V25.B16, V26.B16
-	WORD $0x4ea3cf1a // fmls v26, v24, v3
-	WORD $0x4ebad739 // fsub v25, v25, v26
-	WORD $0x4ea3cf19 // fmls v25, v24, v3
-	WORD $0x4ea8cf19 // fmls v25, v24, v8
-	WORD $0x6e3adf58 // fmul v24, v26, v26
+	FMOVQ 0(R5), F14
+	FMOVQ 16(R5), F15
+	WORD $0x4e251dd0 // and v16, v14, v5
+	WORD $0x4e251df1 // and v17, v15, v5
+	VMOV V1.B16, V18.B16
+	WORD $0x4e26ce12 // fmla v18, v16, v6
+	VMOV V1.B16, V19.B16
+	WORD $0x4e26ce33 // fmla v19, v17, v6
+	WORD $0x4ea1d654 // fsub v20, v18, v1
+	WORD $0x4ea1d675 // fsub v21, v19, v1
+	VMOV V16.B16, V22.B16
+	WORD $0x4ea7ce96 // fmls v22, v20, v7
+	VMOV V17.B16, V23.B16
+	WORD $0x4ea7ceb7 // fmls v23, v21, v7
+	VMOV V22.B16, V24.B16
+	WORD $0x4ea2ce98 // fmls v24, v20, v2
+	VMOV V23.B16, V25.B16
+	WORD $0x4ea2ceb9 // fmls v25, v21, v2
+	WORD $0x4eb8d6d6 // fsub v22, v22, v24
+	WORD $0x4eb9d6f7 // fsub v23, v23, v25
+	WORD $0x4ea2ce96 // fmls v22, v20, v2
+	WORD $0x4ea2ceb7 // fmls v23, v21, v2
+	WORD $0x4ea8ce96 // fmls v22, v20, v8
+	WORD $0x4ea8ceb7 // fmls v23, v21, v8
+	WORD $0x6e38df14 // fmul v20, v24, v24
+	WORD $0x6e39df35 // fmul v21, v25, v25
+	VMOV V10.B16, V26.B16
+	WORD $0x4e34cd3a // fmla v26, v9, v20
 	VMOV V10.B16, V27.B16
-	WORD $0x4e38cd3b // fmla v27, v9, v24
+	WORD $0x4e35cd3b // fmla v27, v9, v21
 	VMOV V11.B16, V28.B16
-	WORD $0x4e38cf7c // fmla v28, v27, v24
+	WORD $0x4e34cf5c // fmla v28, v26, v20
+	VMOV V11.B16, V26.B16
+	WORD $0x4e35cf7a // fmla v26, v27, v21
 	VMOV V12.B16, V27.B16
-	WORD $0x4e38cf9b // fmla v27, v28, v24
-	WORD $0x6e38df5c // fmul v28, v26, v24
-	VMOV V25.B16, V29.B16
-	WORD $0x4e3ccf7d // fmla v29, v27, v28
-	WORD $0x4e3ad7bd // fadd v29, v29, v26
-	VMOV V14.B16, V27.B16
-	WORD $0x4e38cdbb // fmla v27, v13, v24
-	VMOV V15.B16, V28.B16
-	WORD $0x4e38cf7c // fmla v28, v27, v24
-	VMOV V16.B16, V27.B16
-	WORD $0x4e38cf9b // fmla v27, v28, v24
-	WORD $0x6e39df5a // fmul v26, v26, v25
-	WORD $0x6e241f5a // eor v26, v26, v4
-	WORD $0x4e38cf7a // fmla v26, v27, v24
-	WORD $0x4e31d75a // fadd v26, v26, v17
-	WORD $0x4e321ef8 // and v24, v23, v18
-	WORD $0x6ea18f18 // cmeq v24, v24, v1
-	WORD $0x6e7a1fb8 // bsl v24, v29, v26
-	WORD $0x6f3f06f7 // ushr #1 v23, v23
-	WORD $0x4f3f56f7 // shl #31 v23, v23
-	WORD $0x6e371f18 // eor v24, v24, v23
-	WORD $0x6eb6e676 // fcmgt v22, v19, v22
-	WORD $0x6e741f16 // bsl v22, v24, v20
-	WORD $0x4e241eb5 // and v21, v21, v4
-	WORD $0x6e351ed6 // eor v22, v22, v21
-	WORD $0x4e36e6d5 // fcmeq v21, v22, v22
-	WORD $0x6e761c15 // bsl v21, v0, v22
-	VMOV V21.B16, V0.B16
-	FMOVQ F22, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	WORD $0x4e34cf9b // fmla v27, v28, v20
+	VMOV V12.B16, V28.B16
+	WORD $0x4e35cf5c // fmla v28, v26, v21
+	WORD $0x6e34df1a // fmul v26, v24, v20
+	WORD $0x6e35df3d // fmul v29, v25, v21
+	VMOV V22.B16, V30.B16
+	WORD $0x4e3acf7e // fmla v30, v27, v26
+	VMOV V23.B16, V26.B16
+	WORD $0x4e3dcf9a // fmla v26, v28, v29
+	WORD $0x4e38d7de // fadd v30, v30, v24
+	WORD $0x4e39d75a // fadd v26, v26, v25
+	FMOVQ 832(R15), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e34cdbc // fmla v28, v13, v20
+	WORD $0x4e35cdbb // fmla v27, v13, v21
+	FMOVQ 864(R15), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e34cf9f // fmla v31, v28, v20
+	WORD $0x4e35cf7d // fmla v29, v27, v21
+	FMOVQ 880(R15), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e34cffc // fmla v28, v31, v20
+	WORD $0x4e35cfbb // fmla v27, v29, v21
+	WORD $0x6e36df18 // fmul v24, v24, v22
+	WORD $0x6e37df39 // fmul v25, v25, v23
+	WORD $0x6e231f18 // eor v24, v24, v3
+	WORD $0x6e231f39 // eor v25, v25, v3
+	WORD $0x4e34cf98 // fmla v24, v28, v20
+	WORD $0x4e35cf79 // fmla v25, v27, v21
+	FMOVQ 96(R15), F20
+	WORD $0x4e34d718 // fadd v24, v24, v20
+	WORD $0x4e34d739 // fadd v25, v25, v20
+	FMOVQ 0(R15), F20
+	WORD $0x4e341e55 // and v21, v18, v20
+	WORD $0x4e341e74 // and v20, v19, v20
+	WORD $0x6ea48eb5 // cmeq v21, v21, v4
+	WORD $0x6ea48e94 // cmeq v20, v20, v4
+	WORD $0x6e781fd5 // bsl v21, v30, v24
+	WORD $0x6e791f54 // bsl v20, v26, v25
+	WORD $0x6f3f0652 // ushr #1 v18, v18
+	WORD $0x6f3f0673 // ushr #1 v19, v19
+	WORD $0x4f3f5652 // shl #31 v18, v18
+	WORD $0x4f3f5673 // shl #31 v19, v19
+	WORD $0x6e321eb5 // eor v21, v21, v18
+	WORD $0x6e331e94 // eor v20, v20, v19
+	FMOVQ 896(R15), F18
+	WORD $0x6eb0e650 // fcmgt v16, v18, v16
+	WORD $0x6eb1e652 // fcmgt v18, v18, v17
+	FMOVQ 672(R15), F17
+	WORD $0x6e711eb0 // bsl v16, v21, v17
+	WORD $0x6e711e92 // bsl v18, v20, v17
+	WORD $0x4e231dce // and v14, v14, v3
+	WORD $0x4e231def // and v15, v15, v3
+	WORD $0x6e2e1e10 // eor v16, v16, v14
+	WORD $0x6e2f1e52 // eor v18, v18, v15
+	ADD R6, R5
+	WORD $0x4e30e60e // fcmeq v14, v16, v16
+	WORD $0x6e701c0e // bsl v14, v0, v16
+	VMOV V14.B16, V0.B16
+	WORD $0x4e32e64e // fcmeq v14, v18, v18
+	WORD $0x6e721c0e // bsl v14, v0, v18
+	VMOV V14.B16, V0.B16
+	FMOVQ F16, 0(R2)
+	FMOVQ F18, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	MOVD span_nans(R0), R1
@@ -4178,9 +4527,9 @@ vector:
 TEXT ·cosFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 16(R15), F1
-	FMOVQ 912(R15), F2
-	FMOVQ 736(R15), F3
+	FMOVQ 912(R15), F1
+	FMOVQ 736(R15), F2
+	FMOVQ 16(R15), F3
 	FMOVQ 80(R15), F4
 	FMOVQ 704(R15), F5
 	FMOVQ 720(R15), F6
@@ -4193,66 +4542,111 @@ TEXT ·cosFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 832(R15), F13
 	FMOVQ 864(R15), F14
 	FMOVQ 880(R15), F15
-	FMOVQ 48(R15), F16
-	FMOVQ 96(R15), F17
-	FMOVQ 0(R15), F18
-	FMOVQ 896(R15), F19
-	FMOVQ 672(R15), F20
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
-	VMOV V1.B16, V0.B16
+	VMOV V3.B16, V0.B16
 vector:
-	FMOVQ 0(R5), F21
-	ADD R6, R5
-	WORD $0x4e241eb5 // and v21, v21, v4
-	VMOV V2.B16, V22.B16
-	WORD $0x4e25ceb6 // fmla v22, v21, v5
-	WORD $0x4ea2d6d7 // fsub v23, v22, v2
-	VMOV V21.B16, V24.B16
-	WORD $0x4ea6cef8 // fmls v24, v23, v6
-	VMOV V24.B16, V25.B16
-	WORD $0x4ea3cef9 // fmls v25, v23, v3
-	WORD $0x4eb9d718 // fsub v24, v24, v25
-	WORD $0x4ea3cef8 // fmls v24, v23, v3
-	WORD $0x4ea7cef8 // fmls v24, v23, v7
-	WORD $0x6e39df37 // fmul v23, v25, v25
+	FMOVQ 0(R5), F16
+	FMOVQ 16(R5), F17
+	WORD $0x4e241e10 // and v16, v16, v4
+	WORD $0x4e241e31 // and v17, v17, v4
+	VMOV V1.B16, V18.B16
+	WORD $0x4e25ce12 // fmla v18, v16, v5
+	VMOV V1.B16, V19.B16
+	WORD $0x4e25ce33 // fmla v19, v17, v5
+	WORD $0x4ea1d654 // fsub v20, v18, v1
+	WORD $0x4ea1d675 // fsub v21, v19, v1
+	VMOV V16.B16, V22.B16
+	WORD $0x4ea6ce96 // fmls v22, v20, v6
+	VMOV V17.B16, V23.B16
+	WORD $0x4ea6ceb7 // fmls v23, v21, v6
+	VMOV V22.B16, V24.B16
+	WORD $0x4ea2ce98 // fmls v24, v20, v2
+	VMOV V23.B16, V25.B16
+	WORD $0x4ea2ceb9 // fmls v25, v21, v2
+	WORD $0x4eb8d6d6 // fsub v22, v22, v24
+	WORD $0x4eb9d6f7 // fsub v23, v23, v25
+	WORD $0x4ea2ce96 // fmls v22, v20, v2
+	WORD $0x4ea2ceb7 // fmls v23, v21, v2
+	WORD $0x4ea7ce96 // fmls v22, v20, v7
+	WORD $0x4ea7ceb7 // fmls v23, v21, v7
+	WORD $0x6e38df14 // fmul v20, v24, v24
+	WORD $0x6e39df35 // fmul v21, v25, v25
 	VMOV V9.B16, V26.B16
-	WORD $0x4e37cd1a // fmla v26, v8, v23
-	VMOV V10.B16, V27.B16
-	WORD $0x4e37cf5b // fmla v27, v26, v23
-	VMOV V11.B16, V26.B16
-	WORD $0x4e37cf7a // fmla v26, v27, v23
-	WORD $0x6e37df3b // fmul v27, v25, v23
-	VMOV V24.B16, V28.B16
-	WORD $0x4e3bcf5c // fmla v28, v26, v27
-	WORD $0x4e39d79c // fadd v28, v28, v25
-	VMOV V13.B16, V26.B16
-	WORD $0x4e37cd9a // fmla v26, v12, v23
+	WORD $0x4e34cd1a // fmla v26, v8, v20
+	VMOV V9.B16, V27.B16
+	WORD $0x4e35cd1b // fmla v27, v8, v21
+	VMOV V10.B16, V28.B16
+	WORD $0x4e34cf5c // fmla v28, v26, v20
+	VMOV V10.B16, V26.B16
+	WORD $0x4e35cf7a // fmla v26, v27, v21
+	VMOV V11.B16, V27.B16
+	WORD $0x4e34cf9b // fmla v27, v28, v20
+	VMOV V11.B16, V28.B16
+	WORD $0x4e35cf5c // fmla v28, v26, v21
+	WORD $0x6e34df1a // fmul v26, v24, v20
+	WORD $0x6e35df3d // fmul v29, v25, v21
+	VMOV V22.B16, V30.B16
+	WORD $0x4e3acf7e // fmla v30, v27, v26
+	VMOV V23.B16, V26.B16
+	WORD $0x4e3dcf9a // fmla v26, v28, v29
+	WORD $0x4e38d7de // fadd v30, v30, v24
+	WORD $0x4e39d75a // fadd v26, v26, v25
+	VMOV V13.B16, V27.B16
+	WORD $0x4e34cd9b // fmla v27, v12, v20
+	VMOV V13.B16, V28.B16
+	WORD $0x4e35cd9c // fmla v28, v12, v21
+	VMOV V14.B16, V29.B16
+	WORD $0x4e34cf7d // fmla v29, v27, v20
 	VMOV V14.B16, V27.B16
-	WORD $0x4e37cf5b // fmla v27, v26, v23
-	VMOV V15.B16, V26.B16
-	WORD $0x4e37cf7a // fmla v26, v27, v23
-	WORD $0x6e38df39 // fmul v25, v25, v24
-	WORD $0x6e301f39 // eor v25, v25, v16
-	WORD $0x4e37cf59 // fmla v25, v26, v23
-	WORD $0x4e31d739 // fadd v25, v25, v17
-	WORD $0x4e321ed7 // and v23, v22, v18
-	WORD $0x6ea18ef7 // cmeq v23, v23, v1
-	WORD $0x6e791f97 // bsl v23, v28, v25
-	WORD $0x6f3f06d6 // ushr #1 v22, v22
-	WORD $0x4f3f56d6 // shl #31 v22, v22
-	WORD $0x6e361ef7 // eor v23, v23, v22
-	WORD $0x6eb5e675 // fcmgt v21, v19, v21
-	WORD $0x6e741ef5 // bsl v21, v23, v20
-	WORD $0x4e35e6b6 // fcmeq v22, v21, v21
-	WORD $0x6e751c16 // bsl v22, v0, v21
-	VMOV V22.B16, V0.B16
-	FMOVQ F21, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	WORD $0x4e35cf9b // fmla v27, v28, v21
+	VMOV V15.B16, V28.B16
+	WORD $0x4e34cfbc // fmla v28, v29, v20
+	VMOV V15.B16, V29.B16
+	WORD $0x4e35cf7d // fmla v29, v27, v21
+	WORD $0x6e36df18 // fmul v24, v24, v22
+	WORD $0x6e37df39 // fmul v25, v25, v23
+	FMOVQ 48(R15), F22
+	WORD $0x6e361f18 // eor v24, v24, v22
+	WORD $0x6e361f39 // eor v25, v25, v22
+	WORD $0x4e34cf98 // fmla v24, v28, v20
+	WORD $0x4e35cfb9 // fmla v25, v29, v21
+	FMOVQ 96(R15), F20
+	WORD $0x4e34d718 // fadd v24, v24, v20
+	WORD $0x4e34d739 // fadd v25, v25, v20
+	FMOVQ 0(R15), F20
+	WORD $0x4e341e55 // and v21, v18, v20
+	WORD $0x4e341e74 // and v20, v19, v20
+	WORD $0x6ea38eb5 // cmeq v21, v21, v3
+	WORD $0x6ea38e94 // cmeq v20, v20, v3
+	WORD $0x6e781fd5 // bsl v21, v30, v24
+	WORD $0x6e791f54 // bsl v20, v26, v25
+	WORD $0x6f3f0652 // ushr #1 v18, v18
+	WORD $0x6f3f0673 // ushr #1 v19, v19
+	WORD $0x4f3f5652 // shl #31 v18, v18
+	WORD $0x4f3f5673 // shl #31 v19, v19
+	WORD $0x6e321eb5 // eor v21, v21, v18
+	WORD $0x6e331e94 // eor v20, v20, v19
+	FMOVQ 896(R15), F18
+	WORD $0x6eb0e650 // fcmgt v16, v18, v16
+	WORD $0x6eb1e652 // fcmgt v18, v18, v17
+	FMOVQ 672(R15), F17
+	WORD $0x6e711eb0 // bsl v16, v21, v17
+	WORD $0x6e711e92 // bsl v18, v20, v17
+	ADD R6, R5
+	WORD $0x4e30e611 // fcmeq v17, v16, v16
+	WORD $0x6e701c11 // bsl v17, v0, v16
+	VMOV V17.B16, V0.B16
+	WORD $0x4e32e651 // fcmeq v17, v18, v18
+	WORD $0x6e721c11 // bsl v17, v0, v18
+	VMOV V17.B16, V0.B16
+	FMOVQ F16, 0(R2)
+	FMOVQ F18, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	MOVD span_nans(R0), R1
@@ -4277,96 +4671,161 @@ TEXT ·erfFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 1072(R15), F12
 	FMOVQ 1056(R15), F13
 	FMOVQ 1088(R15), F14
-	FMOVQ 1104(R15), F15
-	FMOVQ 1120(R15), F16
-	FMOVQ 1136(R15), F17
-	FMOVQ 1152(R15), F18
-	FMOVQ 1168(R15), F19
-	FMOVQ 1184(R15), F20
-	FMOVQ 272(R15), F21
-	FMOVQ 288(R15), F22
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F23
-	ADD R6, R5
-	WORD $0x4e231ef8 // and v24, v23, v3
-	WORD $0x4eb8f418 // fmin v24, v0, v24
-	WORD $0x6e38df19 // fmul v25, v24, v24
-	VMOV V5.B16, V26.B16
-	WORD $0x4e39cc9a // fmla v26, v4, v25
-	VMOV V6.B16, V27.B16
-	WORD $0x4e39cf5b // fmla v27, v26, v25
-	VMOV V7.B16, V26.B16
-	WORD $0x4e39cf7a // fmla v26, v27, v25
-	VMOV V8.B16, V27.B16
-	WORD $0x4e39cf5b // fmla v27, v26, v25
-	VMOV V9.B16, V26.B16
-	WORD $0x4e39cf7a // fmla v26, v27, v25
-	VMOV V10.B16, V27.B16
-	WORD $0x4e39cf5b // fmla v27, v26, v25
-	VMOV V24.B16, V25.B16
-	WORD $0x4e38cf79 // fmla v25, v27, v24
-	WORD $0x4e20d71a // fadd v26, v24, v0
-	WORD $0x6e3aff1a // fdiv v26, v24, v26
-	WORD $0x4eabd75a // fsub v26, v26, v11
-	VMOV V13.B16, V27.B16
-	WORD $0x4e3acd9b // fmla v27, v12, v26
-	VMOV V14.B16, V28.B16
-	WORD $0x4e3acf7c // fmla v28, v27, v26
-	VMOV V15.B16, V27.B16
-	WORD $0x4e3acf9b // fmla v27, v28, v26
-	VMOV V16.B16, V28.B16
-	WORD $0x4e3acf7c // fmla v28, v27, v26
-	VMOV V17.B16, V27.B16
-	WORD $0x4e3acf9b // fmla v27, v28, v26
-	VMOV V18.B16, V28.B16
-	WORD $0x4e3acf7c // fmla v28, v27, v26
-	VMOV V19.B16, V27.B16
-	WORD $0x4e3acf9b // fmla v27, v28, v26
-	WORD $0x6eb8e43a // fcmgt v26, v1, v24
-	WORD $0x6e34df1c // fmul v28, v24, v20
-	WORD $0x6e38df9d // fmul v29, v28, v24
-	VMOV V29.B16, V30.B16
-	WORD $0x4eb8cf9e // fmls v30, v28, v24
-	VMOV V2.B16, V24.B16
-	WORD $0x4e35cfb8 // fmla v24, v29, v21
-	WORD $0x4ea2d71c // fsub v28, v24, v2
-	WORD $0x4eb6cf9d // fmls v29, v28, v22
+	FMOVQ 0(R5), F15
+	FMOVQ 16(R5), F16
+	WORD $0x4e231df1 // and v17, v15, v3
+	WORD $0x4e231e12 // and v18, v16, v3
+	WORD $0x4eb1f411 // fmin v17, v0, v17
+	WORD $0x4eb2f412 // fmin v18, v0, v18
+	WORD $0x6e31de33 // fmul v19, v17, v17
+	WORD $0x6e32de54 // fmul v20, v18, v18
+	VMOV V5.B16, V21.B16
+	WORD $0x4e33cc95 // fmla v21, v4, v19
+	VMOV V5.B16, V22.B16
+	WORD $0x4e34cc96 // fmla v22, v4, v20
+	VMOV V6.B16, V23.B16
+	WORD $0x4e33ceb7 // fmla v23, v21, v19
+	VMOV V6.B16, V21.B16
+	WORD $0x4e34ced5 // fmla v21, v22, v20
+	VMOV V7.B16, V22.B16
+	WORD $0x4e33cef6 // fmla v22, v23, v19
+	VMOV V7.B16, V23.B16
+	WORD $0x4e34ceb7 // fmla v23, v21, v20
+	VMOV V8.B16, V21.B16
+	WORD $0x4e33ced5 // fmla v21, v22, v19
+	VMOV V8.B16, V22.B16
+	WORD $0x4e34cef6 // fmla v22, v23, v20
+	VMOV V9.B16, V23.B16
+	WORD $0x4e33ceb7 // fmla v23, v21, v19
+	VMOV V9.B16, V21.B16
+	WORD $0x4e34ced5 // fmla v21, v22, v20
+	VMOV V10.B16, V22.B16
+	WORD $0x4e33cef6 // fmla v22, v23, v19
+	VMOV V10.B16, V19.B16
+	WORD $0x4e34ceb3 // fmla v19, v21, v20
+	VMOV V17.B16, V20.B16
+	WORD $0x4e31ced4 // fmla v20, v22, v17
+	VMOV V18.B16, V21.B16
+	WORD $0x4e32ce75 // fmla v21, v19, v18
+	WORD $0x4e20d633 // fadd v19, v17, v0
+	WORD $0x4e20d656 // fadd v22, v18, v0
+	WORD $0x6e33fe33 // fdiv v19, v17, v19
+	WORD $0x6e36fe56 // fdiv v22, v18, v22
+	WORD $0x4eabd673 // fsub v19, v19, v11
+	WORD $0x4eabd6d6 // fsub v22, v22, v11
+	VMOV V13.B16, V23.B16
+	WORD $0x4e33cd97 // fmla v23, v12, v19
+	VMOV V13.B16, V24.B16
+	WORD $0x4e36cd98 // fmla v24, v12, v22
+	VMOV V14.B16, V25.B16
+	WORD $0x4e33cef9 // fmla v25, v23, v19
+	VMOV V14.B16, V23.B16
+	WORD $0x4e36cf17 // fmla v23, v24, v22
+	FMOVQ 1104(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e33cf3a // fmla v26, v25, v19
+	WORD $0x4e36cef8 // fmla v24, v23, v22
+	FMOVQ 1120(R15), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e33cf59 // fmla v25, v26, v19
+	WORD $0x4e36cf17 // fmla v23, v24, v22
+	FMOVQ 1136(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e33cf3a // fmla v26, v25, v19
+	WORD $0x4e36cef8 // fmla v24, v23, v22
+	FMOVQ 1152(R15), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e33cf59 // fmla v25, v26, v19
+	WORD $0x4e36cf17 // fmla v23, v24, v22
+	FMOVQ 1168(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e33cf3a // fmla v26, v25, v19
+	WORD $0x4e36cef8 // fmla v24, v23, v22
+	WORD $0x6eb1e433 // fcmgt v19, v1, v17
+	WORD $0x6eb2e436 // fcmgt v22, v1, v18
+	FMOVQ 1184(R15), F23
+	WORD $0x6e37de39 // fmul v25, v17, v23
+	WORD $0x6e37de57 // fmul v23, v18, v23
+	WORD $0x6e31df3b // fmul v27, v25, v17
+	WORD $0x6e32defc // fmul v28, v23, v18
+	VMOV V27.B16, V29.B16
+	WORD $0x4eb1cf3d // fmls v29, v25, v17
+	VMOV V28.B16, V17.B16
+	WORD $0x4eb2cef1 // fmls v17, v23, v18
+	FMOVQ 272(R15), F18
+	VMOV V2.B16, V23.B16
+	WORD $0x4e32cf77 // fmla v23, v27, v18
+	VMOV V2.B16, V25.B16
+	WORD $0x4e32cf99 // fmla v25, v28, v18
+	WORD $0x4ea2d6f2 // fsub v18, v23, v2
+	WORD $0x4ea2d73e // fsub v30, v25, v2
+	FMOVQ 288(R15), F31
+	WORD $0x4ebfce5b // fmls v27, v18, v31
+	WORD $0x4ebfcfdc // fmls v28, v30, v31
 	FMOVQ 304(R15), F31
-	WORD $0x4e3fcf9e // fmla v30, v28, v31
-	WORD $0x4ebed7bd // fsub v29, v29, v30
-	FMOVQ 320(R15), F28
-	FMOVQ 336(R15), F30
-	WORD $0x4e3dcfdc // fmla v28, v30, v29
-	FMOVQ 352(R15), F30
-	WORD $0x4e3dcf9e // fmla v30, v28, v29
-	FMOVQ 368(R15), F28
-	WORD $0x4e3dcfdc // fmla v28, v30, v29
-	FMOVQ 384(R15), F30
-	WORD $0x4e3dcf9e // fmla v30, v28, v29
-	FMOVQ 400(R15), F28
-	WORD $0x4e3dcfdc // fmla v28, v30, v29
-	WORD $0x6e3ddfbe // fmul v30, v29, v29
-	WORD $0x4e3ecf9d // fmla v29, v28, v30
-	WORD $0x4e3bcfbb // fmla v27, v29, v27
-	WORD $0x6f3f071c // ushr #1 v28, v24
-	WORD $0x4f37579d // shl #23 v29, v28
-	WORD $0x6e3ddf7b // fmul v27, v27, v29
-	WORD $0x6ebc8718 // sub v24, v24, v28
-	WORD $0x4f375718 // shl #23 v24, v24
-	WORD $0x6e38df7b // fmul v27, v27, v24
-	WORD $0x4ebbd43b // fsub v27, v1, v27
-	WORD $0x6e7b1f3a // bsl v26, v25, v27
-	FMOVQ 48(R15), F24
-	WORD $0x4e381ef7 // and v23, v23, v24
-	WORD $0x4eb71f5a // orr v26, v26, v23
-	FMOVQ F26, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	WORD $0x4e3fce5d // fmla v29, v18, v31
+	WORD $0x4e3fcfd1 // fmla v17, v30, v31
+	WORD $0x4ebdd77b // fsub v27, v27, v29
+	WORD $0x4eb1d79c // fsub v28, v28, v17
+	FMOVQ 320(R15), F17
+	FMOVQ 336(R15), F18
+	VMOV V17.B16, V29.B16
+	WORD $0x4e3bce5d // fmla v29, v18, v27
+	WORD $0x4e3cce51 // fmla v17, v18, v28
+	FMOVQ 352(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e3bcfbe // fmla v30, v29, v27
+	WORD $0x4e3cce32 // fmla v18, v17, v28
+	FMOVQ 368(R15), F17
+	VMOV V17.B16, V29.B16
+	WORD $0x4e3bcfdd // fmla v29, v30, v27
+	WORD $0x4e3cce51 // fmla v17, v18, v28
+	FMOVQ 384(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e3bcfbe // fmla v30, v29, v27
+	WORD $0x4e3cce32 // fmla v18, v17, v28
+	FMOVQ 400(R15), F17
+	VMOV V17.B16, V29.B16
+	WORD $0x4e3bcfdd // fmla v29, v30, v27
+	WORD $0x4e3cce51 // fmla v17, v18, v28
+	WORD $0x6e3bdf72 // fmul v18, v27, v27
+	WORD $0x6e3cdf9e // fmul v30, v28, v28
+	WORD $0x4e32cfbb // fmla v27, v29, v18
+	WORD $0x4e3ece3c // fmla v28, v17, v30
+	WORD $0x4e3acf7a // fmla v26, v27, v26
+	WORD $0x4e38cf98 // fmla v24, v28, v24
+	WORD $0x6f3f06f1 // ushr #1 v17, v23
+	WORD $0x6f3f0732 // ushr #1 v18, v25
+	WORD $0x4f37563b // shl #23 v27, v17
+	WORD $0x4f37565c // shl #23 v28, v18
+	WORD $0x6e3bdf5a // fmul v26, v26, v27
+	WORD $0x6e3cdf18 // fmul v24, v24, v28
+	WORD $0x6eb186f7 // sub v23, v23, v17
+	WORD $0x6eb28739 // sub v25, v25, v18
+	WORD $0x4f3756f7 // shl #23 v23, v23
+	WORD $0x4f375739 // shl #23 v25, v25
+	WORD $0x6e37df5a // fmul v26, v26, v23
+	WORD $0x6e39df18 // fmul v24, v24, v25
+	WORD $0x4ebad43a // fsub v26, v1, v26
+	WORD $0x4eb8d438 // fsub v24, v1, v24
+	WORD $0x6e7a1e93 // bsl v19, v20, v26
+	WORD $0x6e781eb6 // bsl v22, v21, v24
+	FMOVQ 48(R15), F17
+	WORD $0x4e311def // and v15, v15, v17
+	WORD $0x4e311e10 // and v16, v16, v17
+	WORD $0x4eaf1e73 // orr v19, v19, v15
+	WORD $0x4eb01ed6 // orr v22, v22, v16
+	ADD R6, R5
+	FMOVQ F19, 0(R2)
+	FMOVQ F22, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -4395,42 +4854,76 @@ TEXT ·erfSlopeFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F14
-	ADD R6, R5
+	FMOVQ 16(R5), F15
 	WORD $0x4e221dce // and v14, v14, v2
+	WORD $0x4e221def // and v15, v15, v2
 	WORD $0x4eaef46e // fmin v14, v3, v14
-	WORD $0x6e24ddcf // fmul v15, v14, v4
-	WORD $0x6e2eddf0 // fmul v16, v15, v14
-	VMOV V16.B16, V17.B16
-	WORD $0x4eaecdf1 // fmls v17, v15, v14
-	VMOV V0.B16, V14.B16
-	WORD $0x4e25ce0e // fmla v14, v16, v5
-	WORD $0x4ea0d5cf // fsub v15, v14, v0
-	WORD $0x4ea6cdf0 // fmls v16, v15, v6
-	WORD $0x4e27cdf1 // fmla v17, v15, v7
-	WORD $0x4eb1d610 // fsub v16, v16, v17
-	VMOV V9.B16, V15.B16
-	WORD $0x4e30cd0f // fmla v15, v8, v16
-	VMOV V10.B16, V17.B16
-	WORD $0x4e30cdf1 // fmla v17, v15, v16
-	VMOV V11.B16, V15.B16
-	WORD $0x4e30ce2f // fmla v15, v17, v16
+	WORD $0x4eaff46f // fmin v15, v3, v15
+	WORD $0x6e24ddd0 // fmul v16, v14, v4
+	WORD $0x6e24ddf1 // fmul v17, v15, v4
+	WORD $0x6e2ede12 // fmul v18, v16, v14
+	WORD $0x6e2fde33 // fmul v19, v17, v15
+	VMOV V18.B16, V20.B16
+	WORD $0x4eaece14 // fmls v20, v16, v14
+	VMOV V19.B16, V14.B16
+	WORD $0x4eafce2e // fmls v14, v17, v15
+	VMOV V0.B16, V15.B16
+	WORD $0x4e25ce4f // fmla v15, v18, v5
+	VMOV V0.B16, V16.B16
+	WORD $0x4e25ce70 // fmla v16, v19, v5
+	WORD $0x4ea0d5f1 // fsub v17, v15, v0
+	WORD $0x4ea0d615 // fsub v21, v16, v0
+	WORD $0x4ea6ce32 // fmls v18, v17, v6
+	WORD $0x4ea6ceb3 // fmls v19, v21, v6
+	WORD $0x4e27ce34 // fmla v20, v17, v7
+	WORD $0x4e27ceae // fmla v14, v21, v7
+	WORD $0x4eb4d652 // fsub v18, v18, v20
+	WORD $0x4eaed673 // fsub v19, v19, v14
+	VMOV V9.B16, V14.B16
+	WORD $0x4e32cd0e // fmla v14, v8, v18
+	VMOV V9.B16, V17.B16
+	WORD $0x4e33cd11 // fmla v17, v8, v19
+	VMOV V10.B16, V20.B16
+	WORD $0x4e32cdd4 // fmla v20, v14, v18
+	VMOV V10.B16, V14.B16
+	WORD $0x4e33ce2e // fmla v14, v17, v19
+	VMOV V11.B16, V17.B16
+	WORD $0x4e32ce91 // fmla v17, v20, v18
+	VMOV V11.B16, V20.B16
+	WORD $0x4e33cdd4 // fmla v20, v14, v19
+	VMOV V12.B16, V14.B16
+	WORD $0x4e32ce2e // fmla v14, v17, v18
 	VMOV V12.B16, V17.B16
-	WORD $0x4e30cdf1 // fmla v17, v15, v16
-	VMOV V13.B16, V15.B16
-	WORD $0x4e30ce2f // fmla v15, v17, v16
-	WORD $0x6e30de11 // fmul v17, v16, v16
-	WORD $0x4e31cdf0 // fmla v16, v15, v17
-	VMOV V1.B16, V15.B16
-	WORD $0x4e21ce0f // fmla v15, v16, v1
-	WORD $0x6f3f05d0 // ushr #1 v16, v14
-	WORD $0x4f375611 // shl #23 v17, v16
-	WORD $0x6e31ddef // fmul v15, v15, v17
-	WORD $0x6eb085ce // sub v14, v14, v16
-	WORD $0x4f3755ce // shl #23 v14, v14
-	WORD $0x6e2eddef // fmul v15, v15, v14
-	FMOVQ F15, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	WORD $0x4e33ce91 // fmla v17, v20, v19
+	VMOV V13.B16, V20.B16
+	WORD $0x4e32cdd4 // fmla v20, v14, v18
+	VMOV V13.B16, V14.B16
+	WORD $0x4e33ce2e // fmla v14, v17, v19
+	WORD $0x6e32de51 // fmul v17, v18, v18
+	WORD $0x6e33de75 // fmul v21, v19, v19
+	WORD $0x4e31ce92 // fmla v18, v20, v17
+	WORD $0x4e35cdd3 // fmla v19, v14, v21
+	VMOV V1.B16, V14.B16
+	WORD $0x4e21ce4e // fmla v14, v18, v1
+	VMOV V1.B16, V17.B16
+	WORD $0x4e21ce71 // fmla v17, v19, v1
+	WORD $0x6f3f05f2 // ushr #1 v18, v15
+	WORD $0x6f3f0613 // ushr #1 v19, v16
+	WORD $0x4f375654 // shl #23 v20, v18
+	WORD $0x4f375675 // shl #23 v21, v19
+	WORD $0x6e34ddce // fmul v14, v14, v20
+	WORD $0x6e35de31 // fmul v17, v17, v21
+	WORD $0x6eb285ef // sub v15, v15, v18
+	WORD $0x6eb38610 // sub v16, v16, v19
+	WORD $0x4f3755ef // shl #23 v15, v15
+	WORD $0x4f375610 // shl #23 v16, v16
+	WORD $0x6e2fddce // fmul v14, v14, v15
+	WORD $0x6e30de31 // fmul v17, v17, v16
+	ADD R6, R5
+	FMOVQ F14, 0(R2)
+	FMOVQ F17, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -4455,80 +4948,136 @@ TEXT ·gELUFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 1392(R15), F14
 	FMOVQ 16(R15), F15
 	FMOVQ 48(R15), F16
-	FMOVQ 880(R15), F17
-	FMOVQ 272(R15), F18
-	FMOVQ 288(R15), F19
-	FMOVQ 304(R15), F20
-	FMOVQ 336(R15), F21
-	FMOVQ 320(R15), F22
-	FMOVQ 352(R15), F23
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F24
+	FMOVQ 0(R5), F17
+	FMOVQ 16(R5), F18
+	WORD $0x4e211e33 // and v19, v17, v1
+	WORD $0x4e211e54 // and v20, v18, v1
+	WORD $0x4eb3f453 // fmin v19, v2, v19
+	WORD $0x4eb4f454 // fmin v20, v2, v20
+	WORD $0x4e23d675 // fadd v21, v19, v3
+	WORD $0x4e23d696 // fadd v22, v20, v3
+	WORD $0x6e35fe75 // fdiv v21, v19, v21
+	WORD $0x6e36fe96 // fdiv v22, v20, v22
+	WORD $0x4ea4d6b7 // fsub v23, v21, v4
+	WORD $0x4ea4d6d8 // fsub v24, v22, v4
+	VMOV V6.B16, V25.B16
+	WORD $0x4e37ccb9 // fmla v25, v5, v23
+	VMOV V6.B16, V26.B16
+	WORD $0x4e38ccba // fmla v26, v5, v24
+	VMOV V7.B16, V27.B16
+	WORD $0x4e37cf3b // fmla v27, v25, v23
+	VMOV V7.B16, V25.B16
+	WORD $0x4e38cf59 // fmla v25, v26, v24
+	VMOV V8.B16, V26.B16
+	WORD $0x4e37cf7a // fmla v26, v27, v23
+	VMOV V8.B16, V27.B16
+	WORD $0x4e38cf3b // fmla v27, v25, v24
+	VMOV V9.B16, V25.B16
+	WORD $0x4e37cf59 // fmla v25, v26, v23
+	VMOV V9.B16, V26.B16
+	WORD $0x4e38cf7a // fmla v26, v27, v24
+	VMOV V10.B16, V27.B16
+	WORD $0x4e37cf3b // fmla v27, v25, v23
+	VMOV V10.B16, V25.B16
+	WORD $0x4e38cf59 // fmla v25, v26, v24
+	VMOV V11.B16, V26.B16
+	WORD $0x4e37cf7a // fmla v26, v27, v23
+	VMOV V11.B16, V27.B16
+	WORD $0x4e38cf3b // fmla v27, v25, v24
+	VMOV V12.B16, V25.B16
+	WORD $0x4e37cf59 // fmla v25, v26, v23
+	VMOV V12.B16, V26.B16
+	WORD $0x4e38cf7a // fmla v26, v27, v24
+	VMOV V13.B16, V27.B16
+	WORD $0x4e37cf3b // fmla v27, v25, v23
+	VMOV V13.B16, V25.B16
+	WORD $0x4e38cf59 // fmla v25, v26, v24
+	VMOV V14.B16, V26.B16
+	WORD $0x4e37cf7a // fmla v26, v27, v23
+	VMOV V14.B16, V23.B16
+	WORD $0x4e38cf37 // fmla v23, v25, v24
+	WORD $0x6eb1e5f8 // fcmgt v24, v15, v17
+	WORD $0x6eb2e5f9 // fcmgt v25, v15, v18
+	WORD $0x6e711e18 // bsl v24, v16, v17
+	WORD $0x6e721e19 // bsl v25, v16, v18
+	FMOVQ 880(R15), F17
+	WORD $0x6e31de72 // fmul v18, v19, v17
+	WORD $0x6e31de91 // fmul v17, v20, v17
+	WORD $0x6e33de5b // fmul v27, v18, v19
+	WORD $0x6e34de3c // fmul v28, v17, v20
+	VMOV V27.B16, V29.B16
+	WORD $0x4eb3ce5d // fmls v29, v18, v19
+	VMOV V28.B16, V18.B16
+	WORD $0x4eb4ce32 // fmls v18, v17, v20
+	FMOVQ 272(R15), F17
+	VMOV V0.B16, V19.B16
+	WORD $0x4e31cf73 // fmla v19, v27, v17
+	VMOV V0.B16, V20.B16
+	WORD $0x4e31cf94 // fmla v20, v28, v17
+	WORD $0x4ea0d671 // fsub v17, v19, v0
+	WORD $0x4ea0d69e // fsub v30, v20, v0
+	FMOVQ 288(R15), F31
+	WORD $0x4ebfce3b // fmls v27, v17, v31
+	WORD $0x4ebfcfdc // fmls v28, v30, v31
+	FMOVQ 304(R15), F31
+	WORD $0x4e3fce3d // fmla v29, v17, v31
+	WORD $0x4e3fcfd2 // fmla v18, v30, v31
+	WORD $0x4ebdd77b // fsub v27, v27, v29
+	WORD $0x4eb2d79c // fsub v28, v28, v18
+	FMOVQ 320(R15), F17
+	FMOVQ 336(R15), F18
+	VMOV V17.B16, V29.B16
+	WORD $0x4e3bce5d // fmla v29, v18, v27
+	WORD $0x4e3cce51 // fmla v17, v18, v28
+	FMOVQ 352(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e3bcfbe // fmla v30, v29, v27
+	WORD $0x4e3cce32 // fmla v18, v17, v28
+	FMOVQ 368(R15), F17
+	VMOV V17.B16, V29.B16
+	WORD $0x4e3bcfdd // fmla v29, v30, v27
+	WORD $0x4e3cce51 // fmla v17, v18, v28
+	FMOVQ 384(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e3bcfbe // fmla v30, v29, v27
+	WORD $0x4e3cce32 // fmla v18, v17, v28
+	FMOVQ 400(R15), F17
+	VMOV V17.B16, V29.B16
+	WORD $0x4e3bcfdd // fmla v29, v30, v27
+	WORD $0x4e3cce51 // fmla v17, v18, v28
+	WORD $0x6e3bdf72 // fmul v18, v27, v27
+	WORD $0x6e3cdf9e // fmul v30, v28, v28
+	WORD $0x4e32cfbb // fmla v27, v29, v18
+	WORD $0x4e3ece3c // fmla v28, v17, v30
+	WORD $0x6e35df5a // fmul v26, v26, v21
+	WORD $0x6e36def7 // fmul v23, v23, v22
+	WORD $0x4e3acf7a // fmla v26, v27, v26
+	WORD $0x4e37cf97 // fmla v23, v28, v23
+	WORD $0x6f3f0671 // ushr #1 v17, v19
+	WORD $0x6f3f0692 // ushr #1 v18, v20
+	WORD $0x4f375635 // shl #23 v21, v17
+	WORD $0x4f375656 // shl #23 v22, v18
+	WORD $0x6e35df5a // fmul v26, v26, v21
+	WORD $0x6e36def7 // fmul v23, v23, v22
+	WORD $0x6eb18673 // sub v19, v19, v17
+	WORD $0x6eb28694 // sub v20, v20, v18
+	WORD $0x4f375673 // shl #23 v19, v19
+	WORD $0x4f375694 // shl #23 v20, v20
+	WORD $0x6e33df5a // fmul v26, v26, v19
+	WORD $0x6e34def7 // fmul v23, v23, v20
+	WORD $0x4ebad718 // fsub v24, v24, v26
+	WORD $0x4eb7d739 // fsub v25, v25, v23
 	ADD R6, R5
-	WORD $0x4e211f19 // and v25, v24, v1
-	WORD $0x4eb9f459 // fmin v25, v2, v25
-	WORD $0x4e23d73a // fadd v26, v25, v3
-	WORD $0x6e3aff3a // fdiv v26, v25, v26
-	WORD $0x4ea4d75b // fsub v27, v26, v4
-	VMOV V6.B16, V28.B16
-	WORD $0x4e3bccbc // fmla v28, v5, v27
-	VMOV V7.B16, V29.B16
-	WORD $0x4e3bcf9d // fmla v29, v28, v27
-	VMOV V8.B16, V28.B16
-	WORD $0x4e3bcfbc // fmla v28, v29, v27
-	VMOV V9.B16, V29.B16
-	WORD $0x4e3bcf9d // fmla v29, v28, v27
-	VMOV V10.B16, V28.B16
-	WORD $0x4e3bcfbc // fmla v28, v29, v27
-	VMOV V11.B16, V29.B16
-	WORD $0x4e3bcf9d // fmla v29, v28, v27
-	VMOV V12.B16, V28.B16
-	WORD $0x4e3bcfbc // fmla v28, v29, v27
-	VMOV V13.B16, V29.B16
-	WORD $0x4e3bcf9d // fmla v29, v28, v27
-	VMOV V14.B16, V28.B16
-	WORD $0x4e3bcfbc // fmla v28, v29, v27
-	WORD $0x6eb8e5fb // fcmgt v27, v15, v24
-	WORD $0x6e781e1b // bsl v27, v16, v24
-	WORD $0x6e31df38 // fmul v24, v25, v17
-	WORD $0x6e39df1d // fmul v29, v24, v25
-	VMOV V29.B16, V30.B16
-	WORD $0x4eb9cf1e // fmls v30, v24, v25
-	VMOV V0.B16, V24.B16
-	WORD $0x4e32cfb8 // fmla v24, v29, v18
-	WORD $0x4ea0d719 // fsub v25, v24, v0
-	WORD $0x4eb3cf3d // fmls v29, v25, v19
-	WORD $0x4e34cf3e // fmla v30, v25, v20
-	WORD $0x4ebed7bd // fsub v29, v29, v30
-	VMOV V22.B16, V25.B16
-	WORD $0x4e3dceb9 // fmla v25, v21, v29
-	VMOV V23.B16, V30.B16
-	WORD $0x4e3dcf3e // fmla v30, v25, v29
-	FMOVQ 368(R15), F25
-	WORD $0x4e3dcfd9 // fmla v25, v30, v29
-	FMOVQ 384(R15), F30
-	WORD $0x4e3dcf3e // fmla v30, v25, v29
-	FMOVQ 400(R15), F25
-	WORD $0x4e3dcfd9 // fmla v25, v30, v29
-	WORD $0x6e3ddfbe // fmul v30, v29, v29
-	WORD $0x4e3ecf3d // fmla v29, v25, v30
-	WORD $0x6e3adf9c // fmul v28, v28, v26
-	WORD $0x4e3ccfbc // fmla v28, v29, v28
-	WORD $0x6f3f0719 // ushr #1 v25, v24
-	WORD $0x4f37573a // shl #23 v26, v25
-	WORD $0x6e3adf9c // fmul v28, v28, v26
-	WORD $0x6eb98718 // sub v24, v24, v25
-	WORD $0x4f375718 // shl #23 v24, v24
-	WORD $0x6e38df9c // fmul v28, v28, v24
-	WORD $0x4ebcd77b // fsub v27, v27, v28
-	FMOVQ F27, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -4553,84 +5102,137 @@ TEXT ·gELUSlopeFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 880(R15), F14
 	FMOVQ 272(R15), F15
 	FMOVQ 288(R15), F16
-	FMOVQ 304(R15), F17
-	FMOVQ 336(R15), F18
-	FMOVQ 320(R15), F19
-	FMOVQ 352(R15), F20
-	FMOVQ 368(R15), F21
-	FMOVQ 384(R15), F22
-	FMOVQ 400(R15), F23
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F24
+	FMOVQ 0(R5), F17
+	FMOVQ 16(R5), F18
+	WORD $0x4e211e33 // and v19, v17, v1
+	WORD $0x4e211e54 // and v20, v18, v1
+	WORD $0x4eb3f453 // fmin v19, v2, v19
+	WORD $0x4eb4f454 // fmin v20, v2, v20
+	WORD $0x4e23d675 // fadd v21, v19, v3
+	WORD $0x4e23d696 // fadd v22, v20, v3
+	WORD $0x6e35fe75 // fdiv v21, v19, v21
+	WORD $0x6e36fe96 // fdiv v22, v20, v22
+	WORD $0x4ea4d6b5 // fsub v21, v21, v4
+	WORD $0x4ea4d6d6 // fsub v22, v22, v4
+	VMOV V6.B16, V23.B16
+	WORD $0x4e35ccb7 // fmla v23, v5, v21
+	VMOV V6.B16, V24.B16
+	WORD $0x4e36ccb8 // fmla v24, v5, v22
+	VMOV V7.B16, V25.B16
+	WORD $0x4e35cef9 // fmla v25, v23, v21
+	VMOV V7.B16, V23.B16
+	WORD $0x4e36cf17 // fmla v23, v24, v22
+	VMOV V8.B16, V24.B16
+	WORD $0x4e35cf38 // fmla v24, v25, v21
+	VMOV V8.B16, V25.B16
+	WORD $0x4e36cef9 // fmla v25, v23, v22
+	VMOV V9.B16, V23.B16
+	WORD $0x4e35cf17 // fmla v23, v24, v21
+	VMOV V9.B16, V24.B16
+	WORD $0x4e36cf38 // fmla v24, v25, v22
+	VMOV V10.B16, V25.B16
+	WORD $0x4e35cef9 // fmla v25, v23, v21
+	VMOV V10.B16, V23.B16
+	WORD $0x4e36cf17 // fmla v23, v24, v22
+	VMOV V11.B16, V24.B16
+	WORD $0x4e35cf38 // fmla v24, v25, v21
+	VMOV V11.B16, V25.B16
+	WORD $0x4e36cef9 // fmla v25, v23, v22
+	VMOV V12.B16, V23.B16
+	WORD $0x4e35cf17 // fmla v23, v24, v21
+	VMOV V12.B16, V24.B16
+	WORD $0x4e36cf38 // fmla v24, v25, v22
+	VMOV V13.B16, V25.B16
+	WORD $0x4e35cef9 // fmla v25, v23, v21
+	VMOV V13.B16, V21.B16
+	WORD $0x4e36cf15 // fmla v21, v24, v22
+	WORD $0x6e2ede76 // fmul v22, v19, v14
+	WORD $0x6e2ede97 // fmul v23, v20, v14
+	WORD $0x6e33ded8 // fmul v24, v22, v19
+	WORD $0x6e34defa // fmul v26, v23, v20
+	VMOV V24.B16, V27.B16
+	WORD $0x4eb3cedb // fmls v27, v22, v19
+	VMOV V26.B16, V22.B16
+	WORD $0x4eb4cef6 // fmls v22, v23, v20
+	VMOV V0.B16, V23.B16
+	WORD $0x4e2fcf17 // fmla v23, v24, v15
+	VMOV V0.B16, V28.B16
+	WORD $0x4e2fcf5c // fmla v28, v26, v15
+	WORD $0x4ea0d6fd // fsub v29, v23, v0
+	WORD $0x4ea0d79e // fsub v30, v28, v0
+	WORD $0x4eb0cfb8 // fmls v24, v29, v16
+	WORD $0x4eb0cfda // fmls v26, v30, v16
+	FMOVQ 304(R15), F31
+	WORD $0x4e3fcfbb // fmla v27, v29, v31
+	WORD $0x4e3fcfd6 // fmla v22, v30, v31
+	WORD $0x4ebbd718 // fsub v24, v24, v27
+	WORD $0x4eb6d75a // fsub v26, v26, v22
+	FMOVQ 320(R15), F22
+	FMOVQ 336(R15), F27
+	VMOV V22.B16, V29.B16
+	WORD $0x4e38cf7d // fmla v29, v27, v24
+	WORD $0x4e3acf76 // fmla v22, v27, v26
+	FMOVQ 352(R15), F27
+	VMOV V27.B16, V30.B16
+	WORD $0x4e38cfbe // fmla v30, v29, v24
+	WORD $0x4e3acedb // fmla v27, v22, v26
+	FMOVQ 368(R15), F22
+	VMOV V22.B16, V29.B16
+	WORD $0x4e38cfdd // fmla v29, v30, v24
+	WORD $0x4e3acf76 // fmla v22, v27, v26
+	FMOVQ 384(R15), F27
+	VMOV V27.B16, V30.B16
+	WORD $0x4e38cfbe // fmla v30, v29, v24
+	WORD $0x4e3acedb // fmla v27, v22, v26
+	FMOVQ 400(R15), F22
+	VMOV V22.B16, V29.B16
+	WORD $0x4e38cfdd // fmla v29, v30, v24
+	WORD $0x4e3acf76 // fmla v22, v27, v26
+	WORD $0x6e38df1b // fmul v27, v24, v24
+	WORD $0x6e3adf5e // fmul v30, v26, v26
+	WORD $0x4e3bcfb8 // fmla v24, v29, v27
+	WORD $0x4e3eceda // fmla v26, v22, v30
+	FMOVQ 1552(R15), F22
+	WORD $0x4eb3d6d3 // fsub v19, v22, v19
+	WORD $0x4eb4d6d6 // fsub v22, v22, v20
+	FMOVQ 1568(R15), F20
+	WORD $0x6e34df3b // fmul v27, v25, v20
+	WORD $0x6e34deb4 // fmul v20, v21, v20
+	WORD $0x4e39ce7b // fmla v27, v19, v25
+	WORD $0x4e35ced4 // fmla v20, v22, v21
+	WORD $0x4e3bcf1b // fmla v27, v24, v27
+	WORD $0x4e34cf54 // fmla v20, v26, v20
+	WORD $0x6f3f06f3 // ushr #1 v19, v23
+	WORD $0x6f3f0795 // ushr #1 v21, v28
+	WORD $0x4f375676 // shl #23 v22, v19
+	WORD $0x4f3756b8 // shl #23 v24, v21
+	WORD $0x6e36df7b // fmul v27, v27, v22
+	WORD $0x6e38de94 // fmul v20, v20, v24
+	WORD $0x6eb386f7 // sub v23, v23, v19
+	WORD $0x6eb5879c // sub v28, v28, v21
+	WORD $0x4f3756f7 // shl #23 v23, v23
+	WORD $0x4f37579c // shl #23 v28, v28
+	WORD $0x6e37df7b // fmul v27, v27, v23
+	WORD $0x6e3cde94 // fmul v20, v20, v28
+	FMOVQ 16(R15), F19
+	WORD $0x6eb1e671 // fcmgt v17, v19, v17
+	WORD $0x6eb2e673 // fcmgt v19, v19, v18
+	FMOVQ 96(R15), F18
+	WORD $0x4ebbd655 // fsub v21, v18, v27
+	WORD $0x4eb4d652 // fsub v18, v18, v20
+	WORD $0x6e751f71 // bsl v17, v27, v21
+	WORD $0x6e721e93 // bsl v19, v20, v18
 	ADD R6, R5
-	WORD $0x4e211f19 // and v25, v24, v1
-	WORD $0x4eb9f459 // fmin v25, v2, v25
-	WORD $0x4e23d73a // fadd v26, v25, v3
-	WORD $0x6e3aff3a // fdiv v26, v25, v26
-	WORD $0x4ea4d75a // fsub v26, v26, v4
-	VMOV V6.B16, V27.B16
-	WORD $0x4e3accbb // fmla v27, v5, v26
-	VMOV V7.B16, V28.B16
-	WORD $0x4e3acf7c // fmla v28, v27, v26
-	VMOV V8.B16, V27.B16
-	WORD $0x4e3acf9b // fmla v27, v28, v26
-	VMOV V9.B16, V28.B16
-	WORD $0x4e3acf7c // fmla v28, v27, v26
-	VMOV V10.B16, V27.B16
-	WORD $0x4e3acf9b // fmla v27, v28, v26
-	VMOV V11.B16, V28.B16
-	WORD $0x4e3acf7c // fmla v28, v27, v26
-	VMOV V12.B16, V27.B16
-	WORD $0x4e3acf9b // fmla v27, v28, v26
-	VMOV V13.B16, V28.B16
-	WORD $0x4e3acf7c // fmla v28, v27, v26
-	WORD $0x6e2edf3a // fmul v26, v25, v14
-	WORD $0x6e39df5b // fmul v27, v26, v25
-	VMOV V27.B16, V29.B16
-	WORD $0x4eb9cf5d // fmls v29, v26, v25
-	VMOV V0.B16, V26.B16
-	WORD $0x4e2fcf7a // fmla v26, v27, v15
-	WORD $0x4ea0d75e // fsub v30, v26, v0
-	WORD $0x4eb0cfdb // fmls v27, v30, v16
-	WORD $0x4e31cfdd // fmla v29, v30, v17
-	WORD $0x4ebdd77b // fsub v27, v27, v29
-	VMOV V19.B16, V29.B16
-	WORD $0x4e3bce5d // fmla v29, v18, v27
-	VMOV V20.B16, V30.B16
-	WORD $0x4e3bcfbe // fmla v30, v29, v27
-	VMOV V21.B16, V29.B16
-	WORD $0x4e3bcfdd // fmla v29, v30, v27
-	VMOV V22.B16, V30.B16
-	WORD $0x4e3bcfbe // fmla v30, v29, v27
-	VMOV V23.B16, V29.B16
-	WORD $0x4e3bcfdd // fmla v29, v30, v27
-	WORD $0x6e3bdf7e // fmul v30, v27, v27
-	WORD $0x4e3ecfbb // fmla v27, v29, v30
-	FMOVQ 1552(R15), F29
-	WORD $0x4eb9d7bd // fsub v29, v29, v25
-	FMOVQ 1568(R15), F25
-	WORD $0x6e39df99 // fmul v25, v28, v25
-	WORD $0x4e3ccfb9 // fmla v25, v29, v28
-	WORD $0x4e39cf79 // fmla v25, v27, v25
-	WORD $0x6f3f075b // ushr #1 v27, v26
-	WORD $0x4f37577c // shl #23 v28, v27
-	WORD $0x6e3cdf39 // fmul v25, v25, v28
-	WORD $0x6ebb875a // sub v26, v26, v27
-	WORD $0x4f37575a // shl #23 v26, v26
-	WORD $0x6e3adf39 // fmul v25, v25, v26
-	FMOVQ 16(R15), F26
-	WORD $0x6eb8e75a // fcmgt v26, v26, v24
-	FMOVQ 96(R15), F24
-	WORD $0x4eb9d718 // fsub v24, v24, v25
-	WORD $0x6e781f3a // bsl v26, v25, v24
-	FMOVQ F26, 0(R2)
-	ADD $16, R2
-	ADD $-4, R3
+	FMOVQ F17, 0(R2)
+	FMOVQ F19, 16(R2)
+	ADD $32, R2
+	ADD $-8, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -4645,18 +5247,6 @@ TEXT ·powFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 1680(R15), F5
 	FMOVQ 1776(R15), F6
 	FMOVQ 208(R15), F7
-	FMOVQ 192(R15), F8
-	FMOVQ 1840(R15), F9
-	FMOVQ 1632(R15), F10
-	FMOVQ 1600(R15), F11
-	FMOVQ 1616(R15), F12
-	FMOVQ 1648(R15), F13
-	FMOVQ 1664(R15), F14
-	FMOVQ 1712(R15), F15
-	FMOVQ 1696(R15), F16
-	FMOVQ 1728(R15), F17
-	FMOVQ 1744(R15), F18
-	FMOVQ 1760(R15), F19
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
@@ -4666,106 +5256,204 @@ TEXT ·powFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 	VMOV V1.B16, V0.B16
 vector:
-	FMOVD 0(R5), F20
-	WORD $0x0e617a94 // fcvtl v20, v20
+	FMOVD 0(R5), F8
+	FMOVD 8(R5), F9
+	WORD $0x0e617908 // fcvtl v8, v8
+	WORD $0x0e617929 // fcvtl v9, v9
+	FMOVD 0(R7), F10
+	FMOVD 8(R7), F11
+	WORD $0x0e61794a // fcvtl v10, v10
+	WORD $0x0e61796b // fcvtl v11, v11
+	WORD $0x4e63e54c // fcmeq v12, v10, v3
+	WORD $0x4e63e56d // fcmeq v13, v11, v3
+	WORD $0x6e68dd0e // fmul v14, v8, v8
+	WORD $0x6e69dd2f // fmul v15, v9, v9
+	WORD $0x4e241d10 // and v16, v8, v4
+	WORD $0x4e241d31 // and v17, v9, v4
+	FMOVQ 1600(R15), F18
+	WORD $0x4ef28613 // add v19, v16, v18
+	WORD $0x4ef28632 // add v18, v17, v18
+	WORD $0x6f4c0674 // ushr #52 v20, v19
+	WORD $0x6f4c0655 // ushr #52 v21, v18
+	FMOVQ 1616(R15), F22
+	WORD $0x4eb61e94 // orr v20, v20, v22
+	WORD $0x4eb61eb5 // orr v21, v21, v22
+	FMOVQ 1632(R15), F22
+	WORD $0x4ef6d694 // fsub v20, v20, v22
+	WORD $0x4ef6d6b5 // fsub v21, v21, v22
+	FMOVQ 1648(R15), F22
+	WORD $0x4e361e73 // and v19, v19, v22
+	WORD $0x4e361e52 // and v18, v18, v22
+	FMOVQ 1664(R15), F22
+	WORD $0x4ef68673 // add v19, v19, v22
+	WORD $0x4ef68652 // add v18, v18, v22
+	WORD $0x4ee2d673 // fsub v19, v19, v2
+	WORD $0x4ee2d652 // fsub v18, v18, v2
+	WORD $0x4e63d676 // fadd v22, v19, v3
+	WORD $0x4e63d657 // fadd v23, v18, v3
+	WORD $0x6e76fe76 // fdiv v22, v19, v22
+	WORD $0x6e77fe57 // fdiv v23, v18, v23
+	WORD $0x6e76ded8 // fmul v24, v22, v22
+	WORD $0x6e77def9 // fmul v25, v23, v23
+	WORD $0x6e65de9a // fmul v26, v20, v5
+	WORD $0x6e65debb // fmul v27, v21, v5
+	FMOVQ 1696(R15), F28
+	FMOVQ 1712(R15), F29
+	VMOV V28.B16, V30.B16
+	WORD $0x4e78cfbe // fmla v30, v29, v24
+	WORD $0x4e79cfbc // fmla v28, v29, v25
+	FMOVQ 1728(R15), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e78cfdf // fmla v31, v30, v24
+	WORD $0x4e79cf9d // fmla v29, v28, v25
+	FMOVQ 1744(R15), F28
+	VMOV V28.B16, V30.B16
+	WORD $0x4e78cffe // fmla v30, v31, v24
+	WORD $0x4e79cfbc // fmla v28, v29, v25
+	FMOVQ 1760(R15), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e78cfdf // fmla v31, v30, v24
+	WORD $0x4e79cf9d // fmla v29, v28, v25
+	VMOV V19.B16, V28.B16
+	WORD $0x4effcf1c // fmls v28, v24, v31
+	VMOV V18.B16, V24.B16
+	WORD $0x4efdcf38 // fmls v24, v25, v29
+	WORD $0x4efcceda // fmls v26, v22, v28
+	WORD $0x4ef8cefb // fmls v27, v23, v24
+	WORD $0x4e7ad673 // fadd v19, v19, v26
+	WORD $0x4e7bd652 // fadd v18, v18, v27
+	WORD $0x4e66ce93 // fmla v19, v20, v6
+	WORD $0x4e66ceb2 // fmla v18, v21, v6
+	WORD $0x6ee1e614 // fcmgt v20, v16, v1
+	WORD $0x6ee1e635 // fcmgt v21, v17, v1
+	WORD $0x4e61e616 // fcmeq v22, v16, v1
+	WORD $0x4e61e637 // fcmeq v23, v17, v1
+	FMOVQ 1792(R15), F24
+	WORD $0x6e671f16 // bsl v22, v24, v7
+	WORD $0x6e671f17 // bsl v23, v24, v7
+	WORD $0x6e761e74 // bsl v20, v19, v22
+	WORD $0x6e771e55 // bsl v21, v18, v23
+	FMOVQ 192(R15), F18
+	WORD $0x4e72e613 // fcmeq v19, v16, v18
+	WORD $0x4e72e632 // fcmeq v18, v17, v18
+	WORD $0x6e741e13 // bsl v19, v16, v20
+	WORD $0x6e751e32 // bsl v18, v17, v21
+	WORD $0x6e6ade73 // fmul v19, v19, v10
+	WORD $0x6e6bde52 // fmul v18, v18, v11
+	FMOVQ 1808(R15), F16
+	WORD $0x4e73f613 // fmax v19, v16, v19
+	WORD $0x4e72f610 // fmax v16, v16, v18
+	FMOVQ 1824(R15), F17
+	WORD $0x4ef3f633 // fmin v19, v17, v19
+	WORD $0x4ef0f631 // fmin v17, v17, v16
+	FMOVQ 1840(R15), F16
+	FMOVQ 1856(R15), F18
+	VMOV V16.B16, V20.B16
+	WORD $0x4e72ce74 // fmla v20, v19, v18
+	VMOV V16.B16, V21.B16
+	WORD $0x4e72ce35 // fmla v21, v17, v18
+	WORD $0x4ef0d692 // fsub v18, v20, v16
+	WORD $0x4ef0d6b0 // fsub v16, v21, v16
+	WORD $0x4ee6ce53 // fmls v19, v18, v6
+	WORD $0x4ee6ce11 // fmls v17, v16, v6
+	WORD $0x4ee5ce53 // fmls v19, v18, v5
+	WORD $0x4ee5ce11 // fmls v17, v16, v5
+	FMOVQ 1872(R15), F16
+	FMOVQ 1888(R15), F18
+	VMOV V16.B16, V22.B16
+	WORD $0x4e73ce56 // fmla v22, v18, v19
+	WORD $0x4e71ce50 // fmla v16, v18, v17
+	FMOVQ 1904(R15), F18
+	VMOV V18.B16, V23.B16
+	WORD $0x4e73ced7 // fmla v23, v22, v19
+	WORD $0x4e71ce12 // fmla v18, v16, v17
+	FMOVQ 1920(R15), F16
+	VMOV V16.B16, V22.B16
+	WORD $0x4e73cef6 // fmla v22, v23, v19
+	WORD $0x4e71ce50 // fmla v16, v18, v17
+	FMOVQ 1936(R15), F18
+	VMOV V18.B16, V23.B16
+	WORD $0x4e73ced7 // fmla v23, v22, v19
+	WORD $0x4e71ce12 // fmla v18, v16, v17
+	FMOVQ 1952(R15), F16
+	VMOV V16.B16, V22.B16
+	WORD $0x4e73cef6 // fmla v22, v23, v19
+	WORD $0x4e71ce50 // fmla v16, v18, v17
+	FMOVQ 1968(R15), F18
+	VMOV V18.B16, V23.B16
+	WORD $0x4e73ced7 // fmla v23, v22, v19
+	WORD $0x4e71ce12 // fmla v18, v16, v17
+	WORD $0x6e73de70 // fmul v16, v19, v19
+	WORD $0x6e71de36 // fmul v22, v17, v17
+	WORD $0x4e70cef3 // fmla v19, v23, v16
+	WORD $0x4e76ce51 // fmla v17, v18, v22
+	VMOV V2.B16, V16.B16
+	WORD $0x4e62ce70 // fmla v16, v19, v2
+	VMOV V2.B16, V18.B16
+	WORD $0x4e62ce32 // fmla v18, v17, v2
+	WORD $0x6f7f0691 // ushr #1 v17, v20
+	WORD $0x6f7f06b3 // ushr #1 v19, v21
+	WORD $0x4f745636 // shl #52 v22, v17
+	WORD $0x4f745677 // shl #52 v23, v19
+	WORD $0x6e76de10 // fmul v16, v16, v22
+	WORD $0x6e77de52 // fmul v18, v18, v23
+	WORD $0x6ef18694 // sub v20, v20, v17
+	WORD $0x6ef386b5 // sub v21, v21, v19
+	WORD $0x4f745694 // shl #52 v20, v20
+	WORD $0x4f7456b5 // shl #52 v21, v21
+	WORD $0x6e74de10 // fmul v16, v16, v20
+	WORD $0x6e75de52 // fmul v18, v18, v21
+	FMOVQ 1984(R15), F17
+	WORD $0x6e71dd53 // fmul v19, v10, v17
+	WORD $0x6e71dd71 // fmul v17, v11, v17
+	WORD $0x4e619a73 // frintm v19, v19
+	WORD $0x4e619a31 // frintm v17, v17
+	VMOV V10.B16, V20.B16
+	WORD $0x4ee3ce74 // fmls v20, v19, v3
+	VMOV V11.B16, V19.B16
+	WORD $0x4ee3ce33 // fmls v19, v17, v3
+	WORD $0x4e62e694 // fcmeq v20, v20, v2
+	WORD $0x4e62e673 // fcmeq v19, v19, v2
+	FMOVQ 64(R15), F17
+	WORD $0x4e311d15 // and v21, v8, v17
+	WORD $0x4e311d31 // and v17, v9, v17
+	WORD $0x6e611eb4 // bsl v20, v21, v1
+	WORD $0x6e611e33 // bsl v19, v17, v1
+	WORD $0x6e341e10 // eor v16, v16, v20
+	WORD $0x6e331e52 // eor v18, v18, v19
+	WORD $0x4e619951 // frintm v17, v10
+	WORD $0x4e619973 // frintm v19, v11
+	WORD $0x4e6ae631 // fcmeq v17, v17, v10
+	WORD $0x4e6be673 // fcmeq v19, v19, v11
+	WORD $0x6e61e508 // fcmge v8, v8, v1
+	WORD $0x6e61e529 // fcmge v9, v9, v1
+	WORD $0x4ea81e31 // orr v17, v17, v8
+	WORD $0x4ea91e73 // orr v19, v19, v9
+	WORD $0x4e241d4a // and v10, v10, v4
+	WORD $0x4e241d6b // and v11, v11, v4
+	FMOVQ 192(R15), F8
+	WORD $0x6eeae50a // fcmgt v10, v8, v10
+	WORD $0x6eebe508 // fcmgt v8, v8, v11
+	WORD $0x4e2a1e31 // and v17, v17, v10
+	WORD $0x4e281e73 // and v19, v19, v8
+	WORD $0x6e671e11 // bsl v17, v16, v7
+	WORD $0x6e671e53 // bsl v19, v18, v7
+	WORD $0x6e711dcc // bsl v12, v14, v17
+	WORD $0x6e731ded // bsl v13, v15, v19
 	ADD R6, R5
-	FMOVD 0(R7), F21
-	WORD $0x0e617ab5 // fcvtl v21, v21
 	ADD R8, R7
-	WORD $0x4e63e6b6 // fcmeq v22, v21, v3
-	WORD $0x6e74de97 // fmul v23, v20, v20
-	WORD $0x4e241e98 // and v24, v20, v4
-	WORD $0x4eeb8719 // add v25, v24, v11
-	WORD $0x6f4c073a // ushr #52 v26, v25
-	WORD $0x4eac1f5a // orr v26, v26, v12
-	WORD $0x4eead75a // fsub v26, v26, v10
-	WORD $0x4e2d1f39 // and v25, v25, v13
-	WORD $0x4eee8739 // add v25, v25, v14
-	WORD $0x4ee2d739 // fsub v25, v25, v2
-	WORD $0x4e63d73b // fadd v27, v25, v3
-	WORD $0x6e7bff3b // fdiv v27, v25, v27
-	WORD $0x6e7bdf7c // fmul v28, v27, v27
-	WORD $0x6e65df5d // fmul v29, v26, v5
-	VMOV V16.B16, V30.B16
-	WORD $0x4e7ccdfe // fmla v30, v15, v28
-	VMOV V17.B16, V31.B16
-	WORD $0x4e7ccfdf // fmla v31, v30, v28
-	VMOV V18.B16, V30.B16
-	WORD $0x4e7ccffe // fmla v30, v31, v28
-	VMOV V19.B16, V31.B16
-	WORD $0x4e7ccfdf // fmla v31, v30, v28
-	VMOV V25.B16, V30.B16
-	WORD $0x4effcf9e // fmls v30, v28, v31
-	WORD $0x4efecf7d // fmls v29, v27, v30
-	WORD $0x4e7dd739 // fadd v25, v25, v29
-	WORD $0x4e66cf59 // fmla v25, v26, v6
-	WORD $0x6ee1e71a // fcmgt v26, v24, v1
-	WORD $0x4e61e71b // fcmeq v27, v24, v1
-	FMOVQ 1792(R15), F28
-	WORD $0x6e671f9b // bsl v27, v28, v7
-	WORD $0x6e7b1f3a // bsl v26, v25, v27
-	WORD $0x4e68e719 // fcmeq v25, v24, v8
-	WORD $0x6e7a1f19 // bsl v25, v24, v26
-	WORD $0x6e75df39 // fmul v25, v25, v21
-	FMOVQ 1808(R15), F24
-	WORD $0x4e79f718 // fmax v24, v24, v25
-	FMOVQ 1824(R15), F25
-	WORD $0x4ef8f739 // fmin v25, v25, v24
-	FMOVQ 1856(R15), F24
-	VMOV V9.B16, V26.B16
-	WORD $0x4e78cf3a // fmla v26, v25, v24
-	WORD $0x4ee9d758 // fsub v24, v26, v9
-	WORD $0x4ee6cf19 // fmls v25, v24, v6
-	WORD $0x4ee5cf19 // fmls v25, v24, v5
-	FMOVQ 1872(R15), F24
-	FMOVQ 1888(R15), F27
-	WORD $0x4e79cf78 // fmla v24, v27, v25
-	FMOVQ 1904(R15), F27
-	WORD $0x4e79cf1b // fmla v27, v24, v25
-	FMOVQ 1920(R15), F24
-	WORD $0x4e79cf78 // fmla v24, v27, v25
-	FMOVQ 1936(R15), F27
-	WORD $0x4e79cf1b // fmla v27, v24, v25
-	FMOVQ 1952(R15), F24
-	WORD $0x4e79cf78 // fmla v24, v27, v25
-	FMOVQ 1968(R15), F27
-	WORD $0x4e79cf1b // fmla v27, v24, v25
-	WORD $0x6e79df38 // fmul v24, v25, v25
-	WORD $0x4e78cf79 // fmla v25, v27, v24
-	VMOV V2.B16, V24.B16
-	WORD $0x4e62cf38 // fmla v24, v25, v2
-	WORD $0x6f7f0759 // ushr #1 v25, v26
-	WORD $0x4f74573b // shl #52 v27, v25
-	WORD $0x6e7bdf18 // fmul v24, v24, v27
-	WORD $0x6ef9875a // sub v26, v26, v25
-	WORD $0x4f74575a // shl #52 v26, v26
-	WORD $0x6e7adf18 // fmul v24, v24, v26
-	FMOVQ 1984(R15), F25
-	WORD $0x6e79deb9 // fmul v25, v21, v25
-	WORD $0x4e619b39 // frintm v25, v25
-	VMOV V21.B16, V26.B16
-	WORD $0x4ee3cf3a // fmls v26, v25, v3
-	WORD $0x4e62e75a // fcmeq v26, v26, v2
-	FMOVQ 64(R15), F25
-	WORD $0x4e391e99 // and v25, v20, v25
-	WORD $0x6e611f3a // bsl v26, v25, v1
-	WORD $0x6e3a1f18 // eor v24, v24, v26
-	WORD $0x4e619ab9 // frintm v25, v21
-	WORD $0x4e75e739 // fcmeq v25, v25, v21
-	WORD $0x6e61e694 // fcmge v20, v20, v1
-	WORD $0x4eb41f39 // orr v25, v25, v20
-	WORD $0x4e241eb5 // and v21, v21, v4
-	WORD $0x6ef5e515 // fcmgt v21, v8, v21
-	WORD $0x4e351f39 // and v25, v25, v21
-	WORD $0x6e671f19 // bsl v25, v24, v7
-	WORD $0x6e791ef6 // bsl v22, v23, v25
-	WORD $0x4e76e6d4 // fcmeq v20, v22, v22
-	WORD $0x6e761c14 // bsl v20, v0, v22
-	VMOV V20.B16, V0.B16
-	WORD $0x0e616ad6 // fcvtn v22, v22
-	FMOVD F22, 0(R2)
-	ADD $8, R2
-	ADD $-2, R3
+	WORD $0x4e6ce588 // fcmeq v8, v12, v12
+	WORD $0x6e6c1c08 // bsl v8, v0, v12
+	VMOV V8.B16, V0.B16
+	WORD $0x4e6de5a8 // fcmeq v8, v13, v13
+	WORD $0x6e6d1c08 // bsl v8, v0, v13
+	VMOV V8.B16, V0.B16
+	WORD $0x0e61698c // fcvtn v12, v12
+	FMOVD F12, 0(R2)
+	WORD $0x0e6169ad // fcvtn v13, v13
+	FMOVD F13, 8(R2)
+	ADD $16, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	MOVD span_nans(R0), R1
@@ -4784,17 +5472,6 @@ TEXT ·powSlopeFloat32NEON(SB), NOSPLIT, $0-8
 	FMOVQ 1776(R15), F7
 	FMOVQ 1792(R15), F8
 	FMOVQ 192(R15), F9
-	FMOVQ 1840(R15), F10
-	FMOVQ 64(R15), F11
-	FMOVQ 1632(R15), F12
-	FMOVQ 1600(R15), F13
-	FMOVQ 1616(R15), F14
-	FMOVQ 1648(R15), F15
-	FMOVQ 1664(R15), F16
-	FMOVQ 1712(R15), F17
-	FMOVQ 1696(R15), F18
-	FMOVQ 1728(R15), F19
-	FMOVQ 1744(R15), F20
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
@@ -4804,109 +5481,212 @@ TEXT ·powSlopeFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 	VMOV V1.B16, V0.B16
 vector:
-	FMOVD 0(R5), F21
-	WORD $0x0e617ab5 // fcvtl v21, v21
+	FMOVD 0(R5), F10
+	FMOVD 8(R5), F11
+	WORD $0x0e61794a // fcvtl v10, v10
+	WORD $0x0e61796b // fcvtl v11, v11
+	FMOVD 0(R7), F12
+	FMOVD 8(R7), F13
+	WORD $0x0e61798c // fcvtl v12, v12
+	WORD $0x0e6179ad // fcvtl v13, v13
+	WORD $0x4ee2d58e // fsub v14, v12, v2
+	WORD $0x4ee2d5af // fsub v15, v13, v2
+	WORD $0x4e241d50 // and v16, v10, v4
+	WORD $0x4e241d71 // and v17, v11, v4
+	FMOVQ 1600(R15), F18
+	WORD $0x4ef28613 // add v19, v16, v18
+	WORD $0x4ef28632 // add v18, v17, v18
+	WORD $0x6f4c0674 // ushr #52 v20, v19
+	WORD $0x6f4c0655 // ushr #52 v21, v18
+	FMOVQ 1616(R15), F22
+	WORD $0x4eb61e94 // orr v20, v20, v22
+	WORD $0x4eb61eb5 // orr v21, v21, v22
+	FMOVQ 1632(R15), F22
+	WORD $0x4ef6d694 // fsub v20, v20, v22
+	WORD $0x4ef6d6b5 // fsub v21, v21, v22
+	FMOVQ 1648(R15), F22
+	WORD $0x4e361e73 // and v19, v19, v22
+	WORD $0x4e361e52 // and v18, v18, v22
+	FMOVQ 1664(R15), F22
+	WORD $0x4ef68673 // add v19, v19, v22
+	WORD $0x4ef68652 // add v18, v18, v22
+	WORD $0x4ee2d673 // fsub v19, v19, v2
+	WORD $0x4ee2d652 // fsub v18, v18, v2
+	WORD $0x4e65d676 // fadd v22, v19, v5
+	WORD $0x4e65d657 // fadd v23, v18, v5
+	WORD $0x6e76fe76 // fdiv v22, v19, v22
+	WORD $0x6e77fe57 // fdiv v23, v18, v23
+	WORD $0x6e76ded8 // fmul v24, v22, v22
+	WORD $0x6e77def9 // fmul v25, v23, v23
+	WORD $0x6e66de9a // fmul v26, v20, v6
+	WORD $0x6e66debb // fmul v27, v21, v6
+	FMOVQ 1696(R15), F28
+	FMOVQ 1712(R15), F29
+	VMOV V28.B16, V30.B16
+	WORD $0x4e78cfbe // fmla v30, v29, v24
+	WORD $0x4e79cfbc // fmla v28, v29, v25
+	FMOVQ 1728(R15), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e78cfdf // fmla v31, v30, v24
+	WORD $0x4e79cf9d // fmla v29, v28, v25
+	FMOVQ 1744(R15), F28
+	VMOV V28.B16, V30.B16
+	WORD $0x4e78cffe // fmla v30, v31, v24
+	WORD $0x4e79cfbc // fmla v28, v29, v25
+	FMOVQ 1760(R15), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e78cfdf // fmla v31, v30, v24
+	WORD $0x4e79cf9d // fmla v29, v28, v25
+	VMOV V19.B16, V28.B16
+	WORD $0x4effcf1c // fmls v28, v24, v31
+	VMOV V18.B16, V24.B16
+	WORD $0x4efdcf38 // fmls v24, v25, v29
+	WORD $0x4efcceda // fmls v26, v22, v28
+	WORD $0x4ef8cefb // fmls v27, v23, v24
+	WORD $0x4e7ad673 // fadd v19, v19, v26
+	WORD $0x4e7bd652 // fadd v18, v18, v27
+	WORD $0x4e67ce93 // fmla v19, v20, v7
+	WORD $0x4e67ceb2 // fmla v18, v21, v7
+	WORD $0x6ee1e614 // fcmgt v20, v16, v1
+	WORD $0x6ee1e635 // fcmgt v21, v17, v1
+	WORD $0x4e61e616 // fcmeq v22, v16, v1
+	WORD $0x4e61e637 // fcmeq v23, v17, v1
+	WORD $0x6e631d16 // bsl v22, v8, v3
+	WORD $0x6e631d17 // bsl v23, v8, v3
+	WORD $0x6e761e74 // bsl v20, v19, v22
+	WORD $0x6e771e55 // bsl v21, v18, v23
+	WORD $0x4e69e612 // fcmeq v18, v16, v9
+	WORD $0x4e69e633 // fcmeq v19, v17, v9
+	WORD $0x6e741e12 // bsl v18, v16, v20
+	WORD $0x6e751e33 // bsl v19, v17, v21
+	WORD $0x6e6ede52 // fmul v18, v18, v14
+	WORD $0x6e6fde73 // fmul v19, v19, v15
+	FMOVQ 1808(R15), F14
+	WORD $0x4e72f5d2 // fmax v18, v14, v18
+	WORD $0x4e73f5ce // fmax v14, v14, v19
+	FMOVQ 1824(R15), F15
+	WORD $0x4ef2f5f2 // fmin v18, v15, v18
+	WORD $0x4eeef5ef // fmin v15, v15, v14
+	FMOVQ 1840(R15), F14
+	FMOVQ 1856(R15), F16
+	VMOV V14.B16, V17.B16
+	WORD $0x4e70ce51 // fmla v17, v18, v16
+	VMOV V14.B16, V19.B16
+	WORD $0x4e70cdf3 // fmla v19, v15, v16
+	WORD $0x4eeed630 // fsub v16, v17, v14
+	WORD $0x4eeed66e // fsub v14, v19, v14
+	WORD $0x4ee7ce12 // fmls v18, v16, v7
+	WORD $0x4ee7cdcf // fmls v15, v14, v7
+	WORD $0x4ee6ce12 // fmls v18, v16, v6
+	WORD $0x4ee6cdcf // fmls v15, v14, v6
+	FMOVQ 1872(R15), F14
+	FMOVQ 1888(R15), F16
+	VMOV V14.B16, V20.B16
+	WORD $0x4e72ce14 // fmla v20, v16, v18
+	WORD $0x4e6fce0e // fmla v14, v16, v15
+	FMOVQ 1904(R15), F16
+	VMOV V16.B16, V21.B16
+	WORD $0x4e72ce95 // fmla v21, v20, v18
+	WORD $0x4e6fcdd0 // fmla v16, v14, v15
+	FMOVQ 1920(R15), F14
+	VMOV V14.B16, V20.B16
+	WORD $0x4e72ceb4 // fmla v20, v21, v18
+	WORD $0x4e6fce0e // fmla v14, v16, v15
+	FMOVQ 1936(R15), F16
+	VMOV V16.B16, V21.B16
+	WORD $0x4e72ce95 // fmla v21, v20, v18
+	WORD $0x4e6fcdd0 // fmla v16, v14, v15
+	FMOVQ 1952(R15), F14
+	VMOV V14.B16, V20.B16
+	WORD $0x4e72ceb4 // fmla v20, v21, v18
+	WORD $0x4e6fce0e // fmla v14, v16, v15
+	FMOVQ 1968(R15), F16
+	VMOV V16.B16, V21.B16
+	WORD $0x4e72ce95 // fmla v21, v20, v18
+	WORD $0x4e6fcdd0 // fmla v16, v14, v15
+	WORD $0x6e72de4e // fmul v14, v18, v18
+	WORD $0x6e6fddf4 // fmul v20, v15, v15
+	WORD $0x4e6eceb2 // fmla v18, v21, v14
+	WORD $0x4e74ce0f // fmla v15, v16, v20
+	VMOV V2.B16, V14.B16
+	WORD $0x4e62ce4e // fmla v14, v18, v2
+	VMOV V2.B16, V16.B16
+	WORD $0x4e62cdf0 // fmla v16, v15, v2
+	WORD $0x6f7f062f // ushr #1 v15, v17
+	WORD $0x6f7f0672 // ushr #1 v18, v19
+	WORD $0x4f7455f4 // shl #52 v20, v15
+	WORD $0x4f745655 // shl #52 v21, v18
+	WORD $0x6e74ddce // fmul v14, v14, v20
+	WORD $0x6e75de10 // fmul v16, v16, v21
+	WORD $0x6eef8631 // sub v17, v17, v15
+	WORD $0x6ef28673 // sub v19, v19, v18
+	WORD $0x4f745631 // shl #52 v17, v17
+	WORD $0x4f745673 // shl #52 v19, v19
+	WORD $0x6e71ddce // fmul v14, v14, v17
+	WORD $0x6e73de10 // fmul v16, v16, v19
+	FMOVQ 64(R15), F15
+	WORD $0x6eef8d51 // cmeq v17, v10, v15
+	WORD $0x6eef8d6f // cmeq v15, v11, v15
+	WORD $0x4e68e552 // fcmeq v18, v10, v8
+	WORD $0x4e68e573 // fcmeq v19, v11, v8
+	WORD $0x4eb21e31 // orr v17, v17, v18
+	WORD $0x4eb31def // orr v15, v15, v19
+	WORD $0x6e6e1c71 // bsl v17, v3, v14
+	WORD $0x6e701c6f // bsl v15, v3, v16
+	WORD $0x4e61e58e // fcmeq v14, v12, v1
+	WORD $0x4e61e5b0 // fcmeq v16, v13, v1
+	FMOVQ 1984(R15), F18
+	WORD $0x6e72dd93 // fmul v19, v12, v18
+	WORD $0x6e72ddb2 // fmul v18, v13, v18
+	WORD $0x4e619a73 // frintm v19, v19
+	WORD $0x4e619a52 // frintm v18, v18
+	VMOV V12.B16, V20.B16
+	WORD $0x4ee5ce74 // fmls v20, v19, v5
+	VMOV V13.B16, V19.B16
+	WORD $0x4ee5ce53 // fmls v19, v18, v5
+	WORD $0x4e61e694 // fcmeq v20, v20, v1
+	WORD $0x4e61e673 // fcmeq v19, v19, v1
+	FMOVQ 64(R15), F18
+	WORD $0x4e321d55 // and v21, v10, v18
+	WORD $0x4e321d72 // and v18, v11, v18
+	WORD $0x6e611eb4 // bsl v20, v21, v1
+	WORD $0x6e611e53 // bsl v19, v18, v1
+	WORD $0x6e341e31 // eor v17, v17, v20
+	WORD $0x6e331def // eor v15, v15, v19
+	WORD $0x4e619992 // frintm v18, v12
+	WORD $0x4e6199b3 // frintm v19, v13
+	WORD $0x4e6ce652 // fcmeq v18, v18, v12
+	WORD $0x4e6de673 // fcmeq v19, v19, v13
+	WORD $0x6e61e54a // fcmge v10, v10, v1
+	WORD $0x6e61e56b // fcmge v11, v11, v1
+	WORD $0x4eaa1e52 // orr v18, v18, v10
+	WORD $0x4eab1e73 // orr v19, v19, v11
+	WORD $0x4e241d8a // and v10, v12, v4
+	WORD $0x4e241dab // and v11, v13, v4
+	WORD $0x6eeae52a // fcmgt v10, v9, v10
+	WORD $0x6eebe52b // fcmgt v11, v9, v11
+	WORD $0x4e2a1e52 // and v18, v18, v10
+	WORD $0x4e2b1e73 // and v19, v19, v11
+	WORD $0x6e631e32 // bsl v18, v17, v3
+	WORD $0x6e631df3 // bsl v19, v15, v3
+	WORD $0x6e6cde52 // fmul v18, v18, v12
+	WORD $0x6e6dde73 // fmul v19, v19, v13
+	WORD $0x6e721c2e // bsl v14, v1, v18
+	WORD $0x6e731c30 // bsl v16, v1, v19
 	ADD R6, R5
-	FMOVD 0(R7), F22
-	WORD $0x0e617ad6 // fcvtl v22, v22
 	ADD R8, R7
-	WORD $0x4ee2d6d7 // fsub v23, v22, v2
-	WORD $0x4e241eb8 // and v24, v21, v4
-	WORD $0x4eed8719 // add v25, v24, v13
-	WORD $0x6f4c073a // ushr #52 v26, v25
-	WORD $0x4eae1f5a // orr v26, v26, v14
-	WORD $0x4eecd75a // fsub v26, v26, v12
-	WORD $0x4e2f1f39 // and v25, v25, v15
-	WORD $0x4ef08739 // add v25, v25, v16
-	WORD $0x4ee2d739 // fsub v25, v25, v2
-	WORD $0x4e65d73b // fadd v27, v25, v5
-	WORD $0x6e7bff3b // fdiv v27, v25, v27
-	WORD $0x6e7bdf7c // fmul v28, v27, v27
-	WORD $0x6e66df5d // fmul v29, v26, v6
-	VMOV V18.B16, V30.B16
-	WORD $0x4e7cce3e // fmla v30, v17, v28
-	VMOV V19.B16, V31.B16
-	WORD $0x4e7ccfdf // fmla v31, v30, v28
-	VMOV V20.B16, V30.B16
-	WORD $0x4e7ccffe // fmla v30, v31, v28
-	FMOVQ 1760(R15), F31
-	WORD $0x4e7ccfdf // fmla v31, v30, v28
-	VMOV V25.B16, V30.B16
-	WORD $0x4effcf9e // fmls v30, v28, v31
-	WORD $0x4efecf7d // fmls v29, v27, v30
-	WORD $0x4e7dd739 // fadd v25, v25, v29
-	WORD $0x4e67cf59 // fmla v25, v26, v7
-	WORD $0x6ee1e71a // fcmgt v26, v24, v1
-	WORD $0x4e61e71b // fcmeq v27, v24, v1
-	WORD $0x6e631d1b // bsl v27, v8, v3
-	WORD $0x6e7b1f3a // bsl v26, v25, v27
-	WORD $0x4e69e719 // fcmeq v25, v24, v9
-	WORD $0x6e7a1f19 // bsl v25, v24, v26
-	WORD $0x6e77df39 // fmul v25, v25, v23
-	FMOVQ 1808(R15), F23
-	WORD $0x4e79f6f7 // fmax v23, v23, v25
-	FMOVQ 1824(R15), F24
-	WORD $0x4ef7f718 // fmin v24, v24, v23
-	FMOVQ 1856(R15), F23
-	VMOV V10.B16, V25.B16
-	WORD $0x4e77cf19 // fmla v25, v24, v23
-	WORD $0x4eead737 // fsub v23, v25, v10
-	WORD $0x4ee7cef8 // fmls v24, v23, v7
-	WORD $0x4ee6cef8 // fmls v24, v23, v6
-	FMOVQ 1872(R15), F23
-	FMOVQ 1888(R15), F26
-	WORD $0x4e78cf57 // fmla v23, v26, v24
-	FMOVQ 1904(R15), F26
-	WORD $0x4e78cefa // fmla v26, v23, v24
-	FMOVQ 1920(R15), F23
-	WORD $0x4e78cf57 // fmla v23, v26, v24
-	FMOVQ 1936(R15), F26
-	WORD $0x4e78cefa // fmla v26, v23, v24
-	FMOVQ 1952(R15), F23
-	WORD $0x4e78cf57 // fmla v23, v26, v24
-	FMOVQ 1968(R15), F26
-	WORD $0x4e78cefa // fmla v26, v23, v24
-	WORD $0x6e78df17 // fmul v23, v24, v24
-	WORD $0x4e77cf58 // fmla v24, v26, v23
-	VMOV V2.B16, V23.B16
-	WORD $0x4e62cf17 // fmla v23, v24, v2
-	WORD $0x6f7f0738 // ushr #1 v24, v25
-	WORD $0x4f74571a // shl #52 v26, v24
-	WORD $0x6e7adef7 // fmul v23, v23, v26
-	WORD $0x6ef88739 // sub v25, v25, v24
-	WORD $0x4f745739 // shl #52 v25, v25
-	WORD $0x6e79def7 // fmul v23, v23, v25
-	WORD $0x6eeb8eb8 // cmeq v24, v21, v11
-	WORD $0x4e68e6b9 // fcmeq v25, v21, v8
-	WORD $0x4eb91f18 // orr v24, v24, v25
-	WORD $0x6e771c78 // bsl v24, v3, v23
-	WORD $0x4e61e6d7 // fcmeq v23, v22, v1
-	FMOVQ 1984(R15), F25
-	WORD $0x6e79ded9 // fmul v25, v22, v25
-	WORD $0x4e619b39 // frintm v25, v25
-	VMOV V22.B16, V26.B16
-	WORD $0x4ee5cf3a // fmls v26, v25, v5
-	WORD $0x4e61e75a // fcmeq v26, v26, v1
-	WORD $0x4e2b1eb9 // and v25, v21, v11
-	WORD $0x6e611f3a // bsl v26, v25, v1
-	WORD $0x6e3a1f18 // eor v24, v24, v26
-	WORD $0x4e619ad9 // frintm v25, v22
-	WORD $0x4e76e739 // fcmeq v25, v25, v22
-	WORD $0x6e61e6b5 // fcmge v21, v21, v1
-	WORD $0x4eb51f39 // orr v25, v25, v21
-	WORD $0x4e241ed5 // and v21, v22, v4
-	WORD $0x6ef5e535 // fcmgt v21, v9, v21
-	WORD $0x4e351f39 // and v25, v25, v21
-	WORD $0x6e631f19 // bsl v25, v24, v3
-	WORD $0x6e76df39 // fmul v25, v25, v22
-	WORD $0x6e791c37 // bsl v23, v1, v25
-	WORD $0x4e77e6f5 // fcmeq v21, v23, v23
-	WORD $0x6e771c15 // bsl v21, v0, v23
-	VMOV V21.B16, V0.B16
-	WORD $0x0e616af7 // fcvtn v23, v23
-	FMOVD F23, 0(R2)
-	ADD $8, R2
-	ADD $-2, R3
+	WORD $0x4e6ee5ca // fcmeq v10, v14, v14
+	WORD $0x6e6e1c0a // bsl v10, v0, v14
+	VMOV V10.B16, V0.B16
+	WORD $0x4e70e60a // fcmeq v10, v16, v16
+	WORD $0x6e701c0a // bsl v10, v0, v16
+	VMOV V10.B16, V0.B16
+	WORD $0x0e6169ce // fcvtn v14, v14
+	FMOVD F14, 0(R2)
+	WORD $0x0e616a10 // fcvtn v16, v16
+	FMOVD F16, 8(R2)
+	ADD $16, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	MOVD span_nans(R0), R1
@@ -4942,49 +5722,90 @@ TEXT ·expFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F19
+	FMOVQ 16(R5), F20
+	WORD $0x4ef3f453 // fmin v19, v2, v19
+	WORD $0x4ef4f454 // fmin v20, v2, v20
+	WORD $0x6ef3e475 // fcmgt v21, v3, v19
+	WORD $0x6ef4e476 // fcmgt v22, v3, v20
+	VMOV V21.B16, V23.B16
+	WORD $0x6e731c17 // bsl v23, v0, v19
+	VMOV V22.B16, V19.B16
+	WORD $0x6e741c13 // bsl v19, v0, v20
+	VMOV V1.B16, V20.B16
+	WORD $0x4e64cef4 // fmla v20, v23, v4
+	VMOV V1.B16, V24.B16
+	WORD $0x4e64ce78 // fmla v24, v19, v4
+	WORD $0x4ee1d699 // fsub v25, v20, v1
+	WORD $0x4ee1d71a // fsub v26, v24, v1
+	WORD $0x4ee5cf37 // fmls v23, v25, v5
+	WORD $0x4ee5cf53 // fmls v19, v26, v5
+	WORD $0x4ee6cf37 // fmls v23, v25, v6
+	WORD $0x4ee6cf53 // fmls v19, v26, v6
+	VMOV V8.B16, V25.B16
+	WORD $0x4e77ccf9 // fmla v25, v7, v23
+	VMOV V8.B16, V26.B16
+	WORD $0x4e73ccfa // fmla v26, v7, v19
+	VMOV V9.B16, V27.B16
+	WORD $0x4e77cf3b // fmla v27, v25, v23
+	VMOV V9.B16, V25.B16
+	WORD $0x4e73cf59 // fmla v25, v26, v19
+	VMOV V10.B16, V26.B16
+	WORD $0x4e77cf7a // fmla v26, v27, v23
+	VMOV V10.B16, V27.B16
+	WORD $0x4e73cf3b // fmla v27, v25, v19
+	VMOV V11.B16, V25.B16
+	WORD $0x4e77cf59 // fmla v25, v26, v23
+	VMOV V11.B16, V26.B16
+	WORD $0x4e73cf7a // fmla v26, v27, v19
+	VMOV V12.B16, V27.B16
+	WORD $0x4e77cf3b // fmla v27, v25, v23
+	VMOV V12.B16, V25.B16
+	WORD $0x4e73cf59 // fmla v25, v26, v19
+	VMOV V13.B16, V26.B16
+	WORD $0x4e77cf7a // fmla v26, v27, v23
+	VMOV V13.B16, V27.B16
+	WORD $0x4e73cf3b // fmla v27, v25, v19
+	VMOV V14.B16, V25.B16
+	WORD $0x4e77cf59 // fmla v25, v26, v23
+	VMOV V14.B16, V26.B16
+	WORD $0x4e73cf7a // fmla v26, v27, v19
+	VMOV V15.B16, V27.B16
+	WORD $0x4e77cf3b // fmla v27, v25, v23
+	VMOV V15.B16, V25.B16
+	WORD $0x4e73cf59 // fmla v25, v26, v19
+	VMOV V16.B16, V26.B16
+	WORD $0x4e77cf7a // fmla v26, v27, v23
+	VMOV V16.B16, V27.B16
+	WORD $0x4e73cf3b // fmla v27, v25, v19
+	VMOV V17.B16, V25.B16
+	WORD $0x4e77cf59 // fmla v25, v26, v23
+	VMOV V17.B16, V26.B16
+	WORD $0x4e73cf7a // fmla v26, v27, v19
+	WORD $0x6e77defb // fmul v27, v23, v23
+	WORD $0x6e73de7c // fmul v28, v19, v19
+	WORD $0x4e7bcf37 // fmla v23, v25, v27
+	WORD $0x4e7ccf53 // fmla v19, v26, v28
+	WORD $0x4e72d6f7 // fadd v23, v23, v18
+	WORD $0x4e72d673 // fadd v19, v19, v18
+	WORD $0x6f7f0699 // ushr #1 v25, v20
+	WORD $0x6f7f071a // ushr #1 v26, v24
+	WORD $0x4f74573b // shl #52 v27, v25
+	WORD $0x4f74575c // shl #52 v28, v26
+	WORD $0x6e7bdef7 // fmul v23, v23, v27
+	WORD $0x6e7cde73 // fmul v19, v19, v28
+	WORD $0x6ef98694 // sub v20, v20, v25
+	WORD $0x6efa8718 // sub v24, v24, v26
+	WORD $0x4f745694 // shl #52 v20, v20
+	WORD $0x4f745718 // shl #52 v24, v24
+	WORD $0x6e74def7 // fmul v23, v23, v20
+	WORD $0x6e78de73 // fmul v19, v19, v24
+	WORD $0x6e771c15 // bsl v21, v0, v23
+	WORD $0x6e731c16 // bsl v22, v0, v19
 	ADD R6, R5
-	WORD $0x6ef3e454 // fcmgt v20, v2, v19
-	WORD $0x4ef3f473 // fmin v19, v3, v19
-	VMOV V20.B16, V21.B16
-	WORD $0x6e731c15 // bsl v21, v0, v19
-	VMOV V1.B16, V19.B16
-	WORD $0x4e64ceb3 // fmla v19, v21, v4
-	WORD $0x4ee1d676 // fsub v22, v19, v1
-	WORD $0x4ee5ced5 // fmls v21, v22, v5
-	WORD $0x4ee6ced5 // fmls v21, v22, v6
-	VMOV V8.B16, V22.B16
-	WORD $0x4e75ccf6 // fmla v22, v7, v21
-	VMOV V9.B16, V23.B16
-	WORD $0x4e75ced7 // fmla v23, v22, v21
-	VMOV V10.B16, V22.B16
-	WORD $0x4e75cef6 // fmla v22, v23, v21
-	VMOV V11.B16, V23.B16
-	WORD $0x4e75ced7 // fmla v23, v22, v21
-	VMOV V12.B16, V22.B16
-	WORD $0x4e75cef6 // fmla v22, v23, v21
-	VMOV V13.B16, V23.B16
-	WORD $0x4e75ced7 // fmla v23, v22, v21
-	VMOV V14.B16, V22.B16
-	WORD $0x4e75cef6 // fmla v22, v23, v21
-	VMOV V15.B16, V23.B16
-	WORD $0x4e75ced7 // fmla v23, v22, v21
-	VMOV V16.B16, V22.B16
-	WORD $0x4e75cef6 // fmla v22, v23, v21
-	VMOV V17.B16, V23.B16
-	WORD $0x4e75ced7 // fmla v23, v22, v21
-	WORD $0x6e75deb6 // fmul v22, v21, v21
-	WORD $0x4e76cef5 // fmla v21, v23, v22
-	WORD $0x4e72d6b5 // fadd v21, v21, v18
-	WORD $0x6f7f0676 // ushr #1 v22, v19
-	WORD $0x4f7456d7 // shl #52 v23, v22
-	WORD $0x6e77deb5 // fmul v21, v21, v23
-	WORD $0x6ef68673 // sub v19, v19, v22
-	WORD $0x4f745673 // shl #52 v19, v19
-	WORD $0x6e73deb5 // fmul v21, v21, v19
-	WORD $0x6e751c14 // bsl v20, v0, v21
-	FMOVQ F20, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	FMOVQ F21, 0(R2)
+	FMOVQ F22, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -4995,7 +5816,7 @@ TEXT ·expOfDifferenceFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 64(R15), F0
 	FMOVQ 16(R15), F1
 	FMOVQ 1840(R15), F2
-	FMOVQ 2000(R15), F3
+	FMOVQ 2016(R15), F3
 	FMOVQ 1856(R15), F4
 	FMOVQ 1776(R15), F5
 	FMOVQ 1680(R15), F6
@@ -5020,59 +5841,109 @@ TEXT ·expOfDifferenceFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+8)(R0), R8
 vector:
 	FMOVQ 0(R5), F19
-	ADD R6, R5
-	FMOVQ 0(R7), F20
-	ADD R8, R7
-	WORD $0x6e201e94 // eor v20, v20, v0
-	WORD $0x4e74d675 // fadd v21, v19, v20
-	WORD $0x4ef3d6b6 // fsub v22, v21, v19
-	WORD $0x4ef6d6b7 // fsub v23, v21, v22
-	WORD $0x4ef7d673 // fsub v19, v19, v23
-	WORD $0x4ef6d694 // fsub v20, v20, v22
-	WORD $0x4e74d673 // fadd v19, v19, v20
-	WORD $0x6ef5e474 // fcmgt v20, v3, v21
-	VMOV V20.B16, V22.B16
-	WORD $0x6e751c36 // bsl v22, v1, v21
+	FMOVQ 16(R5), F20
+	FMOVQ 0(R7), F21
+	FMOVQ 16(R7), F22
+	WORD $0x6e201eb5 // eor v21, v21, v0
+	WORD $0x6e201ed6 // eor v22, v22, v0
+	WORD $0x4e75d677 // fadd v23, v19, v21
+	WORD $0x4e76d698 // fadd v24, v20, v22
+	WORD $0x4ef3d6f9 // fsub v25, v23, v19
+	WORD $0x4ef4d71a // fsub v26, v24, v20
+	WORD $0x4ef9d6fb // fsub v27, v23, v25
+	WORD $0x4efad71c // fsub v28, v24, v26
+	WORD $0x4efbd673 // fsub v19, v19, v27
+	WORD $0x4efcd694 // fsub v20, v20, v28
+	WORD $0x4ef9d6b5 // fsub v21, v21, v25
+	WORD $0x4efad6d6 // fsub v22, v22, v26
+	WORD $0x4e75d673 // fadd v19, v19, v21
+	WORD $0x4e76d694 // fadd v20, v20, v22
 	WORD $0x6e201e73 // eor v19, v19, v0
-	VMOV V2.B16, V21.B16
-	WORD $0x4e64ced5 // fmla v21, v22, v4
-	WORD $0x4ee2d6b7 // fsub v23, v21, v2
-	WORD $0x4ee5cef6 // fmls v22, v23, v5
-	WORD $0x4e66cef3 // fmla v19, v23, v6
-	WORD $0x4ef3d6d6 // fsub v22, v22, v19
+	WORD $0x6e201e94 // eor v20, v20, v0
+	WORD $0x6ef7e475 // fcmgt v21, v3, v23
+	WORD $0x6ef8e476 // fcmgt v22, v3, v24
+	VMOV V21.B16, V25.B16
+	WORD $0x6e771c39 // bsl v25, v1, v23
+	VMOV V22.B16, V23.B16
+	WORD $0x6e781c37 // bsl v23, v1, v24
+	VMOV V2.B16, V24.B16
+	WORD $0x4e64cf38 // fmla v24, v25, v4
+	VMOV V2.B16, V26.B16
+	WORD $0x4e64cefa // fmla v26, v23, v4
+	WORD $0x4ee2d71b // fsub v27, v24, v2
+	WORD $0x4ee2d75c // fsub v28, v26, v2
+	WORD $0x4ee5cf79 // fmls v25, v27, v5
+	WORD $0x4ee5cf97 // fmls v23, v28, v5
+	WORD $0x4e66cf73 // fmla v19, v27, v6
+	WORD $0x4e66cf94 // fmla v20, v28, v6
+	WORD $0x4ef3d739 // fsub v25, v25, v19
+	WORD $0x4ef4d6f7 // fsub v23, v23, v20
 	VMOV V8.B16, V19.B16
-	WORD $0x4e76ccf3 // fmla v19, v7, v22
-	VMOV V9.B16, V23.B16
-	WORD $0x4e76ce77 // fmla v23, v19, v22
-	VMOV V10.B16, V19.B16
-	WORD $0x4e76cef3 // fmla v19, v23, v22
-	VMOV V11.B16, V23.B16
-	WORD $0x4e76ce77 // fmla v23, v19, v22
+	WORD $0x4e79ccf3 // fmla v19, v7, v25
+	VMOV V8.B16, V20.B16
+	WORD $0x4e77ccf4 // fmla v20, v7, v23
+	VMOV V9.B16, V27.B16
+	WORD $0x4e79ce7b // fmla v27, v19, v25
+	VMOV V9.B16, V19.B16
+	WORD $0x4e77ce93 // fmla v19, v20, v23
+	VMOV V10.B16, V20.B16
+	WORD $0x4e79cf74 // fmla v20, v27, v25
+	VMOV V10.B16, V27.B16
+	WORD $0x4e77ce7b // fmla v27, v19, v23
+	VMOV V11.B16, V19.B16
+	WORD $0x4e79ce93 // fmla v19, v20, v25
+	VMOV V11.B16, V20.B16
+	WORD $0x4e77cf74 // fmla v20, v27, v23
+	VMOV V12.B16, V27.B16
+	WORD $0x4e79ce7b // fmla v27, v19, v25
 	VMOV V12.B16, V19.B16
-	WORD $0x4e76cef3 // fmla v19, v23, v22
-	VMOV V13.B16, V23.B16
-	WORD $0x4e76ce77 // fmla v23, v19, v22
+	WORD $0x4e77ce93 // fmla v19, v20, v23
+	VMOV V13.B16, V20.B16
+	WORD $0x4e79cf74 // fmla v20, v27, v25
+	VMOV V13.B16, V27.B16
+	WORD $0x4e77ce7b // fmla v27, v19, v23
 	VMOV V14.B16, V19.B16
-	WORD $0x4e76cef3 // fmla v19, v23, v22
-	VMOV V15.B16, V23.B16
-	WORD $0x4e76ce77 // fmla v23, v19, v22
-	VMOV V16.B16, V19.B16
-	WORD $0x4e76cef3 // fmla v19, v23, v22
-	VMOV V17.B16, V23.B16
-	WORD $0x4e76ce77 // fmla v23, v19, v22
-	WORD $0x6e76ded3 // fmul v19, v22, v22
-	WORD $0x4e73cef6 // fmla v22, v23, v19
-	WORD $0x4e72d6d6 // fadd v22, v22, v18
-	WORD $0x6f7f06b3 // ushr #1 v19, v21
-	WORD $0x4f745677 // shl #52 v23, v19
-	WORD $0x6e77ded6 // fmul v22, v22, v23
-	WORD $0x6ef386b5 // sub v21, v21, v19
-	WORD $0x4f7456b5 // shl #52 v21, v21
-	WORD $0x6e75ded6 // fmul v22, v22, v21
-	WORD $0x6e761c34 // bsl v20, v1, v22
-	FMOVQ F20, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	WORD $0x4e79ce93 // fmla v19, v20, v25
+	VMOV V14.B16, V20.B16
+	WORD $0x4e77cf74 // fmla v20, v27, v23
+	VMOV V15.B16, V27.B16
+	WORD $0x4e79ce7b // fmla v27, v19, v25
+	VMOV V15.B16, V19.B16
+	WORD $0x4e77ce93 // fmla v19, v20, v23
+	VMOV V16.B16, V20.B16
+	WORD $0x4e79cf74 // fmla v20, v27, v25
+	VMOV V16.B16, V27.B16
+	WORD $0x4e77ce7b // fmla v27, v19, v23
+	VMOV V17.B16, V19.B16
+	WORD $0x4e79ce93 // fmla v19, v20, v25
+	VMOV V17.B16, V20.B16
+	WORD $0x4e77cf74 // fmla v20, v27, v23
+	WORD $0x6e79df3b // fmul v27, v25, v25
+	WORD $0x6e77defc // fmul v28, v23, v23
+	WORD $0x4e7bce79 // fmla v25, v19, v27
+	WORD $0x4e7cce97 // fmla v23, v20, v28
+	WORD $0x4e72d739 // fadd v25, v25, v18
+	WORD $0x4e72d6f7 // fadd v23, v23, v18
+	WORD $0x6f7f0713 // ushr #1 v19, v24
+	WORD $0x6f7f0754 // ushr #1 v20, v26
+	WORD $0x4f74567b // shl #52 v27, v19
+	WORD $0x4f74569c // shl #52 v28, v20
+	WORD $0x6e7bdf39 // fmul v25, v25, v27
+	WORD $0x6e7cdef7 // fmul v23, v23, v28
+	WORD $0x6ef38718 // sub v24, v24, v19
+	WORD $0x6ef4875a // sub v26, v26, v20
+	WORD $0x4f745718 // shl #52 v24, v24
+	WORD $0x4f74575a // shl #52 v26, v26
+	WORD $0x6e78df39 // fmul v25, v25, v24
+	WORD $0x6e7adef7 // fmul v23, v23, v26
+	WORD $0x6e791c35 // bsl v21, v1, v25
+	WORD $0x6e771c36 // bsl v22, v1, v23
+	ADD R6, R5
+	ADD R8, R7
+	FMOVQ F21, 0(R2)
+	FMOVQ F22, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -5107,48 +5978,88 @@ TEXT ·tanhFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F20
-	ADD R6, R5
-	WORD $0x4e221e95 // and v21, v20, v2
-	WORD $0x4ef5f475 // fmin v21, v3, v21
-	WORD $0x4e75d6b5 // fadd v21, v21, v21
-	VMOV V0.B16, V22.B16
-	WORD $0x4e64ceb6 // fmla v22, v21, v4
-	WORD $0x4ee0d6d7 // fsub v23, v22, v0
-	WORD $0x4ee5cef5 // fmls v21, v23, v5
-	WORD $0x4ee6cef5 // fmls v21, v23, v6
-	VMOV V8.B16, V23.B16
-	WORD $0x4e75ccf7 // fmla v23, v7, v21
-	VMOV V9.B16, V24.B16
-	WORD $0x4e75cef8 // fmla v24, v23, v21
-	VMOV V10.B16, V23.B16
-	WORD $0x4e75cf17 // fmla v23, v24, v21
-	VMOV V11.B16, V24.B16
-	WORD $0x4e75cef8 // fmla v24, v23, v21
-	VMOV V12.B16, V23.B16
-	WORD $0x4e75cf17 // fmla v23, v24, v21
-	VMOV V13.B16, V24.B16
-	WORD $0x4e75cef8 // fmla v24, v23, v21
-	VMOV V14.B16, V23.B16
-	WORD $0x4e75cf17 // fmla v23, v24, v21
-	VMOV V15.B16, V24.B16
-	WORD $0x4e75cef8 // fmla v24, v23, v21
-	VMOV V16.B16, V23.B16
-	WORD $0x4e75cf17 // fmla v23, v24, v21
-	VMOV V17.B16, V24.B16
-	WORD $0x4e75cef8 // fmla v24, v23, v21
-	WORD $0x6e75deb7 // fmul v23, v21, v21
-	WORD $0x4e77cf15 // fmla v21, v24, v23
-	WORD $0x4f7456d6 // shl #52 v22, v22
-	WORD $0x6ee186d6 // sub v22, v22, v1
-	WORD $0x4ee1d6d7 // fsub v23, v22, v1
-	WORD $0x4e76ceb7 // fmla v23, v21, v22
-	WORD $0x4e72d6f5 // fadd v21, v23, v18
-	WORD $0x6e75fef7 // fdiv v23, v23, v21
+	FMOVQ 16(R5), F21
+	WORD $0x4e221e96 // and v22, v20, v2
+	WORD $0x4e221eb7 // and v23, v21, v2
+	WORD $0x4ef6f476 // fmin v22, v3, v22
+	WORD $0x4ef7f477 // fmin v23, v3, v23
+	WORD $0x4e76d6d6 // fadd v22, v22, v22
+	WORD $0x4e77d6f7 // fadd v23, v23, v23
+	VMOV V0.B16, V24.B16
+	WORD $0x4e64ced8 // fmla v24, v22, v4
+	VMOV V0.B16, V25.B16
+	WORD $0x4e64cef9 // fmla v25, v23, v4
+	WORD $0x4ee0d71a // fsub v26, v24, v0
+	WORD $0x4ee0d73b // fsub v27, v25, v0
+	WORD $0x4ee5cf56 // fmls v22, v26, v5
+	WORD $0x4ee5cf77 // fmls v23, v27, v5
+	WORD $0x4ee6cf56 // fmls v22, v26, v6
+	WORD $0x4ee6cf77 // fmls v23, v27, v6
+	VMOV V8.B16, V26.B16
+	WORD $0x4e76ccfa // fmla v26, v7, v22
+	VMOV V8.B16, V27.B16
+	WORD $0x4e77ccfb // fmla v27, v7, v23
+	VMOV V9.B16, V28.B16
+	WORD $0x4e76cf5c // fmla v28, v26, v22
+	VMOV V9.B16, V26.B16
+	WORD $0x4e77cf7a // fmla v26, v27, v23
+	VMOV V10.B16, V27.B16
+	WORD $0x4e76cf9b // fmla v27, v28, v22
+	VMOV V10.B16, V28.B16
+	WORD $0x4e77cf5c // fmla v28, v26, v23
+	VMOV V11.B16, V26.B16
+	WORD $0x4e76cf7a // fmla v26, v27, v22
+	VMOV V11.B16, V27.B16
+	WORD $0x4e77cf9b // fmla v27, v28, v23
+	VMOV V12.B16, V28.B16
+	WORD $0x4e76cf5c // fmla v28, v26, v22
+	VMOV V12.B16, V26.B16
+	WORD $0x4e77cf7a // fmla v26, v27, v23
+	VMOV V13.B16, V27.B16
+	WORD $0x4e76cf9b // fmla v27, v28, v22
+	VMOV V13.B16, V28.B16
+	WORD $0x4e77cf5c // fmla v28, v26, v23
+	VMOV V14.B16, V26.B16
+	WORD $0x4e76cf7a // fmla v26, v27, v22
+	VMOV V14.B16, V27.B16
+	WORD $0x4e77cf9b // fmla v27, v28, v23
+	VMOV V15.B16, V28.B16
+	WORD $0x4e76cf5c // fmla v28, v26, v22
+	VMOV V15.B16, V26.B16
+	WORD $0x4e77cf7a // fmla v26, v27, v23
+	VMOV V16.B16, V27.B16
+	WORD $0x4e76cf9b // fmla v27, v28, v22
+	VMOV V16.B16, V28.B16
+	WORD $0x4e77cf5c // fmla v28, v26, v23
+	VMOV V17.B16, V26.B16
+	WORD $0x4e76cf7a // fmla v26, v27, v22
+	VMOV V17.B16, V27.B16
+	WORD $0x4e77cf9b // fmla v27, v28, v23
+	WORD $0x6e76dedc // fmul v28, v22, v22
+	WORD $0x6e77defd // fmul v29, v23, v23
+	WORD $0x4e7ccf56 // fmla v22, v26, v28
+	WORD $0x4e7dcf77 // fmla v23, v27, v29
+	WORD $0x4f745718 // shl #52 v24, v24
+	WORD $0x4f745739 // shl #52 v25, v25
+	WORD $0x6ee18718 // sub v24, v24, v1
+	WORD $0x6ee18739 // sub v25, v25, v1
+	WORD $0x4ee1d71a // fsub v26, v24, v1
+	WORD $0x4ee1d73b // fsub v27, v25, v1
+	WORD $0x4e78ceda // fmla v26, v22, v24
+	WORD $0x4e79cefb // fmla v27, v23, v25
+	WORD $0x4e72d756 // fadd v22, v26, v18
+	WORD $0x4e72d777 // fadd v23, v27, v18
+	WORD $0x6e76ff5a // fdiv v26, v26, v22
+	WORD $0x6e77ff7b // fdiv v27, v27, v23
 	WORD $0x4e331e94 // and v20, v20, v19
-	WORD $0x4eb41ef7 // orr v23, v23, v20
-	FMOVQ F23, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	WORD $0x4e331eb5 // and v21, v21, v19
+	WORD $0x4eb41f5a // orr v26, v26, v20
+	WORD $0x4eb51f7b // orr v27, v27, v21
+	ADD R6, R5
+	FMOVQ F26, 0(R2)
+	FMOVQ F27, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -5161,93 +6072,6 @@ TEXT ·tanhSlopeFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 128(R15), F2
 	FMOVQ 112(R15), F3
 	FMOVQ 2208(R15), F4
-	FMOVQ 2000(R15), F5
-	FMOVQ 2016(R15), F6
-	FMOVQ 1856(R15), F7
-	FMOVQ 1776(R15), F8
-	FMOVQ 1680(R15), F9
-	FMOVQ 2048(R15), F10
-	FMOVQ 2032(R15), F11
-	FMOVQ 2064(R15), F12
-	FMOVQ 2080(R15), F13
-	FMOVQ 2096(R15), F14
-	FMOVQ 2112(R15), F15
-	FMOVQ 2128(R15), F16
-	FMOVQ 2144(R15), F17
-	FMOVQ 2160(R15), F18
-	FMOVQ 2176(R15), F19
-	FMOVQ 1984(R15), F20
-	FMOVQ 2224(R15), F21
-	FMOVQ 1584(R15), F22
-	MOVD span_dst(R0), R2
-	MOVD span_count(R0), R3
-	MOVD span_streams(R0), R4
-	MOVD (span_inputs+0)(R0), R5
-	MOVD (span_steps+0)(R0), R6
-vector:
-	FMOVQ 0(R5), F23
-	ADD R6, R5
-	WORD $0x4e231ef7 // and v23, v23, v3
-	WORD $0x6e64def7 // fmul v23, v23, v4
-	WORD $0x6ef7e4b8 // fcmgt v24, v5, v23
-	WORD $0x4ef7f4d7 // fmin v23, v6, v23
-	VMOV V24.B16, V25.B16
-	WORD $0x6e771c19 // bsl v25, v0, v23
-	VMOV V1.B16, V23.B16
-	WORD $0x4e67cf37 // fmla v23, v25, v7
-	WORD $0x4ee1d6fa // fsub v26, v23, v1
-	WORD $0x4ee8cf59 // fmls v25, v26, v8
-	WORD $0x4ee9cf59 // fmls v25, v26, v9
-	VMOV V11.B16, V26.B16
-	WORD $0x4e79cd5a // fmla v26, v10, v25
-	VMOV V12.B16, V27.B16
-	WORD $0x4e79cf5b // fmla v27, v26, v25
-	VMOV V13.B16, V26.B16
-	WORD $0x4e79cf7a // fmla v26, v27, v25
-	VMOV V14.B16, V27.B16
-	WORD $0x4e79cf5b // fmla v27, v26, v25
-	VMOV V15.B16, V26.B16
-	WORD $0x4e79cf7a // fmla v26, v27, v25
-	VMOV V16.B16, V27.B16
-	WORD $0x4e79cf5b // fmla v27, v26, v25
-	VMOV V17.B16, V26.B16
-	WORD $0x4e79cf7a // fmla v26, v27, v25
-	VMOV V18.B16, V27.B16
-	WORD $0x4e79cf5b // fmla v27, v26, v25
-	VMOV V19.B16, V26.B16
-	WORD $0x4e79cf7a // fmla v26, v27, v25
-	VMOV V20.B16, V27.B16
-	WORD $0x4e79cf5b // fmla v27, v26, v25
-	WORD $0x6e79df3a // fmul v26, v25, v25
-	WORD $0x4e7acf79 // fmla v25, v27, v26
-	WORD $0x4e62d739 // fadd v25, v25, v2
-	WORD $0x6f7f06fa // ushr #1 v26, v23
-	WORD $0x4f74575b // shl #52 v27, v26
-	WORD $0x6e7bdf39 // fmul v25, v25, v27
-	WORD $0x6efa86f7 // sub v23, v23, v26
-	WORD $0x4f7456f7 // shl #52 v23, v23
-	WORD $0x6e77df39 // fmul v25, v25, v23
-	WORD $0x6e791c18 // bsl v24, v0, v25
-	WORD $0x6e75df17 // fmul v23, v24, v21
-	WORD $0x4e76d719 // fadd v25, v24, v22
-	VMOV V2.B16, V26.B16
-	WORD $0x4e78cf3a // fmla v26, v25, v24
-	WORD $0x6e7afef7 // fdiv v23, v23, v26
-	FMOVQ F23, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
-	CMP $0, R3
-	BGT vector
-	RET
-
-TEXT ·sigmoidFloat64NEON(SB), NOSPLIT, $0-8
-	MOVD p+0(FP), R0
-	MOVD $pool<>(SB), R15
-	FMOVQ 16(R15), F0
-	FMOVQ 128(R15), F1
-	FMOVQ 1840(R15), F2
-	FMOVQ 64(R15), F3
-	FMOVQ 2000(R15), F4
 	FMOVQ 2016(R15), F5
 	FMOVQ 1856(R15), F6
 	FMOVQ 1776(R15), F7
@@ -5263,61 +6087,236 @@ TEXT ·sigmoidFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 2160(R15), F17
 	FMOVQ 2176(R15), F18
 	FMOVQ 1984(R15), F19
+	FMOVQ 2224(R15), F20
+	FMOVQ 1584(R15), F21
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F20
-	ADD R6, R5
-	WORD $0x4ea31e95 // orr v21, v20, v3
-	WORD $0x6ef5e496 // fcmgt v22, v4, v21
-	WORD $0x4ef5f4b5 // fmin v21, v5, v21
-	VMOV V22.B16, V23.B16
-	WORD $0x6e751c17 // bsl v23, v0, v21
-	VMOV V2.B16, V21.B16
-	WORD $0x4e66cef5 // fmla v21, v23, v6
-	WORD $0x4ee2d6b8 // fsub v24, v21, v2
-	WORD $0x4ee7cf17 // fmls v23, v24, v7
-	WORD $0x4ee8cf17 // fmls v23, v24, v8
-	VMOV V10.B16, V24.B16
-	WORD $0x4e77cd38 // fmla v24, v9, v23
-	VMOV V11.B16, V25.B16
-	WORD $0x4e77cf19 // fmla v25, v24, v23
-	VMOV V12.B16, V24.B16
-	WORD $0x4e77cf38 // fmla v24, v25, v23
-	VMOV V13.B16, V25.B16
-	WORD $0x4e77cf19 // fmla v25, v24, v23
-	VMOV V14.B16, V24.B16
-	WORD $0x4e77cf38 // fmla v24, v25, v23
-	VMOV V15.B16, V25.B16
-	WORD $0x4e77cf19 // fmla v25, v24, v23
-	VMOV V16.B16, V24.B16
-	WORD $0x4e77cf38 // fmla v24, v25, v23
-	VMOV V17.B16, V25.B16
-	WORD $0x4e77cf19 // fmla v25, v24, v23
-	VMOV V18.B16, V24.B16
-	WORD $0x4e77cf38 // fmla v24, v25, v23
-	VMOV V19.B16, V25.B16
-	WORD $0x4e77cf19 // fmla v25, v24, v23
-	WORD $0x6e77def8 // fmul v24, v23, v23
-	WORD $0x4e78cf37 // fmla v23, v25, v24
-	WORD $0x4e61d6f7 // fadd v23, v23, v1
-	WORD $0x6f7f06b8 // ushr #1 v24, v21
-	WORD $0x4f745719 // shl #52 v25, v24
-	WORD $0x6e79def7 // fmul v23, v23, v25
-	WORD $0x6ef886b5 // sub v21, v21, v24
-	WORD $0x4f7456b5 // shl #52 v21, v21
-	WORD $0x6e75def7 // fmul v23, v23, v21
+	FMOVQ 0(R5), F22
+	FMOVQ 16(R5), F23
+	WORD $0x4e231ed6 // and v22, v22, v3
+	WORD $0x4e231ef7 // and v23, v23, v3
+	WORD $0x6e64ded6 // fmul v22, v22, v4
+	WORD $0x6e64def7 // fmul v23, v23, v4
+	WORD $0x6ef6e4b8 // fcmgt v24, v5, v22
+	WORD $0x6ef7e4b9 // fcmgt v25, v5, v23
+	VMOV V24.B16, V26.B16
+	WORD $0x6e761c1a // bsl v26, v0, v22
+	VMOV V25.B16, V22.B16
 	WORD $0x6e771c16 // bsl v22, v0, v23
+	VMOV V1.B16, V23.B16
+	WORD $0x4e66cf57 // fmla v23, v26, v6
+	VMOV V1.B16, V27.B16
+	WORD $0x4e66cedb // fmla v27, v22, v6
+	WORD $0x4ee1d6fc // fsub v28, v23, v1
+	WORD $0x4ee1d77d // fsub v29, v27, v1
+	WORD $0x4ee7cf9a // fmls v26, v28, v7
+	WORD $0x4ee7cfb6 // fmls v22, v29, v7
+	WORD $0x4ee8cf9a // fmls v26, v28, v8
+	WORD $0x4ee8cfb6 // fmls v22, v29, v8
+	VMOV V10.B16, V28.B16
+	WORD $0x4e7acd3c // fmla v28, v9, v26
+	VMOV V10.B16, V29.B16
+	WORD $0x4e76cd3d // fmla v29, v9, v22
+	VMOV V11.B16, V30.B16
+	WORD $0x4e7acf9e // fmla v30, v28, v26
+	VMOV V11.B16, V28.B16
+	WORD $0x4e76cfbc // fmla v28, v29, v22
+	VMOV V12.B16, V29.B16
+	WORD $0x4e7acfdd // fmla v29, v30, v26
+	VMOV V12.B16, V30.B16
+	WORD $0x4e76cf9e // fmla v30, v28, v22
+	VMOV V13.B16, V28.B16
+	WORD $0x4e7acfbc // fmla v28, v29, v26
+	VMOV V13.B16, V29.B16
+	WORD $0x4e76cfdd // fmla v29, v30, v22
+	VMOV V14.B16, V30.B16
+	WORD $0x4e7acf9e // fmla v30, v28, v26
+	VMOV V14.B16, V28.B16
+	WORD $0x4e76cfbc // fmla v28, v29, v22
+	VMOV V15.B16, V29.B16
+	WORD $0x4e7acfdd // fmla v29, v30, v26
+	VMOV V15.B16, V30.B16
+	WORD $0x4e76cf9e // fmla v30, v28, v22
+	VMOV V16.B16, V28.B16
+	WORD $0x4e7acfbc // fmla v28, v29, v26
+	VMOV V16.B16, V29.B16
+	WORD $0x4e76cfdd // fmla v29, v30, v22
+	VMOV V17.B16, V30.B16
+	WORD $0x4e7acf9e // fmla v30, v28, v26
+	VMOV V17.B16, V28.B16
+	WORD $0x4e76cfbc // fmla v28, v29, v22
+	VMOV V18.B16, V29.B16
+	WORD $0x4e7acfdd // fmla v29, v30, v26
+	VMOV V18.B16, V30.B16
+	WORD $0x4e76cf9e // fmla v30, v28, v22
+	VMOV V19.B16, V28.B16
+	WORD $0x4e7acfbc // fmla v28, v29, v26
+	VMOV V19.B16, V29.B16
+	WORD $0x4e76cfdd // fmla v29, v30, v22
+	WORD $0x6e7adf5e // fmul v30, v26, v26
+	WORD $0x6e76dedf // fmul v31, v22, v22
+	WORD $0x4e7ecf9a // fmla v26, v28, v30
+	WORD $0x4e7fcfb6 // fmla v22, v29, v31
+	WORD $0x4e62d75a // fadd v26, v26, v2
+	WORD $0x4e62d6d6 // fadd v22, v22, v2
+	WORD $0x6f7f06fc // ushr #1 v28, v23
+	WORD $0x6f7f077d // ushr #1 v29, v27
+	WORD $0x4f74579e // shl #52 v30, v28
+	WORD $0x4f7457bf // shl #52 v31, v29
+	WORD $0x6e7edf5a // fmul v26, v26, v30
+	WORD $0x6e7fded6 // fmul v22, v22, v31
+	WORD $0x6efc86f7 // sub v23, v23, v28
+	WORD $0x6efd877b // sub v27, v27, v29
+	WORD $0x4f7456f7 // shl #52 v23, v23
+	WORD $0x4f74577b // shl #52 v27, v27
+	WORD $0x6e77df5a // fmul v26, v26, v23
+	WORD $0x6e7bded6 // fmul v22, v22, v27
+	WORD $0x6e7a1c18 // bsl v24, v0, v26
+	WORD $0x6e761c19 // bsl v25, v0, v22
+	WORD $0x6e74df16 // fmul v22, v24, v20
+	WORD $0x6e74df37 // fmul v23, v25, v20
+	WORD $0x4e75d71a // fadd v26, v24, v21
+	WORD $0x4e75d73b // fadd v27, v25, v21
+	VMOV V2.B16, V28.B16
+	WORD $0x4e78cf5c // fmla v28, v26, v24
+	VMOV V2.B16, V24.B16
+	WORD $0x4e79cf78 // fmla v24, v27, v25
+	WORD $0x6e7cfed6 // fdiv v22, v22, v28
+	WORD $0x6e78fef7 // fdiv v23, v23, v24
+	ADD R6, R5
+	FMOVQ F22, 0(R2)
+	FMOVQ F23, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
+	CMP $0, R3
+	BGT vector
+	RET
+
+TEXT ·sigmoidFloat64NEON(SB), NOSPLIT, $0-8
+	MOVD p+0(FP), R0
+	MOVD $pool<>(SB), R15
+	FMOVQ 16(R15), F0
+	FMOVQ 128(R15), F1
+	FMOVQ 1840(R15), F2
+	FMOVQ 64(R15), F3
+	FMOVQ 2016(R15), F4
+	FMOVQ 1856(R15), F5
+	FMOVQ 1776(R15), F6
+	FMOVQ 1680(R15), F7
+	FMOVQ 2048(R15), F8
+	FMOVQ 2032(R15), F9
+	FMOVQ 2064(R15), F10
+	FMOVQ 2080(R15), F11
+	FMOVQ 2096(R15), F12
+	FMOVQ 2112(R15), F13
+	FMOVQ 2128(R15), F14
+	FMOVQ 2144(R15), F15
+	FMOVQ 2160(R15), F16
+	FMOVQ 2176(R15), F17
+	FMOVQ 1984(R15), F18
+	MOVD span_dst(R0), R2
+	MOVD span_count(R0), R3
+	MOVD span_streams(R0), R4
+	MOVD (span_inputs+0)(R0), R5
+	MOVD (span_steps+0)(R0), R6
+vector:
+	FMOVQ 0(R5), F19
+	FMOVQ 16(R5), F20
+	WORD $0x4ea31e75 // orr v21, v19, v3
+	WORD $0x4ea31e96 // orr v22, v20, v3
+	WORD $0x6ef5e497 // fcmgt v23, v4, v21
+	WORD $0x6ef6e498 // fcmgt v24, v4, v22
+	VMOV V23.B16, V25.B16
+	WORD $0x6e751c19 // bsl v25, v0, v21
+	VMOV V24.B16, V21.B16
+	WORD $0x6e761c15 // bsl v21, v0, v22
+	VMOV V2.B16, V22.B16
+	WORD $0x4e65cf36 // fmla v22, v25, v5
+	VMOV V2.B16, V26.B16
+	WORD $0x4e65ceba // fmla v26, v21, v5
+	WORD $0x4ee2d6db // fsub v27, v22, v2
+	WORD $0x4ee2d75c // fsub v28, v26, v2
+	WORD $0x4ee6cf79 // fmls v25, v27, v6
+	WORD $0x4ee6cf95 // fmls v21, v28, v6
+	WORD $0x4ee7cf79 // fmls v25, v27, v7
+	WORD $0x4ee7cf95 // fmls v21, v28, v7
+	VMOV V9.B16, V27.B16
+	WORD $0x4e79cd1b // fmla v27, v8, v25
+	VMOV V9.B16, V28.B16
+	WORD $0x4e75cd1c // fmla v28, v8, v21
+	VMOV V10.B16, V29.B16
+	WORD $0x4e79cf7d // fmla v29, v27, v25
+	VMOV V10.B16, V27.B16
+	WORD $0x4e75cf9b // fmla v27, v28, v21
+	VMOV V11.B16, V28.B16
+	WORD $0x4e79cfbc // fmla v28, v29, v25
+	VMOV V11.B16, V29.B16
+	WORD $0x4e75cf7d // fmla v29, v27, v21
+	VMOV V12.B16, V27.B16
+	WORD $0x4e79cf9b // fmla v27, v28, v25
+	VMOV V12.B16, V28.B16
+	WORD $0x4e75cfbc // fmla v28, v29, v21
+	VMOV V13.B16, V29.B16
+	WORD $0x4e79cf7d // fmla v29, v27, v25
+	VMOV V13.B16, V27.B16
+	WORD $0x4e75cf9b // fmla v27, v28, v21
+	VMOV V14.B16, V28.B16
+	WORD $0x4e79cfbc // fmla v28, v29, v25
+	VMOV V14.B16, V29.B16
+	WORD $0x4e75cf7d // fmla v29, v27, v21
+	VMOV V15.B16, V27.B16
+	WORD $0x4e79cf9b // fmla v27, v28, v25
+	VMOV V15.B16, V28.B16
+	WORD $0x4e75cfbc // fmla v28, v29, v21
+	VMOV V16.B16, V29.B16
+	WORD $0x4e79cf7d // fmla v29, v27, v25
+	VMOV V16.B16, V27.B16
+	WORD $0x4e75cf9b // fmla v27, v28, v21
+	VMOV V17.B16, V28.B16
+	WORD $0x4e79cfbc // fmla v28, v29, v25
+	VMOV V17.B16, V29.B16
+	WORD $0x4e75cf7d // fmla v29, v27, v21
+	VMOV V18.B16, V27.B16
+	WORD $0x4e79cf9b // fmla v27, v28, v25
+	VMOV V18.B16, V28.B16
+	WORD $0x4e75cfbc // fmla v28, v29, v21
+	WORD $0x6e79df3d // fmul v29, v25, v25
+	WORD $0x6e75debe // fmul v30, v21, v21
+	WORD $0x4e7dcf79 // fmla v25, v27, v29
+	WORD $0x4e7ecf95 // fmla v21, v28, v30
+	WORD $0x4e61d739 // fadd v25, v25, v1
+	WORD $0x4e61d6b5 // fadd v21, v21, v1
+	WORD $0x6f7f06db // ushr #1 v27, v22
+	WORD $0x6f7f075c // ushr #1 v28, v26
+	WORD $0x4f74577d // shl #52 v29, v27
+	WORD $0x4f74579e // shl #52 v30, v28
+	WORD $0x6e7ddf39 // fmul v25, v25, v29
+	WORD $0x6e7edeb5 // fmul v21, v21, v30
+	WORD $0x6efb86d6 // sub v22, v22, v27
+	WORD $0x6efc875a // sub v26, v26, v28
+	WORD $0x4f7456d6 // shl #52 v22, v22
+	WORD $0x4f74575a // shl #52 v26, v26
+	WORD $0x6e76df39 // fmul v25, v25, v22
+	WORD $0x6e7adeb5 // fmul v21, v21, v26
+	WORD $0x6e791c17 // bsl v23, v0, v25
+	WORD $0x6e751c18 // bsl v24, v0, v21
+	WORD $0x6ef3e413 // fcmgt v19, v0, v19
 	WORD $0x6ef4e414 // fcmgt v20, v0, v20
-	WORD $0x6e611ed4 // bsl v20, v22, v1
-	WORD $0x4e61d6d6 // fadd v22, v22, v1
-	WORD $0x6e76fe94 // fdiv v20, v20, v22
-	FMOVQ F20, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	WORD $0x6e611ef3 // bsl v19, v23, v1
+	WORD $0x6e611f14 // bsl v20, v24, v1
+	WORD $0x4e61d6f7 // fadd v23, v23, v1
+	WORD $0x4e61d718 // fadd v24, v24, v1
+	WORD $0x6e77fe73 // fdiv v19, v19, v23
+	WORD $0x6e78fe94 // fdiv v20, v20, v24
+	ADD R6, R5
+	FMOVQ F19, 0(R2)
+	FMOVQ F20, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -5341,63 +6340,101 @@ TEXT ·logFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 2272(R15), F13
 	FMOVQ 2304(R15), F14
 	FMOVQ 2320(R15), F15
-	FMOVQ 2336(R15), F16
-	FMOVQ 2352(R15), F17
-	FMOVQ 2368(R15), F18
-	FMOVQ 1776(R15), F19
-	FMOVQ 1792(R15), F20
-	FMOVQ 208(R15), F21
-	FMOVQ 192(R15), F22
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F23
-	ADD R6, R5
-	WORD $0x6ef7e478 // fcmgt v24, v3, v23
-	VMOV V24.B16, V25.B16
-	WORD $0x6e601c99 // bsl v25, v4, v0
-	WORD $0x6e79def9 // fmul v25, v23, v25
-	WORD $0x6e621cb8 // bsl v24, v5, v2
-	WORD $0x4ee68739 // add v25, v25, v6
-	WORD $0x6f4c073a // ushr #52 v26, v25
-	WORD $0x4ea71f5a // orr v26, v26, v7
-	WORD $0x4ef8d75a // fsub v26, v26, v24
-	WORD $0x4e281f39 // and v25, v25, v8
-	WORD $0x4ee98739 // add v25, v25, v9
-	WORD $0x4ee0d739 // fsub v25, v25, v0
-	WORD $0x4e6ad738 // fadd v24, v25, v10
-	WORD $0x6e78ff38 // fdiv v24, v25, v24
-	WORD $0x6e78df1b // fmul v27, v24, v24
-	WORD $0x6e6bdf5c // fmul v28, v26, v11
+	FMOVQ 0(R5), F16
+	FMOVQ 16(R5), F17
+	WORD $0x6ef0e472 // fcmgt v18, v3, v16
+	WORD $0x6ef1e473 // fcmgt v19, v3, v17
+	VMOV V18.B16, V20.B16
+	WORD $0x6e601c94 // bsl v20, v4, v0
+	VMOV V19.B16, V21.B16
+	WORD $0x6e601c95 // bsl v21, v4, v0
+	WORD $0x6e74de14 // fmul v20, v16, v20
+	WORD $0x6e75de35 // fmul v21, v17, v21
+	WORD $0x6e621cb2 // bsl v18, v5, v2
+	WORD $0x6e621cb3 // bsl v19, v5, v2
+	WORD $0x4ee68694 // add v20, v20, v6
+	WORD $0x4ee686b5 // add v21, v21, v6
+	WORD $0x6f4c0696 // ushr #52 v22, v20
+	WORD $0x6f4c06b7 // ushr #52 v23, v21
+	WORD $0x4ea71ed6 // orr v22, v22, v7
+	WORD $0x4ea71ef7 // orr v23, v23, v7
+	WORD $0x4ef2d6d6 // fsub v22, v22, v18
+	WORD $0x4ef3d6f7 // fsub v23, v23, v19
+	WORD $0x4e281e94 // and v20, v20, v8
+	WORD $0x4e281eb5 // and v21, v21, v8
+	WORD $0x4ee98694 // add v20, v20, v9
+	WORD $0x4ee986b5 // add v21, v21, v9
+	WORD $0x4ee0d694 // fsub v20, v20, v0
+	WORD $0x4ee0d6b5 // fsub v21, v21, v0
+	WORD $0x4e6ad692 // fadd v18, v20, v10
+	WORD $0x4e6ad6b3 // fadd v19, v21, v10
+	WORD $0x6e72fe92 // fdiv v18, v20, v18
+	WORD $0x6e73feb3 // fdiv v19, v21, v19
+	WORD $0x6e72de58 // fmul v24, v18, v18
+	WORD $0x6e73de79 // fmul v25, v19, v19
+	WORD $0x6e6bdeda // fmul v26, v22, v11
+	WORD $0x6e6bdefb // fmul v27, v23, v11
+	VMOV V13.B16, V28.B16
+	WORD $0x4e78cd9c // fmla v28, v12, v24
 	VMOV V13.B16, V29.B16
-	WORD $0x4e7bcd9d // fmla v29, v12, v27
+	WORD $0x4e79cd9d // fmla v29, v12, v25
 	VMOV V14.B16, V30.B16
-	WORD $0x4e7bcfbe // fmla v30, v29, v27
+	WORD $0x4e78cf9e // fmla v30, v28, v24
+	VMOV V14.B16, V28.B16
+	WORD $0x4e79cfbc // fmla v28, v29, v25
 	VMOV V15.B16, V29.B16
-	WORD $0x4e7bcfdd // fmla v29, v30, v27
-	VMOV V16.B16, V30.B16
-	WORD $0x4e7bcfbe // fmla v30, v29, v27
-	VMOV V17.B16, V29.B16
-	WORD $0x4e7bcfdd // fmla v29, v30, v27
-	VMOV V18.B16, V30.B16
-	WORD $0x4e7bcfbe // fmla v30, v29, v27
-	VMOV V25.B16, V29.B16
-	WORD $0x4efecf7d // fmls v29, v27, v30
-	WORD $0x4efdcf1c // fmls v28, v24, v29
-	WORD $0x4e7cd739 // fadd v25, v25, v28
-	WORD $0x4e73cf59 // fmla v25, v26, v19
-	WORD $0x6ee1e6f8 // fcmgt v24, v23, v1
-	WORD $0x4e61e6fa // fcmeq v26, v23, v1
-	WORD $0x6e751e9a // bsl v26, v20, v21
-	WORD $0x6e7a1f38 // bsl v24, v25, v26
-	WORD $0x4e76e6f9 // fcmeq v25, v23, v22
-	WORD $0x6e781ef9 // bsl v25, v23, v24
-	FMOVQ F25, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	WORD $0x4e78cfdd // fmla v29, v30, v24
+	VMOV V15.B16, V30.B16
+	WORD $0x4e79cf9e // fmla v30, v28, v25
+	FMOVQ 2336(R15), F28
+	VMOV V28.B16, V31.B16
+	WORD $0x4e78cfbf // fmla v31, v29, v24
+	WORD $0x4e79cfdc // fmla v28, v30, v25
+	FMOVQ 2352(R15), F29
+	VMOV V29.B16, V30.B16
+	WORD $0x4e78cffe // fmla v30, v31, v24
+	WORD $0x4e79cf9d // fmla v29, v28, v25
+	FMOVQ 2368(R15), F28
+	VMOV V28.B16, V31.B16
+	WORD $0x4e78cfdf // fmla v31, v30, v24
+	WORD $0x4e79cfbc // fmla v28, v29, v25
+	VMOV V20.B16, V29.B16
+	WORD $0x4effcf1d // fmls v29, v24, v31
+	VMOV V21.B16, V24.B16
+	WORD $0x4efccf38 // fmls v24, v25, v28
+	WORD $0x4efdce5a // fmls v26, v18, v29
+	WORD $0x4ef8ce7b // fmls v27, v19, v24
+	WORD $0x4e7ad694 // fadd v20, v20, v26
+	WORD $0x4e7bd6b5 // fadd v21, v21, v27
+	FMOVQ 1776(R15), F18
+	WORD $0x4e72ced4 // fmla v20, v22, v18
+	WORD $0x4e72cef5 // fmla v21, v23, v18
+	WORD $0x6ee1e612 // fcmgt v18, v16, v1
+	WORD $0x6ee1e633 // fcmgt v19, v17, v1
+	WORD $0x4e61e616 // fcmeq v22, v16, v1
+	WORD $0x4e61e637 // fcmeq v23, v17, v1
+	FMOVQ 1792(R15), F24
+	FMOVQ 208(R15), F25
+	WORD $0x6e791f16 // bsl v22, v24, v25
+	WORD $0x6e791f17 // bsl v23, v24, v25
+	WORD $0x6e761e92 // bsl v18, v20, v22
+	WORD $0x6e771eb3 // bsl v19, v21, v23
+	FMOVQ 192(R15), F20
+	WORD $0x4e74e615 // fcmeq v21, v16, v20
+	WORD $0x4e74e634 // fcmeq v20, v17, v20
+	WORD $0x6e721e15 // bsl v21, v16, v18
+	WORD $0x6e731e34 // bsl v20, v17, v19
+	ADD R6, R5
+	FMOVQ F21, 0(R2)
+	FMOVQ F20, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -5419,65 +6456,106 @@ TEXT ·log1pFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 2304(R15), F11
 	FMOVQ 2320(R15), F12
 	FMOVQ 2336(R15), F13
-	FMOVQ 2352(R15), F14
-	FMOVQ 2368(R15), F15
-	FMOVQ 1776(R15), F16
-	FMOVQ 1792(R15), F17
-	FMOVQ 208(R15), F18
-	FMOVQ 192(R15), F19
-	FMOVQ 64(R15), F20
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F21
-	ADD R6, R5
-	WORD $0x4e60d6b6 // fadd v22, v21, v0
-	WORD $0x4ee0d6d7 // fsub v23, v22, v0
-	WORD $0x4ef7d6b7 // fsub v23, v21, v23
-	WORD $0x6e76fef7 // fdiv v23, v23, v22
-	WORD $0x4ee386d8 // add v24, v22, v3
-	WORD $0x6f4c0719 // ushr #52 v25, v24
-	WORD $0x4ea41f39 // orr v25, v25, v4
-	WORD $0x4ee2d739 // fsub v25, v25, v2
-	WORD $0x4e251f18 // and v24, v24, v5
-	WORD $0x4ee68718 // add v24, v24, v6
-	WORD $0x4ee0d718 // fsub v24, v24, v0
-	WORD $0x4e67d71a // fadd v26, v24, v7
-	WORD $0x6e7aff1a // fdiv v26, v24, v26
-	WORD $0x6e7adf5b // fmul v27, v26, v26
-	WORD $0x6e68df3c // fmul v28, v25, v8
-	WORD $0x4e77d79c // fadd v28, v28, v23
-	VMOV V10.B16, V23.B16
-	WORD $0x4e7bcd37 // fmla v23, v9, v27
-	VMOV V11.B16, V29.B16
-	WORD $0x4e7bcefd // fmla v29, v23, v27
-	VMOV V12.B16, V23.B16
-	WORD $0x4e7bcfb7 // fmla v23, v29, v27
-	VMOV V13.B16, V29.B16
-	WORD $0x4e7bcefd // fmla v29, v23, v27
-	VMOV V14.B16, V23.B16
-	WORD $0x4e7bcfb7 // fmla v23, v29, v27
-	VMOV V15.B16, V29.B16
-	WORD $0x4e7bcefd // fmla v29, v23, v27
-	VMOV V24.B16, V23.B16
-	WORD $0x4efdcf77 // fmls v23, v27, v29
-	WORD $0x4ef7cf5c // fmls v28, v26, v23
-	WORD $0x4e7cd718 // fadd v24, v24, v28
-	WORD $0x4e70cf38 // fmla v24, v25, v16
-	WORD $0x6ee1e6d7 // fcmgt v23, v22, v1
-	WORD $0x4e61e6d9 // fcmeq v25, v22, v1
-	WORD $0x6e721e39 // bsl v25, v17, v18
+	FMOVQ 0(R5), F14
+	FMOVQ 16(R5), F15
+	WORD $0x4e60d5d0 // fadd v16, v14, v0
+	WORD $0x4e60d5f1 // fadd v17, v15, v0
+	WORD $0x4ee0d612 // fsub v18, v16, v0
+	WORD $0x4ee0d633 // fsub v19, v17, v0
+	WORD $0x4ef2d5d2 // fsub v18, v14, v18
+	WORD $0x4ef3d5f3 // fsub v19, v15, v19
+	WORD $0x6e70fe52 // fdiv v18, v18, v16
+	WORD $0x6e71fe73 // fdiv v19, v19, v17
+	WORD $0x4ee38614 // add v20, v16, v3
+	WORD $0x4ee38635 // add v21, v17, v3
+	WORD $0x6f4c0696 // ushr #52 v22, v20
+	WORD $0x6f4c06b7 // ushr #52 v23, v21
+	WORD $0x4ea41ed6 // orr v22, v22, v4
+	WORD $0x4ea41ef7 // orr v23, v23, v4
+	WORD $0x4ee2d6d6 // fsub v22, v22, v2
+	WORD $0x4ee2d6f7 // fsub v23, v23, v2
+	WORD $0x4e251e94 // and v20, v20, v5
+	WORD $0x4e251eb5 // and v21, v21, v5
+	WORD $0x4ee68694 // add v20, v20, v6
+	WORD $0x4ee686b5 // add v21, v21, v6
+	WORD $0x4ee0d694 // fsub v20, v20, v0
+	WORD $0x4ee0d6b5 // fsub v21, v21, v0
+	WORD $0x4e67d698 // fadd v24, v20, v7
+	WORD $0x4e67d6b9 // fadd v25, v21, v7
+	WORD $0x6e78fe98 // fdiv v24, v20, v24
+	WORD $0x6e79feb9 // fdiv v25, v21, v25
+	WORD $0x6e78df1a // fmul v26, v24, v24
+	WORD $0x6e79df3b // fmul v27, v25, v25
+	WORD $0x6e68dedc // fmul v28, v22, v8
+	WORD $0x6e68defd // fmul v29, v23, v8
+	WORD $0x4e72d79c // fadd v28, v28, v18
+	WORD $0x4e73d7bd // fadd v29, v29, v19
+	VMOV V10.B16, V18.B16
+	WORD $0x4e7acd32 // fmla v18, v9, v26
+	VMOV V10.B16, V19.B16
+	WORD $0x4e7bcd33 // fmla v19, v9, v27
+	VMOV V11.B16, V30.B16
+	WORD $0x4e7ace5e // fmla v30, v18, v26
+	VMOV V11.B16, V18.B16
+	WORD $0x4e7bce72 // fmla v18, v19, v27
+	VMOV V12.B16, V19.B16
+	WORD $0x4e7acfd3 // fmla v19, v30, v26
+	VMOV V12.B16, V30.B16
+	WORD $0x4e7bce5e // fmla v30, v18, v27
+	VMOV V13.B16, V18.B16
+	WORD $0x4e7ace72 // fmla v18, v19, v26
+	VMOV V13.B16, V19.B16
+	WORD $0x4e7bcfd3 // fmla v19, v30, v27
+	FMOVQ 2352(R15), F30
+	VMOV V30.B16, V31.B16
+	WORD $0x4e7ace5f // fmla v31, v18, v26
+	WORD $0x4e7bce7e // fmla v30, v19, v27
+	FMOVQ 2368(R15), F18
+	VMOV V18.B16, V19.B16
+	WORD $0x4e7acff3 // fmla v19, v31, v26
+	WORD $0x4e7bcfd2 // fmla v18, v30, v27
+	VMOV V20.B16, V30.B16
+	WORD $0x4ef3cf5e // fmls v30, v26, v19
+	VMOV V21.B16, V19.B16
+	WORD $0x4ef2cf73 // fmls v19, v27, v18
+	WORD $0x4efecf1c // fmls v28, v24, v30
+	WORD $0x4ef3cf3d // fmls v29, v25, v19
+	WORD $0x4e7cd694 // fadd v20, v20, v28
+	WORD $0x4e7dd6b5 // fadd v21, v21, v29
+	FMOVQ 1776(R15), F18
+	WORD $0x4e72ced4 // fmla v20, v22, v18
+	WORD $0x4e72cef5 // fmla v21, v23, v18
+	WORD $0x6ee1e612 // fcmgt v18, v16, v1
+	WORD $0x6ee1e633 // fcmgt v19, v17, v1
+	WORD $0x4e61e616 // fcmeq v22, v16, v1
+	WORD $0x4e61e637 // fcmeq v23, v17, v1
+	FMOVQ 1792(R15), F24
+	FMOVQ 208(R15), F25
+	WORD $0x6e791f16 // bsl v22, v24, v25
 	WORD $0x6e791f17 // bsl v23, v24, v25
-	WORD $0x4e73e6d8 // fcmeq v24, v22, v19
-	WORD $0x6e771ed8 // bsl v24, v22, v23
-	WORD $0x4e341eb5 // and v21, v21, v20
-	WORD $0x4eb51f18 // orr v24, v24, v21
-	FMOVQ F24, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	WORD $0x6e761e92 // bsl v18, v20, v22
+	WORD $0x6e771eb3 // bsl v19, v21, v23
+	FMOVQ 192(R15), F20
+	WORD $0x4e74e615 // fcmeq v21, v16, v20
+	WORD $0x4e74e634 // fcmeq v20, v17, v20
+	WORD $0x6e721e15 // bsl v21, v16, v18
+	WORD $0x6e731e34 // bsl v20, v17, v19
+	FMOVQ 64(R15), F16
+	WORD $0x4e301dce // and v14, v14, v16
+	WORD $0x4e301def // and v15, v15, v16
+	WORD $0x4eae1eb5 // orr v21, v21, v14
+	WORD $0x4eaf1e94 // orr v20, v20, v15
+	ADD R6, R5
+	FMOVQ F21, 0(R2)
+	FMOVQ F20, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -5485,10 +6563,10 @@ vector:
 TEXT ·sinFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 16(R15), F1
-	FMOVQ 1616(R15), F2
-	FMOVQ 2416(R15), F3
-	FMOVQ 64(R15), F4
+	FMOVQ 1616(R15), F1
+	FMOVQ 2416(R15), F2
+	FMOVQ 64(R15), F3
+	FMOVQ 16(R15), F4
 	FMOVQ 112(R15), F5
 	FMOVQ 2384(R15), F6
 	FMOVQ 2400(R15), F7
@@ -5498,88 +6576,139 @@ TEXT ·sinFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 2480(R15), F11
 	FMOVQ 2496(R15), F12
 	FMOVQ 2512(R15), F13
-	FMOVQ 2528(R15), F14
-	FMOVQ 2544(R15), F15
-	FMOVQ 2576(R15), F16
-	FMOVQ 2560(R15), F17
-	FMOVQ 2592(R15), F18
-	FMOVQ 2608(R15), F19
-	FMOVQ 2624(R15), F20
-	FMOVQ 2640(R15), F21
-	FMOVQ 2656(R15), F22
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
-	VMOV V1.B16, V0.B16
+	VMOV V4.B16, V0.B16
 vector:
-	FMOVQ 0(R5), F23
-	ADD R6, R5
-	WORD $0x4e251ef8 // and v24, v23, v5
-	VMOV V2.B16, V25.B16
-	WORD $0x4e66cf19 // fmla v25, v24, v6
-	WORD $0x4ee2d73a // fsub v26, v25, v2
-	VMOV V24.B16, V27.B16
-	WORD $0x4ee7cf5b // fmls v27, v26, v7
-	VMOV V27.B16, V28.B16
-	WORD $0x4ee3cf5c // fmls v28, v26, v3
-	WORD $0x4efcd77b // fsub v27, v27, v28
-	WORD $0x4ee3cf5b // fmls v27, v26, v3
-	WORD $0x4ee8cf5b // fmls v27, v26, v8
-	WORD $0x6e7cdf9a // fmul v26, v28, v28
-	VMOV V10.B16, V29.B16
-	WORD $0x4e7acd3d // fmla v29, v9, v26
-	VMOV V11.B16, V30.B16
-	WORD $0x4e7acfbe // fmla v30, v29, v26
-	VMOV V12.B16, V29.B16
-	WORD $0x4e7acfdd // fmla v29, v30, v26
-	VMOV V13.B16, V30.B16
-	WORD $0x4e7acfbe // fmla v30, v29, v26
-	VMOV V14.B16, V29.B16
-	WORD $0x4e7acfdd // fmla v29, v30, v26
-	VMOV V15.B16, V30.B16
-	WORD $0x4e7acfbe // fmla v30, v29, v26
-	WORD $0x6e7adf9d // fmul v29, v28, v26
-	VMOV V27.B16, V31.B16
-	WORD $0x4e7dcfdf // fmla v31, v30, v29
-	WORD $0x4e7cd7ff // fadd v31, v31, v28
-	VMOV V17.B16, V29.B16
-	WORD $0x4e7ace1d // fmla v29, v16, v26
-	VMOV V18.B16, V30.B16
-	WORD $0x4e7acfbe // fmla v30, v29, v26
-	VMOV V19.B16, V29.B16
-	WORD $0x4e7acfdd // fmla v29, v30, v26
-	VMOV V20.B16, V30.B16
-	WORD $0x4e7acfbe // fmla v30, v29, v26
-	VMOV V21.B16, V29.B16
-	WORD $0x4e7acfdd // fmla v29, v30, v26
+	FMOVQ 0(R5), F14
+	FMOVQ 16(R5), F15
+	WORD $0x4e251dd0 // and v16, v14, v5
+	WORD $0x4e251df1 // and v17, v15, v5
+	VMOV V1.B16, V18.B16
+	WORD $0x4e66ce12 // fmla v18, v16, v6
+	VMOV V1.B16, V19.B16
+	WORD $0x4e66ce33 // fmla v19, v17, v6
+	WORD $0x4ee1d654 // fsub v20, v18, v1
+	WORD $0x4ee1d675 // fsub v21, v19, v1
+	VMOV V16.B16, V22.B16
+	WORD $0x4ee7ce96 // fmls v22, v20, v7
+	VMOV V17.B16, V23.B16
+	WORD $0x4ee7ceb7 // fmls v23, v21, v7
+	VMOV V22.B16, V24.B16
+	WORD $0x4ee2ce98 // fmls v24, v20, v2
+	VMOV V23.B16, V25.B16
+	WORD $0x4ee2ceb9 // fmls v25, v21, v2
+	WORD $0x4ef8d6d6 // fsub v22, v22, v24
+	WORD $0x4ef9d6f7 // fsub v23, v23, v25
+	WORD $0x4ee2ce96 // fmls v22, v20, v2
+	WORD $0x4ee2ceb7 // fmls v23, v21, v2
+	WORD $0x4ee8ce96 // fmls v22, v20, v8
+	WORD $0x4ee8ceb7 // fmls v23, v21, v8
+	WORD $0x6e78df14 // fmul v20, v24, v24
+	WORD $0x6e79df35 // fmul v21, v25, v25
+	VMOV V10.B16, V26.B16
+	WORD $0x4e74cd3a // fmla v26, v9, v20
+	VMOV V10.B16, V27.B16
+	WORD $0x4e75cd3b // fmla v27, v9, v21
+	VMOV V11.B16, V28.B16
+	WORD $0x4e74cf5c // fmla v28, v26, v20
+	VMOV V11.B16, V26.B16
+	WORD $0x4e75cf7a // fmla v26, v27, v21
+	VMOV V12.B16, V27.B16
+	WORD $0x4e74cf9b // fmla v27, v28, v20
+	VMOV V12.B16, V28.B16
+	WORD $0x4e75cf5c // fmla v28, v26, v21
+	VMOV V13.B16, V26.B16
+	WORD $0x4e74cf7a // fmla v26, v27, v20
+	VMOV V13.B16, V27.B16
+	WORD $0x4e75cf9b // fmla v27, v28, v21
+	FMOVQ 2528(R15), F28
+	VMOV V28.B16, V29.B16
+	WORD $0x4e74cf5d // fmla v29, v26, v20
+	WORD $0x4e75cf7c // fmla v28, v27, v21
+	FMOVQ 2544(R15), F26
+	VMOV V26.B16, V27.B16
+	WORD $0x4e74cfbb // fmla v27, v29, v20
+	WORD $0x4e75cf9a // fmla v26, v28, v21
+	WORD $0x6e74df1c // fmul v28, v24, v20
+	WORD $0x6e75df3d // fmul v29, v25, v21
 	VMOV V22.B16, V30.B16
-	WORD $0x4e7acfbe // fmla v30, v29, v26
-	WORD $0x6e7bdf9c // fmul v28, v28, v27
-	WORD $0x6e241f9c // eor v28, v28, v4
-	WORD $0x4e7acfdc // fmla v28, v30, v26
-	FMOVQ 128(R15), F26
-	WORD $0x4e7ad79c // fadd v28, v28, v26
-	FMOVQ 32(R15), F26
-	WORD $0x4e3a1f3a // and v26, v25, v26
-	WORD $0x6ee18f5a // cmeq v26, v26, v1
-	WORD $0x6e7c1ffa // bsl v26, v31, v28
-	WORD $0x6f7f0739 // ushr #1 v25, v25
-	WORD $0x4f7f5739 // shl #63 v25, v25
-	WORD $0x6e391f5a // eor v26, v26, v25
-	FMOVQ 2672(R15), F25
-	WORD $0x6ef8e739 // fcmgt v25, v25, v24
-	FMOVQ 208(R15), F24
-	WORD $0x6e781f59 // bsl v25, v26, v24
-	WORD $0x4e241ef7 // and v23, v23, v4
-	WORD $0x6e371f39 // eor v25, v25, v23
-	WORD $0x4e79e737 // fcmeq v23, v25, v25
-	WORD $0x6e791c17 // bsl v23, v0, v25
-	VMOV V23.B16, V0.B16
-	FMOVQ F25, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	WORD $0x4e7ccf7e // fmla v30, v27, v28
+	VMOV V23.B16, V27.B16
+	WORD $0x4e7dcf5b // fmla v27, v26, v29
+	WORD $0x4e78d7de // fadd v30, v30, v24
+	WORD $0x4e79d77b // fadd v27, v27, v25
+	FMOVQ 2560(R15), F26
+	FMOVQ 2576(R15), F28
+	VMOV V26.B16, V29.B16
+	WORD $0x4e74cf9d // fmla v29, v28, v20
+	WORD $0x4e75cf9a // fmla v26, v28, v21
+	FMOVQ 2592(R15), F28
+	VMOV V28.B16, V31.B16
+	WORD $0x4e74cfbf // fmla v31, v29, v20
+	WORD $0x4e75cf5c // fmla v28, v26, v21
+	FMOVQ 2608(R15), F26
+	VMOV V26.B16, V29.B16
+	WORD $0x4e74cffd // fmla v29, v31, v20
+	WORD $0x4e75cf9a // fmla v26, v28, v21
+	FMOVQ 2624(R15), F28
+	VMOV V28.B16, V31.B16
+	WORD $0x4e74cfbf // fmla v31, v29, v20
+	WORD $0x4e75cf5c // fmla v28, v26, v21
+	FMOVQ 2640(R15), F26
+	VMOV V26.B16, V29.B16
+	WORD $0x4e74cffd // fmla v29, v31, v20
+	WORD $0x4e75cf9a // fmla v26, v28, v21
+	FMOVQ 2656(R15), F28
+	VMOV V28.B16, V31.B16
+	WORD $0x4e74cfbf // fmla v31, v29, v20
+	WORD $0x4e75cf5c // fmla v28, v26, v21
+	WORD $0x6e76df18 // fmul v24, v24, v22
+	WORD $0x6e77df39 // fmul v25, v25, v23
+	WORD $0x6e231f18 // eor v24, v24, v3
+	WORD $0x6e231f39 // eor v25, v25, v3
+	WORD $0x4e74cff8 // fmla v24, v31, v20
+	WORD $0x4e75cf99 // fmla v25, v28, v21
+	FMOVQ 128(R15), F20
+	WORD $0x4e74d718 // fadd v24, v24, v20
+	WORD $0x4e74d739 // fadd v25, v25, v20
+	FMOVQ 32(R15), F20
+	WORD $0x4e341e55 // and v21, v18, v20
+	WORD $0x4e341e74 // and v20, v19, v20
+	WORD $0x6ee48eb5 // cmeq v21, v21, v4
+	WORD $0x6ee48e94 // cmeq v20, v20, v4
+	WORD $0x6e781fd5 // bsl v21, v30, v24
+	WORD $0x6e791f74 // bsl v20, v27, v25
+	WORD $0x6f7f0652 // ushr #1 v18, v18
+	WORD $0x6f7f0673 // ushr #1 v19, v19
+	WORD $0x4f7f5652 // shl #63 v18, v18
+	WORD $0x4f7f5673 // shl #63 v19, v19
+	WORD $0x6e321eb5 // eor v21, v21, v18
+	WORD $0x6e331e94 // eor v20, v20, v19
+	FMOVQ 2672(R15), F18
+	WORD $0x6ef0e650 // fcmgt v16, v18, v16
+	WORD $0x6ef1e652 // fcmgt v18, v18, v17
+	FMOVQ 208(R15), F17
+	WORD $0x6e711eb0 // bsl v16, v21, v17
+	WORD $0x6e711e92 // bsl v18, v20, v17
+	WORD $0x4e231dce // and v14, v14, v3
+	WORD $0x4e231def // and v15, v15, v3
+	WORD $0x6e2e1e10 // eor v16, v16, v14
+	WORD $0x6e2f1e52 // eor v18, v18, v15
+	ADD R6, R5
+	WORD $0x4e70e60e // fcmeq v14, v16, v16
+	WORD $0x6e701c0e // bsl v14, v0, v16
+	VMOV V14.B16, V0.B16
+	WORD $0x4e72e64e // fcmeq v14, v18, v18
+	WORD $0x6e721c0e // bsl v14, v0, v18
+	VMOV V14.B16, V0.B16
+	FMOVQ F16, 0(R2)
+	FMOVQ F18, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	MOVD span_nans(R0), R1
@@ -5589,9 +6718,9 @@ vector:
 TEXT ·cosFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
 	MOVD $pool<>(SB), R15
-	FMOVQ 16(R15), F1
-	FMOVQ 2688(R15), F2
-	FMOVQ 2416(R15), F3
+	FMOVQ 2688(R15), F1
+	FMOVQ 2416(R15), F2
+	FMOVQ 16(R15), F3
 	FMOVQ 112(R15), F4
 	FMOVQ 2384(R15), F5
 	FMOVQ 2400(R15), F6
@@ -5604,84 +6733,135 @@ TEXT ·cosFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 2528(R15), F13
 	FMOVQ 2544(R15), F14
 	FMOVQ 2576(R15), F15
-	FMOVQ 2560(R15), F16
-	FMOVQ 2592(R15), F17
-	FMOVQ 2608(R15), F18
-	FMOVQ 2624(R15), F19
-	FMOVQ 2640(R15), F20
-	FMOVQ 2656(R15), F21
-	FMOVQ 64(R15), F22
-	FMOVQ 128(R15), F23
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
-	VMOV V1.B16, V0.B16
+	VMOV V3.B16, V0.B16
 vector:
-	FMOVQ 0(R5), F24
-	ADD R6, R5
-	WORD $0x4e241f18 // and v24, v24, v4
-	VMOV V2.B16, V25.B16
-	WORD $0x4e65cf19 // fmla v25, v24, v5
-	WORD $0x4ee2d73a // fsub v26, v25, v2
-	VMOV V24.B16, V27.B16
-	WORD $0x4ee6cf5b // fmls v27, v26, v6
+	FMOVQ 0(R5), F16
+	FMOVQ 16(R5), F17
+	WORD $0x4e241e10 // and v16, v16, v4
+	WORD $0x4e241e31 // and v17, v17, v4
+	VMOV V1.B16, V18.B16
+	WORD $0x4e65ce12 // fmla v18, v16, v5
+	VMOV V1.B16, V19.B16
+	WORD $0x4e65ce33 // fmla v19, v17, v5
+	WORD $0x4ee1d654 // fsub v20, v18, v1
+	WORD $0x4ee1d675 // fsub v21, v19, v1
+	VMOV V16.B16, V22.B16
+	WORD $0x4ee6ce96 // fmls v22, v20, v6
+	VMOV V17.B16, V23.B16
+	WORD $0x4ee6ceb7 // fmls v23, v21, v6
+	VMOV V22.B16, V24.B16
+	WORD $0x4ee2ce98 // fmls v24, v20, v2
+	VMOV V23.B16, V25.B16
+	WORD $0x4ee2ceb9 // fmls v25, v21, v2
+	WORD $0x4ef8d6d6 // fsub v22, v22, v24
+	WORD $0x4ef9d6f7 // fsub v23, v23, v25
+	WORD $0x4ee2ce96 // fmls v22, v20, v2
+	WORD $0x4ee2ceb7 // fmls v23, v21, v2
+	WORD $0x4ee7ce96 // fmls v22, v20, v7
+	WORD $0x4ee7ceb7 // fmls v23, v21, v7
+	WORD $0x6e78df14 // fmul v20, v24, v24
+	WORD $0x6e79df35 // fmul v21, v25, v25
+	VMOV V9.B16, V26.B16
+	WORD $0x4e74cd1a // fmla v26, v8, v20
+	VMOV V9.B16, V27.B16
+	WORD $0x4e75cd1b // fmla v27, v8, v21
+	VMOV V10.B16, V28.B16
+	WORD $0x4e74cf5c // fmla v28, v26, v20
+	VMOV V10.B16, V26.B16
+	WORD $0x4e75cf7a // fmla v26, v27, v21
+	VMOV V11.B16, V27.B16
+	WORD $0x4e74cf9b // fmla v27, v28, v20
+	VMOV V11.B16, V28.B16
+	WORD $0x4e75cf5c // fmla v28, v26, v21
+	VMOV V12.B16, V26.B16
+	WORD $0x4e74cf7a // fmla v26, v27, v20
+	VMOV V12.B16, V27.B16
+	WORD $0x4e75cf9b // fmla v27, v28, v21
+	VMOV V13.B16, V28.B16
+	WORD $0x4e74cf5c // fmla v28, v26, v20
+	VMOV V13.B16, V26.B16
+	WORD $0x4e75cf7a // fmla v26, v27, v21
+	VMOV V14.B16, V27.B16
+	WORD $0x4e74cf9b // fmla v27, v28, v20
+	VMOV V14.B16, V28.B16
+	WORD $0x4e75cf5c // fmla v28, v26, v21
+	WORD $0x6e74df1a // fmul v26, v24, v20
+	WORD $0x6e75df3d // fmul v29, v25, v21
+	VMOV V22.B16, V30.B16
+	WORD $0x4e7acf7e // fmla v30, v27, v26
+	VMOV V23.B16, V26.B16
+	WORD $0x4e7dcf9a // fmla v26, v28, v29
+	WORD $0x4e78d7de // fadd v30, v30, v24
+	WORD $0x4e79d75a // fadd v26, v26, v25
+	FMOVQ 2560(R15), F27
 	VMOV V27.B16, V28.B16
-	WORD $0x4ee3cf5c // fmls v28, v26, v3
-	WORD $0x4efcd77b // fsub v27, v27, v28
-	WORD $0x4ee3cf5b // fmls v27, v26, v3
-	WORD $0x4ee7cf5b // fmls v27, v26, v7
-	WORD $0x6e7cdf9a // fmul v26, v28, v28
-	VMOV V9.B16, V29.B16
-	WORD $0x4e7acd1d // fmla v29, v8, v26
-	VMOV V10.B16, V30.B16
-	WORD $0x4e7acfbe // fmla v30, v29, v26
-	VMOV V11.B16, V29.B16
-	WORD $0x4e7acfdd // fmla v29, v30, v26
-	VMOV V12.B16, V30.B16
-	WORD $0x4e7acfbe // fmla v30, v29, v26
-	VMOV V13.B16, V29.B16
-	WORD $0x4e7acfdd // fmla v29, v30, v26
-	VMOV V14.B16, V30.B16
-	WORD $0x4e7acfbe // fmla v30, v29, v26
-	WORD $0x6e7adf9d // fmul v29, v28, v26
-	VMOV V27.B16, V31.B16
-	WORD $0x4e7dcfdf // fmla v31, v30, v29
-	WORD $0x4e7cd7ff // fadd v31, v31, v28
-	VMOV V16.B16, V29.B16
-	WORD $0x4e7acdfd // fmla v29, v15, v26
-	VMOV V17.B16, V30.B16
-	WORD $0x4e7acfbe // fmla v30, v29, v26
-	VMOV V18.B16, V29.B16
-	WORD $0x4e7acfdd // fmla v29, v30, v26
-	VMOV V19.B16, V30.B16
-	WORD $0x4e7acfbe // fmla v30, v29, v26
-	VMOV V20.B16, V29.B16
-	WORD $0x4e7acfdd // fmla v29, v30, v26
-	VMOV V21.B16, V30.B16
-	WORD $0x4e7acfbe // fmla v30, v29, v26
-	WORD $0x6e7bdf9c // fmul v28, v28, v27
-	WORD $0x6e361f9c // eor v28, v28, v22
-	WORD $0x4e7acfdc // fmla v28, v30, v26
-	WORD $0x4e77d79c // fadd v28, v28, v23
-	FMOVQ 32(R15), F26
-	WORD $0x4e3a1f3a // and v26, v25, v26
-	WORD $0x6ee18f5a // cmeq v26, v26, v1
-	WORD $0x6e7c1ffa // bsl v26, v31, v28
-	WORD $0x6f7f0739 // ushr #1 v25, v25
-	WORD $0x4f7f5739 // shl #63 v25, v25
-	WORD $0x6e391f5a // eor v26, v26, v25
-	FMOVQ 2672(R15), F25
-	WORD $0x6ef8e739 // fcmgt v25, v25, v24
-	FMOVQ 208(R15), F24
-	WORD $0x6e781f59 // bsl v25, v26, v24
-	WORD $0x4e79e738 // fcmeq v24, v25, v25
-	WORD $0x6e791c18 // bsl v24, v0, v25
-	VMOV V24.B16, V0.B16
-	FMOVQ F25, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	WORD $0x4e74cdfc // fmla v28, v15, v20
+	WORD $0x4e75cdfb // fmla v27, v15, v21
+	FMOVQ 2592(R15), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e74cf9f // fmla v31, v28, v20
+	WORD $0x4e75cf7d // fmla v29, v27, v21
+	FMOVQ 2608(R15), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e74cffc // fmla v28, v31, v20
+	WORD $0x4e75cfbb // fmla v27, v29, v21
+	FMOVQ 2624(R15), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e74cf9f // fmla v31, v28, v20
+	WORD $0x4e75cf7d // fmla v29, v27, v21
+	FMOVQ 2640(R15), F27
+	VMOV V27.B16, V28.B16
+	WORD $0x4e74cffc // fmla v28, v31, v20
+	WORD $0x4e75cfbb // fmla v27, v29, v21
+	FMOVQ 2656(R15), F29
+	VMOV V29.B16, V31.B16
+	WORD $0x4e74cf9f // fmla v31, v28, v20
+	WORD $0x4e75cf7d // fmla v29, v27, v21
+	WORD $0x6e76df18 // fmul v24, v24, v22
+	WORD $0x6e77df39 // fmul v25, v25, v23
+	FMOVQ 64(R15), F22
+	WORD $0x6e361f18 // eor v24, v24, v22
+	WORD $0x6e361f39 // eor v25, v25, v22
+	WORD $0x4e74cff8 // fmla v24, v31, v20
+	WORD $0x4e75cfb9 // fmla v25, v29, v21
+	FMOVQ 128(R15), F20
+	WORD $0x4e74d718 // fadd v24, v24, v20
+	WORD $0x4e74d739 // fadd v25, v25, v20
+	FMOVQ 32(R15), F20
+	WORD $0x4e341e55 // and v21, v18, v20
+	WORD $0x4e341e74 // and v20, v19, v20
+	WORD $0x6ee38eb5 // cmeq v21, v21, v3
+	WORD $0x6ee38e94 // cmeq v20, v20, v3
+	WORD $0x6e781fd5 // bsl v21, v30, v24
+	WORD $0x6e791f54 // bsl v20, v26, v25
+	WORD $0x6f7f0652 // ushr #1 v18, v18
+	WORD $0x6f7f0673 // ushr #1 v19, v19
+	WORD $0x4f7f5652 // shl #63 v18, v18
+	WORD $0x4f7f5673 // shl #63 v19, v19
+	WORD $0x6e321eb5 // eor v21, v21, v18
+	WORD $0x6e331e94 // eor v20, v20, v19
+	FMOVQ 2672(R15), F18
+	WORD $0x6ef0e650 // fcmgt v16, v18, v16
+	WORD $0x6ef1e652 // fcmgt v18, v18, v17
+	FMOVQ 208(R15), F17
+	WORD $0x6e711eb0 // bsl v16, v21, v17
+	WORD $0x6e711e92 // bsl v18, v20, v17
+	ADD R6, R5
+	WORD $0x4e70e611 // fcmeq v17, v16, v16
+	WORD $0x6e701c11 // bsl v17, v0, v16
+	VMOV V17.B16, V0.B16
+	WORD $0x4e72e651 // fcmeq v17, v18, v18
+	WORD $0x6e721c11 // bsl v17, v0, v18
+	VMOV V17.B16, V0.B16
+	FMOVQ F16, 0(R2)
+	FMOVQ F18, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	MOVD span_nans(R0), R1
@@ -5706,133 +6886,232 @@ TEXT ·erfFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 2848(R15), F12
 	FMOVQ 2864(R15), F13
 	FMOVQ 2880(R15), F14
-	FMOVQ 2896(R15), F15
-	FMOVQ 2224(R15), F16
-	FMOVQ 2912(R15), F17
-	FMOVQ 2944(R15), F18
-	FMOVQ 2928(R15), F19
-	FMOVQ 2960(R15), F20
-	FMOVQ 2976(R15), F21
-	FMOVQ 2992(R15), F22
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F23
-	ADD R6, R5
-	WORD $0x4e221ef8 // and v24, v23, v2
-	WORD $0x4ef8f478 // fmin v24, v3, v24
-	WORD $0x6e78df19 // fmul v25, v24, v24
-	VMOV V5.B16, V26.B16
-	WORD $0x4e79cc9a // fmla v26, v4, v25
-	VMOV V6.B16, V27.B16
-	WORD $0x4e79cf5b // fmla v27, v26, v25
-	VMOV V7.B16, V26.B16
-	WORD $0x4e79cf7a // fmla v26, v27, v25
-	VMOV V8.B16, V27.B16
-	WORD $0x4e79cf5b // fmla v27, v26, v25
-	VMOV V9.B16, V26.B16
-	WORD $0x4e79cf7a // fmla v26, v27, v25
-	VMOV V10.B16, V27.B16
-	WORD $0x4e79cf5b // fmla v27, v26, v25
-	VMOV V11.B16, V26.B16
-	WORD $0x4e79cf7a // fmla v26, v27, v25
-	VMOV V12.B16, V27.B16
-	WORD $0x4e79cf5b // fmla v27, v26, v25
-	VMOV V13.B16, V26.B16
-	WORD $0x4e79cf7a // fmla v26, v27, v25
-	VMOV V14.B16, V27.B16
-	WORD $0x4e79cf5b // fmla v27, v26, v25
-	VMOV V15.B16, V26.B16
-	WORD $0x4e79cf7a // fmla v26, v27, v25
-	VMOV V24.B16, V25.B16
-	WORD $0x4e78cf59 // fmla v25, v26, v24
-	WORD $0x4e70d71a // fadd v26, v24, v16
-	WORD $0x6e7aff1a // fdiv v26, v24, v26
-	WORD $0x4ef1d75a // fsub v26, v26, v17
-	VMOV V19.B16, V27.B16
-	WORD $0x4e7ace5b // fmla v27, v18, v26
-	VMOV V20.B16, V28.B16
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	VMOV V21.B16, V27.B16
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	VMOV V22.B16, V28.B16
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	FMOVQ 3008(R15), F27
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	FMOVQ 3024(R15), F28
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	FMOVQ 3040(R15), F27
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	FMOVQ 3056(R15), F28
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	FMOVQ 3072(R15), F27
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	FMOVQ 3088(R15), F28
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	FMOVQ 3104(R15), F27
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	FMOVQ 3120(R15), F28
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	FMOVQ 3136(R15), F27
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	FMOVQ 3152(R15), F28
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	WORD $0x6ef8e41a // fcmgt v26, v0, v24
-	FMOVQ 3168(R15), F27
-	WORD $0x6e7bdf1b // fmul v27, v24, v27
-	WORD $0x6e78df7d // fmul v29, v27, v24
-	VMOV V29.B16, V30.B16
-	WORD $0x4ef8cf7e // fmls v30, v27, v24
-	FMOVQ 1856(R15), F24
-	VMOV V1.B16, V27.B16
-	WORD $0x4e78cfbb // fmla v27, v29, v24
-	WORD $0x4ee1d778 // fsub v24, v27, v1
+	FMOVQ 0(R5), F15
+	FMOVQ 16(R5), F16
+	WORD $0x4e221df1 // and v17, v15, v2
+	WORD $0x4e221e12 // and v18, v16, v2
+	WORD $0x4ef1f471 // fmin v17, v3, v17
+	WORD $0x4ef2f472 // fmin v18, v3, v18
+	WORD $0x6e71de33 // fmul v19, v17, v17
+	WORD $0x6e72de54 // fmul v20, v18, v18
+	VMOV V5.B16, V21.B16
+	WORD $0x4e73cc95 // fmla v21, v4, v19
+	VMOV V5.B16, V22.B16
+	WORD $0x4e74cc96 // fmla v22, v4, v20
+	VMOV V6.B16, V23.B16
+	WORD $0x4e73ceb7 // fmla v23, v21, v19
+	VMOV V6.B16, V21.B16
+	WORD $0x4e74ced5 // fmla v21, v22, v20
+	VMOV V7.B16, V22.B16
+	WORD $0x4e73cef6 // fmla v22, v23, v19
+	VMOV V7.B16, V23.B16
+	WORD $0x4e74ceb7 // fmla v23, v21, v20
+	VMOV V8.B16, V21.B16
+	WORD $0x4e73ced5 // fmla v21, v22, v19
+	VMOV V8.B16, V22.B16
+	WORD $0x4e74cef6 // fmla v22, v23, v20
+	VMOV V9.B16, V23.B16
+	WORD $0x4e73ceb7 // fmla v23, v21, v19
+	VMOV V9.B16, V21.B16
+	WORD $0x4e74ced5 // fmla v21, v22, v20
+	VMOV V10.B16, V22.B16
+	WORD $0x4e73cef6 // fmla v22, v23, v19
+	VMOV V10.B16, V23.B16
+	WORD $0x4e74ceb7 // fmla v23, v21, v20
+	VMOV V11.B16, V21.B16
+	WORD $0x4e73ced5 // fmla v21, v22, v19
+	VMOV V11.B16, V22.B16
+	WORD $0x4e74cef6 // fmla v22, v23, v20
+	VMOV V12.B16, V23.B16
+	WORD $0x4e73ceb7 // fmla v23, v21, v19
+	VMOV V12.B16, V21.B16
+	WORD $0x4e74ced5 // fmla v21, v22, v20
+	VMOV V13.B16, V22.B16
+	WORD $0x4e73cef6 // fmla v22, v23, v19
+	VMOV V13.B16, V23.B16
+	WORD $0x4e74ceb7 // fmla v23, v21, v20
+	VMOV V14.B16, V21.B16
+	WORD $0x4e73ced5 // fmla v21, v22, v19
+	VMOV V14.B16, V22.B16
+	WORD $0x4e74cef6 // fmla v22, v23, v20
+	FMOVQ 2896(R15), F23
+	VMOV V23.B16, V24.B16
+	WORD $0x4e73ceb8 // fmla v24, v21, v19
+	WORD $0x4e74ced7 // fmla v23, v22, v20
+	VMOV V17.B16, V19.B16
+	WORD $0x4e71cf13 // fmla v19, v24, v17
+	VMOV V18.B16, V20.B16
+	WORD $0x4e72cef4 // fmla v20, v23, v18
+	FMOVQ 2224(R15), F21
+	WORD $0x4e75d636 // fadd v22, v17, v21
+	WORD $0x4e75d655 // fadd v21, v18, v21
+	WORD $0x6e76fe36 // fdiv v22, v17, v22
+	WORD $0x6e75fe55 // fdiv v21, v18, v21
+	FMOVQ 2912(R15), F23
+	WORD $0x4ef7d6d6 // fsub v22, v22, v23
+	WORD $0x4ef7d6b5 // fsub v21, v21, v23
+	FMOVQ 2928(R15), F23
+	FMOVQ 2944(R15), F24
+	VMOV V23.B16, V25.B16
+	WORD $0x4e76cf19 // fmla v25, v24, v22
+	WORD $0x4e75cf17 // fmla v23, v24, v21
+	FMOVQ 2960(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e76cf3a // fmla v26, v25, v22
+	WORD $0x4e75cef8 // fmla v24, v23, v21
+	FMOVQ 2976(R15), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e76cf59 // fmla v25, v26, v22
+	WORD $0x4e75cf17 // fmla v23, v24, v21
+	FMOVQ 2992(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e76cf3a // fmla v26, v25, v22
+	WORD $0x4e75cef8 // fmla v24, v23, v21
+	FMOVQ 3008(R15), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e76cf59 // fmla v25, v26, v22
+	WORD $0x4e75cf17 // fmla v23, v24, v21
+	FMOVQ 3024(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e76cf3a // fmla v26, v25, v22
+	WORD $0x4e75cef8 // fmla v24, v23, v21
+	FMOVQ 3040(R15), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e76cf59 // fmla v25, v26, v22
+	WORD $0x4e75cf17 // fmla v23, v24, v21
+	FMOVQ 3056(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e76cf3a // fmla v26, v25, v22
+	WORD $0x4e75cef8 // fmla v24, v23, v21
+	FMOVQ 3072(R15), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e76cf59 // fmla v25, v26, v22
+	WORD $0x4e75cf17 // fmla v23, v24, v21
+	FMOVQ 3088(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e76cf3a // fmla v26, v25, v22
+	WORD $0x4e75cef8 // fmla v24, v23, v21
+	FMOVQ 3104(R15), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e76cf59 // fmla v25, v26, v22
+	WORD $0x4e75cf17 // fmla v23, v24, v21
+	FMOVQ 3120(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e76cf3a // fmla v26, v25, v22
+	WORD $0x4e75cef8 // fmla v24, v23, v21
+	FMOVQ 3136(R15), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e76cf59 // fmla v25, v26, v22
+	WORD $0x4e75cf17 // fmla v23, v24, v21
+	FMOVQ 3152(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e76cf3a // fmla v26, v25, v22
+	WORD $0x4e75cef8 // fmla v24, v23, v21
+	WORD $0x6ef1e415 // fcmgt v21, v0, v17
+	WORD $0x6ef2e416 // fcmgt v22, v0, v18
+	FMOVQ 3168(R15), F23
+	WORD $0x6e77de39 // fmul v25, v17, v23
+	WORD $0x6e77de57 // fmul v23, v18, v23
+	WORD $0x6e71df3b // fmul v27, v25, v17
+	WORD $0x6e72defc // fmul v28, v23, v18
+	VMOV V27.B16, V29.B16
+	WORD $0x4ef1cf3d // fmls v29, v25, v17
+	VMOV V28.B16, V17.B16
+	WORD $0x4ef2cef1 // fmls v17, v23, v18
+	FMOVQ 1856(R15), F18
+	VMOV V1.B16, V23.B16
+	WORD $0x4e72cf77 // fmla v23, v27, v18
+	VMOV V1.B16, V25.B16
+	WORD $0x4e72cf99 // fmla v25, v28, v18
+	WORD $0x4ee1d6f2 // fsub v18, v23, v1
+	WORD $0x4ee1d73e // fsub v30, v25, v1
 	FMOVQ 1776(R15), F31
-	WORD $0x4effcf1d // fmls v29, v24, v31
+	WORD $0x4effce5b // fmls v27, v18, v31
+	WORD $0x4effcfdc // fmls v28, v30, v31
 	FMOVQ 1680(R15), F31
-	WORD $0x4e7fcf1e // fmla v30, v24, v31
-	WORD $0x4efed7bd // fsub v29, v29, v30
-	FMOVQ 2032(R15), F24
-	FMOVQ 2048(R15), F30
-	WORD $0x4e7dcfd8 // fmla v24, v30, v29
-	FMOVQ 2064(R15), F30
-	WORD $0x4e7dcf1e // fmla v30, v24, v29
-	FMOVQ 2080(R15), F24
-	WORD $0x4e7dcfd8 // fmla v24, v30, v29
-	FMOVQ 2096(R15), F30
-	WORD $0x4e7dcf1e // fmla v30, v24, v29
-	FMOVQ 2112(R15), F24
-	WORD $0x4e7dcfd8 // fmla v24, v30, v29
-	FMOVQ 2128(R15), F30
-	WORD $0x4e7dcf1e // fmla v30, v24, v29
-	FMOVQ 2144(R15), F24
-	WORD $0x4e7dcfd8 // fmla v24, v30, v29
-	FMOVQ 2160(R15), F30
-	WORD $0x4e7dcf1e // fmla v30, v24, v29
-	FMOVQ 2176(R15), F24
-	WORD $0x4e7dcfd8 // fmla v24, v30, v29
-	FMOVQ 1984(R15), F30
-	WORD $0x4e7dcf1e // fmla v30, v24, v29
-	WORD $0x6e7ddfb8 // fmul v24, v29, v29
-	WORD $0x4e78cfdd // fmla v29, v30, v24
-	WORD $0x4e7ccfbc // fmla v28, v29, v28
-	WORD $0x6f7f0778 // ushr #1 v24, v27
-	WORD $0x4f74571d // shl #52 v29, v24
-	WORD $0x6e7ddf9c // fmul v28, v28, v29
-	WORD $0x6ef8877b // sub v27, v27, v24
-	WORD $0x4f74577b // shl #52 v27, v27
-	WORD $0x6e7bdf9c // fmul v28, v28, v27
-	WORD $0x4efcd41c // fsub v28, v0, v28
-	WORD $0x6e7c1f3a // bsl v26, v25, v28
-	FMOVQ 64(R15), F24
-	WORD $0x4e381ef7 // and v23, v23, v24
-	WORD $0x4eb71f5a // orr v26, v26, v23
-	FMOVQ F26, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	WORD $0x4e7fce5d // fmla v29, v18, v31
+	WORD $0x4e7fcfd1 // fmla v17, v30, v31
+	WORD $0x4efdd77b // fsub v27, v27, v29
+	WORD $0x4ef1d79c // fsub v28, v28, v17
+	FMOVQ 2032(R15), F17
+	FMOVQ 2048(R15), F18
+	VMOV V17.B16, V29.B16
+	WORD $0x4e7bce5d // fmla v29, v18, v27
+	WORD $0x4e7cce51 // fmla v17, v18, v28
+	FMOVQ 2064(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e7bcfbe // fmla v30, v29, v27
+	WORD $0x4e7cce32 // fmla v18, v17, v28
+	FMOVQ 2080(R15), F17
+	VMOV V17.B16, V29.B16
+	WORD $0x4e7bcfdd // fmla v29, v30, v27
+	WORD $0x4e7cce51 // fmla v17, v18, v28
+	FMOVQ 2096(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e7bcfbe // fmla v30, v29, v27
+	WORD $0x4e7cce32 // fmla v18, v17, v28
+	FMOVQ 2112(R15), F17
+	VMOV V17.B16, V29.B16
+	WORD $0x4e7bcfdd // fmla v29, v30, v27
+	WORD $0x4e7cce51 // fmla v17, v18, v28
+	FMOVQ 2128(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e7bcfbe // fmla v30, v29, v27
+	WORD $0x4e7cce32 // fmla v18, v17, v28
+	FMOVQ 2144(R15), F17
+	VMOV V17.B16, V29.B16
+	WORD $0x4e7bcfdd // fmla v29, v30, v27
+	WORD $0x4e7cce51 // fmla v17, v18, v28
+	FMOVQ 2160(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e7bcfbe // fmla v30, v29, v27
+	WORD $0x4e7cce32 // fmla v18, v17, v28
+	FMOVQ 2176(R15), F17
+	VMOV V17.B16, V29.B16
+	WORD $0x4e7bcfdd // fmla v29, v30, v27
+	WORD $0x4e7cce51 // fmla v17, v18, v28
+	FMOVQ 1984(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e7bcfbe // fmla v30, v29, v27
+	WORD $0x4e7cce32 // fmla v18, v17, v28
+	WORD $0x6e7bdf71 // fmul v17, v27, v27
+	WORD $0x6e7cdf9d // fmul v29, v28, v28
+	WORD $0x4e71cfdb // fmla v27, v30, v17
+	WORD $0x4e7dce5c // fmla v28, v18, v29
+	WORD $0x4e7acf7a // fmla v26, v27, v26
+	WORD $0x4e78cf98 // fmla v24, v28, v24
+	WORD $0x6f7f06f1 // ushr #1 v17, v23
+	WORD $0x6f7f0732 // ushr #1 v18, v25
+	WORD $0x4f74563b // shl #52 v27, v17
+	WORD $0x4f74565c // shl #52 v28, v18
+	WORD $0x6e7bdf5a // fmul v26, v26, v27
+	WORD $0x6e7cdf18 // fmul v24, v24, v28
+	WORD $0x6ef186f7 // sub v23, v23, v17
+	WORD $0x6ef28739 // sub v25, v25, v18
+	WORD $0x4f7456f7 // shl #52 v23, v23
+	WORD $0x4f745739 // shl #52 v25, v25
+	WORD $0x6e77df5a // fmul v26, v26, v23
+	WORD $0x6e79df18 // fmul v24, v24, v25
+	WORD $0x4efad41a // fsub v26, v0, v26
+	WORD $0x4ef8d418 // fsub v24, v0, v24
+	WORD $0x6e7a1e75 // bsl v21, v19, v26
+	WORD $0x6e781e96 // bsl v22, v20, v24
+	FMOVQ 64(R15), F17
+	WORD $0x4e311def // and v15, v15, v17
+	WORD $0x4e311e10 // and v16, v16, v17
+	WORD $0x4eaf1eb5 // orr v21, v21, v15
+	WORD $0x4eb01ed6 // orr v22, v22, v16
+	ADD R6, R5
+	FMOVQ F21, 0(R2)
+	FMOVQ F22, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -5866,52 +7145,96 @@ TEXT ·erfSlopeFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F19
-	ADD R6, R5
+	FMOVQ 16(R5), F20
 	WORD $0x4e221e73 // and v19, v19, v2
+	WORD $0x4e221e94 // and v20, v20, v2
 	WORD $0x4ef3f473 // fmin v19, v3, v19
-	WORD $0x6e64de74 // fmul v20, v19, v4
-	WORD $0x6e73de95 // fmul v21, v20, v19
-	VMOV V21.B16, V22.B16
-	WORD $0x4ef3ce96 // fmls v22, v20, v19
-	VMOV V0.B16, V19.B16
-	WORD $0x4e65ceb3 // fmla v19, v21, v5
-	WORD $0x4ee0d674 // fsub v20, v19, v0
-	WORD $0x4ee6ce95 // fmls v21, v20, v6
-	WORD $0x4e67ce96 // fmla v22, v20, v7
-	WORD $0x4ef6d6b5 // fsub v21, v21, v22
-	VMOV V9.B16, V20.B16
-	WORD $0x4e75cd14 // fmla v20, v8, v21
-	VMOV V10.B16, V22.B16
-	WORD $0x4e75ce96 // fmla v22, v20, v21
-	VMOV V11.B16, V20.B16
-	WORD $0x4e75ced4 // fmla v20, v22, v21
+	WORD $0x4ef4f474 // fmin v20, v3, v20
+	WORD $0x6e64de75 // fmul v21, v19, v4
+	WORD $0x6e64de96 // fmul v22, v20, v4
+	WORD $0x6e73deb7 // fmul v23, v21, v19
+	WORD $0x6e74ded8 // fmul v24, v22, v20
+	VMOV V23.B16, V25.B16
+	WORD $0x4ef3ceb9 // fmls v25, v21, v19
+	VMOV V24.B16, V19.B16
+	WORD $0x4ef4ced3 // fmls v19, v22, v20
+	VMOV V0.B16, V20.B16
+	WORD $0x4e65cef4 // fmla v20, v23, v5
+	VMOV V0.B16, V21.B16
+	WORD $0x4e65cf15 // fmla v21, v24, v5
+	WORD $0x4ee0d696 // fsub v22, v20, v0
+	WORD $0x4ee0d6ba // fsub v26, v21, v0
+	WORD $0x4ee6ced7 // fmls v23, v22, v6
+	WORD $0x4ee6cf58 // fmls v24, v26, v6
+	WORD $0x4e67ced9 // fmla v25, v22, v7
+	WORD $0x4e67cf53 // fmla v19, v26, v7
+	WORD $0x4ef9d6f7 // fsub v23, v23, v25
+	WORD $0x4ef3d718 // fsub v24, v24, v19
+	VMOV V9.B16, V19.B16
+	WORD $0x4e77cd13 // fmla v19, v8, v23
+	VMOV V9.B16, V22.B16
+	WORD $0x4e78cd16 // fmla v22, v8, v24
+	VMOV V10.B16, V25.B16
+	WORD $0x4e77ce79 // fmla v25, v19, v23
+	VMOV V10.B16, V19.B16
+	WORD $0x4e78ced3 // fmla v19, v22, v24
+	VMOV V11.B16, V22.B16
+	WORD $0x4e77cf36 // fmla v22, v25, v23
+	VMOV V11.B16, V25.B16
+	WORD $0x4e78ce79 // fmla v25, v19, v24
+	VMOV V12.B16, V19.B16
+	WORD $0x4e77ced3 // fmla v19, v22, v23
 	VMOV V12.B16, V22.B16
-	WORD $0x4e75ce96 // fmla v22, v20, v21
-	VMOV V13.B16, V20.B16
-	WORD $0x4e75ced4 // fmla v20, v22, v21
+	WORD $0x4e78cf36 // fmla v22, v25, v24
+	VMOV V13.B16, V25.B16
+	WORD $0x4e77ce79 // fmla v25, v19, v23
+	VMOV V13.B16, V19.B16
+	WORD $0x4e78ced3 // fmla v19, v22, v24
 	VMOV V14.B16, V22.B16
-	WORD $0x4e75ce96 // fmla v22, v20, v21
-	VMOV V15.B16, V20.B16
-	WORD $0x4e75ced4 // fmla v20, v22, v21
-	VMOV V16.B16, V22.B16
-	WORD $0x4e75ce96 // fmla v22, v20, v21
-	VMOV V17.B16, V20.B16
-	WORD $0x4e75ced4 // fmla v20, v22, v21
+	WORD $0x4e77cf36 // fmla v22, v25, v23
+	VMOV V14.B16, V25.B16
+	WORD $0x4e78ce79 // fmla v25, v19, v24
+	VMOV V15.B16, V19.B16
+	WORD $0x4e77ced3 // fmla v19, v22, v23
+	VMOV V15.B16, V22.B16
+	WORD $0x4e78cf36 // fmla v22, v25, v24
+	VMOV V16.B16, V25.B16
+	WORD $0x4e77ce79 // fmla v25, v19, v23
+	VMOV V16.B16, V19.B16
+	WORD $0x4e78ced3 // fmla v19, v22, v24
+	VMOV V17.B16, V22.B16
+	WORD $0x4e77cf36 // fmla v22, v25, v23
+	VMOV V17.B16, V25.B16
+	WORD $0x4e78ce79 // fmla v25, v19, v24
+	VMOV V18.B16, V19.B16
+	WORD $0x4e77ced3 // fmla v19, v22, v23
 	VMOV V18.B16, V22.B16
-	WORD $0x4e75ce96 // fmla v22, v20, v21
-	WORD $0x6e75deb4 // fmul v20, v21, v21
-	WORD $0x4e74ced5 // fmla v21, v22, v20
-	VMOV V1.B16, V20.B16
-	WORD $0x4e61ceb4 // fmla v20, v21, v1
-	WORD $0x6f7f0675 // ushr #1 v21, v19
-	WORD $0x4f7456b6 // shl #52 v22, v21
-	WORD $0x6e76de94 // fmul v20, v20, v22
-	WORD $0x6ef58673 // sub v19, v19, v21
-	WORD $0x4f745673 // shl #52 v19, v19
-	WORD $0x6e73de94 // fmul v20, v20, v19
-	FMOVQ F20, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	WORD $0x4e78cf36 // fmla v22, v25, v24
+	WORD $0x6e77def9 // fmul v25, v23, v23
+	WORD $0x6e78df1a // fmul v26, v24, v24
+	WORD $0x4e79ce77 // fmla v23, v19, v25
+	WORD $0x4e7aced8 // fmla v24, v22, v26
+	VMOV V1.B16, V19.B16
+	WORD $0x4e61cef3 // fmla v19, v23, v1
+	VMOV V1.B16, V22.B16
+	WORD $0x4e61cf16 // fmla v22, v24, v1
+	WORD $0x6f7f0697 // ushr #1 v23, v20
+	WORD $0x6f7f06b8 // ushr #1 v24, v21
+	WORD $0x4f7456f9 // shl #52 v25, v23
+	WORD $0x4f74571a // shl #52 v26, v24
+	WORD $0x6e79de73 // fmul v19, v19, v25
+	WORD $0x6e7aded6 // fmul v22, v22, v26
+	WORD $0x6ef78694 // sub v20, v20, v23
+	WORD $0x6ef886b5 // sub v21, v21, v24
+	WORD $0x4f745694 // shl #52 v20, v20
+	WORD $0x4f7456b5 // shl #52 v21, v21
+	WORD $0x6e74de73 // fmul v19, v19, v20
+	WORD $0x6e75ded6 // fmul v22, v22, v21
+	ADD R6, R5
+	FMOVQ F19, 0(R2)
+	FMOVQ F22, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -5936,123 +7259,210 @@ TEXT ·gELUFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 3376(R15), F14
 	FMOVQ 3392(R15), F15
 	FMOVQ 3408(R15), F16
-	FMOVQ 3424(R15), F17
-	FMOVQ 3440(R15), F18
-	FMOVQ 3456(R15), F19
-	FMOVQ 3472(R15), F20
-	FMOVQ 3488(R15), F21
-	FMOVQ 3504(R15), F22
-	FMOVQ 3520(R15), F23
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F24
-	ADD R6, R5
-	WORD $0x4e211f19 // and v25, v24, v1
-	WORD $0x4ef9f459 // fmin v25, v2, v25
-	WORD $0x4e63d73a // fadd v26, v25, v3
-	WORD $0x6e7aff3a // fdiv v26, v25, v26
-	WORD $0x4ee4d75b // fsub v27, v26, v4
-	VMOV V6.B16, V28.B16
-	WORD $0x4e7bccbc // fmla v28, v5, v27
-	VMOV V7.B16, V29.B16
-	WORD $0x4e7bcf9d // fmla v29, v28, v27
-	VMOV V8.B16, V28.B16
-	WORD $0x4e7bcfbc // fmla v28, v29, v27
-	VMOV V9.B16, V29.B16
-	WORD $0x4e7bcf9d // fmla v29, v28, v27
-	VMOV V10.B16, V28.B16
-	WORD $0x4e7bcfbc // fmla v28, v29, v27
-	VMOV V11.B16, V29.B16
-	WORD $0x4e7bcf9d // fmla v29, v28, v27
-	VMOV V12.B16, V28.B16
-	WORD $0x4e7bcfbc // fmla v28, v29, v27
-	VMOV V13.B16, V29.B16
-	WORD $0x4e7bcf9d // fmla v29, v28, v27
-	VMOV V14.B16, V28.B16
-	WORD $0x4e7bcfbc // fmla v28, v29, v27
-	VMOV V15.B16, V29.B16
-	WORD $0x4e7bcf9d // fmla v29, v28, v27
-	VMOV V16.B16, V28.B16
-	WORD $0x4e7bcfbc // fmla v28, v29, v27
-	VMOV V17.B16, V29.B16
-	WORD $0x4e7bcf9d // fmla v29, v28, v27
-	VMOV V18.B16, V28.B16
-	WORD $0x4e7bcfbc // fmla v28, v29, v27
-	VMOV V19.B16, V29.B16
-	WORD $0x4e7bcf9d // fmla v29, v28, v27
-	VMOV V20.B16, V28.B16
-	WORD $0x4e7bcfbc // fmla v28, v29, v27
-	VMOV V21.B16, V29.B16
-	WORD $0x4e7bcf9d // fmla v29, v28, v27
-	VMOV V22.B16, V28.B16
-	WORD $0x4e7bcfbc // fmla v28, v29, v27
-	VMOV V23.B16, V29.B16
-	WORD $0x4e7bcf9d // fmla v29, v28, v27
-	FMOVQ 3536(R15), F28
-	WORD $0x4e7bcfbc // fmla v28, v29, v27
-	FMOVQ 3552(R15), F29
-	WORD $0x4e7bcf9d // fmla v29, v28, v27
-	FMOVQ 3568(R15), F28
-	WORD $0x4e7bcfbc // fmla v28, v29, v27
-	FMOVQ 3584(R15), F29
-	WORD $0x4e7bcf9d // fmla v29, v28, v27
-	FMOVQ 16(R15), F27
-	WORD $0x6ef8e77b // fcmgt v27, v27, v24
-	FMOVQ 64(R15), F28
-	WORD $0x6e781f9b // bsl v27, v28, v24
-	FMOVQ 2656(R15), F24
-	WORD $0x6e78df38 // fmul v24, v25, v24
-	WORD $0x6e79df1c // fmul v28, v24, v25
-	VMOV V28.B16, V30.B16
-	WORD $0x4ef9cf1e // fmls v30, v24, v25
-	FMOVQ 1856(R15), F24
-	VMOV V0.B16, V25.B16
-	WORD $0x4e78cf99 // fmla v25, v28, v24
-	WORD $0x4ee0d738 // fsub v24, v25, v0
+	FMOVQ 0(R5), F17
+	FMOVQ 16(R5), F18
+	WORD $0x4e211e33 // and v19, v17, v1
+	WORD $0x4e211e54 // and v20, v18, v1
+	WORD $0x4ef3f453 // fmin v19, v2, v19
+	WORD $0x4ef4f454 // fmin v20, v2, v20
+	WORD $0x4e63d675 // fadd v21, v19, v3
+	WORD $0x4e63d696 // fadd v22, v20, v3
+	WORD $0x6e75fe75 // fdiv v21, v19, v21
+	WORD $0x6e76fe96 // fdiv v22, v20, v22
+	WORD $0x4ee4d6b7 // fsub v23, v21, v4
+	WORD $0x4ee4d6d8 // fsub v24, v22, v4
+	VMOV V6.B16, V25.B16
+	WORD $0x4e77ccb9 // fmla v25, v5, v23
+	VMOV V6.B16, V26.B16
+	WORD $0x4e78ccba // fmla v26, v5, v24
+	VMOV V7.B16, V27.B16
+	WORD $0x4e77cf3b // fmla v27, v25, v23
+	VMOV V7.B16, V25.B16
+	WORD $0x4e78cf59 // fmla v25, v26, v24
+	VMOV V8.B16, V26.B16
+	WORD $0x4e77cf7a // fmla v26, v27, v23
+	VMOV V8.B16, V27.B16
+	WORD $0x4e78cf3b // fmla v27, v25, v24
+	VMOV V9.B16, V25.B16
+	WORD $0x4e77cf59 // fmla v25, v26, v23
+	VMOV V9.B16, V26.B16
+	WORD $0x4e78cf7a // fmla v26, v27, v24
+	VMOV V10.B16, V27.B16
+	WORD $0x4e77cf3b // fmla v27, v25, v23
+	VMOV V10.B16, V25.B16
+	WORD $0x4e78cf59 // fmla v25, v26, v24
+	VMOV V11.B16, V26.B16
+	WORD $0x4e77cf7a // fmla v26, v27, v23
+	VMOV V11.B16, V27.B16
+	WORD $0x4e78cf3b // fmla v27, v25, v24
+	VMOV V12.B16, V25.B16
+	WORD $0x4e77cf59 // fmla v25, v26, v23
+	VMOV V12.B16, V26.B16
+	WORD $0x4e78cf7a // fmla v26, v27, v24
+	VMOV V13.B16, V27.B16
+	WORD $0x4e77cf3b // fmla v27, v25, v23
+	VMOV V13.B16, V25.B16
+	WORD $0x4e78cf59 // fmla v25, v26, v24
+	VMOV V14.B16, V26.B16
+	WORD $0x4e77cf7a // fmla v26, v27, v23
+	VMOV V14.B16, V27.B16
+	WORD $0x4e78cf3b // fmla v27, v25, v24
+	VMOV V15.B16, V25.B16
+	WORD $0x4e77cf59 // fmla v25, v26, v23
+	VMOV V15.B16, V26.B16
+	WORD $0x4e78cf7a // fmla v26, v27, v24
+	VMOV V16.B16, V27.B16
+	WORD $0x4e77cf3b // fmla v27, v25, v23
+	VMOV V16.B16, V25.B16
+	WORD $0x4e78cf59 // fmla v25, v26, v24
+	FMOVQ 3424(R15), F26
+	VMOV V26.B16, V28.B16
+	WORD $0x4e77cf7c // fmla v28, v27, v23
+	WORD $0x4e78cf3a // fmla v26, v25, v24
+	FMOVQ 3440(R15), F25
+	VMOV V25.B16, V27.B16
+	WORD $0x4e77cf9b // fmla v27, v28, v23
+	WORD $0x4e78cf59 // fmla v25, v26, v24
+	FMOVQ 3456(R15), F26
+	VMOV V26.B16, V28.B16
+	WORD $0x4e77cf7c // fmla v28, v27, v23
+	WORD $0x4e78cf3a // fmla v26, v25, v24
+	FMOVQ 3472(R15), F25
+	VMOV V25.B16, V27.B16
+	WORD $0x4e77cf9b // fmla v27, v28, v23
+	WORD $0x4e78cf59 // fmla v25, v26, v24
+	FMOVQ 3488(R15), F26
+	VMOV V26.B16, V28.B16
+	WORD $0x4e77cf7c // fmla v28, v27, v23
+	WORD $0x4e78cf3a // fmla v26, v25, v24
+	FMOVQ 3504(R15), F25
+	VMOV V25.B16, V27.B16
+	WORD $0x4e77cf9b // fmla v27, v28, v23
+	WORD $0x4e78cf59 // fmla v25, v26, v24
+	FMOVQ 3520(R15), F26
+	VMOV V26.B16, V28.B16
+	WORD $0x4e77cf7c // fmla v28, v27, v23
+	WORD $0x4e78cf3a // fmla v26, v25, v24
+	FMOVQ 3536(R15), F25
+	VMOV V25.B16, V27.B16
+	WORD $0x4e77cf9b // fmla v27, v28, v23
+	WORD $0x4e78cf59 // fmla v25, v26, v24
+	FMOVQ 3552(R15), F26
+	VMOV V26.B16, V28.B16
+	WORD $0x4e77cf7c // fmla v28, v27, v23
+	WORD $0x4e78cf3a // fmla v26, v25, v24
+	FMOVQ 3568(R15), F25
+	VMOV V25.B16, V27.B16
+	WORD $0x4e77cf9b // fmla v27, v28, v23
+	WORD $0x4e78cf59 // fmla v25, v26, v24
+	FMOVQ 3584(R15), F26
+	VMOV V26.B16, V28.B16
+	WORD $0x4e77cf7c // fmla v28, v27, v23
+	WORD $0x4e78cf3a // fmla v26, v25, v24
+	FMOVQ 16(R15), F23
+	WORD $0x6ef1e6f8 // fcmgt v24, v23, v17
+	WORD $0x6ef2e6f7 // fcmgt v23, v23, v18
+	FMOVQ 64(R15), F25
+	WORD $0x6e711f38 // bsl v24, v25, v17
+	WORD $0x6e721f37 // bsl v23, v25, v18
+	FMOVQ 2656(R15), F17
+	WORD $0x6e71de72 // fmul v18, v19, v17
+	WORD $0x6e71de91 // fmul v17, v20, v17
+	WORD $0x6e73de59 // fmul v25, v18, v19
+	WORD $0x6e74de3b // fmul v27, v17, v20
+	VMOV V25.B16, V29.B16
+	WORD $0x4ef3ce5d // fmls v29, v18, v19
+	VMOV V27.B16, V18.B16
+	WORD $0x4ef4ce32 // fmls v18, v17, v20
+	FMOVQ 1856(R15), F17
+	VMOV V0.B16, V19.B16
+	WORD $0x4e71cf33 // fmla v19, v25, v17
+	VMOV V0.B16, V20.B16
+	WORD $0x4e71cf74 // fmla v20, v27, v17
+	WORD $0x4ee0d671 // fsub v17, v19, v0
+	WORD $0x4ee0d69e // fsub v30, v20, v0
 	FMOVQ 1776(R15), F31
-	WORD $0x4effcf1c // fmls v28, v24, v31
+	WORD $0x4effce39 // fmls v25, v17, v31
+	WORD $0x4effcfdb // fmls v27, v30, v31
 	FMOVQ 1680(R15), F31
-	WORD $0x4e7fcf1e // fmla v30, v24, v31
-	WORD $0x4efed79c // fsub v28, v28, v30
-	FMOVQ 2032(R15), F24
-	FMOVQ 2048(R15), F30
-	WORD $0x4e7ccfd8 // fmla v24, v30, v28
-	FMOVQ 2064(R15), F30
-	WORD $0x4e7ccf1e // fmla v30, v24, v28
-	FMOVQ 2080(R15), F24
-	WORD $0x4e7ccfd8 // fmla v24, v30, v28
-	FMOVQ 2096(R15), F30
-	WORD $0x4e7ccf1e // fmla v30, v24, v28
-	FMOVQ 2112(R15), F24
-	WORD $0x4e7ccfd8 // fmla v24, v30, v28
-	FMOVQ 2128(R15), F30
-	WORD $0x4e7ccf1e // fmla v30, v24, v28
-	FMOVQ 2144(R15), F24
-	WORD $0x4e7ccfd8 // fmla v24, v30, v28
-	FMOVQ 2160(R15), F30
-	WORD $0x4e7ccf1e // fmla v30, v24, v28
-	FMOVQ 2176(R15), F24
-	WORD $0x4e7ccfd8 // fmla v24, v30, v28
-	FMOVQ 1984(R15), F30
-	WORD $0x4e7ccf1e // fmla v30, v24, v28
-	WORD $0x6e7cdf98 // fmul v24, v28, v28
-	WORD $0x4e78cfdc // fmla v28, v30, v24
-	WORD $0x6e7adfbd // fmul v29, v29, v26
-	WORD $0x4e7dcf9d // fmla v29, v28, v29
-	WORD $0x6f7f0738 // ushr #1 v24, v25
-	WORD $0x4f74571a // shl #52 v26, v24
-	WORD $0x6e7adfbd // fmul v29, v29, v26
-	WORD $0x6ef88739 // sub v25, v25, v24
-	WORD $0x4f745739 // shl #52 v25, v25
-	WORD $0x6e79dfbd // fmul v29, v29, v25
-	WORD $0x4efdd77b // fsub v27, v27, v29
-	FMOVQ F27, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	WORD $0x4e7fce3d // fmla v29, v17, v31
+	WORD $0x4e7fcfd2 // fmla v18, v30, v31
+	WORD $0x4efdd739 // fsub v25, v25, v29
+	WORD $0x4ef2d77b // fsub v27, v27, v18
+	FMOVQ 2032(R15), F17
+	FMOVQ 2048(R15), F18
+	VMOV V17.B16, V29.B16
+	WORD $0x4e79ce5d // fmla v29, v18, v25
+	WORD $0x4e7bce51 // fmla v17, v18, v27
+	FMOVQ 2064(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e79cfbe // fmla v30, v29, v25
+	WORD $0x4e7bce32 // fmla v18, v17, v27
+	FMOVQ 2080(R15), F17
+	VMOV V17.B16, V29.B16
+	WORD $0x4e79cfdd // fmla v29, v30, v25
+	WORD $0x4e7bce51 // fmla v17, v18, v27
+	FMOVQ 2096(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e79cfbe // fmla v30, v29, v25
+	WORD $0x4e7bce32 // fmla v18, v17, v27
+	FMOVQ 2112(R15), F17
+	VMOV V17.B16, V29.B16
+	WORD $0x4e79cfdd // fmla v29, v30, v25
+	WORD $0x4e7bce51 // fmla v17, v18, v27
+	FMOVQ 2128(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e79cfbe // fmla v30, v29, v25
+	WORD $0x4e7bce32 // fmla v18, v17, v27
+	FMOVQ 2144(R15), F17
+	VMOV V17.B16, V29.B16
+	WORD $0x4e79cfdd // fmla v29, v30, v25
+	WORD $0x4e7bce51 // fmla v17, v18, v27
+	FMOVQ 2160(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e79cfbe // fmla v30, v29, v25
+	WORD $0x4e7bce32 // fmla v18, v17, v27
+	FMOVQ 2176(R15), F17
+	VMOV V17.B16, V29.B16
+	WORD $0x4e79cfdd // fmla v29, v30, v25
+	WORD $0x4e7bce51 // fmla v17, v18, v27
+	FMOVQ 1984(R15), F18
+	VMOV V18.B16, V30.B16
+	WORD $0x4e79cfbe // fmla v30, v29, v25
+	WORD $0x4e7bce32 // fmla v18, v17, v27
+	WORD $0x6e79df31 // fmul v17, v25, v25
+	WORD $0x6e7bdf7d // fmul v29, v27, v27
+	WORD $0x4e71cfd9 // fmla v25, v30, v17
+	WORD $0x4e7dce5b // fmla v27, v18, v29
+	WORD $0x6e75df9c // fmul v28, v28, v21
+	WORD $0x6e76df5a // fmul v26, v26, v22
+	WORD $0x4e7ccf3c // fmla v28, v25, v28
+	WORD $0x4e7acf7a // fmla v26, v27, v26
+	WORD $0x6f7f0671 // ushr #1 v17, v19
+	WORD $0x6f7f0692 // ushr #1 v18, v20
+	WORD $0x4f745635 // shl #52 v21, v17
+	WORD $0x4f745656 // shl #52 v22, v18
+	WORD $0x6e75df9c // fmul v28, v28, v21
+	WORD $0x6e76df5a // fmul v26, v26, v22
+	WORD $0x6ef18673 // sub v19, v19, v17
+	WORD $0x6ef28694 // sub v20, v20, v18
+	WORD $0x4f745673 // shl #52 v19, v19
+	WORD $0x4f745694 // shl #52 v20, v20
+	WORD $0x6e73df9c // fmul v28, v28, v19
+	WORD $0x6e74df5a // fmul v26, v26, v20
+	WORD $0x4efcd718 // fsub v24, v24, v28
+	WORD $0x4efad6f7 // fsub v23, v23, v26
+	ADD R6, R5
+	FMOVQ F24, 0(R2)
+	FMOVQ F23, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -6077,123 +7487,208 @@ TEXT ·gELUSlopeFloat64NEON(SB), NOSPLIT, $0-8
 	FMOVQ 3744(R15), F14
 	FMOVQ 3760(R15), F15
 	FMOVQ 3776(R15), F16
-	FMOVQ 3792(R15), F17
-	FMOVQ 3808(R15), F18
-	FMOVQ 3824(R15), F19
-	FMOVQ 3840(R15), F20
-	FMOVQ 3856(R15), F21
-	FMOVQ 3872(R15), F22
-	FMOVQ 3888(R15), F23
 	MOVD span_dst(R0), R2
 	MOVD span_count(R0), R3
 	MOVD span_streams(R0), R4
 	MOVD (span_inputs+0)(R0), R5
 	MOVD (span_steps+0)(R0), R6
 vector:
-	FMOVQ 0(R5), F24
-	ADD R6, R5
-	WORD $0x4e211f19 // and v25, v24, v1
-	WORD $0x4ef9f459 // fmin v25, v2, v25
-	WORD $0x4e63d73a // fadd v26, v25, v3
-	WORD $0x6e7aff3a // fdiv v26, v25, v26
-	WORD $0x4ee4d75a // fsub v26, v26, v4
-	VMOV V6.B16, V27.B16
-	WORD $0x4e7accbb // fmla v27, v5, v26
-	VMOV V7.B16, V28.B16
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	VMOV V8.B16, V27.B16
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	VMOV V9.B16, V28.B16
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	VMOV V10.B16, V27.B16
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	VMOV V11.B16, V28.B16
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	VMOV V12.B16, V27.B16
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	VMOV V13.B16, V28.B16
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	VMOV V14.B16, V27.B16
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	VMOV V15.B16, V28.B16
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	VMOV V16.B16, V27.B16
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	VMOV V17.B16, V28.B16
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	VMOV V18.B16, V27.B16
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	VMOV V19.B16, V28.B16
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	VMOV V20.B16, V27.B16
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	VMOV V21.B16, V28.B16
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	VMOV V22.B16, V27.B16
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	VMOV V23.B16, V28.B16
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	FMOVQ 3904(R15), F27
-	WORD $0x4e7acf9b // fmla v27, v28, v26
-	FMOVQ 3920(R15), F28
-	WORD $0x4e7acf7c // fmla v28, v27, v26
-	FMOVQ 2656(R15), F26
-	WORD $0x6e7adf3a // fmul v26, v25, v26
-	WORD $0x6e79df5b // fmul v27, v26, v25
-	VMOV V27.B16, V29.B16
-	WORD $0x4ef9cf5d // fmls v29, v26, v25
-	FMOVQ 1856(R15), F26
-	VMOV V0.B16, V30.B16
-	WORD $0x4e7acf7e // fmla v30, v27, v26
-	WORD $0x4ee0d7da // fsub v26, v30, v0
+	FMOVQ 0(R5), F17
+	FMOVQ 16(R5), F18
+	WORD $0x4e211e33 // and v19, v17, v1
+	WORD $0x4e211e54 // and v20, v18, v1
+	WORD $0x4ef3f453 // fmin v19, v2, v19
+	WORD $0x4ef4f454 // fmin v20, v2, v20
+	WORD $0x4e63d675 // fadd v21, v19, v3
+	WORD $0x4e63d696 // fadd v22, v20, v3
+	WORD $0x6e75fe75 // fdiv v21, v19, v21
+	WORD $0x6e76fe96 // fdiv v22, v20, v22
+	WORD $0x4ee4d6b5 // fsub v21, v21, v4
+	WORD $0x4ee4d6d6 // fsub v22, v22, v4
+	VMOV V6.B16, V23.B16
+	WORD $0x4e75ccb7 // fmla v23, v5, v21
+	VMOV V6.B16, V24.B16
+	WORD $0x4e76ccb8 // fmla v24, v5, v22
+	VMOV V7.B16, V25.B16
+	WORD $0x4e75cef9 // fmla v25, v23, v21
+	VMOV V7.B16, V23.B16
+	WORD $0x4e76cf17 // fmla v23, v24, v22
+	VMOV V8.B16, V24.B16
+	WORD $0x4e75cf38 // fmla v24, v25, v21
+	VMOV V8.B16, V25.B16
+	WORD $0x4e76cef9 // fmla v25, v23, v22
+	VMOV V9.B16, V23.B16
+	WORD $0x4e75cf17 // fmla v23, v24, v21
+	VMOV V9.B16, V24.B16
+	WORD $0x4e76cf38 // fmla v24, v25, v22
+	VMOV V10.B16, V25.B16
+	WORD $0x4e75cef9 // fmla v25, v23, v21
+	VMOV V10.B16, V23.B16
+	WORD $0x4e76cf17 // fmla v23, v24, v22
+	VMOV V11.B16, V24.B16
+	WORD $0x4e75cf38 // fmla v24, v25, v21
+	VMOV V11.B16, V25.B16
+	WORD $0x4e76cef9 // fmla v25, v23, v22
+	VMOV V12.B16, V23.B16
+	WORD $0x4e75cf17 // fmla v23, v24, v21
+	VMOV V12.B16, V24.B16
+	WORD $0x4e76cf38 // fmla v24, v25, v22
+	VMOV V13.B16, V25.B16
+	WORD $0x4e75cef9 // fmla v25, v23, v21
+	VMOV V13.B16, V23.B16
+	WORD $0x4e76cf17 // fmla v23, v24, v22
+	VMOV V14.B16, V24.B16
+	WORD $0x4e75cf38 // fmla v24, v25, v21
+	VMOV V14.B16, V25.B16
+	WORD $0x4e76cef9 // fmla v25, v23, v22
+	VMOV V15.B16, V23.B16
+	WORD $0x4e75cf17 // fmla v23, v24, v21
+	VMOV V15.B16, V24.B16
+	WORD $0x4e76cf38 // fmla v24, v25, v22
+	VMOV V16.B16, V25.B16
+	WORD $0x4e75cef9 // fmla v25, v23, v21
+	VMOV V16.B16, V23.B16
+	WORD $0x4e76cf17 // fmla v23, v24, v22
+	FMOVQ 3792(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e75cf3a // fmla v26, v25, v21
+	WORD $0x4e76cef8 // fmla v24, v23, v22
+	FMOVQ 3808(R15), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e75cf59 // fmla v25, v26, v21
+	WORD $0x4e76cf17 // fmla v23, v24, v22
+	FMOVQ 3824(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e75cf3a // fmla v26, v25, v21
+	WORD $0x4e76cef8 // fmla v24, v23, v22
+	FMOVQ 3840(R15), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e75cf59 // fmla v25, v26, v21
+	WORD $0x4e76cf17 // fmla v23, v24, v22
+	FMOVQ 3856(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e75cf3a // fmla v26, v25, v21
+	WORD $0x4e76cef8 // fmla v24, v23, v22
+	FMOVQ 3872(R15), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e75cf59 // fmla v25, v26, v21
+	WORD $0x4e76cf17 // fmla v23, v24, v22
+	FMOVQ 3888(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e75cf3a // fmla v26, v25, v21
+	WORD $0x4e76cef8 // fmla v24, v23, v22
+	FMOVQ 3904(R15), F23
+	VMOV V23.B16, V25.B16
+	WORD $0x4e75cf59 // fmla v25, v26, v21
+	WORD $0x4e76cf17 // fmla v23, v24, v22
+	FMOVQ 3920(R15), F24
+	VMOV V24.B16, V26.B16
+	WORD $0x4e75cf3a // fmla v26, v25, v21
+	WORD $0x4e76cef8 // fmla v24, v23, v22
+	FMOVQ 2656(R15), F21
+	WORD $0x6e75de76 // fmul v22, v19, v21
+	WORD $0x6e75de95 // fmul v21, v20, v21
+	WORD $0x6e73ded7 // fmul v23, v22, v19
+	WORD $0x6e74deb9 // fmul v25, v21, v20
+	VMOV V23.B16, V27.B16
+	WORD $0x4ef3cedb // fmls v27, v22, v19
+	VMOV V25.B16, V22.B16
+	WORD $0x4ef4ceb6 // fmls v22, v21, v20
+	FMOVQ 1856(R15), F21
+	VMOV V0.B16, V28.B16
+	WORD $0x4e75cefc // fmla v28, v23, v21
+	VMOV V0.B16, V29.B16
+	WORD $0x4e75cf3d // fmla v29, v25, v21
+	WORD $0x4ee0d795 // fsub v21, v28, v0
+	WORD $0x4ee0d7be // fsub v30, v29, v0
 	FMOVQ 1776(R15), F31
-	WORD $0x4effcf5b // fmls v27, v26, v31
+	WORD $0x4effceb7 // fmls v23, v21, v31
+	WORD $0x4effcfd9 // fmls v25, v30, v31
 	FMOVQ 1680(R15), F31
-	WORD $0x4e7fcf5d // fmla v29, v26, v31
-	WORD $0x4efdd77b // fsub v27, v27, v29
-	FMOVQ 2032(R15), F26
-	FMOVQ 2048(R15), F29
-	WORD $0x4e7bcfba // fmla v26, v29, v27
-	FMOVQ 2064(R15), F29
-	WORD $0x4e7bcf5d // fmla v29, v26, v27
-	FMOVQ 2080(R15), F26
-	WORD $0x4e7bcfba // fmla v26, v29, v27
-	FMOVQ 2096(R15), F29
-	WORD $0x4e7bcf5d // fmla v29, v26, v27
-	FMOVQ 2112(R15), F26
-	WORD $0x4e7bcfba // fmla v26, v29, v27
-	FMOVQ 2128(R15), F29
-	WORD $0x4e7bcf5d // fmla v29, v26, v27
-	FMOVQ 2144(R15), F26
-	WORD $0x4e7bcfba // fmla v26, v29, v27
-	FMOVQ 2160(R15), F29
-	WORD $0x4e7bcf5d // fmla v29, v26, v27
-	FMOVQ 2176(R15), F26
-	WORD $0x4e7bcfba // fmla v26, v29, v27
-	FMOVQ 1984(R15), F29
-	WORD $0x4e7bcf5d // fmla v29, v26, v27
-	WORD $0x6e7bdf7a // fmul v26, v27, v27
-	WORD $0x4e7acfbb // fmla v27, v29, v26
-	FMOVQ 3936(R15), F26
-	WORD $0x4ef9d75a // fsub v26, v26, v25
-	FMOVQ 3952(R15), F25
-	WORD $0x6e79df99 // fmul v25, v28, v25
-	WORD $0x4e7ccf59 // fmla v25, v26, v28
-	WORD $0x4e79cf79 // fmla v25, v27, v25
-	WORD $0x6f7f07da // ushr #1 v26, v30
-	WORD $0x4f74575b // shl #52 v27, v26
-	WORD $0x6e7bdf39 // fmul v25, v25, v27
-	WORD $0x6efa87de // sub v30, v30, v26
-	WORD $0x4f7457de // shl #52 v30, v30
-	WORD $0x6e7edf39 // fmul v25, v25, v30
-	FMOVQ 16(R15), F26
-	WORD $0x6ef8e75a // fcmgt v26, v26, v24
-	FMOVQ 128(R15), F24
-	WORD $0x4ef9d718 // fsub v24, v24, v25
-	WORD $0x6e781f3a // bsl v26, v25, v24
-	FMOVQ F26, 0(R2)
-	ADD $16, R2
-	ADD $-2, R3
+	WORD $0x4e7fcebb // fmla v27, v21, v31
+	WORD $0x4e7fcfd6 // fmla v22, v30, v31
+	WORD $0x4efbd6f7 // fsub v23, v23, v27
+	WORD $0x4ef6d739 // fsub v25, v25, v22
+	FMOVQ 2032(R15), F21
+	FMOVQ 2048(R15), F22
+	VMOV V21.B16, V27.B16
+	WORD $0x4e77cedb // fmla v27, v22, v23
+	WORD $0x4e79ced5 // fmla v21, v22, v25
+	FMOVQ 2064(R15), F22
+	VMOV V22.B16, V30.B16
+	WORD $0x4e77cf7e // fmla v30, v27, v23
+	WORD $0x4e79ceb6 // fmla v22, v21, v25
+	FMOVQ 2080(R15), F21
+	VMOV V21.B16, V27.B16
+	WORD $0x4e77cfdb // fmla v27, v30, v23
+	WORD $0x4e79ced5 // fmla v21, v22, v25
+	FMOVQ 2096(R15), F22
+	VMOV V22.B16, V30.B16
+	WORD $0x4e77cf7e // fmla v30, v27, v23
+	WORD $0x4e79ceb6 // fmla v22, v21, v25
+	FMOVQ 2112(R15), F21
+	VMOV V21.B16, V27.B16
+	WORD $0x4e77cfdb // fmla v27, v30, v23
+	WORD $0x4e79ced5 // fmla v21, v22, v25
+	FMOVQ 2128(R15), F22
+	VMOV V22.B16, V30.B16
+	WORD $0x4e77cf7e // fmla v30, v27, v23
+	WORD $0x4e79ceb6 // fmla v22, v21, v25
+	FMOVQ 2144(R15), F21
+	VMOV V21.B16, V27.B16
+	WORD $0x4e77cfdb // fmla v27, v30, v23
+	WORD $0x4e79ced5 // fmla v21, v22, v25
+	FMOVQ 2160(R15), F22
+	VMOV V22.B16, V30.B16
+	WORD $0x4e77cf7e // fmla v30, v27, v23
+	WORD $0x4e79ceb6 // fmla v22, v21, v25
+	FMOVQ 2176(R15), F21
+	VMOV V21.B16, V27.B16
+	WORD $0x4e77cfdb // fmla v27, v30, v23
+	WORD $0x4e79ced5 // fmla v21, v22, v25
+	FMOVQ 1984(R15), F22
+	VMOV V22.B16, V30.B16
+	WORD $0x4e77cf7e // fmla v30, v27, v23
+	WORD $0x4e79ceb6 // fmla v22, v21, v25
+	WORD $0x6e77def5 // fmul v21, v23, v23
+	WORD $0x6e79df3b // fmul v27, v25, v25
+	WORD $0x4e75cfd7 // fmla v23, v30, v21
+	WORD $0x4e7bced9 // fmla v25, v22, v27
+	FMOVQ 3936(R15), F21
+	WORD $0x4ef3d6b3 // fsub v19, v21, v19
+	WORD $0x4ef4d6b5 // fsub v21, v21, v20
+	FMOVQ 3952(R15), F20
+	WORD $0x6e74df56 // fmul v22, v26, v20
+	WORD $0x6e74df14 // fmul v20, v24, v20
+	WORD $0x4e7ace76 // fmla v22, v19, v26
+	WORD $0x4e78ceb4 // fmla v20, v21, v24
+	WORD $0x4e76cef6 // fmla v22, v23, v22
+	WORD $0x4e74cf34 // fmla v20, v25, v20
+	WORD $0x6f7f0793 // ushr #1 v19, v28
+	WORD $0x6f7f07b5 // ushr #1 v21, v29
+	WORD $0x4f745677 // shl #52 v23, v19
+	WORD $0x4f7456b8 // shl #52 v24, v21
+	WORD $0x6e77ded6 // fmul v22, v22, v23
+	WORD $0x6e78de94 // fmul v20, v20, v24
+	WORD $0x6ef3879c // sub v28, v28, v19
+	WORD $0x6ef587bd // sub v29, v29, v21
+	WORD $0x4f74579c // shl #52 v28, v28
+	WORD $0x4f7457bd // shl #52 v29, v29
+	WORD $0x6e7cded6 // fmul v22, v22, v28
+	WORD $0x6e7dde94 // fmul v20, v20, v29
+	FMOVQ 16(R15), F19
+	WORD $0x6ef1e671 // fcmgt v17, v19, v17
+	WORD $0x6ef2e673 // fcmgt v19, v19, v18
+	FMOVQ 128(R15), F18
+	WORD $0x4ef6d655 // fsub v21, v18, v22
+	WORD $0x4ef4d652 // fsub v18, v18, v20
+	WORD $0x6e751ed1 // bsl v17, v22, v21
+	WORD $0x6e721e93 // bsl v19, v20, v18
+	ADD R6, R5
+	FMOVQ F17, 0(R2)
+	FMOVQ F19, 16(R2)
+	ADD $32, R2
+	ADD $-4, R3
 	CMP $0, R3
 	BGT vector
 	RET
@@ -6226,9 +7721,7 @@ TEXT ·powFloat64NEON(SB), NOSPLIT, $0-8
 	VMOV V1.B16, V0.B16
 vector:
 	FMOVQ 0(R5), F16
-	ADD R6, R5
 	FMOVQ 0(R7), F17
-	ADD R8, R7
 	WORD $0x4e66e632 // fcmeq v18, v17, v6
 	WORD $0x6e70de13 // fmul v19, v16, v16
 	WORD $0x4e251e14 // and v20, v16, v5
@@ -6323,9 +7816,9 @@ vector:
 	WORD $0x4e71cef6 // fmla v22, v23, v17
 	WORD $0x4e71ceb6 // fmla v22, v21, v17
 	WORD $0x4e61cef6 // fmla v22, v23, v1
-	FMOVQ 2000(R15), F21
+	FMOVQ 2016(R15), F21
 	WORD $0x4e74f6b5 // fmax v21, v21, v20
-	FMOVQ 2016(R15), F23
+	FMOVQ 2000(R15), F23
 	WORD $0x4ef5f6f7 // fmin v23, v23, v21
 	FMOVQ 1856(R15), F21
 	VMOV V11.B16, V24.B16
@@ -6390,6 +7883,8 @@ vector:
 	WORD $0x4e311eb5 // and v21, v21, v17
 	WORD $0x6e691e95 // bsl v21, v20, v9
 	WORD $0x6e751e72 // bsl v18, v19, v21
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x4e72e650 // fcmeq v16, v18, v18
 	WORD $0x6e721c10 // bsl v16, v0, v18
 	VMOV V16.B16, V0.B16
@@ -6430,9 +7925,7 @@ TEXT ·powSlopeFloat64NEON(SB), NOSPLIT, $0-8
 	VMOV V1.B16, V0.B16
 vector:
 	FMOVQ 0(R5), F16
-	ADD R6, R5
 	FMOVQ 0(R7), F17
-	ADD R8, R7
 	WORD $0x4e68d632 // fadd v18, v17, v8
 	WORD $0x4ef1d653 // fsub v19, v18, v17
 	WORD $0x4ef3d654 // fsub v20, v18, v19
@@ -6531,9 +8024,9 @@ vector:
 	WORD $0x4e72ced7 // fmla v23, v22, v18
 	WORD $0x4e72ceb7 // fmla v23, v21, v18
 	WORD $0x4e74ced7 // fmla v23, v22, v20
-	FMOVQ 2000(R15), F18
+	FMOVQ 2016(R15), F18
 	WORD $0x4e73f652 // fmax v18, v18, v19
-	FMOVQ 2016(R15), F20
+	FMOVQ 2000(R15), F20
 	WORD $0x4ef2f694 // fmin v20, v20, v18
 	FMOVQ 1856(R15), F18
 	VMOV V13.B16, V21.B16
@@ -6611,6 +8104,8 @@ vector:
 	WORD $0x6e651e54 // bsl v20, v18, v5
 	WORD $0x6e71de94 // fmul v20, v20, v17
 	WORD $0x6e741c33 // bsl v19, v1, v20
+	ADD R6, R5
+	ADD R8, R7
 	WORD $0x4e73e670 // fcmeq v16, v19, v19
 	WORD $0x6e731c10 // bsl v16, v0, v19
 	VMOV V16.B16, V0.B16
@@ -6721,9 +8216,9 @@ vector:
 	FMOVS 0(R5), F2
 	WORD $0x0f08a442 // sxtl v2, v2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R6, R5
 	WORD $0x6ea08c42 // cmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -6824,8 +8319,8 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	WORD $0x4e21d800 // scvtf v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -6845,8 +8340,8 @@ vector:
 	WORD $0x0f08a400 // sxtl v0, v0
 	WORD $0x0f10a400 // sxtl v0, v0
 	WORD $0x0f20a400 // sxtl v0, v0
-	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -6867,9 +8362,9 @@ TEXT ·toBoolFromInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x0f10a442 // sxtl v2, v2
-	ADD R6, R5
 	WORD $0x6ea08c42 // cmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -6965,8 +8460,8 @@ TEXT ·toFloat32FromInt16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
-	ADD R6, R5
 	WORD $0x4e21d800 // scvtf v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -6985,8 +8480,8 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x0f10a400 // sxtl v0, v0
 	WORD $0x0f20a400 // sxtl v0, v0
-	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -7006,9 +8501,9 @@ TEXT ·toBoolFromInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	WORD $0x6ea08c42 // cmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -7099,8 +8594,8 @@ TEXT ·toFloat32FromInt32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	WORD $0x4e21d800 // scvtf v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -7118,8 +8613,8 @@ TEXT ·toFloat64FromInt32NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x0f20a400 // sxtl v0, v0
-	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -7139,9 +8634,9 @@ TEXT ·toBoolFromInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	WORD $0x6ee08c42 // cmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
 	WORD $0x0ea12842 // xtn v2, v2
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
@@ -7235,8 +8730,8 @@ TEXT ·toFloat64FromInt64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F0
-	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -7258,9 +8753,9 @@ vector:
 	FMOVS 0(R5), F2
 	WORD $0x2f08a442 // uxtl v2, v2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R6, R5
 	WORD $0x6ea08c42 // cmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -7361,8 +8856,8 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	WORD $0x4e21d800 // scvtf v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -7382,8 +8877,8 @@ vector:
 	WORD $0x2f08a400 // uxtl v0, v0
 	WORD $0x2f10a400 // uxtl v0, v0
 	WORD $0x2f20a400 // uxtl v0, v0
-	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -7404,9 +8899,9 @@ TEXT ·toBoolFromUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x2f10a442 // uxtl v2, v2
-	ADD R6, R5
 	WORD $0x6ea08c42 // cmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -7502,8 +8997,8 @@ TEXT ·toFloat32FromUint16NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
-	ADD R6, R5
 	WORD $0x4e21d800 // scvtf v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -7522,8 +9017,8 @@ vector:
 	FMOVS 0(R5), F0
 	WORD $0x2f10a400 // uxtl v0, v0
 	WORD $0x2f20a400 // uxtl v0, v0
-	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -7559,8 +9054,8 @@ TEXT ·toFloat32FromUint32NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x2f20a400 // uxtl v0, v0
-	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
+	ADD R6, R5
 	WORD $0x0e616800 // fcvtn v0, v0
 	FMOVD F0, 0(R2)
 	ADD $8, R2
@@ -7579,8 +9074,8 @@ TEXT ·toFloat64FromUint32NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F0
 	WORD $0x2f20a400 // uxtl v0, v0
-	ADD R6, R5
 	WORD $0x4e61d800 // scvtf v0, v0
+	ADD R6, R5
 	FMOVQ F0, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -7600,9 +9095,9 @@ TEXT ·toBoolFromFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	WORD $0x4e20e442 // fcmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
 	FMOVS F2, 0(R2)
@@ -7625,12 +9120,12 @@ TEXT ·toInt8FromFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F3
-	ADD R6, R5
 	WORD $0x4e23e464 // fcmeq v4, v3, v3
 	WORD $0x6e601c64 // bsl v4, v3, v0
 	WORD $0x4e24f424 // fmax v4, v1, v4
 	WORD $0x4ea4f444 // fmin v4, v2, v4
 	WORD $0x4ea1b884 // fcvtzs v4, v4
+	ADD R6, R5
 	WORD $0x0e612884 // xtn v4, v4
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R2)
@@ -7653,12 +9148,12 @@ TEXT ·toInt16FromFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F3
-	ADD R6, R5
 	WORD $0x4e23e464 // fcmeq v4, v3, v3
 	WORD $0x6e601c64 // bsl v4, v3, v0
 	WORD $0x4e24f424 // fmax v4, v1, v4
 	WORD $0x4ea4f444 // fmin v4, v2, v4
 	WORD $0x4ea1b884 // fcvtzs v4, v4
+	ADD R6, R5
 	WORD $0x0e612884 // xtn v4, v4
 	FMOVD F4, 0(R2)
 	ADD $8, R2
@@ -7681,13 +9176,13 @@ TEXT ·toInt32FromFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F4
-	ADD R6, R5
 	WORD $0x4e24e485 // fcmeq v5, v4, v4
 	WORD $0x6e601c85 // bsl v5, v4, v0
 	WORD $0x4e25f425 // fmax v5, v1, v5
 	WORD $0x6ea5e444 // fcmgt v4, v2, v5
 	WORD $0x4ea1b8a5 // fcvtzs v5, v5
 	WORD $0x6e631ca4 // bsl v4, v5, v3
+	ADD R6, R5
 	FMOVQ F4, 0(R2)
 	ADD $16, R2
 	ADD $-4, R3
@@ -7710,13 +9205,13 @@ TEXT ·toInt64FromFloat32NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F4
 	WORD $0x0e617884 // fcvtl v4, v4
-	ADD R6, R5
 	WORD $0x4e64e485 // fcmeq v5, v4, v4
 	WORD $0x6e601c85 // bsl v5, v4, v0
 	WORD $0x4e65f425 // fmax v5, v1, v5
 	WORD $0x6ee5e444 // fcmgt v4, v2, v5
 	WORD $0x4ee1b8a5 // fcvtzs v5, v5
 	WORD $0x6e631ca4 // bsl v4, v5, v3
+	ADD R6, R5
 	FMOVQ F4, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -7736,12 +9231,12 @@ TEXT ·toUint8FromFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	WORD $0x4e22e443 // fcmeq v3, v2, v2
 	WORD $0x6e601c43 // bsl v3, v2, v0
 	WORD $0x4e23f403 // fmax v3, v0, v3
 	WORD $0x4ea3f423 // fmin v3, v1, v3
 	WORD $0x4ea1b863 // fcvtzs v3, v3
+	ADD R6, R5
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
 	FMOVS F3, 0(R2)
@@ -7763,12 +9258,12 @@ TEXT ·toUint16FromFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	WORD $0x4e22e443 // fcmeq v3, v2, v2
 	WORD $0x6e601c43 // bsl v3, v2, v0
 	WORD $0x4e23f403 // fmax v3, v0, v3
 	WORD $0x4ea3f423 // fmin v3, v1, v3
 	WORD $0x4ea1b863 // fcvtzs v3, v3
+	ADD R6, R5
 	WORD $0x0e612863 // xtn v3, v3
 	FMOVD F3, 0(R2)
 	ADD $8, R2
@@ -7790,12 +9285,12 @@ TEXT ·toUint32FromFloat32NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x0e617842 // fcvtl v2, v2
-	ADD R6, R5
 	WORD $0x4e62e443 // fcmeq v3, v2, v2
 	WORD $0x6e601c43 // bsl v3, v2, v0
 	WORD $0x4e63f403 // fmax v3, v0, v3
 	WORD $0x4ee3f423 // fmin v3, v1, v3
 	WORD $0x4ee1b863 // fcvtzs v3, v3
+	ADD R6, R5
 	WORD $0x0ea12863 // xtn v3, v3
 	FMOVD F3, 0(R2)
 	ADD $8, R2
@@ -7834,9 +9329,9 @@ TEXT ·toBoolFromFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	WORD $0x4e60e442 // fcmeq v2, v2, v0
 	WORD $0x6e611c02 // bsl v2, v0, v1
+	ADD R6, R5
 	WORD $0x0ea12842 // xtn v2, v2
 	WORD $0x0e612842 // xtn v2, v2
 	WORD $0x0e212842 // xtn v2, v2
@@ -7860,12 +9355,12 @@ TEXT ·toInt8FromFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F3
-	ADD R6, R5
 	WORD $0x4e63e464 // fcmeq v4, v3, v3
 	WORD $0x6e601c64 // bsl v4, v3, v0
 	WORD $0x4e64f424 // fmax v4, v1, v4
 	WORD $0x4ee4f444 // fmin v4, v2, v4
 	WORD $0x4ee1b884 // fcvtzs v4, v4
+	ADD R6, R5
 	WORD $0x0ea12884 // xtn v4, v4
 	WORD $0x0e612884 // xtn v4, v4
 	WORD $0x0e212884 // xtn v4, v4
@@ -7889,12 +9384,12 @@ TEXT ·toInt16FromFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F3
-	ADD R6, R5
 	WORD $0x4e63e464 // fcmeq v4, v3, v3
 	WORD $0x6e601c64 // bsl v4, v3, v0
 	WORD $0x4e64f424 // fmax v4, v1, v4
 	WORD $0x4ee4f444 // fmin v4, v2, v4
 	WORD $0x4ee1b884 // fcvtzs v4, v4
+	ADD R6, R5
 	WORD $0x0ea12884 // xtn v4, v4
 	WORD $0x0e612884 // xtn v4, v4
 	FMOVS F4, 0(R2)
@@ -7917,12 +9412,12 @@ TEXT ·toInt32FromFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F3
-	ADD R6, R5
 	WORD $0x4e63e464 // fcmeq v4, v3, v3
 	WORD $0x6e601c64 // bsl v4, v3, v0
 	WORD $0x4e64f424 // fmax v4, v1, v4
 	WORD $0x4ee4f444 // fmin v4, v2, v4
 	WORD $0x4ee1b884 // fcvtzs v4, v4
+	ADD R6, R5
 	WORD $0x0ea12884 // xtn v4, v4
 	FMOVD F4, 0(R2)
 	ADD $8, R2
@@ -7945,13 +9440,13 @@ TEXT ·toInt64FromFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F4
-	ADD R6, R5
 	WORD $0x4e64e485 // fcmeq v5, v4, v4
 	WORD $0x6e601c85 // bsl v5, v4, v0
 	WORD $0x4e65f425 // fmax v5, v1, v5
 	WORD $0x6ee5e444 // fcmgt v4, v2, v5
 	WORD $0x4ee1b8a5 // fcvtzs v5, v5
 	WORD $0x6e631ca4 // bsl v4, v5, v3
+	ADD R6, R5
 	FMOVQ F4, 0(R2)
 	ADD $16, R2
 	ADD $-2, R3
@@ -7971,12 +9466,12 @@ TEXT ·toUint8FromFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	WORD $0x4e62e443 // fcmeq v3, v2, v2
 	WORD $0x6e601c43 // bsl v3, v2, v0
 	WORD $0x4e63f403 // fmax v3, v0, v3
 	WORD $0x4ee3f423 // fmin v3, v1, v3
 	WORD $0x4ee1b863 // fcvtzs v3, v3
+	ADD R6, R5
 	WORD $0x0ea12863 // xtn v3, v3
 	WORD $0x0e612863 // xtn v3, v3
 	WORD $0x0e212863 // xtn v3, v3
@@ -7999,12 +9494,12 @@ TEXT ·toUint16FromFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	WORD $0x4e62e443 // fcmeq v3, v2, v2
 	WORD $0x6e601c43 // bsl v3, v2, v0
 	WORD $0x4e63f403 // fmax v3, v0, v3
 	WORD $0x4ee3f423 // fmin v3, v1, v3
 	WORD $0x4ee1b863 // fcvtzs v3, v3
+	ADD R6, R5
 	WORD $0x0ea12863 // xtn v3, v3
 	WORD $0x0e612863 // xtn v3, v3
 	FMOVS F3, 0(R2)
@@ -8026,12 +9521,12 @@ TEXT ·toUint32FromFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	WORD $0x4e62e443 // fcmeq v3, v2, v2
 	WORD $0x6e601c43 // bsl v3, v2, v0
 	WORD $0x4e63f403 // fmax v3, v0, v3
 	WORD $0x4ee3f423 // fmin v3, v1, v3
 	WORD $0x4ee1b863 // fcvtzs v3, v3
+	ADD R6, R5
 	WORD $0x0ea12863 // xtn v3, v3
 	FMOVD F3, 0(R2)
 	ADD $8, R2
@@ -8070,11 +9565,11 @@ TEXT ·toOddFloat64NEON(SB), NOSPLIT, $0-8
 	MOVD (span_steps+0)(R0), R6
 vector:
 	FMOVQ 0(R5), F2
-	ADD R6, R5
 	WORD $0x4e201c43 // and v3, v2, v0
 	WORD $0x4ee08463 // add v3, v3, v0
 	WORD $0x4ea31c42 // orr v2, v2, v3
 	WORD $0x4e211c42 // and v2, v2, v1
+	ADD R6, R5
 	WORD $0x0e616842 // fcvtn v2, v2
 	FMOVD F2, 0(R2)
 	ADD $8, R2
@@ -8096,12 +9591,12 @@ TEXT ·toOddInt32NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x0f20a442 // sxtl v2, v2
-	ADD R6, R5
 	WORD $0x4e61d842 // scvtf v2, v2
 	WORD $0x4e201c43 // and v3, v2, v0
 	WORD $0x4ee08463 // add v3, v3, v0
 	WORD $0x4ea31c42 // orr v2, v2, v3
 	WORD $0x4e211c42 // and v2, v2, v1
+	ADD R6, R5
 	WORD $0x0e616842 // fcvtn v2, v2
 	FMOVD F2, 0(R2)
 	ADD $8, R2
@@ -8123,12 +9618,12 @@ TEXT ·toOddUint32NEON(SB), NOSPLIT, $0-8
 vector:
 	FMOVD 0(R5), F2
 	WORD $0x2f20a442 // uxtl v2, v2
-	ADD R6, R5
 	WORD $0x4e61d842 // scvtf v2, v2
 	WORD $0x4e201c43 // and v3, v2, v0
 	WORD $0x4ee08463 // add v3, v3, v0
 	WORD $0x4ea31c42 // orr v2, v2, v3
 	WORD $0x4e211c42 // and v2, v2, v1
+	ADD R6, R5
 	WORD $0x0e616842 // fcvtn v2, v2
 	FMOVD F2, 0(R2)
 	ADD $8, R2
@@ -8155,48 +9650,45 @@ wide:
 	FMOVS 0(R9), F4
 	WORD $0x0f08a484 // sxtl v4, v4
 	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVS 4(R9), F5
+	WORD $0x0f08a4a5 // sxtl v5, v5
+	WORD $0x0f10a4a5 // sxtl v5, v5
+	FMOVS 8(R9), F6
+	WORD $0x0f08a4c6 // sxtl v6, v6
+	WORD $0x0f10a4c6 // sxtl v6, v6
+	FMOVS 12(R9), F7
+	WORD $0x0f08a4e7 // sxtl v7, v7
+	WORD $0x0f10a4e7 // sxtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVS 0(R9), F4
 	WORD $0x0f08a484 // sxtl v4, v4
 	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea48404 // add v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea48424 // add v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea48444 // add v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea48464 // add v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVS 4(R9), F5
+	WORD $0x0f08a4a5 // sxtl v5, v5
+	WORD $0x0f10a4a5 // sxtl v5, v5
+	FMOVS 8(R9), F6
+	WORD $0x0f08a4c6 // sxtl v6, v6
+	WORD $0x0f10a4c6 // sxtl v6, v6
+	FMOVS 12(R9), F7
+	WORD $0x0f08a4e7 // sxtl v7, v7
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	ADD R5, R9
+	WORD $0x4ea48400 // add v0, v0, v4
+	WORD $0x4ea58421 // add v1, v1, v5
+	WORD $0x4ea68442 // add v2, v2, v6
+	WORD $0x4ea78463 // add v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R6)
@@ -8231,21 +9723,21 @@ whole:
 	FMOVS 0(R9), F4
 	WORD $0x0f08a484 // sxtl v4, v4
 	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVS 0(R9), F4
 	WORD $0x0f08a484 // sxtl v4, v4
 	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea48404 // add v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x4ea48400 // add v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R6)
@@ -8282,48 +9774,45 @@ wide:
 	FMOVS 0(R9), F4
 	WORD $0x0f08a484 // sxtl v4, v4
 	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVS 4(R9), F5
+	WORD $0x0f08a4a5 // sxtl v5, v5
+	WORD $0x0f10a4a5 // sxtl v5, v5
+	FMOVS 8(R9), F6
+	WORD $0x0f08a4c6 // sxtl v6, v6
+	WORD $0x0f10a4c6 // sxtl v6, v6
+	FMOVS 12(R9), F7
+	WORD $0x0f08a4e7 // sxtl v7, v7
+	WORD $0x0f10a4e7 // sxtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVS 0(R9), F4
 	WORD $0x0f08a484 // sxtl v4, v4
 	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46c04 // smin v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46c24 // smin v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46c44 // smin v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46c64 // smin v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVS 4(R9), F5
+	WORD $0x0f08a4a5 // sxtl v5, v5
+	WORD $0x0f10a4a5 // sxtl v5, v5
+	FMOVS 8(R9), F6
+	WORD $0x0f08a4c6 // sxtl v6, v6
+	WORD $0x0f10a4c6 // sxtl v6, v6
+	FMOVS 12(R9), F7
+	WORD $0x0f08a4e7 // sxtl v7, v7
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	ADD R5, R9
+	WORD $0x4ea46c00 // smin v0, v0, v4
+	WORD $0x4ea56c21 // smin v1, v1, v5
+	WORD $0x4ea66c42 // smin v2, v2, v6
+	WORD $0x4ea76c63 // smin v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R6)
@@ -8358,21 +9847,21 @@ whole:
 	FMOVS 0(R9), F4
 	WORD $0x0f08a484 // sxtl v4, v4
 	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVS 0(R9), F4
 	WORD $0x0f08a484 // sxtl v4, v4
 	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46c04 // smin v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x4ea46c00 // smin v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R6)
@@ -8409,48 +9898,45 @@ wide:
 	FMOVS 0(R9), F4
 	WORD $0x0f08a484 // sxtl v4, v4
 	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVS 4(R9), F5
+	WORD $0x0f08a4a5 // sxtl v5, v5
+	WORD $0x0f10a4a5 // sxtl v5, v5
+	FMOVS 8(R9), F6
+	WORD $0x0f08a4c6 // sxtl v6, v6
+	WORD $0x0f10a4c6 // sxtl v6, v6
+	FMOVS 12(R9), F7
+	WORD $0x0f08a4e7 // sxtl v7, v7
+	WORD $0x0f10a4e7 // sxtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVS 0(R9), F4
 	WORD $0x0f08a484 // sxtl v4, v4
 	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46404 // smax v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46424 // smax v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46444 // smax v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x0f08a484 // sxtl v4, v4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46464 // smax v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVS 4(R9), F5
+	WORD $0x0f08a4a5 // sxtl v5, v5
+	WORD $0x0f10a4a5 // sxtl v5, v5
+	FMOVS 8(R9), F6
+	WORD $0x0f08a4c6 // sxtl v6, v6
+	WORD $0x0f10a4c6 // sxtl v6, v6
+	FMOVS 12(R9), F7
+	WORD $0x0f08a4e7 // sxtl v7, v7
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	ADD R5, R9
+	WORD $0x4ea46400 // smax v0, v0, v4
+	WORD $0x4ea56421 // smax v1, v1, v5
+	WORD $0x4ea66442 // smax v2, v2, v6
+	WORD $0x4ea76463 // smax v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R6)
@@ -8485,21 +9971,21 @@ whole:
 	FMOVS 0(R9), F4
 	WORD $0x0f08a484 // sxtl v4, v4
 	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVS 0(R9), F4
 	WORD $0x0f08a484 // sxtl v4, v4
 	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46404 // smax v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x4ea46400 // smax v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R6)
@@ -8535,41 +10021,38 @@ wide:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVD 8(R9), F5
+	WORD $0x0f10a4a5 // sxtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x0f10a4c6 // sxtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x0f10a4e7 // sxtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea48404 // add v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea48424 // add v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea48444 // add v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea48464 // add v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVD 8(R9), F5
+	WORD $0x0f10a4a5 // sxtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x0f10a4c6 // sxtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	ADD R5, R9
+	WORD $0x4ea48400 // add v0, v0, v4
+	WORD $0x4ea58421 // add v1, v1, v5
+	WORD $0x4ea68442 // add v2, v2, v6
+	WORD $0x4ea78463 // add v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	FMOVD F4, 0(R6)
 	WORD $0x0e612824 // xtn v4, v1
@@ -8599,20 +10082,20 @@ whole:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea48404 // add v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x4ea48400 // add v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	FMOVD F4, 0(R6)
 	ADD $8, R6
@@ -8647,41 +10130,38 @@ wide:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVD 8(R9), F5
+	WORD $0x0f10a4a5 // sxtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x0f10a4c6 // sxtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x0f10a4e7 // sxtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46c04 // smin v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46c24 // smin v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46c44 // smin v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46c64 // smin v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVD 8(R9), F5
+	WORD $0x0f10a4a5 // sxtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x0f10a4c6 // sxtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	ADD R5, R9
+	WORD $0x4ea46c00 // smin v0, v0, v4
+	WORD $0x4ea56c21 // smin v1, v1, v5
+	WORD $0x4ea66c42 // smin v2, v2, v6
+	WORD $0x4ea76c63 // smin v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	FMOVD F4, 0(R6)
 	WORD $0x0e612824 // xtn v4, v1
@@ -8711,20 +10191,20 @@ whole:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46c04 // smin v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x4ea46c00 // smin v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	FMOVD F4, 0(R6)
 	ADD $8, R6
@@ -8759,41 +10239,38 @@ wide:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVD 8(R9), F5
+	WORD $0x0f10a4a5 // sxtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x0f10a4c6 // sxtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x0f10a4e7 // sxtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46404 // smax v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46424 // smax v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46444 // smax v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46464 // smax v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVD 8(R9), F5
+	WORD $0x0f10a4a5 // sxtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x0f10a4c6 // sxtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x0f10a4e7 // sxtl v7, v7
+	ADD R5, R9
+	WORD $0x4ea46400 // smax v0, v0, v4
+	WORD $0x4ea56421 // smax v1, v1, v5
+	WORD $0x4ea66442 // smax v2, v2, v6
+	WORD $0x4ea76463 // smax v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	FMOVD F4, 0(R6)
 	WORD $0x0e612824 // xtn v4, v1
@@ -8823,20 +10300,20 @@ whole:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x0f10a484 // sxtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x0f10a484 // sxtl v4, v4
-	WORD $0x4ea46404 // smax v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x4ea46400 // smax v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	FMOVD F4, 0(R6)
 	ADD $8, R6
@@ -8870,34 +10347,31 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ea48404 // add v4, v0, v4
 	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x4ea48424 // add v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x4ea48444 // add v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x4ea48464 // add v4, v3, v4
-	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x4ea48400 // add v0, v0, v4
+	WORD $0x4ea58421 // add v1, v1, v5
+	WORD $0x4ea68442 // add v2, v2, v6
+	WORD $0x4ea78463 // add v3, v3, v7
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -8922,19 +10396,19 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ea48404 // add v4, v0, v4
 	VMOV V4.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVQ 0(R9), F4
+	ADD R5, R9
+	WORD $0x4ea48400 // add v0, v0, v4
+	ADD $-1, R10
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -8967,34 +10441,31 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ea46c04 // smin v4, v0, v4
 	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x4ea46c24 // smin v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x4ea46c44 // smin v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x4ea46c64 // smin v4, v3, v4
-	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x4ea46c00 // smin v0, v0, v4
+	WORD $0x4ea56c21 // smin v1, v1, v5
+	WORD $0x4ea66c42 // smin v2, v2, v6
+	WORD $0x4ea76c63 // smin v3, v3, v7
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -9019,19 +10490,19 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ea46c04 // smin v4, v0, v4
 	VMOV V4.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVQ 0(R9), F4
+	ADD R5, R9
+	WORD $0x4ea46c00 // smin v0, v0, v4
+	ADD $-1, R10
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -9064,34 +10535,31 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ea46404 // smax v4, v0, v4
 	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x4ea46424 // smax v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x4ea46444 // smax v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x4ea46464 // smax v4, v3, v4
-	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x4ea46400 // smax v0, v0, v4
+	WORD $0x4ea56421 // smax v1, v1, v5
+	WORD $0x4ea66442 // smax v2, v2, v6
+	WORD $0x4ea76463 // smax v3, v3, v7
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -9116,19 +10584,19 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ea46404 // smax v4, v0, v4
 	VMOV V4.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVQ 0(R9), F4
+	ADD R5, R9
+	WORD $0x4ea46400 // smax v0, v0, v4
+	ADD $-1, R10
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -9161,34 +10629,31 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ee48404 // add v4, v0, v4
 	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x4ee48424 // add v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x4ee48444 // add v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x4ee48464 // add v4, v3, v4
-	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x4ee48400 // add v0, v0, v4
+	WORD $0x4ee58421 // add v1, v1, v5
+	WORD $0x4ee68442 // add v2, v2, v6
+	WORD $0x4ee78463 // add v3, v3, v7
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -9213,19 +10678,19 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ee48404 // add v4, v0, v4
 	VMOV V4.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVQ 0(R9), F4
+	ADD R5, R9
+	WORD $0x4ee48400 // add v0, v0, v4
+	ADD $-1, R10
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -9258,38 +10723,39 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ee03485 // cmgt v5, v4, v0
-	WORD $0x6e641c05 // bsl v5, v0, v4
-	VMOV V5.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x4ee13485 // cmgt v5, v4, v1
-	WORD $0x6e641c25 // bsl v5, v1, v4
+	VMOV V4.B16, V0.B16
 	VMOV V5.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x4ee23485 // cmgt v5, v4, v2
-	WORD $0x6e641c45 // bsl v5, v2, v4
-	VMOV V5.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x4ee33485 // cmgt v5, v4, v3
-	WORD $0x6e641c65 // bsl v5, v3, v4
-	VMOV V5.B16, V3.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x4ee03488 // cmgt v8, v4, v0
+	WORD $0x6e641c08 // bsl v8, v0, v4
+	VMOV V8.B16, V0.B16
+	WORD $0x4ee134a4 // cmgt v4, v5, v1
+	WORD $0x6e651c24 // bsl v4, v1, v5
+	VMOV V4.B16, V1.B16
+	WORD $0x4ee234c4 // cmgt v4, v6, v2
+	WORD $0x6e661c44 // bsl v4, v2, v6
+	VMOV V4.B16, V2.B16
+	WORD $0x4ee334e4 // cmgt v4, v7, v3
+	WORD $0x6e671c64 // bsl v4, v3, v7
+	VMOV V4.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -9314,20 +10780,21 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVQ 0(R9), F4
+	ADD R5, R9
 	WORD $0x4ee03485 // cmgt v5, v4, v0
 	WORD $0x6e641c05 // bsl v5, v0, v4
 	VMOV V5.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -9360,38 +10827,39 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ee03485 // cmgt v5, v4, v0
-	WORD $0x6e601c85 // bsl v5, v4, v0
-	VMOV V5.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x4ee13485 // cmgt v5, v4, v1
-	WORD $0x6e611c85 // bsl v5, v4, v1
+	VMOV V4.B16, V0.B16
 	VMOV V5.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x4ee23485 // cmgt v5, v4, v2
-	WORD $0x6e621c85 // bsl v5, v4, v2
-	VMOV V5.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x4ee33485 // cmgt v5, v4, v3
-	WORD $0x6e631c85 // bsl v5, v4, v3
-	VMOV V5.B16, V3.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x4ee03488 // cmgt v8, v4, v0
+	WORD $0x6e601c88 // bsl v8, v4, v0
+	VMOV V8.B16, V0.B16
+	WORD $0x4ee134a4 // cmgt v4, v5, v1
+	WORD $0x6e611ca4 // bsl v4, v5, v1
+	VMOV V4.B16, V1.B16
+	WORD $0x4ee234c4 // cmgt v4, v6, v2
+	WORD $0x6e621cc4 // bsl v4, v6, v2
+	VMOV V4.B16, V2.B16
+	WORD $0x4ee334e4 // cmgt v4, v7, v3
+	WORD $0x6e631ce4 // bsl v4, v7, v3
+	VMOV V4.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -9416,20 +10884,21 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVQ 0(R9), F4
+	ADD R5, R9
 	WORD $0x4ee03485 // cmgt v5, v4, v0
 	WORD $0x6e601c85 // bsl v5, v4, v0
 	VMOV V5.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -9464,48 +10933,45 @@ wide:
 	FMOVS 0(R9), F4
 	WORD $0x2f08a484 // uxtl v4, v4
 	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVS 4(R9), F5
+	WORD $0x2f08a4a5 // uxtl v5, v5
+	WORD $0x2f10a4a5 // uxtl v5, v5
+	FMOVS 8(R9), F6
+	WORD $0x2f08a4c6 // uxtl v6, v6
+	WORD $0x2f10a4c6 // uxtl v6, v6
+	FMOVS 12(R9), F7
+	WORD $0x2f08a4e7 // uxtl v7, v7
+	WORD $0x2f10a4e7 // uxtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVS 0(R9), F4
 	WORD $0x2f08a484 // uxtl v4, v4
 	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x4ea48404 // add v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x4ea48424 // add v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x4ea48444 // add v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x4ea48464 // add v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVS 4(R9), F5
+	WORD $0x2f08a4a5 // uxtl v5, v5
+	WORD $0x2f10a4a5 // uxtl v5, v5
+	FMOVS 8(R9), F6
+	WORD $0x2f08a4c6 // uxtl v6, v6
+	WORD $0x2f10a4c6 // uxtl v6, v6
+	FMOVS 12(R9), F7
+	WORD $0x2f08a4e7 // uxtl v7, v7
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	ADD R5, R9
+	WORD $0x4ea48400 // add v0, v0, v4
+	WORD $0x4ea58421 // add v1, v1, v5
+	WORD $0x4ea68442 // add v2, v2, v6
+	WORD $0x4ea78463 // add v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R6)
@@ -9540,21 +11006,21 @@ whole:
 	FMOVS 0(R9), F4
 	WORD $0x2f08a484 // uxtl v4, v4
 	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVS 0(R9), F4
 	WORD $0x2f08a484 // uxtl v4, v4
 	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x4ea48404 // add v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x4ea48400 // add v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R6)
@@ -9591,48 +11057,45 @@ wide:
 	FMOVS 0(R9), F4
 	WORD $0x2f08a484 // uxtl v4, v4
 	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVS 4(R9), F5
+	WORD $0x2f08a4a5 // uxtl v5, v5
+	WORD $0x2f10a4a5 // uxtl v5, v5
+	FMOVS 8(R9), F6
+	WORD $0x2f08a4c6 // uxtl v6, v6
+	WORD $0x2f10a4c6 // uxtl v6, v6
+	FMOVS 12(R9), F7
+	WORD $0x2f08a4e7 // uxtl v7, v7
+	WORD $0x2f10a4e7 // uxtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVS 0(R9), F4
 	WORD $0x2f08a484 // uxtl v4, v4
 	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46c04 // umin v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46c24 // umin v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46c44 // umin v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46c64 // umin v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVS 4(R9), F5
+	WORD $0x2f08a4a5 // uxtl v5, v5
+	WORD $0x2f10a4a5 // uxtl v5, v5
+	FMOVS 8(R9), F6
+	WORD $0x2f08a4c6 // uxtl v6, v6
+	WORD $0x2f10a4c6 // uxtl v6, v6
+	FMOVS 12(R9), F7
+	WORD $0x2f08a4e7 // uxtl v7, v7
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	ADD R5, R9
+	WORD $0x6ea46c00 // umin v0, v0, v4
+	WORD $0x6ea56c21 // umin v1, v1, v5
+	WORD $0x6ea66c42 // umin v2, v2, v6
+	WORD $0x6ea76c63 // umin v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R6)
@@ -9667,21 +11130,21 @@ whole:
 	FMOVS 0(R9), F4
 	WORD $0x2f08a484 // uxtl v4, v4
 	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVS 0(R9), F4
 	WORD $0x2f08a484 // uxtl v4, v4
 	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46c04 // umin v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x6ea46c00 // umin v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R6)
@@ -9718,48 +11181,45 @@ wide:
 	FMOVS 0(R9), F4
 	WORD $0x2f08a484 // uxtl v4, v4
 	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVS 4(R9), F5
+	WORD $0x2f08a4a5 // uxtl v5, v5
+	WORD $0x2f10a4a5 // uxtl v5, v5
+	FMOVS 8(R9), F6
+	WORD $0x2f08a4c6 // uxtl v6, v6
+	WORD $0x2f10a4c6 // uxtl v6, v6
+	FMOVS 12(R9), F7
+	WORD $0x2f08a4e7 // uxtl v7, v7
+	WORD $0x2f10a4e7 // uxtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVS 0(R9), F4
 	WORD $0x2f08a484 // uxtl v4, v4
 	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46404 // umax v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46424 // umax v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46444 // umax v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x2f08a484 // uxtl v4, v4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46464 // umax v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVS 4(R9), F5
+	WORD $0x2f08a4a5 // uxtl v5, v5
+	WORD $0x2f10a4a5 // uxtl v5, v5
+	FMOVS 8(R9), F6
+	WORD $0x2f08a4c6 // uxtl v6, v6
+	WORD $0x2f10a4c6 // uxtl v6, v6
+	FMOVS 12(R9), F7
+	WORD $0x2f08a4e7 // uxtl v7, v7
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	ADD R5, R9
+	WORD $0x6ea46400 // umax v0, v0, v4
+	WORD $0x6ea56421 // umax v1, v1, v5
+	WORD $0x6ea66442 // umax v2, v2, v6
+	WORD $0x6ea76463 // umax v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R6)
@@ -9794,21 +11254,21 @@ whole:
 	FMOVS 0(R9), F4
 	WORD $0x2f08a484 // uxtl v4, v4
 	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVS 0(R9), F4
 	WORD $0x2f08a484 // uxtl v4, v4
 	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46404 // umax v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x6ea46400 // umax v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	WORD $0x0e212884 // xtn v4, v4
 	FMOVS F4, 0(R6)
@@ -9844,41 +11304,38 @@ wide:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVD 8(R9), F5
+	WORD $0x2f10a4a5 // uxtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x2f10a4e7 // uxtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x4ea48404 // add v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x4ea48424 // add v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x4ea48444 // add v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x4ea48464 // add v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVD 8(R9), F5
+	WORD $0x2f10a4a5 // uxtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	ADD R5, R9
+	WORD $0x4ea48400 // add v0, v0, v4
+	WORD $0x4ea58421 // add v1, v1, v5
+	WORD $0x4ea68442 // add v2, v2, v6
+	WORD $0x4ea78463 // add v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	FMOVD F4, 0(R6)
 	WORD $0x0e612824 // xtn v4, v1
@@ -9908,20 +11365,20 @@ whole:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x4ea48404 // add v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x4ea48400 // add v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	FMOVD F4, 0(R6)
 	ADD $8, R6
@@ -9956,41 +11413,38 @@ wide:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVD 8(R9), F5
+	WORD $0x2f10a4a5 // uxtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x2f10a4e7 // uxtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46c04 // umin v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46c24 // umin v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46c44 // umin v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46c64 // umin v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVD 8(R9), F5
+	WORD $0x2f10a4a5 // uxtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	ADD R5, R9
+	WORD $0x6ea46c00 // umin v0, v0, v4
+	WORD $0x6ea56c21 // umin v1, v1, v5
+	WORD $0x6ea66c42 // umin v2, v2, v6
+	WORD $0x6ea76c63 // umin v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	FMOVD F4, 0(R6)
 	WORD $0x0e612824 // xtn v4, v1
@@ -10020,20 +11474,20 @@ whole:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46c04 // umin v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x6ea46c00 // umin v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	FMOVD F4, 0(R6)
 	ADD $8, R6
@@ -10068,41 +11522,38 @@ wide:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVD 8(R9), F5
+	WORD $0x2f10a4a5 // uxtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x2f10a4e7 // uxtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46404 // umax v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46424 // umax v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46444 // umax v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46464 // umax v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVD 8(R9), F5
+	WORD $0x2f10a4a5 // uxtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x2f10a4c6 // uxtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x2f10a4e7 // uxtl v7, v7
+	ADD R5, R9
+	WORD $0x6ea46400 // umax v0, v0, v4
+	WORD $0x6ea56421 // umax v1, v1, v5
+	WORD $0x6ea66442 // umax v2, v2, v6
+	WORD $0x6ea76463 // umax v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	FMOVD F4, 0(R6)
 	WORD $0x0e612824 // xtn v4, v1
@@ -10132,20 +11583,20 @@ whole:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x2f10a484 // uxtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x2f10a484 // uxtl v4, v4
-	WORD $0x6ea46404 // umax v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x6ea46400 // umax v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	WORD $0x0e612804 // xtn v4, v0
 	FMOVD F4, 0(R6)
 	ADD $8, R6
@@ -10179,34 +11630,31 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x6ea46c04 // umin v4, v0, v4
 	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x6ea46c24 // umin v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x6ea46c44 // umin v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x6ea46c64 // umin v4, v3, v4
-	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x6ea46c00 // umin v0, v0, v4
+	WORD $0x6ea56c21 // umin v1, v1, v5
+	WORD $0x6ea66c42 // umin v2, v2, v6
+	WORD $0x6ea76c63 // umin v3, v3, v7
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -10231,19 +11679,19 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x6ea46c04 // umin v4, v0, v4
 	VMOV V4.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVQ 0(R9), F4
+	ADD R5, R9
+	WORD $0x6ea46c00 // umin v0, v0, v4
+	ADD $-1, R10
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -10276,34 +11724,31 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x6ea46404 // umax v4, v0, v4
 	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x6ea46424 // umax v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x6ea46444 // umax v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x6ea46464 // umax v4, v3, v4
-	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x6ea46400 // umax v0, v0, v4
+	WORD $0x6ea56421 // umax v1, v1, v5
+	WORD $0x6ea66442 // umax v2, v2, v6
+	WORD $0x6ea76463 // umax v3, v3, v7
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -10328,19 +11773,19 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x6ea46404 // umax v4, v0, v4
 	VMOV V4.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVQ 0(R9), F4
+	ADD R5, R9
+	WORD $0x6ea46400 // umax v0, v0, v4
+	ADD $-1, R10
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -10375,46 +11820,47 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F5
-	VMOV V5.B16, V0.B16
-	FMOVQ 16(R9), F5
-	VMOV V5.B16, V1.B16
-	FMOVQ 32(R9), F5
-	VMOV V5.B16, V2.B16
-	FMOVQ 48(R9), F5
-	VMOV V5.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F6
+	FMOVQ 32(R9), F7
+	FMOVQ 48(R9), F8
 	ADD R5, R9
-	FMOVQ 0(R9), F5
-	WORD $0x6e241c06 // eor v6, v0, v4
-	WORD $0x6e241ca7 // eor v7, v5, v4
-	WORD $0x4ee634e7 // cmgt v7, v7, v6
-	WORD $0x6e651c07 // bsl v7, v0, v5
-	VMOV V7.B16, V0.B16
-	FMOVQ 16(R9), F5
-	WORD $0x6e241c26 // eor v6, v1, v4
-	WORD $0x6e241ca7 // eor v7, v5, v4
-	WORD $0x4ee634e7 // cmgt v7, v7, v6
-	WORD $0x6e651c27 // bsl v7, v1, v5
-	VMOV V7.B16, V1.B16
-	FMOVQ 32(R9), F5
-	WORD $0x6e241c46 // eor v6, v2, v4
-	WORD $0x6e241ca7 // eor v7, v5, v4
-	WORD $0x4ee634e7 // cmgt v7, v7, v6
-	WORD $0x6e651c47 // bsl v7, v2, v5
+	VMOV V5.B16, V0.B16
+	VMOV V6.B16, V1.B16
 	VMOV V7.B16, V2.B16
-	FMOVQ 48(R9), F5
-	WORD $0x6e241c66 // eor v6, v3, v4
-	WORD $0x6e241ca7 // eor v7, v5, v4
-	WORD $0x4ee634e7 // cmgt v7, v7, v6
-	WORD $0x6e651c67 // bsl v7, v3, v5
-	VMOV V7.B16, V3.B16
+	VMOV V8.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F5
+	FMOVQ 16(R9), F6
+	FMOVQ 32(R9), F7
+	FMOVQ 48(R9), F8
+	ADD R5, R9
+	WORD $0x6e241c09 // eor v9, v0, v4
+	WORD $0x6e241caa // eor v10, v5, v4
+	WORD $0x4ee9354a // cmgt v10, v10, v9
+	WORD $0x6e651c0a // bsl v10, v0, v5
+	VMOV V10.B16, V0.B16
+	WORD $0x6e241c25 // eor v5, v1, v4
+	WORD $0x6e241cc9 // eor v9, v6, v4
+	WORD $0x4ee53529 // cmgt v9, v9, v5
+	WORD $0x6e661c29 // bsl v9, v1, v6
+	VMOV V9.B16, V1.B16
+	WORD $0x6e241c45 // eor v5, v2, v4
+	WORD $0x6e241ce6 // eor v6, v7, v4
+	WORD $0x4ee534c6 // cmgt v6, v6, v5
+	WORD $0x6e671c46 // bsl v6, v2, v7
+	VMOV V6.B16, V2.B16
+	WORD $0x6e241c65 // eor v5, v3, v4
+	WORD $0x6e241d06 // eor v6, v8, v4
+	WORD $0x4ee534c6 // cmgt v6, v6, v5
+	WORD $0x6e681c66 // bsl v6, v3, v8
+	VMOV V6.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -10439,22 +11885,23 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F5
-	VMOV V5.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V5.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVQ 0(R9), F5
+	ADD R5, R9
 	WORD $0x6e241c06 // eor v6, v0, v4
 	WORD $0x6e241ca7 // eor v7, v5, v4
 	WORD $0x4ee634e7 // cmgt v7, v7, v6
 	WORD $0x6e651c07 // bsl v7, v0, v5
 	VMOV V7.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -10489,46 +11936,47 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F5
-	VMOV V5.B16, V0.B16
-	FMOVQ 16(R9), F5
-	VMOV V5.B16, V1.B16
-	FMOVQ 32(R9), F5
-	VMOV V5.B16, V2.B16
-	FMOVQ 48(R9), F5
-	VMOV V5.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F6
+	FMOVQ 32(R9), F7
+	FMOVQ 48(R9), F8
 	ADD R5, R9
-	FMOVQ 0(R9), F5
-	WORD $0x6e241c06 // eor v6, v0, v4
-	WORD $0x6e241ca7 // eor v7, v5, v4
-	WORD $0x4ee634e7 // cmgt v7, v7, v6
-	WORD $0x6e601ca7 // bsl v7, v5, v0
-	VMOV V7.B16, V0.B16
-	FMOVQ 16(R9), F5
-	WORD $0x6e241c26 // eor v6, v1, v4
-	WORD $0x6e241ca7 // eor v7, v5, v4
-	WORD $0x4ee634e7 // cmgt v7, v7, v6
-	WORD $0x6e611ca7 // bsl v7, v5, v1
-	VMOV V7.B16, V1.B16
-	FMOVQ 32(R9), F5
-	WORD $0x6e241c46 // eor v6, v2, v4
-	WORD $0x6e241ca7 // eor v7, v5, v4
-	WORD $0x4ee634e7 // cmgt v7, v7, v6
-	WORD $0x6e621ca7 // bsl v7, v5, v2
+	VMOV V5.B16, V0.B16
+	VMOV V6.B16, V1.B16
 	VMOV V7.B16, V2.B16
-	FMOVQ 48(R9), F5
-	WORD $0x6e241c66 // eor v6, v3, v4
-	WORD $0x6e241ca7 // eor v7, v5, v4
-	WORD $0x4ee634e7 // cmgt v7, v7, v6
-	WORD $0x6e631ca7 // bsl v7, v5, v3
-	VMOV V7.B16, V3.B16
+	VMOV V8.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F5
+	FMOVQ 16(R9), F6
+	FMOVQ 32(R9), F7
+	FMOVQ 48(R9), F8
+	ADD R5, R9
+	WORD $0x6e241c09 // eor v9, v0, v4
+	WORD $0x6e241caa // eor v10, v5, v4
+	WORD $0x4ee9354a // cmgt v10, v10, v9
+	WORD $0x6e601caa // bsl v10, v5, v0
+	VMOV V10.B16, V0.B16
+	WORD $0x6e241c25 // eor v5, v1, v4
+	WORD $0x6e241cc9 // eor v9, v6, v4
+	WORD $0x4ee53529 // cmgt v9, v9, v5
+	WORD $0x6e611cc9 // bsl v9, v6, v1
+	VMOV V9.B16, V1.B16
+	WORD $0x6e241c45 // eor v5, v2, v4
+	WORD $0x6e241ce6 // eor v6, v7, v4
+	WORD $0x4ee534c6 // cmgt v6, v6, v5
+	WORD $0x6e621ce6 // bsl v6, v7, v2
+	VMOV V6.B16, V2.B16
+	WORD $0x6e241c65 // eor v5, v3, v4
+	WORD $0x6e241d06 // eor v6, v8, v4
+	WORD $0x4ee534c6 // cmgt v6, v6, v5
+	WORD $0x6e631d06 // bsl v6, v8, v3
+	VMOV V6.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -10553,22 +12001,23 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F5
-	VMOV V5.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V5.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVQ 0(R9), F5
+	ADD R5, R9
 	WORD $0x6e241c06 // eor v6, v0, v4
 	WORD $0x6e241ca7 // eor v7, v5, v4
 	WORD $0x4ee634e7 // cmgt v7, v7, v6
 	WORD $0x6e601ca7 // bsl v7, v5, v0
 	VMOV V7.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -10587,6 +12036,8 @@ next:
 
 TEXT ·columnsSumFloat16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
+	MOVD $pool<>(SB), R15
+	FMOVQ 64(R15), F8
 	MOVD grid_dst(R0), R2
 	MOVD grid_src(R0), R3
 	MOVD grid_blocks(R0), R4
@@ -10595,69 +12046,139 @@ block:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD grid_width(R0), R8
-	CMP $8, R8
+	CMP $16, R8
 	BLT narrow
 wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
-	FMOVS 0(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	VMOV V8.B16, V0.B16
+	VMOV V8.B16, V1.B16
+	VMOV V8.B16, V2.B16
+	VMOV V8.B16, V3.B16
+	VMOV V8.B16, V4.B16
+	VMOV V8.B16, V5.B16
+	VMOV V8.B16, V6.B16
+	VMOV V8.B16, V7.B16
+	CMP $4, R10
+	BLT wide_by_4_done
+wide_by_4:
+	FMOVD 0(R9), F9
+	WORD $0x0e217929 // fcvtl v9, v9
+	FMOVD 8(R9), F10
+	WORD $0x0e21794a // fcvtl v10, v10
+	FMOVD 16(R9), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	FMOVD 24(R9), F12
+	WORD $0x0e21798c // fcvtl v12, v12
 	ADD R5, R9
-	FMOVS 0(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d404 // fadd v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d424 // fadd v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d444 // fadd v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d464 // fadd v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVD 0(R9), F13
+	WORD $0x0e2179ad // fcvtl v13, v13
+	WORD $0x4e2dd529 // fadd v9, v9, v13
+	FMOVD 8(R9), F13
+	WORD $0x0e2179ad // fcvtl v13, v13
+	WORD $0x4e2dd54a // fadd v10, v10, v13
+	FMOVD 16(R9), F13
+	WORD $0x0e2179ad // fcvtl v13, v13
+	WORD $0x4e2dd56b // fadd v11, v11, v13
+	FMOVD 24(R9), F13
+	WORD $0x0e2179ad // fcvtl v13, v13
+	WORD $0x4e2dd58c // fadd v12, v12, v13
+	ADD R5, R9
+	FMOVD 0(R9), F13
+	WORD $0x0e2179ad // fcvtl v13, v13
+	WORD $0x4e2dd529 // fadd v9, v9, v13
+	FMOVD 8(R9), F13
+	WORD $0x0e2179ad // fcvtl v13, v13
+	WORD $0x4e2dd54a // fadd v10, v10, v13
+	FMOVD 16(R9), F13
+	WORD $0x0e2179ad // fcvtl v13, v13
+	WORD $0x4e2dd56b // fadd v11, v11, v13
+	FMOVD 24(R9), F13
+	WORD $0x0e2179ad // fcvtl v13, v13
+	WORD $0x4e2dd58c // fadd v12, v12, v13
+	ADD R5, R9
+	FMOVD 0(R9), F13
+	WORD $0x0e2179ad // fcvtl v13, v13
+	WORD $0x4e2dd529 // fadd v9, v9, v13
+	FMOVD 8(R9), F13
+	WORD $0x0e2179ad // fcvtl v13, v13
+	WORD $0x4e2dd54a // fadd v10, v10, v13
+	FMOVD 16(R9), F13
+	WORD $0x0e2179ad // fcvtl v13, v13
+	WORD $0x4e2dd56b // fadd v11, v11, v13
+	FMOVD 24(R9), F13
+	WORD $0x0e2179ad // fcvtl v13, v13
+	WORD $0x4e2dd58c // fadd v12, v12, v13
+	ADD R5, R9
+	WORD $0x0e61792d // fcvtl v13, v9
+	WORD $0x4e617929 // fcvtl2 v9, v9
+	WORD $0x4e6dd400 // fadd v0, v0, v13
+	WORD $0x4e69d421 // fadd v1, v1, v9
+	WORD $0x0e617949 // fcvtl v9, v10
+	WORD $0x4e61794a // fcvtl2 v10, v10
+	WORD $0x4e69d442 // fadd v2, v2, v9
+	WORD $0x4e6ad463 // fadd v3, v3, v10
+	WORD $0x0e617969 // fcvtl v9, v11
+	WORD $0x4e61796b // fcvtl2 v11, v11
+	WORD $0x4e69d484 // fadd v4, v4, v9
+	WORD $0x4e6bd4a5 // fadd v5, v5, v11
+	WORD $0x0e617989 // fcvtl v9, v12
+	WORD $0x4e61798c // fcvtl2 v12, v12
+	WORD $0x4e69d4c6 // fadd v6, v6, v9
+	WORD $0x4e6cd4e7 // fadd v7, v7, v12
+	ADD $-4, R10
+	CMP $4, R10
+	BGE wide_by_4
+wide_by_4_done:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVD 0(R9), F9
+	WORD $0x0e217929 // fcvtl v9, v9
+	FMOVD 8(R9), F10
+	WORD $0x0e21794a // fcvtl v10, v10
+	FMOVD 16(R9), F11
+	WORD $0x0e21796b // fcvtl v11, v11
+	FMOVD 24(R9), F12
+	WORD $0x0e21798c // fcvtl v12, v12
+	ADD R5, R9
+	WORD $0x0e61792d // fcvtl v13, v9
+	WORD $0x4e617929 // fcvtl2 v9, v9
+	WORD $0x4e6dd400 // fadd v0, v0, v13
+	WORD $0x4e69d421 // fadd v1, v1, v9
+	WORD $0x0e617949 // fcvtl v9, v10
+	WORD $0x4e61794a // fcvtl2 v10, v10
+	WORD $0x4e69d442 // fadd v2, v2, v9
+	WORD $0x4e6ad463 // fadd v3, v3, v10
+	WORD $0x0e617969 // fcvtl v9, v11
+	WORD $0x4e61796b // fcvtl2 v11, v11
+	WORD $0x4e69d484 // fadd v4, v4, v9
+	WORD $0x4e6bd4a5 // fadd v5, v5, v11
+	WORD $0x0e617989 // fcvtl v9, v12
+	WORD $0x4e61798c // fcvtl2 v12, v12
+	WORD $0x4e69d4c6 // fadd v6, v6, v9
+	WORD $0x4e6cd4e7 // fadd v7, v7, v12
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
 	FMOVQ F3, 48(R6)
-	ADD $64, R6
-	ADD $16, R7
-	ADD $-8, R8
-	CMP $8, R8
+	FMOVQ F4, 64(R6)
+	FMOVQ F5, 80(R6)
+	FMOVQ F6, 96(R6)
+	FMOVQ F7, 112(R6)
+	ADD $128, R6
+	ADD $32, R7
+	ADD $-16, R8
+	CMP $16, R8
 	BGE wide
 	CMP $0, R8
 	BLE next
 narrow:
-	CMP $2, R8
+	CMP $4, R8
 	BGE whole
 	MOVD R2, R6
 	MOVD grid_dstLast(R0), R1
@@ -10668,28 +12189,53 @@ narrow:
 whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
-	FMOVS 0(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
+	VMOV V8.B16, V0.B16
+	VMOV V8.B16, V1.B16
+	CMP $4, R10
+	BLT narrow_by_4_done
+narrow_by_4:
+	FMOVD 0(R9), F9
+	WORD $0x0e217929 // fcvtl v9, v9
 	ADD R5, R9
-	FMOVS 0(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d404 // fadd v4, v0, v4
-	VMOV V4.B16, V0.B16
+	FMOVD 0(R9), F10
+	WORD $0x0e21794a // fcvtl v10, v10
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	ADD R5, R9
+	FMOVD 0(R9), F10
+	WORD $0x0e21794a // fcvtl v10, v10
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	ADD R5, R9
+	FMOVD 0(R9), F10
+	WORD $0x0e21794a // fcvtl v10, v10
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	ADD R5, R9
+	WORD $0x0e61792a // fcvtl v10, v9
+	WORD $0x4e617929 // fcvtl2 v9, v9
+	WORD $0x4e6ad400 // fadd v0, v0, v10
+	WORD $0x4e69d421 // fadd v1, v1, v9
+	ADD $-4, R10
+	CMP $4, R10
+	BGE narrow_by_4
+narrow_by_4_done:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVD 0(R9), F9
+	WORD $0x0e217929 // fcvtl v9, v9
+	ADD R5, R9
+	WORD $0x0e61792a // fcvtl v10, v9
+	WORD $0x4e617929 // fcvtl2 v9, v9
+	WORD $0x4e6ad400 // fadd v0, v0, v10
+	WORD $0x4e69d421 // fadd v1, v1, v9
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
-	ADD $16, R6
-	ADD $4, R7
-	ADD $-2, R8
+	FMOVQ F1, 16(R6)
+	ADD $32, R6
+	ADD $8, R7
+	ADD $-4, R8
 	CMP $0, R8
 	BGT narrow
 next:
@@ -10719,41 +12265,38 @@ wide:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x0e217884 // fcvtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVD 8(R9), F5
+	WORD $0x0e2178a5 // fcvtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x0e2178c6 // fcvtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x0e2178e7 // fcvtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x4ea4f404 // fmin v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x4ea4f424 // fmin v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x4ea4f444 // fmin v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x4ea4f464 // fmin v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVD 8(R9), F5
+	WORD $0x0e2178a5 // fcvtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x0e2178c6 // fcvtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x0e2178e7 // fcvtl v7, v7
+	ADD R5, R9
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	WORD $0x4ea5f421 // fmin v1, v1, v5
+	WORD $0x4ea6f442 // fmin v2, v2, v6
+	WORD $0x4ea7f463 // fmin v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -10779,20 +12322,20 @@ whole:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x0e217884 // fcvtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x4ea4f404 // fmin v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $8, R7
@@ -10826,41 +12369,38 @@ wide:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x0e217884 // fcvtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVD 8(R9), F5
+	WORD $0x0e2178a5 // fcvtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x0e2178c6 // fcvtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x0e2178e7 // fcvtl v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x4e24f404 // fmax v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x4e24f424 // fmax v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x4e24f444 // fmax v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x4e24f464 // fmax v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVD 8(R9), F5
+	WORD $0x0e2178a5 // fcvtl v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x0e2178c6 // fcvtl v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x0e2178e7 // fcvtl v7, v7
+	ADD R5, R9
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25f421 // fmax v1, v1, v5
+	WORD $0x4e26f442 // fmax v2, v2, v6
+	WORD $0x4e27f463 // fmax v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -10886,20 +12426,20 @@ whole:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x0e217884 // fcvtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x0e217884 // fcvtl v4, v4
-	WORD $0x4e24f404 // fmax v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x4e24f400 // fmax v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $8, R7
@@ -10918,6 +12458,8 @@ next:
 
 TEXT ·columnsSumBFloat16NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
+	MOVD $pool<>(SB), R15
+	FMOVQ 64(R15), F8
 	MOVD grid_dst(R0), R2
 	MOVD grid_src(R0), R3
 	MOVD grid_blocks(R0), R4
@@ -10926,69 +12468,139 @@ block:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD grid_width(R0), R8
-	CMP $8, R8
+	CMP $16, R8
 	BLT narrow
 wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
-	FMOVS 0(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	VMOV V8.B16, V0.B16
+	VMOV V8.B16, V1.B16
+	VMOV V8.B16, V2.B16
+	VMOV V8.B16, V3.B16
+	VMOV V8.B16, V4.B16
+	VMOV V8.B16, V5.B16
+	VMOV V8.B16, V6.B16
+	VMOV V8.B16, V7.B16
+	CMP $4, R10
+	BLT wide_by_4_done
+wide_by_4:
+	FMOVD 0(R9), F9
+	WORD $0x2e613929 // shll #16 v9, v9
+	FMOVD 8(R9), F10
+	WORD $0x2e61394a // shll #16 v10, v10
+	FMOVD 16(R9), F11
+	WORD $0x2e61396b // shll #16 v11, v11
+	FMOVD 24(R9), F12
+	WORD $0x2e61398c // shll #16 v12, v12
 	ADD R5, R9
-	FMOVS 0(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d404 // fadd v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVS 4(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d424 // fadd v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVS 8(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d444 // fadd v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVS 12(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d464 // fadd v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVD 0(R9), F13
+	WORD $0x2e6139ad // shll #16 v13, v13
+	WORD $0x4e2dd529 // fadd v9, v9, v13
+	FMOVD 8(R9), F13
+	WORD $0x2e6139ad // shll #16 v13, v13
+	WORD $0x4e2dd54a // fadd v10, v10, v13
+	FMOVD 16(R9), F13
+	WORD $0x2e6139ad // shll #16 v13, v13
+	WORD $0x4e2dd56b // fadd v11, v11, v13
+	FMOVD 24(R9), F13
+	WORD $0x2e6139ad // shll #16 v13, v13
+	WORD $0x4e2dd58c // fadd v12, v12, v13
+	ADD R5, R9
+	FMOVD 0(R9), F13
+	WORD $0x2e6139ad // shll #16 v13, v13
+	WORD $0x4e2dd529 // fadd v9, v9, v13
+	FMOVD 8(R9), F13
+	WORD $0x2e6139ad // shll #16 v13, v13
+	WORD $0x4e2dd54a // fadd v10, v10, v13
+	FMOVD 16(R9), F13
+	WORD $0x2e6139ad // shll #16 v13, v13
+	WORD $0x4e2dd56b // fadd v11, v11, v13
+	FMOVD 24(R9), F13
+	WORD $0x2e6139ad // shll #16 v13, v13
+	WORD $0x4e2dd58c // fadd v12, v12, v13
+	ADD R5, R9
+	FMOVD 0(R9), F13
+	WORD $0x2e6139ad // shll #16 v13, v13
+	WORD $0x4e2dd529 // fadd v9, v9, v13
+	FMOVD 8(R9), F13
+	WORD $0x2e6139ad // shll #16 v13, v13
+	WORD $0x4e2dd54a // fadd v10, v10, v13
+	FMOVD 16(R9), F13
+	WORD $0x2e6139ad // shll #16 v13, v13
+	WORD $0x4e2dd56b // fadd v11, v11, v13
+	FMOVD 24(R9), F13
+	WORD $0x2e6139ad // shll #16 v13, v13
+	WORD $0x4e2dd58c // fadd v12, v12, v13
+	ADD R5, R9
+	WORD $0x0e61792d // fcvtl v13, v9
+	WORD $0x4e617929 // fcvtl2 v9, v9
+	WORD $0x4e6dd400 // fadd v0, v0, v13
+	WORD $0x4e69d421 // fadd v1, v1, v9
+	WORD $0x0e617949 // fcvtl v9, v10
+	WORD $0x4e61794a // fcvtl2 v10, v10
+	WORD $0x4e69d442 // fadd v2, v2, v9
+	WORD $0x4e6ad463 // fadd v3, v3, v10
+	WORD $0x0e617969 // fcvtl v9, v11
+	WORD $0x4e61796b // fcvtl2 v11, v11
+	WORD $0x4e69d484 // fadd v4, v4, v9
+	WORD $0x4e6bd4a5 // fadd v5, v5, v11
+	WORD $0x0e617989 // fcvtl v9, v12
+	WORD $0x4e61798c // fcvtl2 v12, v12
+	WORD $0x4e69d4c6 // fadd v6, v6, v9
+	WORD $0x4e6cd4e7 // fadd v7, v7, v12
+	ADD $-4, R10
+	CMP $4, R10
+	BGE wide_by_4
+wide_by_4_done:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVD 0(R9), F9
+	WORD $0x2e613929 // shll #16 v9, v9
+	FMOVD 8(R9), F10
+	WORD $0x2e61394a // shll #16 v10, v10
+	FMOVD 16(R9), F11
+	WORD $0x2e61396b // shll #16 v11, v11
+	FMOVD 24(R9), F12
+	WORD $0x2e61398c // shll #16 v12, v12
+	ADD R5, R9
+	WORD $0x0e61792d // fcvtl v13, v9
+	WORD $0x4e617929 // fcvtl2 v9, v9
+	WORD $0x4e6dd400 // fadd v0, v0, v13
+	WORD $0x4e69d421 // fadd v1, v1, v9
+	WORD $0x0e617949 // fcvtl v9, v10
+	WORD $0x4e61794a // fcvtl2 v10, v10
+	WORD $0x4e69d442 // fadd v2, v2, v9
+	WORD $0x4e6ad463 // fadd v3, v3, v10
+	WORD $0x0e617969 // fcvtl v9, v11
+	WORD $0x4e61796b // fcvtl2 v11, v11
+	WORD $0x4e69d484 // fadd v4, v4, v9
+	WORD $0x4e6bd4a5 // fadd v5, v5, v11
+	WORD $0x0e617989 // fcvtl v9, v12
+	WORD $0x4e61798c // fcvtl2 v12, v12
+	WORD $0x4e69d4c6 // fadd v6, v6, v9
+	WORD $0x4e6cd4e7 // fadd v7, v7, v12
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
 	FMOVQ F3, 48(R6)
-	ADD $64, R6
-	ADD $16, R7
-	ADD $-8, R8
-	CMP $8, R8
+	FMOVQ F4, 64(R6)
+	FMOVQ F5, 80(R6)
+	FMOVQ F6, 96(R6)
+	FMOVQ F7, 112(R6)
+	ADD $128, R6
+	ADD $32, R7
+	ADD $-16, R8
+	CMP $16, R8
 	BGE wide
 	CMP $0, R8
 	BLE next
 narrow:
-	CMP $2, R8
+	CMP $4, R8
 	BGE whole
 	MOVD R2, R6
 	MOVD grid_dstLast(R0), R1
@@ -10999,28 +12611,53 @@ narrow:
 whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
-	FMOVS 0(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
+	VMOV V8.B16, V0.B16
+	VMOV V8.B16, V1.B16
+	CMP $4, R10
+	BLT narrow_by_4_done
+narrow_by_4:
+	FMOVD 0(R9), F9
+	WORD $0x2e613929 // shll #16 v9, v9
 	ADD R5, R9
-	FMOVS 0(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d404 // fadd v4, v0, v4
-	VMOV V4.B16, V0.B16
+	FMOVD 0(R9), F10
+	WORD $0x2e61394a // shll #16 v10, v10
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	ADD R5, R9
+	FMOVD 0(R9), F10
+	WORD $0x2e61394a // shll #16 v10, v10
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	ADD R5, R9
+	FMOVD 0(R9), F10
+	WORD $0x2e61394a // shll #16 v10, v10
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	ADD R5, R9
+	WORD $0x0e61792a // fcvtl v10, v9
+	WORD $0x4e617929 // fcvtl2 v9, v9
+	WORD $0x4e6ad400 // fadd v0, v0, v10
+	WORD $0x4e69d421 // fadd v1, v1, v9
+	ADD $-4, R10
+	CMP $4, R10
+	BGE narrow_by_4
+narrow_by_4_done:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVD 0(R9), F9
+	WORD $0x2e613929 // shll #16 v9, v9
+	ADD R5, R9
+	WORD $0x0e61792a // fcvtl v10, v9
+	WORD $0x4e617929 // fcvtl2 v9, v9
+	WORD $0x4e6ad400 // fadd v0, v0, v10
+	WORD $0x4e69d421 // fadd v1, v1, v9
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
-	ADD $16, R6
-	ADD $4, R7
-	ADD $-2, R8
+	FMOVQ F1, 16(R6)
+	ADD $32, R6
+	ADD $8, R7
+	ADD $-4, R8
 	CMP $0, R8
 	BGT narrow
 next:
@@ -11050,41 +12687,38 @@ wide:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x2e613884 // shll #16 v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVD 8(R9), F5
+	WORD $0x2e6138a5 // shll #16 v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x2e6138c6 // shll #16 v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x2e6138e7 // shll #16 v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x4ea4f404 // fmin v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x4ea4f424 // fmin v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x4ea4f444 // fmin v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x4ea4f464 // fmin v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVD 8(R9), F5
+	WORD $0x2e6138a5 // shll #16 v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x2e6138c6 // shll #16 v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x2e6138e7 // shll #16 v7, v7
+	ADD R5, R9
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	WORD $0x4ea5f421 // fmin v1, v1, v5
+	WORD $0x4ea6f442 // fmin v2, v2, v6
+	WORD $0x4ea7f463 // fmin v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -11110,20 +12744,20 @@ whole:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x2e613884 // shll #16 v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x4ea4f404 // fmin v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $8, R7
@@ -11157,41 +12791,38 @@ wide:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x2e613884 // shll #16 v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVD 8(R9), F5
+	WORD $0x2e6138a5 // shll #16 v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x2e6138c6 // shll #16 v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x2e6138e7 // shll #16 v7, v7
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x4e24f404 // fmax v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x4e24f424 // fmax v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x4e24f444 // fmax v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x4e24f464 // fmax v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVD 8(R9), F5
+	WORD $0x2e6138a5 // shll #16 v5, v5
+	FMOVD 16(R9), F6
+	WORD $0x2e6138c6 // shll #16 v6, v6
+	FMOVD 24(R9), F7
+	WORD $0x2e6138e7 // shll #16 v7, v7
+	ADD R5, R9
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25f421 // fmax v1, v1, v5
+	WORD $0x4e26f442 // fmax v2, v2, v6
+	WORD $0x4e27f463 // fmax v3, v3, v7
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -11217,20 +12848,20 @@ whole:
 	MOVD grid_rows(R0), R10
 	FMOVD 0(R9), F4
 	WORD $0x2e613884 // shll #16 v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
+	VMOV V4.B16, V0.B16
+	ADD $-1, R10
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
 	FMOVD 0(R9), F4
 	WORD $0x2e613884 // shll #16 v4, v4
-	WORD $0x4e24f404 // fmax v4, v0, v4
-	VMOV V4.B16, V0.B16
+	ADD R5, R9
+	WORD $0x4e24f400 // fmax v0, v0, v4
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $8, R7
@@ -11249,6 +12880,8 @@ next:
 
 TEXT ·columnsSumFloat32NEON(SB), NOSPLIT, $0-8
 	MOVD p+0(FP), R0
+	MOVD $pool<>(SB), R15
+	FMOVQ 64(R15), F8
 	MOVD grid_dst(R0), R2
 	MOVD grid_src(R0), R3
 	MOVD grid_blocks(R0), R4
@@ -11257,61 +12890,119 @@ block:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD grid_width(R0), R8
-	CMP $8, R8
+	CMP $16, R8
 	BLT narrow
 wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
-	FMOVD 0(R9), F4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	VMOV V8.B16, V0.B16
+	VMOV V8.B16, V1.B16
+	VMOV V8.B16, V2.B16
+	VMOV V8.B16, V3.B16
+	VMOV V8.B16, V4.B16
+	VMOV V8.B16, V5.B16
+	VMOV V8.B16, V6.B16
+	VMOV V8.B16, V7.B16
+	CMP $4, R10
+	BLT wide_by_4_done
+wide_by_4:
+	FMOVQ 0(R9), F9
+	FMOVQ 16(R9), F10
+	FMOVQ 32(R9), F11
+	FMOVQ 48(R9), F12
 	ADD R5, R9
-	FMOVD 0(R9), F4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d404 // fadd v4, v0, v4
-	VMOV V4.B16, V0.B16
-	FMOVD 8(R9), F4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d424 // fadd v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVD 16(R9), F4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d444 // fadd v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVD 24(R9), F4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d464 // fadd v4, v3, v4
-	VMOV V4.B16, V3.B16
+	FMOVQ 0(R9), F13
+	WORD $0x4e2dd529 // fadd v9, v9, v13
+	FMOVQ 16(R9), F13
+	WORD $0x4e2dd54a // fadd v10, v10, v13
+	FMOVQ 32(R9), F13
+	WORD $0x4e2dd56b // fadd v11, v11, v13
+	FMOVQ 48(R9), F13
+	WORD $0x4e2dd58c // fadd v12, v12, v13
+	ADD R5, R9
+	FMOVQ 0(R9), F13
+	WORD $0x4e2dd529 // fadd v9, v9, v13
+	FMOVQ 16(R9), F13
+	WORD $0x4e2dd54a // fadd v10, v10, v13
+	FMOVQ 32(R9), F13
+	WORD $0x4e2dd56b // fadd v11, v11, v13
+	FMOVQ 48(R9), F13
+	WORD $0x4e2dd58c // fadd v12, v12, v13
+	ADD R5, R9
+	FMOVQ 0(R9), F13
+	WORD $0x4e2dd529 // fadd v9, v9, v13
+	FMOVQ 16(R9), F13
+	WORD $0x4e2dd54a // fadd v10, v10, v13
+	FMOVQ 32(R9), F13
+	WORD $0x4e2dd56b // fadd v11, v11, v13
+	FMOVQ 48(R9), F13
+	WORD $0x4e2dd58c // fadd v12, v12, v13
+	ADD R5, R9
+	WORD $0x0e61792d // fcvtl v13, v9
+	WORD $0x4e617929 // fcvtl2 v9, v9
+	WORD $0x4e6dd400 // fadd v0, v0, v13
+	WORD $0x4e69d421 // fadd v1, v1, v9
+	WORD $0x0e617949 // fcvtl v9, v10
+	WORD $0x4e61794a // fcvtl2 v10, v10
+	WORD $0x4e69d442 // fadd v2, v2, v9
+	WORD $0x4e6ad463 // fadd v3, v3, v10
+	WORD $0x0e617969 // fcvtl v9, v11
+	WORD $0x4e61796b // fcvtl2 v11, v11
+	WORD $0x4e69d484 // fadd v4, v4, v9
+	WORD $0x4e6bd4a5 // fadd v5, v5, v11
+	WORD $0x0e617989 // fcvtl v9, v12
+	WORD $0x4e61798c // fcvtl2 v12, v12
+	WORD $0x4e69d4c6 // fadd v6, v6, v9
+	WORD $0x4e6cd4e7 // fadd v7, v7, v12
+	ADD $-4, R10
+	CMP $4, R10
+	BGE wide_by_4
+wide_by_4_done:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F9
+	FMOVQ 16(R9), F10
+	FMOVQ 32(R9), F11
+	FMOVQ 48(R9), F12
+	ADD R5, R9
+	WORD $0x0e61792d // fcvtl v13, v9
+	WORD $0x4e617929 // fcvtl2 v9, v9
+	WORD $0x4e6dd400 // fadd v0, v0, v13
+	WORD $0x4e69d421 // fadd v1, v1, v9
+	WORD $0x0e617949 // fcvtl v9, v10
+	WORD $0x4e61794a // fcvtl2 v10, v10
+	WORD $0x4e69d442 // fadd v2, v2, v9
+	WORD $0x4e6ad463 // fadd v3, v3, v10
+	WORD $0x0e617969 // fcvtl v9, v11
+	WORD $0x4e61796b // fcvtl2 v11, v11
+	WORD $0x4e69d484 // fadd v4, v4, v9
+	WORD $0x4e6bd4a5 // fadd v5, v5, v11
+	WORD $0x0e617989 // fcvtl v9, v12
+	WORD $0x4e61798c // fcvtl2 v12, v12
+	WORD $0x4e69d4c6 // fadd v6, v6, v9
+	WORD $0x4e6cd4e7 // fadd v7, v7, v12
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
 	FMOVQ F3, 48(R6)
-	ADD $64, R6
-	ADD $32, R7
-	ADD $-8, R8
-	CMP $8, R8
+	FMOVQ F4, 64(R6)
+	FMOVQ F5, 80(R6)
+	FMOVQ F6, 96(R6)
+	FMOVQ F7, 112(R6)
+	ADD $128, R6
+	ADD $64, R7
+	ADD $-16, R8
+	CMP $16, R8
 	BGE wide
 	CMP $0, R8
 	BLE next
 narrow:
-	CMP $2, R8
+	CMP $4, R8
 	BGE whole
 	MOVD R2, R6
 	MOVD grid_dstLast(R0), R1
@@ -11322,26 +13013,48 @@ narrow:
 whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
-	FMOVD 0(R9), F4
-	WORD $0x0e617884 // fcvtl v4, v4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
+	VMOV V8.B16, V0.B16
+	VMOV V8.B16, V1.B16
+	CMP $4, R10
+	BLT narrow_by_4_done
+narrow_by_4:
+	FMOVQ 0(R9), F9
 	ADD R5, R9
-	FMOVD 0(R9), F4
-	WORD $0x0e617884 // fcvtl v4, v4
-	WORD $0x4e64d404 // fadd v4, v0, v4
-	VMOV V4.B16, V0.B16
+	FMOVQ 0(R9), F10
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	ADD R5, R9
+	FMOVQ 0(R9), F10
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	ADD R5, R9
+	FMOVQ 0(R9), F10
+	WORD $0x4e2ad529 // fadd v9, v9, v10
+	ADD R5, R9
+	WORD $0x0e61792a // fcvtl v10, v9
+	WORD $0x4e617929 // fcvtl2 v9, v9
+	WORD $0x4e6ad400 // fadd v0, v0, v10
+	WORD $0x4e69d421 // fadd v1, v1, v9
+	ADD $-4, R10
+	CMP $4, R10
+	BGE narrow_by_4
+narrow_by_4_done:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVQ 0(R9), F9
+	ADD R5, R9
+	WORD $0x0e61792a // fcvtl v10, v9
+	WORD $0x4e617929 // fcvtl2 v9, v9
+	WORD $0x4e6ad400 // fadd v0, v0, v10
+	WORD $0x4e69d421 // fadd v1, v1, v9
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
-	ADD $16, R6
-	ADD $8, R7
-	ADD $-2, R8
+	FMOVQ F1, 16(R6)
+	ADD $32, R6
+	ADD $16, R7
+	ADD $-4, R8
 	CMP $0, R8
 	BGT narrow
 next:
@@ -11370,34 +13083,31 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ea4f404 // fmin v4, v0, v4
 	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x4ea4f424 // fmin v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x4ea4f444 // fmin v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x4ea4f464 // fmin v4, v3, v4
-	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	WORD $0x4ea5f421 // fmin v1, v1, v5
+	WORD $0x4ea6f442 // fmin v2, v2, v6
+	WORD $0x4ea7f463 // fmin v3, v3, v7
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -11422,19 +13132,19 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ea4f404 // fmin v4, v0, v4
 	VMOV V4.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVQ 0(R9), F4
+	ADD R5, R9
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	ADD $-1, R10
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -11467,34 +13177,31 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4e24f404 // fmax v4, v0, v4
 	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x4e24f424 // fmax v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x4e24f444 // fmax v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x4e24f464 // fmax v4, v3, v4
-	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25f421 // fmax v1, v1, v5
+	WORD $0x4e26f442 // fmax v2, v2, v6
+	WORD $0x4e27f463 // fmax v3, v3, v7
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -11519,19 +13226,19 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4e24f404 // fmax v4, v0, v4
 	VMOV V4.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVQ 0(R9), F4
+	ADD R5, R9
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	ADD $-1, R10
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -11564,34 +13271,31 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4e64d404 // fadd v4, v0, v4
 	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x4e64d424 // fadd v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x4e64d444 // fadd v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x4e64d464 // fadd v4, v3, v4
-	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x4e64d400 // fadd v0, v0, v4
+	WORD $0x4e65d421 // fadd v1, v1, v5
+	WORD $0x4e66d442 // fadd v2, v2, v6
+	WORD $0x4e67d463 // fadd v3, v3, v7
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -11616,19 +13320,19 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4e64d404 // fadd v4, v0, v4
 	VMOV V4.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVQ 0(R9), F4
+	ADD R5, R9
+	WORD $0x4e64d400 // fadd v0, v0, v4
+	ADD $-1, R10
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -11661,34 +13365,31 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ee4f404 // fmin v4, v0, v4
 	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x4ee4f424 // fmin v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x4ee4f444 // fmin v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x4ee4f464 // fmin v4, v3, v4
-	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x4ee4f400 // fmin v0, v0, v4
+	WORD $0x4ee5f421 // fmin v1, v1, v5
+	WORD $0x4ee6f442 // fmin v2, v2, v6
+	WORD $0x4ee7f463 // fmin v3, v3, v7
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -11713,19 +13414,19 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4ee4f404 // fmin v4, v0, v4
 	VMOV V4.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVQ 0(R9), F4
+	ADD R5, R9
+	WORD $0x4ee4f400 // fmin v0, v0, v4
+	ADD $-1, R10
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -11758,34 +13459,31 @@ wide:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	VMOV V4.B16, V3.B16
-	CMP $1, R10
-	BLE wide_store
-	ADD $-1, R10
-wide_row:
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4e64f404 // fmax v4, v0, v4
 	VMOV V4.B16, V0.B16
-	FMOVQ 16(R9), F4
-	WORD $0x4e64f424 // fmax v4, v1, v4
-	VMOV V4.B16, V1.B16
-	FMOVQ 32(R9), F4
-	WORD $0x4e64f444 // fmax v4, v2, v4
-	VMOV V4.B16, V2.B16
-	FMOVQ 48(R9), F4
-	WORD $0x4e64f464 // fmax v4, v3, v4
-	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V1.B16
+	VMOV V6.B16, V2.B16
+	VMOV V7.B16, V3.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT wide_row
-wide_store:
+	CMP $1, R10
+	BLT wide_by_1_done
+wide_by_1:
+	FMOVQ 0(R9), F4
+	FMOVQ 16(R9), F5
+	FMOVQ 32(R9), F6
+	FMOVQ 48(R9), F7
+	ADD R5, R9
+	WORD $0x4e64f400 // fmax v0, v0, v4
+	WORD $0x4e65f421 // fmax v1, v1, v5
+	WORD $0x4e66f442 // fmax v2, v2, v6
+	WORD $0x4e67f463 // fmax v3, v3, v7
+	ADD $-1, R10
+	CMP $1, R10
+	BGE wide_by_1
+wide_by_1_done:
 	FMOVQ F0, 0(R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -11810,19 +13508,19 @@ whole:
 	MOVD R7, R9
 	MOVD grid_rows(R0), R10
 	FMOVQ 0(R9), F4
-	VMOV V4.B16, V0.B16
-	CMP $1, R10
-	BLE narrow_store
-	ADD $-1, R10
-narrow_row:
 	ADD R5, R9
-	FMOVQ 0(R9), F4
-	WORD $0x4e64f404 // fmax v4, v0, v4
 	VMOV V4.B16, V0.B16
 	ADD $-1, R10
-	CMP $0, R10
-	BGT narrow_row
-narrow_store:
+	CMP $1, R10
+	BLT narrow_by_1_done
+narrow_by_1:
+	FMOVQ 0(R9), F4
+	ADD R5, R9
+	WORD $0x4e64f400 // fmax v0, v0, v4
+	ADD $-1, R10
+	CMP $1, R10
+	BGE narrow_by_1
+narrow_by_1_done:
 	FMOVQ F0, 0(R6)
 	ADD $16, R6
 	ADD $16, R7
@@ -11845,8 +13543,7 @@ TEXT ·spreadUint8NEON(SB), NOSPLIT, $0-8
 	MOVD grid_src(R0), R3
 	MOVD grid_blocks(R0), R4
 block:
-	VLD1R (R3), [V1.B16]
-	VMOV V1.B16, V0.B16
+	VLD1R (R3), [V0.B16]
 	MOVD R2, R5
 	MOVD grid_width(R0), R6
 vector:
@@ -12013,8 +13710,7 @@ TEXT ·spreadUint16NEON(SB), NOSPLIT, $0-8
 	MOVD grid_src(R0), R3
 	MOVD grid_blocks(R0), R4
 block:
-	VLD1R (R3), [V1.H8]
-	VMOV V1.B16, V0.B16
+	VLD1R (R3), [V0.H8]
 	MOVD R2, R5
 	MOVD grid_width(R0), R6
 vector:
@@ -12109,8 +13805,7 @@ TEXT ·spreadUint32NEON(SB), NOSPLIT, $0-8
 	MOVD grid_src(R0), R3
 	MOVD grid_blocks(R0), R4
 block:
-	VLD1R (R3), [V1.S4]
-	VMOV V1.B16, V0.B16
+	VLD1R (R3), [V0.S4]
 	MOVD R2, R5
 	MOVD grid_width(R0), R6
 vector:
@@ -12173,8 +13868,7 @@ TEXT ·spreadUint64NEON(SB), NOSPLIT, $0-8
 	MOVD grid_src(R0), R3
 	MOVD grid_blocks(R0), R4
 block:
-	VLD1R (R3), [V1.D2]
-	VMOV V1.B16, V0.B16
+	VLD1R (R3), [V0.D2]
 	MOVD R2, R5
 	MOVD grid_width(R0), R6
 vector:
@@ -12229,160 +13923,100 @@ TEXT ·foldMaxInt8NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e246410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e256430 // smax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e266450 // smax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e276470 // smax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e246400 // smax v0, v0, v4
+	WORD $0x4e256421 // smax v1, v1, v5
+	WORD $0x4e266442 // smax v2, v2, v6
+	WORD $0x4e276463 // smax v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e286490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e2964b0 // smax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a64d0 // smax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b64f0 // smax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e286484 // smax v4, v4, v8
+	WORD $0x4e2964a5 // smax v5, v5, v9
+	WORD $0x4e2a64c6 // smax v6, v6, v10
+	WORD $0x4e2b64e7 // smax v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e246410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e256430 // smax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e266450 // smax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e276470 // smax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e246400 // smax v0, v0, v4
+	WORD $0x4e256421 // smax v1, v1, v5
+	WORD $0x4e266442 // smax v2, v2, v6
+	WORD $0x4e276463 // smax v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e286490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e2964b0 // smax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a64d0 // smax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b64f0 // smax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e286484 // smax v4, v4, v8
+	WORD $0x4e2964a5 // smax v5, v5, v9
+	WORD $0x4e2a64c6 // smax v6, v6, v10
+	WORD $0x4e2b64e7 // smax v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e2c6510 // smax v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e2d6530 // smax v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e2e6550 // smax v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e2f6570 // smax v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e2c6508 // smax v8, v8, v12
+	WORD $0x4e2d6529 // smax v9, v9, v13
+	WORD $0x4e2e654a // smax v10, v10, v14
+	WORD $0x4e2f656b // smax v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e286490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e2964b0 // smax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a64d0 // smax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b64f0 // smax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e286484 // smax v4, v4, v8
+	WORD $0x4e2964a5 // smax v5, v5, v9
+	WORD $0x4e2a64c6 // smax v6, v6, v10
+	WORD $0x4e2b64e7 // smax v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e246410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e256430 // smax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e266450 // smax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e276470 // smax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e246400 // smax v0, v0, v4
+	WORD $0x4e256421 // smax v1, v1, v5
+	WORD $0x4e266442 // smax v2, v2, v6
+	WORD $0x4e276463 // smax v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -12408,70 +14042,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e246410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e246400 // smax v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e286490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e286484 // smax v4, v4, v8
 vector_without_3:
-	WORD $0x4e246410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e246400 // smax v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e286490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e286484 // smax v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2c6510 // smax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e2c6508 // smax v8, v8, v12
 vector_without_7:
-	WORD $0x4e286490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e286484 // smax v4, v4, v8
 vector_without_6:
-	WORD $0x4e246410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e246400 // smax v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -12494,70 +14113,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400020 // ldr of 1 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e246410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
+	WORD $0x4e246400 // smax v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e286490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x4e286484 // smax v4, v4, v8
 element_without_3:
-	WORD $0x4e246410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e246400 // smax v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e286490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x4e286484 // smax v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2c6510 // smax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x3d40002c // ldr of 1 bytes v12
+	WORD $0x4e2c6508 // smax v8, v8, v12
 element_without_7:
-	WORD $0x4e286490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e286484 // smax v4, v4, v8
 element_without_6:
-	WORD $0x4e246410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e246400 // smax v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -12589,160 +14193,100 @@ TEXT ·foldMinInt8NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e246c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e256c30 // smin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e266c50 // smin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e276c70 // smin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e246c00 // smin v0, v0, v4
+	WORD $0x4e256c21 // smin v1, v1, v5
+	WORD $0x4e266c42 // smin v2, v2, v6
+	WORD $0x4e276c63 // smin v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e286c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e296cb0 // smin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a6cd0 // smin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b6cf0 // smin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e286c84 // smin v4, v4, v8
+	WORD $0x4e296ca5 // smin v5, v5, v9
+	WORD $0x4e2a6cc6 // smin v6, v6, v10
+	WORD $0x4e2b6ce7 // smin v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e246c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e256c30 // smin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e266c50 // smin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e276c70 // smin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e246c00 // smin v0, v0, v4
+	WORD $0x4e256c21 // smin v1, v1, v5
+	WORD $0x4e266c42 // smin v2, v2, v6
+	WORD $0x4e276c63 // smin v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e286c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e296cb0 // smin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a6cd0 // smin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b6cf0 // smin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e286c84 // smin v4, v4, v8
+	WORD $0x4e296ca5 // smin v5, v5, v9
+	WORD $0x4e2a6cc6 // smin v6, v6, v10
+	WORD $0x4e2b6ce7 // smin v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e2c6d10 // smin v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e2d6d30 // smin v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e2e6d50 // smin v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e2f6d70 // smin v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e2c6d08 // smin v8, v8, v12
+	WORD $0x4e2d6d29 // smin v9, v9, v13
+	WORD $0x4e2e6d4a // smin v10, v10, v14
+	WORD $0x4e2f6d6b // smin v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e286c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e296cb0 // smin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a6cd0 // smin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b6cf0 // smin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e286c84 // smin v4, v4, v8
+	WORD $0x4e296ca5 // smin v5, v5, v9
+	WORD $0x4e2a6cc6 // smin v6, v6, v10
+	WORD $0x4e2b6ce7 // smin v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e246c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e256c30 // smin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e266c50 // smin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e276c70 // smin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e246c00 // smin v0, v0, v4
+	WORD $0x4e256c21 // smin v1, v1, v5
+	WORD $0x4e266c42 // smin v2, v2, v6
+	WORD $0x4e276c63 // smin v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -12768,70 +14312,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e246c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e246c00 // smin v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e286c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e286c84 // smin v4, v4, v8
 vector_without_3:
-	WORD $0x4e246c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e246c00 // smin v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e286c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e286c84 // smin v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2c6d10 // smin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e2c6d08 // smin v8, v8, v12
 vector_without_7:
-	WORD $0x4e286c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e286c84 // smin v4, v4, v8
 vector_without_6:
-	WORD $0x4e246c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e246c00 // smin v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -12854,70 +14383,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400020 // ldr of 1 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e246c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
+	WORD $0x4e246c00 // smin v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e286c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x4e286c84 // smin v4, v4, v8
 element_without_3:
-	WORD $0x4e246c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e246c00 // smin v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e286c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x4e286c84 // smin v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2c6d10 // smin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x3d40002c // ldr of 1 bytes v12
+	WORD $0x4e2c6d08 // smin v8, v8, v12
 element_without_7:
-	WORD $0x4e286c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e286c84 // smin v4, v4, v8
 element_without_6:
-	WORD $0x4e246c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e246c00 // smin v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -12949,160 +14463,100 @@ TEXT ·foldProdInt8NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e249c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e259c30 // mul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e269c50 // mul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e279c70 // mul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e249c00 // mul v0, v0, v4
+	WORD $0x4e259c21 // mul v1, v1, v5
+	WORD $0x4e269c42 // mul v2, v2, v6
+	WORD $0x4e279c63 // mul v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e289c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e299cb0 // mul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a9cd0 // mul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b9cf0 // mul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e289c84 // mul v4, v4, v8
+	WORD $0x4e299ca5 // mul v5, v5, v9
+	WORD $0x4e2a9cc6 // mul v6, v6, v10
+	WORD $0x4e2b9ce7 // mul v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e249c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e259c30 // mul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e269c50 // mul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e279c70 // mul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e249c00 // mul v0, v0, v4
+	WORD $0x4e259c21 // mul v1, v1, v5
+	WORD $0x4e269c42 // mul v2, v2, v6
+	WORD $0x4e279c63 // mul v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e289c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e299cb0 // mul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a9cd0 // mul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b9cf0 // mul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e289c84 // mul v4, v4, v8
+	WORD $0x4e299ca5 // mul v5, v5, v9
+	WORD $0x4e2a9cc6 // mul v6, v6, v10
+	WORD $0x4e2b9ce7 // mul v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e2c9d10 // mul v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e2d9d30 // mul v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e2e9d50 // mul v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e2f9d70 // mul v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e2c9d08 // mul v8, v8, v12
+	WORD $0x4e2d9d29 // mul v9, v9, v13
+	WORD $0x4e2e9d4a // mul v10, v10, v14
+	WORD $0x4e2f9d6b // mul v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e289c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e299cb0 // mul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a9cd0 // mul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b9cf0 // mul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e289c84 // mul v4, v4, v8
+	WORD $0x4e299ca5 // mul v5, v5, v9
+	WORD $0x4e2a9cc6 // mul v6, v6, v10
+	WORD $0x4e2b9ce7 // mul v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e249c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e259c30 // mul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e269c50 // mul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e279c70 // mul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e249c00 // mul v0, v0, v4
+	WORD $0x4e259c21 // mul v1, v1, v5
+	WORD $0x4e269c42 // mul v2, v2, v6
+	WORD $0x4e279c63 // mul v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -13128,70 +14582,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e249c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e249c00 // mul v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e289c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e289c84 // mul v4, v4, v8
 vector_without_3:
-	WORD $0x4e249c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e249c00 // mul v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e289c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e289c84 // mul v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2c9d10 // mul v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e2c9d08 // mul v8, v8, v12
 vector_without_7:
-	WORD $0x4e289c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e289c84 // mul v4, v4, v8
 vector_without_6:
-	WORD $0x4e249c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e249c00 // mul v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -13214,70 +14653,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400020 // ldr of 1 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e249c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
+	WORD $0x4e249c00 // mul v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e289c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x4e289c84 // mul v4, v4, v8
 element_without_3:
-	WORD $0x4e249c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e249c00 // mul v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e289c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x4e289c84 // mul v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2c9d10 // mul v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x3d40002c // ldr of 1 bytes v12
+	WORD $0x4e2c9d08 // mul v8, v8, v12
 element_without_7:
-	WORD $0x4e289c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e289c84 // mul v4, v4, v8
 element_without_6:
-	WORD $0x4e249c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e249c00 // mul v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -13309,160 +14733,100 @@ TEXT ·foldSumInt8NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e248410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e258430 // add v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e268450 // add v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e278470 // add v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e248400 // add v0, v0, v4
+	WORD $0x4e258421 // add v1, v1, v5
+	WORD $0x4e268442 // add v2, v2, v6
+	WORD $0x4e278463 // add v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e288490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e2984b0 // add v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a84d0 // add v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b84f0 // add v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e288484 // add v4, v4, v8
+	WORD $0x4e2984a5 // add v5, v5, v9
+	WORD $0x4e2a84c6 // add v6, v6, v10
+	WORD $0x4e2b84e7 // add v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e248410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e258430 // add v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e268450 // add v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e278470 // add v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e248400 // add v0, v0, v4
+	WORD $0x4e258421 // add v1, v1, v5
+	WORD $0x4e268442 // add v2, v2, v6
+	WORD $0x4e278463 // add v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e288490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e2984b0 // add v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a84d0 // add v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b84f0 // add v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e288484 // add v4, v4, v8
+	WORD $0x4e2984a5 // add v5, v5, v9
+	WORD $0x4e2a84c6 // add v6, v6, v10
+	WORD $0x4e2b84e7 // add v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e2c8510 // add v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e2d8530 // add v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e2e8550 // add v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e2f8570 // add v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e2c8508 // add v8, v8, v12
+	WORD $0x4e2d8529 // add v9, v9, v13
+	WORD $0x4e2e854a // add v10, v10, v14
+	WORD $0x4e2f856b // add v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e288490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e2984b0 // add v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a84d0 // add v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b84f0 // add v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e288484 // add v4, v4, v8
+	WORD $0x4e2984a5 // add v5, v5, v9
+	WORD $0x4e2a84c6 // add v6, v6, v10
+	WORD $0x4e2b84e7 // add v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e248410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e258430 // add v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e268450 // add v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e278470 // add v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e248400 // add v0, v0, v4
+	WORD $0x4e258421 // add v1, v1, v5
+	WORD $0x4e268442 // add v2, v2, v6
+	WORD $0x4e278463 // add v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -13488,70 +14852,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e248410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e248400 // add v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e288490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e288484 // add v4, v4, v8
 vector_without_3:
-	WORD $0x4e248410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e248400 // add v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e288490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e288484 // add v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2c8510 // add v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e2c8508 // add v8, v8, v12
 vector_without_7:
-	WORD $0x4e288490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e288484 // add v4, v4, v8
 vector_without_6:
-	WORD $0x4e248410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e248400 // add v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -13574,70 +14923,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400020 // ldr of 1 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e248410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
+	WORD $0x4e248400 // add v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e288490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x4e288484 // add v4, v4, v8
 element_without_3:
-	WORD $0x4e248410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e248400 // add v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e288490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x4e288484 // add v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2c8510 // add v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x3d40002c // ldr of 1 bytes v12
+	WORD $0x4e2c8508 // add v8, v8, v12
 element_without_7:
-	WORD $0x4e288490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e288484 // add v4, v4, v8
 element_without_6:
-	WORD $0x4e248410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e248400 // add v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -13669,160 +15003,100 @@ TEXT ·foldBitAndUint8NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e241c10 // and v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e251c30 // and v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e261c50 // and v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e271c70 // and v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e241c00 // and v0, v0, v4
+	WORD $0x4e251c21 // and v1, v1, v5
+	WORD $0x4e261c42 // and v2, v2, v6
+	WORD $0x4e271c63 // and v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e281c90 // and v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e291cb0 // and v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a1cd0 // and v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b1cf0 // and v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e281c84 // and v4, v4, v8
+	WORD $0x4e291ca5 // and v5, v5, v9
+	WORD $0x4e2a1cc6 // and v6, v6, v10
+	WORD $0x4e2b1ce7 // and v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e241c10 // and v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e251c30 // and v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e261c50 // and v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e271c70 // and v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e241c00 // and v0, v0, v4
+	WORD $0x4e251c21 // and v1, v1, v5
+	WORD $0x4e261c42 // and v2, v2, v6
+	WORD $0x4e271c63 // and v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e281c90 // and v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e291cb0 // and v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a1cd0 // and v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b1cf0 // and v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e281c84 // and v4, v4, v8
+	WORD $0x4e291ca5 // and v5, v5, v9
+	WORD $0x4e2a1cc6 // and v6, v6, v10
+	WORD $0x4e2b1ce7 // and v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e2c1d10 // and v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e2d1d30 // and v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e2e1d50 // and v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e2f1d70 // and v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e2c1d08 // and v8, v8, v12
+	WORD $0x4e2d1d29 // and v9, v9, v13
+	WORD $0x4e2e1d4a // and v10, v10, v14
+	WORD $0x4e2f1d6b // and v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e281c90 // and v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e291cb0 // and v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2a1cd0 // and v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2b1cf0 // and v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e281c84 // and v4, v4, v8
+	WORD $0x4e291ca5 // and v5, v5, v9
+	WORD $0x4e2a1cc6 // and v6, v6, v10
+	WORD $0x4e2b1ce7 // and v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e241c10 // and v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e251c30 // and v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e261c50 // and v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e271c70 // and v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e241c00 // and v0, v0, v4
+	WORD $0x4e251c21 // and v1, v1, v5
+	WORD $0x4e261c42 // and v2, v2, v6
+	WORD $0x4e271c63 // and v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -13848,70 +15122,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e241c10 // and v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e241c00 // and v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e281c90 // and v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e281c84 // and v4, v4, v8
 vector_without_3:
-	WORD $0x4e241c10 // and v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e241c00 // and v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e281c90 // and v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e281c84 // and v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2c1d10 // and v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e2c1d08 // and v8, v8, v12
 vector_without_7:
-	WORD $0x4e281c90 // and v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e281c84 // and v4, v4, v8
 vector_without_6:
-	WORD $0x4e241c10 // and v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e241c00 // and v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -13934,70 +15193,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400020 // ldr of 1 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e241c10 // and v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
+	WORD $0x4e241c00 // and v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e281c90 // and v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x4e281c84 // and v4, v4, v8
 element_without_3:
-	WORD $0x4e241c10 // and v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e241c00 // and v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e281c90 // and v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x4e281c84 // and v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2c1d10 // and v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x3d40002c // ldr of 1 bytes v12
+	WORD $0x4e2c1d08 // and v8, v8, v12
 element_without_7:
-	WORD $0x4e281c90 // and v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e281c84 // and v4, v4, v8
 element_without_6:
-	WORD $0x4e241c10 // and v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e241c00 // and v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -14029,160 +15273,100 @@ TEXT ·foldBitOrUint8NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4ea41c10 // orr v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea51c30 // orr v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea61c50 // orr v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea71c70 // orr v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ea41c00 // orr v0, v0, v4
+	WORD $0x4ea51c21 // orr v1, v1, v5
+	WORD $0x4ea61c42 // orr v2, v2, v6
+	WORD $0x4ea71c63 // orr v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea81c90 // orr v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea91cb0 // orr v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa1cd0 // orr v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab1cf0 // orr v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ea81c84 // orr v4, v4, v8
+	WORD $0x4ea91ca5 // orr v5, v5, v9
+	WORD $0x4eaa1cc6 // orr v6, v6, v10
+	WORD $0x4eab1ce7 // orr v7, v7, v11
 unrolled_without_3:
-	WORD $0x4ea41c10 // orr v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea51c30 // orr v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea61c50 // orr v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea71c70 // orr v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea41c00 // orr v0, v0, v4
+	WORD $0x4ea51c21 // orr v1, v1, v5
+	WORD $0x4ea61c42 // orr v2, v2, v6
+	WORD $0x4ea71c63 // orr v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea81c90 // orr v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea91cb0 // orr v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa1cd0 // orr v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab1cf0 // orr v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ea81c84 // orr v4, v4, v8
+	WORD $0x4ea91ca5 // orr v5, v5, v9
+	WORD $0x4eaa1cc6 // orr v6, v6, v10
+	WORD $0x4eab1ce7 // orr v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4eac1d10 // orr v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4ead1d30 // orr v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4eae1d50 // orr v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4eaf1d70 // orr v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4eac1d08 // orr v8, v8, v12
+	WORD $0x4ead1d29 // orr v9, v9, v13
+	WORD $0x4eae1d4a // orr v10, v10, v14
+	WORD $0x4eaf1d6b // orr v11, v11, v15
 unrolled_without_7:
-	WORD $0x4ea81c90 // orr v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea91cb0 // orr v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa1cd0 // orr v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab1cf0 // orr v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4ea81c84 // orr v4, v4, v8
+	WORD $0x4ea91ca5 // orr v5, v5, v9
+	WORD $0x4eaa1cc6 // orr v6, v6, v10
+	WORD $0x4eab1ce7 // orr v7, v7, v11
 unrolled_without_6:
-	WORD $0x4ea41c10 // orr v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea51c30 // orr v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea61c50 // orr v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea71c70 // orr v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea41c00 // orr v0, v0, v4
+	WORD $0x4ea51c21 // orr v1, v1, v5
+	WORD $0x4ea61c42 // orr v2, v2, v6
+	WORD $0x4ea71c63 // orr v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -14208,70 +15392,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea41c10 // orr v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4ea41c00 // orr v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea81c90 // orr v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ea81c84 // orr v4, v4, v8
 vector_without_3:
-	WORD $0x4ea41c10 // orr v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea41c00 // orr v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea81c90 // orr v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ea81c84 // orr v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eac1d10 // orr v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4eac1d08 // orr v8, v8, v12
 vector_without_7:
-	WORD $0x4ea81c90 // orr v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea81c84 // orr v4, v4, v8
 vector_without_6:
-	WORD $0x4ea41c10 // orr v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea41c00 // orr v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -14294,70 +15463,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400020 // ldr of 1 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea41c10 // orr v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
+	WORD $0x4ea41c00 // orr v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea81c90 // orr v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x4ea81c84 // orr v4, v4, v8
 element_without_3:
-	WORD $0x4ea41c10 // orr v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea41c00 // orr v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea81c90 // orr v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x4ea81c84 // orr v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eac1d10 // orr v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x3d40002c // ldr of 1 bytes v12
+	WORD $0x4eac1d08 // orr v8, v8, v12
 element_without_7:
-	WORD $0x4ea81c90 // orr v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea81c84 // orr v4, v4, v8
 element_without_6:
-	WORD $0x4ea41c10 // orr v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea41c00 // orr v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -14389,160 +15543,100 @@ TEXT ·foldBitXorUint8NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x6e241c10 // eor v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e251c30 // eor v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e261c50 // eor v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e271c70 // eor v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x6e241c00 // eor v0, v0, v4
+	WORD $0x6e251c21 // eor v1, v1, v5
+	WORD $0x6e261c42 // eor v2, v2, v6
+	WORD $0x6e271c63 // eor v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e281c90 // eor v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e291cb0 // eor v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2a1cd0 // eor v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2b1cf0 // eor v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e281c84 // eor v4, v4, v8
+	WORD $0x6e291ca5 // eor v5, v5, v9
+	WORD $0x6e2a1cc6 // eor v6, v6, v10
+	WORD $0x6e2b1ce7 // eor v7, v7, v11
 unrolled_without_3:
-	WORD $0x6e241c10 // eor v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e251c30 // eor v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e261c50 // eor v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e271c70 // eor v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e241c00 // eor v0, v0, v4
+	WORD $0x6e251c21 // eor v1, v1, v5
+	WORD $0x6e261c42 // eor v2, v2, v6
+	WORD $0x6e271c63 // eor v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e281c90 // eor v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e291cb0 // eor v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2a1cd0 // eor v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2b1cf0 // eor v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e281c84 // eor v4, v4, v8
+	WORD $0x6e291ca5 // eor v5, v5, v9
+	WORD $0x6e2a1cc6 // eor v6, v6, v10
+	WORD $0x6e2b1ce7 // eor v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x6e2c1d10 // eor v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x6e2d1d30 // eor v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x6e2e1d50 // eor v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x6e2f1d70 // eor v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e2c1d08 // eor v8, v8, v12
+	WORD $0x6e2d1d29 // eor v9, v9, v13
+	WORD $0x6e2e1d4a // eor v10, v10, v14
+	WORD $0x6e2f1d6b // eor v11, v11, v15
 unrolled_without_7:
-	WORD $0x6e281c90 // eor v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e291cb0 // eor v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2a1cd0 // eor v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2b1cf0 // eor v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x6e281c84 // eor v4, v4, v8
+	WORD $0x6e291ca5 // eor v5, v5, v9
+	WORD $0x6e2a1cc6 // eor v6, v6, v10
+	WORD $0x6e2b1ce7 // eor v7, v7, v11
 unrolled_without_6:
-	WORD $0x6e241c10 // eor v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e251c30 // eor v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e261c50 // eor v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e271c70 // eor v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e241c00 // eor v0, v0, v4
+	WORD $0x6e251c21 // eor v1, v1, v5
+	WORD $0x6e261c42 // eor v2, v2, v6
+	WORD $0x6e271c63 // eor v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -14568,70 +15662,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e241c10 // eor v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x6e241c00 // eor v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e281c90 // eor v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e281c84 // eor v4, v4, v8
 vector_without_3:
-	WORD $0x6e241c10 // eor v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e241c00 // eor v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e281c90 // eor v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e281c84 // eor v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e2c1d10 // eor v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x6e2c1d08 // eor v8, v8, v12
 vector_without_7:
-	WORD $0x6e281c90 // eor v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e281c84 // eor v4, v4, v8
 vector_without_6:
-	WORD $0x6e241c10 // eor v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e241c00 // eor v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -14654,70 +15733,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400020 // ldr of 1 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e241c10 // eor v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
+	WORD $0x6e241c00 // eor v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e281c90 // eor v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x6e281c84 // eor v4, v4, v8
 element_without_3:
-	WORD $0x6e241c10 // eor v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e241c00 // eor v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e281c90 // eor v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x6e281c84 // eor v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e2c1d10 // eor v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x3d40002c // ldr of 1 bytes v12
+	WORD $0x6e2c1d08 // eor v8, v8, v12
 element_without_7:
-	WORD $0x6e281c90 // eor v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e281c84 // eor v4, v4, v8
 element_without_6:
-	WORD $0x6e241c10 // eor v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e241c00 // eor v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -14749,160 +15813,100 @@ TEXT ·foldMaxInt16NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e646410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e656430 // smax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e666450 // smax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e676470 // smax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e646400 // smax v0, v0, v4
+	WORD $0x4e656421 // smax v1, v1, v5
+	WORD $0x4e666442 // smax v2, v2, v6
+	WORD $0x4e676463 // smax v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e686490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e6964b0 // smax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6a64d0 // smax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6b64f0 // smax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e686484 // smax v4, v4, v8
+	WORD $0x4e6964a5 // smax v5, v5, v9
+	WORD $0x4e6a64c6 // smax v6, v6, v10
+	WORD $0x4e6b64e7 // smax v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e646410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e656430 // smax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e666450 // smax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e676470 // smax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e646400 // smax v0, v0, v4
+	WORD $0x4e656421 // smax v1, v1, v5
+	WORD $0x4e666442 // smax v2, v2, v6
+	WORD $0x4e676463 // smax v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e686490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e6964b0 // smax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6a64d0 // smax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6b64f0 // smax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e686484 // smax v4, v4, v8
+	WORD $0x4e6964a5 // smax v5, v5, v9
+	WORD $0x4e6a64c6 // smax v6, v6, v10
+	WORD $0x4e6b64e7 // smax v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e6c6510 // smax v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e6d6530 // smax v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e6e6550 // smax v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e6f6570 // smax v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e6c6508 // smax v8, v8, v12
+	WORD $0x4e6d6529 // smax v9, v9, v13
+	WORD $0x4e6e654a // smax v10, v10, v14
+	WORD $0x4e6f656b // smax v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e686490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e6964b0 // smax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6a64d0 // smax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6b64f0 // smax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e686484 // smax v4, v4, v8
+	WORD $0x4e6964a5 // smax v5, v5, v9
+	WORD $0x4e6a64c6 // smax v6, v6, v10
+	WORD $0x4e6b64e7 // smax v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e646410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e656430 // smax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e666450 // smax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e676470 // smax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e646400 // smax v0, v0, v4
+	WORD $0x4e656421 // smax v1, v1, v5
+	WORD $0x4e666442 // smax v2, v2, v6
+	WORD $0x4e676463 // smax v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -14928,70 +15932,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e646410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e646400 // smax v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e686490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e686484 // smax v4, v4, v8
 vector_without_3:
-	WORD $0x4e646410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e646400 // smax v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e686490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e686484 // smax v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e6c6510 // smax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e6c6508 // smax v8, v8, v12
 vector_without_7:
-	WORD $0x4e686490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e686484 // smax v4, v4, v8
 vector_without_6:
-	WORD $0x4e646410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e646400 // smax v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -15014,70 +16003,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x7d400020 // ldr of 2 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e646410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
+	WORD $0x4e646400 // smax v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e686490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
+	WORD $0x4e686484 // smax v4, v4, v8
 element_without_3:
-	WORD $0x4e646410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e646400 // smax v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e686490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
+	WORD $0x4e686484 // smax v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e6c6510 // smax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x7d40002c // ldr of 2 bytes v12
+	WORD $0x4e6c6508 // smax v8, v8, v12
 element_without_7:
-	WORD $0x4e686490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e686484 // smax v4, v4, v8
 element_without_6:
-	WORD $0x4e646410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e646400 // smax v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -15109,160 +16083,100 @@ TEXT ·foldMinInt16NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e646c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e656c30 // smin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e666c50 // smin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e676c70 // smin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e646c00 // smin v0, v0, v4
+	WORD $0x4e656c21 // smin v1, v1, v5
+	WORD $0x4e666c42 // smin v2, v2, v6
+	WORD $0x4e676c63 // smin v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e686c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e696cb0 // smin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6a6cd0 // smin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6b6cf0 // smin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e686c84 // smin v4, v4, v8
+	WORD $0x4e696ca5 // smin v5, v5, v9
+	WORD $0x4e6a6cc6 // smin v6, v6, v10
+	WORD $0x4e6b6ce7 // smin v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e646c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e656c30 // smin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e666c50 // smin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e676c70 // smin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e646c00 // smin v0, v0, v4
+	WORD $0x4e656c21 // smin v1, v1, v5
+	WORD $0x4e666c42 // smin v2, v2, v6
+	WORD $0x4e676c63 // smin v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e686c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e696cb0 // smin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6a6cd0 // smin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6b6cf0 // smin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e686c84 // smin v4, v4, v8
+	WORD $0x4e696ca5 // smin v5, v5, v9
+	WORD $0x4e6a6cc6 // smin v6, v6, v10
+	WORD $0x4e6b6ce7 // smin v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e6c6d10 // smin v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e6d6d30 // smin v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e6e6d50 // smin v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e6f6d70 // smin v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e6c6d08 // smin v8, v8, v12
+	WORD $0x4e6d6d29 // smin v9, v9, v13
+	WORD $0x4e6e6d4a // smin v10, v10, v14
+	WORD $0x4e6f6d6b // smin v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e686c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e696cb0 // smin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6a6cd0 // smin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6b6cf0 // smin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e686c84 // smin v4, v4, v8
+	WORD $0x4e696ca5 // smin v5, v5, v9
+	WORD $0x4e6a6cc6 // smin v6, v6, v10
+	WORD $0x4e6b6ce7 // smin v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e646c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e656c30 // smin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e666c50 // smin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e676c70 // smin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e646c00 // smin v0, v0, v4
+	WORD $0x4e656c21 // smin v1, v1, v5
+	WORD $0x4e666c42 // smin v2, v2, v6
+	WORD $0x4e676c63 // smin v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -15288,70 +16202,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e646c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e646c00 // smin v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e686c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e686c84 // smin v4, v4, v8
 vector_without_3:
-	WORD $0x4e646c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e646c00 // smin v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e686c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e686c84 // smin v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e6c6d10 // smin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e6c6d08 // smin v8, v8, v12
 vector_without_7:
-	WORD $0x4e686c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e686c84 // smin v4, v4, v8
 vector_without_6:
-	WORD $0x4e646c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e646c00 // smin v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -15374,70 +16273,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x7d400020 // ldr of 2 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e646c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
+	WORD $0x4e646c00 // smin v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e686c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
+	WORD $0x4e686c84 // smin v4, v4, v8
 element_without_3:
-	WORD $0x4e646c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e646c00 // smin v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e686c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
+	WORD $0x4e686c84 // smin v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e6c6d10 // smin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x7d40002c // ldr of 2 bytes v12
+	WORD $0x4e6c6d08 // smin v8, v8, v12
 element_without_7:
-	WORD $0x4e686c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e686c84 // smin v4, v4, v8
 element_without_6:
-	WORD $0x4e646c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e646c00 // smin v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -15469,160 +16353,100 @@ TEXT ·foldProdInt16NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e649c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e659c30 // mul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e669c50 // mul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e679c70 // mul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e649c00 // mul v0, v0, v4
+	WORD $0x4e659c21 // mul v1, v1, v5
+	WORD $0x4e669c42 // mul v2, v2, v6
+	WORD $0x4e679c63 // mul v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e689c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e699cb0 // mul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6a9cd0 // mul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6b9cf0 // mul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e689c84 // mul v4, v4, v8
+	WORD $0x4e699ca5 // mul v5, v5, v9
+	WORD $0x4e6a9cc6 // mul v6, v6, v10
+	WORD $0x4e6b9ce7 // mul v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e649c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e659c30 // mul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e669c50 // mul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e679c70 // mul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e649c00 // mul v0, v0, v4
+	WORD $0x4e659c21 // mul v1, v1, v5
+	WORD $0x4e669c42 // mul v2, v2, v6
+	WORD $0x4e679c63 // mul v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e689c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e699cb0 // mul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6a9cd0 // mul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6b9cf0 // mul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e689c84 // mul v4, v4, v8
+	WORD $0x4e699ca5 // mul v5, v5, v9
+	WORD $0x4e6a9cc6 // mul v6, v6, v10
+	WORD $0x4e6b9ce7 // mul v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e6c9d10 // mul v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e6d9d30 // mul v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e6e9d50 // mul v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e6f9d70 // mul v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e6c9d08 // mul v8, v8, v12
+	WORD $0x4e6d9d29 // mul v9, v9, v13
+	WORD $0x4e6e9d4a // mul v10, v10, v14
+	WORD $0x4e6f9d6b // mul v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e689c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e699cb0 // mul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6a9cd0 // mul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6b9cf0 // mul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e689c84 // mul v4, v4, v8
+	WORD $0x4e699ca5 // mul v5, v5, v9
+	WORD $0x4e6a9cc6 // mul v6, v6, v10
+	WORD $0x4e6b9ce7 // mul v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e649c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e659c30 // mul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e669c50 // mul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e679c70 // mul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e649c00 // mul v0, v0, v4
+	WORD $0x4e659c21 // mul v1, v1, v5
+	WORD $0x4e669c42 // mul v2, v2, v6
+	WORD $0x4e679c63 // mul v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -15648,70 +16472,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e649c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e649c00 // mul v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e689c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e689c84 // mul v4, v4, v8
 vector_without_3:
-	WORD $0x4e649c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e649c00 // mul v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e689c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e689c84 // mul v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e6c9d10 // mul v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e6c9d08 // mul v8, v8, v12
 vector_without_7:
-	WORD $0x4e689c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e689c84 // mul v4, v4, v8
 vector_without_6:
-	WORD $0x4e649c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e649c00 // mul v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -15734,70 +16543,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x7d400020 // ldr of 2 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e649c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
+	WORD $0x4e649c00 // mul v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e689c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
+	WORD $0x4e689c84 // mul v4, v4, v8
 element_without_3:
-	WORD $0x4e649c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e649c00 // mul v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e689c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
+	WORD $0x4e689c84 // mul v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e6c9d10 // mul v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x7d40002c // ldr of 2 bytes v12
+	WORD $0x4e6c9d08 // mul v8, v8, v12
 element_without_7:
-	WORD $0x4e689c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e689c84 // mul v4, v4, v8
 element_without_6:
-	WORD $0x4e649c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e649c00 // mul v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -15829,160 +16623,100 @@ TEXT ·foldSumInt16NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e648410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e658430 // add v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e668450 // add v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e678470 // add v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e648400 // add v0, v0, v4
+	WORD $0x4e658421 // add v1, v1, v5
+	WORD $0x4e668442 // add v2, v2, v6
+	WORD $0x4e678463 // add v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e688490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e6984b0 // add v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6a84d0 // add v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6b84f0 // add v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e688484 // add v4, v4, v8
+	WORD $0x4e6984a5 // add v5, v5, v9
+	WORD $0x4e6a84c6 // add v6, v6, v10
+	WORD $0x4e6b84e7 // add v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e648410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e658430 // add v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e668450 // add v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e678470 // add v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e648400 // add v0, v0, v4
+	WORD $0x4e658421 // add v1, v1, v5
+	WORD $0x4e668442 // add v2, v2, v6
+	WORD $0x4e678463 // add v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e688490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e6984b0 // add v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6a84d0 // add v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6b84f0 // add v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e688484 // add v4, v4, v8
+	WORD $0x4e6984a5 // add v5, v5, v9
+	WORD $0x4e6a84c6 // add v6, v6, v10
+	WORD $0x4e6b84e7 // add v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e6c8510 // add v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e6d8530 // add v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e6e8550 // add v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e6f8570 // add v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e6c8508 // add v8, v8, v12
+	WORD $0x4e6d8529 // add v9, v9, v13
+	WORD $0x4e6e854a // add v10, v10, v14
+	WORD $0x4e6f856b // add v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e688490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e6984b0 // add v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6a84d0 // add v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6b84f0 // add v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e688484 // add v4, v4, v8
+	WORD $0x4e6984a5 // add v5, v5, v9
+	WORD $0x4e6a84c6 // add v6, v6, v10
+	WORD $0x4e6b84e7 // add v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e648410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e658430 // add v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e668450 // add v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e678470 // add v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e648400 // add v0, v0, v4
+	WORD $0x4e658421 // add v1, v1, v5
+	WORD $0x4e668442 // add v2, v2, v6
+	WORD $0x4e678463 // add v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -16008,70 +16742,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e648410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e648400 // add v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e688490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e688484 // add v4, v4, v8
 vector_without_3:
-	WORD $0x4e648410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e648400 // add v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e688490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e688484 // add v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e6c8510 // add v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e6c8508 // add v8, v8, v12
 vector_without_7:
-	WORD $0x4e688490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e688484 // add v4, v4, v8
 vector_without_6:
-	WORD $0x4e648410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e648400 // add v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -16094,70 +16813,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x7d400020 // ldr of 2 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e648410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
+	WORD $0x4e648400 // add v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e688490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
+	WORD $0x4e688484 // add v4, v4, v8
 element_without_3:
-	WORD $0x4e648410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e648400 // add v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e688490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
+	WORD $0x4e688484 // add v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e6c8510 // add v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x7d40002c // ldr of 2 bytes v12
+	WORD $0x4e6c8508 // add v8, v8, v12
 element_without_7:
-	WORD $0x4e688490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e688484 // add v4, v4, v8
 element_without_6:
-	WORD $0x4e648410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e648400 // add v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -16189,160 +16893,100 @@ TEXT ·foldMaxInt32NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4ea46410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea56430 // smax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea66450 // smax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea76470 // smax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ea46400 // smax v0, v0, v4
+	WORD $0x4ea56421 // smax v1, v1, v5
+	WORD $0x4ea66442 // smax v2, v2, v6
+	WORD $0x4ea76463 // smax v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea86490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea964b0 // smax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa64d0 // smax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab64f0 // smax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ea86484 // smax v4, v4, v8
+	WORD $0x4ea964a5 // smax v5, v5, v9
+	WORD $0x4eaa64c6 // smax v6, v6, v10
+	WORD $0x4eab64e7 // smax v7, v7, v11
 unrolled_without_3:
-	WORD $0x4ea46410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea56430 // smax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea66450 // smax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea76470 // smax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea46400 // smax v0, v0, v4
+	WORD $0x4ea56421 // smax v1, v1, v5
+	WORD $0x4ea66442 // smax v2, v2, v6
+	WORD $0x4ea76463 // smax v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea86490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea964b0 // smax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa64d0 // smax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab64f0 // smax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ea86484 // smax v4, v4, v8
+	WORD $0x4ea964a5 // smax v5, v5, v9
+	WORD $0x4eaa64c6 // smax v6, v6, v10
+	WORD $0x4eab64e7 // smax v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4eac6510 // smax v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4ead6530 // smax v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4eae6550 // smax v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4eaf6570 // smax v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4eac6508 // smax v8, v8, v12
+	WORD $0x4ead6529 // smax v9, v9, v13
+	WORD $0x4eae654a // smax v10, v10, v14
+	WORD $0x4eaf656b // smax v11, v11, v15
 unrolled_without_7:
-	WORD $0x4ea86490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea964b0 // smax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa64d0 // smax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab64f0 // smax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4ea86484 // smax v4, v4, v8
+	WORD $0x4ea964a5 // smax v5, v5, v9
+	WORD $0x4eaa64c6 // smax v6, v6, v10
+	WORD $0x4eab64e7 // smax v7, v7, v11
 unrolled_without_6:
-	WORD $0x4ea46410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea56430 // smax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea66450 // smax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea76470 // smax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea46400 // smax v0, v0, v4
+	WORD $0x4ea56421 // smax v1, v1, v5
+	WORD $0x4ea66442 // smax v2, v2, v6
+	WORD $0x4ea76463 // smax v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -16368,70 +17012,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea46410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4ea46400 // smax v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea86490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ea86484 // smax v4, v4, v8
 vector_without_3:
-	WORD $0x4ea46410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea46400 // smax v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea86490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ea86484 // smax v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eac6510 // smax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4eac6508 // smax v8, v8, v12
 vector_without_7:
-	WORD $0x4ea86490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea86484 // smax v4, v4, v8
 vector_without_6:
-	WORD $0x4ea46410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea46400 // smax v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -16454,70 +17083,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea46410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F4
+	WORD $0x4ea46400 // smax v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea86490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4ea86484 // smax v4, v4, v8
 element_without_3:
-	WORD $0x4ea46410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea46400 // smax v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea86490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4ea86484 // smax v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eac6510 // smax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F12
+	WORD $0x4eac6508 // smax v8, v8, v12
 element_without_7:
-	WORD $0x4ea86490 // smax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea86484 // smax v4, v4, v8
 element_without_6:
-	WORD $0x4ea46410 // smax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea46400 // smax v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -16549,160 +17163,100 @@ TEXT ·foldMinInt32NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4ea46c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea56c30 // smin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea66c50 // smin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea76c70 // smin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ea46c00 // smin v0, v0, v4
+	WORD $0x4ea56c21 // smin v1, v1, v5
+	WORD $0x4ea66c42 // smin v2, v2, v6
+	WORD $0x4ea76c63 // smin v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea86c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea96cb0 // smin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa6cd0 // smin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab6cf0 // smin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ea86c84 // smin v4, v4, v8
+	WORD $0x4ea96ca5 // smin v5, v5, v9
+	WORD $0x4eaa6cc6 // smin v6, v6, v10
+	WORD $0x4eab6ce7 // smin v7, v7, v11
 unrolled_without_3:
-	WORD $0x4ea46c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea56c30 // smin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea66c50 // smin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea76c70 // smin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea46c00 // smin v0, v0, v4
+	WORD $0x4ea56c21 // smin v1, v1, v5
+	WORD $0x4ea66c42 // smin v2, v2, v6
+	WORD $0x4ea76c63 // smin v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea86c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea96cb0 // smin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa6cd0 // smin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab6cf0 // smin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ea86c84 // smin v4, v4, v8
+	WORD $0x4ea96ca5 // smin v5, v5, v9
+	WORD $0x4eaa6cc6 // smin v6, v6, v10
+	WORD $0x4eab6ce7 // smin v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4eac6d10 // smin v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4ead6d30 // smin v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4eae6d50 // smin v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4eaf6d70 // smin v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4eac6d08 // smin v8, v8, v12
+	WORD $0x4ead6d29 // smin v9, v9, v13
+	WORD $0x4eae6d4a // smin v10, v10, v14
+	WORD $0x4eaf6d6b // smin v11, v11, v15
 unrolled_without_7:
-	WORD $0x4ea86c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea96cb0 // smin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa6cd0 // smin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab6cf0 // smin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4ea86c84 // smin v4, v4, v8
+	WORD $0x4ea96ca5 // smin v5, v5, v9
+	WORD $0x4eaa6cc6 // smin v6, v6, v10
+	WORD $0x4eab6ce7 // smin v7, v7, v11
 unrolled_without_6:
-	WORD $0x4ea46c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea56c30 // smin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea66c50 // smin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea76c70 // smin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea46c00 // smin v0, v0, v4
+	WORD $0x4ea56c21 // smin v1, v1, v5
+	WORD $0x4ea66c42 // smin v2, v2, v6
+	WORD $0x4ea76c63 // smin v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -16728,70 +17282,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea46c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4ea46c00 // smin v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea86c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ea86c84 // smin v4, v4, v8
 vector_without_3:
-	WORD $0x4ea46c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea46c00 // smin v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea86c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ea86c84 // smin v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eac6d10 // smin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4eac6d08 // smin v8, v8, v12
 vector_without_7:
-	WORD $0x4ea86c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea86c84 // smin v4, v4, v8
 vector_without_6:
-	WORD $0x4ea46c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea46c00 // smin v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -16814,70 +17353,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea46c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F4
+	WORD $0x4ea46c00 // smin v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea86c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4ea86c84 // smin v4, v4, v8
 element_without_3:
-	WORD $0x4ea46c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea46c00 // smin v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea86c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4ea86c84 // smin v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eac6d10 // smin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F12
+	WORD $0x4eac6d08 // smin v8, v8, v12
 element_without_7:
-	WORD $0x4ea86c90 // smin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea86c84 // smin v4, v4, v8
 element_without_6:
-	WORD $0x4ea46c10 // smin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea46c00 // smin v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -16909,160 +17433,100 @@ TEXT ·foldProdInt32NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4ea49c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea59c30 // mul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea69c50 // mul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea79c70 // mul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ea49c00 // mul v0, v0, v4
+	WORD $0x4ea59c21 // mul v1, v1, v5
+	WORD $0x4ea69c42 // mul v2, v2, v6
+	WORD $0x4ea79c63 // mul v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea89c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea99cb0 // mul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa9cd0 // mul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab9cf0 // mul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ea89c84 // mul v4, v4, v8
+	WORD $0x4ea99ca5 // mul v5, v5, v9
+	WORD $0x4eaa9cc6 // mul v6, v6, v10
+	WORD $0x4eab9ce7 // mul v7, v7, v11
 unrolled_without_3:
-	WORD $0x4ea49c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea59c30 // mul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea69c50 // mul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea79c70 // mul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea49c00 // mul v0, v0, v4
+	WORD $0x4ea59c21 // mul v1, v1, v5
+	WORD $0x4ea69c42 // mul v2, v2, v6
+	WORD $0x4ea79c63 // mul v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea89c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea99cb0 // mul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa9cd0 // mul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab9cf0 // mul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ea89c84 // mul v4, v4, v8
+	WORD $0x4ea99ca5 // mul v5, v5, v9
+	WORD $0x4eaa9cc6 // mul v6, v6, v10
+	WORD $0x4eab9ce7 // mul v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4eac9d10 // mul v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4ead9d30 // mul v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4eae9d50 // mul v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4eaf9d70 // mul v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4eac9d08 // mul v8, v8, v12
+	WORD $0x4ead9d29 // mul v9, v9, v13
+	WORD $0x4eae9d4a // mul v10, v10, v14
+	WORD $0x4eaf9d6b // mul v11, v11, v15
 unrolled_without_7:
-	WORD $0x4ea89c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea99cb0 // mul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa9cd0 // mul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab9cf0 // mul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4ea89c84 // mul v4, v4, v8
+	WORD $0x4ea99ca5 // mul v5, v5, v9
+	WORD $0x4eaa9cc6 // mul v6, v6, v10
+	WORD $0x4eab9ce7 // mul v7, v7, v11
 unrolled_without_6:
-	WORD $0x4ea49c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea59c30 // mul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea69c50 // mul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea79c70 // mul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea49c00 // mul v0, v0, v4
+	WORD $0x4ea59c21 // mul v1, v1, v5
+	WORD $0x4ea69c42 // mul v2, v2, v6
+	WORD $0x4ea79c63 // mul v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -17088,70 +17552,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea49c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4ea49c00 // mul v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea89c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ea89c84 // mul v4, v4, v8
 vector_without_3:
-	WORD $0x4ea49c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea49c00 // mul v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea89c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ea89c84 // mul v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eac9d10 // mul v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4eac9d08 // mul v8, v8, v12
 vector_without_7:
-	WORD $0x4ea89c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea89c84 // mul v4, v4, v8
 vector_without_6:
-	WORD $0x4ea49c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea49c00 // mul v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -17174,70 +17623,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea49c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F4
+	WORD $0x4ea49c00 // mul v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea89c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4ea89c84 // mul v4, v4, v8
 element_without_3:
-	WORD $0x4ea49c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea49c00 // mul v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea89c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4ea89c84 // mul v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eac9d10 // mul v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F12
+	WORD $0x4eac9d08 // mul v8, v8, v12
 element_without_7:
-	WORD $0x4ea89c90 // mul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea89c84 // mul v4, v4, v8
 element_without_6:
-	WORD $0x4ea49c10 // mul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea49c00 // mul v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -17269,160 +17703,100 @@ TEXT ·foldSumInt32NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4ea48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea58430 // add v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea68450 // add v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea78470 // add v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ea48400 // add v0, v0, v4
+	WORD $0x4ea58421 // add v1, v1, v5
+	WORD $0x4ea68442 // add v2, v2, v6
+	WORD $0x4ea78463 // add v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea984b0 // add v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa84d0 // add v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab84f0 // add v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ea88484 // add v4, v4, v8
+	WORD $0x4ea984a5 // add v5, v5, v9
+	WORD $0x4eaa84c6 // add v6, v6, v10
+	WORD $0x4eab84e7 // add v7, v7, v11
 unrolled_without_3:
-	WORD $0x4ea48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea58430 // add v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea68450 // add v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea78470 // add v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea48400 // add v0, v0, v4
+	WORD $0x4ea58421 // add v1, v1, v5
+	WORD $0x4ea68442 // add v2, v2, v6
+	WORD $0x4ea78463 // add v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea984b0 // add v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa84d0 // add v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab84f0 // add v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ea88484 // add v4, v4, v8
+	WORD $0x4ea984a5 // add v5, v5, v9
+	WORD $0x4eaa84c6 // add v6, v6, v10
+	WORD $0x4eab84e7 // add v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4eac8510 // add v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4ead8530 // add v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4eae8550 // add v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4eaf8570 // add v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4eac8508 // add v8, v8, v12
+	WORD $0x4ead8529 // add v9, v9, v13
+	WORD $0x4eae854a // add v10, v10, v14
+	WORD $0x4eaf856b // add v11, v11, v15
 unrolled_without_7:
-	WORD $0x4ea88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea984b0 // add v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaa84d0 // add v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eab84f0 // add v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4ea88484 // add v4, v4, v8
+	WORD $0x4ea984a5 // add v5, v5, v9
+	WORD $0x4eaa84c6 // add v6, v6, v10
+	WORD $0x4eab84e7 // add v7, v7, v11
 unrolled_without_6:
-	WORD $0x4ea48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea58430 // add v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea68450 // add v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea78470 // add v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea48400 // add v0, v0, v4
+	WORD $0x4ea58421 // add v1, v1, v5
+	WORD $0x4ea68442 // add v2, v2, v6
+	WORD $0x4ea78463 // add v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -17448,70 +17822,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4ea48400 // add v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ea88484 // add v4, v4, v8
 vector_without_3:
-	WORD $0x4ea48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea48400 // add v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ea88484 // add v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eac8510 // add v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4eac8508 // add v8, v8, v12
 vector_without_7:
-	WORD $0x4ea88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea88484 // add v4, v4, v8
 vector_without_6:
-	WORD $0x4ea48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea48400 // add v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -17534,70 +17893,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F4
+	WORD $0x4ea48400 // add v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4ea88484 // add v4, v4, v8
 element_without_3:
-	WORD $0x4ea48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea48400 // add v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4ea88484 // add v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eac8510 // add v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F12
+	WORD $0x4eac8508 // add v8, v8, v12
 element_without_7:
-	WORD $0x4ea88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea88484 // add v4, v4, v8
 element_without_6:
-	WORD $0x4ea48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea48400 // add v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -17629,26 +17973,18 @@ TEXT ·foldMaxInt64NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	WORD $0x4ee03490 // cmgt v16, v4, v0
 	WORD $0x6e601c90 // bsl v16, v4, v0
 	VMOV V16.B16, V0.B16
@@ -17666,26 +18002,18 @@ unrolled_without_1:
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	WORD $0x4ee43510 // cmgt v16, v8, v4
 	WORD $0x6e641d10 // bsl v16, v8, v4
 	VMOV V16.B16, V4.B16
@@ -17716,26 +18044,18 @@ unrolled_without_2:
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	WORD $0x4ee43510 // cmgt v16, v8, v4
 	WORD $0x6e641d10 // bsl v16, v8, v4
 	VMOV V16.B16, V4.B16
@@ -17753,26 +18073,18 @@ unrolled_without_5:
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
 	WORD $0x4ee83590 // cmgt v16, v12, v8
 	WORD $0x6e681d90 // bsl v16, v12, v8
 	VMOV V16.B16, V8.B16
@@ -17836,14 +18148,12 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	WORD $0x4ee03490 // cmgt v16, v4, v0
 	WORD $0x6e601c90 // bsl v16, v4, v0
 	VMOV V16.B16, V0.B16
@@ -17852,14 +18162,12 @@ vector_without_1:
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	WORD $0x4ee43510 // cmgt v16, v8, v4
 	WORD $0x6e641d10 // bsl v16, v8, v4
 	VMOV V16.B16, V4.B16
@@ -17872,14 +18180,12 @@ vector_without_2:
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	WORD $0x4ee43510 // cmgt v16, v8, v4
 	WORD $0x6e641d10 // bsl v16, v8, v4
 	VMOV V16.B16, V4.B16
@@ -17888,14 +18194,12 @@ vector_without_5:
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
+	FMOVQ 0(R1), F12
 	WORD $0x4ee83590 // cmgt v16, v12, v8
 	WORD $0x6e681d90 // bsl v16, v12, v8
 	VMOV V16.B16, V8.B16
@@ -17929,14 +18233,12 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVD 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	WORD $0x4ee03490 // cmgt v16, v4, v0
 	WORD $0x6e601c90 // bsl v16, v4, v0
 	VMOV V16.B16, V0.B16
@@ -17945,14 +18247,12 @@ element_without_1:
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F8
 	WORD $0x4ee43510 // cmgt v16, v8, v4
 	WORD $0x6e641d10 // bsl v16, v8, v4
 	VMOV V16.B16, V4.B16
@@ -17965,14 +18265,12 @@ element_without_2:
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F8
 	WORD $0x4ee43510 // cmgt v16, v8, v4
 	WORD $0x6e641d10 // bsl v16, v8, v4
 	VMOV V16.B16, V4.B16
@@ -17981,14 +18279,12 @@ element_without_5:
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V12.B16
+	FMOVD 0(R1), F12
 	WORD $0x4ee83590 // cmgt v16, v12, v8
 	WORD $0x6e681d90 // bsl v16, v12, v8
 	VMOV V16.B16, V8.B16
@@ -18031,26 +18327,18 @@ TEXT ·foldMinInt64NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	WORD $0x4ee03490 // cmgt v16, v4, v0
 	WORD $0x6e641c10 // bsl v16, v0, v4
 	VMOV V16.B16, V0.B16
@@ -18068,26 +18356,18 @@ unrolled_without_1:
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	WORD $0x4ee43510 // cmgt v16, v8, v4
 	WORD $0x6e681c90 // bsl v16, v4, v8
 	VMOV V16.B16, V4.B16
@@ -18118,26 +18398,18 @@ unrolled_without_2:
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	WORD $0x4ee43510 // cmgt v16, v8, v4
 	WORD $0x6e681c90 // bsl v16, v4, v8
 	VMOV V16.B16, V4.B16
@@ -18155,26 +18427,18 @@ unrolled_without_5:
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
 	WORD $0x4ee83590 // cmgt v16, v12, v8
 	WORD $0x6e6c1d10 // bsl v16, v8, v12
 	VMOV V16.B16, V8.B16
@@ -18238,14 +18502,12 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	WORD $0x4ee03490 // cmgt v16, v4, v0
 	WORD $0x6e641c10 // bsl v16, v0, v4
 	VMOV V16.B16, V0.B16
@@ -18254,14 +18516,12 @@ vector_without_1:
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	WORD $0x4ee43510 // cmgt v16, v8, v4
 	WORD $0x6e681c90 // bsl v16, v4, v8
 	VMOV V16.B16, V4.B16
@@ -18274,14 +18534,12 @@ vector_without_2:
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	WORD $0x4ee43510 // cmgt v16, v8, v4
 	WORD $0x6e681c90 // bsl v16, v4, v8
 	VMOV V16.B16, V4.B16
@@ -18290,14 +18548,12 @@ vector_without_5:
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
+	FMOVQ 0(R1), F12
 	WORD $0x4ee83590 // cmgt v16, v12, v8
 	WORD $0x6e6c1d10 // bsl v16, v8, v12
 	VMOV V16.B16, V8.B16
@@ -18331,14 +18587,12 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVD 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	WORD $0x4ee03490 // cmgt v16, v4, v0
 	WORD $0x6e641c10 // bsl v16, v0, v4
 	VMOV V16.B16, V0.B16
@@ -18347,14 +18601,12 @@ element_without_1:
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F8
 	WORD $0x4ee43510 // cmgt v16, v8, v4
 	WORD $0x6e681c90 // bsl v16, v4, v8
 	VMOV V16.B16, V4.B16
@@ -18367,14 +18619,12 @@ element_without_2:
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F8
 	WORD $0x4ee43510 // cmgt v16, v8, v4
 	WORD $0x6e681c90 // bsl v16, v4, v8
 	VMOV V16.B16, V4.B16
@@ -18383,14 +18633,12 @@ element_without_5:
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V12.B16
+	FMOVD 0(R1), F12
 	WORD $0x4ee83590 // cmgt v16, v12, v8
 	WORD $0x6e6c1d10 // bsl v16, v8, v12
 	VMOV V16.B16, V8.B16
@@ -18433,160 +18681,100 @@ TEXT ·foldSumInt64NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4ee48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ee58430 // add v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ee68450 // add v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ee78470 // add v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ee48400 // add v0, v0, v4
+	WORD $0x4ee58421 // add v1, v1, v5
+	WORD $0x4ee68442 // add v2, v2, v6
+	WORD $0x4ee78463 // add v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ee88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ee984b0 // add v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eea84d0 // add v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eeb84f0 // add v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ee88484 // add v4, v4, v8
+	WORD $0x4ee984a5 // add v5, v5, v9
+	WORD $0x4eea84c6 // add v6, v6, v10
+	WORD $0x4eeb84e7 // add v7, v7, v11
 unrolled_without_3:
-	WORD $0x4ee48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ee58430 // add v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ee68450 // add v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ee78470 // add v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ee48400 // add v0, v0, v4
+	WORD $0x4ee58421 // add v1, v1, v5
+	WORD $0x4ee68442 // add v2, v2, v6
+	WORD $0x4ee78463 // add v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ee88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ee984b0 // add v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eea84d0 // add v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eeb84f0 // add v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ee88484 // add v4, v4, v8
+	WORD $0x4ee984a5 // add v5, v5, v9
+	WORD $0x4eea84c6 // add v6, v6, v10
+	WORD $0x4eeb84e7 // add v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4eec8510 // add v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4eed8530 // add v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4eee8550 // add v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4eef8570 // add v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4eec8508 // add v8, v8, v12
+	WORD $0x4eed8529 // add v9, v9, v13
+	WORD $0x4eee854a // add v10, v10, v14
+	WORD $0x4eef856b // add v11, v11, v15
 unrolled_without_7:
-	WORD $0x4ee88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ee984b0 // add v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eea84d0 // add v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eeb84f0 // add v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4ee88484 // add v4, v4, v8
+	WORD $0x4ee984a5 // add v5, v5, v9
+	WORD $0x4eea84c6 // add v6, v6, v10
+	WORD $0x4eeb84e7 // add v7, v7, v11
 unrolled_without_6:
-	WORD $0x4ee48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ee58430 // add v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ee68450 // add v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ee78470 // add v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ee48400 // add v0, v0, v4
+	WORD $0x4ee58421 // add v1, v1, v5
+	WORD $0x4ee68442 // add v2, v2, v6
+	WORD $0x4ee78463 // add v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -18612,70 +18800,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ee48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4ee48400 // add v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ee88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ee88484 // add v4, v4, v8
 vector_without_3:
-	WORD $0x4ee48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ee48400 // add v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ee88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ee88484 // add v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eec8510 // add v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4eec8508 // add v8, v8, v12
 vector_without_7:
-	WORD $0x4ee88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ee88484 // add v4, v4, v8
 vector_without_6:
-	WORD $0x4ee48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ee48400 // add v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -18698,70 +18871,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVD 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ee48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVD 0(R1), F4
+	WORD $0x4ee48400 // add v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ee88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F8
+	WORD $0x4ee88484 // add v4, v4, v8
 element_without_3:
-	WORD $0x4ee48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ee48400 // add v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ee88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F8
+	WORD $0x4ee88484 // add v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eec8510 // add v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F12
+	WORD $0x4eec8508 // add v8, v8, v12
 element_without_7:
-	WORD $0x4ee88490 // add v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ee88484 // add v4, v4, v8
 element_without_6:
-	WORD $0x4ee48410 // add v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ee48400 // add v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -18793,160 +18951,100 @@ TEXT ·foldMaxUint8NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x6e246410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e256430 // umax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e266450 // umax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e276470 // umax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x6e246400 // umax v0, v0, v4
+	WORD $0x6e256421 // umax v1, v1, v5
+	WORD $0x6e266442 // umax v2, v2, v6
+	WORD $0x6e276463 // umax v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e286490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e2964b0 // umax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2a64d0 // umax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2b64f0 // umax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e286484 // umax v4, v4, v8
+	WORD $0x6e2964a5 // umax v5, v5, v9
+	WORD $0x6e2a64c6 // umax v6, v6, v10
+	WORD $0x6e2b64e7 // umax v7, v7, v11
 unrolled_without_3:
-	WORD $0x6e246410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e256430 // umax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e266450 // umax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e276470 // umax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e246400 // umax v0, v0, v4
+	WORD $0x6e256421 // umax v1, v1, v5
+	WORD $0x6e266442 // umax v2, v2, v6
+	WORD $0x6e276463 // umax v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e286490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e2964b0 // umax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2a64d0 // umax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2b64f0 // umax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e286484 // umax v4, v4, v8
+	WORD $0x6e2964a5 // umax v5, v5, v9
+	WORD $0x6e2a64c6 // umax v6, v6, v10
+	WORD $0x6e2b64e7 // umax v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x6e2c6510 // umax v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x6e2d6530 // umax v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x6e2e6550 // umax v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x6e2f6570 // umax v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e2c6508 // umax v8, v8, v12
+	WORD $0x6e2d6529 // umax v9, v9, v13
+	WORD $0x6e2e654a // umax v10, v10, v14
+	WORD $0x6e2f656b // umax v11, v11, v15
 unrolled_without_7:
-	WORD $0x6e286490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e2964b0 // umax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2a64d0 // umax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2b64f0 // umax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x6e286484 // umax v4, v4, v8
+	WORD $0x6e2964a5 // umax v5, v5, v9
+	WORD $0x6e2a64c6 // umax v6, v6, v10
+	WORD $0x6e2b64e7 // umax v7, v7, v11
 unrolled_without_6:
-	WORD $0x6e246410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e256430 // umax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e266450 // umax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e276470 // umax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e246400 // umax v0, v0, v4
+	WORD $0x6e256421 // umax v1, v1, v5
+	WORD $0x6e266442 // umax v2, v2, v6
+	WORD $0x6e276463 // umax v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -18972,70 +19070,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e246410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x6e246400 // umax v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e286490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e286484 // umax v4, v4, v8
 vector_without_3:
-	WORD $0x6e246410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e246400 // umax v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e286490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e286484 // umax v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e2c6510 // umax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x6e2c6508 // umax v8, v8, v12
 vector_without_7:
-	WORD $0x6e286490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e286484 // umax v4, v4, v8
 vector_without_6:
-	WORD $0x6e246410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e246400 // umax v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -19058,70 +19141,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400020 // ldr of 1 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e246410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
+	WORD $0x6e246400 // umax v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e286490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x6e286484 // umax v4, v4, v8
 element_without_3:
-	WORD $0x6e246410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e246400 // umax v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e286490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x6e286484 // umax v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e2c6510 // umax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x3d40002c // ldr of 1 bytes v12
+	WORD $0x6e2c6508 // umax v8, v8, v12
 element_without_7:
-	WORD $0x6e286490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e286484 // umax v4, v4, v8
 element_without_6:
-	WORD $0x6e246410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e246400 // umax v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -19153,160 +19221,100 @@ TEXT ·foldMinUint8NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x6e246c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e256c30 // umin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e266c50 // umin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e276c70 // umin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x6e246c00 // umin v0, v0, v4
+	WORD $0x6e256c21 // umin v1, v1, v5
+	WORD $0x6e266c42 // umin v2, v2, v6
+	WORD $0x6e276c63 // umin v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e286c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e296cb0 // umin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2a6cd0 // umin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2b6cf0 // umin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e286c84 // umin v4, v4, v8
+	WORD $0x6e296ca5 // umin v5, v5, v9
+	WORD $0x6e2a6cc6 // umin v6, v6, v10
+	WORD $0x6e2b6ce7 // umin v7, v7, v11
 unrolled_without_3:
-	WORD $0x6e246c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e256c30 // umin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e266c50 // umin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e276c70 // umin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e246c00 // umin v0, v0, v4
+	WORD $0x6e256c21 // umin v1, v1, v5
+	WORD $0x6e266c42 // umin v2, v2, v6
+	WORD $0x6e276c63 // umin v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e286c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e296cb0 // umin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2a6cd0 // umin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2b6cf0 // umin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e286c84 // umin v4, v4, v8
+	WORD $0x6e296ca5 // umin v5, v5, v9
+	WORD $0x6e2a6cc6 // umin v6, v6, v10
+	WORD $0x6e2b6ce7 // umin v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x6e2c6d10 // umin v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x6e2d6d30 // umin v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x6e2e6d50 // umin v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x6e2f6d70 // umin v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e2c6d08 // umin v8, v8, v12
+	WORD $0x6e2d6d29 // umin v9, v9, v13
+	WORD $0x6e2e6d4a // umin v10, v10, v14
+	WORD $0x6e2f6d6b // umin v11, v11, v15
 unrolled_without_7:
-	WORD $0x6e286c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e296cb0 // umin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2a6cd0 // umin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2b6cf0 // umin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x6e286c84 // umin v4, v4, v8
+	WORD $0x6e296ca5 // umin v5, v5, v9
+	WORD $0x6e2a6cc6 // umin v6, v6, v10
+	WORD $0x6e2b6ce7 // umin v7, v7, v11
 unrolled_without_6:
-	WORD $0x6e246c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e256c30 // umin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e266c50 // umin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e276c70 // umin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e246c00 // umin v0, v0, v4
+	WORD $0x6e256c21 // umin v1, v1, v5
+	WORD $0x6e266c42 // umin v2, v2, v6
+	WORD $0x6e276c63 // umin v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -19332,70 +19340,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e246c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x6e246c00 // umin v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e286c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e286c84 // umin v4, v4, v8
 vector_without_3:
-	WORD $0x6e246c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e246c00 // umin v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e286c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e286c84 // umin v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e2c6d10 // umin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x6e2c6d08 // umin v8, v8, v12
 vector_without_7:
-	WORD $0x6e286c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e286c84 // umin v4, v4, v8
 vector_without_6:
-	WORD $0x6e246c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e246c00 // umin v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -19418,70 +19411,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400020 // ldr of 1 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e246c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
+	WORD $0x6e246c00 // umin v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e286c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x6e286c84 // umin v4, v4, v8
 element_without_3:
-	WORD $0x6e246c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e246c00 // umin v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400024 // ldr of 1 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e286c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
+	WORD $0x6e286c84 // umin v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x3d400028 // ldr of 1 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x3d400030 // ldr of 1 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e2c6d10 // umin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x3d40002c // ldr of 1 bytes v12
+	WORD $0x6e2c6d08 // umin v8, v8, v12
 element_without_7:
-	WORD $0x6e286c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e286c84 // umin v4, v4, v8
 element_without_6:
-	WORD $0x6e246c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e246c00 // umin v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -19513,160 +19491,100 @@ TEXT ·foldMaxUint16NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x6e646410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e656430 // umax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e666450 // umax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e676470 // umax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x6e646400 // umax v0, v0, v4
+	WORD $0x6e656421 // umax v1, v1, v5
+	WORD $0x6e666442 // umax v2, v2, v6
+	WORD $0x6e676463 // umax v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e686490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e6964b0 // umax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e6a64d0 // umax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e6b64f0 // umax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e686484 // umax v4, v4, v8
+	WORD $0x6e6964a5 // umax v5, v5, v9
+	WORD $0x6e6a64c6 // umax v6, v6, v10
+	WORD $0x6e6b64e7 // umax v7, v7, v11
 unrolled_without_3:
-	WORD $0x6e646410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e656430 // umax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e666450 // umax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e676470 // umax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e646400 // umax v0, v0, v4
+	WORD $0x6e656421 // umax v1, v1, v5
+	WORD $0x6e666442 // umax v2, v2, v6
+	WORD $0x6e676463 // umax v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e686490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e6964b0 // umax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e6a64d0 // umax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e6b64f0 // umax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e686484 // umax v4, v4, v8
+	WORD $0x6e6964a5 // umax v5, v5, v9
+	WORD $0x6e6a64c6 // umax v6, v6, v10
+	WORD $0x6e6b64e7 // umax v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x6e6c6510 // umax v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x6e6d6530 // umax v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x6e6e6550 // umax v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x6e6f6570 // umax v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e6c6508 // umax v8, v8, v12
+	WORD $0x6e6d6529 // umax v9, v9, v13
+	WORD $0x6e6e654a // umax v10, v10, v14
+	WORD $0x6e6f656b // umax v11, v11, v15
 unrolled_without_7:
-	WORD $0x6e686490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e6964b0 // umax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e6a64d0 // umax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e6b64f0 // umax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x6e686484 // umax v4, v4, v8
+	WORD $0x6e6964a5 // umax v5, v5, v9
+	WORD $0x6e6a64c6 // umax v6, v6, v10
+	WORD $0x6e6b64e7 // umax v7, v7, v11
 unrolled_without_6:
-	WORD $0x6e646410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e656430 // umax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e666450 // umax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e676470 // umax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e646400 // umax v0, v0, v4
+	WORD $0x6e656421 // umax v1, v1, v5
+	WORD $0x6e666442 // umax v2, v2, v6
+	WORD $0x6e676463 // umax v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -19692,70 +19610,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e646410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x6e646400 // umax v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e686490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e686484 // umax v4, v4, v8
 vector_without_3:
-	WORD $0x6e646410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e646400 // umax v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e686490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e686484 // umax v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e6c6510 // umax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x6e6c6508 // umax v8, v8, v12
 vector_without_7:
-	WORD $0x6e686490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e686484 // umax v4, v4, v8
 vector_without_6:
-	WORD $0x6e646410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e646400 // umax v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -19778,70 +19681,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x7d400020 // ldr of 2 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e646410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
+	WORD $0x6e646400 // umax v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e686490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
+	WORD $0x6e686484 // umax v4, v4, v8
 element_without_3:
-	WORD $0x6e646410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e646400 // umax v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e686490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
+	WORD $0x6e686484 // umax v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e6c6510 // umax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x7d40002c // ldr of 2 bytes v12
+	WORD $0x6e6c6508 // umax v8, v8, v12
 element_without_7:
-	WORD $0x6e686490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e686484 // umax v4, v4, v8
 element_without_6:
-	WORD $0x6e646410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e646400 // umax v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -19873,160 +19761,100 @@ TEXT ·foldMinUint16NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x6e646c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e656c30 // umin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e666c50 // umin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e676c70 // umin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x6e646c00 // umin v0, v0, v4
+	WORD $0x6e656c21 // umin v1, v1, v5
+	WORD $0x6e666c42 // umin v2, v2, v6
+	WORD $0x6e676c63 // umin v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e686c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e696cb0 // umin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e6a6cd0 // umin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e6b6cf0 // umin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e686c84 // umin v4, v4, v8
+	WORD $0x6e696ca5 // umin v5, v5, v9
+	WORD $0x6e6a6cc6 // umin v6, v6, v10
+	WORD $0x6e6b6ce7 // umin v7, v7, v11
 unrolled_without_3:
-	WORD $0x6e646c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e656c30 // umin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e666c50 // umin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e676c70 // umin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e646c00 // umin v0, v0, v4
+	WORD $0x6e656c21 // umin v1, v1, v5
+	WORD $0x6e666c42 // umin v2, v2, v6
+	WORD $0x6e676c63 // umin v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e686c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e696cb0 // umin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e6a6cd0 // umin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e6b6cf0 // umin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e686c84 // umin v4, v4, v8
+	WORD $0x6e696ca5 // umin v5, v5, v9
+	WORD $0x6e6a6cc6 // umin v6, v6, v10
+	WORD $0x6e6b6ce7 // umin v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x6e6c6d10 // umin v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x6e6d6d30 // umin v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x6e6e6d50 // umin v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x6e6f6d70 // umin v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e6c6d08 // umin v8, v8, v12
+	WORD $0x6e6d6d29 // umin v9, v9, v13
+	WORD $0x6e6e6d4a // umin v10, v10, v14
+	WORD $0x6e6f6d6b // umin v11, v11, v15
 unrolled_without_7:
-	WORD $0x6e686c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e696cb0 // umin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e6a6cd0 // umin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e6b6cf0 // umin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x6e686c84 // umin v4, v4, v8
+	WORD $0x6e696ca5 // umin v5, v5, v9
+	WORD $0x6e6a6cc6 // umin v6, v6, v10
+	WORD $0x6e6b6ce7 // umin v7, v7, v11
 unrolled_without_6:
-	WORD $0x6e646c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e656c30 // umin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e666c50 // umin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e676c70 // umin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e646c00 // umin v0, v0, v4
+	WORD $0x6e656c21 // umin v1, v1, v5
+	WORD $0x6e666c42 // umin v2, v2, v6
+	WORD $0x6e676c63 // umin v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -20052,70 +19880,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e646c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x6e646c00 // umin v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e686c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e686c84 // umin v4, v4, v8
 vector_without_3:
-	WORD $0x6e646c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e646c00 // umin v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e686c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e686c84 // umin v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e6c6d10 // umin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x6e6c6d08 // umin v8, v8, v12
 vector_without_7:
-	WORD $0x6e686c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e686c84 // umin v4, v4, v8
 vector_without_6:
-	WORD $0x6e646c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e646c00 // umin v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -20138,70 +19951,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V0.B16
+	WORD $0x7d400020 // ldr of 2 bytes v0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e646c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
+	WORD $0x6e646c00 // umin v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e686c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
+	WORD $0x6e686c84 // umin v4, v4, v8
 element_without_3:
-	WORD $0x6e646c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e646c00 // umin v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400024 // ldr of 2 bytes v4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e686c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
+	WORD $0x6e686c84 // umin v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V8.B16
+	WORD $0x7d400028 // ldr of 2 bytes v8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	WORD $0x7d400030 // ldr of 2 bytes v16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e6c6d10 // umin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x7d40002c // ldr of 2 bytes v12
+	WORD $0x6e6c6d08 // umin v8, v8, v12
 element_without_7:
-	WORD $0x6e686c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e686c84 // umin v4, v4, v8
 element_without_6:
-	WORD $0x6e646c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e646c00 // umin v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -20233,160 +20031,100 @@ TEXT ·foldMaxUint32NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x6ea46410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6ea56430 // umax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6ea66450 // umax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6ea76470 // umax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x6ea46400 // umax v0, v0, v4
+	WORD $0x6ea56421 // umax v1, v1, v5
+	WORD $0x6ea66442 // umax v2, v2, v6
+	WORD $0x6ea76463 // umax v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6ea86490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6ea964b0 // umax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6eaa64d0 // umax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6eab64f0 // umax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6ea86484 // umax v4, v4, v8
+	WORD $0x6ea964a5 // umax v5, v5, v9
+	WORD $0x6eaa64c6 // umax v6, v6, v10
+	WORD $0x6eab64e7 // umax v7, v7, v11
 unrolled_without_3:
-	WORD $0x6ea46410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6ea56430 // umax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6ea66450 // umax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6ea76470 // umax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6ea46400 // umax v0, v0, v4
+	WORD $0x6ea56421 // umax v1, v1, v5
+	WORD $0x6ea66442 // umax v2, v2, v6
+	WORD $0x6ea76463 // umax v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6ea86490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6ea964b0 // umax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6eaa64d0 // umax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6eab64f0 // umax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6ea86484 // umax v4, v4, v8
+	WORD $0x6ea964a5 // umax v5, v5, v9
+	WORD $0x6eaa64c6 // umax v6, v6, v10
+	WORD $0x6eab64e7 // umax v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x6eac6510 // umax v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x6ead6530 // umax v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x6eae6550 // umax v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x6eaf6570 // umax v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6eac6508 // umax v8, v8, v12
+	WORD $0x6ead6529 // umax v9, v9, v13
+	WORD $0x6eae654a // umax v10, v10, v14
+	WORD $0x6eaf656b // umax v11, v11, v15
 unrolled_without_7:
-	WORD $0x6ea86490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6ea964b0 // umax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6eaa64d0 // umax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6eab64f0 // umax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x6ea86484 // umax v4, v4, v8
+	WORD $0x6ea964a5 // umax v5, v5, v9
+	WORD $0x6eaa64c6 // umax v6, v6, v10
+	WORD $0x6eab64e7 // umax v7, v7, v11
 unrolled_without_6:
-	WORD $0x6ea46410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6ea56430 // umax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6ea66450 // umax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6ea76470 // umax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6ea46400 // umax v0, v0, v4
+	WORD $0x6ea56421 // umax v1, v1, v5
+	WORD $0x6ea66442 // umax v2, v2, v6
+	WORD $0x6ea76463 // umax v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -20412,70 +20150,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6ea46410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x6ea46400 // umax v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6ea86490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6ea86484 // umax v4, v4, v8
 vector_without_3:
-	WORD $0x6ea46410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6ea46400 // umax v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6ea86490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6ea86484 // umax v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6eac6510 // umax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x6eac6508 // umax v8, v8, v12
 vector_without_7:
-	WORD $0x6ea86490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6ea86484 // umax v4, v4, v8
 vector_without_6:
-	WORD $0x6ea46410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6ea46400 // umax v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -20498,70 +20221,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6ea46410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F4
+	WORD $0x6ea46400 // umax v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6ea86490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x6ea86484 // umax v4, v4, v8
 element_without_3:
-	WORD $0x6ea46410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6ea46400 // umax v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6ea86490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x6ea86484 // umax v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6eac6510 // umax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F12
+	WORD $0x6eac6508 // umax v8, v8, v12
 element_without_7:
-	WORD $0x6ea86490 // umax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6ea86484 // umax v4, v4, v8
 element_without_6:
-	WORD $0x6ea46410 // umax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6ea46400 // umax v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -20593,160 +20301,100 @@ TEXT ·foldMinUint32NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x6ea46c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6ea56c30 // umin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6ea66c50 // umin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6ea76c70 // umin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x6ea46c00 // umin v0, v0, v4
+	WORD $0x6ea56c21 // umin v1, v1, v5
+	WORD $0x6ea66c42 // umin v2, v2, v6
+	WORD $0x6ea76c63 // umin v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6ea86c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6ea96cb0 // umin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6eaa6cd0 // umin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6eab6cf0 // umin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6ea86c84 // umin v4, v4, v8
+	WORD $0x6ea96ca5 // umin v5, v5, v9
+	WORD $0x6eaa6cc6 // umin v6, v6, v10
+	WORD $0x6eab6ce7 // umin v7, v7, v11
 unrolled_without_3:
-	WORD $0x6ea46c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6ea56c30 // umin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6ea66c50 // umin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6ea76c70 // umin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6ea46c00 // umin v0, v0, v4
+	WORD $0x6ea56c21 // umin v1, v1, v5
+	WORD $0x6ea66c42 // umin v2, v2, v6
+	WORD $0x6ea76c63 // umin v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6ea86c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6ea96cb0 // umin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6eaa6cd0 // umin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6eab6cf0 // umin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6ea86c84 // umin v4, v4, v8
+	WORD $0x6ea96ca5 // umin v5, v5, v9
+	WORD $0x6eaa6cc6 // umin v6, v6, v10
+	WORD $0x6eab6ce7 // umin v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x6eac6d10 // umin v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x6ead6d30 // umin v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x6eae6d50 // umin v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x6eaf6d70 // umin v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6eac6d08 // umin v8, v8, v12
+	WORD $0x6ead6d29 // umin v9, v9, v13
+	WORD $0x6eae6d4a // umin v10, v10, v14
+	WORD $0x6eaf6d6b // umin v11, v11, v15
 unrolled_without_7:
-	WORD $0x6ea86c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6ea96cb0 // umin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6eaa6cd0 // umin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6eab6cf0 // umin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x6ea86c84 // umin v4, v4, v8
+	WORD $0x6ea96ca5 // umin v5, v5, v9
+	WORD $0x6eaa6cc6 // umin v6, v6, v10
+	WORD $0x6eab6ce7 // umin v7, v7, v11
 unrolled_without_6:
-	WORD $0x6ea46c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6ea56c30 // umin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6ea66c50 // umin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6ea76c70 // umin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6ea46c00 // umin v0, v0, v4
+	WORD $0x6ea56c21 // umin v1, v1, v5
+	WORD $0x6ea66c42 // umin v2, v2, v6
+	WORD $0x6ea76c63 // umin v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -20772,70 +20420,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6ea46c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x6ea46c00 // umin v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6ea86c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6ea86c84 // umin v4, v4, v8
 vector_without_3:
-	WORD $0x6ea46c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6ea46c00 // umin v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6ea86c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6ea86c84 // umin v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6eac6d10 // umin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x6eac6d08 // umin v8, v8, v12
 vector_without_7:
-	WORD $0x6ea86c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6ea86c84 // umin v4, v4, v8
 vector_without_6:
-	WORD $0x6ea46c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6ea46c00 // umin v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -20858,70 +20491,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6ea46c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F4
+	WORD $0x6ea46c00 // umin v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6ea86c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x6ea86c84 // umin v4, v4, v8
 element_without_3:
-	WORD $0x6ea46c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6ea46c00 // umin v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6ea86c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x6ea86c84 // umin v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6eac6d10 // umin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F12
+	WORD $0x6eac6d08 // umin v8, v8, v12
 element_without_7:
-	WORD $0x6ea86c90 // umin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6ea86c84 // umin v4, v4, v8
 element_without_6:
-	WORD $0x6ea46c10 // umin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6ea46c00 // umin v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -20955,26 +20573,18 @@ TEXT ·foldMaxUint64NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V0.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V1.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V2.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V4.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V5.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V6.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	WORD $0x6e301c11 // eor v17, v0, v16
 	WORD $0x6e301c92 // eor v18, v4, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21000,26 +20610,18 @@ unrolled_without_1:
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V4.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V5.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V6.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V8.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V9.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V10.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	WORD $0x6e301c91 // eor v17, v4, v16
 	WORD $0x6e301d12 // eor v18, v8, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21066,26 +20668,18 @@ unrolled_without_2:
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V4.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V5.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V6.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V8.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V9.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V10.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	WORD $0x6e301c91 // eor v17, v4, v16
 	WORD $0x6e301d12 // eor v18, v8, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21111,26 +20705,18 @@ unrolled_without_5:
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V8.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V9.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V10.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V12.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V13.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V14.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V15.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
 	WORD $0x6e301d11 // eor v17, v8, v16
 	WORD $0x6e301d92 // eor v18, v12, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21218,14 +20804,12 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V4.B16
+	FMOVQ 0(R1), F4
 	WORD $0x6e301c11 // eor v17, v0, v16
 	WORD $0x6e301c92 // eor v18, v4, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21236,14 +20820,12 @@ vector_without_1:
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V8.B16
+	FMOVQ 0(R1), F8
 	WORD $0x6e301c91 // eor v17, v4, v16
 	WORD $0x6e301d12 // eor v18, v8, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21260,14 +20842,12 @@ vector_without_2:
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V8.B16
+	FMOVQ 0(R1), F8
 	WORD $0x6e301c91 // eor v17, v4, v16
 	WORD $0x6e301d12 // eor v18, v8, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21278,14 +20858,12 @@ vector_without_5:
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V12.B16
+	FMOVQ 0(R1), F12
 	WORD $0x6e301d11 // eor v17, v8, v16
 	WORD $0x6e301d92 // eor v18, v12, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21325,14 +20903,12 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V0.B16
+	FMOVD 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V4.B16
+	FMOVD 0(R1), F4
 	WORD $0x6e301c11 // eor v17, v0, v16
 	WORD $0x6e301c92 // eor v18, v4, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21343,14 +20919,12 @@ element_without_1:
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V8.B16
+	FMOVD 0(R1), F8
 	WORD $0x6e301c91 // eor v17, v4, v16
 	WORD $0x6e301d12 // eor v18, v8, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21367,14 +20941,12 @@ element_without_2:
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V8.B16
+	FMOVD 0(R1), F8
 	WORD $0x6e301c91 // eor v17, v4, v16
 	WORD $0x6e301d12 // eor v18, v8, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21385,14 +20957,12 @@ element_without_5:
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V8.B16
+	FMOVD 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V12.B16
+	FMOVD 0(R1), F12
 	WORD $0x6e301d11 // eor v17, v8, v16
 	WORD $0x6e301d92 // eor v18, v12, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21443,26 +21013,18 @@ TEXT ·foldMinUint64NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V0.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V1.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V2.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V4.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V5.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V6.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	WORD $0x6e301c11 // eor v17, v0, v16
 	WORD $0x6e301c92 // eor v18, v4, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21488,26 +21050,18 @@ unrolled_without_1:
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V4.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V5.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V6.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V8.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V9.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V10.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	WORD $0x6e301c91 // eor v17, v4, v16
 	WORD $0x6e301d12 // eor v18, v8, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21554,26 +21108,18 @@ unrolled_without_2:
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V4.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V5.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V6.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V8.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V9.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V10.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	WORD $0x6e301c91 // eor v17, v4, v16
 	WORD $0x6e301d12 // eor v18, v8, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21599,26 +21145,18 @@ unrolled_without_5:
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V8.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V9.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V10.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V12.B16
-	FMOVQ 16(R1), F17
-	VMOV V17.B16, V13.B16
-	FMOVQ 32(R1), F17
-	VMOV V17.B16, V14.B16
-	FMOVQ 48(R1), F17
-	VMOV V17.B16, V15.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
 	WORD $0x6e301d11 // eor v17, v8, v16
 	WORD $0x6e301d92 // eor v18, v12, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21706,14 +21244,12 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V4.B16
+	FMOVQ 0(R1), F4
 	WORD $0x6e301c11 // eor v17, v0, v16
 	WORD $0x6e301c92 // eor v18, v4, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21724,14 +21260,12 @@ vector_without_1:
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V8.B16
+	FMOVQ 0(R1), F8
 	WORD $0x6e301c91 // eor v17, v4, v16
 	WORD $0x6e301d12 // eor v18, v8, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21748,14 +21282,12 @@ vector_without_2:
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V8.B16
+	FMOVQ 0(R1), F8
 	WORD $0x6e301c91 // eor v17, v4, v16
 	WORD $0x6e301d12 // eor v18, v8, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21766,14 +21298,12 @@ vector_without_5:
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F17
-	VMOV V17.B16, V12.B16
+	FMOVQ 0(R1), F12
 	WORD $0x6e301d11 // eor v17, v8, v16
 	WORD $0x6e301d92 // eor v18, v12, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21813,14 +21343,12 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V0.B16
+	FMOVD 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V4.B16
+	FMOVD 0(R1), F4
 	WORD $0x6e301c11 // eor v17, v0, v16
 	WORD $0x6e301c92 // eor v18, v4, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21831,14 +21359,12 @@ element_without_1:
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V8.B16
+	FMOVD 0(R1), F8
 	WORD $0x6e301c91 // eor v17, v4, v16
 	WORD $0x6e301d12 // eor v18, v8, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21855,14 +21381,12 @@ element_without_2:
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V8.B16
+	FMOVD 0(R1), F8
 	WORD $0x6e301c91 // eor v17, v4, v16
 	WORD $0x6e301d12 // eor v18, v8, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21873,14 +21397,12 @@ element_without_5:
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V8.B16
+	FMOVD 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F17
-	VMOV V17.B16, V12.B16
+	FMOVD 0(R1), F12
 	WORD $0x6e301d11 // eor v17, v8, v16
 	WORD $0x6e301d92 // eor v18, v12, v16
 	WORD $0x4ef13652 // cmgt v18, v18, v17
@@ -21930,191 +21452,131 @@ unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a00 // fcvtl v0, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V1.B16
+	WORD $0x0e217a01 // fcvtl v1, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V2.B16
+	WORD $0x0e217a02 // fcvtl v2, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V3.B16
+	WORD $0x0e217a03 // fcvtl v3, v16
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V5.B16
+	WORD $0x0e217a05 // fcvtl v5, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V6.B16
+	WORD $0x0e217a06 // fcvtl v6, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e25f430 // fmax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e26f450 // fmax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e27f470 // fmax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x0e217a07 // fcvtl v7, v16
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25f421 // fmax v1, v1, v5
+	WORD $0x4e26f442 // fmax v2, v2, v6
+	WORD $0x4e27f463 // fmax v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V5.B16
+	WORD $0x0e217a05 // fcvtl v5, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V6.B16
+	WORD $0x0e217a06 // fcvtl v6, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a07 // fcvtl v7, v16
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V9.B16
+	WORD $0x0e217a09 // fcvtl v9, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V10.B16
+	WORD $0x0e217a0a // fcvtl v10, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e29f4b0 // fmax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2af4d0 // fmax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2bf4f0 // fmax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a0b // fcvtl v11, v16
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	WORD $0x4e29f4a5 // fmax v5, v5, v9
+	WORD $0x4e2af4c6 // fmax v6, v6, v10
+	WORD $0x4e2bf4e7 // fmax v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e25f430 // fmax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e26f450 // fmax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e27f470 // fmax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25f421 // fmax v1, v1, v5
+	WORD $0x4e26f442 // fmax v2, v2, v6
+	WORD $0x4e27f463 // fmax v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V5.B16
+	WORD $0x0e217a05 // fcvtl v5, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V6.B16
+	WORD $0x0e217a06 // fcvtl v6, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a07 // fcvtl v7, v16
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V9.B16
+	WORD $0x0e217a09 // fcvtl v9, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V10.B16
+	WORD $0x0e217a0a // fcvtl v10, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e29f4b0 // fmax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2af4d0 // fmax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2bf4f0 // fmax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a0b // fcvtl v11, v16
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	WORD $0x4e29f4a5 // fmax v5, v5, v9
+	WORD $0x4e2af4c6 // fmax v6, v6, v10
+	WORD $0x4e2bf4e7 // fmax v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V9.B16
+	WORD $0x0e217a09 // fcvtl v9, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V10.B16
+	WORD $0x0e217a0a // fcvtl v10, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V11.B16
+	WORD $0x0e217a0b // fcvtl v11, v16
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V12.B16
+	WORD $0x0e217a0c // fcvtl v12, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V13.B16
+	WORD $0x0e217a0d // fcvtl v13, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V14.B16
+	WORD $0x0e217a0e // fcvtl v14, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e2cf510 // fmax v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e2df530 // fmax v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e2ef550 // fmax v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e2ff570 // fmax v16, v11, v15
-	VMOV V16.B16, V11.B16
+	WORD $0x0e217a0f // fcvtl v15, v16
+	WORD $0x4e2cf508 // fmax v8, v8, v12
+	WORD $0x4e2df529 // fmax v9, v9, v13
+	WORD $0x4e2ef54a // fmax v10, v10, v14
+	WORD $0x4e2ff56b // fmax v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e29f4b0 // fmax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2af4d0 // fmax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2bf4f0 // fmax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	WORD $0x4e29f4a5 // fmax v5, v5, v9
+	WORD $0x4e2af4c6 // fmax v6, v6, v10
+	WORD $0x4e2bf4e7 // fmax v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e25f430 // fmax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e26f450 // fmax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e27f470 // fmax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25f421 // fmax v1, v1, v5
+	WORD $0x4e26f442 // fmax v2, v2, v6
+	WORD $0x4e27f463 // fmax v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -22145,77 +21607,62 @@ vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a00 // fcvtl v0, v16
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x4e28f484 // fmax v4, v4, v8
 vector_without_3:
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x4e28f484 // fmax v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2cf510 // fmax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a0c // fcvtl v12, v16
+	WORD $0x4e2cf508 // fmax v8, v8, v12
 vector_without_7:
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e28f484 // fmax v4, v4, v8
 vector_without_6:
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -22240,77 +21687,62 @@ element:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a00 // fcvtl v0, v16
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x4e28f484 // fmax v4, v4, v8
 element_without_3:
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x4e28f484 // fmax v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2cf510 // fmax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a0c // fcvtl v12, v16
+	WORD $0x4e2cf508 // fmax v8, v8, v12
 element_without_7:
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e28f484 // fmax v4, v4, v8
 element_without_6:
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -22344,191 +21776,131 @@ unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a00 // fcvtl v0, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V1.B16
+	WORD $0x0e217a01 // fcvtl v1, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V2.B16
+	WORD $0x0e217a02 // fcvtl v2, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V3.B16
+	WORD $0x0e217a03 // fcvtl v3, v16
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V5.B16
+	WORD $0x0e217a05 // fcvtl v5, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V6.B16
+	WORD $0x0e217a06 // fcvtl v6, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V7.B16
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea5f430 // fmin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea6f450 // fmin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea7f470 // fmin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x0e217a07 // fcvtl v7, v16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	WORD $0x4ea5f421 // fmin v1, v1, v5
+	WORD $0x4ea6f442 // fmin v2, v2, v6
+	WORD $0x4ea7f463 // fmin v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V5.B16
+	WORD $0x0e217a05 // fcvtl v5, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V6.B16
+	WORD $0x0e217a06 // fcvtl v6, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a07 // fcvtl v7, v16
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V9.B16
+	WORD $0x0e217a09 // fcvtl v9, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V10.B16
+	WORD $0x0e217a0a // fcvtl v10, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea9f4b0 // fmin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaaf4d0 // fmin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eabf4f0 // fmin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a0b // fcvtl v11, v16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
+	WORD $0x4ea9f4a5 // fmin v5, v5, v9
+	WORD $0x4eaaf4c6 // fmin v6, v6, v10
+	WORD $0x4eabf4e7 // fmin v7, v7, v11
 unrolled_without_3:
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea5f430 // fmin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea6f450 // fmin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea7f470 // fmin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	WORD $0x4ea5f421 // fmin v1, v1, v5
+	WORD $0x4ea6f442 // fmin v2, v2, v6
+	WORD $0x4ea7f463 // fmin v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V5.B16
+	WORD $0x0e217a05 // fcvtl v5, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V6.B16
+	WORD $0x0e217a06 // fcvtl v6, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a07 // fcvtl v7, v16
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V9.B16
+	WORD $0x0e217a09 // fcvtl v9, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V10.B16
+	WORD $0x0e217a0a // fcvtl v10, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea9f4b0 // fmin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaaf4d0 // fmin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eabf4f0 // fmin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a0b // fcvtl v11, v16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
+	WORD $0x4ea9f4a5 // fmin v5, v5, v9
+	WORD $0x4eaaf4c6 // fmin v6, v6, v10
+	WORD $0x4eabf4e7 // fmin v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V9.B16
+	WORD $0x0e217a09 // fcvtl v9, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V10.B16
+	WORD $0x0e217a0a // fcvtl v10, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V11.B16
+	WORD $0x0e217a0b // fcvtl v11, v16
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V12.B16
+	WORD $0x0e217a0c // fcvtl v12, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V13.B16
+	WORD $0x0e217a0d // fcvtl v13, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V14.B16
+	WORD $0x0e217a0e // fcvtl v14, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V15.B16
-	WORD $0x4eacf510 // fmin v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4eadf530 // fmin v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4eaef550 // fmin v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4eaff570 // fmin v16, v11, v15
-	VMOV V16.B16, V11.B16
+	WORD $0x0e217a0f // fcvtl v15, v16
+	WORD $0x4eacf508 // fmin v8, v8, v12
+	WORD $0x4eadf529 // fmin v9, v9, v13
+	WORD $0x4eaef54a // fmin v10, v10, v14
+	WORD $0x4eaff56b // fmin v11, v11, v15
 unrolled_without_7:
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea9f4b0 // fmin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaaf4d0 // fmin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eabf4f0 // fmin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
+	WORD $0x4ea9f4a5 // fmin v5, v5, v9
+	WORD $0x4eaaf4c6 // fmin v6, v6, v10
+	WORD $0x4eabf4e7 // fmin v7, v7, v11
 unrolled_without_6:
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea5f430 // fmin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea6f450 // fmin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea7f470 // fmin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	WORD $0x4ea5f421 // fmin v1, v1, v5
+	WORD $0x4ea6f442 // fmin v2, v2, v6
+	WORD $0x4ea7f463 // fmin v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -22559,77 +21931,62 @@ vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a00 // fcvtl v0, v16
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 vector_without_3:
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eacf510 // fmin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a0c // fcvtl v12, v16
+	WORD $0x4eacf508 // fmin v8, v8, v12
 vector_without_7:
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 vector_without_6:
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -22654,77 +22011,62 @@ element:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a00 // fcvtl v0, v16
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 element_without_3:
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eacf510 // fmin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a0c // fcvtl v12, v16
+	WORD $0x4eacf508 // fmin v8, v8, v12
 element_without_7:
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 element_without_6:
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -22758,191 +22100,131 @@ unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a00 // fcvtl v0, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V1.B16
+	WORD $0x0e217a01 // fcvtl v1, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V2.B16
+	WORD $0x0e217a02 // fcvtl v2, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V3.B16
+	WORD $0x0e217a03 // fcvtl v3, v16
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V5.B16
+	WORD $0x0e217a05 // fcvtl v5, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V6.B16
+	WORD $0x0e217a06 // fcvtl v6, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V7.B16
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e25dc30 // fmul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e26dc50 // fmul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e27dc70 // fmul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x0e217a07 // fcvtl v7, v16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
+	WORD $0x6e25dc21 // fmul v1, v1, v5
+	WORD $0x6e26dc42 // fmul v2, v2, v6
+	WORD $0x6e27dc63 // fmul v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V5.B16
+	WORD $0x0e217a05 // fcvtl v5, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V6.B16
+	WORD $0x0e217a06 // fcvtl v6, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a07 // fcvtl v7, v16
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V9.B16
+	WORD $0x0e217a09 // fcvtl v9, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V10.B16
+	WORD $0x0e217a0a // fcvtl v10, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e29dcb0 // fmul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2adcd0 // fmul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2bdcf0 // fmul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a0b // fcvtl v11, v16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
+	WORD $0x6e29dca5 // fmul v5, v5, v9
+	WORD $0x6e2adcc6 // fmul v6, v6, v10
+	WORD $0x6e2bdce7 // fmul v7, v7, v11
 unrolled_without_3:
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e25dc30 // fmul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e26dc50 // fmul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e27dc70 // fmul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
+	WORD $0x6e25dc21 // fmul v1, v1, v5
+	WORD $0x6e26dc42 // fmul v2, v2, v6
+	WORD $0x6e27dc63 // fmul v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V5.B16
+	WORD $0x0e217a05 // fcvtl v5, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V6.B16
+	WORD $0x0e217a06 // fcvtl v6, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a07 // fcvtl v7, v16
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V9.B16
+	WORD $0x0e217a09 // fcvtl v9, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V10.B16
+	WORD $0x0e217a0a // fcvtl v10, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e29dcb0 // fmul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2adcd0 // fmul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2bdcf0 // fmul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a0b // fcvtl v11, v16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
+	WORD $0x6e29dca5 // fmul v5, v5, v9
+	WORD $0x6e2adcc6 // fmul v6, v6, v10
+	WORD $0x6e2bdce7 // fmul v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V9.B16
+	WORD $0x0e217a09 // fcvtl v9, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V10.B16
+	WORD $0x0e217a0a // fcvtl v10, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V11.B16
+	WORD $0x0e217a0b // fcvtl v11, v16
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V12.B16
+	WORD $0x0e217a0c // fcvtl v12, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V13.B16
+	WORD $0x0e217a0d // fcvtl v13, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V14.B16
+	WORD $0x0e217a0e // fcvtl v14, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V15.B16
-	WORD $0x6e2cdd10 // fmul v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x6e2ddd30 // fmul v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x6e2edd50 // fmul v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x6e2fdd70 // fmul v16, v11, v15
-	VMOV V16.B16, V11.B16
+	WORD $0x0e217a0f // fcvtl v15, v16
+	WORD $0x6e2cdd08 // fmul v8, v8, v12
+	WORD $0x6e2ddd29 // fmul v9, v9, v13
+	WORD $0x6e2edd4a // fmul v10, v10, v14
+	WORD $0x6e2fdd6b // fmul v11, v11, v15
 unrolled_without_7:
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e29dcb0 // fmul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2adcd0 // fmul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2bdcf0 // fmul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
+	WORD $0x6e29dca5 // fmul v5, v5, v9
+	WORD $0x6e2adcc6 // fmul v6, v6, v10
+	WORD $0x6e2bdce7 // fmul v7, v7, v11
 unrolled_without_6:
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e25dc30 // fmul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e26dc50 // fmul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e27dc70 // fmul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
+	WORD $0x6e25dc21 // fmul v1, v1, v5
+	WORD $0x6e26dc42 // fmul v2, v2, v6
+	WORD $0x6e27dc63 // fmul v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -22973,77 +22255,62 @@ vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a00 // fcvtl v0, v16
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 vector_without_3:
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e2cdd10 // fmul v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a0c // fcvtl v12, v16
+	WORD $0x6e2cdd08 // fmul v8, v8, v12
 vector_without_7:
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 vector_without_6:
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -23068,77 +22335,62 @@ element:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a00 // fcvtl v0, v16
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 element_without_3:
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e2cdd10 // fmul v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a0c // fcvtl v12, v16
+	WORD $0x6e2cdd08 // fmul v8, v8, v12
 element_without_7:
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 element_without_6:
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -23172,191 +22424,131 @@ unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a00 // fcvtl v0, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V1.B16
+	WORD $0x0e217a01 // fcvtl v1, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V2.B16
+	WORD $0x0e217a02 // fcvtl v2, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V3.B16
+	WORD $0x0e217a03 // fcvtl v3, v16
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V5.B16
+	WORD $0x0e217a05 // fcvtl v5, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V6.B16
+	WORD $0x0e217a06 // fcvtl v6, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e25d430 // fadd v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e26d450 // fadd v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e27d470 // fadd v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x0e217a07 // fcvtl v7, v16
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	WORD $0x4e27d463 // fadd v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V5.B16
+	WORD $0x0e217a05 // fcvtl v5, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V6.B16
+	WORD $0x0e217a06 // fcvtl v6, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a07 // fcvtl v7, v16
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V9.B16
+	WORD $0x0e217a09 // fcvtl v9, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V10.B16
+	WORD $0x0e217a0a // fcvtl v10, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e29d4b0 // fadd v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2ad4d0 // fadd v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2bd4f0 // fadd v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a0b // fcvtl v11, v16
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	WORD $0x4e29d4a5 // fadd v5, v5, v9
+	WORD $0x4e2ad4c6 // fadd v6, v6, v10
+	WORD $0x4e2bd4e7 // fadd v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e25d430 // fadd v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e26d450 // fadd v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e27d470 // fadd v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	WORD $0x4e27d463 // fadd v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V5.B16
+	WORD $0x0e217a05 // fcvtl v5, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V6.B16
+	WORD $0x0e217a06 // fcvtl v6, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a07 // fcvtl v7, v16
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V9.B16
+	WORD $0x0e217a09 // fcvtl v9, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V10.B16
+	WORD $0x0e217a0a // fcvtl v10, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e29d4b0 // fadd v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2ad4d0 // fadd v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2bd4f0 // fadd v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x0e217a0b // fcvtl v11, v16
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	WORD $0x4e29d4a5 // fadd v5, v5, v9
+	WORD $0x4e2ad4c6 // fadd v6, v6, v10
+	WORD $0x4e2bd4e7 // fadd v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V9.B16
+	WORD $0x0e217a09 // fcvtl v9, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V10.B16
+	WORD $0x0e217a0a // fcvtl v10, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V11.B16
+	WORD $0x0e217a0b // fcvtl v11, v16
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V12.B16
+	WORD $0x0e217a0c // fcvtl v12, v16
 	FMOVD 8(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V13.B16
+	WORD $0x0e217a0d // fcvtl v13, v16
 	FMOVD 16(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V14.B16
+	WORD $0x0e217a0e // fcvtl v14, v16
 	FMOVD 24(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e2cd510 // fadd v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e2dd530 // fadd v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e2ed550 // fadd v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e2fd570 // fadd v16, v11, v15
-	VMOV V16.B16, V11.B16
+	WORD $0x0e217a0f // fcvtl v15, v16
+	WORD $0x4e2cd508 // fadd v8, v8, v12
+	WORD $0x4e2dd529 // fadd v9, v9, v13
+	WORD $0x4e2ed54a // fadd v10, v10, v14
+	WORD $0x4e2fd56b // fadd v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e29d4b0 // fadd v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2ad4d0 // fadd v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2bd4f0 // fadd v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	WORD $0x4e29d4a5 // fadd v5, v5, v9
+	WORD $0x4e2ad4c6 // fadd v6, v6, v10
+	WORD $0x4e2bd4e7 // fadd v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e25d430 // fadd v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e26d450 // fadd v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e27d470 // fadd v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	WORD $0x4e27d463 // fadd v3, v3, v7
 unrolled_without_4:
 	MOVD pass_divisor(R0), R1
 	CMP $0, R1
@@ -23364,14 +22556,10 @@ unrolled_without_4:
 	ADD $pass_divisor, R0, R1
 	VLD1R (R1), [V16.S4]
 	WORD $0x4e21da10 // scvtf v16, v16
-	WORD $0x6e30fc11 // fdiv v17, v0, v16
-	VMOV V17.B16, V0.B16
-	WORD $0x6e30fc31 // fdiv v17, v1, v16
-	VMOV V17.B16, V1.B16
-	WORD $0x6e30fc51 // fdiv v17, v2, v16
-	VMOV V17.B16, V2.B16
-	WORD $0x6e30fc70 // fdiv v16, v3, v16
-	VMOV V16.B16, V3.B16
+	WORD $0x6e30fc00 // fdiv v0, v0, v16
+	WORD $0x6e30fc21 // fdiv v1, v1, v16
+	WORD $0x6e30fc42 // fdiv v2, v2, v16
+	WORD $0x6e30fc63 // fdiv v3, v3, v16
 unrolled_divided:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -23402,77 +22590,62 @@ vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a00 // fcvtl v0, v16
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x4e28d484 // fadd v4, v4, v8
 vector_without_3:
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x4e28d484 // fadd v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2cd510 // fadd v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a0c // fcvtl v12, v16
+	WORD $0x4e2cd508 // fadd v8, v8, v12
 vector_without_7:
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e28d484 // fadd v4, v4, v8
 vector_without_6:
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 vector_without_4:
 	MOVD pass_divisor(R0), R1
 	CMP $0, R1
@@ -23480,8 +22653,7 @@ vector_without_4:
 	ADD $pass_divisor, R0, R1
 	VLD1R (R1), [V16.S4]
 	WORD $0x4e21da10 // scvtf v16, v16
-	WORD $0x6e30fc10 // fdiv v16, v0, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x6e30fc00 // fdiv v0, v0, v16
 vector_divided:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -23506,77 +22678,62 @@ element:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a00 // fcvtl v0, v16
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x4e28d484 // fadd v4, v4, v8
 element_without_3:
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a04 // fcvtl v4, v16
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
+	WORD $0x4e28d484 // fadd v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a08 // fcvtl v8, v16
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	WORD $0x7d400030 // ldr of 2 bytes v16
-	WORD $0x0e217a10 // fcvtl v16, v16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2cd510 // fadd v16, v8, v12
-	VMOV V16.B16, V8.B16
+	WORD $0x0e217a0c // fcvtl v12, v16
+	WORD $0x4e2cd508 // fadd v8, v8, v12
 element_without_7:
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e28d484 // fadd v4, v4, v8
 element_without_6:
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 element_without_4:
 	MOVD pass_divisor(R0), R1
 	CMP $0, R1
@@ -23584,8 +22741,7 @@ element_without_4:
 	ADD $pass_divisor, R0, R1
 	VLD1R (R1), [V16.S4]
 	WORD $0x4e21da10 // scvtf v16, v16
-	WORD $0x6e30fc10 // fdiv v16, v0, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x6e30fc00 // fdiv v0, v0, v16
 element_divided:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -23623,191 +22779,131 @@ unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a60 // shll #16 v0, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V1.B16
+	WORD $0x2e613a61 // shll #16 v1, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V2.B16
+	WORD $0x2e613a62 // shll #16 v2, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V3.B16
+	WORD $0x2e613a63 // shll #16 v3, v19
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V5.B16
+	WORD $0x2e613a65 // shll #16 v5, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V6.B16
+	WORD $0x2e613a66 // shll #16 v6, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V7.B16
-	WORD $0x4e24f413 // fmax v19, v0, v4
-	VMOV V19.B16, V0.B16
-	WORD $0x4e25f433 // fmax v19, v1, v5
-	VMOV V19.B16, V1.B16
-	WORD $0x4e26f453 // fmax v19, v2, v6
-	VMOV V19.B16, V2.B16
-	WORD $0x4e27f473 // fmax v19, v3, v7
-	VMOV V19.B16, V3.B16
+	WORD $0x2e613a67 // shll #16 v7, v19
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25f421 // fmax v1, v1, v5
+	WORD $0x4e26f442 // fmax v2, v2, v6
+	WORD $0x4e27f463 // fmax v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V5.B16
+	WORD $0x2e613a65 // shll #16 v5, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V6.B16
+	WORD $0x2e613a66 // shll #16 v6, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a67 // shll #16 v7, v19
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V9.B16
+	WORD $0x2e613a69 // shll #16 v9, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V10.B16
+	WORD $0x2e613a6a // shll #16 v10, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V11.B16
-	WORD $0x4e28f493 // fmax v19, v4, v8
-	VMOV V19.B16, V4.B16
-	WORD $0x4e29f4b3 // fmax v19, v5, v9
-	VMOV V19.B16, V5.B16
-	WORD $0x4e2af4d3 // fmax v19, v6, v10
-	VMOV V19.B16, V6.B16
-	WORD $0x4e2bf4f3 // fmax v19, v7, v11
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a6b // shll #16 v11, v19
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	WORD $0x4e29f4a5 // fmax v5, v5, v9
+	WORD $0x4e2af4c6 // fmax v6, v6, v10
+	WORD $0x4e2bf4e7 // fmax v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e24f413 // fmax v19, v0, v4
-	VMOV V19.B16, V0.B16
-	WORD $0x4e25f433 // fmax v19, v1, v5
-	VMOV V19.B16, V1.B16
-	WORD $0x4e26f453 // fmax v19, v2, v6
-	VMOV V19.B16, V2.B16
-	WORD $0x4e27f473 // fmax v19, v3, v7
-	VMOV V19.B16, V3.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25f421 // fmax v1, v1, v5
+	WORD $0x4e26f442 // fmax v2, v2, v6
+	WORD $0x4e27f463 // fmax v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V5.B16
+	WORD $0x2e613a65 // shll #16 v5, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V6.B16
+	WORD $0x2e613a66 // shll #16 v6, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a67 // shll #16 v7, v19
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V9.B16
+	WORD $0x2e613a69 // shll #16 v9, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V10.B16
+	WORD $0x2e613a6a // shll #16 v10, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V11.B16
-	WORD $0x4e28f493 // fmax v19, v4, v8
-	VMOV V19.B16, V4.B16
-	WORD $0x4e29f4b3 // fmax v19, v5, v9
-	VMOV V19.B16, V5.B16
-	WORD $0x4e2af4d3 // fmax v19, v6, v10
-	VMOV V19.B16, V6.B16
-	WORD $0x4e2bf4f3 // fmax v19, v7, v11
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a6b // shll #16 v11, v19
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	WORD $0x4e29f4a5 // fmax v5, v5, v9
+	WORD $0x4e2af4c6 // fmax v6, v6, v10
+	WORD $0x4e2bf4e7 // fmax v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V9.B16
+	WORD $0x2e613a69 // shll #16 v9, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V10.B16
+	WORD $0x2e613a6a // shll #16 v10, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V11.B16
+	WORD $0x2e613a6b // shll #16 v11, v19
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V12.B16
+	WORD $0x2e613a6c // shll #16 v12, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V13.B16
+	WORD $0x2e613a6d // shll #16 v13, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V14.B16
+	WORD $0x2e613a6e // shll #16 v14, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V15.B16
-	WORD $0x4e2cf513 // fmax v19, v8, v12
-	VMOV V19.B16, V8.B16
-	WORD $0x4e2df533 // fmax v19, v9, v13
-	VMOV V19.B16, V9.B16
-	WORD $0x4e2ef553 // fmax v19, v10, v14
-	VMOV V19.B16, V10.B16
-	WORD $0x4e2ff573 // fmax v19, v11, v15
-	VMOV V19.B16, V11.B16
+	WORD $0x2e613a6f // shll #16 v15, v19
+	WORD $0x4e2cf508 // fmax v8, v8, v12
+	WORD $0x4e2df529 // fmax v9, v9, v13
+	WORD $0x4e2ef54a // fmax v10, v10, v14
+	WORD $0x4e2ff56b // fmax v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e28f493 // fmax v19, v4, v8
-	VMOV V19.B16, V4.B16
-	WORD $0x4e29f4b3 // fmax v19, v5, v9
-	VMOV V19.B16, V5.B16
-	WORD $0x4e2af4d3 // fmax v19, v6, v10
-	VMOV V19.B16, V6.B16
-	WORD $0x4e2bf4f3 // fmax v19, v7, v11
-	VMOV V19.B16, V7.B16
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	WORD $0x4e29f4a5 // fmax v5, v5, v9
+	WORD $0x4e2af4c6 // fmax v6, v6, v10
+	WORD $0x4e2bf4e7 // fmax v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e24f413 // fmax v19, v0, v4
-	VMOV V19.B16, V0.B16
-	WORD $0x4e25f433 // fmax v19, v1, v5
-	VMOV V19.B16, V1.B16
-	WORD $0x4e26f453 // fmax v19, v2, v6
-	VMOV V19.B16, V2.B16
-	WORD $0x4e27f473 // fmax v19, v3, v7
-	VMOV V19.B16, V3.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25f421 // fmax v1, v1, v5
+	WORD $0x4e26f442 // fmax v2, v2, v6
+	WORD $0x4e27f463 // fmax v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -23870,77 +22966,62 @@ vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a60 // shll #16 v0, v19
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
-	WORD $0x4e24f413 // fmax v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
+	WORD $0x4e24f400 // fmax v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x4e28f493 // fmax v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x4e28f484 // fmax v4, v4, v8
 vector_without_3:
-	WORD $0x4e24f413 // fmax v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x4e28f493 // fmax v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x4e28f484 // fmax v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V12.B16
-	WORD $0x4e2cf513 // fmax v19, v8, v12
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a6c // shll #16 v12, v19
+	WORD $0x4e2cf508 // fmax v8, v8, v12
 vector_without_7:
-	WORD $0x4e28f493 // fmax v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x4e28f484 // fmax v4, v4, v8
 vector_without_6:
-	WORD $0x4e24f413 // fmax v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -23973,77 +23054,62 @@ element:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a60 // shll #16 v0, v19
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
-	WORD $0x4e24f413 // fmax v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
+	WORD $0x4e24f400 // fmax v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x4e28f493 // fmax v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x4e28f484 // fmax v4, v4, v8
 element_without_3:
-	WORD $0x4e24f413 // fmax v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x4e28f493 // fmax v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x4e28f484 // fmax v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V12.B16
-	WORD $0x4e2cf513 // fmax v19, v8, v12
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a6c // shll #16 v12, v19
+	WORD $0x4e2cf508 // fmax v8, v8, v12
 element_without_7:
-	WORD $0x4e28f493 // fmax v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x4e28f484 // fmax v4, v4, v8
 element_without_6:
-	WORD $0x4e24f413 // fmax v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -24089,191 +23155,131 @@ unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a60 // shll #16 v0, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V1.B16
+	WORD $0x2e613a61 // shll #16 v1, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V2.B16
+	WORD $0x2e613a62 // shll #16 v2, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V3.B16
+	WORD $0x2e613a63 // shll #16 v3, v19
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V5.B16
+	WORD $0x2e613a65 // shll #16 v5, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V6.B16
+	WORD $0x2e613a66 // shll #16 v6, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V7.B16
-	WORD $0x4ea4f413 // fmin v19, v0, v4
-	VMOV V19.B16, V0.B16
-	WORD $0x4ea5f433 // fmin v19, v1, v5
-	VMOV V19.B16, V1.B16
-	WORD $0x4ea6f453 // fmin v19, v2, v6
-	VMOV V19.B16, V2.B16
-	WORD $0x4ea7f473 // fmin v19, v3, v7
-	VMOV V19.B16, V3.B16
+	WORD $0x2e613a67 // shll #16 v7, v19
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	WORD $0x4ea5f421 // fmin v1, v1, v5
+	WORD $0x4ea6f442 // fmin v2, v2, v6
+	WORD $0x4ea7f463 // fmin v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V5.B16
+	WORD $0x2e613a65 // shll #16 v5, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V6.B16
+	WORD $0x2e613a66 // shll #16 v6, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a67 // shll #16 v7, v19
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V9.B16
+	WORD $0x2e613a69 // shll #16 v9, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V10.B16
+	WORD $0x2e613a6a // shll #16 v10, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V11.B16
-	WORD $0x4ea8f493 // fmin v19, v4, v8
-	VMOV V19.B16, V4.B16
-	WORD $0x4ea9f4b3 // fmin v19, v5, v9
-	VMOV V19.B16, V5.B16
-	WORD $0x4eaaf4d3 // fmin v19, v6, v10
-	VMOV V19.B16, V6.B16
-	WORD $0x4eabf4f3 // fmin v19, v7, v11
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a6b // shll #16 v11, v19
+	WORD $0x4ea8f484 // fmin v4, v4, v8
+	WORD $0x4ea9f4a5 // fmin v5, v5, v9
+	WORD $0x4eaaf4c6 // fmin v6, v6, v10
+	WORD $0x4eabf4e7 // fmin v7, v7, v11
 unrolled_without_3:
-	WORD $0x4ea4f413 // fmin v19, v0, v4
-	VMOV V19.B16, V0.B16
-	WORD $0x4ea5f433 // fmin v19, v1, v5
-	VMOV V19.B16, V1.B16
-	WORD $0x4ea6f453 // fmin v19, v2, v6
-	VMOV V19.B16, V2.B16
-	WORD $0x4ea7f473 // fmin v19, v3, v7
-	VMOV V19.B16, V3.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	WORD $0x4ea5f421 // fmin v1, v1, v5
+	WORD $0x4ea6f442 // fmin v2, v2, v6
+	WORD $0x4ea7f463 // fmin v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V5.B16
+	WORD $0x2e613a65 // shll #16 v5, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V6.B16
+	WORD $0x2e613a66 // shll #16 v6, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a67 // shll #16 v7, v19
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V9.B16
+	WORD $0x2e613a69 // shll #16 v9, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V10.B16
+	WORD $0x2e613a6a // shll #16 v10, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V11.B16
-	WORD $0x4ea8f493 // fmin v19, v4, v8
-	VMOV V19.B16, V4.B16
-	WORD $0x4ea9f4b3 // fmin v19, v5, v9
-	VMOV V19.B16, V5.B16
-	WORD $0x4eaaf4d3 // fmin v19, v6, v10
-	VMOV V19.B16, V6.B16
-	WORD $0x4eabf4f3 // fmin v19, v7, v11
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a6b // shll #16 v11, v19
+	WORD $0x4ea8f484 // fmin v4, v4, v8
+	WORD $0x4ea9f4a5 // fmin v5, v5, v9
+	WORD $0x4eaaf4c6 // fmin v6, v6, v10
+	WORD $0x4eabf4e7 // fmin v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V9.B16
+	WORD $0x2e613a69 // shll #16 v9, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V10.B16
+	WORD $0x2e613a6a // shll #16 v10, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V11.B16
+	WORD $0x2e613a6b // shll #16 v11, v19
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V12.B16
+	WORD $0x2e613a6c // shll #16 v12, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V13.B16
+	WORD $0x2e613a6d // shll #16 v13, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V14.B16
+	WORD $0x2e613a6e // shll #16 v14, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V15.B16
-	WORD $0x4eacf513 // fmin v19, v8, v12
-	VMOV V19.B16, V8.B16
-	WORD $0x4eadf533 // fmin v19, v9, v13
-	VMOV V19.B16, V9.B16
-	WORD $0x4eaef553 // fmin v19, v10, v14
-	VMOV V19.B16, V10.B16
-	WORD $0x4eaff573 // fmin v19, v11, v15
-	VMOV V19.B16, V11.B16
+	WORD $0x2e613a6f // shll #16 v15, v19
+	WORD $0x4eacf508 // fmin v8, v8, v12
+	WORD $0x4eadf529 // fmin v9, v9, v13
+	WORD $0x4eaef54a // fmin v10, v10, v14
+	WORD $0x4eaff56b // fmin v11, v11, v15
 unrolled_without_7:
-	WORD $0x4ea8f493 // fmin v19, v4, v8
-	VMOV V19.B16, V4.B16
-	WORD $0x4ea9f4b3 // fmin v19, v5, v9
-	VMOV V19.B16, V5.B16
-	WORD $0x4eaaf4d3 // fmin v19, v6, v10
-	VMOV V19.B16, V6.B16
-	WORD $0x4eabf4f3 // fmin v19, v7, v11
-	VMOV V19.B16, V7.B16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
+	WORD $0x4ea9f4a5 // fmin v5, v5, v9
+	WORD $0x4eaaf4c6 // fmin v6, v6, v10
+	WORD $0x4eabf4e7 // fmin v7, v7, v11
 unrolled_without_6:
-	WORD $0x4ea4f413 // fmin v19, v0, v4
-	VMOV V19.B16, V0.B16
-	WORD $0x4ea5f433 // fmin v19, v1, v5
-	VMOV V19.B16, V1.B16
-	WORD $0x4ea6f453 // fmin v19, v2, v6
-	VMOV V19.B16, V2.B16
-	WORD $0x4ea7f473 // fmin v19, v3, v7
-	VMOV V19.B16, V3.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	WORD $0x4ea5f421 // fmin v1, v1, v5
+	WORD $0x4ea6f442 // fmin v2, v2, v6
+	WORD $0x4ea7f463 // fmin v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -24336,77 +23342,62 @@ vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a60 // shll #16 v0, v19
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
-	WORD $0x4ea4f413 // fmin v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x4ea8f493 // fmin v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 vector_without_3:
-	WORD $0x4ea4f413 // fmin v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x4ea8f493 // fmin v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V12.B16
-	WORD $0x4eacf513 // fmin v19, v8, v12
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a6c // shll #16 v12, v19
+	WORD $0x4eacf508 // fmin v8, v8, v12
 vector_without_7:
-	WORD $0x4ea8f493 // fmin v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 vector_without_6:
-	WORD $0x4ea4f413 // fmin v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -24439,77 +23430,62 @@ element:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a60 // shll #16 v0, v19
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
-	WORD $0x4ea4f413 // fmin v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x4ea8f493 // fmin v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 element_without_3:
-	WORD $0x4ea4f413 // fmin v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x4ea8f493 // fmin v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V12.B16
-	WORD $0x4eacf513 // fmin v19, v8, v12
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a6c // shll #16 v12, v19
+	WORD $0x4eacf508 // fmin v8, v8, v12
 element_without_7:
-	WORD $0x4ea8f493 // fmin v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 element_without_6:
-	WORD $0x4ea4f413 // fmin v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -24555,191 +23531,131 @@ unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a60 // shll #16 v0, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V1.B16
+	WORD $0x2e613a61 // shll #16 v1, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V2.B16
+	WORD $0x2e613a62 // shll #16 v2, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V3.B16
+	WORD $0x2e613a63 // shll #16 v3, v19
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V5.B16
+	WORD $0x2e613a65 // shll #16 v5, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V6.B16
+	WORD $0x2e613a66 // shll #16 v6, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V7.B16
-	WORD $0x6e24dc13 // fmul v19, v0, v4
-	VMOV V19.B16, V0.B16
-	WORD $0x6e25dc33 // fmul v19, v1, v5
-	VMOV V19.B16, V1.B16
-	WORD $0x6e26dc53 // fmul v19, v2, v6
-	VMOV V19.B16, V2.B16
-	WORD $0x6e27dc73 // fmul v19, v3, v7
-	VMOV V19.B16, V3.B16
+	WORD $0x2e613a67 // shll #16 v7, v19
+	WORD $0x6e24dc00 // fmul v0, v0, v4
+	WORD $0x6e25dc21 // fmul v1, v1, v5
+	WORD $0x6e26dc42 // fmul v2, v2, v6
+	WORD $0x6e27dc63 // fmul v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V5.B16
+	WORD $0x2e613a65 // shll #16 v5, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V6.B16
+	WORD $0x2e613a66 // shll #16 v6, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a67 // shll #16 v7, v19
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V9.B16
+	WORD $0x2e613a69 // shll #16 v9, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V10.B16
+	WORD $0x2e613a6a // shll #16 v10, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V11.B16
-	WORD $0x6e28dc93 // fmul v19, v4, v8
-	VMOV V19.B16, V4.B16
-	WORD $0x6e29dcb3 // fmul v19, v5, v9
-	VMOV V19.B16, V5.B16
-	WORD $0x6e2adcd3 // fmul v19, v6, v10
-	VMOV V19.B16, V6.B16
-	WORD $0x6e2bdcf3 // fmul v19, v7, v11
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a6b // shll #16 v11, v19
+	WORD $0x6e28dc84 // fmul v4, v4, v8
+	WORD $0x6e29dca5 // fmul v5, v5, v9
+	WORD $0x6e2adcc6 // fmul v6, v6, v10
+	WORD $0x6e2bdce7 // fmul v7, v7, v11
 unrolled_without_3:
-	WORD $0x6e24dc13 // fmul v19, v0, v4
-	VMOV V19.B16, V0.B16
-	WORD $0x6e25dc33 // fmul v19, v1, v5
-	VMOV V19.B16, V1.B16
-	WORD $0x6e26dc53 // fmul v19, v2, v6
-	VMOV V19.B16, V2.B16
-	WORD $0x6e27dc73 // fmul v19, v3, v7
-	VMOV V19.B16, V3.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
+	WORD $0x6e25dc21 // fmul v1, v1, v5
+	WORD $0x6e26dc42 // fmul v2, v2, v6
+	WORD $0x6e27dc63 // fmul v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V5.B16
+	WORD $0x2e613a65 // shll #16 v5, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V6.B16
+	WORD $0x2e613a66 // shll #16 v6, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a67 // shll #16 v7, v19
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V9.B16
+	WORD $0x2e613a69 // shll #16 v9, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V10.B16
+	WORD $0x2e613a6a // shll #16 v10, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V11.B16
-	WORD $0x6e28dc93 // fmul v19, v4, v8
-	VMOV V19.B16, V4.B16
-	WORD $0x6e29dcb3 // fmul v19, v5, v9
-	VMOV V19.B16, V5.B16
-	WORD $0x6e2adcd3 // fmul v19, v6, v10
-	VMOV V19.B16, V6.B16
-	WORD $0x6e2bdcf3 // fmul v19, v7, v11
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a6b // shll #16 v11, v19
+	WORD $0x6e28dc84 // fmul v4, v4, v8
+	WORD $0x6e29dca5 // fmul v5, v5, v9
+	WORD $0x6e2adcc6 // fmul v6, v6, v10
+	WORD $0x6e2bdce7 // fmul v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V9.B16
+	WORD $0x2e613a69 // shll #16 v9, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V10.B16
+	WORD $0x2e613a6a // shll #16 v10, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V11.B16
+	WORD $0x2e613a6b // shll #16 v11, v19
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V12.B16
+	WORD $0x2e613a6c // shll #16 v12, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V13.B16
+	WORD $0x2e613a6d // shll #16 v13, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V14.B16
+	WORD $0x2e613a6e // shll #16 v14, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V15.B16
-	WORD $0x6e2cdd13 // fmul v19, v8, v12
-	VMOV V19.B16, V8.B16
-	WORD $0x6e2ddd33 // fmul v19, v9, v13
-	VMOV V19.B16, V9.B16
-	WORD $0x6e2edd53 // fmul v19, v10, v14
-	VMOV V19.B16, V10.B16
-	WORD $0x6e2fdd73 // fmul v19, v11, v15
-	VMOV V19.B16, V11.B16
+	WORD $0x2e613a6f // shll #16 v15, v19
+	WORD $0x6e2cdd08 // fmul v8, v8, v12
+	WORD $0x6e2ddd29 // fmul v9, v9, v13
+	WORD $0x6e2edd4a // fmul v10, v10, v14
+	WORD $0x6e2fdd6b // fmul v11, v11, v15
 unrolled_without_7:
-	WORD $0x6e28dc93 // fmul v19, v4, v8
-	VMOV V19.B16, V4.B16
-	WORD $0x6e29dcb3 // fmul v19, v5, v9
-	VMOV V19.B16, V5.B16
-	WORD $0x6e2adcd3 // fmul v19, v6, v10
-	VMOV V19.B16, V6.B16
-	WORD $0x6e2bdcf3 // fmul v19, v7, v11
-	VMOV V19.B16, V7.B16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
+	WORD $0x6e29dca5 // fmul v5, v5, v9
+	WORD $0x6e2adcc6 // fmul v6, v6, v10
+	WORD $0x6e2bdce7 // fmul v7, v7, v11
 unrolled_without_6:
-	WORD $0x6e24dc13 // fmul v19, v0, v4
-	VMOV V19.B16, V0.B16
-	WORD $0x6e25dc33 // fmul v19, v1, v5
-	VMOV V19.B16, V1.B16
-	WORD $0x6e26dc53 // fmul v19, v2, v6
-	VMOV V19.B16, V2.B16
-	WORD $0x6e27dc73 // fmul v19, v3, v7
-	VMOV V19.B16, V3.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
+	WORD $0x6e25dc21 // fmul v1, v1, v5
+	WORD $0x6e26dc42 // fmul v2, v2, v6
+	WORD $0x6e27dc63 // fmul v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -24802,77 +23718,62 @@ vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a60 // shll #16 v0, v19
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
-	WORD $0x6e24dc13 // fmul v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x6e28dc93 // fmul v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 vector_without_3:
-	WORD $0x6e24dc13 // fmul v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x6e28dc93 // fmul v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V12.B16
-	WORD $0x6e2cdd13 // fmul v19, v8, v12
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a6c // shll #16 v12, v19
+	WORD $0x6e2cdd08 // fmul v8, v8, v12
 vector_without_7:
-	WORD $0x6e28dc93 // fmul v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 vector_without_6:
-	WORD $0x6e24dc13 // fmul v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -24905,77 +23806,62 @@ element:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a60 // shll #16 v0, v19
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
-	WORD $0x6e24dc13 // fmul v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x6e28dc93 // fmul v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 element_without_3:
-	WORD $0x6e24dc13 // fmul v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x6e28dc93 // fmul v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V12.B16
-	WORD $0x6e2cdd13 // fmul v19, v8, v12
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a6c // shll #16 v12, v19
+	WORD $0x6e2cdd08 // fmul v8, v8, v12
 element_without_7:
-	WORD $0x6e28dc93 // fmul v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 element_without_6:
-	WORD $0x6e24dc13 // fmul v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -25021,191 +23907,131 @@ unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a60 // shll #16 v0, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V1.B16
+	WORD $0x2e613a61 // shll #16 v1, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V2.B16
+	WORD $0x2e613a62 // shll #16 v2, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V3.B16
+	WORD $0x2e613a63 // shll #16 v3, v19
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V5.B16
+	WORD $0x2e613a65 // shll #16 v5, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V6.B16
+	WORD $0x2e613a66 // shll #16 v6, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V7.B16
-	WORD $0x4e24d413 // fadd v19, v0, v4
-	VMOV V19.B16, V0.B16
-	WORD $0x4e25d433 // fadd v19, v1, v5
-	VMOV V19.B16, V1.B16
-	WORD $0x4e26d453 // fadd v19, v2, v6
-	VMOV V19.B16, V2.B16
-	WORD $0x4e27d473 // fadd v19, v3, v7
-	VMOV V19.B16, V3.B16
+	WORD $0x2e613a67 // shll #16 v7, v19
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	WORD $0x4e27d463 // fadd v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V5.B16
+	WORD $0x2e613a65 // shll #16 v5, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V6.B16
+	WORD $0x2e613a66 // shll #16 v6, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a67 // shll #16 v7, v19
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V9.B16
+	WORD $0x2e613a69 // shll #16 v9, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V10.B16
+	WORD $0x2e613a6a // shll #16 v10, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V11.B16
-	WORD $0x4e28d493 // fadd v19, v4, v8
-	VMOV V19.B16, V4.B16
-	WORD $0x4e29d4b3 // fadd v19, v5, v9
-	VMOV V19.B16, V5.B16
-	WORD $0x4e2ad4d3 // fadd v19, v6, v10
-	VMOV V19.B16, V6.B16
-	WORD $0x4e2bd4f3 // fadd v19, v7, v11
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a6b // shll #16 v11, v19
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	WORD $0x4e29d4a5 // fadd v5, v5, v9
+	WORD $0x4e2ad4c6 // fadd v6, v6, v10
+	WORD $0x4e2bd4e7 // fadd v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e24d413 // fadd v19, v0, v4
-	VMOV V19.B16, V0.B16
-	WORD $0x4e25d433 // fadd v19, v1, v5
-	VMOV V19.B16, V1.B16
-	WORD $0x4e26d453 // fadd v19, v2, v6
-	VMOV V19.B16, V2.B16
-	WORD $0x4e27d473 // fadd v19, v3, v7
-	VMOV V19.B16, V3.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	WORD $0x4e27d463 // fadd v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V5.B16
+	WORD $0x2e613a65 // shll #16 v5, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V6.B16
+	WORD $0x2e613a66 // shll #16 v6, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a67 // shll #16 v7, v19
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V9.B16
+	WORD $0x2e613a69 // shll #16 v9, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V10.B16
+	WORD $0x2e613a6a // shll #16 v10, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V11.B16
-	WORD $0x4e28d493 // fadd v19, v4, v8
-	VMOV V19.B16, V4.B16
-	WORD $0x4e29d4b3 // fadd v19, v5, v9
-	VMOV V19.B16, V5.B16
-	WORD $0x4e2ad4d3 // fadd v19, v6, v10
-	VMOV V19.B16, V6.B16
-	WORD $0x4e2bd4f3 // fadd v19, v7, v11
-	VMOV V19.B16, V7.B16
+	WORD $0x2e613a6b // shll #16 v11, v19
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	WORD $0x4e29d4a5 // fadd v5, v5, v9
+	WORD $0x4e2ad4c6 // fadd v6, v6, v10
+	WORD $0x4e2bd4e7 // fadd v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V9.B16
+	WORD $0x2e613a69 // shll #16 v9, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V10.B16
+	WORD $0x2e613a6a // shll #16 v10, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V11.B16
+	WORD $0x2e613a6b // shll #16 v11, v19
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V12.B16
+	WORD $0x2e613a6c // shll #16 v12, v19
 	FMOVD 8(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V13.B16
+	WORD $0x2e613a6d // shll #16 v13, v19
 	FMOVD 16(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V14.B16
+	WORD $0x2e613a6e // shll #16 v14, v19
 	FMOVD 24(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V15.B16
-	WORD $0x4e2cd513 // fadd v19, v8, v12
-	VMOV V19.B16, V8.B16
-	WORD $0x4e2dd533 // fadd v19, v9, v13
-	VMOV V19.B16, V9.B16
-	WORD $0x4e2ed553 // fadd v19, v10, v14
-	VMOV V19.B16, V10.B16
-	WORD $0x4e2fd573 // fadd v19, v11, v15
-	VMOV V19.B16, V11.B16
+	WORD $0x2e613a6f // shll #16 v15, v19
+	WORD $0x4e2cd508 // fadd v8, v8, v12
+	WORD $0x4e2dd529 // fadd v9, v9, v13
+	WORD $0x4e2ed54a // fadd v10, v10, v14
+	WORD $0x4e2fd56b // fadd v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e28d493 // fadd v19, v4, v8
-	VMOV V19.B16, V4.B16
-	WORD $0x4e29d4b3 // fadd v19, v5, v9
-	VMOV V19.B16, V5.B16
-	WORD $0x4e2ad4d3 // fadd v19, v6, v10
-	VMOV V19.B16, V6.B16
-	WORD $0x4e2bd4f3 // fadd v19, v7, v11
-	VMOV V19.B16, V7.B16
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	WORD $0x4e29d4a5 // fadd v5, v5, v9
+	WORD $0x4e2ad4c6 // fadd v6, v6, v10
+	WORD $0x4e2bd4e7 // fadd v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e24d413 // fadd v19, v0, v4
-	VMOV V19.B16, V0.B16
-	WORD $0x4e25d433 // fadd v19, v1, v5
-	VMOV V19.B16, V1.B16
-	WORD $0x4e26d453 // fadd v19, v2, v6
-	VMOV V19.B16, V2.B16
-	WORD $0x4e27d473 // fadd v19, v3, v7
-	VMOV V19.B16, V3.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	WORD $0x4e27d463 // fadd v3, v3, v7
 unrolled_without_4:
 	MOVD pass_divisor(R0), R1
 	CMP $0, R1
@@ -25213,14 +24039,10 @@ unrolled_without_4:
 	ADD $pass_divisor, R0, R1
 	VLD1R (R1), [V19.S4]
 	WORD $0x4e21da73 // scvtf v19, v19
-	WORD $0x6e33fc14 // fdiv v20, v0, v19
-	VMOV V20.B16, V0.B16
-	WORD $0x6e33fc34 // fdiv v20, v1, v19
-	VMOV V20.B16, V1.B16
-	WORD $0x6e33fc54 // fdiv v20, v2, v19
-	VMOV V20.B16, V2.B16
-	WORD $0x6e33fc73 // fdiv v19, v3, v19
-	VMOV V19.B16, V3.B16
+	WORD $0x6e33fc00 // fdiv v0, v0, v19
+	WORD $0x6e33fc21 // fdiv v1, v1, v19
+	WORD $0x6e33fc42 // fdiv v2, v2, v19
+	WORD $0x6e33fc63 // fdiv v3, v3, v19
 unrolled_divided:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -25283,77 +24105,62 @@ vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a60 // shll #16 v0, v19
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
-	WORD $0x4e24d413 // fadd v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
+	WORD $0x4e24d400 // fadd v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x4e28d493 // fadd v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x4e28d484 // fadd v4, v4, v8
 vector_without_3:
-	WORD $0x4e24d413 // fadd v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x4e28d493 // fadd v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x4e28d484 // fadd v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	FMOVD 0(R1), F19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V12.B16
-	WORD $0x4e2cd513 // fadd v19, v8, v12
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a6c // shll #16 v12, v19
+	WORD $0x4e2cd508 // fadd v8, v8, v12
 vector_without_7:
-	WORD $0x4e28d493 // fadd v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x4e28d484 // fadd v4, v4, v8
 vector_without_6:
-	WORD $0x4e24d413 // fadd v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 vector_without_4:
 	MOVD pass_divisor(R0), R1
 	CMP $0, R1
@@ -25361,8 +24168,7 @@ vector_without_4:
 	ADD $pass_divisor, R0, R1
 	VLD1R (R1), [V19.S4]
 	WORD $0x4e21da73 // scvtf v19, v19
-	WORD $0x6e33fc13 // fdiv v19, v0, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x6e33fc00 // fdiv v0, v0, v19
 vector_divided:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -25395,77 +24201,62 @@ element:
 	MOVD 0(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a60 // shll #16 v0, v19
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
-	WORD $0x4e24d413 // fadd v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
+	WORD $0x4e24d400 // fadd v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x4e28d493 // fadd v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x4e28d484 // fadd v4, v4, v8
 element_without_3:
-	WORD $0x4e24d413 // fadd v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a64 // shll #16 v4, v19
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
-	WORD $0x4e28d493 // fadd v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
+	WORD $0x4e28d484 // fadd v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a68 // shll #16 v8, v19
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
 	WORD $0x7d400033 // ldr of 2 bytes v19
-	WORD $0x2e613a73 // shll #16 v19, v19
-	VMOV V19.B16, V12.B16
-	WORD $0x4e2cd513 // fadd v19, v8, v12
-	VMOV V19.B16, V8.B16
+	WORD $0x2e613a6c // shll #16 v12, v19
+	WORD $0x4e2cd508 // fadd v8, v8, v12
 element_without_7:
-	WORD $0x4e28d493 // fadd v19, v4, v8
-	VMOV V19.B16, V4.B16
+	WORD $0x4e28d484 // fadd v4, v4, v8
 element_without_6:
-	WORD $0x4e24d413 // fadd v19, v0, v4
-	VMOV V19.B16, V0.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 element_without_4:
 	MOVD pass_divisor(R0), R1
 	CMP $0, R1
@@ -25473,8 +24264,7 @@ element_without_4:
 	ADD $pass_divisor, R0, R1
 	VLD1R (R1), [V19.S4]
 	WORD $0x4e21da73 // scvtf v19, v19
-	WORD $0x6e33fc13 // fdiv v19, v0, v19
-	VMOV V19.B16, V0.B16
+	WORD $0x6e33fc00 // fdiv v0, v0, v19
 element_divided:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -25515,160 +24305,100 @@ TEXT ·foldMaxFloat32NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e25f430 // fmax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e26f450 // fmax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e27f470 // fmax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25f421 // fmax v1, v1, v5
+	WORD $0x4e26f442 // fmax v2, v2, v6
+	WORD $0x4e27f463 // fmax v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e29f4b0 // fmax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2af4d0 // fmax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2bf4f0 // fmax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	WORD $0x4e29f4a5 // fmax v5, v5, v9
+	WORD $0x4e2af4c6 // fmax v6, v6, v10
+	WORD $0x4e2bf4e7 // fmax v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e25f430 // fmax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e26f450 // fmax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e27f470 // fmax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25f421 // fmax v1, v1, v5
+	WORD $0x4e26f442 // fmax v2, v2, v6
+	WORD $0x4e27f463 // fmax v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e29f4b0 // fmax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2af4d0 // fmax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2bf4f0 // fmax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	WORD $0x4e29f4a5 // fmax v5, v5, v9
+	WORD $0x4e2af4c6 // fmax v6, v6, v10
+	WORD $0x4e2bf4e7 // fmax v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e2cf510 // fmax v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e2df530 // fmax v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e2ef550 // fmax v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e2ff570 // fmax v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e2cf508 // fmax v8, v8, v12
+	WORD $0x4e2df529 // fmax v9, v9, v13
+	WORD $0x4e2ef54a // fmax v10, v10, v14
+	WORD $0x4e2ff56b // fmax v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e29f4b0 // fmax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2af4d0 // fmax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2bf4f0 // fmax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e28f484 // fmax v4, v4, v8
+	WORD $0x4e29f4a5 // fmax v5, v5, v9
+	WORD $0x4e2af4c6 // fmax v6, v6, v10
+	WORD $0x4e2bf4e7 // fmax v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e25f430 // fmax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e26f450 // fmax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e27f470 // fmax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
+	WORD $0x4e25f421 // fmax v1, v1, v5
+	WORD $0x4e26f442 // fmax v2, v2, v6
+	WORD $0x4e27f463 // fmax v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -25694,70 +24424,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e24f400 // fmax v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e28f484 // fmax v4, v4, v8
 vector_without_3:
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e28f484 // fmax v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2cf510 // fmax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e2cf508 // fmax v8, v8, v12
 vector_without_7:
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e28f484 // fmax v4, v4, v8
 vector_without_6:
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -25780,70 +24495,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F4
+	WORD $0x4e24f400 // fmax v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4e28f484 // fmax v4, v4, v8
 element_without_3:
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4e28f484 // fmax v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2cf510 // fmax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F12
+	WORD $0x4e2cf508 // fmax v8, v8, v12
 element_without_7:
-	WORD $0x4e28f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e28f484 // fmax v4, v4, v8
 element_without_6:
-	WORD $0x4e24f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24f400 // fmax v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -25875,160 +24575,100 @@ TEXT ·foldMinFloat32NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea5f430 // fmin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea6f450 // fmin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea7f470 // fmin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	WORD $0x4ea5f421 // fmin v1, v1, v5
+	WORD $0x4ea6f442 // fmin v2, v2, v6
+	WORD $0x4ea7f463 // fmin v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea9f4b0 // fmin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaaf4d0 // fmin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eabf4f0 // fmin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ea8f484 // fmin v4, v4, v8
+	WORD $0x4ea9f4a5 // fmin v5, v5, v9
+	WORD $0x4eaaf4c6 // fmin v6, v6, v10
+	WORD $0x4eabf4e7 // fmin v7, v7, v11
 unrolled_without_3:
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea5f430 // fmin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea6f450 // fmin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea7f470 // fmin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	WORD $0x4ea5f421 // fmin v1, v1, v5
+	WORD $0x4ea6f442 // fmin v2, v2, v6
+	WORD $0x4ea7f463 // fmin v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea9f4b0 // fmin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaaf4d0 // fmin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eabf4f0 // fmin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ea8f484 // fmin v4, v4, v8
+	WORD $0x4ea9f4a5 // fmin v5, v5, v9
+	WORD $0x4eaaf4c6 // fmin v6, v6, v10
+	WORD $0x4eabf4e7 // fmin v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4eacf510 // fmin v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4eadf530 // fmin v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4eaef550 // fmin v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4eaff570 // fmin v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4eacf508 // fmin v8, v8, v12
+	WORD $0x4eadf529 // fmin v9, v9, v13
+	WORD $0x4eaef54a // fmin v10, v10, v14
+	WORD $0x4eaff56b // fmin v11, v11, v15
 unrolled_without_7:
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea9f4b0 // fmin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eaaf4d0 // fmin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eabf4f0 // fmin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
+	WORD $0x4ea9f4a5 // fmin v5, v5, v9
+	WORD $0x4eaaf4c6 // fmin v6, v6, v10
+	WORD $0x4eabf4e7 // fmin v7, v7, v11
 unrolled_without_6:
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ea5f430 // fmin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ea6f450 // fmin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ea7f470 // fmin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
+	WORD $0x4ea5f421 // fmin v1, v1, v5
+	WORD $0x4ea6f442 // fmin v2, v2, v6
+	WORD $0x4ea7f463 // fmin v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -26054,70 +24694,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 vector_without_3:
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eacf510 // fmin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4eacf508 // fmin v8, v8, v12
 vector_without_7:
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 vector_without_6:
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -26140,70 +24765,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F4
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 element_without_3:
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eacf510 // fmin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F12
+	WORD $0x4eacf508 // fmin v8, v8, v12
 element_without_7:
-	WORD $0x4ea8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ea8f484 // fmin v4, v4, v8
 element_without_6:
-	WORD $0x4ea4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ea4f400 // fmin v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -26235,160 +24845,100 @@ TEXT ·foldProdFloat32NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e25dc30 // fmul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e26dc50 // fmul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e27dc70 // fmul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x6e24dc00 // fmul v0, v0, v4
+	WORD $0x6e25dc21 // fmul v1, v1, v5
+	WORD $0x6e26dc42 // fmul v2, v2, v6
+	WORD $0x6e27dc63 // fmul v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e29dcb0 // fmul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2adcd0 // fmul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2bdcf0 // fmul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e28dc84 // fmul v4, v4, v8
+	WORD $0x6e29dca5 // fmul v5, v5, v9
+	WORD $0x6e2adcc6 // fmul v6, v6, v10
+	WORD $0x6e2bdce7 // fmul v7, v7, v11
 unrolled_without_3:
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e25dc30 // fmul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e26dc50 // fmul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e27dc70 // fmul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
+	WORD $0x6e25dc21 // fmul v1, v1, v5
+	WORD $0x6e26dc42 // fmul v2, v2, v6
+	WORD $0x6e27dc63 // fmul v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e29dcb0 // fmul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2adcd0 // fmul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2bdcf0 // fmul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e28dc84 // fmul v4, v4, v8
+	WORD $0x6e29dca5 // fmul v5, v5, v9
+	WORD $0x6e2adcc6 // fmul v6, v6, v10
+	WORD $0x6e2bdce7 // fmul v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x6e2cdd10 // fmul v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x6e2ddd30 // fmul v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x6e2edd50 // fmul v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x6e2fdd70 // fmul v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e2cdd08 // fmul v8, v8, v12
+	WORD $0x6e2ddd29 // fmul v9, v9, v13
+	WORD $0x6e2edd4a // fmul v10, v10, v14
+	WORD $0x6e2fdd6b // fmul v11, v11, v15
 unrolled_without_7:
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e29dcb0 // fmul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e2adcd0 // fmul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e2bdcf0 // fmul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
+	WORD $0x6e29dca5 // fmul v5, v5, v9
+	WORD $0x6e2adcc6 // fmul v6, v6, v10
+	WORD $0x6e2bdce7 // fmul v7, v7, v11
 unrolled_without_6:
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e25dc30 // fmul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e26dc50 // fmul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e27dc70 // fmul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
+	WORD $0x6e25dc21 // fmul v1, v1, v5
+	WORD $0x6e26dc42 // fmul v2, v2, v6
+	WORD $0x6e27dc63 // fmul v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -26414,70 +24964,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 vector_without_3:
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e2cdd10 // fmul v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x6e2cdd08 // fmul v8, v8, v12
 vector_without_7:
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 vector_without_6:
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -26500,70 +25035,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F4
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 element_without_3:
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e2cdd10 // fmul v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F12
+	WORD $0x6e2cdd08 // fmul v8, v8, v12
 element_without_7:
-	WORD $0x6e28dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e28dc84 // fmul v4, v4, v8
 element_without_6:
-	WORD $0x6e24dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e24dc00 // fmul v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -26595,160 +25115,100 @@ TEXT ·foldSumFloat32NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e25d430 // fadd v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e26d450 // fadd v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e27d470 // fadd v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	WORD $0x4e27d463 // fadd v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e29d4b0 // fadd v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2ad4d0 // fadd v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2bd4f0 // fadd v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	WORD $0x4e29d4a5 // fadd v5, v5, v9
+	WORD $0x4e2ad4c6 // fadd v6, v6, v10
+	WORD $0x4e2bd4e7 // fadd v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e25d430 // fadd v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e26d450 // fadd v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e27d470 // fadd v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	WORD $0x4e27d463 // fadd v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e29d4b0 // fadd v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2ad4d0 // fadd v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2bd4f0 // fadd v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	WORD $0x4e29d4a5 // fadd v5, v5, v9
+	WORD $0x4e2ad4c6 // fadd v6, v6, v10
+	WORD $0x4e2bd4e7 // fadd v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e2cd510 // fadd v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e2dd530 // fadd v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e2ed550 // fadd v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e2fd570 // fadd v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e2cd508 // fadd v8, v8, v12
+	WORD $0x4e2dd529 // fadd v9, v9, v13
+	WORD $0x4e2ed54a // fadd v10, v10, v14
+	WORD $0x4e2fd56b // fadd v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e29d4b0 // fadd v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e2ad4d0 // fadd v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e2bd4f0 // fadd v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e28d484 // fadd v4, v4, v8
+	WORD $0x4e29d4a5 // fadd v5, v5, v9
+	WORD $0x4e2ad4c6 // fadd v6, v6, v10
+	WORD $0x4e2bd4e7 // fadd v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e25d430 // fadd v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e26d450 // fadd v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e27d470 // fadd v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
+	WORD $0x4e25d421 // fadd v1, v1, v5
+	WORD $0x4e26d442 // fadd v2, v2, v6
+	WORD $0x4e27d463 // fadd v3, v3, v7
 unrolled_without_4:
 	MOVD pass_divisor(R0), R1
 	CMP $0, R1
@@ -26756,14 +25216,10 @@ unrolled_without_4:
 	ADD $pass_divisor, R0, R1
 	VLD1R (R1), [V16.S4]
 	WORD $0x4e21da10 // scvtf v16, v16
-	WORD $0x6e30fc11 // fdiv v17, v0, v16
-	VMOV V17.B16, V0.B16
-	WORD $0x6e30fc31 // fdiv v17, v1, v16
-	VMOV V17.B16, V1.B16
-	WORD $0x6e30fc51 // fdiv v17, v2, v16
-	VMOV V17.B16, V2.B16
-	WORD $0x6e30fc70 // fdiv v16, v3, v16
-	VMOV V16.B16, V3.B16
+	WORD $0x6e30fc00 // fdiv v0, v0, v16
+	WORD $0x6e30fc21 // fdiv v1, v1, v16
+	WORD $0x6e30fc42 // fdiv v2, v2, v16
+	WORD $0x6e30fc63 // fdiv v3, v3, v16
 unrolled_divided:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -26789,70 +25245,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e24d400 // fadd v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e28d484 // fadd v4, v4, v8
 vector_without_3:
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e28d484 // fadd v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2cd510 // fadd v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e2cd508 // fadd v8, v8, v12
 vector_without_7:
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e28d484 // fadd v4, v4, v8
 vector_without_6:
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 vector_without_4:
 	MOVD pass_divisor(R0), R1
 	CMP $0, R1
@@ -26860,8 +25301,7 @@ vector_without_4:
 	ADD $pass_divisor, R0, R1
 	VLD1R (R1), [V16.S4]
 	WORD $0x4e21da10 // scvtf v16, v16
-	WORD $0x6e30fc10 // fdiv v16, v0, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x6e30fc00 // fdiv v0, v0, v16
 vector_divided:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -26884,70 +25324,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVS 0(R1), F4
+	WORD $0x4e24d400 // fadd v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4e28d484 // fadd v4, v4, v8
 element_without_3:
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVS 0(R1), F8
+	WORD $0x4e28d484 // fadd v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVS 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e2cd510 // fadd v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVS 0(R1), F12
+	WORD $0x4e2cd508 // fadd v8, v8, v12
 element_without_7:
-	WORD $0x4e28d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e28d484 // fadd v4, v4, v8
 element_without_6:
-	WORD $0x4e24d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e24d400 // fadd v0, v0, v4
 element_without_4:
 	MOVD pass_divisor(R0), R1
 	CMP $0, R1
@@ -26955,8 +25380,7 @@ element_without_4:
 	ADD $pass_divisor, R0, R1
 	VLD1R (R1), [V16.S4]
 	WORD $0x4e21da10 // scvtf v16, v16
-	WORD $0x6e30fc10 // fdiv v16, v0, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x6e30fc00 // fdiv v0, v0, v16
 element_divided:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -26988,160 +25412,100 @@ TEXT ·foldMaxFloat64NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e64f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e65f430 // fmax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e66f450 // fmax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e67f470 // fmax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e64f400 // fmax v0, v0, v4
+	WORD $0x4e65f421 // fmax v1, v1, v5
+	WORD $0x4e66f442 // fmax v2, v2, v6
+	WORD $0x4e67f463 // fmax v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e68f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e69f4b0 // fmax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6af4d0 // fmax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6bf4f0 // fmax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e68f484 // fmax v4, v4, v8
+	WORD $0x4e69f4a5 // fmax v5, v5, v9
+	WORD $0x4e6af4c6 // fmax v6, v6, v10
+	WORD $0x4e6bf4e7 // fmax v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e64f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e65f430 // fmax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e66f450 // fmax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e67f470 // fmax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e64f400 // fmax v0, v0, v4
+	WORD $0x4e65f421 // fmax v1, v1, v5
+	WORD $0x4e66f442 // fmax v2, v2, v6
+	WORD $0x4e67f463 // fmax v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e68f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e69f4b0 // fmax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6af4d0 // fmax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6bf4f0 // fmax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e68f484 // fmax v4, v4, v8
+	WORD $0x4e69f4a5 // fmax v5, v5, v9
+	WORD $0x4e6af4c6 // fmax v6, v6, v10
+	WORD $0x4e6bf4e7 // fmax v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e6cf510 // fmax v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e6df530 // fmax v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e6ef550 // fmax v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e6ff570 // fmax v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e6cf508 // fmax v8, v8, v12
+	WORD $0x4e6df529 // fmax v9, v9, v13
+	WORD $0x4e6ef54a // fmax v10, v10, v14
+	WORD $0x4e6ff56b // fmax v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e68f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e69f4b0 // fmax v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6af4d0 // fmax v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6bf4f0 // fmax v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e68f484 // fmax v4, v4, v8
+	WORD $0x4e69f4a5 // fmax v5, v5, v9
+	WORD $0x4e6af4c6 // fmax v6, v6, v10
+	WORD $0x4e6bf4e7 // fmax v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e64f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e65f430 // fmax v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e66f450 // fmax v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e67f470 // fmax v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e64f400 // fmax v0, v0, v4
+	WORD $0x4e65f421 // fmax v1, v1, v5
+	WORD $0x4e66f442 // fmax v2, v2, v6
+	WORD $0x4e67f463 // fmax v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -27167,70 +25531,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e64f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e64f400 // fmax v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e68f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e68f484 // fmax v4, v4, v8
 vector_without_3:
-	WORD $0x4e64f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e64f400 // fmax v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e68f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e68f484 // fmax v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e6cf510 // fmax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e6cf508 // fmax v8, v8, v12
 vector_without_7:
-	WORD $0x4e68f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e68f484 // fmax v4, v4, v8
 vector_without_6:
-	WORD $0x4e64f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e64f400 // fmax v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -27253,70 +25602,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVD 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e64f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVD 0(R1), F4
+	WORD $0x4e64f400 // fmax v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e68f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F8
+	WORD $0x4e68f484 // fmax v4, v4, v8
 element_without_3:
-	WORD $0x4e64f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e64f400 // fmax v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e68f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F8
+	WORD $0x4e68f484 // fmax v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e6cf510 // fmax v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F12
+	WORD $0x4e6cf508 // fmax v8, v8, v12
 element_without_7:
-	WORD $0x4e68f490 // fmax v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e68f484 // fmax v4, v4, v8
 element_without_6:
-	WORD $0x4e64f410 // fmax v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e64f400 // fmax v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -27348,160 +25682,100 @@ TEXT ·foldMinFloat64NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4ee4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ee5f430 // fmin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ee6f450 // fmin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ee7f470 // fmin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4ee4f400 // fmin v0, v0, v4
+	WORD $0x4ee5f421 // fmin v1, v1, v5
+	WORD $0x4ee6f442 // fmin v2, v2, v6
+	WORD $0x4ee7f463 // fmin v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ee8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ee9f4b0 // fmin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eeaf4d0 // fmin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eebf4f0 // fmin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ee8f484 // fmin v4, v4, v8
+	WORD $0x4ee9f4a5 // fmin v5, v5, v9
+	WORD $0x4eeaf4c6 // fmin v6, v6, v10
+	WORD $0x4eebf4e7 // fmin v7, v7, v11
 unrolled_without_3:
-	WORD $0x4ee4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ee5f430 // fmin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ee6f450 // fmin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ee7f470 // fmin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ee4f400 // fmin v0, v0, v4
+	WORD $0x4ee5f421 // fmin v1, v1, v5
+	WORD $0x4ee6f442 // fmin v2, v2, v6
+	WORD $0x4ee7f463 // fmin v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4ee8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ee9f4b0 // fmin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eeaf4d0 // fmin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eebf4f0 // fmin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4ee8f484 // fmin v4, v4, v8
+	WORD $0x4ee9f4a5 // fmin v5, v5, v9
+	WORD $0x4eeaf4c6 // fmin v6, v6, v10
+	WORD $0x4eebf4e7 // fmin v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4eecf510 // fmin v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4eedf530 // fmin v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4eeef550 // fmin v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4eeff570 // fmin v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4eecf508 // fmin v8, v8, v12
+	WORD $0x4eedf529 // fmin v9, v9, v13
+	WORD $0x4eeef54a // fmin v10, v10, v14
+	WORD $0x4eeff56b // fmin v11, v11, v15
 unrolled_without_7:
-	WORD $0x4ee8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4ee9f4b0 // fmin v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4eeaf4d0 // fmin v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4eebf4f0 // fmin v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4ee8f484 // fmin v4, v4, v8
+	WORD $0x4ee9f4a5 // fmin v5, v5, v9
+	WORD $0x4eeaf4c6 // fmin v6, v6, v10
+	WORD $0x4eebf4e7 // fmin v7, v7, v11
 unrolled_without_6:
-	WORD $0x4ee4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4ee5f430 // fmin v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4ee6f450 // fmin v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4ee7f470 // fmin v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4ee4f400 // fmin v0, v0, v4
+	WORD $0x4ee5f421 // fmin v1, v1, v5
+	WORD $0x4ee6f442 // fmin v2, v2, v6
+	WORD $0x4ee7f463 // fmin v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -27527,70 +25801,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ee4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4ee4f400 // fmin v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ee8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ee8f484 // fmin v4, v4, v8
 vector_without_3:
-	WORD $0x4ee4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ee4f400 // fmin v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ee8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4ee8f484 // fmin v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eecf510 // fmin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4eecf508 // fmin v8, v8, v12
 vector_without_7:
-	WORD $0x4ee8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ee8f484 // fmin v4, v4, v8
 vector_without_6:
-	WORD $0x4ee4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ee4f400 // fmin v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -27613,70 +25872,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVD 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4ee4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVD 0(R1), F4
+	WORD $0x4ee4f400 // fmin v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ee8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F8
+	WORD $0x4ee8f484 // fmin v4, v4, v8
 element_without_3:
-	WORD $0x4ee4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ee4f400 // fmin v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4ee8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F8
+	WORD $0x4ee8f484 // fmin v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4eecf510 // fmin v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F12
+	WORD $0x4eecf508 // fmin v8, v8, v12
 element_without_7:
-	WORD $0x4ee8f490 // fmin v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4ee8f484 // fmin v4, v4, v8
 element_without_6:
-	WORD $0x4ee4f410 // fmin v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4ee4f400 // fmin v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -27708,160 +25952,100 @@ TEXT ·foldProdFloat64NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x6e64dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e65dc30 // fmul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e66dc50 // fmul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e67dc70 // fmul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x6e64dc00 // fmul v0, v0, v4
+	WORD $0x6e65dc21 // fmul v1, v1, v5
+	WORD $0x6e66dc42 // fmul v2, v2, v6
+	WORD $0x6e67dc63 // fmul v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e68dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e69dcb0 // fmul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e6adcd0 // fmul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e6bdcf0 // fmul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e68dc84 // fmul v4, v4, v8
+	WORD $0x6e69dca5 // fmul v5, v5, v9
+	WORD $0x6e6adcc6 // fmul v6, v6, v10
+	WORD $0x6e6bdce7 // fmul v7, v7, v11
 unrolled_without_3:
-	WORD $0x6e64dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e65dc30 // fmul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e66dc50 // fmul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e67dc70 // fmul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e64dc00 // fmul v0, v0, v4
+	WORD $0x6e65dc21 // fmul v1, v1, v5
+	WORD $0x6e66dc42 // fmul v2, v2, v6
+	WORD $0x6e67dc63 // fmul v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x6e68dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e69dcb0 // fmul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e6adcd0 // fmul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e6bdcf0 // fmul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x6e68dc84 // fmul v4, v4, v8
+	WORD $0x6e69dca5 // fmul v5, v5, v9
+	WORD $0x6e6adcc6 // fmul v6, v6, v10
+	WORD $0x6e6bdce7 // fmul v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x6e6cdd10 // fmul v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x6e6ddd30 // fmul v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x6e6edd50 // fmul v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x6e6fdd70 // fmul v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e6cdd08 // fmul v8, v8, v12
+	WORD $0x6e6ddd29 // fmul v9, v9, v13
+	WORD $0x6e6edd4a // fmul v10, v10, v14
+	WORD $0x6e6fdd6b // fmul v11, v11, v15
 unrolled_without_7:
-	WORD $0x6e68dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x6e69dcb0 // fmul v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x6e6adcd0 // fmul v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x6e6bdcf0 // fmul v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x6e68dc84 // fmul v4, v4, v8
+	WORD $0x6e69dca5 // fmul v5, v5, v9
+	WORD $0x6e6adcc6 // fmul v6, v6, v10
+	WORD $0x6e6bdce7 // fmul v7, v7, v11
 unrolled_without_6:
-	WORD $0x6e64dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x6e65dc30 // fmul v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x6e66dc50 // fmul v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x6e67dc70 // fmul v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x6e64dc00 // fmul v0, v0, v4
+	WORD $0x6e65dc21 // fmul v1, v1, v5
+	WORD $0x6e66dc42 // fmul v2, v2, v6
+	WORD $0x6e67dc63 // fmul v3, v3, v7
 unrolled_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -27887,70 +26071,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e64dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x6e64dc00 // fmul v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e68dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e68dc84 // fmul v4, v4, v8
 vector_without_3:
-	WORD $0x6e64dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e64dc00 // fmul v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e68dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x6e68dc84 // fmul v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e6cdd10 // fmul v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x6e6cdd08 // fmul v8, v8, v12
 vector_without_7:
-	WORD $0x6e68dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e68dc84 // fmul v4, v4, v8
 vector_without_6:
-	WORD $0x6e64dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e64dc00 // fmul v0, v0, v4
 vector_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -27973,70 +26142,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVD 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x6e64dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVD 0(R1), F4
+	WORD $0x6e64dc00 // fmul v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e68dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F8
+	WORD $0x6e68dc84 // fmul v4, v4, v8
 element_without_3:
-	WORD $0x6e64dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e64dc00 // fmul v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x6e68dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F8
+	WORD $0x6e68dc84 // fmul v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x6e6cdd10 // fmul v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F12
+	WORD $0x6e6cdd08 // fmul v8, v8, v12
 element_without_7:
-	WORD $0x6e68dc90 // fmul v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x6e68dc84 // fmul v4, v4, v8
 element_without_6:
-	WORD $0x6e64dc10 // fmul v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x6e64dc00 // fmul v0, v0, v4
 element_without_4:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -28068,160 +26222,100 @@ TEXT ·foldSumFloat64NEON(SB), NOSPLIT, $0-8
 unrolled:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V1.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V2.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
 	CMP $1, R3
 	BLE unrolled_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
-	WORD $0x4e64d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e65d430 // fadd v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e66d450 // fadd v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e67d470 // fadd v16, v3, v7
-	VMOV V16.B16, V3.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
+	WORD $0x4e64d400 // fadd v0, v0, v4
+	WORD $0x4e65d421 // fadd v1, v1, v5
+	WORD $0x4e66d442 // fadd v2, v2, v6
+	WORD $0x4e67d463 // fadd v3, v3, v7
 unrolled_without_1:
 	CMP $2, R3
 	BLE unrolled_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $3, R3
 	BLE unrolled_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e68d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e69d4b0 // fadd v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6ad4d0 // fadd v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6bd4f0 // fadd v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e68d484 // fadd v4, v4, v8
+	WORD $0x4e69d4a5 // fadd v5, v5, v9
+	WORD $0x4e6ad4c6 // fadd v6, v6, v10
+	WORD $0x4e6bd4e7 // fadd v7, v7, v11
 unrolled_without_3:
-	WORD $0x4e64d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e65d430 // fadd v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e66d450 // fadd v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e67d470 // fadd v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e64d400 // fadd v0, v0, v4
+	WORD $0x4e65d421 // fadd v1, v1, v5
+	WORD $0x4e66d442 // fadd v2, v2, v6
+	WORD $0x4e67d463 // fadd v3, v3, v7
 unrolled_without_2:
 	CMP $4, R3
 	BLE unrolled_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V5.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V6.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F4
+	FMOVQ 16(R1), F5
+	FMOVQ 32(R1), F6
+	FMOVQ 48(R1), F7
 	CMP $5, R3
 	BLE unrolled_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
-	WORD $0x4e68d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e69d4b0 // fadd v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6ad4d0 // fadd v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6bd4f0 // fadd v16, v7, v11
-	VMOV V16.B16, V7.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
+	WORD $0x4e68d484 // fadd v4, v4, v8
+	WORD $0x4e69d4a5 // fadd v5, v5, v9
+	WORD $0x4e6ad4c6 // fadd v6, v6, v10
+	WORD $0x4e6bd4e7 // fadd v7, v7, v11
 unrolled_without_5:
 	CMP $6, R3
 	BLE unrolled_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V9.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V10.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F8
+	FMOVQ 16(R1), F9
+	FMOVQ 32(R1), F10
+	FMOVQ 48(R1), F11
 	CMP $7, R3
 	BLE unrolled_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	FMOVQ 16(R1), F16
-	VMOV V16.B16, V13.B16
-	FMOVQ 32(R1), F16
-	VMOV V16.B16, V14.B16
-	FMOVQ 48(R1), F16
-	VMOV V16.B16, V15.B16
-	WORD $0x4e6cd510 // fadd v16, v8, v12
-	VMOV V16.B16, V8.B16
-	WORD $0x4e6dd530 // fadd v16, v9, v13
-	VMOV V16.B16, V9.B16
-	WORD $0x4e6ed550 // fadd v16, v10, v14
-	VMOV V16.B16, V10.B16
-	WORD $0x4e6fd570 // fadd v16, v11, v15
-	VMOV V16.B16, V11.B16
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x4e6cd508 // fadd v8, v8, v12
+	WORD $0x4e6dd529 // fadd v9, v9, v13
+	WORD $0x4e6ed54a // fadd v10, v10, v14
+	WORD $0x4e6fd56b // fadd v11, v11, v15
 unrolled_without_7:
-	WORD $0x4e68d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
-	WORD $0x4e69d4b0 // fadd v16, v5, v9
-	VMOV V16.B16, V5.B16
-	WORD $0x4e6ad4d0 // fadd v16, v6, v10
-	VMOV V16.B16, V6.B16
-	WORD $0x4e6bd4f0 // fadd v16, v7, v11
-	VMOV V16.B16, V7.B16
+	WORD $0x4e68d484 // fadd v4, v4, v8
+	WORD $0x4e69d4a5 // fadd v5, v5, v9
+	WORD $0x4e6ad4c6 // fadd v6, v6, v10
+	WORD $0x4e6bd4e7 // fadd v7, v7, v11
 unrolled_without_6:
-	WORD $0x4e64d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
-	WORD $0x4e65d430 // fadd v16, v1, v5
-	VMOV V16.B16, V1.B16
-	WORD $0x4e66d450 // fadd v16, v2, v6
-	VMOV V16.B16, V2.B16
-	WORD $0x4e67d470 // fadd v16, v3, v7
-	VMOV V16.B16, V3.B16
+	WORD $0x4e64d400 // fadd v0, v0, v4
+	WORD $0x4e65d421 // fadd v1, v1, v5
+	WORD $0x4e66d442 // fadd v2, v2, v6
+	WORD $0x4e67d463 // fadd v3, v3, v7
 unrolled_without_4:
 	MOVD pass_divisor(R0), R1
 	CMP $0, R1
@@ -28229,14 +26323,10 @@ unrolled_without_4:
 	ADD $pass_divisor, R0, R1
 	VLD1R (R1), [V16.D2]
 	WORD $0x4e61da10 // scvtf v16, v16
-	WORD $0x6e70fc11 // fdiv v17, v0, v16
-	VMOV V17.B16, V0.B16
-	WORD $0x6e70fc31 // fdiv v17, v1, v16
-	VMOV V17.B16, V1.B16
-	WORD $0x6e70fc51 // fdiv v17, v2, v16
-	VMOV V17.B16, V2.B16
-	WORD $0x6e70fc70 // fdiv v16, v3, v16
-	VMOV V16.B16, V3.B16
+	WORD $0x6e70fc00 // fdiv v0, v0, v16
+	WORD $0x6e70fc21 // fdiv v1, v1, v16
+	WORD $0x6e70fc42 // fdiv v2, v2, v16
+	WORD $0x6e70fc63 // fdiv v3, v3, v16
 unrolled_divided:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -28262,70 +26352,55 @@ unrolled_done:
 vector:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F0
 	CMP $1, R3
 	BLE vector_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e64d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVQ 0(R1), F4
+	WORD $0x4e64d400 // fadd v0, v0, v4
 vector_without_1:
 	CMP $2, R3
 	BLE vector_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $3, R3
 	BLE vector_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e68d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e68d484 // fadd v4, v4, v8
 vector_without_3:
-	WORD $0x4e64d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e64d400 // fadd v0, v0, v4
 vector_without_2:
 	CMP $4, R3
 	BLE vector_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F4
 	CMP $5, R3
 	BLE vector_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e68d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVQ 0(R1), F8
+	WORD $0x4e68d484 // fadd v4, v4, v8
 vector_without_5:
 	CMP $6, R3
 	BLE vector_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F8
 	CMP $7, R3
 	BLE vector_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVQ 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e6cd510 // fadd v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVQ 0(R1), F12
+	WORD $0x4e6cd508 // fadd v8, v8, v12
 vector_without_7:
-	WORD $0x4e68d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e68d484 // fadd v4, v4, v8
 vector_without_6:
-	WORD $0x4e64d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e64d400 // fadd v0, v0, v4
 vector_without_4:
 	MOVD pass_divisor(R0), R1
 	CMP $0, R1
@@ -28333,8 +26408,7 @@ vector_without_4:
 	ADD $pass_divisor, R0, R1
 	VLD1R (R1), [V16.D2]
 	WORD $0x4e61da10 // scvtf v16, v16
-	WORD $0x6e70fc10 // fdiv v16, v0, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x6e70fc00 // fdiv v0, v0, v16
 vector_divided:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -28357,70 +26431,55 @@ vector_done:
 element:
 	MOVD 0(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V0.B16
+	FMOVD 0(R1), F0
 	CMP $1, R3
 	BLE element_without_1
 	MOVD 24(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
-	WORD $0x4e64d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	FMOVD 0(R1), F4
+	WORD $0x4e64d400 // fadd v0, v0, v4
 element_without_1:
 	CMP $2, R3
 	BLE element_without_2
 	MOVD 48(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $3, R3
 	BLE element_without_3
 	MOVD 72(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e68d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F8
+	WORD $0x4e68d484 // fadd v4, v4, v8
 element_without_3:
-	WORD $0x4e64d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e64d400 // fadd v0, v0, v4
 element_without_2:
 	CMP $4, R3
 	BLE element_without_4
 	MOVD 96(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F4
 	CMP $5, R3
 	BLE element_without_5
 	MOVD 120(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
-	WORD $0x4e68d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	FMOVD 0(R1), F8
+	WORD $0x4e68d484 // fadd v4, v4, v8
 element_without_5:
 	CMP $6, R3
 	BLE element_without_6
 	MOVD 144(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F8
 	CMP $7, R3
 	BLE element_without_7
 	MOVD 168(R2), R1
 	ADD R4, R1
-	FMOVD 0(R1), F16
-	VMOV V16.B16, V12.B16
-	WORD $0x4e6cd510 // fadd v16, v8, v12
-	VMOV V16.B16, V8.B16
+	FMOVD 0(R1), F12
+	WORD $0x4e6cd508 // fadd v8, v8, v12
 element_without_7:
-	WORD $0x4e68d490 // fadd v16, v4, v8
-	VMOV V16.B16, V4.B16
+	WORD $0x4e68d484 // fadd v4, v4, v8
 element_without_6:
-	WORD $0x4e64d410 // fadd v16, v0, v4
-	VMOV V16.B16, V0.B16
+	WORD $0x4e64d400 // fadd v0, v0, v4
 element_without_4:
 	MOVD pass_divisor(R0), R1
 	CMP $0, R1
@@ -28428,8 +26487,7 @@ element_without_4:
 	ADD $pass_divisor, R0, R1
 	VLD1R (R1), [V16.D2]
 	WORD $0x4e61da10 // scvtf v16, v16
-	WORD $0x6e70fc10 // fdiv v16, v0, v16
-	VMOV V16.B16, V0.B16
+	WORD $0x6e70fc00 // fdiv v0, v0, v16
 element_divided:
 	MOVD pass_dsts(R0), R7
 	MOVD (pass_dsts+8)(R0), R8
@@ -28477,10 +26535,10 @@ DATA pool<>+192(SB)/8, $0x7ff0000000000000
 DATA pool<>+200(SB)/8, $0x7ff0000000000000
 DATA pool<>+208(SB)/8, $0x7ff8000000000000
 DATA pool<>+216(SB)/8, $0x7ff8000000000000
-DATA pool<>+224(SB)/8, $0xc2d00000c2d00000
-DATA pool<>+232(SB)/8, $0xc2d00000c2d00000
-DATA pool<>+240(SB)/8, $0x42b2000042b20000
-DATA pool<>+248(SB)/8, $0x42b2000042b20000
+DATA pool<>+224(SB)/8, $0x42b2000042b20000
+DATA pool<>+232(SB)/8, $0x42b2000042b20000
+DATA pool<>+240(SB)/8, $0xc2d00000c2d00000
+DATA pool<>+248(SB)/8, $0xc2d00000c2d00000
 DATA pool<>+256(SB)/8, $0x4b4000fe4b4000fe
 DATA pool<>+264(SB)/8, $0x4b4000fe4b4000fe
 DATA pool<>+272(SB)/8, $0x3fb8aa3b3fb8aa3b
@@ -28699,10 +26757,10 @@ DATA pool<>+1968(SB)/8, $0x3fdfffffffffe017
 DATA pool<>+1976(SB)/8, $0x3fdfffffffffe017
 DATA pool<>+1984(SB)/8, $0x3fe0000000000000
 DATA pool<>+1992(SB)/8, $0x3fe0000000000000
-DATA pool<>+2000(SB)/8, $0xc087500000000000
-DATA pool<>+2008(SB)/8, $0xc087500000000000
-DATA pool<>+2016(SB)/8, $0x4086300000000000
-DATA pool<>+2024(SB)/8, $0x4086300000000000
+DATA pool<>+2000(SB)/8, $0x4086300000000000
+DATA pool<>+2008(SB)/8, $0x4086300000000000
+DATA pool<>+2016(SB)/8, $0xc087500000000000
+DATA pool<>+2024(SB)/8, $0xc087500000000000
 DATA pool<>+2032(SB)/8, $0x3e5af4e71a5813d4
 DATA pool<>+2040(SB)/8, $0x3e5af4e71a5813d4
 DATA pool<>+2048(SB)/8, $0x3e21f7f7c3c5e32e

@@ -32,15 +32,19 @@ func (m x86) registers() (vectors, masks int) {
 // In these, # stands for the suffix of a float, @ for that of an integer, and % for that of an unpack.
 var x86Instructions = map[opcode]string{
 	opAdd: "VADD#", opSub: "VSUB#", opMul: "VMUL#", opDiv: "VDIV#", opSqrt: "VSQRT#", opMulAdd: "VFMADD231#", opMulSub: "VFNMADD231#",
-	opFloor: "VROUND# $9,", opTrunc: "VROUND# $11,", opLesser: "VMIN#", opGreater: "VMAX#",
+	opScale: "VSCALEF#", opFloor: "VROUND# $9,", opTrunc: "VROUND# $11,", opLesser: "VMIN#", opGreater: "VMAX#",
 	opEqual: "VCMP# $0,", opLess: "VCMP# $17,", opLessEqual: "VCMP# $18,", opToFloat: "VCVT@Q2#", opToInt: "VCVTT#2@Q",
 	opIntAdd: "VPADD@", opIntSub: "VPSUB@", opIntMul: "VPMULL@", opIntEqual: "VPCMPEQ@", opIntGreater: "VPCMPGT@",
 	opIntMin: "VPMINS@", opIntMax: "VPMAXS@", opUintMin: "VPMINU@", opUintMax: "VPMAXU@",
-	opZipLow: "VPUNPCKL%", opZipHigh: "VPUNPCKH%", opAnd: "VAND#", opOr: "VOR#", opXor: "VXOR#", opPick: "VBLENDV#",
+	opZipLow: "VPUNPCKL%", opZipHigh: "VPUNPCKH%", opAnd: "VAND#", opOr: "VOR#", opXor: "VXOR#", opAndNot: "VANDN#", opPick: "VBLENDV#",
 }
 
 func (m x86) has(op opcode, laneBits int) bool {
 	switch op {
+	case opScale:
+		return m.wide()
+	case opAndNot:
+		return !m.wide()
 	case opToFloat, opToInt, opIntMul, opIntMin, opIntMax, opUintMin, opUintMax:
 		return m.wide() || laneBits == 32
 	}
@@ -184,6 +188,12 @@ func (m x86) storeLowBytes(k *kernel, size int, x value, to address) {
 	x = join("VPSHUFB", x, k.sixteenBytes(order), 32)
 	x = join("VPUNPCKL"+unpackSuffix(half), x, m.convert(k, "VEXTRACTI128 $1,", x, 32, 16), 16)
 	m.write(k, map[int]string{2: "VMOVD", 4: "VMOVQ", 8: "VMOVUPS"}[half], x, 16, to)
+}
+
+func (m x86) widen(k *kernel, x value) [2]value {
+	half := m.bytes / 2
+	upper := m.convert(k, m.either("VEXTRACTI128", "VEXTRACTI64X4")+" $1,", x, m.bytes, half)
+	return [2]value{m.convert(k, "VCVTPS2PD", x, half, m.bytes), m.convert(k, "VCVTPS2PD", upper, half, m.bytes)}
 }
 
 func (m x86) splat(k *kernel, size int, from pointer) value {

@@ -141,6 +141,7 @@ func (f *file) floatArithmetic(t elemType) {
 	f.mapping(binary(t, "LessEqual", func(a, b value) value { return a.lessEqual(b).pick(yes, no) }).giving(bools))
 	f.mapping(binary(t, "Attains", func(a, b value) value { return a.isNumber().pick(a.equal(b).pick(yes, no), yes) }).giving(bools))
 	f.mapping(same(t, "MulAdd", 3, func(_ *kernel, x []value) value { return x[0].mul(x[1]).add(x[2]) }))
+	f.mapping(same(t, "SubBoth", 3, func(_ *kernel, x []value) value { return x[0].sub(x[1]).sub(x[2]) }))
 	f.mapping(unary(t, "Neg", value.neg))
 	f.mapping(unary(t, "Abs", value.abs))
 	f.mapping(unary(t, "Sign", func(x value) value { return x.abs().greater(0).pick(x.sign().or(1), x) }))
@@ -162,17 +163,4 @@ func divisorGrad64(_ *kernel, x []value) value {
 	product, square := x[0].mul(x[1]), x[2].mul(x[2])
 	inRange := isNormal(product.abs()).or(x[0].equal(0)).or(x[1].equal(0)).and(isNormal(square))
 	return inRange.pick(product.neg().div(square), nan)
-}
-
-// reductions keeps sums of floats in float64, and other results of 16-bit floats in float32.
-func (f *file) reductions() {
-	for _, t := range slices.Concat(integers, halves, floats) {
-		sum, extreme := t, t
-		if t.float {
-			sum, extreme = float64s, floats[t.size/8]
-		}
-		f.columns("Sum", t, sum, t.add)
-		f.columns("Min", t, extreme, t.min)
-		f.columns("Max", t, extreme, t.max)
-	}
 }

@@ -38,7 +38,7 @@ func (neon) has(op opcode, laneBits int) bool {
 	case opIntMul, opIntMin, opIntMax, opUintMin, opUintMax:
 		return laneBits < 64
 	}
-	return true
+	return neonInstructions[op].bits != 0
 }
 
 // word writes e with the destination and then the sources.
@@ -141,6 +141,10 @@ func (m neon) store(k *kernel, t elemType, x value, to address) {
 	}
 	bytes := k.bytesOf(t)
 	k.perform(step{text: func(_ int, r []int) string { return m.move(false, bytes, r[0], to) }}, x)
+}
+
+func (neon) widen(k *kernel, x value) [2]value {
+	return [2]value{encoding{"fcvtl", 0x0e617800}.apply(k, x), encoding{"fcvtl2", 0x4e617800}.apply(k, x)}
 }
 
 func (neon) splat(k *kernel, size int, from pointer) value {

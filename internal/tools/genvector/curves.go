@@ -28,7 +28,7 @@ func (f *file) curves() {
 // An exponential is e to some power, as 2ⁿ(1 + rest). Near the power 0, rest keeps its relative accuracy.
 type exponential struct {
 	rounded value // n plus twice the bias, in the low bits
-	rest    value
+	n, rest value
 }
 
 // reduceExp writes x as n·ln 2 + r, but for n times the second part of ln 2. r is exact.
@@ -55,11 +55,14 @@ func splitExp(x value, excess ...value) exponential {
 	} else {
 		r = r.sub(n.mulAdd(low, excess[0]))
 	}
-	return exponential{rounded, expCurve(r, 0.5).mulAdd(r.mul(r), r)}
+	return exponential{rounded, n, expCurve(r, 0.5).mulAdd(r.mul(r), r)}
 }
 
 // scale returns y·2ⁿ. Two steps reach both the subnormals and infinity.
 func (e exponential) scale(y value) value {
+	if y.k.has(opScale) {
+		return y.k.do(opScale, y, e.n)
+	}
 	half := e.rounded.right(1)
 	return y.mul(half.left(y.k.fractionBits())).mul(e.rounded.intSub(half).left(y.k.fractionBits()))
 }
@@ -71,24 +74,26 @@ func (k *kernel) expBeyond() (vanishes, overflows float64) {
 	return by(k, -104.0, -746), by(k, 89.0, 710)
 }
 
-// exp spares the lanes that give 0 the arithmetic, because an underflow is slow.
 func exp(x value) value {
-	vanishes, overflows := x.k.expBeyond()
+	_, overflows := x.k.expBeyond()
+	return decay(x.atMost(overflows))
+}
+
+// decay is exp for what cannot overflow. It spares the lanes that give 0 the arithmetic, because an underflow is slow.
+func decay(x value, excess ...value) value {
+	vanishes, _ := x.k.expBeyond()
 	isZero := x.less(vanishes)
-	e := splitExp(isZero.pick(0, x.atMost(overflows)))
-	return isZero.pick(0, e.scale(e.rest.add(1)))
+	e := splitExp(x.unless(isZero), excess...)
+	return e.scale(e.rest.add(1)).unless(isZero)
 }
 
 // expOfDifference takes a ≤ b. In float64 it makes up for the rounding of a - b.
 func expOfDifference(a, b value) value {
 	if a.k.laneBits == 32 {
-		return exp(a.sub(b))
+		return decay(a.sub(b))
 	}
-	vanishes, _ := a.k.expBeyond()
 	d := sum(a, b.neg())
-	isZero := d.hi.less(vanishes)
-	e := splitExp(isZero.pick(0, d.hi), d.lo.neg())
-	return isZero.pick(0, e.scale(e.rest.add(1)))
+	return decay(d.hi, d.lo.neg())
 }
 
 // tanh is m/(m+2) with the sign of x, where m = exp(2|x|) - 1.
@@ -102,13 +107,13 @@ func tanh(x value) value {
 }
 
 func tanhSlope(x value) value {
-	e := exp(x.abs().mul(-2))
+	e := decay(x.abs().mul(-2))
 	return e.mul(4).div(e.add(2).mulAdd(e, 1))
 }
 
 // sigmoid is e/(1+e) for negative x and 1/(1+e) otherwise, where e = exp(-|x|), which cannot overflow.
 func sigmoid(x value) value {
-	e := exp(x.or(x.k.signBit()))
+	e := decay(x.or(x.k.signBit()))
 	return x.less(0).pick(e, 1).div(e.add(1))
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -14,6 +13,8 @@ type kernel struct {
 	digits   int  // how many bits of a float result must be right
 	single   bool // loads and stores take one element; only NEON has this
 	lacking  bool // the machine cannot run it
+
+	interleaved int // how many steps each vector took in interleave
 
 	steps     []step
 	slots     []*slot
@@ -35,6 +36,12 @@ type step struct {
 	// reuses lists the args whose register the result may take, the best first.
 	reuses []int
 	text   func(result int, args []int) string
+}
+
+// fits reports whether s may write its result to v.
+func (s step) fits(v *slot) bool {
+	i := slices.Index(s.args, v)
+	return i < 0 || slices.Contains(s.reuses, i)
 }
 
 func (f *file) newKernel(laneBits int) *kernel {
@@ -61,10 +68,22 @@ func (k *kernel) compute(s step, args ...value) value {
 func (k *kernel) perform(s step, args ...value) {
 	for _, arg := range args {
 		arg.uses++
-		arg.lastUse = len(k.steps)
 		s.args = append(s.args, arg.slot)
 	}
 	k.steps = append(k.steps, s)
+}
+
+// interleave has the steps that body emits for each of n vectors take turns.
+func (k *kernel) interleave(n int, body func(int)) {
+	start := len(k.steps)
+	for i := range n {
+		body(i)
+	}
+	apart := slices.Clone(k.steps[start:])
+	k.interleaved = len(apart) / n
+	for i, s := range apart {
+		k.steps[start+i%k.interleaved*n+i/k.interleaved] = s
+	}
 }
 
 func (k *kernel) line(text string) { k.perform(step{text: func(int, []int) string { return text }}) }
@@ -73,8 +92,12 @@ func (k *kernel) label(name string) { k.line(name + ":") }
 
 func (k *kernel) variable() value { return k.newValue(slot{variable: true}) }
 
-// set assigns to a variable.
+// set assigns to a variable. A value that was computed last goes straight there, and must not be used again.
 func (v value) set(x any) {
+	if n := len(v.k.steps); v.k.steps[n-1].result == v.k.of(x).slot && v.k.steps[n-1].fits(v.slot) {
+		v.k.steps[n-1].result = v.slot
+		return
+	}
 	v.k.perform(step{text: func(_ int, r []int) string { return v.k.machine.copyVector(r[0], r[1]) }}, v, v.k.of(x))
 }
 
@@ -114,14 +137,14 @@ func (k *kernel) repeat(count pointer, by int, label string) {
 // otherwise hold its commonest constants, and the rest are loaded for each use.
 func (k *kernel) assemble() (body string, ok bool) {
 	available, _ := k.machine.registers()
-	_, needed := k.allocate(nil)
-	if k.lacking || needed > available {
+	if k.lacking || !k.fitsRegisters() {
 		return "", false
 	}
+	_, needed, _ := k.allocate(nil)
 	held := slices.DeleteFunc(slices.Clone(k.slots), func(s *slot) bool { return s.constant == nil || s.uses == 0 })
 	needsPool := len(held) > 0
 	slices.SortStableFunc(held, func(a, b *slot) int { return b.uses - a.uses })
-	lines, _ := k.allocate(held[:min(len(held), available-needed)])
+	lines, _, _ := k.allocate(held[:min(len(held), available-needed)])
 
 	var text strings.Builder
 	for line := range strings.Lines(k.machine.enter(needsPool) + "\n" + strings.Join(lines, "\n") + "\n" + k.machine.leave() + "\n") {
@@ -133,8 +156,19 @@ func (k *kernel) assemble() (body string, ok bool) {
 	return text.String(), true
 }
 
-// allocate gives each value a register, and counts those for vectors.
-func (k *kernel) allocate(held []*slot) (lines []string, needed int) {
+func (k *kernel) fitsRegisters() bool {
+	vectors, masks := k.machine.registers()
+	_, vectorsNeeded, masksNeeded := k.allocate(nil)
+	return vectorsNeeded <= vectors && masksNeeded <= masks
+}
+
+// allocate gives each value a register, and counts them.
+func (k *kernel) allocate(held []*slot) (lines []string, vectorsNeeded, masksNeeded int) {
+	for i, s := range k.steps {
+		for _, arg := range s.args {
+			arg.lastUse = i
+		}
+	}
 	var vectors, masks registerFile
 	_, maskCount := k.machine.registers()
 	fileOf := func(s *slot) *registerFile {
@@ -154,7 +188,10 @@ func (k *kernel) allocate(held []*slot) (lines []string, needed int) {
 	}
 	for i, s := range k.steps {
 		ends := func(v *slot) bool {
-			return !v.variable && !slices.Contains(held, v) && (v.constant != nil || v.lastUse <= i)
+			if v.constant != nil {
+				return !slices.Contains(held, v) && (v.lastUse <= i || !slices.Contains(k.steps[i+1].args, v))
+			}
+			return !v.variable && v.lastUse <= i
 		}
 		args := make([]int, len(s.args))
 		for j, arg := range s.args {
@@ -164,7 +201,9 @@ func (k *kernel) allocate(held []*slot) (lines []string, needed int) {
 			args[j] = slices.Index(*fileOf(arg), arg)
 		}
 		result := -1
-		if s.result != nil {
+		if s.result != nil && s.result.variable {
+			result = slices.Index(vectors, s.result)
+		} else if s.result != nil {
 			in := fileOf(s.result)
 			if j := slices.IndexFunc(s.reuses, func(j int) bool { return ends(s.args[j]) && fileOf(s.args[j]) == in }); j >= 0 {
 				result = args[s.reuses[j]]
@@ -177,10 +216,7 @@ func (k *kernel) allocate(held []*slot) (lines []string, needed int) {
 		vectors.release(ends)
 		masks.release(ends)
 	}
-	if len(masks) > maskCount {
-		panic(fmt.Sprintf("%d masks are live at once", len(masks)))
-	}
-	return lines, len(vectors)
+	return lines, len(vectors), len(masks)
 }
 
 // A registerFile says what each register holds. It grows as needed.

@@ -15,6 +15,8 @@ type machine interface {
 	// load widens each element to a lane, and store narrows it. A float stays a float.
 	load(k *kernel, t elemType, from address) value
 	store(k *kernel, t elemType, x value, to address)
+	// widen returns the lower and upper float32s of x as float64s.
+	widen(k *kernel, x value) [2]value
 	// splat puts one element in every lane of its own size.
 	splat(k *kernel, size int, from pointer) value
 	// loadPart sets the part'th 16 bytes of x, which is unset for part 0.
@@ -73,6 +75,7 @@ const (
 	opSqrt
 	opMulAdd // a·b + c, rounded once
 	opMulSub // c - a·b, rounded once
+	opScale  // a·2ᵇ, for a whole b
 	opFloor
 	opTrunc
 	opLesser  // b if it is a NaN; either of two zeros
@@ -100,7 +103,8 @@ const (
 	opAnd
 	opOr
 	opXor
-	opPick // b where the mask a is set, and c elsewhere
+	opAndNot // b without the bits of the mask a
+	opPick   // b where the mask a is set, and c elsewhere
 )
 
 // An elemType is how elements lie in memory. Its name is package elem's.

@@ -3,7 +3,7 @@
 // `go generate ./internal/numeric/kernels` from the repository's root.
 //
 // A function is described once, as arithmetic on vectors (value.go). A loop is put
-// round it (loops.go), and a machine turns both into AVX2, AVX-512 or NEON. A kernel
+// round it (mapping.go, columns.go), and a machine turns both into AVX2, AVX-512 or NEON. A kernel
 // that a machine lacks the instructions or registers for is left to its Go twin.
 package main
 

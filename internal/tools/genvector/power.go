@@ -63,7 +63,7 @@ func (t elemType) magnitude(x value, y pair) value {
 	start := r.add(1)
 	curve := expCurve(r, 0.1).mul(r.mul(r))
 	rest := start.add(curve).mulAdd(low, start.from(1).add(r)).add(curve)
-	return exponential{rounded: rounded}.scale(start.add(rest))
+	return exponential{rounded: rounded, n: n}.scale(start.add(rest))
 }
 
 // signed gives result the sign of x where y has the given parity, and makes it a NaN

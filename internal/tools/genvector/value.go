@@ -101,6 +101,14 @@ func (x value) isNumber() value       { return x.equal(x) }
 // pick returns yes where the mask m is set, and no elsewhere.
 func (m value) pick(yes, no any) value { return m.k.do(opPick, m, yes, no) }
 
+// unless returns 0 where the mask m is set, and x elsewhere.
+func (x value) unless(m value) value {
+	if x.k.has(opAndNot) {
+		return x.k.do(opAndNot, m, x)
+	}
+	return m.pick(0, x)
+}
+
 func (x value) and(y any) value      { return x.k.do(opAnd, x, y) }
 func (x value) or(y any) value       { return x.k.do(opOr, x, y) }
 func (x value) xor(y any) value      { return x.k.do(opXor, x, y) }

@@ -47,9 +47,9 @@ type mapping struct {
 
 const (
 	// blockElements is how many go through scratch at once. A few blocks fit the L1 cache.
-	blockElements = 1024
+	blockElements = 2048
 	// longRow is the length from which a call of the kernel for each row is quicker than copying rows together.
-	longRow = 256
+	longRow = 512
 )
 
 // An operand hands a kernel the elements of an input, as they lie or by way of scratch.

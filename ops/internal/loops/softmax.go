@@ -67,10 +67,13 @@ func (n normalising) run(lo, hi int) {
 			continue
 		}
 		out := n.out.part(row*n.classes, count)
-		if out.Shape = matrix; n.logarithm {
-			Map(nil, kernels.Sub, work, x, largest)
-			Map(nil, kernels.Sub, out, work, total)
-		} else {
+		switch out.Shape = matrix; {
+		case n.logarithm:
+			Map(nil, kernels.SubBoth, out, x, largest, total)
+		case total.Type == elem.Float32: // rounds once more, in a third of the time
+			Map(nil, kernels.Div, total, scalarOf(total.Type, 1), total)
+			Map(nil, kernels.Mul, out, work, total)
+		default:
 			Map(nil, kernels.Div, out, work, total)
 		}
 	}
