@@ -121,3 +121,10 @@ type resumption struct {
 func (m resumption) Route() messaging.Route {
 	return messaging.Route{Lane: m.job.lane, Short: !m.long, Exempt: true}
 }
+
+// A continuation goes on with a program that paused for other streams.
+type continuation struct{ *runner }
+
+func (m continuation) Route() messaging.Route {
+	return messaging.Route{Lane: m.job.lane, Exempt: true, Paused: true}
+}

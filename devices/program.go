@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
@@ -14,7 +15,8 @@ import (
 
 // This file runs a program: the nodes that a compiled function has on a device.
 // It reaches each replica as one opMessage. A replica that comes to a collective
-// leaves its actor free, and one more message brings it back.
+// leaves its actor free, and one more message brings it back. So does one that
+// pauses for other streams.
 
 var _ dispatch.Host = (*device)(nil)
 
@@ -43,7 +45,14 @@ type runner struct {
 	*opMessage
 	frame dispatch.Frame
 	round int // the next one
+
+	since time.Time     // of this turn, or of this pause
+	turn  time.Duration // how long it may keep others waiting, at most
 }
+
+// longestTurn is how long the programs on a device together keep a stream waiting,
+// apart from the op at which each stops.
+const longestTurn = 10 * time.Millisecond
 
 // A programRound is a collective op's own job, whose messages are never sent: each
 // replica does its part when its frame gets there.
@@ -95,12 +104,20 @@ func (j *job) startRun(r dispatch.Request) error {
 func (m *opMessage) begin() error {
 	r := &m.job.run.replicas[m.replica]
 	r.frame = m.job.run.program.Begin(func(i int) *tensor.Tensor { return m.input(i).(*tensor.Tensor) })
-	return r.advance()
+	return r.advance(longestTurn)
 }
 
-// advance runs to the next round, or to the end.
-func (r *runner) advance() error {
+// advance runs to the next round or pause, or to the end.
+func (r *runner) advance(turn time.Duration) error {
+	if r.long {
+		r.since, r.turn = time.Now(), turn
+	}
 	input, err := r.frame.Advance(&r.job.scope, r)
+	if err == dispatch.ErrPaused {
+		r.since = time.Now()
+		r.device.actor.Send(continuation{r})
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -127,6 +144,14 @@ func (r *runner) advance() error {
 }
 
 func (r *runner) Live() bool { return r.job.live() }
+
+func (r *runner) TurnIsOver() bool {
+	if !r.long {
+		return false
+	}
+	others := r.device.actor.OtherLanes(r.job.lane)
+	return others > 0 && time.Since(r.since) >= min(r.turn, longestTurn/time.Duration(others))
+}
 
 func (r *runner) Cores() *cores.Pool { return r.device.set.cores }
 
@@ -163,7 +188,18 @@ func (m resumption) handle() {
 	if !m.Live() {
 		return
 	}
-	if err := m.advance(); err != nil {
+	if err := m.advance(longestTurn); err != nil {
+		m.blame(err)
+	}
+}
+
+// The turn after a pause is only as long as the pause was. Otherwise a stream
+// that issues small ops one by one would wait a whole turn for each.
+func (m continuation) handle() {
+	if !m.Live() {
+		return
+	}
+	if err := m.advance(time.Since(m.since)); err != nil {
 		m.blame(err)
 	}
 }

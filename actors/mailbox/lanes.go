@@ -23,7 +23,8 @@ type queued struct {
 	short   bool
 }
 
-func (ls *lanes) push(id uint64, q queued) {
+func (ls *lanes) push(m messaging.Message, route messaging.Route) {
+	id, q := route.Lane, queued{m, route.Short}
 	l := ls.idle
 	if l != nil && l.id == id {
 		ls.idle = nil
@@ -33,8 +34,30 @@ func (ls *lanes) push(id uint64, q queued) {
 	if l.waiting.Len() == 0 {
 		ls.turns.Push(l)
 	}
-	l.waiting.Push(q)
+	if route.Paused {
+		l.waiting.PushFront(q)
+		ls.moveLast(l)
+	} else {
+		l.waiting.Push(q)
+	}
 	ls.count++
+}
+
+func (ls *lanes) moveLast(l *lane) {
+	for range ls.turns.Len() {
+		if other := ls.turns.Pop(); other != l {
+			ls.turns.Push(other)
+		}
+	}
+	ls.turns.Push(l)
+}
+
+// others counts the lanes that hold messages, apart from one.
+func (ls *lanes) others(id uint64) int {
+	if l := ls.byID[id]; l != nil && l.waiting.Len() > 0 {
+		return ls.turns.Len() - 1
+	}
+	return ls.turns.Len()
 }
 
 func (ls *lanes) open(id uint64) *lane {

@@ -56,6 +56,15 @@ func (b *mailbox) UserMessageCount() int {
 	return b.user.count
 }
 
+func (b *mailbox) otherLanes(lane uint64) int {
+	if b.state.Load()&backlog == 0 {
+		return 0
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.user.others(lane)
+}
+
 func (b *mailbox) PostUserMessage(message any) {
 	m := message.(messaging.Message) // ref.Send is the only way in
 	route := m.Route()
@@ -71,7 +80,7 @@ func (b *mailbox) PostUserMessage(message any) {
 		m.Fail(err)
 		return
 	}
-	b.user.push(route.Lane, queued{m, route.Short})
+	b.user.push(m, route)
 	b.announceAndUnlock()
 }
 

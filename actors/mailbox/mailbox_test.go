@@ -140,6 +140,26 @@ func TestLanesTakeTurnsAndKeepTheirOrder(t *testing.T) {
 	}
 }
 
+func TestPausedWorkGoesAfterOtherLanesAndBeforeItsOwn(t *testing.T) {
+	_, r := spawn(t, messaging.Config{})
+	release := hold(r)
+	var order []string
+	var done []chan error
+	for _, name := range []string{"a1", "a2", "b1", "c1", "a0"} {
+		done = append(done, send(r, messaging.Route{Lane: uint64(name[0]), Paused: name == "a0"}, func() { order = append(order, name) }))
+	}
+	if a, d := r.OtherLanes('a'), r.OtherLanes('d'); a != 2 || d != 3 {
+		t.Errorf("lanes a and d have %d and %d others", a, d)
+	}
+	release()
+	for _, d := range done {
+		<-d
+	}
+	if want := []string{"b1", "c1", "a0", "a1", "a2"}; !slices.Equal(order, want) {
+		t.Errorf("order %v, want %v", order, want)
+	}
+}
+
 func TestAFullMailboxRefusesAllButExemptMessages(t *testing.T) {
 	_, r := spawn(t, messaging.Config{MailboxLimit: 2})
 	release := hold(r)

@@ -130,6 +130,8 @@ func (r *ref) Queued() int              { return r.mailbox.UserMessageCount() }
 func (r *ref) Name() string             { return r.mailbox.name }
 func (r *ref) Busy() bool               { return r.mailbox.state.Load()&owned != 0 }
 
+func (r *ref) OtherLanes(lane uint64) int { return r.mailbox.otherLanes(lane) }
+
 func (r *ref) Stop() {
 	r.stopOnce.Do(func() {
 		r.mailbox.refuse()

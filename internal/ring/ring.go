@@ -19,6 +19,20 @@ func (q *Queue[T]) At(i int) T { return q.slots[(q.head+i)&(len(q.slots)-1)] }
 
 // Push adds v as the newest item.
 func (q *Queue[T]) Push(v T) {
+	q.makeRoom()
+	q.slots[(q.head+q.n)&(len(q.slots)-1)] = v
+	q.n++
+}
+
+// PushFront adds v as the oldest item.
+func (q *Queue[T]) PushFront(v T) {
+	q.makeRoom()
+	q.head = (q.head - 1) & (len(q.slots) - 1)
+	q.slots[q.head] = v
+	q.n++
+}
+
+func (q *Queue[T]) makeRoom() {
 	if q.n == len(q.slots) {
 		grown := make([]T, max(2, 2*q.n))
 		for i := range q.n {
@@ -26,8 +40,6 @@ func (q *Queue[T]) Push(v T) {
 		}
 		q.slots, q.head = grown, 0
 	}
-	q.slots[(q.head+q.n)&(len(q.slots)-1)] = v
-	q.n++
 }
 
 // Pop removes and returns the oldest item. The queue must not be empty.

@@ -20,6 +20,10 @@ func TestQueueMatchesASlice(t *testing.T) {
 				q.Push(pushed)
 				pushed++
 			}
+			if step%3 == 0 {
+				popped--
+				q.PushFront(popped)
+			}
 			for range min(-step, q.Len()) {
 				if got := q.Pop(); got != popped {
 					t.Fatalf("popped %d, want %d", got, popped)

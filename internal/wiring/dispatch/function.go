@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"errors"
 	"strconv"
 
 	"github.com/troupe-engine/troupe/internal/numeric/cores"
@@ -135,16 +136,21 @@ type Replica interface {
 	Rank(level int) (rank, replicas int)
 	// Live reports whether the program should go on.
 	Live() bool
+	// TurnIsOver reports whether the program should pause for other streams.
+	TurnIsOver() bool
 	// Cores returns its engine's spare cores.
 	Cores() *cores.Pool
 	// Budget returns its engine's limit on memory, or nil.
 	Budget() *dense.Budget
 }
 
+// ErrPaused is no failure: the next Advance goes on where this one stopped.
+var ErrPaused = errors.New("the program has paused")
+
 // A Frame is for one goroutine at a time. One that fails is simply dropped.
 type Frame interface {
 	// Advance runs to the next round, and returns its input. At the end of the
-	// program it returns nil.
+	// program it returns nil. It gives ErrPaused only after some progress.
 	Advance(ctx context.Context, r Replica) (roundInput *tensor.Tensor, err error)
 	// Allocator gives the memory for the output of that round.
 	dense.Allocator

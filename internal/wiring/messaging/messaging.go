@@ -37,6 +37,8 @@ type Ref interface {
 	Received() uint64
 	// Queued counts the messages that wait in the mailbox.
 	Queued() int
+	// OtherLanes counts the lanes, apart from this one, in which messages wait.
+	OtherLanes(lane uint64) int
 	// Name is what Spawn was given.
 	Name() string
 	// Busy reports whether the actor is handling a message.
@@ -69,4 +71,7 @@ type Route struct {
 	// Exempt lets the message into a full mailbox. It is for cancels and
 	// completions, whose number is bounded by the work already admitted.
 	Exempt bool
+	// Paused marks the rest of work that stopped to let other lanes in. It goes
+	// first in its lane, and its lane takes the last turn.
+	Paused bool
 }

@@ -15,7 +15,8 @@ type frame struct {
 	program *Program
 	runner  dispatch.Runner
 	values  []slot
-	next    int // the step
+	next    int       // the step
+	fusing  *fusedRun // of the chain from that step on, if it is part done
 	memory
 }
 
@@ -43,14 +44,15 @@ func (f *frame) Advance(ctx context.Context, r dispatch.Replica) (*tensor.Tensor
 	f.runner.Limit(f.budget)
 	f.runner.Share(r.Cores())
 	defer f.runner.Share(nil) // a frame may outlive the engine
-	for steps := f.program.steps; f.next < len(steps); {
+	for steps, begun := f.program.steps, false; f.next < len(steps); begun = true {
 		switch step := &steps[f.next]; {
 		case !r.Live():
 			return nil, context.Canceled // only an echo: the job has its cause
 		case step.isRound:
 			return f.values[step.Inputs[0]].tensor, nil
+		case begun && r.TurnIsOver():
+			return nil, dispatch.ErrPaused
 		case step.fused > 0 && f.runFused(ctx, r, steps[f.next:][:step.fused]):
-			f.next += step.fused
 		default:
 			if err := f.run(ctx, r, step, &step.Call); err != nil {
 				return nil, fmt.Errorf("node %q (%s): %w", step.Node, step.Call.Op.Name(), err)

@@ -122,46 +122,72 @@ func (f *frame) blocksOf(chain []Step) (b blocking, ok bool) {
 	return b, b.rows >= 2*b.each
 }
 
-// runFused reports false, having changed nothing, if the chain should run step
-// by step. That includes a failure, whose text may give a position.
-func (f *frame) runFused(ctx context.Context, r dispatch.Replica, chain []Step) bool {
+// A fusedRun is a chain on its way through the blocks.
+type fusedRun struct {
+	blocking
+	result slot
+	shape  []int // of a block of the result
+	done   int   // rows
+}
+
+// startFused returns nil if the chain should run step by step.
+func (f *frame) startFused(chain []Step) *fusedRun {
 	b, ok := f.blocksOf(chain)
 	if !ok {
-		return false
+		return nil
 	}
 	whole, err := f.Allocate(elem.Type(b.out.DType), b.out.Shape)
 	if err != nil {
-		return false
+		return nil
 	}
-	out := slot{tensor: (*tensor.Tensor)(whole)}
-	out.buffer = f.claim(out.tensor, nil)
+	run := &fusedRun{blocking: b, result: slot{tensor: (*tensor.Tensor)(whole)}, shape: append([]int{0}, b.row...)}
+	run.result.buffer = f.claim(run.result.tensor, nil)
 	f.settle()
-	shape := append([]int{0}, b.row...)
-	for start, end := 0, 0; ok && start < b.rows; start = end {
-		if end = start + b.each; b.rows-end < b.each {
-			end = b.rows
-		}
-		for _, o := range b.operands {
-			if o.cut {
-				f.values[o.value].tensor = rowsOf(o.whole, o.shape, start, end, b.rows)
-			} else if start == 0 {
-				view, _ := (*dense.Tensor)(o.whole).Reshape(o.shape)
-				f.values[o.value].tensor = (*tensor.Tensor)(view)
-			}
-		}
-		ok = r.Live() && f.runBlock(ctx, r, chain, rowsOf(out.tensor, shape, start, end, b.rows))
-	}
 	for _, o := range b.operands {
+		if !o.cut {
+			view, _ := (*dense.Tensor)(o.whole).Reshape(o.shape)
+			f.values[o.value].tensor = (*tensor.Tensor)(view)
+		}
+	}
+	return run
+}
+
+// runFused takes the chain through its next block, and steps past it after the last. It
+// reports false, having undone all, if the chain should run step by step. That includes
+// a failure, whose text may give a position.
+func (f *frame) runFused(ctx context.Context, r dispatch.Replica, chain []Step) bool {
+	if f.fusing == nil {
+		if f.fusing = f.startFused(chain); f.fusing == nil {
+			return false
+		}
+	}
+	run := f.fusing
+	start, end := run.done, run.done+run.each
+	if run.rows-end < run.each {
+		end = run.rows
+	}
+	for _, o := range run.operands {
+		if o.cut {
+			f.values[o.value].tensor = rowsOf(o.whole, o.shape, start, end, run.rows)
+		}
+	}
+	ok := f.runBlock(ctx, r, chain, rowsOf(run.result.tensor, run.shape, start, end, run.rows))
+	if run.done = end; ok && end < run.rows {
+		return true
+	}
+	f.fusing = nil
+	for _, o := range run.operands {
 		f.values[o.value].tensor = o.whole
 	}
 	if !ok {
-		f.release(out.buffer)
+		f.release(run.result.buffer)
 		return false
 	}
-	f.values[chain[len(chain)-1].First] = out
+	f.values[chain[len(chain)-1].First] = run.result
 	for i := range chain {
 		f.drop(chain[i].lastUses...)
 	}
+	f.next += len(chain)
 	return true
 }
 
