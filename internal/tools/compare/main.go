@@ -29,6 +29,8 @@ import (
 var sections = map[string]func(context.Context, settings) (string, error){
 	"collectives": compareCollectives,
 	"ops":         compareOps,
+	"products":    compareProducts,
+	"training":    compareTraining,
 }
 
 func sectionNames() string { return strings.Join(slices.Sorted(maps.Keys(sections)), ",") }
@@ -36,6 +38,7 @@ func sectionNames() string { return strings.Join(slices.Sorted(maps.Keys(section
 type settings struct {
 	runs   int
 	python string
+	data   string
 	only   *regexp.Regexp
 	dir    string // for the programs that are built
 }
@@ -47,6 +50,7 @@ func main() {
 	s := settings{only: regexp.MustCompile("")}
 	flag.IntVar(&s.runs, "runs", 3, "how many times to run each; a cell is its best run")
 	flag.StringVar(&s.python, "python", "python3", "a Python that has PyTorch")
+	flag.StringVar(&s.data, "data", "/usr/share/datasets/fashion-mnist", "the folder of Fashion-MNIST, for training")
 	flag.TextVar(s.only, "only", s.only, "run only the series that match this regular expression, and print the tables without writing them")
 	names := flag.String("sections", sectionNames(), "the parts of the page to measure; the others stay as they are")
 	flag.Parse()

@@ -100,7 +100,7 @@ func (t opTimes) measure(ctx context.Context, s settings, program string, lines 
 }
 
 func opTables(note string, cases []opCase, all []opTimes) string {
-	p, itself := new(page), func(v float64) float64 { return v }
+	p := new(page)
 	fmt.Fprintf(p, "\n%s\n", note)
 	p.table(fmt.Sprintf("### Against PyTorch, over all %d cases", len(cases)*len(opSides)), []string{"Geometric mean", "Lowest", "Highest"})
 	for _, t := range all {

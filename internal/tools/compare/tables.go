@@ -69,6 +69,8 @@ func row[T any](p *page, name string, columns []T, cell func(T) float64) {
 	}
 }
 
+func itself(v float64) float64 { return v }
+
 func sizeNames(sizes []int) (names []string) {
 	for _, size := range sizes {
 		names = append(names, sizeName(size))
@@ -121,7 +123,7 @@ func tables(best results, notes []string, runs int) string {
 			}
 		}
 		mean := math.Exp(logs / float64(len(rankCounts)*len(sizes)))
-		row(p, m.name, []float64{mean, lowest}, func(v float64) float64 { return v })
+		row(p, m.name, []float64{mean, lowest}, itself)
 	}
 
 	p.table("### All-reduce, 2 ranks, each rewriting its buffer before each call", sizeNames(sizes))
