@@ -8,7 +8,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/ops"
@@ -123,7 +122,9 @@ func TestAFusedChainPausesBetweenItsBlocks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := enginetest.New(t)
 		const length, others = 1 << 20, 20
-		chain := func(d ops.Dispatcher, x ops.Handle) ops.Handle { return ops.Tanh(d, ops.Add(d, ops.Mul(d, x, x), num(d, 1))) }
+		chain := func(d ops.Dispatcher, x ops.Handle) ops.Handle {
+			return ops.Tanh(d, ops.Add(d, ops.Mul(d, x, x), num(d, 1)))
+		}
 		x := ops.RandomNormal(f.S, tensor.Float32, tensor.Shape{length}, 1)
 		want := must(chain(f.S, x).Value(t.Context()))
 
@@ -143,7 +144,7 @@ func TestAFusedChainPausesBetweenItsBlocks(t *testing.T) {
 }
 
 func TestAPausedProgramIsCancelled(t *testing.T) {
-	for name, kind := range map[string]error{"cancel": context.Canceled, "close": troupe.ErrClosed} {
+	for _, name := range []string{"cancel", "close"} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := enginetest.New(t)
@@ -157,12 +158,12 @@ func TestAPausedProgramIsCancelled(t *testing.T) {
 					time.Sleep(time.Second)
 					return nil
 				})
-				if <-inside; kind == context.Canceled {
+				if <-inside; name == "cancel" {
 					cancel()
 				} else {
 					f.OK(f.Engine.Close())
 				}
-				f.Fails(y, kind)
+				f.Fails(y, context.Canceled)
 				time.Sleep(time.Second) // the clock stops when the test ends
 			})
 		})

@@ -5403,43 +5403,43 @@ vector:
 	WORD $0x4f7456b5 // shl #52 v21, v21
 	WORD $0x6e74de10 // fmul v16, v16, v20
 	WORD $0x6e75de52 // fmul v18, v18, v21
-	FMOVQ 1984(R15), F17
-	WORD $0x6e71dd53 // fmul v19, v10, v17
-	WORD $0x6e71dd71 // fmul v17, v11, v17
-	WORD $0x4e619a73 // frintm v19, v19
-	WORD $0x4e619a31 // frintm v17, v17
-	VMOV V10.B16, V20.B16
-	WORD $0x4ee3ce74 // fmls v20, v19, v3
-	VMOV V11.B16, V19.B16
-	WORD $0x4ee3ce33 // fmls v19, v17, v3
-	WORD $0x4e62e694 // fcmeq v20, v20, v2
-	WORD $0x4e62e673 // fcmeq v19, v19, v2
-	FMOVQ 64(R15), F17
-	WORD $0x4e311d15 // and v21, v8, v17
-	WORD $0x4e311d31 // and v17, v9, v17
-	WORD $0x6e611eb4 // bsl v20, v21, v1
-	WORD $0x6e611e33 // bsl v19, v17, v1
-	WORD $0x6e341e10 // eor v16, v16, v20
-	WORD $0x6e331e52 // eor v18, v18, v19
-	WORD $0x4e619951 // frintm v17, v10
-	WORD $0x4e619973 // frintm v19, v11
-	WORD $0x4e6ae631 // fcmeq v17, v17, v10
-	WORD $0x4e6be673 // fcmeq v19, v19, v11
+	WORD $0x4e241d51 // and v17, v10, v4
+	WORD $0x4e241d73 // and v19, v11, v4
+	FMOVQ 1984(R15), F20
+	WORD $0x6e74de35 // fmul v21, v17, v20
+	WORD $0x6e74de74 // fmul v20, v19, v20
+	WORD $0x4e619ab5 // frintm v21, v21
+	WORD $0x4e619a94 // frintm v20, v20
+	VMOV V17.B16, V22.B16
+	WORD $0x4ee3ceb6 // fmls v22, v21, v3
+	VMOV V19.B16, V21.B16
+	WORD $0x4ee3ce95 // fmls v21, v20, v3
+	WORD $0x4e62e6d6 // fcmeq v22, v22, v2
+	WORD $0x4e62e6b5 // fcmeq v21, v21, v2
+	FMOVQ 64(R15), F20
+	WORD $0x4e341d17 // and v23, v8, v20
+	WORD $0x4e341d34 // and v20, v9, v20
+	WORD $0x6e611ef6 // bsl v22, v23, v1
+	WORD $0x6e611e95 // bsl v21, v20, v1
+	WORD $0x6e361e10 // eor v16, v16, v22
+	WORD $0x6e351e52 // eor v18, v18, v21
+	WORD $0x4e619954 // frintm v20, v10
+	WORD $0x4e619975 // frintm v21, v11
+	WORD $0x4e6ae694 // fcmeq v20, v20, v10
+	WORD $0x4e6be6b5 // fcmeq v21, v21, v11
 	WORD $0x6e61e508 // fcmge v8, v8, v1
 	WORD $0x6e61e529 // fcmge v9, v9, v1
-	WORD $0x4ea81e31 // orr v17, v17, v8
-	WORD $0x4ea91e73 // orr v19, v19, v9
-	WORD $0x4e241d4a // and v10, v10, v4
-	WORD $0x4e241d6b // and v11, v11, v4
+	WORD $0x4ea81e94 // orr v20, v20, v8
+	WORD $0x4ea91eb5 // orr v21, v21, v9
 	FMOVQ 192(R15), F8
-	WORD $0x6eeae50a // fcmgt v10, v8, v10
-	WORD $0x6eebe508 // fcmgt v8, v8, v11
-	WORD $0x4e2a1e31 // and v17, v17, v10
-	WORD $0x4e281e73 // and v19, v19, v8
-	WORD $0x6e671e11 // bsl v17, v16, v7
-	WORD $0x6e671e53 // bsl v19, v18, v7
-	WORD $0x6e711dcc // bsl v12, v14, v17
-	WORD $0x6e731ded // bsl v13, v15, v19
+	WORD $0x6ef1e511 // fcmgt v17, v8, v17
+	WORD $0x6ef3e508 // fcmgt v8, v8, v19
+	WORD $0x4e311e94 // and v20, v20, v17
+	WORD $0x4e281eb5 // and v21, v21, v8
+	WORD $0x6e671e14 // bsl v20, v16, v7
+	WORD $0x6e671e55 // bsl v21, v18, v7
+	WORD $0x6e741dcc // bsl v12, v14, v20
+	WORD $0x6e751ded // bsl v13, v15, v21
 	ADD R6, R5
 	ADD R8, R7
 	WORD $0x4e6ce588 // fcmeq v8, v12, v12
@@ -5635,44 +5635,44 @@ vector:
 	WORD $0x6e701c6f // bsl v15, v3, v16
 	WORD $0x4e61e58e // fcmeq v14, v12, v1
 	WORD $0x4e61e5b0 // fcmeq v16, v13, v1
-	FMOVQ 1984(R15), F18
-	WORD $0x6e72dd93 // fmul v19, v12, v18
-	WORD $0x6e72ddb2 // fmul v18, v13, v18
-	WORD $0x4e619a73 // frintm v19, v19
-	WORD $0x4e619a52 // frintm v18, v18
-	VMOV V12.B16, V20.B16
-	WORD $0x4ee5ce74 // fmls v20, v19, v5
-	VMOV V13.B16, V19.B16
-	WORD $0x4ee5ce53 // fmls v19, v18, v5
-	WORD $0x4e61e694 // fcmeq v20, v20, v1
-	WORD $0x4e61e673 // fcmeq v19, v19, v1
-	FMOVQ 64(R15), F18
-	WORD $0x4e321d55 // and v21, v10, v18
-	WORD $0x4e321d72 // and v18, v11, v18
-	WORD $0x6e611eb4 // bsl v20, v21, v1
-	WORD $0x6e611e53 // bsl v19, v18, v1
-	WORD $0x6e341e31 // eor v17, v17, v20
-	WORD $0x6e331def // eor v15, v15, v19
-	WORD $0x4e619992 // frintm v18, v12
-	WORD $0x4e6199b3 // frintm v19, v13
-	WORD $0x4e6ce652 // fcmeq v18, v18, v12
-	WORD $0x4e6de673 // fcmeq v19, v19, v13
+	WORD $0x4e241d92 // and v18, v12, v4
+	WORD $0x4e241db3 // and v19, v13, v4
+	FMOVQ 1984(R15), F20
+	WORD $0x6e74de55 // fmul v21, v18, v20
+	WORD $0x6e74de74 // fmul v20, v19, v20
+	WORD $0x4e619ab5 // frintm v21, v21
+	WORD $0x4e619a94 // frintm v20, v20
+	VMOV V18.B16, V22.B16
+	WORD $0x4ee5ceb6 // fmls v22, v21, v5
+	VMOV V19.B16, V21.B16
+	WORD $0x4ee5ce95 // fmls v21, v20, v5
+	WORD $0x4e61e6d6 // fcmeq v22, v22, v1
+	WORD $0x4e61e6b5 // fcmeq v21, v21, v1
+	FMOVQ 64(R15), F20
+	WORD $0x4e341d57 // and v23, v10, v20
+	WORD $0x4e341d74 // and v20, v11, v20
+	WORD $0x6e611ef6 // bsl v22, v23, v1
+	WORD $0x6e611e95 // bsl v21, v20, v1
+	WORD $0x6e361e31 // eor v17, v17, v22
+	WORD $0x6e351def // eor v15, v15, v21
+	WORD $0x4e619994 // frintm v20, v12
+	WORD $0x4e6199b5 // frintm v21, v13
+	WORD $0x4e6ce694 // fcmeq v20, v20, v12
+	WORD $0x4e6de6b5 // fcmeq v21, v21, v13
 	WORD $0x6e61e54a // fcmge v10, v10, v1
 	WORD $0x6e61e56b // fcmge v11, v11, v1
-	WORD $0x4eaa1e52 // orr v18, v18, v10
-	WORD $0x4eab1e73 // orr v19, v19, v11
-	WORD $0x4e241d8a // and v10, v12, v4
-	WORD $0x4e241dab // and v11, v13, v4
-	WORD $0x6eeae52a // fcmgt v10, v9, v10
-	WORD $0x6eebe52b // fcmgt v11, v9, v11
-	WORD $0x4e2a1e52 // and v18, v18, v10
-	WORD $0x4e2b1e73 // and v19, v19, v11
-	WORD $0x6e631e32 // bsl v18, v17, v3
-	WORD $0x6e631df3 // bsl v19, v15, v3
-	WORD $0x6e6cde52 // fmul v18, v18, v12
-	WORD $0x6e6dde73 // fmul v19, v19, v13
-	WORD $0x6e721c2e // bsl v14, v1, v18
-	WORD $0x6e731c30 // bsl v16, v1, v19
+	WORD $0x4eaa1e94 // orr v20, v20, v10
+	WORD $0x4eab1eb5 // orr v21, v21, v11
+	WORD $0x6ef2e532 // fcmgt v18, v9, v18
+	WORD $0x6ef3e533 // fcmgt v19, v9, v19
+	WORD $0x4e321e94 // and v20, v20, v18
+	WORD $0x4e331eb5 // and v21, v21, v19
+	WORD $0x6e631e34 // bsl v20, v17, v3
+	WORD $0x6e631df5 // bsl v21, v15, v3
+	WORD $0x6e6cde94 // fmul v20, v20, v12
+	WORD $0x6e6ddeb5 // fmul v21, v21, v13
+	WORD $0x6e741c2e // bsl v14, v1, v20
+	WORD $0x6e751c30 // bsl v16, v1, v21
 	ADD R6, R5
 	ADD R8, R7
 	WORD $0x4e6ee5ca // fcmeq v10, v14, v14
@@ -7866,23 +7866,23 @@ vector:
 	WORD $0x6ef58718 // sub v24, v24, v21
 	WORD $0x4f745718 // shl #52 v24, v24
 	WORD $0x6e78de94 // fmul v20, v20, v24
-	WORD $0x6e6cde35 // fmul v21, v17, v12
-	WORD $0x4e619ab5 // frintm v21, v21
-	VMOV V17.B16, V22.B16
-	WORD $0x4ee6ceb6 // fmls v22, v21, v6
-	WORD $0x4e62e6d6 // fcmeq v22, v22, v2
-	WORD $0x4e231e15 // and v21, v16, v3
-	WORD $0x6e611eb6 // bsl v22, v21, v1
-	WORD $0x6e361e94 // eor v20, v20, v22
-	WORD $0x4e619a35 // frintm v21, v17
-	WORD $0x4e71e6b5 // fcmeq v21, v21, v17
+	WORD $0x4e251e35 // and v21, v17, v5
+	WORD $0x6e6cdeb6 // fmul v22, v21, v12
+	WORD $0x4e619ad6 // frintm v22, v22
+	VMOV V21.B16, V23.B16
+	WORD $0x4ee6ced7 // fmls v23, v22, v6
+	WORD $0x4e62e6f7 // fcmeq v23, v23, v2
+	WORD $0x4e231e16 // and v22, v16, v3
+	WORD $0x6e611ed7 // bsl v23, v22, v1
+	WORD $0x6e371e94 // eor v20, v20, v23
+	WORD $0x4e619a36 // frintm v22, v17
+	WORD $0x4e71e6d6 // fcmeq v22, v22, v17
 	WORD $0x6e61e610 // fcmge v16, v16, v1
-	WORD $0x4eb01eb5 // orr v21, v21, v16
-	WORD $0x4e251e31 // and v17, v17, v5
-	WORD $0x6ef1e551 // fcmgt v17, v10, v17
-	WORD $0x4e311eb5 // and v21, v21, v17
-	WORD $0x6e691e95 // bsl v21, v20, v9
-	WORD $0x6e751e72 // bsl v18, v19, v21
+	WORD $0x4eb01ed6 // orr v22, v22, v16
+	WORD $0x6ef5e555 // fcmgt v21, v10, v21
+	WORD $0x4e351ed6 // and v22, v22, v21
+	WORD $0x6e691e96 // bsl v22, v20, v9
+	WORD $0x6e761e72 // bsl v18, v19, v22
 	ADD R6, R5
 	ADD R8, R7
 	WORD $0x4e72e650 // fcmeq v16, v18, v18
@@ -8085,25 +8085,25 @@ vector:
 	WORD $0x4eb41e52 // orr v18, v18, v20
 	WORD $0x6e731cb2 // bsl v18, v5, v19
 	WORD $0x4e61e633 // fcmeq v19, v17, v1
-	WORD $0x6e6ede34 // fmul v20, v17, v14
-	WORD $0x4e619a94 // frintm v20, v20
-	FMOVQ 1584(R15), F21
-	VMOV V17.B16, V22.B16
-	WORD $0x4ef5ce96 // fmls v22, v20, v21
-	WORD $0x4e61e6d6 // fcmeq v22, v22, v1
-	WORD $0x4e221e14 // and v20, v16, v2
-	WORD $0x6e611e96 // bsl v22, v20, v1
-	WORD $0x6e361e52 // eor v18, v18, v22
-	WORD $0x4e619a34 // frintm v20, v17
-	WORD $0x4e71e694 // fcmeq v20, v20, v17
+	WORD $0x4e261e34 // and v20, v17, v6
+	WORD $0x6e6ede95 // fmul v21, v20, v14
+	WORD $0x4e619ab5 // frintm v21, v21
+	FMOVQ 1584(R15), F22
+	VMOV V20.B16, V23.B16
+	WORD $0x4ef6ceb7 // fmls v23, v21, v22
+	WORD $0x4e61e6f7 // fcmeq v23, v23, v1
+	WORD $0x4e221e15 // and v21, v16, v2
+	WORD $0x6e611eb7 // bsl v23, v21, v1
+	WORD $0x6e371e52 // eor v18, v18, v23
+	WORD $0x4e619a35 // frintm v21, v17
+	WORD $0x4e71e6b5 // fcmeq v21, v21, v17
 	WORD $0x6e61e610 // fcmge v16, v16, v1
-	WORD $0x4eb01e94 // orr v20, v20, v16
-	WORD $0x4e261e30 // and v16, v17, v6
-	WORD $0x6ef0e4f0 // fcmgt v16, v7, v16
-	WORD $0x4e301e94 // and v20, v20, v16
-	WORD $0x6e651e54 // bsl v20, v18, v5
-	WORD $0x6e71de94 // fmul v20, v20, v17
-	WORD $0x6e741c33 // bsl v19, v1, v20
+	WORD $0x4eb01eb5 // orr v21, v21, v16
+	WORD $0x6ef4e4f4 // fcmgt v20, v7, v20
+	WORD $0x4e341eb5 // and v21, v21, v20
+	WORD $0x6e651e55 // bsl v21, v18, v5
+	WORD $0x6e71deb5 // fmul v21, v21, v17
+	WORD $0x6e751c33 // bsl v19, v1, v21
 	ADD R6, R5
 	ADD R8, R7
 	WORD $0x4e73e670 // fcmeq v16, v19, v19

@@ -69,10 +69,11 @@ func (t elemType) magnitude(x value, y pair) value {
 // signed gives result the sign of x where y has the given parity, and makes it a NaN
 // where x is negative and y no integer, or y is not finite.
 func signed(result, x, y value, parity float64) value {
-	remainder := y.mul(0.5).floor().mulFrom(2, y)
+	size := y.abs() // a negative y would round its remainder
+	remainder := size.mul(0.5).floor().mulFrom(2, size)
 	result = result.xor(remainder.equal(parity).pick(x.sign(), 0))
 	whole := y.floor().equal(y)
-	return whole.or(x.k.of(0).lessEqual(x)).and(y.abs().less(math.Inf(1))).pick(result, nan)
+	return whole.or(x.k.of(0).lessEqual(x)).and(size.less(math.Inf(1))).pick(result, nan)
 }
 
 func (t elemType) pow(x, y value) value {
