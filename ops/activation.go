@@ -6,7 +6,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 )
 
-var reluOp = elementwise(perElement(1), unaryDef("ReLU", numberTypes, kernels.ReLU))
+var reluOp = elementwise(perMove(1), unaryDef("ReLU", numberTypes, kernels.ReLU))
 
 // ReLU returns max(x, 0). A NaN stays a NaN.
 func ReLU(d Dispatcher, x Handle) Handle { return apply(d, reluOp, Attrs{}, x) }
@@ -28,7 +28,7 @@ var geluOp = elementwise(perVector(25, kernels.GELU), floatDef("GELU", kernels.G
 func GELU(d Dispatcher, x Handle) Handle { return apply(d, geluOp, Attrs{}, x) }
 
 // ReLUGrad gives its first input where its second is positive or a NaN, and 0 elsewhere.
-var reluGradOp = elementwise(perElement(1), binaryDef("ReLUGrad", floatTypes, kernels.ReLUGrad))
+var reluGradOp = elementwise(perMove(1), binaryDef("ReLUGrad", floatTypes, kernels.ReLUGrad))
 
 // The slopes are ops, since formulas of other ops would lose them in the tails.
 var (

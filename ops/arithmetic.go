@@ -7,29 +7,29 @@ import (
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 )
 
-var addOp = elementwise(perElement(1), binaryDef("Add", numberTypes, kernels.Add))
+var addOp = elementwise(perMove(1), binaryDef("Add", numberTypes, kernels.Add))
 
 // Add returns a + b. As in every elementwise op, the inputs have one element
 // type, their shapes broadcast as in NumPy, and integers wrap.
 func Add(d Dispatcher, a, b Handle) Handle { return apply(d, addOp, Attrs{}, a, b) }
 
-var subOp = elementwise(perElement(1), binaryDef("Sub", numberTypes, kernels.Sub))
+var subOp = elementwise(perMove(1), binaryDef("Sub", numberTypes, kernels.Sub))
 
 // Sub returns a - b.
 func Sub(d Dispatcher, a, b Handle) Handle { return apply(d, subOp, Attrs{}, a, b) }
 
-var mulOp = elementwise(perElement(1), binaryDef("Mul", numberTypes, kernels.Mul))
+var mulOp = elementwise(perMove(1), binaryDef("Mul", numberTypes, kernels.Mul))
 
 // Mul returns a times b, element by element.
 func Mul(d Dispatcher, a, b Handle) Handle { return apply(d, mulOp, Attrs{}, a, b) }
 
-var divOp = elementwise(perElement(2), binaryDef("Div", numberTypes, kernels.Div))
+var divOp = elementwise(perVector(3, kernels.Div), binaryDef("Div", numberTypes, kernels.Div))
 
 // Div returns a / b. Integers round toward zero, and dividing one by zero is an
 // invalid argument.
 func Div(d Dispatcher, a, b Handle) Handle { return apply(d, divOp, Attrs{}, a, b) }
 
-var divNoNaNOp = elementwise(perElement(2), binaryDef("DivNoNaN", floatTypes, kernels.DivNoNaN))
+var divNoNaNOp = elementwise(perMove(2), binaryDef("DivNoNaN", floatTypes, kernels.DivNoNaN))
 
 // DivNoNaN returns a / b for floats, and 0 where b is zero.
 func DivNoNaN(d Dispatcher, a, b Handle) Handle { return apply(d, divNoNaNOp, Attrs{}, a, b) }
@@ -51,12 +51,12 @@ func Pow(d Dispatcher, a, b Handle) Handle { return apply(d, powOp, Attrs{}, a, 
 // power b-1 would round b-1, and can give 0 times Inf.
 var powSlopeOp = elementwise(perVector(50, kernels.PowSlope), binaryDef("troupe.PowSlope", floatTypes, kernels.PowSlope))
 
-var minimumOp = elementwise(perElement(1), binaryDef("Minimum", numberTypes, kernels.Minimum))
+var minimumOp = elementwise(perMove(1), binaryDef("Minimum", numberTypes, kernels.Minimum))
 
 // Minimum returns the lesser of a and b. A NaN wins, and -0 is below 0.
 func Minimum(d Dispatcher, a, b Handle) Handle { return apply(d, minimumOp, Attrs{}, a, b) }
 
-var maximumOp = elementwise(perElement(1), binaryDef("Maximum", numberTypes, kernels.Maximum))
+var maximumOp = elementwise(perMove(1), binaryDef("Maximum", numberTypes, kernels.Maximum))
 
 // Maximum returns the greater of a and b. A NaN wins, and -0 is below 0.
 func Maximum(d Dispatcher, a, b Handle) Handle { return apply(d, maximumOp, Attrs{}, a, b) }
@@ -79,14 +79,14 @@ var addNOp = elementwise(
 // AddN adds one tensor or more, from first to last.
 func AddN(d Dispatcher, terms ...Handle) Handle { return apply(d, addNOp, Attrs{}, terms...) }
 
-var mulAddOp = elementwise(perElement(1), ternaryDef("MulAdd", kernels.MulAdd))
+var mulAddOp = elementwise(perMove(1), ternaryDef("MulAdd", kernels.MulAdd))
 
 // MulAdd returns a times b plus c, for floats, with no tensor in between. It is
 // not a fused multiply-add: in float32 and float64 it has the bits of [Mul] and
 // then [Add].
 func MulAdd(d Dispatcher, a, b, c Handle) Handle { return apply(d, mulAddOp, Attrs{}, a, b, c) }
 
-var biasAddOp = elementwise(perElement(1), Def{
+var biasAddOp = elementwise(perMove(1), Def{
 	Name:   "BiasAdd",
 	Inputs: 2,
 	Shape: func(c *ShapeContext) error {

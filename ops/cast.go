@@ -5,7 +5,7 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-var castOp = elementwise(perElement(2), Def{
+var castOp = elementwise(perMove(2), Def{
 	Name:   "Cast",
 	Inputs: 1,
 	Attrs:  NewAttrs("dtype", tensor.Float32),

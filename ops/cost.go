@@ -23,6 +23,11 @@ func perElement(ns float64) cost {
 	return func(c *ShapeContext) float64 { return ns * max(visits(c.inputs), visits(c.outputs)) }
 }
 
+// perMove is perElement for a kernel that mostly moves its elements. ns is its time in plain Go.
+func perMove(ns float64) cost { return perElement(ns / min(floatLanes(), 4)) }
+
+func floatLanes() float64 { return float64(kernels.Add.On(elem.Float32).Lanes()) }
+
 // perVector is perElement for a kernel that takes as many elements at once as f does on this CPU.
 func perVector(ns float64, f *kernels.Function) cost {
 	return func(c *ShapeContext) float64 {

@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	broadcastToOp        = builtin(perElement(1), fixedTargetDef("BroadcastTo", broadcastToRule, broadcastKernel))
-	broadcastToDynamicOp = builtin(perElement(1), dynamicTargetDef("BroadcastToDynamic", broadcastToRule, broadcastKernel))
+	broadcastToOp        = builtin(perMove(1), fixedTargetDef("BroadcastTo", broadcastToRule, broadcastKernel))
+	broadcastToDynamicOp = builtin(perMove(1), dynamicTargetDef("BroadcastToDynamic", broadcastToRule, broadcastKernel))
 )
 
 // BroadcastTo repeats x to the given shape, by NumPy's rule.
@@ -44,8 +44,8 @@ func broadcastKernel(k *KernelContext) error {
 }
 
 var (
-	fillOp        = builtin(perElement(1), fixedTargetDef("Fill", fillRule, broadcastKernel))
-	fillDynamicOp = builtin(perElement(1), dynamicTargetDef("FillDynamic", fillRule, broadcastKernel))
+	fillOp        = builtin(perMove(1), fixedTargetDef("Fill", fillRule, broadcastKernel))
+	fillDynamicOp = builtin(perMove(1), dynamicTargetDef("FillDynamic", fillRule, broadcastKernel))
 )
 
 // Fill returns a tensor of the given shape, with the scalar value everywhere.
@@ -78,7 +78,7 @@ var zerosLikeOp = builtin(perElement(0.25), Def{
 // ZerosLike returns zeros of x's type and shape.
 func ZerosLike(d Dispatcher, x Handle) Handle { return apply(d, zerosLikeOp, Attrs{}, x) }
 
-var onesLikeOp = builtin(perElement(1), Def{
+var onesLikeOp = builtin(perMove(1), Def{
 	Name:   "OnesLike",
 	Inputs: 1,
 	Shape:  sameShapeRule(anyType),

@@ -71,7 +71,7 @@ func formatRange(start, end int) string {
 	return fmt.Sprintf("[%d:%d]", start, end)
 }
 
-var concatOp = builtin(perElement(1), Def{
+var concatOp = builtin(perMove(1), Def{
 	Name:   "Concat",
 	Inputs: Variadic,
 	Attrs:  NewAttrs("axis", 0),

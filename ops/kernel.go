@@ -97,7 +97,7 @@ func (k *KernelContext) allocate(i int) (err error) {
 	case k.memory != nil && k.shapes.op.traits.Builtin:
 		d, err = k.memory.Allocate(elem.Type(spec.DType), spec.Shape)
 	default:
-		d, err = k.budget.Allocate(elem.Type(spec.DType), spec.Shape)
+		d, err = k.budget.Result(elem.Type(spec.DType), spec.Shape)
 	}
 	k.outputs[i] = (*tensor.Tensor)(d)
 	return err

@@ -27,52 +27,52 @@ func comparisonDef(name string, class typeClass, f *kernels.Function, first int)
 	}
 }
 
-var equalOp = elementwise(perElement(1), comparisonDef("Equal", anyType, kernels.Equal, 0))
+var equalOp = elementwise(perMove(1), comparisonDef("Equal", anyType, kernels.Equal, 0))
 
 // Equal returns a == b, as bools. A NaN equals nothing, and -0 equals 0.
 func Equal(d Dispatcher, a, b Handle) Handle { return apply(d, equalOp, Attrs{}, a, b) }
 
-var notEqualOp = elementwise(perElement(1), comparisonDef("NotEqual", anyType, kernels.NotEqual, 0))
+var notEqualOp = elementwise(perMove(1), comparisonDef("NotEqual", anyType, kernels.NotEqual, 0))
 
 // NotEqual returns a != b, as bools.
 func NotEqual(d Dispatcher, a, b Handle) Handle { return apply(d, notEqualOp, Attrs{}, a, b) }
 
-var lessOp = elementwise(perElement(1), comparisonDef("Less", numberTypes, kernels.Less, 0))
+var lessOp = elementwise(perMove(1), comparisonDef("Less", numberTypes, kernels.Less, 0))
 
 // Less returns a < b, as bools.
 func Less(d Dispatcher, a, b Handle) Handle { return apply(d, lessOp, Attrs{}, a, b) }
 
-var lessEqualOp = elementwise(perElement(1), comparisonDef("LessEqual", numberTypes, kernels.LessEqual, 0))
+var lessEqualOp = elementwise(perMove(1), comparisonDef("LessEqual", numberTypes, kernels.LessEqual, 0))
 
 // LessEqual returns a <= b, as bools.
 func LessEqual(d Dispatcher, a, b Handle) Handle { return apply(d, lessEqualOp, Attrs{}, a, b) }
 
-var greaterOp = elementwise(perElement(1), comparisonDef("Greater", numberTypes, kernels.Less, 1))
+var greaterOp = elementwise(perMove(1), comparisonDef("Greater", numberTypes, kernels.Less, 1))
 
 // Greater returns a > b, as bools.
 func Greater(d Dispatcher, a, b Handle) Handle { return apply(d, greaterOp, Attrs{}, a, b) }
 
-var greaterEqualOp = elementwise(perElement(1), comparisonDef("GreaterEqual", numberTypes, kernels.LessEqual, 1))
+var greaterEqualOp = elementwise(perMove(1), comparisonDef("GreaterEqual", numberTypes, kernels.LessEqual, 1))
 
 // GreaterEqual returns a >= b, as bools.
 func GreaterEqual(d Dispatcher, a, b Handle) Handle { return apply(d, greaterEqualOp, Attrs{}, a, b) }
 
-var andOp = elementwise(perElement(1), binaryDef("And", boolTypes, kernels.Minimum))
+var andOp = elementwise(perMove(1), binaryDef("And", boolTypes, kernels.Minimum))
 
 // And returns a && b. For exclusive or, use [NotEqual].
 func And(d Dispatcher, a, b Handle) Handle { return apply(d, andOp, Attrs{}, a, b) }
 
-var orOp = elementwise(perElement(1), binaryDef("Or", boolTypes, kernels.Maximum))
+var orOp = elementwise(perMove(1), binaryDef("Or", boolTypes, kernels.Maximum))
 
 // Or returns a || b.
 func Or(d Dispatcher, a, b Handle) Handle { return apply(d, orOp, Attrs{}, a, b) }
 
-var notOp = elementwise(perElement(1), unaryDef("Not", boolTypes, kernels.Not))
+var notOp = elementwise(perMove(1), unaryDef("Not", boolTypes, kernels.Not))
 
 // Not returns !x.
 func Not(d Dispatcher, x Handle) Handle { return apply(d, notOp, Attrs{}, x) }
 
-var selectOp = elementwise(perElement(2), Def{
+var selectOp = elementwise(perMove(2), Def{
 	Name:   "Select",
 	Inputs: 3,
 	Shape: func(c *ShapeContext) error {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/ops/internal/loops"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -126,5 +127,11 @@ func matrixOf(x Spec, transposed bool) (batch tensor.Shape, rows, columns int) {
 
 func matMulCost(c *ShapeContext) float64 {
 	_, _, inner := matrixOf(c.inputs[0], Attr[bool](c.attrs, "transpose_a"))
-	return visits(c.outputs) * float64(max(inner, 1))
+	const perMatrix = 60
+	_, m, n := matrixOf(c.outputs[0], false)
+	each := float64(max(inner, 1))
+	if elem.Type(c.outputs[0].DType).IsFloat() {
+		each /= floatLanes()
+	}
+	return visits(c.outputs)*(each+perMatrix/float64(max(m, 1))/float64(max(n, 1))) + visits(c.inputs)/floatLanes()
 }

@@ -91,40 +91,40 @@ func applyReduction(d Dispatcher, op *Op, x Handle, axes []int) Handle {
 	return apply(d, op, NewAttrs("axes", axes, "keep_dims", keep), x)
 }
 
-var sumOp = builtin(perElement(1), reductionDef(elem.Sum, numberTypes))
+var sumOp = builtin(perMove(1), reductionDef(elem.Sum, numberTypes))
 
 // Sum adds x's elements along axes, or along all of them if none is given. As in
 // every reduction, a negative axis counts from the end, [KeepDims] may stand
 // among the axes, and the element type stays, so integers wrap.
 func Sum(d Dispatcher, x Handle, axes ...int) Handle { return applyReduction(d, sumOp, x, axes) }
 
-var meanOp = builtin(perElement(1), reductionDef(elem.Mean, floatTypes))
+var meanOp = builtin(perMove(1), reductionDef(elem.Mean, floatTypes))
 
 // Mean is [Sum] divided by the count, for floats. The mean of nothing is NaN.
 func Mean(d Dispatcher, x Handle, axes ...int) Handle { return applyReduction(d, meanOp, x, axes) }
 
-var minOp = builtin(perElement(2), reductionDef(elem.Min, numberTypes))
+var minOp = builtin(perMove(2), reductionDef(elem.Min, numberTypes))
 
 // Min returns the least element along axes, which are as in [Sum] and must not
 // be empty. A NaN wins, and -0 is below 0.
 func Min(d Dispatcher, x Handle, axes ...int) Handle { return applyReduction(d, minOp, x, axes) }
 
-var maxOp = builtin(perElement(2), reductionDef(elem.Max, numberTypes))
+var maxOp = builtin(perMove(2), reductionDef(elem.Max, numberTypes))
 
 // Max is [Min] for the greatest element.
 func Max(d Dispatcher, x Handle, axes ...int) Handle { return applyReduction(d, maxOp, x, axes) }
 
-var anyOp = builtin(perElement(1), reductionDef(elem.Any, boolTypes))
+var anyOp = builtin(perMove(1), reductionDef(elem.Any, boolTypes))
 
 // Any reports whether any bool along axes is true. Axes are as in [Sum].
 func Any(d Dispatcher, x Handle, axes ...int) Handle { return applyReduction(d, anyOp, x, axes) }
 
-var allOp = builtin(perElement(1), reductionDef(elem.All, boolTypes))
+var allOp = builtin(perMove(1), reductionDef(elem.All, boolTypes))
 
 // All reports whether every bool along axes is true. Axes are as in [Sum].
 func All(d Dispatcher, x Handle, axes ...int) Handle { return applyReduction(d, allOp, x, axes) }
 
-var argMaxOp = builtin(perElement(2), Def{
+var argMaxOp = builtin(perMove(2), Def{
 	Name:   "ArgMax",
 	Inputs: 1,
 	Attrs:  NewAttrs("axis", -1),
@@ -177,8 +177,8 @@ func reductionGradDef(op elem.Op) Def {
 }
 
 var (
-	sumGradOp  = builtin(perElement(1), reductionGradDef(elem.Sum))
-	meanGradOp = builtin(perElement(1), reductionGradDef(elem.Mean))
+	sumGradOp  = builtin(perMove(1), reductionGradDef(elem.Sum))
+	meanGradOp = builtin(perMove(1), reductionGradDef(elem.Mean))
 )
 
 func init() {

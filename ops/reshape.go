@@ -123,7 +123,7 @@ func reshapeKernel(k *KernelContext) error {
 	return err
 }
 
-var transposeOp = builtin(perElement(2), Def{
+var transposeOp = builtin(perMove(2), Def{
 	Name:   "Transpose",
 	Inputs: 1,
 	Attrs:  NewAttrs("perm", []int(nil)),

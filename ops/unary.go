@@ -2,23 +2,23 @@ package ops
 
 import "github.com/troupe-engine/troupe/internal/numeric/kernels"
 
-var negOp = elementwise(perElement(1), unaryDef("Neg", numberTypes, kernels.Neg))
+var negOp = elementwise(perMove(1), unaryDef("Neg", numberTypes, kernels.Neg))
 
 // Neg returns -x.
 func Neg(d Dispatcher, x Handle) Handle { return apply(d, negOp, Attrs{}, x) }
 
-var absOp = elementwise(perElement(1), unaryDef("Abs", numberTypes, kernels.Abs))
+var absOp = elementwise(perMove(1), unaryDef("Abs", numberTypes, kernels.Abs))
 
 // Abs returns the magnitude of x. The least signed integer wraps to itself.
 func Abs(d Dispatcher, x Handle) Handle { return apply(d, absOp, Attrs{}, x) }
 
-var signOp = elementwise(perElement(2), unaryDef("Sign", numberTypes, kernels.Sign))
+var signOp = elementwise(perMove(2), unaryDef("Sign", numberTypes, kernels.Sign))
 
 // Sign returns -1 where x is negative and 1 where it is positive. Zeros and
 // NaNs stay as they are.
 func Sign(d Dispatcher, x Handle) Handle { return apply(d, signOp, Attrs{}, x) }
 
-var squareOp = elementwise(perElement(1), unaryDef("Square", numberTypes, kernels.Square))
+var squareOp = elementwise(perMove(1), unaryDef("Square", numberTypes, kernels.Square))
 
 // Square returns x times x.
 func Square(d Dispatcher, x Handle) Handle { return apply(d, squareOp, Attrs{}, x) }

@@ -17,7 +17,7 @@ import (
 
 // Widen gives its last input, as float32 if that holds 16-bit floats. A second
 // input is the first as it was before rounding.
-var widenOp = elementwise(perElement(1), Def{
+var widenOp = elementwise(perMove(1), Def{
 	Name:   "troupe.Widen",
 	Inputs: Variadic,
 	Shape: func(c *ShapeContext) error {
@@ -32,7 +32,7 @@ var widenOp = elementwise(perElement(1), Def{
 })
 
 // Narrow rounds a gradient to the type of its second input, of the same shape.
-var narrowOp = elementwise(perElement(1), Def{Name: "troupe.Narrow", Inputs: 2, Shape: castLikeRule, Kernel: castKernel})
+var narrowOp = elementwise(perMove(1), Def{Name: "troupe.Narrow", Inputs: 2, Shape: castLikeRule, Kernel: castKernel})
 
 func init() {
 	for _, op := range []*Op{widenOp, narrowOp} {

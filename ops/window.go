@@ -24,7 +24,7 @@ func sliceLike(d Dispatcher, x, like, start Handle, axis int) Handle {
 }
 
 // PadLike copies its first input into a window among zeros.
-var padLikeOp = builtin(perElement(1), windowDef("PadLike", 1, func(k *KernelContext, start, length, axis int) {
+var padLikeOp = builtin(perMove(1), windowDef("PadLike", 1, func(k *KernelContext, start, length, axis int) {
 	out := k.result()
 	clear(out.Data)
 	loops.CopyRange(k.cores, out, start, k.array(0), 0, length, axis)

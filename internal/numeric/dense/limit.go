@@ -48,15 +48,18 @@ var system = sync.OnceValue(func() *memory {
 	return &memory{bytes: int(machine)}
 })
 
-// alloc refuses what would bring the process close to its container's limit,
-// where the kernel would kill it. Go's collector does not know of that limit.
-func alloc(size int) ([]byte, error) {
-	if size < leastWatched {
-		return elem.Alloc(size), nil
-	}
+func alloc(size int) (data []byte, err error) {
+	err = withinLimit(size, func() { data = elem.Alloc(size) })
+	return data, err
+}
+
+// withinLimit calls allocate, unless that would bring the process close to its container's
+// limit, where the kernel would kill it. Go's collector does not know of that limit.
+func withinLimit(size int, allocate func()) error {
 	m := system()
-	if !m.container || m.unchecked.Add(int64(size)) < int64(m.bytes/checksPerContainer) {
-		return elem.Alloc(size), nil
+	if !m.container || size < leastWatched || m.unchecked.Add(int64(size)) < int64(m.bytes/checksPerContainer) {
+		allocate()
+		return nil
 	}
 	m.checking.Lock()
 	defer m.checking.Unlock()
@@ -65,10 +68,11 @@ func alloc(size int) ([]byte, error) {
 		used := goMemory()
 		if used+size <= m.bytes/10*9 {
 			m.unchecked.Store(0)
-			return elem.Alloc(size), nil
+			allocate()
+			return nil
 		}
 		if done == collections {
-			return nil, errs.New(errs.ResourceExhausted, "there is no room for %d more bytes: the process uses %d, and its container's limit is %d", size, used, m.bytes)
+			return errs.New(errs.ResourceExhausted, "there is no room for %d more bytes: the process uses %d, and its container's limit is %d", size, used, m.bytes)
 		}
 		debug.FreeOSMemory()
 	}
