@@ -19,15 +19,17 @@ const (
 	// A block is a whole number of units, which bounds the array types that are made.
 	blockUnit  = 32 << 10
 	leastBlock = 256 << 10
-	// mostWatched bounds the bytes that get a finalizer between two collections, for
-	// those outlast their death by one collection.
+	// mostWatched bounds the bytes that have a finalizer, for they outlast their death by one collection.
 	mostWatched = 32 << 20
+	// Blocks that live long, such as weights, must not count for ever. So one byte is
+	// forgotten for so many that are turned away.
+	forgetRatio = 16
 )
 
 // A recycler's zero value is ready.
 type recycler struct {
 	mu      sync.Mutex
-	watched int         // bytes, since the last collection
+	watched int         // bytes
 	dead    []deadBlock // newest last
 }
 
@@ -44,7 +46,7 @@ var results recycler
 func (b *Budget) Result(t elem.Type, shape []int) (*Tensor, error) {
 	count, err := Check(t, shape)
 	size := count * t.Size()
-	if err != nil || b != nil || size < leastBlock {
+	if err != nil || b != nil || size < leastBlock || size > mostWatched {
 		return b.Allocate(t, shape)
 	}
 	start := results.take((size + blockUnit - 1) / blockUnit * blockUnit)
@@ -56,11 +58,11 @@ func (b *Budget) Result(t elem.Type, shape []int) (*Tensor, error) {
 	return d, nil
 }
 
-// take returns the start of a block that will come back when it dies, or nil.
+// take returns the start of a block, or nil if the caller is to allocate as usual.
 func (r *recycler) take(size int) *byte {
-	start, ok := r.admit(size)
-	if !ok {
-		return nil
+	start, watch := r.admit(size)
+	if !watch {
+		return start
 	}
 	if start == nil {
 		err := withinLimit(size, func() { // only what new returns may have a finalizer
@@ -75,33 +77,26 @@ func (r *recycler) take(size int) *byte {
 }
 
 // admit reports whether one more block may be watched, and gives a dead one if it can.
-func (r *recycler) admit(size int) (start *byte, ok bool) {
+func (r *recycler) admit(size int) (start *byte, watch bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.watched+size > min(mostWatched, MaxBytes()/64) {
-		return nil, false
-	}
-	if r.watched == 0 {
-		runtime.AddCleanup(new(*byte), (*recycler).collected, r)
-	}
-	r.watched += size
 	for i := len(r.dead) - 1; i >= 0 && start == nil; i-- {
 		if r.dead[i].size == size {
 			start, r.dead = r.dead[i].start.Value(), slices.Delete(r.dead, i, i+1)
 		}
 	}
+	if r.watched+size > min(mostWatched, MaxBytes()/64) {
+		r.watched = max(r.watched-size/forgetRatio, 0)
+		return start, false
+	}
+	r.watched += size
 	return start, true
-}
-
-func (r *recycler) collected() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.watched = 0
 }
 
 func (r *recycler) keep(start *byte, size int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.watched = max(r.watched-size, 0)
 	if len(r.dead) == mostWatched/leastBlock {
 		r.dead = slices.Delete(r.dead, 0, 1)
 	}
