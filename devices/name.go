@@ -24,7 +24,8 @@ const (
 	parallelType  = opcore.ParallelType
 )
 
-const typeSyntax = `[A-Za-z][A-Za-z0-9_]{0,63}`
+// The length is checked apart: as a count it would be 500 objects for every collection to visit.
+const typeSyntax, longestType = `[A-Za-z][A-Za-z0-9_]*`, 64
 
 var (
 	typePattern  = regexp.MustCompile(`^` + typeSyntax + `$`)
@@ -69,7 +70,7 @@ func (s *set) renameSelf(self string, tasks []dispatch.Task) {
 }
 
 func (n shortName) check() error {
-	if !shortPattern.MatchString(string(n)) {
+	if !shortPattern.MatchString(string(n)) || len(n.deviceType()) > longestType {
 		return errs.Invalid("%q is not a device name: write TYPE:INDEX, or %sTYPE:INDEX", string(n), localTask)
 	}
 	return nil
@@ -83,7 +84,7 @@ func (n shortName) deviceType() string {
 // checkType returns why users may not add devices of a type, or nil.
 func checkType(deviceType string) error {
 	switch {
-	case !typePattern.MatchString(deviceType):
+	case !typePattern.MatchString(deviceType) || len(deviceType) > longestType:
 		return errs.Invalid("%q is not a device type: write a letter, then up to 63 letters, digits or underscores", deviceType)
 	case deviceType == cpuType || deviceType == parallelType || deviceType == compositeType:
 		return errs.New(errs.AlreadyExists, "the device type %s is the engine's own", deviceType)

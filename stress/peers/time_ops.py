@@ -10,7 +10,7 @@ import time
 import torch
 from torch.nn import functional
 
-BATCH_NS = 8_000_000
+BATCH_NS = 20_000_000
 
 # These are called as they are, so that no wrapper adds to PyTorch's time.
 PLAIN = {name: getattr(torch, name) for name in "add mul div pow less relu abs exp tanh sigmoid erf sin log sqrt rsqrt".split()}

@@ -10,6 +10,7 @@ import (
 //
 //   - In chains: each stretch of k is one run of multiply-adds, with C's columns in the
 //     lanes. Tiles do that for many rows (gemm_tiles.go) and sweeps for few (gemm_sweeps.go).
+//     Small matrices go straight to a tile's kernel (gemm_batch.go).
 //   - In dots: k itself is in the lanes, which are added up at the end (gemm_dots.go).
 //     That reads a matrix which is stored along k as it lies.
 

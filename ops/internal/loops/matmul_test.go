@@ -101,3 +101,33 @@ func TestACancelStopsAProductAfterOnePiece(t *testing.T) {
 		t.Errorf("got error %v, with %v at the end of the first matrix and %v in the second", err, c[63], c[64])
 	}
 }
+
+func TestABatchOfSmallMatricesEqualsEachAlone(t *testing.T) {
+	const count = 150 // more than are readied at once
+	for _, typ := range []elem.Type{elem.Float32, elem.BFloat16} {
+		for _, sides := range [][3]int{{7, 5, 9}, {48, 2, 21}, {2, 16, 64}} {
+			for layout := range 4 {
+				m, n, k := sides[0], sides[1], sides[2]
+				p := Product{TransposeA: layout&1 != 0, TransposeB: layout&2 != 0, Context: t.Context()}
+				a, b, out := waveOf(typ, count, m, k), waveOf(typ, count, k, n), waveOf(typ, count, m, n)
+				if p.TransposeA {
+					slices.Reverse(a.Shape[1:])
+				}
+				if p.TransposeB {
+					slices.Reverse(b.Shape[1:])
+				}
+				one := func(x Array, i int) Array {
+					size := len(x.Data) / count
+					return Array{Type: typ, Shape: x.Shape[1:], Data: x.Data[i*size:][:size]}
+				}
+				err := MatMul(p, out, a, b)
+				for i := range count {
+					alone := waveOf(typ, m, n)
+					if err = errors.Join(err, MatMul(p, alone, one(a, i), one(b, i))); err != nil || !slices.Equal(alone.Data, one(out, i).Data) {
+						t.Fatalf("%v, sides %v, layout %d: matrix %d differs, with error %v", typ, sides, layout, i, err)
+					}
+				}
+			}
+		}
+	}
+}

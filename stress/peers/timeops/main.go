@@ -31,7 +31,7 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-const batchTime = 8 * time.Millisecond
+const batchTime = 20 * time.Millisecond
 
 func main() {
 	log.SetFlags(0)
