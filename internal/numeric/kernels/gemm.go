@@ -29,6 +29,7 @@ type Product struct {
 	C, A, B        Matrix
 	M, N, K, Count int
 	Accumulate     bool // add to C, where the default is to overwrite it
+	Uncached       bool // B is part of more than the caches keep
 }
 
 // Part returns the product that gives the m by n elements of each C from row i, column j on.
@@ -63,7 +64,7 @@ func Multiply(p *Product) {
 		return
 	}
 	a, b := p.A.view(p.M, p.K, p.Count, raceRead), p.B.view(p.K, p.N, p.Count, raceRead)
-	w := multiplier{tiling: active.products.of(c.typ)}
+	w := multiplier{tiling: active.products.of(c.typ), once: p.Uncached && active.fetchesOnce}
 	if w.readers[a.typ] == nil || w.readers[b.typ] == nil {
 		w.tiling = productsGo.of(c.typ)
 	}

@@ -25,7 +25,7 @@ func (w *multiplier) byDots(c, a, b *matrix, accumulate bool) {
 		width = max(chunkBytes/(k*b.size), fewVectors)
 	}
 	width = evenShare(c.cols, width&^(fewVectors-1), fewVectors)
-	args := unescaped(&tile{ldb: b.colStep, ldc: c.rowStep})
+	args := unescaped(&tile{ldb: b.colStep, ldc: c.rowStep, once: few && w.once})
 	kernels := w.readers[b.typ].dots
 	if few {
 		args.aheadStep = fewVectors * w.lanes * b.size / ((c.rows-1)/len(kernels) + 1)

@@ -12,7 +12,11 @@ const (
 	sweptBytes = 64 << 10
 )
 
-const sweepDepth, sweepLead = 8, 1
+const sweepDepth = 8
+
+// Lines that are fetched once come quickest in the order of their addresses. So the widest vectors
+// sweep only onceBytes at a time; narrower ones take more, to spread the cost of storing the sums.
+const onceBytes, onceLead = 8 << 10, 16 << 10
 
 // bySweeps multiplies few rows by as many columns of b as c has. It reads b once, as it lies.
 func (w *multiplier) bySweeps(c, a, b *matrix, accumulate bool) {
@@ -41,9 +45,14 @@ func (w *multiplier) sweepChain(c, a, b *matrix, accumulate bool) {
 	if !accumulate {
 		sums = c
 	}
-	args := unescaped(&tile{ahead: uintptr(sweepLead * sweepDepth * b.rowStep)})
-	for p := 0; p < a.cols; p += sweepDepth {
-		k := min(sweepDepth, a.cols-p)
+	depth, lead, once := sweepDepth, sweepDepth, w.once && c.rows == 1
+	if rowBytes := b.cols * b.size; once {
+		depth = min(max(onceBytes*widestVector/(w.lanes*c.size)/rowBytes, 1), sweepDepth)
+		lead = max(depth, onceLead/rowBytes)
+	}
+	args := unescaped(&tile{ahead: uintptr(lead * b.rowStep), once: once})
+	for p := 0; p < a.cols; p += depth {
+		k := min(depth, a.cols-p)
 		w.sweep(sums, a.part(0, p, a.rows, k), b.part(p, 0, k, b.cols), args)
 		args.resume = true
 	}

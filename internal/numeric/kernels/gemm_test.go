@@ -97,7 +97,7 @@ func laidOut(t elem.Type, dense []float64, rows, cols int, transposed bool, gap 
 // laidOut transposes A if bit 0 of layout is set, and B for bit 1.
 func (p product) laidOut(layout, gap int, place placer) Product {
 	return Product{
-		M: p.m, N: p.n, K: p.k, Count: 1, Accumulate: p.z != nil,
+		M: p.m, N: p.n, K: p.k, Count: 1, Accumulate: p.z != nil, Uncached: p.k%4 == 0,
 		C: laidOut(p.c, p.z, p.m, p.n, false, gap, place),
 		A: laidOut(p.a, p.x, p.m, p.k, layout&1 != 0, gap, place),
 		B: laidOut(p.b, p.y, p.k, p.n, layout&2 != 0, gap, place),

@@ -29,6 +29,7 @@ type tile struct {
 	k, cols       int
 	accumulate    bool // add to C, where the default is to overwrite it
 	resume        bool // a sweep's chains go on from C
+	once          bool // B is fetched past the outer caches
 	panelStep     int
 	mask          *byte // a window into laneMasks
 	// What to prefetch: an address, or for a sweep the distance from what it reads.
@@ -98,6 +99,7 @@ var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 type multiplier struct {
 	*tiling
 	borrowed *workspace
+	once     bool // as in a tile
 }
 
 func (w *multiplier) space() *workspace {

@@ -17,6 +17,9 @@ type variant struct {
 	level int // of the kernels that it takes from a choice
 
 	products products
+	// fetchesOnce says that a non-temporal prefetch is the quickest way from memory. That is
+	// so on AMD's processors. Intel's keep such lines in L1 alone, and would drop them too soon.
+	fetchesOnce bool
 }
 
 // foldTable holds a fold for each element type and reduction, or nil where

@@ -3,6 +3,7 @@
 package kernels
 
 import (
+	"github.com/klauspost/cpuid/v2"
 	"golang.org/x/sys/cpu"
 
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
@@ -28,7 +29,7 @@ func avx2() *variant {
 	v.name = "avx2"
 	setAVX2Folds(&v.folds)
 	v.level = levelAVX2
-	v.products = productsAVX2()
+	v.products, v.fetchesOnce = productsAVX2(), cpuid.CPU.VendorID == cpuid.AMD
 	return v
 }
 

@@ -211,10 +211,8 @@ func (e emitter) sweep(from encoding, rows int) string {
 				for row := range rows {
 					e.loadScalar(scalars+row, a.rows[row])
 				}
+				e.fetchWeights(address{b, ahead, 1, 0}, fewVectors*vectorBytes)
 				for v := range fewVectors {
-					if v*vectorBytes%cacheLine == 0 {
-						e.prefetch(address{b, ahead, 1, v * vectorBytes}, 2)
-					}
 					e.load(weights, from, at(b).plus(v*vectorBytes))
 					for row := range rows {
 						e.multiplyAddScalar(row*fewVectors+v, weights, scalars+row)
@@ -256,9 +254,7 @@ func (e emitter) dot(from encoding, rows int) string {
 			}
 			k, aheadStep := e.field("k"), e.field("aheadStep")
 			e.countDown("step", k, e.lanes, func() {
-				for line := 0; line < fewVectors*vectorBytes; line += cacheLine {
-					e.prefetch(at(ahead).plus(line), 2)
-				}
+				e.fetchWeights(at(ahead), fewVectors*vectorBytes)
 				e.add(ahead, aheadStep, 1)
 				step(func(int) {})
 				e.advance(a, e.set.bytes)

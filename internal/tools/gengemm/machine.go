@@ -58,6 +58,8 @@ type machine interface {
 	jumpIf(r, relation string, n int, label string)
 	jumpUnless(flag, label string)
 	prefetch(a address, level int)
+	// fetchWeights prefetches some bytes of B, as the tile's flag once says. A kernel may use it once.
+	fetchWeights(a address, bytes int)
 
 	zero(v int)
 	// load widens one vector's elements.

@@ -89,6 +89,12 @@ func (x *arm) jumpUnless(flag, label string) {
 
 func (x *arm) prefetch(a address, level int) { x.emit("PRFM %s, PLDL%dKEEP", x.memory(a), level) }
 
+func (x *arm) fetchWeights(a address, bytes int) {
+	for line := 0; line < bytes; line += cacheLine {
+		x.prefetch(a.plus(line), 2)
+	}
+}
+
 func (x *arm) zero(v int) { x.emit("VMOVI $0, V%d.B16", v) }
 
 func (x *arm) load(v int, from encoding, a address) {

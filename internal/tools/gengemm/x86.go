@@ -90,6 +90,20 @@ func (x x86) jumpUnless(flag, label string) {
 
 func (x x86) prefetch(a address, level int) { x.emit("PREFETCHT%d %s", level-1, x.memory(a)) }
 
+func (x x86) fetchWeights(a address, bytes int) {
+	each := func(hint string) {
+		for line := 0; line < bytes; line += cacheLine {
+			x.emit("PREFETCH%s %s", hint, x.memory(a.plus(line)))
+		}
+	}
+	x.jumpUnless("once", "cached")
+	each("NTA")
+	x.emit("JMP fetched")
+	x.label("cached")
+	each("T1")
+	x.label("fetched")
+}
+
 func (x x86) zero(v int) { x.on("VXORPS", x.v, v, v, v) }
 
 func (x x86) load(v int, from encoding, a address) {

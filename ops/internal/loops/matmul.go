@@ -45,7 +45,7 @@ func MatMul(p Product, out, a, b Array) error {
 		return plan.multiply(0, plan.kept.size(), &plan.first, 0)
 	}
 	shared := plan // only this copy escapes
-	return shared.split(pieceWork(work, p.Cores.Spare()))
+	return shared.split(plan.pieceWork(work, p.Cores.Spare()))
 }
 
 // work counts at least 8 rows and columns, since fewer take as long to come from memory.
@@ -63,11 +63,14 @@ func (p *productPlan) work(m, n int) float64 {
 
 // pieceWork makes pieces as large as the idle cores allow, for each reads its operands
 // afresh. Where a result is cut does not show in its bits.
-func pieceWork(work float64, spare int) float64 {
+func (p *productPlan) pieceWork(work float64, spare int) float64 {
 	if spare == 0 {
 		return mostWork
 	}
 	share := work / float64(spare+1)
+	if p.first.Uncached && p.first.M == 1 && !p.TransposeB {
+		return min(share, mostWork) // narrower columns would come more slowly from memory
+	}
 	return min(max(share/4, min(share, evenWork), leastShared/2), mostWork)
 }
 

@@ -5,6 +5,9 @@ import (
 	"github.com/troupe-engine/troupe/internal/numeric/kernels"
 )
 
+// leastUncached is the size of weights from which the next product would not find them in a cache.
+const leastUncached = 12 << 20
+
 // A productPlan is a product of arrays as a batch of products of matrices.
 type productPlan struct {
 	Product
@@ -25,7 +28,7 @@ func (p *productPlan) arrange(out, a, b Array) {
 	f := &p.first
 	batchC, batchA, batchB := describe(&f.C, out, false), describe(&f.A, a, p.TransposeA), describe(&f.B, b, p.TransposeB)
 	f.M, f.N = f.C.Next/f.C.Stride, f.C.Stride
-	f.K = f.A.Next / f.M
+	f.K, f.Uncached = f.A.Next/f.M, len(b.Data) >= leastUncached
 	for back := 1; back <= max(len(batchC), len(batchA), len(batchB)); back++ {
 		axis := batchAxis{length: 1}
 		step := func(m *kernels.Matrix, shape []int) int {
