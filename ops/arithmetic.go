@@ -42,7 +42,7 @@ func divisorGrad(d Dispatcher, g, a, b Handle) Handle {
 	return apply(d, divisorGradOp, Attrs{}, g, a, b)
 }
 
-var powOp = elementwise(perVector(40, kernels.Pow), binaryDef("Pow", numberTypes, kernels.Pow))
+var powOp = elementwise(perVector(20, kernels.Pow), binaryDef("Pow", numberTypes, kernels.Pow))
 
 // Pow returns a to the power b. A negative integer power is an invalid argument.
 func Pow(d Dispatcher, a, b Handle) Handle { return apply(d, powOp, Attrs{}, a, b) }

@@ -12,7 +12,7 @@ type cost func(c *ShapeContext) float64
 
 // shortCost is the most that a kernel may cost and still run on the sender.
 // Past it, handing over to the device's worker pays for itself.
-const shortCost = 4000
+const shortCost = 6000
 
 // free is the cost of a kernel that touches no elements.
 func free(*ShapeContext) float64 { return 0 }
