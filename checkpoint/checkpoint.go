@@ -58,22 +58,28 @@ func (at place) save(ctx context.Context, c *Checkpoint) (err error) {
 	return nil
 }
 
-// Load reads a whole file.
-func Load(ctx context.Context, location string) (*Checkpoint, error) {
-	at, err := openFile(ctx, location)
+// Load reads a whole checkpoint. The location is a safetensors file, an index such as
+// model.safetensors.index.json with its shards beside it, or a folder with one of those.
+//
+// Floats of 8 bits or fewer come as bfloat16, which holds each of them exactly.
+func Load(ctx context.Context, location string) (c *Checkpoint, err error) {
+	root, err := openPlace(ctx, location)
 	if err != nil {
 		return nil, err
 	}
-	defer at.close()
-	return at.load(ctx)
-}
-
-func (at place) load(ctx context.Context) (c *Checkpoint, err error) {
-	defer at.explain(ctx, "loading", &err)
-	err = at.read(ctx, func(object Object) (err error) {
-		c, err = decode(ctx, object)
+	defer root.close()
+	at := root
+	err = again(func() error {
+		at = root
+		found, err := at.findAndOpen(ctx)
+		if err != nil {
+			return err
+		}
+		defer found.close()
+		c, err = found.readAll(ctx)
 		return err
 	})
+	at.explain(ctx, "loading", &err)
 	return c, err
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/troupe-engine/troupe/checkpoint/internal/cloud"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -23,37 +22,27 @@ func decode(ctx context.Context, from Object) (*Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h.readAll(ctx, from)
+	return (&openedFile{header: h, object: from}).contents().readAll(ctx)
 }
 
-func (h *header) readAll(ctx context.Context, from Object) (_ *Checkpoint, err error) {
-	var size int64
-	for _, e := range h.entries {
-		if _, err := e.elementType(); err != nil {
-			return nil, err
-		}
-		size = max(size, e.Offsets[1])
+func (f *openedFile) readAll(ctx context.Context) (_ map[string]*tensor.Tensor, err error) {
+	tensors := map[string]*tensor.Tensor{}
+	if whole, ok := f.object.(cloud.Downloader); ok {
+		return tensors, f.download(ctx, whole, tensors)
 	}
-	if size > int64(dense.MaxBytes()) {
-		return nil, errs.New(errs.ResourceExhausted, "the tensors take %d bytes, past the %d of this machine or container: open the file and read them one by one",
-			size, dense.MaxBytes())
-	}
-	c := &Checkpoint{Step: h.step, Tensors: map[string]*tensor.Tensor{}, Metadata: h.metadata}
-	if whole, ok := from.(cloud.Downloader); ok {
-		if err := h.download(ctx, whole, c.Tensors); err != nil {
-			return nil, err
-		}
-		return c, nil
-	}
-	for _, e := range h.inFileOrder() {
-		if c.Tensors[e.name], err = h.readTensor(ctx, from, e); err != nil {
+	for _, e := range f.inFileOrder() {
+		if tensors[e.name], err = f.readTensor(ctx, e); err != nil {
 			return nil, err
 		}
 	}
-	return c, nil
+	return tensors, nil
 }
 
+// elementType is that of the tensor in memory.
 func (e *entry) elementType() (tensor.DType, error) {
+	if narrowTypes[e.DType] != nil {
+		return tensor.BFloat16, nil
+	}
 	t := typeNamed(e.DType)
 	if t == 0 {
 		return 0, errs.Invalid("tensor %.200q has the element type %.40q, which Troupe lacks", e.name, e.DType)
@@ -61,66 +50,56 @@ func (e *entry) elementType() (tensor.DType, error) {
 	return t, nil
 }
 
-func (e *entry) allocate() (*tensor.Tensor, error) {
+func (e *entry) allocate(shape []int) (*tensor.Tensor, error) {
 	dtype, err := e.elementType()
 	if err != nil {
 		return nil, err
 	}
-	t, err := tensor.Zeros(dtype, e.Shape...)
+	t, err := tensor.Zeros(dtype, shape...)
 	if err != nil {
 		return nil, fmt.Errorf("tensor %.200q: %w", e.name, err)
 	}
 	return t, nil
 }
 
-func (h *header) readTensor(ctx context.Context, from Object, e *entry) (*tensor.Tensor, error) {
-	t, err := e.allocate()
+func (f *openedFile) readTensor(ctx context.Context, e *entry) (*tensor.Tensor, error) {
+	t, err := e.allocate(e.Shape)
 	if err != nil {
 		return nil, err
 	}
-	if err := readFull(ctx, from, (*dense.Tensor)(t).Bytes(), h.start+e.Offsets[0]); err != nil {
+	if err := readFull(ctx, f.object, e.stored(memoryOf(t)), f.start+e.Offsets[0]); err != nil {
 		return nil, err
 	}
-	return h.accept(e, t)
+	return f.accept(e, t)
 }
 
-// accept checks a tensor that holds the file's bytes, and puts them in this machine's order.
+// accept checks a tensor that holds the file's bytes, and makes them its elements.
 func (h *header) accept(e *entry, t *tensor.Tensor) (*tensor.Tensor, error) {
-	data := (*dense.Tensor)(t).Bytes()
-	check := elementCheck{entry: e, sealed: h.sealed}
-	check.add(data)
-	if err := check.err(); err != nil {
+	if err := h.check(e, h.addToSum(0, e.stored(memoryOf(t)))); err != nil {
 		return nil, err
 	}
+	e.convert(memoryOf(t))
+	return inNativeOrder(t)
+}
+
+func inNativeOrder(t *tensor.Tensor) (*tensor.Tensor, error) {
 	if bigEndian {
-		return tensor.FromBytes(t.DType(), data, e.Shape...)
+		return tensor.FromBytes(t.DType(), memoryOf(t), t.Shape()...)
 	}
 	return t, nil
 }
 
-// An elementCheck looks for damage in one tensor's bytes, a piece at a time.
-type elementCheck struct {
-	*entry
-	sealed  bool
-	crc     uint32
-	badBool bool
+// addToSum does nothing for a file that has no checksums.
+func (h *header) addToSum(sum uint32, data []byte) uint32 {
+	if !h.sealed {
+		return 0
+	}
+	return crc32.Update(sum, castagnoli, data)
 }
 
-func (c *elementCheck) add(data []byte) {
-	if c.sealed {
-		c.crc = crc32.Update(c.crc, castagnoli, data)
-	}
-	if c.DType == typeNames[tensor.Bool] && slices.ContainsFunc(data, func(b byte) bool { return b > 1 }) {
-		c.badBool = true
-	}
-}
-
-func (c *elementCheck) err() error {
-	switch {
-	case c.sealed && c.crc != c.sum:
-		return damaged("tensor %.200q does not match its checksum", c.name)
-	case c.badBool:
-		return damaged("tensor %.200q has a bool that is neither 0 nor 1", c.name)
+func (h *header) check(e *entry, sum uint32) error {
+	if sum != e.sum {
+		return damaged("tensor %.200q does not match its checksum", e.name)
 	}
 	return nil
 }
@@ -129,28 +108,28 @@ func (c *elementCheck) err() error {
 const verifyBuffer = 16 << 20
 
 // verify returns what readAll would say of the file's content, and keeps no tensor.
-func (h *header) verify(ctx context.Context, from Object) error {
-	offset, end := h.start, from.Size()
+func (f *openedFile) verify(ctx context.Context) error {
+	offset, end := f.start, f.object.Size()
 	buffer := make([]byte, min(end-offset, verifyBuffer))
 	var unchecked []byte
-	for _, e := range h.inFileOrder() {
+	for _, e := range f.inFileOrder() {
 		if _, err := e.elementType(); err != nil {
 			return err
 		}
-		check := elementCheck{entry: e, sealed: h.sealed}
-		for left := e.Offsets[1] - e.Offsets[0]; left > 0; {
+		var sum uint32
+		for left := e.size(); left > 0; {
 			if len(unchecked) == 0 {
 				unchecked = buffer[:min(end-offset, verifyBuffer)]
-				if err := readFull(ctx, from, unchecked, offset); err != nil {
+				if err := readFull(ctx, f.object, unchecked, offset); err != nil {
 					return err
 				}
 				offset += int64(len(unchecked))
 			}
 			n := min(left, int64(len(unchecked)))
-			check.add(unchecked[:n])
+			sum = f.addToSum(sum, unchecked[:n])
 			unchecked, left = unchecked[n:], left-n
 		}
-		if err := check.err(); err != nil {
+		if err := f.check(e, sum); err != nil {
 			return err
 		}
 	}

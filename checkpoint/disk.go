@@ -131,7 +131,7 @@ func statFile(ctx context.Context, name string) (fs.FileInfo, error) {
 	case err != nil:
 		return nil, diskError(err)
 	case info.IsDir():
-		return nil, errs.Invalid("it is a directory, not a file")
+		return nil, errDirectory
 	case !info.Mode().IsRegular():
 		return nil, errs.Invalid("it is not a regular file")
 	}

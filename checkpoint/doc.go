@@ -1,9 +1,10 @@
 // Package checkpoint saves named tensors and variables as safetensors files,
 // and loads such files whoever wrote them.
 //
-// [Save] and [Load] work on one file, [Open] reads single tensors, and a
-// [Series] keeps the last few steps of a job. [Variables] moves values between a
-// [Checkpoint] and devices, and [Share] moves a Checkpoint between ranks.
+// [Save] writes one file. [Load] reads one, or a model's folder or index, and [Open]
+// reads single tensors or parts of them. A [Series] keeps the last few steps of a
+// job. [Variables] moves values between a [Checkpoint] and devices, and [Share] moves
+// a Checkpoint between ranks.
 //
 // A location is a path on the local disk, or a URL whose scheme picks a [Store].
 // Package checkpoint/blob adds the cloud ones.

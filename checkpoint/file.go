@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -14,41 +13,41 @@ import (
 
 var errNoFile = errs.Invalid("the file is nil or did not come from Open")
 
-// A File is an open checkpoint, of which only the header has been read. It is
+// A File is an open checkpoint, of which only the headers have been read. It is
 // safe for concurrent use.
 type File struct {
-	at     place
-	object Object
-	header header
-	closed atomic.Bool
+	at       place
+	contents *contents
+	closed   atomic.Bool
 }
 
-// Open reads and checks a file's header.
-func Open(ctx context.Context, location string) (f *File, err error) {
-	at, err := openFile(ctx, location)
+// Open reads and checks the header of a file, or those of an index's shards. It takes
+// the locations that [Load] does.
+func Open(ctx context.Context, location string) (*File, error) {
+	root, err := openPlace(ctx, location)
 	if err != nil {
 		return nil, err
 	}
-	defer at.explain(ctx, "opening", &err)
-	object, err := at.store.Open(ctx, at.name)
-	if err != nil {
-		return nil, errors.Join(err, at.close())
+	f := new(File)
+	err = again(func() (err error) {
+		f.at = root
+		f.contents, err = f.at.findAndOpen(ctx)
+		return err
+	})
+	if f.at.explain(ctx, "opening", &err); err != nil {
+		return nil, errors.Join(err, root.close())
 	}
-	h, err := readHeader(ctx, object)
-	if err != nil {
-		return nil, errors.Join(err, object.Close(), at.close())
-	}
-	return &File{at: at, object: object, header: *h}, nil
+	return f, nil
 }
 
-func (f *File) usable() bool { return f != nil && f.object != nil }
+func (f *File) usable() bool { return f != nil && f.contents != nil }
 
 // Step returns [Checkpoint.Step].
 func (f *File) Step() int {
 	if !f.usable() {
 		return 0
 	}
-	return f.header.step
+	return f.contents.step
 }
 
 // Metadata returns a copy of [Checkpoint.Metadata].
@@ -56,7 +55,7 @@ func (f *File) Metadata() map[string]string {
 	if !f.usable() {
 		return nil
 	}
-	return maps.Clone(f.header.metadata)
+	return maps.Clone(f.contents.metadata)
 }
 
 // Names lists the tensors, sorted.
@@ -64,11 +63,7 @@ func (f *File) Names() []string {
 	if !f.usable() {
 		return nil
 	}
-	names := make([]string, len(f.header.entries))
-	for i, e := range f.header.entries {
-		names[i] = e.name
-	}
-	return names
+	return slices.Sorted(maps.Keys(f.contents.tensors))
 }
 
 // Describe returns a tensor's element type and shape without reading it.
@@ -76,7 +71,7 @@ func (f *File) Describe(name string) (tensor.DType, tensor.Shape, error) {
 	if !f.usable() {
 		return 0, nil, errNoFile
 	}
-	e, err := f.find(name)
+	e, err := f.contents.find(name)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -86,29 +81,31 @@ func (f *File) Describe(name string) (tensor.DType, tensor.Shape, error) {
 
 // Tensor reads one tensor, and checks it against its own checksum.
 func (f *File) Tensor(ctx context.Context, name string) (t *tensor.Tensor, err error) {
+	err = f.read(ctx, name, func(from located) (err error) {
+		t, err = from.file.readTensor(ctx, from.entry)
+		return err
+	})
+	return t, err
+}
+
+// read finds a tensor for use, and says where an error happened.
+func (f *File) read(ctx context.Context, name string, use func(located) error) (err error) {
 	if !f.usable() {
-		return nil, errNoFile
+		return errNoFile
 	}
 	if err := checkContext(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	defer f.at.explain(ctx, "reading", &err)
 	if f.closed.Load() {
-		return nil, errs.New(errs.FailedPrecondition, "the file is closed")
+		return errs.New(errs.FailedPrecondition, "the file is closed")
 	}
-	e, err := f.find(name)
+	from, err := f.contents.find(name)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return f.header.readTensor(ctx, f.object, e)
-}
-
-func (f *File) find(name string) (*entry, error) {
-	i, found := slices.BinarySearchFunc(f.header.entries, name, func(e entry, name string) int { return strings.Compare(e.name, name) })
-	if !found {
-		return nil, errs.New(errs.NotFound, "there is no tensor %q", name)
-	}
-	return &f.header.entries[i], nil
+	defer from.file.explain(&err)
+	return use(from)
 }
 
 // Close releases the file. Tensors that were read stay valid, and closing twice
@@ -120,5 +117,5 @@ func (f *File) Close() error {
 	if f.closed.Swap(true) {
 		return nil
 	}
-	return errors.Join(f.object.Close(), f.at.close())
+	return errors.Join(f.contents.close(), f.at.close())
 }

@@ -43,15 +43,16 @@ var typeNames = map[tensor.DType]string{
 	tensor.Float16: "F16", tensor.BFloat16: "BF16", tensor.Float32: "F32", tensor.Float64: "F64",
 }
 
-// typeNamed returns 0 for a type that we lack.
-func typeNamed(name string) tensor.DType {
-	for t, own := range typeNames {
-		if own == name {
-			return t
-		}
+var namedTypes = func() map[string]tensor.DType {
+	types := map[string]tensor.DType{}
+	for t, name := range typeNames {
+		types[name] = t
 	}
-	return 0
-}
+	return types
+}()
+
+// typeNamed returns 0 for a type that we lack.
+func typeNamed(name string) tensor.DType { return namedTypes[name] }
 
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -67,6 +68,9 @@ type entry struct {
 	name string
 	sum  uint32
 }
+
+// size counts e's bytes in the file.
+func (e *entry) size() int64 { return e.Offsets[1] - e.Offsets[0] }
 
 // A header describes a file.
 type header struct {

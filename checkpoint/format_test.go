@@ -69,7 +69,31 @@ func TestPythonReadsOurFilesAndWeReadItsOwn(t *testing.T) {
 	loads(t, filepath.Join(dir, "bare"), &checkpoint.Checkpoint{Tensors: sample().Tensors})
 	loads(t, filepath.Join(dir, "noted"), &checkpoint.Checkpoint{Tensors: sample().Tensors, Metadata: sample().Metadata})
 	loads(t, filepath.Join(dir, "rewritten"), sample())
-	is(t, failure(checkpoint.Load(t.Context(), filepath.Join(dir, "float8"))), errs.InvalidArgument, `"F8_E4M3"`)
+	is(t, failure(checkpoint.Load(t.Context(), filepath.Join(dir, "complex"))), errs.InvalidArgument, `"C64"`)
+	loads(t, filepath.Join(dir, "shards"), &checkpoint.Checkpoint{Tensors: sample().Tensors, Metadata: map[string]string{"format": "pt"}})
+
+	cases := must(filepath.Glob(filepath.Join(dir, "*.case")))
+	if len(cases) < 10 {
+		t.Errorf("Python wrote only %q", cases)
+	}
+	for _, file := range cases {
+		got, err := checkpoint.Load(t.Context(), file)
+		is(t, err, nil)
+		if want := must(checkpoint.Load(t.Context(), file+".want")); !maps.EqualFunc(got.Tensors, want.Tensors, sameNumbers) {
+			t.Errorf("%s: got %v, want %v", filepath.Base(file), got, want)
+		}
+	}
+}
+
+// sameNumbers is tensor.Equal, but takes one bfloat16 NaN for another.
+func sameNumbers(a, b *tensor.Tensor) bool {
+	if a.DType() != tensor.BFloat16 || b.DType() != tensor.BFloat16 {
+		return tensor.Equal(a, b)
+	}
+	return a.Shape().Equal(b.Shape()) && slices.EqualFunc(must(tensor.Values[tensor.BF16](a)), must(tensor.Values[tensor.BF16](b)),
+		func(x, y tensor.BF16) bool {
+			return x == y || math.IsNaN(float64(x.Float32())) && math.IsNaN(float64(y.Float32()))
+		})
 }
 
 func TestEveryCutAndEveryFlippedBitIsDamage(t *testing.T) {
@@ -142,7 +166,7 @@ var badFiles = map[string][]byte{
 	"not UTF-8":                        fileOf("{\"\xff\":1}", ""),
 	`under "n" is not a string`:        fileOf(`{"__metadata__":{"n":1}}`, ""),
 	`"w" lacks a dtype`:                fileOf(`{"w":{}}`, ""),
-	`"w" comes twice`:                  fileOf(`{"w":`+describe("U8", "[0]", "[0,0]")+`,"w":`+describe("U8", "[]", "[0,1]")+`}`, "x"),
+	`lies from 1 to 1`:                 fileOf(`{"w":`+describe("U8", "[]", "[0,1]")+`,"w":`+describe("U8", "[0]", "[1,1]")+`}`, "x"),
 	"what comes before it ends at 1":   fileOf(`{"a":`+describe("U8", "[]", "[0,1]")+`,"b":`+describe("U8", "[]", "[0,1]")+`}`, "x"),
 	"lies from 1 to 2":                 oneTensor("U8", "[]", "[1,2]", "xx"),
 	"negative or null":                 oneTensor("U8", "[-1]", "[0,1]", "x"),
@@ -151,7 +175,7 @@ var badFiles = map[string][]byte{
 	"two data_offsets":                 oneTensor("U8", "[]", "[0,1,2]", "x"),
 	"takes 73786976294838206464":       oneTensor("F32", "[4294967296,4294967296]", "[0,0]", ""),
 	"take 8000000000 bytes, but 1":     oneTensor("U8", "[8000000000]", "[0,8000000000]", "x"),
-	"neither 0 nor 1":                  oneTensor("BOOL", "[]", "[0,1]", "\x02"),
+	"takes 3/2":                        oneTensor("F4", "[3]", "[0,2]", "xx"),
 	"past the limit of 8192":           oneTensor("U8", "["+strings.Repeat("1,", 5000)+"1]", "[0,1]", "x"),
 	"header does not match its checks": fileOf(`{"__metadata__":{"troupe.step":"1"}}`, ""),
 }
@@ -178,12 +202,12 @@ func TestALaterVersionIsNotCalledDamaged(t *testing.T) {
 }
 
 func TestATensorThatWeCannotHoldLeavesTheOthersReadable(t *testing.T) {
-	location := mount(&memory{content: fileOf(`{"odd":`+describe("F4", "[2]", "[0,1]")+`,"w":`+describe("U8", "[]", "[1,2]")+
+	location := mount(&memory{content: fileOf(`{"odd":`+describe("F6_E2M3", "[1]", "[0,1]")+`,"w":`+describe("U8", "[]", "[1,2]")+
 		`,"deep":`+describe("U8", "["+strings.Repeat("1,", 16)+"1]", "[2,3]")+`}`, "x\x07y")}) + "file"
-	is(t, failure(checkpoint.Load(t.Context(), location)), errs.InvalidArgument, `"odd" has the element type "F4"`)
+	is(t, failure(checkpoint.Load(t.Context(), location)), errs.InvalidArgument, `"odd" has the element type "F6_E2M3"`)
 	f := must(checkpoint.Open(t.Context(), location))
 	defer f.Close()
-	is(t, failure(f.Tensor(t.Context(), "odd")), errs.InvalidArgument, `"F4"`)
+	is(t, failure(f.Tensor(t.Context(), "odd")), errs.InvalidArgument, `"F6_E2M3"`)
 	is(t, failure(f.Tensor(t.Context(), "deep")), errs.InvalidArgument, `"deep"`, "17 axes")
 	if w := must(f.Tensor(t.Context(), "w")); !tensor.Equal(w, tensor.Scalar(uint8(7))) {
 		t.Errorf("got %v", w)
@@ -235,7 +259,7 @@ func TestWhatCouldNotComeBackIsNotSaved(t *testing.T) {
 }
 
 // FuzzLoad checks that any file is refused with a kind, or loads as something
-// that is no larger than the file and survives being saved.
+// that is in proportion to the file and survives being saved.
 func FuzzLoad(f *testing.F) {
 	f.Add(must(os.ReadFile(version1)), false)
 	for _, c := range foreignFiles {
@@ -260,7 +284,7 @@ func FuzzLoad(f *testing.F) {
 		for _, v := range c.Tensors {
 			size += v.Len() * v.DType().Size()
 		}
-		if size > len(file) {
+		if size > 4*len(file) { // floats of 4 bits come in 16
 			t.Errorf("%d bytes gave %d", len(file), size)
 		}
 		is(t, checkpoint.Save(t.Context(), location, c), nil)

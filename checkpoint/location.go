@@ -91,7 +91,7 @@ func need[T any](at place, method string) (T, error) {
 
 func openFile(ctx context.Context, location string) (place, error) {
 	at, err := openPlace(ctx, location)
-	if err == nil && (at.name == "" || strings.HasSuffix(at.name, "/")) {
+	if err == nil && at.isFolder() {
 		return place{}, errors.Join(errs.Invalid("%q names no file", at), at.close())
 	}
 	return at, err

@@ -25,14 +25,14 @@ func (s *Series) checkReplaceable(ctx context.Context, c *Checkpoint) (err error
 	if _, err := need[Writer](at, "Write"); err != nil {
 		return err
 	}
-	err = s.open(ctx, c.Step, func(h *header, from Object) error {
-		if opened = true; h.sealed {
+	err = s.read(ctx, c.Step, func(f *openedFile) error {
+		if opened = true; f.sealed {
 			return nil
 		}
-		if err := h.verify(ctx, from); err != nil {
+		if err := f.verify(ctx); err != nil {
 			return err
 		}
-		if h.holds(ctx, from, c) {
+		if f.holds(ctx, c) {
 			return nil
 		}
 		return errEdited
@@ -53,12 +53,12 @@ func (s *Series) checkReplaceable(ctx context.Context, c *Checkpoint) (err error
 }
 
 // holds reports whether the file has c's tensors and metadata, and no others.
-func (h *header) holds(ctx context.Context, from Object, c *Checkpoint) bool {
-	if len(h.entries) != len(c.Tensors) || !maps.Equal(h.metadata, c.Metadata) {
+func (f *openedFile) holds(ctx context.Context, c *Checkpoint) bool {
+	if len(f.entries) != len(c.Tensors) || !maps.Equal(f.metadata, c.Metadata) {
 		return false
 	}
-	for _, e := range h.inFileOrder() {
-		if t, err := h.readTensor(ctx, from, e); err != nil || !tensor.Equal(t, c.Tensors[e.name]) {
+	for _, e := range f.inFileOrder() {
+		if t, err := f.readTensor(ctx, e); err != nil || !tensor.Equal(t, c.Tensors[e.name]) {
 			return false
 		}
 	}
@@ -83,11 +83,11 @@ func (s *Series) prune(ctx context.Context, saved int) (err error) {
 		if i < wanted {
 			break // all the rest stay, whole or not
 		}
-		err := s.open(ctx, step, func(h *header, from Object) error {
+		err := s.read(ctx, step, func(f *openedFile) error {
 			if wanted == 0 {
 				return nil
 			}
-			return h.verify(ctx, from)
+			return f.verify(ctx)
 		})
 		if ended := errs.FromContext(ctx); ended != nil {
 			return ended

@@ -81,7 +81,7 @@ func TestASaveReplacesOnlyItsOwnStepOrDamage(t *testing.T) {
 		"edited":          {edited, errs.AlreadyExists},
 		"another step":    {bytesOf(t, pair(6, 1)), errs.AlreadyExists},
 		"a later format":  {laterVersion, errs.FailedPrecondition},
-		"a type we lack":  {fileOf(`{"w":{"dtype":"F4","shape":[2],"data_offsets":[0,1]}}`, "\x07"), errs.InvalidArgument},
+		"a type we lack":  {fileOf(`{"w":{"dtype":"C64","shape":[],"data_offsets":[0,8]}}`, "realimag"), errs.InvalidArgument},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()

@@ -14,10 +14,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/errs"
 )
 
-const (
-	stepPrefix = "step-"
-	stepSuffix = ".safetensors"
-)
+const stepPrefix = "step-"
 
 var errNoSeries = errs.Invalid("the series is nil or did not come from OpenSeries")
 
@@ -45,19 +42,12 @@ func OpenSeries(ctx context.Context, location string, keep int) (*Series, error)
 	if err != nil {
 		return nil, err
 	}
-	if dir.name != "" && !strings.HasSuffix(dir.name, "/") {
-		dir.name += "/"
-	}
-	return &Series{dir: dir, keep: keep, skipped: map[int]error{}}, nil
+	return &Series{dir: dir.asFolder(), keep: keep, skipped: map[int]error{}}, nil
 }
 
-func (s *Series) file(step int) place {
-	at := s.dir
-	at.name += fileName(step)
-	return at
-}
+func (s *Series) file(step int) place { return s.dir.beside(fileName(step)) }
 
-func fileName(step int) string { return fmt.Sprintf("%s%012d%s", stepPrefix, step, stepSuffix) }
+func fileName(step int) string { return fmt.Sprintf("%s%012d%s", stepPrefix, step, fileSuffix) }
 
 func (s *Series) check(ctx context.Context) error {
 	switch {
@@ -114,7 +104,7 @@ func (s *Series) Steps(ctx context.Context) (steps []int, err error) {
 	}
 	others := map[string]bool{}
 	for _, name := range names {
-		step, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(name, prefix), stepSuffix))
+		step, err := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(name, prefix), fileSuffix))
 		if err == nil && step >= 0 && s.file(step).name == name {
 			steps = append(steps, step)
 		} else if rest, ok := strings.CutPrefix(name, prefix); ok {
@@ -135,10 +125,8 @@ func (s *Series) Load(ctx context.Context, step int) (c *Checkpoint, err error) 
 		return nil, err
 	}
 	defer s.file(step).explain(ctx, "loading", &err)
-	err = s.open(ctx, step, func(h *header, from Object) (err error) {
-		if c, err = h.readAll(ctx, from); err == nil {
-			c.Step = step
-		}
+	err = s.read(ctx, step, func(f *openedFile) (err error) {
+		c, err = f.contents().readAll(ctx)
 		return err
 	})
 	return c, err
@@ -147,17 +135,29 @@ func (s *Series) Load(ctx context.Context, step int) (c *Checkpoint, err error) 
 // errOtherStep marks a file that may be whole, but was copied or renamed.
 var errOtherStep = damaged("it holds step")
 
-// open checks the header of a step's file, and calls use with it.
-func (s *Series) open(ctx context.Context, step int, use func(*header, Object) error) error {
-	return s.file(step).read(ctx, func(object Object) error {
-		h, err := readHeader(ctx, object)
+// open checks the header of a step's file, which has that step from then on.
+func (s *Series) open(ctx context.Context, step int) (*openedFile, error) {
+	f, err := s.file(step).openOne(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if f.sealed && f.step != step {
+		f.object.Close()
+		return nil, fmt.Errorf("%w %d", errOtherStep, f.step)
+	}
+	f.step = step
+	return f, nil
+}
+
+// read calls use with a step's file, and again with its successor if that cuts it short.
+func (s *Series) read(ctx context.Context, step int, use func(*openedFile) error) error {
+	return again(func() error {
+		f, err := s.open(ctx, step)
 		if err != nil {
 			return err
 		}
-		if h.sealed && h.step != step {
-			return fmt.Errorf("%w %d", errOtherStep, h.step)
-		}
-		return use(h, object)
+		defer f.object.Close()
+		return use(f)
 	})
 }
 

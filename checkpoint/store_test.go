@@ -65,8 +65,13 @@ func TestAURLSplitsIntoABucketAndAName(t *testing.T) {
 	is(t, checkpoint.Register("unused", nil), errs.InvalidArgument)
 }
 
+// vacant is a store with nothing in it.
+type vacant struct{ rewritable }
+
+func (*vacant) Open(context.Context, string) (checkpoint.Object, error) { return nil, errs.NotFound }
+
 func TestBadLocationsAreExplained(t *testing.T) {
-	root, dir := mount(new(rewritable)), t.TempDir()
+	root, dir := mount(new(vacant)), t.TempDir()
 	for _, c := range []struct {
 		location string
 		kind     error
@@ -117,7 +122,7 @@ func TestAStoreIsClosedOnceForEachUse(t *testing.T) {
 	series := must(checkpoint.OpenSeries(t.Context(), root, 0))
 	is(t, errors.Join(series.Close(), series.Close()), nil)
 	is(t, checkpoint.Save(t.Context(), root+"file", sample()), errs.FailedPrecondition)
-	is(t, failure(checkpoint.Load(t.Context(), root)), errs.InvalidArgument)
+	is(t, checkpoint.Save(t.Context(), root, sample()), errs.InvalidArgument)
 	store.content = nil
 	is(t, failure(checkpoint.Open(t.Context(), root+"file")), checkpoint.ErrDamaged)
 	if store.closed != 6 {

@@ -166,7 +166,6 @@ func init() {
 	Tanh.set(level, elem.Float32, tanhFloat32AVX2, 16, false)
 	TanhSlope.set(level, elem.Float32, tanhSlopeFloat32AVX2, 16, false)
 	Sigmoid.set(level, elem.Float32, sigmoidFloat32AVX2, 16, false)
-	SiLU.set(level, elem.Float32, siLUFloat32AVX2, 16, false)
 	Log.set(level, elem.Float32, logFloat32AVX2, 16, false)
 	Log1p.set(level, elem.Float32, log1pFloat32AVX2, 8, false)
 	Sin.set(level, elem.Float32, sinFloat32AVX2, 8, true)
@@ -182,7 +181,6 @@ func init() {
 	Tanh.set(level, elem.Float64, tanhFloat64AVX2, 8, false)
 	TanhSlope.set(level, elem.Float64, tanhSlopeFloat64AVX2, 8, false)
 	Sigmoid.set(level, elem.Float64, sigmoidFloat64AVX2, 8, false)
-	SiLU.set(level, elem.Float64, siLUFloat64AVX2, 8, false)
 	Log.set(level, elem.Float64, logFloat64AVX2, 8, false)
 	Log1p.set(level, elem.Float64, log1pFloat64AVX2, 4, false)
 	Sin.set(level, elem.Float64, sinFloat64AVX2, 4, true)
@@ -501,7 +499,6 @@ func init() {
 	Tanh.set(level, elem.Float32, tanhFloat32AVX512, 32, false)
 	TanhSlope.set(level, elem.Float32, tanhSlopeFloat32AVX512, 32, false)
 	Sigmoid.set(level, elem.Float32, sigmoidFloat32AVX512, 32, false)
-	SiLU.set(level, elem.Float32, siLUFloat32AVX512, 32, false)
 	Log.set(level, elem.Float32, logFloat32AVX512, 32, false)
 	Log1p.set(level, elem.Float32, log1pFloat32AVX512, 32, false)
 	Sin.set(level, elem.Float32, sinFloat32AVX512, 32, true)
@@ -517,7 +514,6 @@ func init() {
 	Tanh.set(level, elem.Float64, tanhFloat64AVX512, 16, false)
 	TanhSlope.set(level, elem.Float64, tanhSlopeFloat64AVX512, 16, false)
 	Sigmoid.set(level, elem.Float64, sigmoidFloat64AVX512, 16, false)
-	SiLU.set(level, elem.Float64, siLUFloat64AVX512, 16, false)
 	Log.set(level, elem.Float64, logFloat64AVX512, 16, false)
 	Log1p.set(level, elem.Float64, log1pFloat64AVX512, 16, false)
 	Sin.set(level, elem.Float64, sinFloat64AVX512, 16, true)
@@ -1117,9 +1113,6 @@ func tanhSlopeFloat32AVX2(p *span)
 func sigmoidFloat32AVX2(p *span)
 
 //go:noescape
-func siLUFloat32AVX2(p *span)
-
-//go:noescape
 func logFloat32AVX2(p *span)
 
 //go:noescape
@@ -1163,9 +1156,6 @@ func tanhSlopeFloat64AVX2(p *span)
 
 //go:noescape
 func sigmoidFloat64AVX2(p *span)
-
-//go:noescape
-func siLUFloat64AVX2(p *span)
 
 //go:noescape
 func logFloat64AVX2(p *span)
@@ -1963,9 +1953,6 @@ func tanhSlopeFloat32AVX512(p *span)
 func sigmoidFloat32AVX512(p *span)
 
 //go:noescape
-func siLUFloat32AVX512(p *span)
-
-//go:noescape
 func logFloat32AVX512(p *span)
 
 //go:noescape
@@ -2009,9 +1996,6 @@ func tanhSlopeFloat64AVX512(p *span)
 
 //go:noescape
 func sigmoidFloat64AVX512(p *span)
-
-//go:noescape
-func siLUFloat64AVX512(p *span)
 
 //go:noescape
 func logFloat64AVX512(p *span)
