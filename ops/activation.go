@@ -27,6 +27,11 @@ var geluOp = elementwise(perVector(25, kernels.GELU), floatDef("GELU", kernels.G
 // floats. It is the exact form, not the approximation by Tanh.
 func GELU(d Dispatcher, x Handle) Handle { return apply(d, geluOp, Attrs{}, x) }
 
+var siluOp = elementwise(perVector(15, kernels.SiLU), floatDef("troupe.SiLU", kernels.SiLU))
+
+// SiLU returns x times [Sigmoid] of x, for floats.
+func SiLU(d Dispatcher, x Handle) Handle { return apply(d, siluOp, Attrs{}, x) }
+
 // ReLUGrad gives its first input where its second is positive or a NaN, and 0 elsewhere.
 var reluGradOp = elementwise(perMove(1), binaryDef("ReLUGrad", floatTypes, kernels.ReLUGrad))
 
@@ -43,6 +48,10 @@ func init() {
 	tanhSlopeOp.chain(func(d Dispatcher, g, x, y Handle) Handle { return Mul(d, g, scale(d, Mul(d, Tanh(d, x), y), -2)) })
 	// 1 - y would round to 0 for large x.
 	sigmoidOp.chain(func(d Dispatcher, g, x, y Handle) Handle { return Mul(d, g, Mul(d, y, Sigmoid(d, Neg(d, x)))) })
+	siluOp.chain(func(d Dispatcher, g, x, _ Handle) Handle {
+		x = Maximum(d, x, number(d, -800, x)) // the slope is just as much 0 there, and not 0 times Inf
+		return Mul(d, g, Mul(d, Sigmoid(d, x), Sub(d, number(d, 1, x), SiLU(d, Neg(d, x)))))
+	})
 	geluOp.chainSlope(geluSlopeOp)
 	geluSlopeOp.chain(func(d Dispatcher, g, x, _ Handle) Handle {
 		x = nearZero(d, x)

@@ -77,6 +77,9 @@ var concatOp = builtin(perMove(1), Def{
 	Attrs:  NewAttrs("axis", 0),
 	Shape:  concatShape,
 	Kernel: func(k *KernelContext) error {
+		if k.in(0).HasRoom() && k.axisOf() == 0 {
+			return k.appendRows()
+		}
 		axis, out, at := k.axisOf(), k.result(), 0
 		for i := range k.NumInputs() {
 			part := k.array(i)
@@ -88,6 +91,7 @@ var concatOp = builtin(perMove(1), Def{
 })
 
 // Concat joins one tensor or more along an axis. They agree on every other axis.
+// After [Reserve], it adds rows without copying the earlier ones.
 func Concat(d Dispatcher, axis int, parts ...Handle) Handle {
 	return apply(d, concatOp, NewAttrs("axis", axis), parts...)
 }

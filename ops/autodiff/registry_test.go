@@ -142,6 +142,16 @@ func (t team) uses() map[string][]use {
 		"Softmax": alone(ops.Softmax, 2, 3), "LogSoftmax": alone(ops.LogSoftmax, 2, 3),
 		"SoftmaxCrossEntropy": {on(named("SoftmaxCrossEntropy", ops.Attrs{}, indices(2, 0)), dims(2, 3))},
 
+		"troupe.SiLU":      elementwise(ops.SiLU),
+		"troupe.RMSNorm":   {on(named("troupe.RMSNorm", ops.Attrs{}), dims(2, 3), dims(3))},
+		"troupe.LayerNorm": {on(named("troupe.LayerNorm", ops.NewAttrs("epsilon", 0.1)), dims(2, 3), dims(3), dims(3))},
+		"troupe.NormGrad":  {on(named("troupe.NormGrad", ops.NewAttrs("epsilon", 0.1, "centred", true)), dims(3), dims(3), dims(3))},
+		"troupe.Rotary":    {on(named("troupe.Rotary", ops.NewAttrs("frequencies", wave(1, 2)), indices(3, 1)), dims(2, 1, 4))},
+		"troupe.Attention": {on(named("troupe.Attention", ops.Attrs{}), dims(2, 2, 2), dims(3, 1, 2), dims(3, 1, 2))},
+		"troupe.Reserve":   alone(func(d dispatcher, x handle) handle { return ops.Concat(d, 0, ops.Reserve(d, x, 2), x) }, 2),
+
+		"troupe.AttentionGrad": nil, // its rule only says that there is no second derivative
+
 		"Reshape":            alone(func(d dispatcher, x handle) handle { return ops.Reshape(d, x, -1, 2) }, 2, 3),
 		"ReshapeDynamic":     alone(func(d dispatcher, x handle) handle { return ops.ReshapeDynamic(d, x, shape(d)) }, 6),
 		"BroadcastTo":        alone(func(d dispatcher, x handle) handle { return ops.BroadcastTo(d, x, 2, 2, 3) }, 2, 1),
@@ -294,7 +304,7 @@ func (u use) check(t *testing.T, d dispatcher, op string) {
 		t.Error("the use never issued the op")
 	}
 	orders := []autodiff.Func{differing(u.f)}
-	if !testenv.Race { // the second derivative takes most of the time
+	if !testenv.Race && op != "troupe.Attention" { // the second derivative takes most of the time
 		orders = append(orders, derived(differing(u.f)))
 	}
 	for order, f := range orders {

@@ -19,6 +19,7 @@ type Tensor struct {
 	count int
 	typ   elem.Type
 	lent  bool // the elements may lie outside Go's heap
+	roomy bool // see room.go
 }
 
 // The layouts that keep a tensor, its shape and few elements in one allocation.
@@ -56,7 +57,7 @@ func New(t elem.Type, shape []int) (*Tensor, error) {
 	if size <= inlineBytes && len(shape) <= inlineRank {
 		b := new(tiny)
 		rank := copy(b.dims[:], shape)
-		b.Tensor = Tensor{unsafe.Pointer(&b.words), b.dims[:rank:rank], count, t, false}
+		b.Tensor = Tensor{unsafe.Pointer(&b.words), b.dims[:rank:rank], count, t, false, false}
 		return &b.Tensor, nil
 	}
 	data, err := alloc(size)
@@ -110,11 +111,11 @@ func around(data unsafe.Pointer, t elem.Type, shape []int, count int) *Tensor {
 	if len(shape) > inlineRank {
 		own := make([]int, len(shape))
 		copy(own, shape)
-		return &Tensor{data, own, count, t, false}
+		return &Tensor{data, own, count, t, false, false}
 	}
 	b := new(header)
 	rank := copy(b.dims[:], shape)
-	b.Tensor = Tensor{data, b.dims[:rank:rank], count, t, false}
+	b.Tensor = Tensor{data, b.dims[:rank:rank], count, t, false, false}
 	return &b.Tensor
 }
 

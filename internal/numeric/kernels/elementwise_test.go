@@ -27,7 +27,7 @@ func allFunctions() []described {
 	all := []described{
 		{"Exp", Exp, 2}, {"Log", Log, 2}, {"Log1p", Log1p, 2}, {"Sin", Sin, 2}, {"Cos", Cos, 2}, {"Pow", Pow, 2}, {"PowSlope", PowSlope, 3},
 		{"Tanh", Tanh, 3}, {"TanhSlope", TanhSlope, 6}, {"Sigmoid", Sigmoid, 3}, {"Erf", Erf, 2}, {"ErfSlope", ErfSlope, 3},
-		{"GELU", GELU, 6}, {"GELUSlope", GELUSlope, 6}, {"ExpOfDifference", ExpOfDifference, 2},
+		{"GELU", GELU, 6}, {"GELUSlope", GELUSlope, 6}, {"ExpOfDifference", ExpOfDifference, 2}, {"SiLU", SiLU, 4},
 	}
 	for name, f := range map[string]*Function{
 		"Add": Add, "Sub": Sub, "Mul": Mul, "Div": Div, "Minimum": Minimum, "Maximum": Maximum, "Neg": Neg, "Abs": Abs, "Square": Square,
@@ -253,6 +253,7 @@ func TestCurvesAreExactAtTheirLimits(t *testing.T) {
 			{described{"Erf", Erf, 0}, []float32{-1, -1, negZero, 0, 1, 1, nan32}},
 			{described{"Sigmoid", Sigmoid, 0}, []float32{0, 0, 0.5, 0.5, 1, 1, nan32}},
 			{described{"GELU", GELU, 0}, []float32{negZero, negZero, negZero, 0, 200, inf32, nan32}},
+			{described{"SiLU", SiLU, 0}, []float32{negZero, negZero, negZero, 0, 200, inf32, nan32}},
 			{described{"GELUSlope", GELUSlope, 0}, []float32{negZero, negZero, 0.5, 0.5, 1, 1, nan32}},
 		} {
 			got := slices.Clone(x)

@@ -49,7 +49,7 @@ var (
 	Tanh, TanhSlope = OfFloat(math.Tanh), OfFloat(precise.TanhSlope)
 	Erf, ErfSlope   = OfFloat(math.Erf), OfFloat(precise.ErfSlope)
 	GELU, GELUSlope = OfFloat(precise.GELU), OfFloat(precise.GELUSlope)
-	Sigmoid         = OfFloat(precise.Sigmoid)
+	Sigmoid, SiLU   = OfFloat(precise.Sigmoid), OfFloat(precise.SiLU)
 	PowSlope        = OfFloats(precise.PowSlope)
 	// ExpOfDifference is Exp(a-b), where a is at most b. In float32 it may round the difference.
 	ExpOfDifference = OfFloats(precise.ExpOfDifference)

@@ -166,6 +166,7 @@ func init() {
 	Tanh.set(level, elem.Float32, tanhFloat32AVX2, 16, false)
 	TanhSlope.set(level, elem.Float32, tanhSlopeFloat32AVX2, 16, false)
 	Sigmoid.set(level, elem.Float32, sigmoidFloat32AVX2, 16, false)
+	SiLU.set(level, elem.Float32, siLUFloat32AVX2, 16, false)
 	Log.set(level, elem.Float32, logFloat32AVX2, 16, false)
 	Log1p.set(level, elem.Float32, log1pFloat32AVX2, 8, false)
 	Sin.set(level, elem.Float32, sinFloat32AVX2, 8, true)
@@ -181,6 +182,7 @@ func init() {
 	Tanh.set(level, elem.Float64, tanhFloat64AVX2, 8, false)
 	TanhSlope.set(level, elem.Float64, tanhSlopeFloat64AVX2, 8, false)
 	Sigmoid.set(level, elem.Float64, sigmoidFloat64AVX2, 8, false)
+	SiLU.set(level, elem.Float64, siLUFloat64AVX2, 8, false)
 	Log.set(level, elem.Float64, logFloat64AVX2, 8, false)
 	Log1p.set(level, elem.Float64, log1pFloat64AVX2, 4, false)
 	Sin.set(level, elem.Float64, sinFloat64AVX2, 4, true)
@@ -499,6 +501,7 @@ func init() {
 	Tanh.set(level, elem.Float32, tanhFloat32AVX512, 32, false)
 	TanhSlope.set(level, elem.Float32, tanhSlopeFloat32AVX512, 32, false)
 	Sigmoid.set(level, elem.Float32, sigmoidFloat32AVX512, 32, false)
+	SiLU.set(level, elem.Float32, siLUFloat32AVX512, 32, false)
 	Log.set(level, elem.Float32, logFloat32AVX512, 32, false)
 	Log1p.set(level, elem.Float32, log1pFloat32AVX512, 32, false)
 	Sin.set(level, elem.Float32, sinFloat32AVX512, 32, true)
@@ -514,6 +517,7 @@ func init() {
 	Tanh.set(level, elem.Float64, tanhFloat64AVX512, 16, false)
 	TanhSlope.set(level, elem.Float64, tanhSlopeFloat64AVX512, 16, false)
 	Sigmoid.set(level, elem.Float64, sigmoidFloat64AVX512, 16, false)
+	SiLU.set(level, elem.Float64, siLUFloat64AVX512, 16, false)
 	Log.set(level, elem.Float64, logFloat64AVX512, 16, false)
 	Log1p.set(level, elem.Float64, log1pFloat64AVX512, 16, false)
 	Sin.set(level, elem.Float64, sinFloat64AVX512, 16, true)
@@ -1113,6 +1117,9 @@ func tanhSlopeFloat32AVX2(p *span)
 func sigmoidFloat32AVX2(p *span)
 
 //go:noescape
+func siLUFloat32AVX2(p *span)
+
+//go:noescape
 func logFloat32AVX2(p *span)
 
 //go:noescape
@@ -1156,6 +1163,9 @@ func tanhSlopeFloat64AVX2(p *span)
 
 //go:noescape
 func sigmoidFloat64AVX2(p *span)
+
+//go:noescape
+func siLUFloat64AVX2(p *span)
 
 //go:noescape
 func logFloat64AVX2(p *span)
@@ -1953,6 +1963,9 @@ func tanhSlopeFloat32AVX512(p *span)
 func sigmoidFloat32AVX512(p *span)
 
 //go:noescape
+func siLUFloat32AVX512(p *span)
+
+//go:noescape
 func logFloat32AVX512(p *span)
 
 //go:noescape
@@ -1996,6 +2009,9 @@ func tanhSlopeFloat64AVX512(p *span)
 
 //go:noescape
 func sigmoidFloat64AVX512(p *span)
+
+//go:noescape
+func siLUFloat64AVX512(p *span)
 
 //go:noescape
 func logFloat64AVX512(p *span)

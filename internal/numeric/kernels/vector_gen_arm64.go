@@ -166,6 +166,7 @@ func init() {
 	Tanh.set(level, elem.Float32, tanhFloat32NEON, 8, false)
 	TanhSlope.set(level, elem.Float32, tanhSlopeFloat32NEON, 8, false)
 	Sigmoid.set(level, elem.Float32, sigmoidFloat32NEON, 8, false)
+	SiLU.set(level, elem.Float32, siLUFloat32NEON, 8, false)
 	Log.set(level, elem.Float32, logFloat32NEON, 8, false)
 	Log1p.set(level, elem.Float32, log1pFloat32NEON, 8, false)
 	Sin.set(level, elem.Float32, sinFloat32NEON, 8, true)
@@ -181,6 +182,7 @@ func init() {
 	Tanh.set(level, elem.Float64, tanhFloat64NEON, 4, false)
 	TanhSlope.set(level, elem.Float64, tanhSlopeFloat64NEON, 4, false)
 	Sigmoid.set(level, elem.Float64, sigmoidFloat64NEON, 4, false)
+	SiLU.set(level, elem.Float64, siLUFloat64NEON, 4, false)
 	Log.set(level, elem.Float64, logFloat64NEON, 4, false)
 	Log1p.set(level, elem.Float64, log1pFloat64NEON, 4, false)
 	Sin.set(level, elem.Float64, sinFloat64NEON, 4, true)
@@ -853,6 +855,9 @@ func tanhSlopeFloat32NEON(p *span)
 func sigmoidFloat32NEON(p *span)
 
 //go:noescape
+func siLUFloat32NEON(p *span)
+
+//go:noescape
 func logFloat32NEON(p *span)
 
 //go:noescape
@@ -896,6 +901,9 @@ func tanhSlopeFloat64NEON(p *span)
 
 //go:noescape
 func sigmoidFloat64NEON(p *span)
+
+//go:noescape
+func siLUFloat64NEON(p *span)
 
 //go:noescape
 func logFloat64NEON(p *span)

@@ -119,6 +119,15 @@ func Sigmoid(x float64) float64 {
 	return 1 / (1 + Exp(-x))
 }
 
+// SiLU returns x times Sigmoid(x).
+func SiLU(x float64) float64 {
+	if x < 0 {
+		x = max(x, -800) // which gives -0 too
+		return scaledExp(x/(1+Exp(x)), pair{hi: x})
+	}
+	return x / (1 + Exp(-x))
+}
+
 // TanhSlope returns the derivative of the hyperbolic tangent, also where
 // 1 - tanh² would round to 0.
 func TanhSlope(x float64) float64 {

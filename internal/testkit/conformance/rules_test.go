@@ -38,7 +38,7 @@ func (l *lastCall) Dispatch(call ops.Call) []ops.Handle {
 // eachUse runs every trial of the numerical ops on the default device.
 func eachUse(t *testing.T, check func(ctx context.Context, d ops.Dispatcher, u use) error) {
 	d := newEngine(t).Stream(t.Context())
-	for _, c := range slices.Concat(elementwiseCases, reductionCases, layoutCases, gradientCases, randomCases) {
+	for _, c := range slices.Concat(elementwiseCases, reductionCases, transformerCases, layoutCases, gradientCases, randomCases) {
 		t.Run(c.op, func(t *testing.T) {
 			c.each(t, Device{}, func(tr trial) (err error) {
 				var u use
@@ -128,7 +128,7 @@ func TestAWrongInputIsNeverAnInternalError(t *testing.T) {
 
 func TestTypesWithoutACaseAreRefused(t *testing.T) {
 	d := newEngine(t).Stream(t.Context())
-	for _, c := range slices.Concat(elementwiseCases, reductionCases, layoutCases, gradientCases, randomCases) {
+	for _, c := range slices.Concat(elementwiseCases, reductionCases, transformerCases, layoutCases, gradientCases, randomCases) {
 		c.types = slices.DeleteFunc(slices.Clone(allTypes), func(dtype tensor.DType) bool { return slices.Contains(c.types, dtype) })
 		c.each(t, Device{}, func(tr trial) error {
 			if err := tr.run(t.Context(), d, cpu0); !errors.Is(err, errs.InvalidArgument) {

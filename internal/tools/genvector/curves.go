@@ -12,6 +12,7 @@ func (f *file) curves() {
 		f.mapping(unary(t, "Tanh", tanh))
 		f.mapping(unary(t, "TanhSlope", tanhSlope))
 		f.mapping(unary(t, "Sigmoid", sigmoid))
+		f.mapping(unary(t, "SiLU", silu))
 		f.mapping(unary(t, "Log", logarithm))
 		f.mapping(unary(t, "Log1p", log1p))
 		f.mapping(unary(t, "Sin", func(x value) value { return turned(x.abs(), 0).xor(x.sign()) }).inPart())
@@ -115,6 +116,14 @@ func tanhSlope(x value) value {
 func sigmoid(x value) value {
 	e := decay(x.or(x.k.signBit()))
 	return x.less(0).pick(e, 1).div(e.add(1))
+}
+
+// silu multiplies by the exponential last, so that it keeps its digits where that alone would underflow.
+func silu(x value) value {
+	vanishes := by(x.k, -110.0, -753)
+	e := splitExp(x.or(x.k.signBit()).atLeast(vanishes))
+	y := x.atLeast(vanishes).div(e.times(1).add(1))
+	return x.less(0).pick(e.times(y), y).or(x.sign()) // a product that underflows loses it
 }
 
 // splitLog writes a positive, finite x as 2ⁿ·m, with m from √½ to √2.

@@ -177,6 +177,10 @@ var elementwiseCases = []opCase{
 	unary("ReLU", rounded, func(x exact) output { return wherePositive(x, x) }),
 	unary("Tanh", limits{ulps: 3, tails: true}, func(x exact) output { return is(tanh(x), tanhSlope(x)) }),
 	unary("Sigmoid", limits{ulps: 3, tails: true}, func(x exact) output { return is(sigmoid(x), sigmoid(x).mul(sigmoid(x.neg()))) }),
+	unary("troupe.SiLU", limits{ulps: 4, tails: true, magnified: 1024}, func(x exact) output {
+		p := sigmoid(x)
+		return is(fading(x, p), p).by(0, fading(x, p.mul(sigmoid(x.neg()))))
+	}),
 	unary("GELU", limits{ulps: 6, tails: true}, func(x exact) output {
 		p := below(x)
 		return is(fading(x, p), p).by(0, fading(x, density(x)))

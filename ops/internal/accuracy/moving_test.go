@@ -82,6 +82,7 @@ var movingCases = []opCase{
 	ofOne("FillDynamic", single, func(d dispatcher, x handle) handle { return ops.FillDynamic(d, ops.Reshape(d, x), integers(d, 3)) }, 0, 0, 0),
 	ofThree("Transpose", rounded, func(d dispatcher, x handle) handle { return ops.Transpose(d, ops.Transpose(d, x), 1, 0) }, 0, 1, 2),
 	ofThree("Slice", rounded, func(d dispatcher, x handle) handle { return ops.Slice(d, x, 0, 1, 2) }, 1),
+	ofOne("troupe.Reserve", rounded, func(d dispatcher, x handle) handle { return ops.Concat(d, 0, ops.Reserve(d, x, 9), x) }, 0, 0),
 	ofOne("Concat", rounded, func(d dispatcher, x handle) handle { return ops.Concat(d, 0, x, x, x) }, 0, 0, 0),
 	ofThree("Gather", rounded, func(d dispatcher, x handle) handle { return ops.Gather(d, x, integers(d, 2, 0, 2, 2), 0) }, 2, 0, 2, 2),
 

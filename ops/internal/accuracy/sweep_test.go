@@ -37,6 +37,8 @@ var takeNoFloats = []string{
 	"CreateVariable", "DestroyVariable", "PackVariables",
 	"RandomUniform", "RandomNormal", "troupe.RandomUniformAt", "troupe.RandomNormalAt",
 	"troupe.Quantize", // which refuses most of a sweep, and is there to lose accuracy
+	// These promise no bound for each number, since whole rows cancel in them.
+	"troupe.RMSNorm", "troupe.LayerNorm", "troupe.NormGrad", "troupe.Rotary", "troupe.Attention", "troupe.AttentionGrad", "troupe.Sample",
 }
 
 func TestEveryOpHasACase(t *testing.T) {
