@@ -36,10 +36,8 @@ func randomAtOp(name string, c cost, fill randomFill) *Op {
 		Inputs: 2,
 		Attrs:  NewAttrs("dtype", tensor.Float32, "shape", []int(nil), "per_replica", false),
 		Shape: func(c *ShapeContext) error {
-			for i, role := range []string{"seed", "step"} {
-				if in := c.inputs[i]; integerTypes.require(in) != nil || len(in.Shape) > 0 {
-					return fmt.Errorf("the %s must be an integer scalar, not %v", role, in)
-				}
+			if err := checkSeedAndStep(c.inputs); err != nil {
+				return err
 			}
 			return randomShape(c)
 		},
@@ -47,16 +45,27 @@ func randomAtOp(name string, c cost, fill randomFill) *Op {
 	})
 }
 
+func checkSeedAndStep(inputs []Spec) error {
+	for i, role := range []string{"seed", "step"} {
+		if in := inputs[i]; integerTypes.require(in) != nil || len(in.Shape) > 0 {
+			return fmt.Errorf("the %s must be an integer scalar, not %v", role, in)
+		}
+	}
+	return nil
+}
+
 func defineRandom(c cost, def Def) *Op {
 	def.NoGradient = true
 	op := builtin(c, def)
-	op.traits.Varies = func(attrs any, inputs opcore.Varies) opcore.Varies {
-		if Attr[bool](attrs.(Attrs), "per_replica") {
-			return opcore.Everywhere
-		}
-		return inputs
-	}
+	op.traits.Varies = variesIfPerReplica
 	return op
+}
+
+func variesIfPerReplica(attrs any, inputs opcore.Varies) opcore.Varies {
+	if Attr[bool](attrs.(Attrs), "per_replica") {
+		return opcore.Everywhere
+	}
+	return inputs
 }
 
 func randomShape(c *ShapeContext) error {

@@ -1,6 +1,7 @@
 package autodiff_test
 
 import (
+	"maps"
 	"slices"
 	"testing"
 
@@ -112,7 +113,7 @@ func (t team) repacking() []use {
 
 func (t team) uses() map[string][]use {
 	shape := func(d dispatcher) handle { return ops.Const(d, indices(2, 3)) }
-	return map[string][]use{
+	uses := map[string][]use{
 		"Add": broadcasting(ops.Add), "Sub": broadcasting(ops.Sub), "Mul": broadcasting(ops.Mul),
 		"Div": broadcasting(ops.Div), "DivNoNaN": broadcasting(ops.DivNoNaN),
 		"Minimum": broadcasting(ops.Minimum), "Maximum": broadcasting(ops.Maximum),
@@ -208,6 +209,8 @@ func (t team) uses() map[string][]use {
 		"AllGather": t.ragged(ops.AllGather), "AllToAll": t.ragged(ops.AllToAll),
 		"Broadcast": alone(func(d dispatcher, x handle) handle { return ops.Broadcast(d, x, min(t.members, 1), t.level...) }, 2),
 	}
+	maps.Copy(uses, sequenceUses())
+	return uses
 }
 
 // A witness notes whether an op was issued, so that no use stands in for an op

@@ -38,7 +38,7 @@ func (l *lastCall) Dispatch(call ops.Call) []ops.Handle {
 // eachUse runs every trial of the numerical ops on the default device.
 func eachUse(t *testing.T, check func(ctx context.Context, d ops.Dispatcher, u use) error) {
 	d := newEngine(t).Stream(t.Context())
-	for _, c := range slices.Concat(elementwiseCases, reductionCases, transformerCases, layoutCases, gradientCases, randomCases) {
+	for _, c := range slices.Concat(elementwiseCases, reductionCases, transformerCases, layoutCases, sequenceCases, imageCases, gradientCases, randomCases) {
 		t.Run(c.op, func(t *testing.T) {
 			c.each(t, Device{}, func(tr trial) (err error) {
 				var u use
@@ -48,13 +48,20 @@ func eachUse(t *testing.T, check func(ctx context.Context, d ops.Dispatcher, u u
 					if err != nil {
 						return err
 					}
-					u.inputs, handles = append(u.inputs, ops.SpecOf(value)), append(handles, ops.Const(d, value))
+					handles = append(handles, ops.Const(d, value))
 				}
 				last := &lastCall{next: d, op: c.op}
 				if u.output, err = tr.issue(last, handles).Value(t.Context()); err != nil {
 					return err
 				}
 				u.call = last.call
+				for _, h := range u.call.Inputs {
+					value, err := h.Value(t.Context())
+					if err != nil {
+						return err
+					}
+					u.inputs = append(u.inputs, ops.SpecOf(value))
+				}
 				return check(t.Context(), d, u)
 			})
 		})
@@ -128,7 +135,7 @@ func TestAWrongInputIsNeverAnInternalError(t *testing.T) {
 
 func TestTypesWithoutACaseAreRefused(t *testing.T) {
 	d := newEngine(t).Stream(t.Context())
-	for _, c := range slices.Concat(elementwiseCases, reductionCases, transformerCases, layoutCases, gradientCases, randomCases) {
+	for _, c := range slices.Concat(elementwiseCases, reductionCases, transformerCases, layoutCases, sequenceCases, imageCases, gradientCases, randomCases) {
 		c.types = slices.DeleteFunc(slices.Clone(allTypes), func(dtype tensor.DType) bool { return slices.Contains(c.types, dtype) })
 		c.each(t, Device{}, func(tr trial) error {
 			if err := tr.run(t.Context(), d, cpu0); !errors.Is(err, errs.InvalidArgument) {

@@ -48,7 +48,7 @@ type trial struct {
 }
 
 func allCases() []opCase {
-	return slices.Concat(elementwiseCases, reductionCases, productCases, transformerCases, layoutCases, gradientCases, randomCases, replicaCases, variableCases)
+	return slices.Concat(elementwiseCases, reductionCases, productCases, transformerCases, layoutCases, sequenceCases, imageCases, gradientCases, randomCases, replicaCases, variableCases)
 }
 
 // Run tries every op on dev, through d, each in a subtest of its name.

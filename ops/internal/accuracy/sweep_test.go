@@ -27,13 +27,14 @@ var (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func allCases() []opCase {
-	return slices.Concat(elementwiseCases, castCases(), reductionCases, movingCases)
+	return slices.Concat(elementwiseCases, castCases(), reductionCases, movingCases, sequenceCases)
 }
 
 // takeNoFloats lists the ops that there is nothing to sweep with. Package
 // conformance checks their results.
 var takeNoFloats = []string{
 	"And", "Or", "Not", "Any", "All", "Assert", "OneHot", "ReplicaIndex", "ReplicaCount", "ReplicaRows", "Const",
+	"troupe.Range", // whose length would be that of a sweep's values
 	"CreateVariable", "DestroyVariable", "PackVariables",
 	"RandomUniform", "RandomNormal", "troupe.RandomUniformAt", "troupe.RandomNormalAt",
 	"troupe.Quantize", // which refuses most of a sweep, and is there to lose accuracy
