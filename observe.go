@@ -28,7 +28,8 @@ func WithTracerProvider(provider trace.TracerProvider) Option {
 	return Option{func(c *config) { c.observe.Tracers = provider }}
 }
 
-// ProfileLabels gives each device's goroutine the pprof label troupe.device.
+// ProfileLabels gives each device's goroutine the pprof label troupe.device, and
+// a CPU's the label troupe.op too, with the name of the op whose kernel it is running.
 // An op that is small enough to run on the goroutine that issues it keeps that
 // goroutine's labels.
 func ProfileLabels() Option { return Option{func(c *config) { c.profileLabels = true }} }

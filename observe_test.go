@@ -302,6 +302,6 @@ func TestProfileLabels(t *testing.T) {
 		omits(t, profile.String(), `"request"`) // the device's goroutine outlives the request that started it
 		return profile.String()
 	}
-	says(t, labelsWhileHeld(troupe.ProfileLabels()), `labels: {"troupe.device":"CPU:2"}`)
+	says(t, labelsWhileHeld(troupe.ProfileLabels()), `labels: {"troupe.device":"CPU:2", "troupe.op":"Hook"}`)
 	omits(t, labelsWhileHeld(), "labels:")
 }

@@ -3,6 +3,7 @@ package devices
 import (
 	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
+	"github.com/troupe-engine/troupe/tensor"
 )
 
 // A CPU device runs an op's own kernel, on tensors that all CPUs of the process share.
@@ -13,6 +14,9 @@ func (s *set) startCPUs(count int) error {
 	s.cores = cores.New(s.rounds.System.Go, func() int { return countBusy(cpus) })
 	for i := range cpus {
 		cpus[i] = s.newDevice(nameOf(cpuType, i), nil, nil)
+		if s.rounds.System.Labelled() {
+			cpus[i].profiler = newProfiler(cpus[i])
+		}
 	}
 	s.host = cpus[0]
 	return s.add(cpus...)
@@ -32,7 +36,7 @@ func countBusy(cpus []*device) (n int) {
 func (d *device) isCPU() bool { return d.cpu }
 
 // compute runs the op on a CPU.
-func (m *opMessage) compute(d *device) error {
+func (m *opMessage) compute(d *device) (err error) {
 	j := m.job
 	if now, err := m.infer(d, len(j.inputs), m.input); !now {
 		return err
@@ -40,7 +44,12 @@ func (m *opMessage) compute(d *device) error {
 	if j.traits.Kind == opcore.CreateVariable {
 		return m.give(declaration(d.runner), nil)
 	}
-	outputs, err := d.runner.Run(&j.scope)
+	var outputs []*tensor.Tensor
+	if m.isProfiled() {
+		outputs, err = d.runProfiled(j)
+	} else {
+		outputs, err = d.runner.Run(&j.scope)
+	}
 	for i, t := range outputs {
 		m.setOutput(i, t)
 	}

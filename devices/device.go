@@ -17,11 +17,12 @@ type device struct {
 	full  atomic.Pointer[string] // changes when the engine joins a cluster
 	actor messaging.Ref
 
-	cpu     bool            // of this process
-	custom  Custom          // set for a custom device
-	runner  dispatch.Runner // a leaf's; only its actor uses it
-	members []*device       // set for a parallel device
-	packed  []*device       // set for a packed handle's: where its variables are
+	cpu      bool            // of this process
+	custom   Custom          // set for a custom device
+	runner   dispatch.Runner // a leaf's; only its actor uses it
+	profiler *profiler       // a CPU's, if the engine labels its goroutines
+	members  []*device       // set for a parallel device
+	packed   []*device       // set for a packed handle's: where its variables are
 
 	task   dispatch.Task // set for a remote device
 	inTask string        // its short name there

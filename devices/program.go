@@ -10,6 +10,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
+	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -112,6 +113,9 @@ func (r *runner) advance(turn time.Duration) error {
 	if r.long {
 		r.since, r.turn = time.Now(), turn
 	}
+	if r.isProfiled() {
+		defer r.device.profiler.leave()
+	}
 	input, err := r.frame.Advance(&r.job.scope, r)
 	if err == dispatch.ErrPaused {
 		r.since = time.Now()
@@ -153,7 +157,12 @@ func (r *runner) TurnIsOver() bool {
 	return others > 0 && time.Since(r.since) >= min(r.turn, longestTurn/time.Duration(others))
 }
 
-func (r *runner) Cores() *cores.Pool { return r.device.set.cores }
+func (r *runner) Enter(op *ops.Op) *cores.Pool {
+	if r.isProfiled() {
+		return r.device.profiler.enter(op)
+	}
+	return r.device.set.cores
+}
 
 func (r *runner) Budget() *dense.Budget { return r.device.set.budget }
 

@@ -32,6 +32,9 @@ func (s *Stream) callFunction(f dispatch.Function, call ops.Call) *issuedOp {
 	for i, step := range plan.Steps {
 		step.Call.Inputs = pick(values, step.Inputs)
 		t := launch(s.issueStep(span, &step))
+		if step.Site != nil && t.mayBeMistaken() {
+			t.locate(step.Site)
+		}
 		end := len(values) + step.Call.Outputs()
 		handles(values[len(values):end], t)
 		values, exit.parts[i] = values[:end], t

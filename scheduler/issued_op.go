@@ -32,6 +32,7 @@ type issuedOp struct {
 	job        dispatch.Job
 	dependents []edge
 	wake       chan struct{}
+	site       *opcore.Site
 
 	// Fixed once done is set.
 	done    atomic.Bool
@@ -68,7 +69,7 @@ type source struct {
 // Finish is the dispatch.Sink.
 func (t *issuedOp) Finish(outputs []dispatch.Value, err error) (forgotten bool) {
 	if err != nil {
-		t.failure = &failure{err: err, owner: t.queue}
+		t.failure = &failure{err: locatable(err), owner: t.queue}
 	} else {
 		t.output = outputs[0]
 		if len(outputs) > 1 {
@@ -130,6 +131,7 @@ func (t *issuedOp) retire() (dependents []edge, successor *issuedOp) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if t.failure != nil {
+		t.sign(t.site)
 		q.failures.add(t.failure)
 	}
 	t.done.Store(true)
@@ -137,7 +139,7 @@ func (t *issuedOp) retire() (dependents []edge, successor *issuedOp) {
 		close(t.wake)
 	}
 	dependents = t.dependents
-	t.job, t.dependents, t.wake = nil, nil, nil
+	t.job, t.dependents, t.wake, t.site = nil, nil, nil, nil
 	return dependents, q.remove(t)
 }
 

@@ -75,6 +75,9 @@ func (s *Stream) Dispatch(call ops.Call) []ops.Handle {
 	if t.device == nil {
 		s.queue.observeRefusedOp(call.Op, t.failure.err)
 	}
+	if t.mayBeMistaken() {
+		t.locate(opcore.Here())
+	}
 	if s.queue.synchronous {
 		t.await(context.Background()) // the stream's context ends the op itself
 	}

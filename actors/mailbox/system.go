@@ -82,6 +82,8 @@ func (s *system) Go(f func()) bool {
 	return true
 }
 
+func (s *system) Labelled() bool { return s.labelled }
+
 func (s *system) Close() {
 	s.closeOnce.Do(func() {
 		s.mu.Lock()

@@ -50,7 +50,7 @@ func ExampleGraph() {
 	fmt.Println(g.Err())
 	// Output:
 	// <float32[? 10] from node "logits">
-	// MatMul: float32[784 10] x float32[784 10]: the inner lengths 10 and 784 differ
+	// MatMul: float32[784 10] x float32[784 10]: the inner lengths 10 and 784 differ (at example_test.go:49)
 }
 
 func ExampleFunction_Rewrite() {

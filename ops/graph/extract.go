@@ -82,7 +82,7 @@ func (g *Graph) extract(params, ends []ops.Handle) (extract, error) {
 // copyOf adds a node like n, which is finished and belongs to another graph.
 func (g *Graph) copyOf(n *Node, copies replay) []ops.Handle {
 	if !n.isParam() {
-		return g.Named(n.name).Dispatch(copies.call(n))
+		return sited{g, n.name, n.site}.Dispatch(copies.call(n))
 	}
 	added, err := g.param(n.name, n.outputs[0], n.captured)
 	return g.outcome(added, err, 1)

@@ -3,6 +3,7 @@ package graph
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync"
@@ -63,7 +64,9 @@ func (g *Graph) param(name string, spec ops.Spec, captured ops.Handle) (*Node, e
 }
 
 // Dispatch adds one op. The functions of package ops call it.
-func (g *Graph) Dispatch(call ops.Call) []ops.Handle { return named{g, ""}.Dispatch(call) }
+func (g *Graph) Dispatch(call ops.Call) []ops.Handle {
+	return sited{g, "", opcore.Here()}.Dispatch(call)
+}
 
 // Named returns a view of g whose nodes ask for a name. Where that is taken
 // they get name_1, name_2 and so on. Other nodes are named after their op.
@@ -75,13 +78,24 @@ type named struct {
 }
 
 func (v named) Dispatch(call ops.Call) []ops.Handle {
+	return sited{v.graph, v.name, opcore.Here()}.Dispatch(call)
+}
+
+// sited is named for ops whose errors name a given line of the user's.
+type sited struct {
+	graph *Graph
+	name  string
+	site  *opcore.Site
+}
+
+func (v sited) Dispatch(call ops.Call) []ops.Handle {
 	n, err := (*Node)(nil), call.Check()
 	if f := dispatch.FunctionOf(call.Op); f != nil && err == nil {
-		if _, _, err = v.graph.infer(call); err == nil {
+		if _, _, err = v.graph.infer(call, v.site); err == nil {
 			return f.Inline(v, call)
 		}
 	} else if err == nil {
-		n, err = v.graph.apply(v.name, call)
+		n, err = v.graph.apply(v.name, call, v.site)
 	}
 	return v.graph.outcome(n, err, call.Outputs())
 }
@@ -100,7 +114,7 @@ func (g *Graph) outcome(n *Node, err error, count int) []ops.Handle {
 }
 
 // infer returns the inputs of a checked call, and describes its outputs.
-func (g *Graph) infer(call ops.Call) (inputs []value, outputs []ops.Spec, err error) {
+func (g *Graph) infer(call ops.Call, site *opcore.Site) (inputs []value, outputs []ops.Spec, err error) {
 	inputs, specs := make([]value, len(call.Inputs)), make([]ops.Spec, len(call.Inputs))
 	for i, h := range call.Inputs {
 		if inputs[i], err = g.own(h); err != nil {
@@ -112,22 +126,25 @@ func (g *Graph) infer(call ops.Call) (inputs []value, outputs []ops.Spec, err er
 		if outputs, err = call.Op.Infer(call.Attrs, specs...); err == nil {
 			program.Evaluate(call, specs, outputs, maxEvaluated)
 		}
-		return inputs, outputs, err
+	} else {
+		err = errs.Isolate("the shape rule of "+strconv.Quote(call.Op.Name()), func() (err error) {
+			outputs, err = call.Op.Infer(call.Attrs, specs...)
+			return err
+		})
 	}
-	err = errs.Isolate("the shape rule of "+strconv.Quote(call.Op.Name()), func() (err error) {
-		outputs, err = call.Op.Infer(call.Attrs, specs...)
-		return err
-	})
+	if err != nil {
+		err = fmt.Errorf("%w%s", err, site.Suffix())
+	}
 	return inputs, outputs, err
 }
 
 // apply adds the node of a checked call.
-func (g *Graph) apply(name string, call ops.Call) (*Node, error) {
-	inputs, outputs, err := g.infer(call)
+func (g *Graph) apply(name string, call ops.Call, site *opcore.Site) (*Node, error) {
+	inputs, outputs, err := g.infer(call, site)
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{op: call.Op, attrs: call.Attrs, device: call.Device, inputs: inputs, outputs: outputs}
+	n := &Node{op: call.Op, attrs: call.Attrs, device: call.Device, inputs: inputs, outputs: outputs, site: site}
 	return g.add(n, cmp.Or(name, call.Op.Name()))
 }
 

@@ -20,8 +20,9 @@ type Node struct {
 	device  string
 	inputs  []value
 	outputs []ops.Spec
-	first   int // the number of the first output; the others follow
-	turn    int // of a collective, among the graph's with its key, from 1
+	first   int          // the number of the first output; the others follow
+	site    *opcore.Site // nil if the node was loaded from text
+	turn    int          // of a collective, among the graph's with its key, from 1
 	// captured is the handle from elsewhere that a parameter stands for.
 	captured ops.Handle
 

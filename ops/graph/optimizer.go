@@ -181,7 +181,7 @@ func (f *Function) rewrite(replace func(d ops.Dispatcher, n *Node, copies replay
 		for _, n := range f.nodes {
 			var outputs []ops.Handle
 			if !n.isParam() {
-				outputs = replace(ops.On(g.Named(n.name), n.device), n, copies)
+				outputs = replace(ops.On(sited{g, n.name, n.site}, n.device), n, copies)
 			}
 			if outputs == nil {
 				outputs = g.copyOf(n, copies)

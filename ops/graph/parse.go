@@ -130,7 +130,7 @@ func (p *parser) node() {
 		pairs = append(pairs, attr, p.attr(op, attr))
 	}
 	if call.Attrs = ops.NewAttrs(pairs...); p.err == nil {
-		p.check(errorIn(p.graph.Named(name).Dispatch(call)[0]))
+		p.check(errorIn(sited{p.graph, name, nil}.Dispatch(call)[0]))
 	}
 }
 

@@ -200,7 +200,7 @@ func (p *planner) divide() {
 func (p *planner) emit(part *part, device string) (err error) {
 	n := part.nodes[0]
 	call := ops.Call{Op: n.op, Attrs: n.attrs, Device: cmp.Or(n.device, device)}
-	inputs, outputs := p.inputsOf(n), n.values()
+	inputs, outputs, site := p.inputsOf(n), n.values(), n.site
 	var rounds []dispatch.RoundID
 	var first string
 	addRound := func(id dispatch.RoundID, labels []string, inProgram *dispatch.Round) {
@@ -224,7 +224,7 @@ func (p *planner) emit(part *part, device string) (err error) {
 				addRound(round.ID, round.Labels, round)
 			}
 		}
-		call = ops.Call{}
+		call, site = ops.Call{}, nil
 		call.Device = lastingName(part.host)
 		unused := func(*ops.ShapeContext) error { return nil } // each step has its own rule
 		if call.Op, err = compound(p.op.Name(), opcore.Program, body, len(inputs), len(source.Outputs), unused); err != nil {
@@ -238,7 +238,7 @@ func (p *planner) emit(part *part, device string) (err error) {
 	}
 	p.result.Values += call.Outputs()
 	p.result.Steps = append(p.result.Steps, dispatch.Step{
-		Call: call, Rounds: rounds, Inputs: collect(len(inputs), func(i int) int { return p.inPlan[inputs[i].number()] }),
+		Call: call, Rounds: rounds, Site: site, Inputs: collect(len(inputs), func(i int) int { return p.inPlan[inputs[i].number()] }),
 	})
 	return nil
 }
@@ -266,7 +266,7 @@ func (p *planner) sourceOf(part *part) (source program.Source, inputs, outputs [
 	local := make(map[value]int, len(part.nodes))
 	source.Steps, source.Values = make([]program.Step, 0, len(part.nodes)), make([]program.Value, 0, len(part.nodes))
 	for _, n := range part.nodes {
-		step := program.Step{Node: n.name, Number: p.unnamed[n.first], Call: ops.Call{Op: n.op, Attrs: n.attrs}, Inputs: make([]int, len(n.inputs)), Outputs: len(n.outputs)}
+		step := program.Step{Node: n.name, Site: n.site, Number: p.unnamed[n.first], Call: ops.Call{Op: n.op, Attrs: n.attrs}, Inputs: make([]int, len(n.inputs)), Outputs: len(n.outputs)}
 		for i, in := range p.inputsOf(n) {
 			number, seen := local[in]
 			if !seen {

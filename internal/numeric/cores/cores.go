@@ -8,6 +8,7 @@ package cores
 import (
 	"context"
 	"runtime"
+	"runtime/pprof"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,6 +19,12 @@ import (
 
 // A Pool is one engine's spare cores. A nil Pool has none.
 type Pool struct {
+	*shared
+	labels context.Context // may be nil
+}
+
+// shared is what all views of a pool have in common.
+type shared struct {
 	start func(func()) bool
 	busy  func() int
 
@@ -31,7 +38,12 @@ type Pool struct {
 
 // New returns a pool whose helpers run by start, which may refuse. busy counts the
 // devices that have work, whether or not they have been given a core yet.
-func New(start func(func()) bool, busy func() int) *Pool { return &Pool{start: start, busy: busy} }
+func New(start func(func()) bool, busy func() int) *Pool {
+	return &Pool{shared: &shared{start: start, busy: busy}}
+}
+
+// Labelled returns a view of p whose work has ctx's pprof labels on any helper.
+func (p *Pool) Labelled(ctx context.Context) *Pool { return &Pool{p.shared, ctx} }
 
 // Spare returns how many cores could help the calling kernel now. It may guide how
 // work is cut only where the cut does not show in the result.
@@ -63,7 +75,7 @@ func (p *Pool) Split(n, size int, f func(lo, hi int) error) error {
 		}
 		return nil
 	}
-	t := &task{f: f, n: n, size: size, pieces: int64((n-1)/size + 1)}
+	t := &task{f: f, labels: p.labels, n: n, size: size, pieces: int64((n-1)/size + 1)}
 	p.lead(t)
 	return t.err
 }
@@ -144,6 +156,9 @@ func (p *Pool) join() (best *task) {
 }
 
 func (p *Pool) assist(t *task) {
+	if t.labels != nil {
+		pprof.SetGoroutineLabels(t.labels)
+	}
 	errs.Guard(func() error {
 		for !p.crowded() && t.doOne() {
 		}
@@ -160,6 +175,7 @@ func (p *Pool) assist(t *task) {
 // A task is one call of Split.
 type task struct {
 	f       func(lo, hi int) error
+	labels  context.Context
 	n, size int
 	pieces  int64
 	next    atomic.Int64

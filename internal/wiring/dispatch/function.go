@@ -79,6 +79,8 @@ type Step struct {
 	Rounds []RoundID
 	// Layout is that of a gradient's collective that goes alone.
 	Layout string
+	// Site is where an op that goes alone was traced, if that is known.
+	Site *opcore.Site
 }
 
 // A RoundID tells apart the rounds of one call.
@@ -138,8 +140,8 @@ type Replica interface {
 	Live() bool
 	// TurnIsOver reports whether the program should pause for other streams.
 	TurnIsOver() bool
-	// Cores returns its engine's spare cores.
-	Cores() *cores.Pool
+	// Enter says that op is about to run, and returns the spare cores for it.
+	Enter(op *ops.Op) *cores.Pool
 	// Budget returns its engine's limit on memory, or nil.
 	Budget() *dense.Budget
 }

@@ -22,6 +22,8 @@ type System interface {
 	// Go runs f on a goroutine that Close waits for. Once Close has begun to
 	// wait, it reports false and does not run f.
 	Go(f func()) bool
+	// Labelled reports whether Config.ProfileLabels was set.
+	Labelled() bool
 	// Actors lists the actors that have not stopped, oldest first.
 	Actors() []Ref
 	// Close stops every actor, then waits for every goroutine.

@@ -42,7 +42,6 @@ func (p *Program) Begin(input func(i int) *tensor.Tensor) dispatch.Frame {
 func (f *frame) Advance(ctx context.Context, r dispatch.Replica) (*tensor.Tensor, error) {
 	f.budget = r.Budget()
 	f.runner.Limit(f.budget)
-	f.runner.Share(r.Cores())
 	defer f.runner.Share(nil) // a frame may outlive the engine
 	for steps, begun := f.program.steps, false; f.next < len(steps); begun = true {
 		switch step := &steps[f.next]; {
@@ -55,7 +54,7 @@ func (f *frame) Advance(ctx context.Context, r dispatch.Replica) (*tensor.Tensor
 		case step.fused > 0 && f.runFused(ctx, r, steps[f.next:][:step.fused]):
 		default:
 			if err := f.run(ctx, r, step, &step.Call); err != nil {
-				return nil, fmt.Errorf("node %q (%s): %w", step.Node, step.Call.Op.Name(), err)
+				return nil, fmt.Errorf("node %q (%s): %w%s", step.Node, step.Call.Op.Name(), err, step.Site.Suffix())
 			}
 			f.drop(step.lastUses...)
 			f.next++
@@ -66,6 +65,7 @@ func (f *frame) Advance(ctx context.Context, r dispatch.Replica) (*tensor.Tensor
 
 func (f *frame) run(ctx context.Context, r dispatch.Replica, step *Step, call *ops.Call) error {
 	rank, replicas := r.Rank(step.level)
+	f.runner.Share(r.Enter(step.Call.Op))
 	f.runner.Begin(call, rank, replicas)
 	defer f.runner.End()
 	for _, v := range step.Inputs {

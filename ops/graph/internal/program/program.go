@@ -34,6 +34,7 @@ type Value struct {
 // A Step is one op.
 type Step struct {
 	Node           string
+	Site           *opcore.Site
 	Number         int      // of an unnamed collective, among those of its function
 	Call           ops.Call // with no Inputs
 	Inputs         []int
