@@ -28,6 +28,8 @@ import (
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/ops/graph"
+	"github.com/troupe-engine/troupe/ops/nn"
+	"github.com/troupe-engine/troupe/ops/optim"
 	"github.com/troupe-engine/troupe/scheduler"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -75,3 +77,4 @@ func (*Counter) Add(*actors.Context, int) (int, error) { return 0, nil }
 // remote.md: var w ops.Variable
 // security.md: var roots *x509.CertPool
 // services.md: var (query []byte; answers [][]byte; answer func(*collectives.Scope) error; slots chan struct{}; errBusy error)
+// training.md: var (opt *optim.Optimizer; losses func(ops.Dispatcher, ops.Handle) ops.Handle)
