@@ -70,9 +70,9 @@ func textFile(t *testing.T, content string) string {
 
 func TestItLearnsATextAndGoesOnWithIt(t *testing.T) {
 	file := textFile(t, strings.Repeat("ab\xffd", 20))
-	losses, rest := results(t, tiny("-text", file, "-steps", "60", "-rate", "0.05", "-sample", "6")...)
-	if losses[0] < 1 || losses[59] > 0.05 || rest != "\xffdab\xffd\n" {
-		t.Errorf("the loss went from %v to %v, and the sample is %q", losses[0], losses[59], rest)
+	losses, rest := results(t, tiny("-text", file, "-steps", "40", "-rate", "0.05", "-sample", "6")...)
+	if losses[0] < 1 || losses[39] > 0.05 || rest != "\xffdab\xffd\n" {
+		t.Errorf("the loss went from %v to %v, and the sample is %q", losses[0], losses[39], rest)
 	}
 }
 

@@ -57,18 +57,23 @@ func ordering(top bool) func(source) trial {
 				return indices
 			},
 			model: func(in []array) array {
+				orders := map[int][]int{} // by the offset of a lane's start
 				return tabulate(tensor.Int64, with(shape, axis, k), func(index []int) float64 {
-					order, lane := make([]int, shape[axis]), make([]float64, shape[axis])
-					for i := range order {
-						order[i], lane[i] = i, in[0].at(with(index, axis, i)...)
-					}
-					slices.SortStableFunc(order, func(i, j int) int { // Compare puts a NaN first
-						if top || len(opts) > 0 {
-							return cmp.Compare(-lane[i], -lane[j])
+					start := in[0].offset(with(index, axis, 0))
+					if orders[start] == nil {
+						order, lane := make([]int, shape[axis]), make([]float64, shape[axis])
+						for i := range order {
+							order[i], lane[i] = i, in[0].at(with(index, axis, i)...)
 						}
-						return cmp.Compare(-lane[j], -lane[i])
-					})
-					return float64(order[index[axis]])
+						slices.SortStableFunc(order, func(i, j int) int { // Compare puts a NaN first
+							if top || len(opts) > 0 {
+								return cmp.Compare(-lane[i], -lane[j])
+							}
+							return cmp.Compare(-lane[j], -lane[i])
+						})
+						orders[start] = order
+					}
+					return float64(orders[start][index[axis]])
 				})
 			},
 		}
