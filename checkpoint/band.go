@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -21,6 +22,12 @@ func sizeOf(t tensor.DType, shape []int) int64 {
 		size *= int64(n)
 	}
 	return size
+}
+
+func withLength(shape []int, axis, length int) []int {
+	shape = slices.Clone(shape)
+	shape[axis] = length
+	return shape
 }
 
 // before counts the band's bytes that come before one of the whole tensor's.
@@ -44,4 +51,13 @@ func (b band) runs(data []byte, position int64) iter.Seq[[]byte] {
 			}
 		}
 	}
+}
+
+// fill copies the band's bytes from own to their places in data, which is the whole
+// tensor from position on. It returns the rest of own.
+func (b band) fill(data []byte, position int64, own []byte) []byte {
+	for run := range b.runs(data, position) {
+		own = own[copy(run, own):]
+	}
+	return own
 }

@@ -3,7 +3,9 @@ package checkpoint
 import (
 	"context"
 	"fmt"
+	"io"
 
+	"github.com/troupe-engine/troupe/checkpoint/internal/cloud"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/tensor"
 )
@@ -39,21 +41,34 @@ func Save(ctx context.Context, location string, c *Checkpoint) error {
 	return at.save(ctx, c)
 }
 
-func (at place) save(ctx context.Context, c *Checkpoint) (err error) {
+func (at place) save(ctx context.Context, c *Checkpoint) error {
+	return at.write(ctx, func() (content, error) { return encode(ctx, c) })
+}
+
+// A content reads as the bytes of a file.
+type content interface {
+	io.Reader
+	cloud.Rewinder
+	Size() int64
+	unread() int64
+}
+
+// write makes the content only if the store can take it.
+func (at place) write(ctx context.Context, prepare func() (content, error)) (err error) {
 	defer at.explain(ctx, "saving", &err)
 	w, err := need[Writer](at, "Write")
 	if err != nil {
 		return err
 	}
-	e, err := encode(ctx, c)
+	c, err := prepare()
 	if err != nil {
 		return err
 	}
-	if err := w.Write(ctx, at.name, e); err != nil {
+	if err := w.Write(ctx, at.name, c); err != nil {
 		return err
 	}
-	if e.left > 0 {
-		return errs.New(errs.Internal, "the store reported success with %d bytes still to write", e.left)
+	if left := c.unread(); left > 0 {
+		return errs.New(errs.Internal, "the store reported success with %d bytes still to write", left)
 	}
 	return nil
 }

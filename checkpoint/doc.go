@@ -4,7 +4,7 @@
 // [Save] writes one file. [Load] reads one, or a model's folder or index, and [Open]
 // reads single tensors or parts of them. A [Series] keeps the last few steps of a
 // job. [Variables] moves values between a [Checkpoint] and devices, and [Share] moves
-// a Checkpoint between ranks.
+// a Checkpoint between ranks. [SaveShards] saves one that no process holds whole.
 //
 // A location is a path on the local disk, or a URL whose scheme picks a [Store].
 // Package checkpoint/blob adds the cloud ones.

@@ -12,7 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -45,31 +44,41 @@ func encode(ctx context.Context, c *Checkpoint) (*encoding, error) {
 		}
 		h.entries = append(h.entries, e)
 	}
-	h.seal()
+	head, order, err := h.layOut()
+	if err != nil {
+		return nil, err
+	}
+	out := &encoding{ctx: ctx, head: head, size: int64(len(head))}
+	for _, e := range order {
+		out.tensors, out.size = append(out.tensors, c.Tensors[e.name]), out.size+e.size()
+	}
+	out.Rewind()
+	return out, nil
+}
 
-	out := &encoding{ctx: ctx}
+// layOut seals h and gives its entries their offsets. It returns what comes before
+// the elements, and the order of those.
+func (h *header) layOut() (head []byte, order []*entry, err error) {
+	h.seal()
 	fields := map[string]any{metadataKey: h.metadata}
 	// Widest first, so that every tensor is aligned for a reader that maps the file.
-	width := func(e *entry) int { return c.Tensors[e.name].DType().Size() }
-	for _, e := range h.sortedBy(func(a, b *entry) int { return width(b) - width(a) }) {
-		t := c.Tensors[e.name]
-		e.Offsets = [2]int64{out.left, out.left + int64(t.Len()*width(e))}
-		fields[e.name], out.tensors, out.left = e, append(out.tensors, t), e.Offsets[1]
+	order = h.sortedBy(func(a, b *entry) int { return typeNamed(b.DType).Size() - typeNamed(a.DType).Size() })
+	var end int64
+	for _, e := range order {
+		e.Offsets = [2]int64{end, end + sizeOf(typeNamed(e.DType), e.Shape)}
+		fields[e.name], end = e, e.Offsets[1]
 	}
 	text, err := json.Marshal(fields)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for len(text)%8 != 0 {
 		text = append(text, ' ')
 	}
 	if len(text) > maxHeader {
-		return nil, errs.Invalid("the names and metadata take %d bytes, past the limit of %d", len(text), maxHeader)
+		return nil, nil, errs.Invalid("the names and metadata take %d bytes, past the limit of %d", len(text), maxHeader)
 	}
-	out.head = append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)
-	out.size = out.left + int64(len(out.head))
-	out.Rewind()
-	return out, nil
+	return append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...), order, nil
 }
 
 func (c *Checkpoint) check() error {
@@ -105,7 +114,7 @@ func elements(t *tensor.Tensor) []byte {
 	if bigEndian {
 		return t.AppendBytes(nil)
 	}
-	return (*dense.Tensor)(t).Bytes()
+	return memoryOf(t)
 }
 
 // Size lets a store plan its upload.
@@ -113,6 +122,8 @@ func (e *encoding) Size() int64 { return e.size }
 
 // Rewind lets a store start its upload again.
 func (e *encoding) Rewind() { e.current, e.next, e.left = e.head, e.tensors, e.size }
+
+func (e *encoding) unread() int64 { return e.left }
 
 func (e *encoding) Read(p []byte) (n int, err error) {
 	if err := errs.FromContext(e.ctx); err != nil {

@@ -18,6 +18,7 @@ var errNoFile = errs.Invalid("the file is nil or did not come from Open")
 type File struct {
 	at       place
 	contents *contents
+	ofSeries bool // which closes the store
 	closed   atomic.Bool
 }
 
@@ -116,6 +117,9 @@ func (f *File) Close() error {
 	}
 	if f.closed.Swap(true) {
 		return nil
+	}
+	if f.ofSeries {
+		return f.contents.close()
 	}
 	return errors.Join(f.contents.close(), f.at.close())
 }

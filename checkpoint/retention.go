@@ -18,21 +18,22 @@ func isBroken(err error) bool { return errors.Is(err, ErrDamaged) && !errors.Is(
 
 var errEdited = errors.New("another tool wrote it")
 
-// checkReplaceable returns why c must not be saved over what has its name.
-func (s *Series) checkReplaceable(ctx context.Context, c *Checkpoint) (err error) {
-	at, opened := s.file(c.Step), false
+// checkReplaceable returns why a step must not be saved over what has its name. c is
+// what would be saved, or nil if no process has all of that.
+func (s *Series) checkReplaceable(ctx context.Context, step int, c *Checkpoint) (err error) {
+	at, opened := s.file(step), false
 	defer at.explain(ctx, "saving", &err)
 	if _, err := need[Writer](at, "Write"); err != nil {
 		return err
 	}
-	err = s.read(ctx, c.Step, func(f *openedFile) error {
+	err = s.read(ctx, step, func(f *openedFile) error {
 		if opened = true; f.sealed {
 			return nil
 		}
 		if err := f.verify(ctx); err != nil {
 			return err
 		}
-		if f.holds(ctx, c) {
+		if c != nil && f.holds(ctx, c) {
 			return nil
 		}
 		return errEdited

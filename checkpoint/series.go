@@ -73,16 +73,20 @@ func (s *Series) Save(ctx context.Context, c *Checkpoint) error {
 	if err := c.check(); err != nil {
 		return err
 	}
-	if err := s.checkReplaceable(ctx, c); err != nil {
+	return s.save(ctx, c.Step, c, func() (content, error) { return encode(ctx, c) })
+}
+
+func (s *Series) save(ctx context.Context, step int, c *Checkpoint, prepare func() (content, error)) error {
+	if err := s.checkReplaceable(ctx, step, c); err != nil {
 		return err
 	}
-	if err := s.file(c.Step).save(ctx, c); err != nil {
+	if err := s.file(step).write(ctx, prepare); err != nil {
 		return err
 	}
-	if s.note(c.Step, nil); s.keep == 0 {
+	if s.note(step, nil); s.keep == 0 {
 		return nil
 	}
-	return s.prune(ctx, c.Step)
+	return s.prune(ctx, step)
 }
 
 // Steps lists the steps that have a file, whole or not, ascending.
@@ -167,39 +171,48 @@ func (s *Series) read(ctx context.Context, step int, use func(*openedFile) error
 //
 // Only a series with no files gives troupe.ErrNotFound, so a program may then
 // start afresh. If every file is damaged, the error matches [ErrDamaged].
-func (s *Series) Latest(ctx context.Context) (*Checkpoint, error) {
+func (s *Series) Latest(ctx context.Context) (c *Checkpoint, err error) {
+	err = s.latest(ctx, func(step int) (err error) {
+		c, err = s.Load(ctx, step)
+		return err
+	})
+	return c, err
+}
+
+// latest tries the steps from the newest, until one is not damaged.
+func (s *Series) latest(ctx context.Context, try func(step int) error) error {
 	steps, err := s.Steps(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if len(steps) == 0 {
-		return nil, errs.New(errs.NotFound, "there is no checkpoint in %q%s", s.dir, s.mentionSkipped())
+		return errs.New(errs.NotFound, "there is no checkpoint in %q%s", s.dir, s.mentionSkipped())
 	}
 	var newestDamage error
 	for len(steps) > 0 {
-		c, err := s.Load(ctx, steps[len(steps)-1])
-		switch {
+		step := steps[len(steps)-1]
+		switch err := try(step); {
 		case err == nil:
-			s.note(c.Step, nil)
-			return c, nil
+			s.note(step, nil)
+			return nil
 		case errors.Is(err, ErrDamaged):
-			s.note(steps[len(steps)-1], err)
+			s.note(step, err)
 			steps, newestDamage = steps[:len(steps)-1], cmp.Or(newestDamage, err)
 		case errors.Is(err, errs.NotFound):
 			// A writer has removed it, so there is a newer one.
 			now, listErr := s.Steps(ctx)
 			if listErr != nil {
-				return nil, listErr
+				return listErr
 			}
-			if len(now) == 0 || slices.Contains(now, steps[len(steps)-1]) {
-				return nil, errs.New(errs.Unavailable, "a step is listed but missing: %v", err)
+			if len(now) == 0 || slices.Contains(now, step) {
+				return errs.New(errs.Unavailable, "a step is listed but missing: %v", err)
 			}
 			steps = now
 		default:
-			return nil, err
+			return err
 		}
 	}
-	return nil, fmt.Errorf("no checkpoint is whole: %w", newestDamage)
+	return fmt.Errorf("no checkpoint is whole: %w", newestDamage)
 }
 
 // Close releases the store. Closing twice is harmless.

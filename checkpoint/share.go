@@ -23,22 +23,17 @@ const shareKey = "troupe.checkpoint.Share"
 // all do, no tensor moves. Share never changes c, and returns it with an error,
 // so "state, err = Share(ctx, r, state)" keeps the state for another try.
 func Share(ctx context.Context, r *collectives.Rank, c *Checkpoint) (shared *Checkpoint, err error) {
-	// In rounds of their own, a rank that gives up can fail the others at once.
-	own, err := collectives.Split(ctx, r, 0, r.ID(), collectives.Key(shareKey))
-	if err == nil {
-		if shared, err = share(ctx, own, c); err == errNothingToShare {
-			own.Leave(nil) // every rank finds that out by itself
-		} else {
-			own.Leave(err)
-		}
-	}
+	err = apart(ctx, r, shareKey, func(own *collectives.Rank) (err error) {
+		shared, err = share(ctx, own, c)
+		return err
+	})
 	if err != nil {
 		return c, fmt.Errorf("sharing a checkpoint: %w", err)
 	}
 	return shared, nil
 }
 
-var errNothingToShare = errs.New(errs.NotFound, "no rank has one")
+var errNothingToShare = agreed{errs.New(errs.NotFound, "no rank has one")}
 
 // The fields of what a rank says about its checkpoint.
 const (
@@ -50,14 +45,14 @@ const (
 
 func share(ctx context.Context, r *collectives.Rank, c *Checkpoint) (*Checkpoint, error) {
 	mine := [offerFields]int64{offerStep: -1}
-	var content *encoding
+	var file *encoding
 	if c != nil {
 		var err error
-		if content, err = encode(ctx, c); err != nil {
+		if file, err = encode(ctx, c); err != nil {
 			return nil, err
 		}
-		digest := sha256.Sum256(content.head)
-		mine = [...]int64{int64(c.Step), content.size, int64(binary.LittleEndian.Uint64(digest[:]))}
+		digest := sha256.Sum256(file.head)
+		mine = [...]int64{int64(c.Step), file.size, int64(binary.LittleEndian.Uint64(digest[:]))}
 	}
 	all := make([]int64, offerFields*r.Size())
 	if err := collectives.AllGatherInto(ctx, r, all, mine[:]); err != nil {
@@ -80,7 +75,7 @@ func share(ctx context.Context, r *collectives.Rank, c *Checkpoint) (*Checkpoint
 
 	b := &broadcast{rank: r, root: root, size: offers[root][offerSize]}
 	if r.ID() == root {
-		b.source = content
+		b.source = file
 	}
 	var err error
 	if differs(mine[:]) {

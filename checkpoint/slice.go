@@ -24,8 +24,19 @@ func leastRead(from Object) (buffer, gap int64) {
 // result it needs a buffer of at most 16 MiB.
 //
 // Of a file that Troupe wrote it reads the rest of the tensor too, through that
-// buffer, since the checksum covers it all.
-func (f *File) Slice(ctx context.Context, name string, axis, start, end int) (t *tensor.Tensor, err error) {
+// buffer, since the checksum covers it all. [Variables.RestoreFile] avoids that.
+func (f *File) Slice(ctx context.Context, name string, axis, start, end int) (*tensor.Tensor, error) {
+	pieces, err := f.slices(ctx, name, axis, []int{start, end}, true)
+	if err != nil {
+		return nil, err
+	}
+	return pieces[0], nil
+}
+
+// slices reads, in one pass, the range from each bound to the next. Unless they are
+// checked, the caller must see to the checksum.
+func (f *File) slices(ctx context.Context, name string, axis int, bounds []int, checked bool) (pieces []*tensor.Tensor, err error) {
+	start, end := bounds[0], bounds[len(bounds)-1]
 	err = f.read(ctx, name, func(from located) error {
 		if axis < -len(from.Shape) || axis >= len(from.Shape) {
 			return errs.Invalid("tensor %q has the shape %v, and no axis %d", name, from.Shape, axis)
@@ -33,36 +44,46 @@ func (f *File) Slice(ctx context.Context, name string, axis, start, end int) (t 
 		if axis = (axis + len(from.Shape)) % len(from.Shape); start < 0 || start > end || end > from.Shape[axis] {
 			return errs.Invalid("tensor %q has the shape %v, and no range from %d to %d along axis %d", name, from.Shape, start, end, axis)
 		}
-		t, err = from.slice(ctx, axis, start, end)
+		pieces, err = from.slices(ctx, axis, bounds, checked)
 		return err
 	})
-	return t, err
+	return pieces, err
 }
 
-func (l located) slice(ctx context.Context, axis, start, end int) (*tensor.Tensor, error) {
-	if start == 0 && end == l.Shape[axis] {
-		return l.file.readTensor(ctx, l.entry)
+func (l located) slices(ctx context.Context, axis int, bounds []int, checked bool) (pieces []*tensor.Tensor, err error) {
+	if slices.Equal(bounds, []int{0, l.Shape[axis]}) {
+		t, err := l.file.readTensor(ctx, l.entry)
+		return []*tensor.Tensor{t}, err
 	}
-	shape := slices.Clone(l.Shape)
-	shape[axis] = end - start
-	t, err := l.allocate(shape)
-	if err != nil || t.Len() == 0 {
-		return t, err
+	var bands []band
+	var size int64
+	for i := range len(bounds) - 1 {
+		t, err := l.allocate(withLength(l.Shape, axis, bounds[i+1]-bounds[i]))
+		if err != nil {
+			return nil, err
+		}
+		pieces, bands = append(pieces, t), append(bands, bandOf(t.DType(), l.Shape, axis, bounds[i], bounds[i+1]))
+		size += int64(len(memoryOf(t)))
 	}
-	out, b, growth := memoryOf(t), bandOf(t.DType(), l.Shape, axis, start, end), int64(l.growth())
+	if size == 0 {
+		return pieces, nil
+	}
 	least, _ := leastRead(l.file.object)
-	size := min(max(int64(len(out))/4, least), verifyBuffer, l.size()*growth)
-	s := scanner{located: l, buffer: make([]byte, size-size%growth)}
-	err = s.cover(ctx, b, func(data []byte, position int64) {
-		into := out[b.before(position):]
-		for run := range b.runs(data, position) {
-			into = into[copy(into, run):]
+	growth := int64(l.growth())
+	size = min(max(size/4, least), verifyBuffer, l.size()*growth)
+	s := scanner{located: l, checked: checked && l.file.sealed, buffer: make([]byte, size-size%growth)}
+	err = s.cover(ctx, bandOf(pieces[0].DType(), l.Shape, axis, bounds[0], bounds[len(bounds)-1]), func(data []byte, position int64) {
+		for i, b := range bands {
+			into := memoryOf(pieces[i])[b.before(position):]
+			for run := range b.runs(data, position) {
+				into = into[copy(into, run):]
+			}
 		}
 	})
-	if err != nil {
-		return nil, err
+	for i := 0; err == nil && i < len(pieces); i++ {
+		pieces[i], err = inNativeOrder(pieces[i])
 	}
-	return inNativeOrder(t)
+	return pieces, err
 }
 
 func memoryOf(t *tensor.Tensor) []byte { return (*dense.Tensor)(t).Bytes() }
@@ -71,8 +92,9 @@ func memoryOf(t *tensor.Tensor) []byte { return (*dense.Tensor)(t).Bytes() }
 // tensor has in memory.
 type scanner struct {
 	located
-	buffer []byte
-	crc    uint32
+	checked bool
+	buffer  []byte
+	crc     uint32
 }
 
 // cover shows visit all of a band, and as little else as is worth while.
@@ -80,7 +102,7 @@ func (s *scanner) cover(ctx context.Context, b band, visit func(data []byte, pos
 	size := s.size() * int64(s.growth())
 	_, minGap := leastRead(s.file.object)
 	switch gap := b.stride - b.length; {
-	case s.file.sealed:
+	case s.checked:
 		if err := s.scan(ctx, 0, size, visit); err != nil {
 			return err
 		}
@@ -103,7 +125,9 @@ func (s *scanner) scan(ctx context.Context, start, end int64, visit func(data []
 		if err := readFull(ctx, s.file.object, s.stored(data), s.file.start+s.Offsets[0]+start/growth); err != nil {
 			return err
 		}
-		s.crc = s.file.addToSum(s.crc, s.stored(data))
+		if s.checked {
+			s.crc = s.file.addToSum(s.crc, s.stored(data))
+		}
 		s.convert(data)
 		visit(data, start)
 	}

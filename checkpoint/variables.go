@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,25 +27,45 @@ type Variables map[string]ops.Variable
 //
 // A mirrored variable gives one tensor, which on a CPU is not a copy, and is an
 // invalid argument if its replicas differ. A sharded one is joined into a copy.
+//
+// If a variable is sharded over processes, Capture is a collective: each process calls it
+// with a stream that is bound to its node, and gets the whole. For variables that are
+// too large for that, see [Variables.CaptureShards].
 func (vs Variables) Capture(ctx context.Context, d ops.Dispatcher, step int) (*Checkpoint, error) {
 	c := &Checkpoint{Step: step, Tensors: map[string]*tensor.Tensor{}, Metadata: map[string]string{}}
-	values := map[string]ops.Handle{}
-	err := vs.each(ctx, "capturing", func(name string, v ops.Variable) error {
-		values[name] = v.Read(d)
-		if axis, _, sharded := opsInside.Sharding(v); sharded {
-			values[name] = ops.Join(d, values[name], axis)
+	values := map[string]func(context.Context) (*tensor.Tensor, error){}
+	// Every round is issued before any wait, so that a failure here fails it everywhere.
+	checkAgreed := vs.compareAcross(d, step)
+	for _, name := range slices.Sorted(maps.Keys(vs)) {
+		here := readHere(d, vs[name])
+		if values[name] = here.Value; spansProcesses(vs[name]) {
+			values[name] = joinAcross(d, name, vs[name], here)
 		}
-		return nil
-	}, func(name string, v ops.Variable) (err error) {
-		if c.Tensors[name], err = values[name].Value(ctx); err != nil {
+	}
+	if err := cmp.Or(checkContext(ctx), checkAgreed(ctx)); err != nil {
+		return nil, err
+	}
+	err := vs.each(ctx, "capturing", func(name string, v ops.Variable) error {
+		t, err := values[name](ctx)
+		if err != nil {
 			return err
 		}
-		return admits(ctx, v, c.Tensors[name])
+		delete(values, name)
+		c.Tensors[name] = t
+		return admits(ctx, v, t.DType(), t.Shape())
 	})
 	if err != nil {
 		return nil, err
 	}
 	return c, nil
+}
+
+// readHere gives all that this process holds of v.
+func readHere(d ops.Dispatcher, v ops.Variable) ops.Handle {
+	if axis, _, sharded := opsInside.Sharding(v); sharded && opcore.IsParallel(v.Handle().Device()) {
+		return ops.Join(d, v.Read(d), axis)
+	}
+	return v.Read(d)
 }
 
 // Restore assigns each variable the tensor of its name, whatever number of
@@ -55,48 +76,70 @@ func (vs Variables) Restore(ctx context.Context, d ops.Dispatcher, c *Checkpoint
 	if c == nil {
 		return errs.Invalid("the checkpoint is nil")
 	}
-	var devices []string
-	byDevice, lastName := map[string][]string{}, map[ops.Handle]string{} // a variable may have two names
-	err := vs.each(ctx, "restoring", func(name string, v ops.Variable) error {
+	all, err := vs.prepare(ctx, func(name string) (tensor.DType, tensor.Shape, error) {
 		t, ok := c.Tensors[name]
-		if lastName[v.Handle()] = name; !ok {
-			return errs.New(errs.NotFound, "the checkpoint has no tensor of that name")
+		if !ok {
+			return 0, nil, errs.New(errs.NotFound, "the checkpoint has no tensor of that name")
 		}
-		return admits(ctx, v, t)
-	}, func(name string, v ops.Variable) error {
-		if device := v.Handle().Device(); lastName[v.Handle()] == name {
-			if byDevice[device] == nil {
-				devices = append(devices, device)
-			}
-			byDevice[device] = append(byDevice[device], name)
+		return t.DType(), t.Shape(), nil
+	}, func(name string, v ops.Variable) (ops.Handle, error) {
+		whole := ops.Const(d, c.Tensors[name])
+		if axis, _, sharded := opsInside.Sharding(v); sharded {
+			return ops.Split(ops.On(d, v.Handle().Device()), whole, axis), nil
 		}
-		return nil
+		return whole, nil
 	})
-	for i := 0; err == nil && i < len(devices); i++ {
-		err = vs.assign(ctx, d, c, byDevice[devices[i]])
+	if err != nil {
+		return err
 	}
-	return err
+	return commit(ctx, d, all)
 }
 
-// assign restores, all or none, some variables that are on one device.
-func (vs Variables) assign(ctx context.Context, d ops.Dispatcher, c *Checkpoint, names []string) error {
-	variables, values := make([]ops.Variable, len(names)), make([]ops.Handle, len(names))
-	device := vs[names[0]].Handle().Device()
-	for i, name := range names {
-		variables[i], values[i] = vs[name], ops.Const(d, c.Tensors[name])
-		if axis, _, sharded := opsInside.Sharding(vs[name]); sharded {
-			values[i] = ops.Split(ops.On(d, device), values[i], axis)
+// An assignment restores, all or none, the variables that are on one device.
+type assignment struct {
+	names     []string
+	variables []ops.Variable
+	values    []ops.Handle
+}
+
+// prepare checks every variable against its tensor, and only then asks for the values.
+func (vs Variables) prepare(ctx context.Context,
+	describe func(name string) (tensor.DType, tensor.Shape, error), value func(string, ops.Variable) (ops.Handle, error),
+) (all []*assignment, err error) {
+	byDevice, lastName := map[string]*assignment{}, map[ops.Handle]string{} // a variable may have two names
+	err = vs.each(ctx, "restoring", func(name string, v ops.Variable) error {
+		lastName[v.Handle()] = name
+		t, shape, err := describe(name)
+		if err != nil {
+			return err
+		}
+		return admits(ctx, v, t, shape)
+	}, func(name string, v ops.Variable) error {
+		if lastName[v.Handle()] != name {
+			return nil
+		}
+		a := byDevice[v.Handle().Device()]
+		if a == nil {
+			a = new(assignment)
+			all, byDevice[v.Handle().Device()] = append(all, a), a
+		}
+		x, err := value(name, v)
+		a.names, a.variables, a.values = append(a.names, name), append(a.variables, v), append(a.values, x)
+		return err
+	})
+	return all, err
+}
+
+func commit(ctx context.Context, d ops.Dispatcher, all []*assignment) error {
+	for _, a := range all {
+		var one *opcore.VariableError
+		if err := ops.AssignAll(d, a.variables, a.values).Wait(ctx); errors.As(err, &one) {
+			return fmt.Errorf("restoring variable %q: %w", a.names[one.Index], one.Err)
+		} else if err != nil {
+			return fmt.Errorf("restoring the variables on %s: %w", a.variables[0].Handle().Device(), err)
 		}
 	}
-	err := ops.AssignAll(d, variables, values).Wait(ctx)
-	var one *opcore.VariableError
-	switch {
-	case err == nil:
-		return nil
-	case errors.As(err, &one):
-		return fmt.Errorf("restoring variable %q: %w", names[one.Index], one.Err)
-	}
-	return fmt.Errorf("restoring the variables on %s: %w", device, err)
+	return nil
 }
 
 // each makes one pass after another over the variables, until the first error.
@@ -115,8 +158,8 @@ func (vs Variables) each(ctx context.Context, doing string, passes ...func(strin
 	return nil
 }
 
-// admits checks t against the type and shape of the whole variable.
-func admits(ctx context.Context, v ops.Variable, t *tensor.Tensor) (err error) {
+// admits checks a tensor's type and shape against those of the whole variable.
+func admits(ctx context.Context, v ops.Variable, t tensor.DType, shape tensor.Shape) (err error) {
 	var whole ops.Spec
 	if whole.DType, err = v.Handle().DType(ctx); err != nil {
 		return err
@@ -127,8 +170,8 @@ func admits(ctx context.Context, v ops.Variable, t *tensor.Tensor) (err error) {
 	if axis, length, sharded := opsInside.Sharding(v); sharded {
 		whole.Shape[axis] = length
 	}
-	if !whole.Admits(t.DType(), t.Shape()) {
-		return errs.Invalid("it holds %v, but the tensor is %v", whole, ops.Spec{DType: t.DType(), Shape: t.Shape()})
+	if !whole.Admits(t, shape) {
+		return errs.Invalid("it holds %v, but the tensor is %v", whole, ops.Spec{DType: t, Shape: shape})
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
@@ -18,6 +19,13 @@ import (
 const maxDepth = 8
 
 func (d *device) isParallel() bool { return d.members != nil }
+
+func (d *device) Members() (members []dispatch.Device) {
+	for _, m := range d.members {
+		members = append(members, m)
+	}
+	return members
+}
 
 func (s *set) AddParallel(names []string) (string, error) {
 	s.mu.Lock()

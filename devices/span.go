@@ -11,6 +11,10 @@ import (
 // the ranks from first on, of size.
 type globalRanks struct{ first, size int }
 
+func (d *device) Spans(s *dispatch.Span) bool {
+	return s.Processes > 1 && d.remotes == 0 && (!d.isParallel() || len(d.replicas) == s.Local)
+}
+
 // span makes j part of an op in several processes. Those count as one more
 // level of nesting, the outermost.
 func (j *job) span(s *dispatch.Span, level int) (err error) {

@@ -28,6 +28,13 @@ func (t *issuedOp) Origin(output int) opcore.Origin {
 	return o
 }
 
+// Spans tells package checkpoint whether other processes hold parts of the variable
+// that t made.
+func (t *issuedOp) Spans() bool {
+	b := t.queue.binding
+	return b != nil && (t.device == nil || t.device.Spans(&b.span))
+}
+
 func (t *issuedOp) provenance(output int) provenance {
 	if j, ok := t.device.(*junction); ok {
 		return j.outputs[output].provenance

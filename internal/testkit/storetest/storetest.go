@@ -29,9 +29,10 @@ func Run(t *testing.T, locate func(name string) string) {
 		"unfinished": hidesUnfinishedWrites,
 		"listing":    listsPastOnePage,
 		"series":     keepsASeries,
+		"model":      servesAModelsFolder,
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := &fixture{T: t, location: locate(name + "/")}
+			f := &fixture{T: t, location: locate(name + "/"), locate: func(file string) string { return locate(name + file) }}
 			store, dir, err := checkpoint.OpenStore(t.Context(), f.location)
 			f.is(err, nil)
 			if c, ok := store.(io.Closer); ok {
@@ -54,6 +55,7 @@ type fixture struct {
 	*testing.T
 	store         complete
 	location, dir string
+	locate        func(suffix string) string // adds to the folder's name, with no slash between
 }
 
 func (f *fixture) is(err, want error) {
@@ -232,4 +234,20 @@ func keepsASeries(f *fixture) {
 	// The damaged step does not count as one of the two.
 	f.is(series.Save(f.Context(), &checkpoint.Checkpoint{Step: 3, Tensors: map[string]*tensor.Tensor{"w": saved[0]}}), nil)
 	f.lists("", older, newest, "step-000000000003.safetensors")
+}
+
+func servesAModelsFolder(f *fixture) {
+	weights := map[string]*tensor.Tensor{"w": tensor.Vector([]int32{1, 2, 3})}
+	f.is(checkpoint.Save(f.Context(), f.locate("/part"), &checkpoint.Checkpoint{Tensors: weights}), nil)
+	f.is(f.write("unet.safetensors.index.json", `{"weight_map": {"w": "part"}}`), nil)
+
+	model, err := checkpoint.Open(f.Context(), f.locate(""))
+	f.is(err, nil)
+	defer model.Close()
+	part, err := model.Slice(f.Context(), "w", 0, 1, 3)
+	if f.is(err, nil); !tensor.Equal(part, tensor.Vector([]int32{2, 3})) {
+		f.Errorf("got %v", part)
+	}
+	_, err = checkpoint.Load(f.Context(), f.locate("/absent"))
+	f.is(err, errs.NotFound)
 }

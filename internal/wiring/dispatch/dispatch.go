@@ -56,6 +56,11 @@ type Device interface {
 	Takes(kind opcore.Kind, input int, from Device) bool
 	// Holder returns the device that holds an output of a job here.
 	Holder(kind opcore.Kind, output int) Device
+	// Members returns those of a parallel device, and otherwise nil.
+	Members() []Device
+	// Spans reports whether a variable that a bound stream makes here has replicas in
+	// the other processes too.
+	Spans(s *Span) bool
 	// NewJob is called at issue, and names the job's rounds.
 	NewJob(Request) (Job, error)
 
