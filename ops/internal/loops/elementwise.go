@@ -79,7 +79,7 @@ func (m mapping) run(lo, hi int) {
 		if o.flat = in.count() == m.out.count() || in.count() == 1; o.flat {
 			o.begin(in)
 		} else if o.broadcast(in, m.out.Shape); o.axes[0].length < longRow {
-			o.shortRows(take(2), hi-lo)
+			o.shortRows(take(2), m.out.count())
 		}
 		if m.widens && isHalf(in.Type) {
 			o.half, o.wide = in.Type, take(1)
@@ -117,12 +117,12 @@ func (m mapping) run(lo, hi int) {
 	m.out.fence()
 }
 
-// shortRows takes room for two blocks, and fills it now if that will serve for all n elements.
+// shortRows takes room for two blocks, and fills it now if that will serve for all n elements of the output.
 func (o *operand) shortRows(room []byte, n int) {
 	o.copied = room
 	if period := o.view.period(); period <= blockElements && n > blockElements {
 		o.period = period
-		o.read(room[:(period+blockElements)*o.size], 0)
+		o.read(room[:min(period+blockElements, n)*o.size], 0)
 	}
 }
 

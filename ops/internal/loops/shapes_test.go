@@ -97,6 +97,16 @@ func TestBroadcastsOfManyShapes(t *testing.T) {
 	})
 }
 
+func TestBroadcastsOfLittleMoreThanABlock(t *testing.T) {
+	for _, width := range []int{3, 100, longRow - 1} {
+		for _, rows := range []int{blockElements/width + 1, blockElements/width + 2, (leastSplit+blockElements)/width + 1} {
+			row := float32s(func(i int) float32 { return float32(i) }, width)
+			x := float32s(func(i int) float32 { return float32(i % width) }, rows, width)
+			check(t, elem.Float32, float32s(func(int) float32 { return 0 }, rows, width), func(out Array) { Map(nil, kernels.Sub, out, x, row) }, "Sub", x.Shape)
+		}
+	}
+}
+
 func TestReductionsOfManyShapes(t *testing.T) {
 	eachShape(t, func(rng *rand.Rand, p *cores.Pool, shape []int) {
 		flat, axes := flattened(rng, shape)
