@@ -118,29 +118,43 @@ func TestAPausedProgramEndsBeforeItsStreamsNextBegins(t *testing.T) {
 	})
 }
 
-func TestAFusedChainPausesBetweenItsBlocks(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := enginetest.New(t)
-		const length, others = 1 << 20, 20
-		chain := func(d ops.Dispatcher, x ops.Handle) ops.Handle {
-			return ops.Tanh(d, ops.Add(d, ops.Mul(d, x, x), num(d, 1)))
-		}
-		x := ops.RandomNormal(f.S, tensor.Float32, tensor.Shape{length}, 1)
-		want := must(chain(f.S, x).Value(t.Context()))
+func TestAChainPausesWhateverItsShape(t *testing.T) {
+	const others = 10
+	for name, c := range map[string]struct {
+		x, y  tensor.Shape
+		links int
+	}{
+		"flat":             {tensor.Shape{1<<18 + 5}, nil, 1},
+		"few first rows":   {tensor.Shape{4, 700, 100}, tensor.Shape{100}, 1},
+		"one for each row": {tensor.Shape{4, 700, 100}, tensor.Shape{4, 700, 1}, 1},
+		"long rows":        {tensor.Shape{4, 1 << 17}, tensor.Shape{4, 1}, others / 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f := enginetest.New(t)
+				chain := func(d ops.Dispatcher, x, y ops.Handle) ops.Handle {
+					for range c.links {
+						x = ops.Tanh(d, ops.Add(d, x, y))
+					}
+					return x
+				}
+				x, y := ops.RandomUniform(f.S, tensor.Float32, c.x, 1), ops.RandomUniform(f.S, tensor.Float32, c.y, 2)
+				want := must(chain(f.S, x, y).Value(t.Context()))
 
-		ran, ranBeforeTheEnd := 0, 0
-		s := f.Stream(t.Context())
-		y := trace(t, specs(floats(length)), func(d ops.Dispatcher, in handles) handles {
-			y := chain(d, slowOps(d, in[0], 1, time.Second))
-			return handles{enginetest.Through(d, y, func(*ops.KernelContext) error { ranBeforeTheEnd = ran; return nil })}
-		}).Call(s, x)[0]
-		other := num(f.S, 1)
-		for range others {
-			other = enginetest.Through(f.S, other, func(*ops.KernelContext) error { ran++; return nil })
-		}
-		equal(t, "the same bits", tensor.Equal(must(y.Value(t.Context())), want), true)
-		equal(t, "the other stream's ops before the end", ranBeforeTheEnd, others)
-	})
+				ran, ranBeforeTheEnd := 0, 0
+				got := trace(t, specs(floats(c.x...), floats(c.y...)), func(d ops.Dispatcher, in handles) handles {
+					z := chain(d, slowOps(d, in[0], 1, time.Second), in[1])
+					return handles{enginetest.Through(d, z, func(*ops.KernelContext) error { ranBeforeTheEnd = ran; return nil })}
+				}).Call(f.Stream(t.Context()), x, y)[0]
+				other := num(f.S, 1)
+				for range others {
+					other = enginetest.Through(f.S, other, func(*ops.KernelContext) error { ran++; return nil })
+				}
+				equal(t, "the same bits", tensor.Equal(must(got.Value(t.Context())), want), true)
+				equal(t, "the other stream's ops before the end", ranBeforeTheEnd, others)
+			})
+		})
+	}
 }
 
 func TestAPausedProgramIsCancelled(t *testing.T) {

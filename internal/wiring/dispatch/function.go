@@ -136,7 +136,7 @@ type Replica interface {
 	Rank(level int) (rank, replicas int)
 	// Live reports whether the program should go on.
 	Live() bool
-	// TurnIsOver reports whether the program should pause for other streams.
+	// TurnIsOver reports whether the program should pause for other streams. Helpers may ask too.
 	TurnIsOver() bool
 	// Cores returns its engine's spare cores.
 	Cores() *cores.Pool

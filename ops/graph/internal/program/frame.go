@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
+	"github.com/troupe-engine/troupe/internal/numeric/dense"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
@@ -18,6 +20,9 @@ type frame struct {
 	next    int       // the step
 	fusing  *fusedRun // of the chain from that step on, if it is part done
 	memory
+
+	mu      sync.Mutex
+	workers []*frame // for the blocks of chains, and idle
 }
 
 // A slot holds a value from its step until its last use.
@@ -30,8 +35,7 @@ type slot struct {
 func (p *Program) Begin(input func(i int) *tensor.Tensor) dispatch.Frame {
 	f, _ := p.frames.Get().(*frame)
 	if f == nil {
-		f = &frame{program: p, runner: opsInside.NewRunner(), values: slices.Clone(p.initial), memory: newMemory(p.reuse)}
-		f.runner.Use(&f.memory)
+		f = p.newFrame()
 	}
 	for i, v := range p.inputs {
 		f.values[v].tensor = input(i)
@@ -39,9 +43,19 @@ func (p *Program) Begin(input func(i int) *tensor.Tensor) dispatch.Frame {
 	return f
 }
 
+func (p *Program) newFrame() *frame {
+	f := &frame{program: p, runner: opsInside.NewRunner(), values: slices.Clone(p.initial), memory: newMemory(p.reuse)}
+	f.runner.Use(&f.memory)
+	return f
+}
+
+func (f *frame) limit(b *dense.Budget) {
+	f.budget = b
+	f.runner.Limit(b)
+}
+
 func (f *frame) Advance(ctx context.Context, r dispatch.Replica) (*tensor.Tensor, error) {
-	f.budget = r.Budget()
-	f.runner.Limit(f.budget)
+	f.limit(r.Budget())
 	f.runner.Share(r.Cores())
 	defer f.runner.Share(nil) // a frame may outlive the engine
 	for steps, begun := f.program.steps, false; f.next < len(steps); begun = true {
@@ -118,5 +132,8 @@ func (f *frame) End(output func(i int, t *tensor.Tensor)) {
 	copy(f.values, p.initial)
 	f.next = 0
 	f.age()
+	for _, w := range f.workers {
+		w.age()
+	}
 	p.frames.Put(f)
 }

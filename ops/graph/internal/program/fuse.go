@@ -16,6 +16,8 @@ const (
 	blockElements = 1 << 14
 	// minFused is the size below which whole tensors stay in that cache anyway.
 	minFused = 8 * blockElements
+	// pieceElements is about how much of a chain's result a core takes at once.
+	pieceElements = 4 * blockElements
 	// maxFused is how many steps go through a block together.
 	maxFused = 32
 )
@@ -56,7 +58,7 @@ func (s *Source) fuse() {
 	}
 }
 
-// A blocking cuts the operands of a chain along a first axis.
+// A blocking cuts the operands of a chain along their leading axes.
 type blocking struct {
 	operands   []operand
 	out        ops.Spec
@@ -69,7 +71,7 @@ type operand struct {
 	value int
 	whole *tensor.Tensor
 	cut   bool  // otherwise every block gets all of it
-	shape []int // as the blocks see it, but for the first length
+	row   []int // the shape of one of its rows
 }
 
 // blocksOf reports false if the chain should run step by step.
@@ -104,30 +106,42 @@ func (f *frame) blocksOf(chain []Step) (b blocking, ok bool) {
 		return b, false
 	}
 
-	flat := !slices.ContainsFunc(b.operands, func(o operand) bool { return o.whole.Len() != count && o.whole.Len() != 1 })
-	if b.rows = count; !flat {
-		b.rows, b.row = b.out.Shape[0], b.out.Shape[1:]
-	}
-	for i := range b.operands {
-		switch o := &b.operands[i]; {
-		case !flat:
-			o.shape = specs[o.value].Shape
-			o.cut = len(o.shape) == len(b.out.Shape) && o.shape[0] == b.rows
-		case o.whole.Len() == count:
-			o.shape, o.cut = []int{count}, true
+	for last := range b.out.Shape {
+		if b.cutBefore(last) {
+			b.each = max(1, blockElements/(count/b.rows))
+			// A large block would gain nothing, and keep other streams waiting for the whole chain.
+			return b, b.rows >= 2*b.each && count/b.rows < minFused
 		}
 	}
-	// A lone row would take other loops through the kernels than the whole does.
-	b.each = max(2, blockElements/(count/b.rows))
-	return b, b.rows >= 2*b.each
+	return b, false
+}
+
+// cutBefore takes all but the last axes as one. It reports false unless each operand has all of those or none.
+func (b *blocking) cutBefore(last int) bool {
+	cut := func(shape []int) (rows int, row []int) {
+		first := max(len(shape)-last, 0)
+		rows = 1
+		for _, length := range shape[:first] {
+			rows *= length
+		}
+		return rows, shape[first:]
+	}
+	b.rows, b.row = cut(b.out.Shape)
+	for i := range b.operands {
+		o := &b.operands[i]
+		rows, row := cut((*dense.Tensor)(o.whole).Shape())
+		if o.cut, o.row = rows == b.rows, row; !o.cut && rows != 1 {
+			return false
+		}
+	}
+	return true
 }
 
 // A fusedRun is a chain on its way through the blocks.
 type fusedRun struct {
 	blocking
 	result slot
-	shape  []int // of a block of the result
-	done   int   // rows
+	done   int // blocks
 }
 
 // startFused returns nil if the chain should run step by step.
@@ -140,21 +154,20 @@ func (f *frame) startFused(chain []Step) *fusedRun {
 	if err != nil {
 		return nil
 	}
-	run := &fusedRun{blocking: b, result: slot{tensor: (*tensor.Tensor)(whole)}, shape: append([]int{0}, b.row...)}
+	run := &fusedRun{blocking: b, result: slot{tensor: (*tensor.Tensor)(whole)}}
 	run.result.buffer = f.claim(run.result.tensor, nil)
 	f.settle()
-	for _, o := range b.operands {
-		if !o.cut {
-			view, _ := (*dense.Tensor)(o.whole).Reshape(o.shape)
-			f.values[o.value].tensor = (*tensor.Tensor)(view)
+	for i := range b.operands {
+		if o := &b.operands[i]; !o.cut {
+			o.whole = rowsOf(o.whole, o.row, 0, 1, 1)
 		}
 	}
 	return run
 }
 
-// runFused takes the chain through its next block, and steps past it after the last. It
-// reports false, having undone all, if the chain should run step by step. That includes
-// a failure, whose text may give a position.
+// runFused takes the chain through its blocks until the turn is over, and steps past it after
+// the last. It reports false, having undone all, if the chain should run step by step. That
+// includes a failure, whose text may give a position.
 func (f *frame) runFused(ctx context.Context, r dispatch.Replica, chain []Step) bool {
 	if f.fusing == nil {
 		if f.fusing = f.startFused(chain); f.fusing == nil {
@@ -162,24 +175,25 @@ func (f *frame) runFused(ctx context.Context, r dispatch.Replica, chain []Step) 
 		}
 	}
 	run := f.fusing
-	start, end := run.done, run.done+run.each
-	if run.rows-end < run.each {
-		end = run.rows
-	}
-	for _, o := range run.operands {
-		if o.cut {
-			f.values[o.value].tensor = rowsOf(o.whole, o.shape, start, end, run.rows)
+	first, blocks := run.done, run.rows/run.each
+	err := r.Cores().Split(blocks-first, max(1, pieceElements/(run.result.tensor.Len()/blocks)), func(lo, hi int) error {
+		w := f.borrowWorker()
+		defer f.returnWorker(w)
+		for block := first + lo; block < first+hi; block++ {
+			if block > first && (ctx.Err() != nil || r.TurnIsOver()) {
+				return stoppedAt(block)
+			}
+			if err := w.runBlock(ctx, r, chain, run, block); err != nil {
+				return err
+			}
 		}
-	}
-	ok := f.runBlock(ctx, r, chain, rowsOf(run.result.tensor, run.shape, start, end, run.rows))
-	if run.done = end; ok && end < run.rows {
+		return nil
+	})
+	if block, stopped := err.(stoppedAt); stopped {
+		run.done = int(block) // any later one that has run will only run again
 		return true
 	}
-	f.fusing = nil
-	for _, o := range run.operands {
-		f.values[o.value].tensor = o.whole
-	}
-	if !ok {
+	if f.fusing = nil; err != nil {
 		f.release(run.result.buffer)
 		return false
 	}
@@ -191,10 +205,49 @@ func (f *frame) runFused(ctx context.Context, r dispatch.Replica, chain []Step) 
 	return true
 }
 
-// runBlock takes one block through the chain, and leaves the result in dst.
-func (f *frame) runBlock(ctx context.Context, r dispatch.Replica, chain []Step, dst *tensor.Tensor) (ok bool) {
+// stoppedAt is the first block that has yet to run.
+type stoppedAt int
+
+func (stoppedAt) Error() string { return "the chain has paused" }
+
+// borrowWorker returns a frame for one core's blocks.
+func (f *frame) borrowWorker() (w *frame) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if last := len(f.workers) - 1; last >= 0 {
+		w, f.workers = f.workers[last], f.workers[:last]
+	} else {
+		w = f.program.newFrame()
+	}
+	w.limit(f.budget)
+	return w
+}
+
+func (f *frame) returnWorker(w *frame) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.workers = append(f.workers, w)
+}
+
+// runBlock takes one block through the chain. The last block has the rows that are left over.
+func (f *frame) runBlock(ctx context.Context, r dispatch.Replica, chain []Step, run *fusedRun, block int) error {
+	start, end := block*run.each, (block+1)*run.each
+	if run.rows-end < run.each {
+		end = run.rows
+	}
+	dst := rowsOf(run.result.tensor, run.row, start, end, run.rows)
+	for _, o := range run.operands {
+		if o.cut {
+			f.values[o.value].tensor = rowsOf(o.whole, o.row, start, end, run.rows)
+		} else {
+			f.values[o.value].tensor = o.whole
+		}
+	}
 	defer func() {
 		f.target = nil
+		for _, o := range run.operands {
+			f.drop(o.value)
+		}
 		for i := range chain {
 			f.drop(chain[i].First)
 		}
@@ -208,8 +261,8 @@ func (f *frame) runBlock(ctx context.Context, r dispatch.Replica, chain []Step, 
 		if i == len(chain)-1 {
 			f.target = (*dense.Tensor)(dst)
 		}
-		if f.run(ctx, r, step, call) != nil {
-			return false
+		if err := f.run(ctx, r, step, call); err != nil {
+			return err
 		}
 		for _, v := range step.lastUses {
 			if v != step.First && slices.ContainsFunc(chain[:i], func(earlier Step) bool { return earlier.First == v }) {
@@ -220,14 +273,14 @@ func (f *frame) runBlock(ctx context.Context, r dispatch.Replica, chain []Step, 
 	if result := f.values[chain[len(chain)-1].First].tensor; result != dst { // the kernel passed its input on
 		copy((*dense.Tensor)(dst).Bytes(), (*dense.Tensor)(result).Bytes())
 	}
-	return true
+	return nil
 }
 
-// rowsOf views some of t's rows. It writes their number into shape.
-func rowsOf(t *tensor.Tensor, shape []int, start, end, rows int) *tensor.Tensor {
+// rowsOf views some of t's rows, each of that shape.
+func rowsOf(t *tensor.Tensor, row []int, start, end, rows int) *tensor.Tensor {
 	whole := (*dense.Tensor)(t)
 	size := len(whole.Bytes()) / rows
-	shape[0] = end - start
+	shape := append(append(make([]int, 0, dense.MaxRank), end-start), row...)
 	view, _ := dense.Wrap(whole.Type(), shape, whole.Bytes()[start*size:end*size])
 	return (*tensor.Tensor)(view)
 }
