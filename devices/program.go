@@ -3,6 +3,7 @@ package devices
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -196,6 +197,7 @@ func (m resumption) handle() {
 // The turn after a pause is only as long as the pause was. Otherwise a stream
 // that issues small ops one by one would wait a whole turn for each.
 func (m continuation) handle() {
+	runtime.Gosched() // whoever the pause has served is queued on this thread, and helpers may fill the others
 	if !m.Live() {
 		return
 	}
