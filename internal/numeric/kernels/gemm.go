@@ -69,7 +69,7 @@ func Multiply(p *Product) {
 		w.tiling = productsGo.of(c.typ)
 	}
 	dots := p.K >= leastDot && (p.B.Transposed || p.B.Stride == 1 && !p.A.Transposed)
-	if !dots && p.N > 1 && w.isSmall(p) {
+	if !dots && w.isSmall(p) {
 		w.byBatches(p, &c, &a, &b)
 		w.release()
 		return

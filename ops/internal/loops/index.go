@@ -61,30 +61,35 @@ func (g gathering) run(lo, hi int) {
 
 // fill gives dst the entries from a position of the output.
 func (g gathering) fill(dst []byte, at int) {
-	for block, first := at/len(g.list), at%len(g.list); len(dst) > 0; block, first = block+1, 0 {
-		list, src := g.list[first:min(len(g.list), first+len(dst)/g.entryBytes)], g.src[block*g.length*g.entryBytes:]
-		switch {
-		case g.entryBytes > g.size:
-			for j, i := range list {
-				copy(dst[j*g.entryBytes:], src[int(i)*g.entryBytes:][:g.entryBytes])
+	src, first := g.src[at/len(g.list)*g.length*g.entryBytes:], at%len(g.list)
+	switch {
+	case g.entryBytes > g.size:
+		for list := g.list[first:]; len(dst) > 0; list = g.list {
+			for _, i := range list[:min(len(list), len(dst)/g.entryBytes)] {
+				dst = dst[copy(dst, src[int(i)*g.entryBytes:][:g.entryBytes]):]
 			}
-		case g.size == 1:
-			gatherWords[uint8](dst, src, list)
-		case g.size == 2:
-			gatherWords[uint16](dst, src, list)
-		case g.size == 4:
-			gatherWords[uint32](dst, src, list)
-		default:
-			gatherWords[uint64](dst, src, list)
+			src = src[g.length*g.entryBytes:]
 		}
-		dst = dst[len(list)*g.entryBytes:]
+	case g.size == 1:
+		gatherWords[uint8](dst, src, g.list, first, g.length)
+	case g.size == 2:
+		gatherWords[uint16](dst, src, g.list, first, g.length)
+	case g.size == 4:
+		gatherWords[uint32](dst, src, g.list, first, g.length)
+	default:
+		gatherWords[uint64](dst, src, g.list, first, g.length)
 	}
 }
 
-func gatherWords[T word](dstBytes, srcBytes []byte, list []int64) {
-	dst, src := elem.Slice[T](dstBytes)[:len(list)], elem.Slice[T](srcBytes)
-	for at, i := range list {
-		dst[at] = src[i]
+// gatherWords takes the listed elements of each row of src, but in the first row only from a position of the list.
+func gatherWords[T word](dstBytes, srcBytes []byte, list []int64, first, width int) {
+	dst, src := elem.Slice[T](dstBytes), elem.Slice[T](srcBytes)
+	for part := list[first:]; len(dst) > 0; part = list {
+		part = part[:min(len(part), len(dst))]
+		for at, i := range part {
+			dst[at] = src[i]
+		}
+		dst, src = dst[len(part):], src[width:]
 	}
 }
 

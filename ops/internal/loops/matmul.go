@@ -196,7 +196,6 @@ func multiplyIntegers(p *kernels.Product) {
 
 func multiplyWords[T word](p *kernels.Product) {
 	rowA, columnA := p.A.Steps()
-	rowB, columnB := p.B.Steps()
 	for at := range p.Count {
 		c, a, b := elem.Slice[T](p.C.Data)[at*p.C.Next:], elem.Slice[T](p.A.Data)[at*p.A.Next:], elem.Slice[T](p.B.Data)[at*p.B.Next:]
 		for i := range p.M {
@@ -204,12 +203,47 @@ func multiplyWords[T word](p *kernels.Product) {
 			if !p.Accumulate {
 				clear(dst)
 			}
-			for l := range p.K {
-				scale, row := a[i*rowA+l*columnA], b[l*rowB:]
-				for j := range dst {
-					dst[j] += scale * row[j*columnB]
-				}
+			if p.B.Transposed {
+				addDots(dst, a[i*rowA:], b, p.K, columnA, p.B.Stride)
+			} else {
+				addRows(dst, a[i*rowA:], b, p.K, columnA, p.B.Stride)
 			}
+		}
+	}
+}
+
+// addRows adds to dst k rows of b, each times an element of a. Four at once spare most of the stores.
+func addRows[T word](dst, a, b []T, k, step, stride int) {
+	row := func(l int) []T { return b[l*stride:][:len(dst)] }
+	l := 0
+	for ; l+4 <= k; l += 4 {
+		a0, a1, a2, a3 := a[l*step], a[(l+1)*step], a[(l+2)*step], a[(l+3)*step]
+		b0, b1, b2, b3 := row(l), row(l+1), row(l+2), row(l+3)
+		for j := range dst {
+			dst[j] += a0*b0[j] + a1*b1[j] + a2*b2[j] + a3*b3[j]
+		}
+	}
+	for ; l < k; l++ {
+		scale := a[l*step]
+		for j, v := range row(l) {
+			dst[j] += scale * v
+		}
+	}
+}
+
+// addDots is addRows for a b that is stored along k. Four columns at once spare most of the loads of a.
+func addDots[T word](dst, a, b []T, k, step, stride int) {
+	column := func(j int) []T { return b[min(j, len(dst)-1)*stride:][:k] }
+	for j := 0; j < len(dst); j += 4 {
+		b0, b1, b2, b3 := column(j), column(j+1), column(j+2), column(j+3)
+		var s0, s1, s2, s3 T
+		for l := range b0 {
+			v := a[l*step]
+			s0, s1, s2, s3 = s0+v*b0[l], s1+v*b1[l], s2+v*b2[l], s3+v*b3[l]
+		}
+		sums := [...]T{s0, s1, s2, s3}
+		for i, sum := range sums[:min(4, len(dst)-j)] {
+			dst[j+i] += sum
 		}
 	}
 }

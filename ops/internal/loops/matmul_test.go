@@ -3,6 +3,7 @@ package loops
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"sync"
@@ -66,6 +67,28 @@ func TestNeitherPiecesNorHelpersChangeAProduct(t *testing.T) {
 	}
 }
 
+func TestIntegerProductsEqualThoseOfFloats(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for i := range 4 * 9 {
+		const m = 3
+		n, k, p := 1+i/4, 9-i/4, Product{TransposeA: i&1 != 0, TransposeB: i&2 != 0, Context: t.Context()}
+		a, b, want := wholeNumbers(rng, []int{2, m, k}), wholeNumbers(rng, []int{2, k, n}), float32s(junk, m, n)
+		if p.TransposeA {
+			slices.Reverse(a.Shape[1:])
+		}
+		if p.TransposeB {
+			slices.Reverse(b.Shape[1:])
+		}
+		err := MatMul(p, want, a, b)
+		check(t, elem.Int32, want, func(out Array) {
+			err = errors.Join(err, MatMul(p, out, as(elem.Int32, a), as(elem.Int32, b)))
+		}, "MatMul", a.Shape, b.Shape, i%4)
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestLeadingAxesJoinTheMatrices(t *testing.T) {
 	x, w, y := waveOf(elem.Float32, 2, 3, 4, 5), waveOf(elem.Float32, 5, 6), waveOf(elem.Float32, 2, 3, 4, 6)
 	forward, backward := productPlan{}, productPlan{Product: Product{TransposeA: true}}
@@ -105,7 +128,7 @@ func TestACancelStopsAProductAfterOnePiece(t *testing.T) {
 func TestABatchOfSmallMatricesEqualsEachAlone(t *testing.T) {
 	const count = 150 // more than are readied at once
 	for _, typ := range []elem.Type{elem.Float32, elem.BFloat16} {
-		for _, sides := range [][3]int{{7, 5, 9}, {48, 2, 21}, {2, 16, 64}} {
+		for _, sides := range [][3]int{{7, 5, 9}, {48, 2, 21}, {2, 16, 64}, {13, 1, 3}} {
 			for layout := range 4 {
 				m, n, k := sides[0], sides[1], sides[2]
 				p := Product{TransposeA: layout&1 != 0, TransposeB: layout&2 != 0, Context: t.Context()}

@@ -185,6 +185,23 @@ func TestMovesOfManyShapes(t *testing.T) {
 	})
 }
 
+func TestGatherTakesFewEntriesOfManyRows(t *testing.T) {
+	const length = 4
+	list := []int{3, 0, 2}
+	indices := as(elem.Int32, float32s(func(i int) float32 { return float32(list[i]) }, len(list)))
+	for _, entry := range []int{1, 2} {
+		rows := leastSplit/len(list)/entry + 1 // so that pieces begin inside a row
+		in := float32s(func(i int) float32 { return float32(i) }, rows, length, entry)
+		check(t, elem.Float32, float32s(func(i int) float32 {
+			return float32((i/entry/len(list)*length+list[i/entry%len(list)])*entry + i%entry)
+		}, rows, len(list), entry), func(out Array) {
+			if err := Gather(nil, out, in, indices, 1); err != nil {
+				t.Error(err)
+			}
+		}, "Gather", in.Shape)
+	}
+}
+
 func TestBitsDependOnNeitherHelpersNorOtherRows(t *testing.T) {
 	eachShape(t, func(rng *rand.Rand, p *cores.Pool, shape []int) {
 		in := float32s(func(int) float32 { return 9 * rng.Float32() }, append([]int{2}, shape...)...)
