@@ -49,12 +49,16 @@ func Transpose(p *cores.Pool, out, in Array, perm []int) {
 	for axis := len(perm) - 1; axis >= 0; axis-- {
 		r.push(out.Shape[axis], strides[perm[axis]])
 	}
-	if r.axes[0].stride == 1 {
+	across := slices.IndexFunc(r.axes[:], func(s step) bool { return s.stride == 1 })
+	if r.axes[0].length*r.axes[max(across, 1)].length < leastTile && r.gatherBlocks(p) {
+		return
+	}
+	if across == 0 {
 		share(p, r, out.count(), 1)
 		return
 	}
 
-	t := turning{reading: r, across: slices.IndexFunc(r.axes[:], func(s step) bool { return s.stride == 1 }), between: 1}
+	t := turning{reading: r, across: across, between: 1}
 	for _, axis := range r.axes[1:t.across] {
 		t.between *= axis.length
 	}
@@ -63,6 +67,29 @@ func Transpose(p *cores.Pool, out, in Array, perm []int) {
 	t.tileRows = min(rows, tileSide*tileSide/t.tileColumns)
 	tiles := ceilDiv(rows, t.tileRows) * ceilDiv(columns, t.tileColumns)
 	share(p, t, out.count()/(rows*columns)*tiles, t.tileRows*t.tileColumns)
+}
+
+// leastTile is the elements from which a call of a kernel for each tile is quicker than moving them one by one.
+const leastTile = 64
+
+// gatherBlocks does a transpose that only shuffles each of many small blocks, and reports whether r is one.
+func (r *reading) gatherBlocks(p *cores.Pool) bool {
+	if r.rank < 3 {
+		return false
+	}
+	outer := r.axes[r.rank-1]
+	block := outer.stride
+	if block*outer.length != r.out.count() || block > blockElements || outer.length < 16 { // the list must pay for itself
+		return false
+	}
+	list, s := borrow[int64](block)
+	defer s.release()
+	for i := range list {
+		rest, _ := r.seek(i)
+		list[i] = int64((len(r.data) - len(rest)) / r.size)
+	}
+	share(p, gathering{out: r.out, src: r.data, list: list, length: block, entryBytes: r.size, size: r.size}, r.out.count(), 1)
+	return true
 }
 
 // tileSide keeps a tile in the L1 cache, and its pages in the TLB.

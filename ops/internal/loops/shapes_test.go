@@ -185,6 +185,18 @@ func TestMovesOfManyShapes(t *testing.T) {
 	})
 }
 
+func TestTransposesOfManySmallBlocks(t *testing.T) {
+	const blocks, rows, columns = 20, 2, 3
+	for _, entry := range []int{1, 4} {
+		in := float32s(func(i int) float32 { return float32(i) }, blocks, rows, columns, entry)
+		want := float32s(func(i int) float32 {
+			block, column, row := i/entry/rows/columns, i/entry/rows%columns, i/entry%rows
+			return float32(((block*rows+row)*columns+column)*entry + i%entry)
+		}, blocks, columns, rows, entry)
+		check(t, elem.Int16, want, func(out Array) { Transpose(nil, out, as(elem.Int16, in), []int{0, 2, 1, 3}) }, "Transpose", in.Shape)
+	}
+}
+
 func TestGatherTakesFewEntriesOfManyRows(t *testing.T) {
 	const length = 4
 	list := []int{3, 0, 2}
