@@ -64,15 +64,21 @@ type operand struct {
 
 func (m mapping) run(lo, hi int) {
 	const blockBytes = 8 * blockElements
-	room, s := borrow[uint8]((3*kernels.MaxInputs + 1) * blockBytes)
-	defer s.release()
+	var room, result []byte
+	var s *scratch // most mappings need none
+	defer func() { s.release() }()
 	take := func(blocks int) []byte {
+		if s == nil {
+			room, s = borrow[uint8]((3*kernels.MaxInputs + 1) * blockBytes)
+		}
 		part := room[:blocks*blockBytes]
 		room = room[len(part):]
 		return part
 	}
 	narrows, block := m.kernel.Size() != m.out.Type.Size(), hi-lo
-	result := take(1)
+	if narrows {
+		result = take(1)
+	}
 	var operands [kernels.MaxInputs]operand
 	for i, in := range m.inputs[:m.count] {
 		o := &operands[i]
