@@ -81,11 +81,13 @@ func (k *Kernel) run(streams bool, result []byte, inputs [][]byte) {
 		if all.in[i] = inputs[i]; len(inputs[i]) != size {
 			all.in[i] = slices.Clip(inputs[i])[:n*size]
 		}
-		raceRead(all.in[i])
 	}
-	raceWrite(result)
 	borrowed := unescaped(&all)
 	dst, in := borrowed.dst, &borrowed.in
+	for i := 0; raceEnabled && i < len(k.sizes); i++ {
+		raceRead(in[i])
+	}
+	raceWrite(dst)
 	switch code := k.vectors.best(); {
 	case n == 0:
 	case n == 1 && (code.run == nil || !k.approximate):

@@ -38,18 +38,6 @@ var (
 	}
 )
 
-// randomFloats returns ordinary values, with about one in rarity special.
-func randomFloats(rng *rand.Rand, n, rarity int) []float32 {
-	x := make([]float32, n)
-	for i := range x {
-		x[i] = float32(rng.NormFloat64())
-		if rarity > 0 && rng.IntN(rarity) == 0 {
-			x[i] = specials[rng.IntN(len(specials))]
-		}
-	}
-	return x
-}
-
 // guarded copies s to a random alignment between guard bytes, and fails the
 // test at its end if they have changed.
 func guarded[T any](t *testing.T, rng *rand.Rand, s []T) []T {
