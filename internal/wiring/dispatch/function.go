@@ -138,7 +138,7 @@ type Replica interface {
 	Rank(level int) (rank, replicas int)
 	// Live reports whether the program should go on.
 	Live() bool
-	// TurnIsOver reports whether the program should pause for other streams.
+	// TurnIsOver reports whether the program should pause for other streams. Helpers may ask too.
 	TurnIsOver() bool
 	// Enter says that op is about to run, and returns the spare cores for it.
 	Enter(op *ops.Op) *cores.Pool

@@ -64,22 +64,28 @@ type operand struct {
 
 func (m mapping) run(lo, hi int) {
 	const blockBytes = 8 * blockElements
-	room, s := borrow[uint8]((3*kernels.MaxInputs + 1) * blockBytes)
-	defer s.release()
+	var room, result []byte
+	var s *scratch // most mappings need none
+	defer func() { s.release() }()
 	take := func(blocks int) []byte {
+		if s == nil {
+			room, s = borrow[uint8]((3*kernels.MaxInputs + 1) * blockBytes)
+		}
 		part := room[:blocks*blockBytes]
 		room = room[len(part):]
 		return part
 	}
 	narrows, block := m.kernel.Size() != m.out.Type.Size(), hi-lo
-	result := take(1)
+	if narrows {
+		result = take(1)
+	}
 	var operands [kernels.MaxInputs]operand
 	for i, in := range m.inputs[:m.count] {
 		o := &operands[i]
 		if o.flat = in.count() == m.out.count() || in.count() == 1; o.flat {
 			o.begin(in)
 		} else if o.broadcast(in, m.out.Shape); o.axes[0].length < longRow {
-			o.shortRows(take(2), hi-lo)
+			o.shortRows(take(2), m.out.count())
 		}
 		if m.widens && isHalf(in.Type) {
 			o.half, o.wide = in.Type, take(1)
@@ -117,12 +123,12 @@ func (m mapping) run(lo, hi int) {
 	m.out.fence()
 }
 
-// shortRows takes room for two blocks, and fills it now if that will serve for all n elements.
+// shortRows takes room for two blocks, and fills it now if that will serve for all n elements of the output.
 func (o *operand) shortRows(room []byte, n int) {
 	o.copied = room
 	if period := o.view.period(); period <= blockElements && n > blockElements {
 		o.period = period
-		o.read(room[:(period+blockElements)*o.size], 0)
+		o.read(room[:min(period+blockElements, n)*o.size], 0)
 	}
 }
 

@@ -97,6 +97,16 @@ func TestBroadcastsOfManyShapes(t *testing.T) {
 	})
 }
 
+func TestBroadcastsOfLittleMoreThanABlock(t *testing.T) {
+	for _, width := range []int{3, 100, longRow - 1} {
+		for _, rows := range []int{blockElements/width + 1, blockElements/width + 2, (leastSplit+blockElements)/width + 1} {
+			row := float32s(func(i int) float32 { return float32(i) }, width)
+			x := float32s(func(i int) float32 { return float32(i % width) }, rows, width)
+			check(t, elem.Float32, float32s(func(int) float32 { return 0 }, rows, width), func(out Array) { Map(nil, kernels.Sub, out, x, row) }, "Sub", x.Shape)
+		}
+	}
+}
+
 func TestReductionsOfManyShapes(t *testing.T) {
 	eachShape(t, func(rng *rand.Rand, p *cores.Pool, shape []int) {
 		flat, axes := flattened(rng, shape)
@@ -173,6 +183,35 @@ func TestMovesOfManyShapes(t *testing.T) {
 			CopyRange(p, out, rows-cut, typed, 0, cut, axis)
 		}, "CopyRange", shape, axis, cut)
 	})
+}
+
+func TestTransposesOfManySmallBlocks(t *testing.T) {
+	const blocks, rows, columns = 20, 2, 3
+	for _, entry := range []int{1, 4} {
+		in := float32s(func(i int) float32 { return float32(i) }, blocks, rows, columns, entry)
+		want := float32s(func(i int) float32 {
+			block, column, row := i/entry/rows/columns, i/entry/rows%columns, i/entry%rows
+			return float32(((block*rows+row)*columns+column)*entry + i%entry)
+		}, blocks, columns, rows, entry)
+		check(t, elem.Int16, want, func(out Array) { Transpose(nil, out, as(elem.Int16, in), []int{0, 2, 1, 3}) }, "Transpose", in.Shape)
+	}
+}
+
+func TestGatherTakesFewEntriesOfManyRows(t *testing.T) {
+	const length = 4
+	list := []int{3, 0, 2}
+	indices := as(elem.Int32, float32s(func(i int) float32 { return float32(list[i]) }, len(list)))
+	for _, entry := range []int{1, 2} {
+		rows := leastSplit/len(list)/entry + 1 // so that pieces begin inside a row
+		in := float32s(func(i int) float32 { return float32(i) }, rows, length, entry)
+		check(t, elem.Float32, float32s(func(i int) float32 {
+			return float32((i/entry/len(list)*length+list[i/entry%len(list)])*entry + i%entry)
+		}, rows, len(list), entry), func(out Array) {
+			if err := Gather(nil, out, in, indices, 1); err != nil {
+				t.Error(err)
+			}
+		}, "Gather", in.Shape)
+	}
 }
 
 func TestBitsDependOnNeitherHelpersNorOtherRows(t *testing.T) {
