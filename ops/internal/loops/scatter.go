@@ -34,7 +34,7 @@ func GatherAlong(out, in, indices Array, axis int) error {
 		return err
 	}
 	defer s.release()
-	bySize(out, gatherWords[uint8], gatherWords[uint16], gatherWords[uint32], gatherWords[uint64])(out.Data, in.Data, offsets)
+	bySize(out, gatherWords[uint8], gatherWords[uint16], gatherWords[uint32], gatherWords[uint64])(out.Data, in.Data, offsets, 0, 0)
 	return nil
 }
 
