@@ -87,6 +87,10 @@ func (r *keyedRound) Start(rank int, req groups.Request, done func(groups.Result
 	g.ref.Send(&startKeyedMessage{c, r})
 }
 
+func (r *keyedRound) Poll(ctx context.Context, bytes int, ready func() bool) {
+	r.series.group.network.Poll(ctx, bytes, ready)
+}
+
 // start runs on the actor, as does abort.
 func (r *keyedRound) start(a *groupActor, c *call) {
 	t, done := &r.turns[c.Rank-r.first], c.done

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
+	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
 	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/ops"
@@ -140,12 +141,26 @@ func (r *runner) advance(turn time.Duration) error {
 	round.inputs[0].(*parallelValue).components[r.replica] = input
 	m := &round.messages[r.index]
 	m.long = true // the program has already chosen between sender and worker
-	r.device.runner.Use(r.frame)
-	defer r.device.runner.Use(nil)
-	if err := m.work(r.device); err != nil {
+	if err := r.join(m); err != nil {
 		m.blame(err)
+	} else if r.long {
+		r.poll(round, input)
 	}
 	return nil
+}
+
+func (r *runner) join(m *opMessage) error {
+	r.device.runner.Use(r.frame)
+	defer r.device.runner.Use(nil)
+	return m.work(r.device)
+}
+
+// poll reads the network until the actor has a message, which is usually the round's
+// result. The worker would otherwise spin just as long, while a reader is woken for it.
+func (r *runner) poll(round *job, input *tensor.Tensor) {
+	if network, ok := round.rounds[round.teams.places[r.replica].team].(groups.Poller); ok {
+		network.Poll(&r.job.scope, len((*dense.Tensor)(input).Bytes()), func() bool { return r.device.actor.Queued() > 0 })
+	}
 }
 
 func (r *runner) Live() bool { return r.job.live() }
