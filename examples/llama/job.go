@@ -1,12 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 	"runtime/debug"
+	"slices"
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster"
@@ -54,7 +56,7 @@ func (w *worker) work(ctx context.Context, m *model) error {
 		return err
 	}
 	if w.node != nil {
-		if err := w.meet(ctx); err != nil {
+		if err := w.meet(ctx, m); err != nil {
 			return err
 		}
 	}
@@ -95,8 +97,9 @@ func (w *worker) step(ctx context.Context, m *model, p plan) error {
 	return nil
 }
 
-// meet waits for the other processes to load, however long that takes, and checks that they have the same model.
-func (w *worker) meet(ctx context.Context) error {
+// meet waits for the other processes to load, however long that takes. It checks that they have
+// the same model, and shares out the cores.
+func (w *worker) meet(ctx context.Context, m *model) error {
 	c := w.config
 	own := fmt.Sprintf("%d layers of width %d and %d, %d and %d heads of %d, %d words and -quantize=%v",
 		c.Layers, c.Hidden, c.Intermediate, c.Heads, c.Groups, c.HeadSize, c.Vocabulary, w.quantize)
@@ -110,7 +113,14 @@ func (w *worker) meet(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return collectives.Barrier(ctx, r)
+		var cores []byte // only one rank speaks for a process
+		if r.ID() == m.local.start {
+			cores = ownCores()
+		}
+		if all, err = collectives.AllGather(ctx, r, cores); err == nil && cores != nil {
+			shareCores(len(slices.DeleteFunc(all, func(other []byte) bool { return !bytes.Equal(other, cores) })))
+		}
+		return err
 	})
 }
 
