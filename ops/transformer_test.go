@@ -48,7 +48,7 @@ func attentionByProducts(d ops.Dispatcher, q, k, v ops.Handle, queries, keys, si
 
 func TestAttentionAndItsGradientSpanTiles(t *testing.T) {
 	f := enginetest.New(t)
-	for _, c := range [][4]int{{300, 300, 1, 16}, {50, 290, 3, 8}, {1, 3000, 3, 4}, {3, 120, 70, 2}, {70, 140, 1, 128}} {
+	for _, c := range [][4]int{{300, 300, 1, 16}, {50, 290, 3, 8}, {1, 3000, 3, 4}, {3, 120, 70, 2}, {70, 140, 1, 128}, {21, 164, 3, 2}} {
 		queries, keys, heads, size := c[0], c[1], c[2], c[3]
 		random := func(seed uint64, shape ...int) ops.Handle { return ops.RandomNormal(f.S, tensor.Float32, shape, seed) }
 		q, k, v := random(1, queries, heads, size), random(2, keys, 1, size), random(3, keys, 1, size)
