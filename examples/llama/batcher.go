@@ -14,7 +14,7 @@ const (
 	mostOpen    = 16  // requests that are worked on together
 	mostWaiting = 256 // behind those
 	// A prompt goes in by chunks, one in each step. They are short while others wait for that step.
-	loneChunk, sharedChunk = 256, 32
+	loneChunk, sharedChunk = 256, 64
 	// pulse is how often the processes meet when idle, and look for newcomers.
 	pulse = time.Second
 )

@@ -74,7 +74,7 @@ func TestRequestsShareSteps(t *testing.T) {
 
 func TestALongPromptDoesNotStallTheRest(t *testing.T) {
 	r := newRig(t)
-	const chunks = 9
+	const chunks = 6
 	decoding := r.open(t.Context(), "a", 2*chunks)
 	long, short := r.open(t.Context(), strings.Repeat("abcdefgh", chunks*sharedChunk/8), 2), r.open(t.Context(), "hello", 2)
 	for step := 1; step < chunks; step++ {
