@@ -8,12 +8,13 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/troupe-engine/troupe/internal/loopback"
 )
 
 // A job starts processes of the example, as a launcher would.
@@ -23,10 +24,9 @@ type job struct {
 }
 
 func newJob(t *testing.T, size int) job {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	addr, err := loopback.FreeAddr()
 	ok(t, err)
-	defer free.Close()
-	return job{t, append(os.Environ(), asExample+"=1", "TROUPE_ADDR="+free.Addr().String(), "TROUPE_SECRET="+rand.Text(), fmt.Sprint("TROUPE_SIZE=", size))}
+	return job{t, append(os.Environ(), asExample+"=1", "TROUPE_ADDR="+addr, "TROUPE_SECRET="+rand.Text(), fmt.Sprint("TROUPE_SIZE=", size))}
 }
 
 type process struct {
