@@ -72,3 +72,15 @@ func TestProcessesTrainAsReplicasDo(t *testing.T) {
 		})
 	}
 }
+
+func TestAColumnParallelLayerRefusesProcessesWithBatchesOfTheirOwn(t *testing.T) {
+	ctx, nodes := clustertest.Context(t), clustertest.Join(t, clustertest.Configs(t, 2, nil))
+	clustertest.All(t, len(nodes), func(i int) error {
+		s := nodes[i].Stream(ctx)
+		layer := nn.NewColumnParallel(nn.NewParams(s, 1), 2, 4)
+		if err := layer.Apply(s, ops.Fill(s, ops.Scalar(s, float32(i)), 3, 2)).Wait(ctx); !errors.Is(err, troupe.ErrInvalidArgument) {
+			return fmt.Errorf("process %d got the error %v, want an invalid argument", i, err)
+		}
+		return layer.Apply(s, ops.Fill(s, ops.Scalar(s, float32(1)), 3, 2)).Wait(ctx)
+	})
+}

@@ -109,6 +109,20 @@ func TestParallelLayersEqualPlainOnes(t *testing.T) {
 	}
 }
 
+func TestAColumnParallelLayerRefusesRowsThatDiffer(t *testing.T) {
+	f := enginetest.New(t)
+	layer := nn.NewColumnParallel(nn.NewParams(f.SP, 1), 2, 4)
+	for _, batch := range [][]float32{
+		{1, 2, 3, 4},
+		{1, 0, 0, 1, 0, 1, 1, 0}, // the same rows, in another order
+		{0, 0, 0, 0, 0, 0},       // one row more
+	} {
+		x := floats(f.S, batch, len(batch)/2, 2)
+		f.Fails(layer.Apply(f.SP, ops.Split(f.SP, x, 0)), troupe.ErrInvalidArgument, "do not also split the batch", "(at nn_test.go:")
+		f.OK(layer.Apply(f.SP, ops.AllGather(f.SP, ops.Split(f.SP, x, 0))).Wait(t.Context()))
+	}
+}
+
 func TestMistakesAreNamed(t *testing.T) {
 	f := enginetest.New(t)
 	p := nn.NewParams(f.S, 1).In("a").In("").In("b")

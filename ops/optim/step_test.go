@@ -112,6 +112,28 @@ func TestTiedUnusedAndFrozenParameters(t *testing.T) {
 	near(f, "frozen", frozen.Read(f.SP), 3)
 }
 
+func TestParallelLayersRefuseASplitBatch(t *testing.T) {
+	f := enginetest.New(t)
+	p := nn.NewParams(f.SP, 1)
+	up, down := nn.NewColumnParallel(p.In("up"), 2, 2), nn.NewRowParallel(p.In("down"), 2, 3)
+	opt := must(optim.New(t.Context(), f.SP, p.Variables(), adam))
+	x := floats(f.S, xs, 4, 2)
+	mine := ops.Split(f.SP, x, 0)
+	for _, hidden := range []func(ops.Dispatcher) ops.Handle{
+		func(d ops.Dispatcher) ops.Handle { return up.Apply(d, ops.Split(d, x, 0)) },
+		func(d ops.Dispatcher) ops.Handle { return ops.Split(d, up.Apply(d, x), 0) },
+		func(d ops.Dispatcher) ops.Handle { return ops.Split(d, mine, -1) },
+	} {
+		losses := func(d ops.Dispatcher) ops.Handle { return down.Apply(d, hidden(d)) }
+		f.Fails(opt.Step(f.SP, losses), troupe.ErrInvalidArgument, "do not also split the batch")
+		f.Fails(compiled(opt, losses).Call(f.SP)[0], troupe.ErrInvalidArgument, "do not also split the batch")
+	}
+	alone := func(d ops.Dispatcher) ops.Handle { return down.Apply(d, ops.Split(d, x, -1)) }
+	f.OK(opt.Step(f.SP, alone).Wait(t.Context()))
+	f.OK(compiled(opt, alone).Call(f.SP)[0].Wait(t.Context()))
+	f.Reads(opt.Steps().Read(f.SP), "int64 2")
+}
+
 func TestMistakesAreNamed(t *testing.T) {
 	f := enginetest.New(t)
 	m, params := newFit(f.SP)

@@ -2,6 +2,8 @@ package conformance
 
 import (
 	"cmp"
+	"encoding/binary"
+	"hash/crc32"
 	"math"
 	"slices"
 
@@ -22,6 +24,20 @@ var sequenceCases = []opCase{
 	{"troupe.Range", numberTypes, drawRange},
 	{"troupe.Clamp", numberTypes, drawClamp},
 	{"troupe.Dropout", floatTypes, drawDropout},
+	{"troupe.Checksum", allTypes, drawChecksum},
+}
+
+func drawChecksum(s source) trial {
+	return trial{inputs: []input{s.input(s.shape(0))}, issue: named("troupe.Checksum").with(), model: func(in []array) array {
+		var data []byte
+		for _, n := range in[0].shape {
+			data = binary.LittleEndian.AppendUint64(data, uint64(n))
+		}
+		for _, v := range in[0].values {
+			data = append(data, binary.LittleEndian.AppendUint64(nil, bits(in[0].dtype, v))[:in[0].dtype.Size()]...)
+		}
+		return array{tensor.Int64, []int{1}, []float64{float64(crc32.ChecksumIEEE(data))}}
+	}}
 }
 
 // exactly is a scalar operand that every replica has.

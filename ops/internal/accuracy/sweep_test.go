@@ -37,6 +37,7 @@ var takeNoFloats = []string{
 	"troupe.Range", // whose length would be that of a sweep's values
 	"CreateVariable", "DestroyVariable", "PackVariables",
 	"RandomUniform", "RandomNormal", "troupe.RandomUniformAt", "troupe.RandomNormalAt",
+	"troupe.Checksum", // which sees only bytes
 	"troupe.Quantize", // which refuses most of a sweep, and is there to lose accuracy
 	// These promise no bound for each number, since whole rows cancel in them.
 	"troupe.RMSNorm", "troupe.LayerNorm", "troupe.NormGrad", "troupe.Rotary", "troupe.Attention", "troupe.AttentionGrad", "troupe.Sample",
