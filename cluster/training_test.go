@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/graph"
@@ -83,4 +86,75 @@ func TestAColumnParallelLayerRefusesProcessesWithBatchesOfTheirOwn(t *testing.T)
 		}
 		return layer.Apply(s, ops.Fill(s, ops.Scalar(s, float32(1)), 3, 2)).Wait(ctx)
 	})
+}
+
+// newTraining has state that is sharded by rows and by columns, and a bias with fewer rows than three processes.
+func newTraining(ctx context.Context, s ops.Dispatcher, seed uint64) (vars checkpoint.Variables, step func() (float32, error), err error) {
+	p := nn.NewParams(s, seed)
+	first, up, down := nn.NewLinear(p.In("first"), 2, 4), nn.NewColumnParallel(p.In("up"), 4, 5), nn.NewRowParallel(p.In("down"), 5, 2)
+	opt, err := optim.New(ctx, s, p.Variables(), optim.Config{Rule: optim.AdamW{}, Rate: optim.Linear(0.1, 0, 10), Shard: true})
+	return opt.Variables(), func() (float32, error) {
+		loss, err := opt.Step(s, func(d ops.Dispatcher) ops.Handle {
+			x := ops.RandomNormal(d, tensor.Float32, tensor.Shape{3, 2}, 1)
+			return ops.Square(d, ops.Sub(d, down.Apply(d, ops.Tanh(d, up.Apply(d, first.Apply(d, x)))), x))
+		}).Value(ctx)
+		if err != nil {
+			return 0, err
+		}
+		return tensor.Item[float32](loss)
+	}, err
+}
+
+func TestShardedTrainingResumesOnAnotherNumberOfProcesses(t *testing.T) {
+	ctx, file := clustertest.Context(t), filepath.Join(t.TempDir(), "run.safetensors")
+	_, alone, err := newTraining(ctx, clustertest.Engine(t).Stream(ctx), 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The second job saves whole tensors, and the others their shards.
+	for job, size := range []int{2, 3, 2, 1} {
+		var want [2]float32 // only the second loss depends on the restored state
+		for i := range want {
+			if want[i], err = alone(); err != nil {
+				t.Fatal(err)
+			}
+		}
+		nodes := clustertest.Join(t, clustertest.Configs(t, size, nil))
+		clustertest.All(t, size, func(i int) error {
+			s := nodes[i].Stream(ctx)
+			vars, step, err := newTraining(ctx, s, uint64(job))
+			if err == nil && job > 0 {
+				err = restoreFrom(ctx, s, vars, file)
+			}
+			if err != nil {
+				return err
+			}
+			for _, want := range want {
+				if got, err := step(); err != nil || math.Abs(float64(got-want)) > 1e-5 {
+					return fmt.Errorf("job %d, process %d: got the loss %v and the error %v, want %v", job, i, got, err, want)
+				}
+			}
+			if job == 1 {
+				c, err := vars.Capture(ctx, s, job)
+				if err != nil || i > 0 {
+					return err
+				}
+				return checkpoint.Save(ctx, file, c)
+			}
+			shards, err := vars.CaptureShards(ctx, s, job)
+			if err != nil {
+				return err
+			}
+			return checkpoint.SaveShards(ctx, nodes[i].Rank(), file, shards)
+		})
+	}
+}
+
+func restoreFrom(ctx context.Context, s ops.Dispatcher, vars checkpoint.Variables, file string) error {
+	f, err := checkpoint.Open(ctx, file)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return vars.RestoreFile(ctx, s, f)
 }
