@@ -7,6 +7,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/troupe-engine/troupe"
@@ -148,6 +149,35 @@ func TestShardedTrainingResumesOnAnotherNumberOfProcesses(t *testing.T) {
 			return checkpoint.SaveShards(ctx, nodes[i].Rank(), file, shards)
 		})
 	}
+}
+
+func TestProcessesThatHaveTakenDifferentStepsDoNotTrainOn(t *testing.T) {
+	ctx, nodes := clustertest.Context(t), clustertest.Join(t, clustertest.Configs(t, 2, nil))
+	clustertest.All(t, len(nodes), func(i int) error {
+		s := nodes[i].Stream(ctx)
+		vars, step, err := newTraining(ctx, s, 0)
+		if err != nil {
+			return err
+		}
+		before, err := vars.Capture(ctx, s, 0)
+		if err != nil {
+			return err
+		}
+		if _, err = step(); err == nil && i == 1 { // as if it had failed here, after the last round
+			err = vars.Restore(ctx, s, before)
+		}
+		if err != nil {
+			return err
+		}
+		if _, err := step(); !errors.Is(err, troupe.ErrInvalidArgument) || !strings.Contains(err.Error(), "as many steps") {
+			return fmt.Errorf("process %d got the error %v, want one about the steps", i, err)
+		}
+		if err := vars.Restore(ctx, s, before); err != nil {
+			return err
+		}
+		_, err = step()
+		return err
+	})
 }
 
 func restoreFrom(ctx context.Context, s ops.Dispatcher, vars checkpoint.Variables, file string) error {

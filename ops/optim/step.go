@@ -45,6 +45,11 @@ func (o *Optimizer) Step(d ops.Dispatcher, losses func(d ops.Dispatcher) ops.Han
 		}
 	}
 	read.values[o.steps.Handle()] = o.steps.Read(d)
+	// A failure after a step's last round can leave one process behind, with other parameters.
+	even := opsInside.AssertAlike(d, read.values[o.steps.Handle()], "every process must have taken as many steps: restore the same state in all")
+	for _, source := range sources {
+		read.values[source] = ops.After(tape, read.values[source], even)
+	}
 
 	var model ops.Dispatcher = read
 	if slices.ContainsFunc(o.parameters, func(p parameter) bool { return p.sharded }) {
