@@ -34,9 +34,18 @@ func RangeLength(start, end, step Array) (int, error) {
 		return 0, fmt.Errorf("there are too many steps of %v from %v to %v", by, from, to)
 	case n == 0 && from != to && from < to == (by > 0): // the quotient has underflowed
 		return 1, nil
+	case n > 1 && n-(to-from)/by > 0.5 && (roundedTo(start.Type, from+float64((n-1)*by))-to)*math.Copysign(1, by) >= 0:
+		return int(n) - 1, nil // only rounding had left room for a last number, as from 0 to 0.3 by 0.1
 	default:
 		return int(max(n, 0)), nil
 	}
+}
+
+func roundedTo(t elem.Type, v float64) float64 {
+	var word [1]uint64
+	rounded := Array{Type: t, Data: elem.Bytes(word[:])[:t.Size()]}
+	Cast(nil, rounded, float64sOf([]float64{v}))
+	return Scalar[float64](elem.Float64, rounded)
 }
 
 func stepsBetween[T int64 | uint64](from, to, by T) (int, error) {
