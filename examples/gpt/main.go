@@ -1,4 +1,4 @@
-// Gpt trains a small transformer to predict the next byte of a text. Each replica
+// Gpt trains a small transformer to predict the next character of a text. Each replica
 // takes a share of every batch, and keeps a share of the optimiser's state.
 //
 //	go run ./examples/gpt -text FILE -replicas 2 -steps 500 -sample 300
@@ -48,18 +48,18 @@ func parse(args []string, complaints io.Writer) (set settings, err error) {
 	set.recipe = recipe{beta1: 0.9, beta2: 0.95, epsilon: 1e-8, decay: 0.1, clip: 1}
 	flags := flag.NewFlagSet("gpt", flag.ContinueOnError)
 	flags.SetOutput(complaints)
-	flags.StringVar(&set.text, "text", "", "the `file` to learn, byte by byte (default: generated sentences)")
+	flags.StringVar(&set.text, "text", "", "the text `file` to learn (default: generated sentences)")
 	flags.StringVar(&set.from, "from", "", "a safetensors `file` with the first weights, the batches and the settings")
 	flags.IntVar(&set.replicas, "replicas", 2, "how many replicas share each batch")
 	flags.IntVar(&set.steps, "steps", 30, "how many steps to take")
 	flags.IntVar(&set.batch, "batch", 16, "how many passages make a step, over all replicas")
-	flags.IntVar(&set.context, "context", 64, "how many bytes the model sees")
-	flags.IntVar(&set.width, "width", 128, "how many numbers stand for each byte")
+	flags.IntVar(&set.context, "context", 64, "how many characters the model sees")
+	flags.IntVar(&set.width, "width", 128, "how many numbers stand for each character")
 	flags.IntVar(&set.heads, "heads", 4, "how many heads of attention share the width")
 	flags.IntVar(&set.layers, "layers", 4, "how many blocks the model has")
 	flags.Float64Var(&set.rate, "rate", 1e-3, "the learning rate")
 	flags.Uint64Var(&set.seed, "seed", 0, "picks the first weights, the passages and the sample")
-	flags.IntVar(&set.sample, "sample", 0, "write so many `bytes` with the trained model")
+	flags.IntVar(&set.sample, "sample", 0, "write so many `characters` with the trained model")
 	if err := flags.Parse(args); err != nil {
 		return set, err
 	}

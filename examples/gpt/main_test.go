@@ -69,10 +69,18 @@ func textFile(t *testing.T, content string) string {
 }
 
 func TestItLearnsATextAndGoesOnWithIt(t *testing.T) {
-	file := textFile(t, strings.Repeat("ab\xffd", 20))
+	file := textFile(t, strings.Repeat("ab語d", 20))
 	losses, rest := results(t, tiny("-text", file, "-steps", "40", "-rate", "0.05", "-sample", "6")...)
-	if losses[0] < 1 || losses[39] > 0.05 || rest != "\xffdab\xffd\n" {
+	if losses[0] < 1 || losses[39] > 0.05 || rest != "語dab語d\n" {
 		t.Errorf("the loss went from %v to %v, and the sample is %q", losses[0], losses[39], rest)
+	}
+}
+
+func TestATextIsTheSameHoweverItWasSaved(t *testing.T) {
+	for _, saved := range []string{"é\na", "\ufeffé\r\na", "\xff\xfe\xe9\x00\r\x00\n\x00a\x00"} {
+		if got, err := readText(&settings{text: textFile(t, saved)}); err != nil || string(got) != "é\na" {
+			t.Errorf("%q gave %q and the error %v", saved, got, err)
+		}
 	}
 }
 
@@ -148,7 +156,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		"rate is NaN":                   {"-rate=NaN"},
 		`argument "extra"`:              {"extra"},
 		"-width does not go with -from": {"-from=x", "-width=8"},
-		"the text has 6 bytes":          tiny("-text", textFile(t, "abcdef")),
+		"the text has 6 characters":     tiny("-text", textFile(t, "abcdé語")),
+		"line 2 is not UTF-8":           tiny("-text", textFile(t, "a long line\ncaf\xe9 noir")),
 		"step 2: ":                      tiny("-rate=1e29"),
 		`a tensor "batches"`:            without("batches"),
 		`a matrix "tokens.weight"`:      without("tokens.weight"),

@@ -63,7 +63,7 @@ func (m *model) attend(d ops.Dispatcher, qkv ops.Handle) ops.Handle {
 	return ops.Reshape(d, ops.Attention(d, third(0), third(1), third(2)), -1, m.context, m.width)
 }
 
-// losses takes passages of shape [batch context+1], and gives a loss for each byte but their first.
+// losses takes passages of shape [batch context+1], and gives a loss for each character but their first.
 func (m *model) losses(d ops.Dispatcher, passages ops.Handle) ops.Handle {
 	inputs, targets := ops.Slice(d, passages, 1, 0, m.context), ops.Slice(d, passages, 1, 1, ops.ToEnd)
 	return ops.SoftmaxCrossEntropy(d, m.logits(d, inputs), targets)

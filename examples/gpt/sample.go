@@ -4,18 +4,16 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
 // sample goes on from the start of the text. It keeps no cache, since learned positions
-// change for every byte once the window slides.
+// change for every character once the window slides.
 func sample(ctx context.Context, out io.Writer, d ops.Dispatcher, m *model, t *text, set settings) error {
-	window := make([]int32, m.context)
-	for i := range window {
-		window[i] = t.ids[t.bytes[i]]
-	}
+	window := slices.Clone(t.ids[:m.context])
 	one := ops.Scalar(d, 1.0)
 	for i := range set.sample {
 		logits := m.logits(d, ops.Reshape(d, ops.Const(d, tensor.Vector(window)), 1, -1))
@@ -26,7 +24,7 @@ func sample(ctx context.Context, out io.Writer, d ops.Dispatcher, m *model, t *t
 			return fmt.Errorf("sampling: %w", err)
 		}
 		window = append(window[1:], int32(id))
-		if _, err := out.Write(t.alphabet[id:][:1]); err != nil {
+		if _, err := io.WriteString(out, string(t.alphabet[id])); err != nil {
 			return err
 		}
 	}

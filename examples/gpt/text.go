@@ -1,9 +1,16 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
+	"slices"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/tensor"
@@ -11,36 +18,51 @@ import (
 
 // A text is a source of passages that start at random places.
 type text struct {
-	bytes    []byte
-	alphabet []byte     // the bytes that occur, in order
-	ids      [256]int32 // their places in it
+	alphabet []rune  // the characters that occur, in order
+	ids      []int32 // the text, as places in the alphabet
 
 	batch, length int
 	seed          uint64
 }
 
 // loadText also sets the size of the vocabulary.
-func loadText(set *settings) (t *text, err error) {
-	t = &text{batch: set.batch, length: set.context + 1, seed: set.seed}
-	if set.text == "" {
-		t.bytes = sentences(set.seed)
-	} else if t.bytes, err = os.ReadFile(set.text); err != nil {
+func loadText(set *settings) (*text, error) {
+	data, err := readText(set)
+	if err != nil {
 		return nil, err
 	}
-	if len(t.bytes) < t.length {
-		return nil, fmt.Errorf("the text has %d bytes, but must be longer than the context of %d", len(t.bytes), set.context)
+	characters := bytes.Runes(data)
+	if len(characters) <= set.context {
+		return nil, fmt.Errorf("the text has %d characters, but must be longer than the context of %d", len(characters), set.context)
 	}
-	var occurs [256]bool
-	for _, b := range t.bytes {
-		occurs[b] = true
+	places := map[rune]int32{}
+	for _, c := range characters {
+		places[c] = 0
 	}
-	for b := range occurs {
-		if occurs[b] {
-			t.ids[b], t.alphabet = int32(len(t.alphabet)), append(t.alphabet, byte(b))
-		}
+	t := &text{alphabet: slices.Sorted(maps.Keys(places)), ids: characters, batch: set.batch, length: set.context + 1, seed: set.seed}
+	for i, c := range t.alphabet {
+		places[c] = int32(i)
+	}
+	for i, c := range characters {
+		t.ids[i] = places[c]
 	}
 	set.vocabulary = len(t.alphabet)
 	return t, nil
+}
+
+// readText gives UTF-8, with Unix's line ends.
+func readText(set *settings) ([]byte, error) {
+	if set.text == "" {
+		return sentences(set.seed), nil
+	}
+	data, err := os.ReadFile(set.text)
+	if err != nil {
+		return nil, err
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data); err != nil {
+		return nil, fmt.Errorf("%s: line %d is not UTF-8: save the file as UTF-8", set.text, 1+bytes.Count(data, []byte("\n")))
+	}
+	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), nil
 }
 
 func sentences(seed uint64) (all []byte) {
@@ -60,9 +82,7 @@ func (t *text) passages(d ops.Dispatcher, step int) ops.Handle {
 	dice := rand.New(rand.NewPCG(t.seed, uint64(step)+1))
 	ids := make([]int32, 0, t.batch*t.length)
 	for range t.batch {
-		for _, b := range t.bytes[dice.IntN(len(t.bytes)-t.length+1):][:t.length] {
-			ids = append(ids, t.ids[b])
-		}
+		ids = append(ids, t.ids[dice.IntN(len(t.ids)-t.length+1):][:t.length]...)
 	}
 	return ops.Reshape(d, ops.Const(d, tensor.Vector(ids)), t.batch, t.length)
 }
