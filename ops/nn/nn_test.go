@@ -16,35 +16,37 @@ import (
 )
 
 func weights(data ...float32) nn.Option {
-	return nn.WeightInit(func(d ops.Dispatcher, shape tensor.Shape, _ uint64) ops.Handle { return floats(d, data, shape...) })
+	return nn.WeightInit(func(d ops.Dispatcher, shape tensor.Shape, _ uint64) ops.Handle {
+		return enginetest.Floats(d, data, shape...)
+	})
 }
 
 func TestLayersGiveKnownValues(t *testing.T) {
 	f := enginetest.New(t)
 	s := f.SP
 	p := nn.NewParams(s, 1)
-	x := floats(s, []float32{1, 2, 6}, 1, 3)
+	x := enginetest.Floats(s, []float32{1, 2, 6}, 1, 3)
 
 	linear := nn.NewLinear(p.In("linear"), 3, 2, weights(1, 0, -1, 2, 3, 4))
 	linear.Bias.Assign(s, enginetest.Vec(s, 10, 20))
-	near(f, "Linear", linear.Apply(s, x), 5, 52)
-	near(f, "Linear of a batch", linear.Apply(s, ops.BroadcastTo(s, x, 2, 1, 3)), 5, 52, 5, 52)
-	near(f, "Linear with no bias", nn.NewLinear(p.In("plain"), 3, 1, weights(1, 1, 1), nn.NoBias(), nn.Option{}).Apply(s, x), 9)
+	f.Near("Linear", linear.Apply(s, x), 5, 52)
+	f.Near("Linear of a batch", linear.Apply(s, ops.BroadcastTo(s, x, 2, 1, 3)), 5, 52, 5, 52)
+	f.Near("Linear with no bias", nn.NewLinear(p.In("plain"), 3, 1, weights(1, 1, 1), nn.NoBias(), nn.Option{}).Apply(s, x), 9)
 
 	table := nn.NewEmbedding(p.In("table"), 3, 2, weights(1, 2, 3, 4, 5, 6))
-	near(f, "Embedding", table.Apply(s, ops.Const(s, tensor.Vector([]int32{2, 0}))), 5, 6, 1, 2)
+	f.Near("Embedding", table.Apply(s, ops.Const(s, tensor.Vector([]int32{2, 0}))), 5, 6, 1, 2)
 	f.Fails(table.Apply(s, ops.Scalar(s, int32(3))), troupe.ErrInvalidArgument, "(at nn_test.go:")
 
 	spread, rms := math.Sqrt(14.0/3+1e-5), math.Sqrt(41.0/3+1e-5)
 	norm := nn.NewLayerNorm(p.In("norm"), 3, weights(1, 2, 3))
 	norm.Bias.Assign(s, enginetest.Vec(s, 0, 0, 1))
-	near(f, "LayerNorm", norm.Apply(s, x), -2/spread, -2/spread, 9/spread+1)
-	near(f, "LayerNorm with no bias", nn.NewLayerNorm(p.In("bare"), 3, nn.NoBias()).Apply(s, x), -2/spread, -1/spread, 3/spread)
-	near(f, "RMSNorm", nn.NewRMSNorm(p.In("rms"), 3).Apply(s, x), 1/rms, 2/rms, 6/rms)
+	f.Near("LayerNorm", norm.Apply(s, x), -2/spread, -2/spread, 9/spread+1)
+	f.Near("LayerNorm with no bias", nn.NewLayerNorm(p.In("bare"), 3, nn.NoBias()).Apply(s, x), -2/spread, -1/spread, 3/spread)
+	f.Near("RMSNorm", nn.NewRMSNorm(p.In("rms"), 3).Apply(s, x), 1/rms, 2/rms, 6/rms)
 
 	conv := nn.NewConv2D(p.In("conv"), 2, 2, [2]int{1, 2}, ops.Convolution{Groups: 2}, weights(1, 1, 1, -1))
 	conv.Bias.Assign(s, enginetest.Vec(s, 10, 20))
-	near(f, "Conv2D", conv.Apply(s, floats(s, []float32{1, 2, 4, 8, 16, 32}, 1, 2, 1, 3)), 13, 16, 12, 4)
+	f.Near("Conv2D", conv.Apply(s, enginetest.Floats(s, []float32{1, 2, 4, 8, 16, 32}, 1, 2, 1, 3)), 13, 16, 12, 4)
 
 	names := slices.Sorted(maps.Keys(p.In("linear").Variables()))
 	if want := []string{"linear.bias", "linear.weight"}; !slices.Equal(names, want) || len(p.In("plain").Variables()) != 1 {
@@ -59,7 +61,7 @@ func TestFirstValuesDependOnTheSeedAndTheName(t *testing.T) {
 		for _, name := range names {
 			p.New(name, nn.Normal(1), 4)
 		}
-		return valuesOf(f, p.Variables()[names[len(names)-1]].Read(f.S))
+		return f.Float64s(p.Variables()[names[len(names)-1]].Read(f.S))
 	}
 	if a := draw(1, "a"); !slices.Equal(a, draw(1, "b", "a")) || slices.Equal(a, draw(2, "a")) || slices.Equal(a, draw(1, "b")) {
 		t.Error("only the seed and the name must matter, and both must")
@@ -76,7 +78,7 @@ func TestFirstValuesDependOnTheSeedAndTheName(t *testing.T) {
 		"Uniform": {p.New("uniform", nn.Uniform(2), 4096), 2 / math.Sqrt(3), 2},
 	} {
 		var sum, squares, largest float64
-		for _, v := range valuesOf(f, c.v.Read(f.S)) {
+		for _, v := range f.Float64s(c.v.Read(f.S)) {
 			sum, squares, largest = sum+v/4096, squares+v*v/4096, max(largest, math.Abs(v))
 		}
 		if math.Abs(sum) > c.deviation/10 || math.Abs(math.Sqrt(squares)/c.deviation-1) > 0.05 || largest > c.largest {
@@ -98,14 +100,14 @@ func TestParallelLayersEqualPlainOnes(t *testing.T) {
 	for _, hidden := range []int{7, 2} { // with 2, a replica has no unit
 		_, plain := build(f.S, 1, hidden, nn.NewLinear, nn.NewLinear)
 		p, parallel := build(three, 1, hidden, nn.NewColumnParallel, nn.NewRowParallel)
-		want := valuesOf(f, plain())
-		near(f, "on three replicas", parallel(), want...)
+		want := f.Float64s(plain())
+		f.Near("on three replicas", parallel(), want...)
 
 		file := filepath.Join(t.TempDir(), "model.safetensors")
 		f.OK(checkpoint.Save(t.Context(), file, must(p.Variables().Capture(t.Context(), three, 0))))
 		p, restored := build(f.SP, 2, hidden, nn.NewColumnParallel, nn.NewRowParallel)
 		f.OK(p.Variables().Restore(t.Context(), f.SP, must(checkpoint.Load(t.Context(), file))))
-		near(f, "restored on two", restored(), want...)
+		f.Near("restored on two", restored(), want...)
 	}
 }
 
@@ -117,7 +119,7 @@ func TestAColumnParallelLayerRefusesRowsThatDiffer(t *testing.T) {
 		{1, 0, 0, 1, 0, 1, 1, 0}, // the same rows, in another order
 		{0, 0, 0, 0, 0, 0},       // one row more
 	} {
-		x := floats(f.S, batch, len(batch)/2, 2)
+		x := enginetest.Floats(f.S, batch, len(batch)/2, 2)
 		f.Fails(layer.Apply(f.SP, ops.Split(f.SP, x, 0)), troupe.ErrInvalidArgument, "do not also split the batch", "(at nn_test.go:")
 		f.OK(layer.Apply(f.SP, ops.AllGather(f.SP, ops.Split(f.SP, x, 0))).Wait(t.Context()))
 	}

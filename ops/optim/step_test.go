@@ -104,12 +104,12 @@ func TestTiedUnusedAndFrozenParameters(t *testing.T) {
 	params := checkpoint.Variables{"tied": tied, "again": tied, "unused": unused}
 	opt := must(optim.New(t.Context(), f.SP, params, optim.Config{Rule: optim.SGD{Decay: 1}, Rate: optim.Constant(0.25)}))
 	inner := must(graph.Trace("inner", nil, func(d ops.Dispatcher, _ []ops.Handle) []ops.Handle { return []ops.Handle{tied.Read(d)} }))
-	near(f, "the loss", opt.Step(f.SP, func(d ops.Dispatcher) ops.Handle {
+	f.Near("the loss", opt.Step(f.SP, func(d ops.Dispatcher) ops.Handle {
 		return ops.MulAdd(d, tied.Read(d), frozen.Read(d), inner.Call(d)[0])
 	}), 4)
-	near(f, "tied", tied.Read(f.SP), 1-0.25*(3+1+1))
-	near(f, "unused", unused.Read(f.SP), 1)
-	near(f, "frozen", frozen.Read(f.SP), 3)
+	f.Near("tied", tied.Read(f.SP), 1-0.25*(3+1+1))
+	f.Near("unused", unused.Read(f.SP), 1)
+	f.Near("frozen", frozen.Read(f.SP), 3)
 }
 
 func TestParallelLayersRefuseASplitBatch(t *testing.T) {
@@ -117,7 +117,7 @@ func TestParallelLayersRefuseASplitBatch(t *testing.T) {
 	p := nn.NewParams(f.SP, 1)
 	up, down := nn.NewColumnParallel(p.In("up"), 2, 2), nn.NewRowParallel(p.In("down"), 2, 3)
 	opt := must(optim.New(t.Context(), f.SP, p.Variables(), adam))
-	x := floats(f.S, xs, 4, 2)
+	x := enginetest.Floats(f.S, xs, 4, 2)
 	mine := ops.Split(f.SP, x, 0)
 	for _, hidden := range []func(ops.Dispatcher) ops.Handle{
 		func(d ops.Dispatcher) ops.Handle { return up.Apply(d, ops.Split(d, x, 0)) },

@@ -30,7 +30,7 @@ func newFit(d ops.Dispatcher) (fit, checkpoint.Variables) {
 }
 
 func (m fit) losses(d ops.Dispatcher) ops.Handle {
-	x, y := ops.Split(d, floats(d, xs, 4, 2), 0), ops.Split(d, floats(d, ys, 4), 0)
+	x, y := ops.Split(d, enginetest.Floats(d, xs, 4, 2), 0), ops.Split(d, enginetest.Floats(d, ys, 4), 0)
 	return ops.Square(d, ops.Sub(d, ops.Add(d, ops.Sum(d, ops.Mul(d, x, m.w.Read(d)), 1), m.b.Read(d)), y))
 }
 
@@ -107,11 +107,11 @@ func TestRulesFollowTheTextbook(t *testing.T) {
 				}
 				want := byHand{p: [3]float64{0.5, 0.5, 0.5}}
 				for _, rate := range []float64{0.1, 0.08, 0.06, 0.04, 0.02, 0.02} {
-					near(f, "the loss", step(), want.step(c, rate))
+					f.Near("the loss", step(), want.step(c, rate))
 				}
-				near(f, "w", m.w.Read(s), want.p[:2]...)
-				near(f, "b", m.b.Read(s), want.p[2])
-				if bits = append(bits, fmt.Sprint(valuesOf(f, m.w.Read(s)))); i > 1 && bits[i] != bits[1] {
+				f.Near("w", m.w.Read(s), want.p[:2]...)
+				f.Near("b", m.b.Read(s), want.p[2])
+				if bits = append(bits, fmt.Sprint(f.Float64s(m.w.Read(s)))); i > 1 && bits[i] != bits[1] {
 					t.Errorf("sharding or compiling has changed the bits: %v", bits)
 				}
 			}
@@ -132,7 +132,7 @@ func TestSchedules(t *testing.T) {
 		"no Warmup": {optim.Warmup(0, optim.Linear(8, 0, 2)), []float64{8, 4, 0}},
 	} {
 		for step, want := range c.want {
-			near(f, fmt.Sprint(name, " at ", step), c.schedule(f.S, ops.Scalar(f.S, float64(step))), want)
+			f.Near(fmt.Sprint(name, " at ", step), c.schedule(f.S, ops.Scalar(f.S, float64(step))), want)
 		}
 	}
 }
@@ -141,7 +141,7 @@ func TestSchedules(t *testing.T) {
 func TestParallelLayersLearnAsPlainOnesDo(t *testing.T) {
 	f := enginetest.New(t)
 	type constructor = func(*nn.Params, int, int, ...nn.Option) nn.Linear
-	x, labels := floats(f.S, xs, 4, 2), ops.Const(f.S, tensor.Vector([]int32{0, 2, 1, 2}))
+	x, labels := enginetest.Floats(f.S, xs, 4, 2), ops.Const(f.S, tensor.Vector([]int32{0, 2, 1, 2}))
 	train := func(s ops.Dispatcher, first, second constructor, compile bool) ops.Handle {
 		p := nn.NewParams(s, 1)
 		norm, up, down := nn.NewRMSNorm(p.In("norm"), 2), first(p.In("up"), 2, 5), second(p.In("down"), 5, 3)
@@ -160,11 +160,11 @@ func TestParallelLayersLearnAsPlainOnesDo(t *testing.T) {
 		}
 		return ops.Concat(s, 0, append(all, norm.Weight.Read(s), down.Bias.Read(s))...)
 	}
-	want := valuesOf(f, train(f.S, nn.NewLinear, nn.NewLinear, false))
+	want := f.Float64s(train(f.S, nn.NewLinear, nn.NewLinear, false))
 	three := f.S.On(f.Parallel("CPU:0", "CPU:1", "CPU:2"))
-	near(f, "every replica with the whole batch", train(three, nn.NewLinear, nn.NewLinear, false), want...)
-	near(f, "op by op", train(three, nn.NewColumnParallel, nn.NewRowParallel, false), want...)
-	near(f, "compiled", train(three, nn.NewColumnParallel, nn.NewRowParallel, true), want...)
+	f.Near("every replica with the whole batch", train(three, nn.NewLinear, nn.NewLinear, false), want...)
+	f.Near("op by op", train(three, nn.NewColumnParallel, nn.NewRowParallel, false), want...)
+	f.Near("compiled", train(three, nn.NewColumnParallel, nn.NewRowParallel, true), want...)
 }
 
 func TestARunResumesOnAnotherNumberOfReplicas(t *testing.T) {
@@ -181,7 +181,7 @@ func TestARunResumesOnAnotherNumberOfReplicas(t *testing.T) {
 		} else {
 			f.Holds(ops.Cast(s, ops.Size(s, opt.Variables()["optim.w.mean"].Read(s)), tensor.Int32), "{1, 1}")
 		}
-		near(f, "the loss", opt.Step(s, m.losses), want.step(c, 0.1*float64(3-i)))
+		f.Near("the loss", opt.Step(s, m.losses), want.step(c, 0.1*float64(3-i)))
 		saved = must(opt.Variables().Capture(t.Context(), s, i))
 	}
 }
