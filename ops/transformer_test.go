@@ -143,6 +143,16 @@ func TestACacheGrowsInPlaceAndNoValueChanges(t *testing.T) {
 	}
 }
 
+func TestDevicesThatGrowOneCacheAtOnceEachGetTheirOwnRow(t *testing.T) {
+	f := enginetest.New(t)
+	for range 20 {
+		cache, err := ops.Reserve(f.S, enginetest.Vec(f.S, 9), 4).Value(t.Context())
+		f.OK(err)
+		own := ops.Reshape(f.SP, ops.Cast(f.SP, ops.ReplicaIndex(f.SP), tensor.Float32), 1)
+		f.Reads(ops.Join(f.SP, ops.Concat(f.SP, 0, ops.Const(f.S, cache), own), 0), "float32[4] [9 0 9 1]")
+	}
+}
+
 func TestACacheCountsAgainstTheEnginesMemory(t *testing.T) {
 	eng, err := troupe.New(troupe.WithMemoryLimit(1 << 20))
 	if err != nil {
