@@ -30,6 +30,7 @@ type config struct {
 	Theta      float64 `json:"rope_theta"`
 	Scaling    *rotary `json:"rope_scaling"`
 	Parameters *rotary `json:"rope_parameters"`
+	Original   float64 `json:"original_max_position_embeddings"` // it overrides theirs
 
 	frequencies []float64
 }
@@ -133,10 +134,10 @@ func (c *config) complete() (err error) {
 		return fmt.Errorf("rms_norm_eps is %v, but cannot be negative", c.Epsilon)
 	}
 	name, r := "rope_scaling", c.Scaling
-	if r == nil {
+	if r == nil || *r == (rotary{}) {
 		name, r = "rope_parameters", cmp.Or(c.Parameters, &rotary{})
 	}
-	r.Theta, r.Original = cmp.Or(r.Theta, c.Theta), cmp.Or(r.Original, float64(c.Positions))
+	r.Theta, r.Original = cmp.Or(r.Theta, c.Theta), cmp.Or(c.Original, r.Original, float64(c.Positions))
 	if r.Theta <= 0 {
 		return fmt.Errorf("rope_theta is %v, but must be positive", r.Theta)
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,6 +67,29 @@ func TestATiedModelMayHaveEitherNameOrBoth(t *testing.T) {
 		prints(t, "abc"+want+"\n", dir, "-prompt", "abc", "-tokens", "8")
 	}
 	prints(t, continued(t, smallModel(t, nil, nil), "", 8)+"\n", smallModel(t, tied, nil), "-tokens", "8")
+}
+
+func TestRotarySettingsOverrideEachOtherAsInTransformers(t *testing.T) {
+	frequencies := func(changes object) []float64 {
+		dir := t.TempDir()
+		writeJSON(t, dir, "config.json", changes)
+		c, err := readConfig(dir)
+		ok(t, err)
+		return c.frequencies
+	}
+	llama3 := func(original int) object {
+		return object{"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": original}
+	}
+	want := frequencies(object{"rope_parameters": llama3(64)})
+	for _, changes := range []object{
+		{"rope_parameters": llama3(64), "rope_scaling": object{}},
+		{"rope_parameters": llama3(512), "rope_scaling": llama3(64)},
+		{"rope_parameters": llama3(512), "original_max_position_embeddings": 64},
+	} {
+		if !slices.Equal(frequencies(changes), want) {
+			t.Errorf("%v gives other frequencies", changes)
+		}
+	}
 }
 
 func TestBenchPrintsBothSpeeds(t *testing.T) {
