@@ -9,7 +9,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"slices"
 )
 
 // A config is a folder's config.json, with transformers' defaults for what that leaves out.
@@ -67,44 +66,27 @@ var onlyValues = [][]string{
 	{"quantization_config"},
 }
 
-// refuseOthers checks fields against rows like those of onlyValues. A null counts as left out.
-func refuseOthers(fields map[string]any, rows [][]string) error {
-	for _, row := range rows {
-		if text, _ := json.Marshal(fields[row[0]]); string(text) != "null" && !slices.Contains(row[1:], string(text)) {
-			return fmt.Errorf("%s is %.200s, which is not supported", row[0], text)
-		}
-	}
-	return nil
-}
-
 func readConfig(dir string) (*config, error) {
 	c := &config{Vocabulary: 32000, Hidden: 4096, Intermediate: 11008, Layers: 32, Heads: 32, Positions: 2048, Epsilon: 1e-6, Theta: 10000}
-	var fields map[string]any
 	path := filepath.Join(dir, "config.json")
-	if err := readJSON(path, &fields); err != nil {
-		return nil, err
-	}
-	if err := refuseOthers(fields, onlyValues); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if err := readJSON(path, c); err != nil {
+	if err := readJSON(path, c, onlyValues); err != nil {
 		return nil, err
 	}
 	if err := c.complete(); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if err := readJSON(filepath.Join(dir, "generation_config.json"), &c.specialTokens); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := readJSON(filepath.Join(dir, "generation_config.json"), &c.specialTokens, nil); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	return c, nil
 }
 
-func readJSON(path string, into any) error {
+func readJSON(path string, into any, only [][]string) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(text, into); err != nil {
+	if _, err := decodeObject(text, into, only); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil

@@ -34,7 +34,7 @@ func TestFoldersOfTransformersGiveItsTokens(t *testing.T) {
 	for i, dir := range folders {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
 			var want expectation
-			ok(t, readJSON(filepath.Join(dir, "expected.json"), &want))
+			ok(t, readJSON(filepath.Join(dir, "expected.json"), &want, nil))
 			tokens, replicas := fmt.Sprint(len(want.GreedyIDs)), 2+i
 			if want.Text != "" {
 				prints(t, want.Text+"\n", dir, "-replicas", "1", "-tokens", tokens, "-prompt", want.Prompt)

@@ -130,6 +130,20 @@ func TestASettingThatItLacksIsRefusedByName(t *testing.T) {
 	}
 }
 
+func TestAnEditedConfigIsReadOrItsFaultIsPlaced(t *testing.T) {
+	for text, want := range map[string]string{
+		"\ufeff{\"head_dim\": 3}": "head_dim is 3",
+		"{\n\"head_dim\": 4,\n}":  "config.json: the text is not a JSON object: line 3",
+		"":                        "line 1",
+		`{"eos_token_id": "2"}`:   ": eos_token_id has a JSON string, but must be an integer or a list of them",
+	} {
+		dir := t.TempDir()
+		ok(t, os.WriteFile(filepath.Join(dir, "config.json"), []byte(text), 0o600))
+		_, err := readConfig(dir)
+		says(t, err, want)
+	}
+}
+
 func TestWeightsThatItCannotUseAreRefusedByName(t *testing.T) {
 	for name, value := range map[string]*tensor.Tensor{
 		"model.norm.weight":                    tensor.Vector(make([]int8, 16)),

@@ -37,15 +37,12 @@ const mostChoices, mostStops, mostStopBytes = 64, 16, 1024
 
 func (f *front) readOrder(body []byte) (*order, error) {
 	o := &order{MaxTokens: 16, Temperature: f.temperature, TopP: f.topP, Seed: rand.Int64(), N: 1}
-	var fields map[string]any
-	if err := json.Unmarshal(body, &fields); err != nil {
-		return nil, fmt.Errorf("the body is not a JSON object: %w", err)
-	}
-	if err := errors.Join(json.Unmarshal(body, o), refuseOthers(fields, unserved)); err != nil {
+	fields, err := decodeObject(body, o, unserved)
+	if err != nil {
 		return nil, err
 	}
-	if fields["prompt"] == nil {
-		return nil, errors.New("prompt is needed")
+	if hasNull(fields["prompt"]) { // which would be read as an empty text, or the id 0
+		return nil, errors.New("prompt is needed, and no part of it may be null")
 	}
 	prompts, err := f.readPrompts(o.Prompt)
 	if err != nil {
@@ -116,4 +113,9 @@ func oneOrMany[T any](field json.RawMessage) (many []T, err error) {
 	}
 	many = make([]T, 1)
 	return many, json.Unmarshal(field, &many[0])
+}
+
+func hasNull(value any) bool {
+	list, _ := value.([]any)
+	return value == nil || slices.ContainsFunc(list, hasNull)
 }
