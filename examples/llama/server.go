@@ -40,6 +40,9 @@ func (f *front) serve(ctx context.Context) error {
 	routes.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, http.StatusOK, object{"object": "list", "data": []object{{"id": f.name(), "object": "model", "created": 0, "owned_by": "local"}}})
 	})
+	routes.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		refuse(w, http.StatusNotFound, fmt.Errorf("%.20s %.200s is not served: only POST /v1/completions and GET /v1/models are", r.Method, r.URL.Path))
+	})
 	server := &http.Server{
 		Handler:     withKey(os.Getenv(keyVariable), routes),
 		BaseContext: func(net.Listener) context.Context { return ctx },

@@ -176,6 +176,8 @@ func TestABadRequestGetsAnErrorThatSaysWhy(t *testing.T) {
 	c.answers(strings.Repeat(" ", mostBodyBytes+1), 413, "too large")
 	c.answers(`{"prompt": "z", "stream": true}`, 500, "NaN")
 	c.answers(`{"prompt": "a"}`, 200, "length")
+	c.url += "/v1" // as when a client adds it to a base that has it
+	c.answers(`{"prompt": "a"}`, 404, "only POST /v1/completions", "invalid_request_error")
 }
 
 // The last request has a place only if the hang-up has freed one.
