@@ -146,7 +146,7 @@ func (b *batcher) plan() (p plan) {
 	}
 	for _, s := range b.stepped {
 		p.Feeds = append(p.Feeds, feed{
-			Sequence: s.id, Position: s.fed, Tokens: s.tokens[s.fed:min(s.fed+chunk, len(s.tokens))], Length: len(s.prompt) + s.limit,
+			Sequence: s.id, Position: s.fed, Tokens: s.tokens[s.fed:min(s.fed+chunk, len(s.tokens))], Length: len(s.prompt) + s.limit - 1,
 			Temperature: s.temperature, TopP: s.topP, Draw: rand.New(rand.NewPCG(s.seed, uint64(len(s.tokens)))).Float64(),
 		})
 	}

@@ -62,6 +62,17 @@ func (r *rig) finish(sequences ...*sequence) {
 	}
 }
 
+// One position more can cost a page for each layer's keys and values.
+func TestACacheHasRoomForJustWhatIsFed(t *testing.T) {
+	r := newRig(t)
+	s := r.open(t.Context(), "abc", 2)
+	length := r.advance().Feeds[0].Length
+	if r.advance(); r.m.caches[s.id].positions != length {
+		t.Errorf("it has room for %d positions, and holds %d", length, r.m.caches[s.id].positions)
+	}
+	r.finish(s)
+}
+
 func TestRequestsShareSteps(t *testing.T) {
 	r := newRig(t)
 	all := []*sequence{r.open(t.Context(), "a", 9), r.open(t.Context(), "hello", 6), r.open(t.Context(), "world", 12)}

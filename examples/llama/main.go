@@ -30,7 +30,7 @@ func main() {
 		os.Exit(2)
 	}
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(10) // the heap is mostly weights, and by default garbage would grow to their size
+		debug.SetGCPercent(5) // the heap is mostly weights, and by default garbage would grow to their size
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err = run(ctx, os.Stdout, os.Stderr, set)

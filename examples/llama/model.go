@@ -71,7 +71,7 @@ func (m *model) perReplica(component func(share) *tensor.Tensor) ops.Handle {
 type feed struct {
 	Sequence, Position int
 	Tokens             []int
-	Length             int // the most that the sequence will reach
+	Length             int // the most positions that it will be fed, which its last token is not
 
 	Temperature, TopP, Draw float64
 }
