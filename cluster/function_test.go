@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"slices"
@@ -65,6 +66,32 @@ func TestACallThatFailsInOneProcessFailsOnlyItsRounds(t *testing.T) {
 					holds(ctx, s, good[0], slices.Repeat([]float32{float32(size * (size - 1))}, locals[i])...))
 			})
 		}
+	}
+}
+
+// A replica polls the network at a round, but only if its function is too long to run on the sender.
+func TestAFunctionThatWaitsForAProcessHoldsUpNeitherOtherStreamsNorACancel(t *testing.T) {
+	all, ctx := joinWithDevices(t, 1, 1), clustertest.Context(t)
+	arrived := make(chan struct{}, 1)
+	announce, _ := ops.NewOp(ops.Def{Name: "Announce", Inputs: 1, Stateful: true,
+		Shape:  func(c *ops.ShapeContext) error { c.SetOutput(0, c.Input(0)); return nil },
+		Kernel: func(k *ops.KernelContext) error { arrived <- struct{}{}; k.SetOutput(0, k.Input(0)); return nil },
+	})
+	f := traced(t, func(d ops.Dispatcher, _ []ops.Handle) []ops.Handle {
+		return []ops.Handle{ops.AllReduce(d, ops.Apply(d, announce, ops.Attrs{}, ops.Scalar(d, float32(1)))[0], collectives.Sum)}
+	})
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	sum := f.Call(all[0].stream(waiting))[0]
+	<-arrived
+
+	other := all[0].engine.Stream(ctx).On("CPU:0")
+	if err := holds(ctx, other, ops.Neg(other, ops.Scalar(other, float32(2))), -2); err != nil {
+		t.Error(err)
+	}
+	cancel()
+	if err := sum.Wait(ctx); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v, want it cancelled", err)
 	}
 }
 
