@@ -46,10 +46,10 @@ func (f *front) complete(w http.ResponseWriter, r *http.Request) {
 	}
 	var o *order
 	if err == nil {
-		o, err = f.readOrder(body)
+		o, err = f.readInTurn(r.Context(), body)
 	}
 	if err != nil {
-		refuse(w, http.StatusBadRequest, err)
+		refuse(w, statusOf(r, err, http.StatusBadRequest), err)
 		return
 	}
 
@@ -72,10 +72,7 @@ func (f *front) complete(w http.ResponseWriter, r *http.Request) {
 		streaming, answer.Choices = true, []choice{piece}
 		return sendEvent(w, answer)
 	})
-	status := http.StatusInternalServerError
-	if errors.Is(err, errBusy) || r.Context().Err() != nil {
-		status = http.StatusServiceUnavailable
-	}
+	status := statusOf(r, err, http.StatusInternalServerError)
 	switch answer.Choices, answer.Usage = whole, used; {
 	case err != nil && streaming:
 		_ = sendEvent(w, failure(status, err)) // if this fails, the client has gone
@@ -89,6 +86,25 @@ func (f *front) complete(w http.ResponseWriter, r *http.Request) {
 		}
 		_ = sendEvent(w, "[DONE]")
 	}
+}
+
+func statusOf(r *http.Request, err error, otherwise int) int {
+	if errors.Is(err, errBusy) || r.Context().Err() != nil {
+		return http.StatusServiceUnavailable
+	}
+	return otherwise
+}
+
+func (f *front) readInTurn(ctx context.Context, body []byte) (*order, error) {
+	if len(body) > smallBodyBytes {
+		select {
+		case f.reading <- struct{}{}:
+			defer func() { <-f.reading }()
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	return f.readOrder(body)
 }
 
 // fill runs an order's requests together, and calls emit with one piece of their texts at a time.

@@ -16,6 +16,7 @@ type front struct {
 	codec   codec
 	batcher *batcher
 	out     io.Writer
+	reading chan struct{} // full while the server decodes a large body
 }
 
 // defaultTokens is how many to generate without -tokens, if the model has room for them.

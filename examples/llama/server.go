@@ -16,6 +16,8 @@ import (
 
 const (
 	mostBodyBytes = 4 << 20
+	// Larger bodies are decoded one at a time, since tokenizing one takes up to 70 times its size.
+	smallBodyBytes = 64 << 10
 	// patience is how long a client has to send its request, and to take each part of the answer.
 	patience = 30 * time.Second
 	// keyVariable, if set, holds the API key that every request must bear.
@@ -35,6 +37,7 @@ func (f *front) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	f.reading = make(chan struct{}, 1)
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /v1/completions", f.complete)
 	routes.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {

@@ -180,6 +180,22 @@ func TestABadRequestGetsAnErrorThatSaysWhy(t *testing.T) {
 	c.answers(`{"prompt": "a"}`, 404, "only POST /v1/completions", "invalid_request_error")
 }
 
+func TestLargeBodiesAreDecodedOneAtATime(t *testing.T) {
+	f := &front{config: &config{Vocabulary: 2, Positions: 99}, reading: make(chan struct{}, 1)}
+	small := []byte(`{"prompt": [1]}`)
+	large := append([]byte(strings.Repeat(" ", smallBodyBytes)), small...)
+	_, err := f.readInTurn(t.Context(), large)
+	ok(t, err)
+
+	f.reading <- struct{}{}
+	_, err = f.readInTurn(t.Context(), small)
+	ok(t, err)
+	gone, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = f.readInTurn(gone, large)
+	says(t, err, "canceled")
+}
+
 // The last request has a place only if the hang-up has freed one.
 func TestAHangUpCancelsOnlyItsOwnRequest(t *testing.T) {
 	dir := smallModel(t, nil, nil)
