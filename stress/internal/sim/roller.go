@@ -81,7 +81,7 @@ func (p *roller) Overdue(generation int) {
 
 func (p *roller) Retire(generation int) {
 	n := p.nodeIn(generation)
-	if p.holds[n] > 0 {
+	if p.holds[n] > 0 && !p.closing { // one that closes hears of no newer generation
 		p.sim.Failf("generation %d retires while process %d holds it", generation, p.ID)
 	}
 	p.open = slices.DeleteFunc(p.open, func(other *node) bool { return other == n })
