@@ -12,9 +12,9 @@ import (
 // every dependency in the build cache.
 var RaceFlag = "-race=" + strconv.FormatBool(Race)
 
-// Quick says that the race detector is on, outside CI. Such a run has every
-// test, with fewer repeats and smaller inputs.
-func Quick() bool { return Race && os.Getenv("CI") == "" }
+// Quick says that the race detector is on, and TROUPE_TEST_FULL is not set. Such a run
+// has every test, with fewer repeats and smaller inputs.
+func Quick() bool { return Race && os.Getenv("TROUPE_TEST_FULL") == "" }
 
 // Size returns full, or quick if the run is Quick.
 func Size[T any](full, quick T) T {
