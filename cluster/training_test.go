@@ -23,12 +23,16 @@ import (
 // lossesOfTraining divides among the replicas either the batch or the hidden units. Its third
 // step has a label out of range, which only the last replica sees if the batch is divided.
 func lossesOfTraining(ctx context.Context, s ops.Dispatcher, byUnits, compile bool) (losses []string, err error) {
-	first, second, share := nn.NewLinear, nn.NewLinear, func(d ops.Dispatcher, x ops.Handle) ops.Handle { return ops.Split(d, x, 0) }
+	p, share := nn.NewParams(s, 1), ops.Identity
+	var logits func(d ops.Dispatcher, x ops.Handle) ops.Handle
 	if byUnits {
-		first, second, share = nn.NewColumnParallel, nn.NewRowParallel, ops.Identity
+		up, down := nn.NewColumnParallel(p.In("up"), 2, 5), nn.NewRowParallel(p.In("down"), 5, 3)
+		logits = func(d ops.Dispatcher, x ops.Handle) ops.Handle { return down.Apply(d, up.Apply(d, x).Map(d, ops.Tanh)) }
+	} else {
+		up, down := nn.NewLinear(p.In("up"), 2, 5), nn.NewLinear(p.In("down"), 5, 3)
+		logits = func(d ops.Dispatcher, x ops.Handle) ops.Handle { return down.Apply(d, ops.Tanh(d, up.Apply(d, x))) }
+		share = func(d ops.Dispatcher, x ops.Handle) ops.Handle { return ops.Split(d, x, 0) }
 	}
-	p := nn.NewParams(s, 1)
-	up, down := first(p.In("up"), 2, 5), second(p.In("down"), 5, 3)
 	opt, err := optim.New(ctx, s, p.Variables(), optim.Config{Rule: optim.AdamW{}, Rate: optim.Constant(0.1), Clip: 0.1, Shard: true})
 	if err != nil {
 		return nil, err
@@ -36,7 +40,7 @@ func lossesOfTraining(ctx context.Context, s ops.Dispatcher, byUnits, compile bo
 	step := func(d ops.Dispatcher, labels []ops.Handle) []ops.Handle {
 		return []ops.Handle{opt.Step(d, func(d ops.Dispatcher) ops.Handle {
 			x := share(d, ops.RandomNormal(d, tensor.Float32, tensor.Shape{3, 2}, 1))
-			return ops.SoftmaxCrossEntropy(d, down.Apply(d, ops.Tanh(d, up.Apply(d, x))), share(d, labels[0]))
+			return ops.SoftmaxCrossEntropy(d, logits(d, x), share(d, labels[0]))
 		})}
 	}
 	if compile {
@@ -77,15 +81,19 @@ func TestProcessesTrainAsReplicasDo(t *testing.T) {
 	}
 }
 
-func TestAColumnParallelLayerRefusesProcessesWithBatchesOfTheirOwn(t *testing.T) {
+func TestParallelLayersRefuseProcessesWithBatchesOfTheirOwn(t *testing.T) {
 	ctx, nodes := clustertest.Context(t), clustertest.Join(t, clustertest.Configs(t, 2, nil))
 	clustertest.All(t, len(nodes), func(i int) error {
 		s := nodes[i].Stream(ctx)
-		layer := nn.NewColumnParallel(nn.NewParams(s, 1), 2, 4)
-		if err := layer.Apply(s, ops.Fill(s, ops.Scalar(s, float32(i)), 3, 2)).Wait(ctx); !errors.Is(err, troupe.ErrInvalidArgument) {
-			return fmt.Errorf("process %d got the error %v, want an invalid argument", i, err)
+		p := nn.NewParams(s, 1)
+		column, row := nn.NewColumnParallel(p.In("column"), 2, 4), nn.NewRowParallel(p.In("row"), 2, 4)
+		own, shared := ops.Fill(s, ops.Scalar(s, float32(i)), 3, 2), ops.Fill(s, ops.Scalar(s, float32(1)), 3, 2)
+		for _, y := range []ops.Handle{column.Apply(s, own).Handle(), row.Apply(s, nn.Split(s, own))} {
+			if err := y.Wait(ctx); !errors.Is(err, troupe.ErrInvalidArgument) {
+				return fmt.Errorf("process %d got the error %v, want an invalid argument", i, err)
+			}
 		}
-		return layer.Apply(s, ops.Fill(s, ops.Scalar(s, float32(1)), 3, 2)).Wait(ctx)
+		return errors.Join(column.Apply(s, shared).Handle().Wait(ctx), row.Apply(s, nn.Split(s, shared)).Wait(ctx))
 	})
 }
 
@@ -97,7 +105,7 @@ func newTraining(ctx context.Context, s ops.Dispatcher, seed uint64) (vars check
 	return opt.Variables(), func() (float32, error) {
 		loss, err := opt.Step(s, func(d ops.Dispatcher) ops.Handle {
 			x := ops.RandomNormal(d, tensor.Float32, tensor.Shape{3, 2}, 1)
-			return ops.Square(d, ops.Sub(d, down.Apply(d, ops.Tanh(d, up.Apply(d, first.Apply(d, x)))), x))
+			return ops.Square(d, ops.Sub(d, down.Apply(d, up.Apply(d, first.Apply(d, x)).Map(d, ops.Tanh)), x))
 		}).Value(ctx)
 		if err != nil {
 			return 0, err

@@ -5,7 +5,6 @@ import (
 	"hash/crc32"
 
 	"github.com/troupe-engine/troupe/internal/numeric/dense"
-	"github.com/troupe-engine/troupe/internal/wiring/opcore"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -33,10 +32,4 @@ var checksumOp = builtin(perElement(1), Def{
 func (inner) AssertAlike(d Dispatcher, x Handle, text string) Handle {
 	sums := AllGather(d, apply(d, checksumOp, Attrs{}, x))
 	return Assert(d, Equal(d, Min(d, sums), Max(d, sums)), text)
-}
-
-// SplitsAmongAll reports whether call is a [Split] with no [Level].
-func (inner) SplitsAmongAll(call *Call) bool {
-	level := call.Attrs.get(opcore.LevelAttr)
-	return call.Op == splitOp && len(call.Inputs) == 1 && (level == nil || level == opcore.AllLevels)
 }

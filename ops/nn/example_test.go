@@ -13,14 +13,17 @@ import (
 )
 
 // An mlp has half of its hidden units on each of two replicas.
-type mlp struct{ up, down nn.Linear }
+type mlp struct {
+	up   nn.ColumnParallel
+	down nn.RowParallel
+}
 
 func newMLP(p *nn.Params, width int) mlp {
 	return mlp{nn.NewColumnParallel(p.In("up"), width, 4*width), nn.NewRowParallel(p.In("down"), 4*width, width)}
 }
 
 func (m mlp) apply(d ops.Dispatcher, x ops.Handle) ops.Handle {
-	return m.down.Apply(d, ops.GELU(d, m.up.Apply(d, x)))
+	return m.down.Apply(d, m.up.Apply(d, x).Map(d, ops.GELU))
 }
 
 func Example() {

@@ -3,12 +3,10 @@ package nn_test
 import (
 	"maps"
 	"math"
-	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/troupe-engine/troupe"
-	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/nn"
@@ -84,44 +82,6 @@ func TestFirstValuesDependOnTheSeedAndTheName(t *testing.T) {
 		if math.Abs(sum) > c.deviation/10 || math.Abs(math.Sqrt(squares)/c.deviation-1) > 0.05 || largest > c.largest {
 			t.Errorf("%s has the mean %v, the deviation %v, and reaches %v", name, sum, math.Sqrt(squares), largest)
 		}
-	}
-}
-
-func TestParallelLayersEqualPlainOnes(t *testing.T) {
-	f := enginetest.New(t)
-	type constructor = func(*nn.Params, int, int, ...nn.Option) nn.Linear
-	x := ops.RandomNormal(f.S, tensor.Float32, tensor.Shape{2, 3, 4}, 1)
-	build := func(d ops.Dispatcher, seed uint64, hidden int, first, second constructor) (*nn.Params, func() ops.Handle) {
-		p := nn.NewParams(d, seed)
-		up, down := first(p.In("up"), 4, hidden), second(p.In("down"), hidden, 2)
-		return p, func() ops.Handle { return down.Apply(d, ops.Tanh(d, up.Apply(d, x))) }
-	}
-	three := f.S.On(f.Parallel("CPU:0", "CPU:1", "CPU:2"))
-	for _, hidden := range []int{7, 2} { // with 2, a replica has no unit
-		_, plain := build(f.S, 1, hidden, nn.NewLinear, nn.NewLinear)
-		p, parallel := build(three, 1, hidden, nn.NewColumnParallel, nn.NewRowParallel)
-		want := f.Float64s(plain())
-		f.Near("on three replicas", parallel(), want...)
-
-		file := filepath.Join(t.TempDir(), "model.safetensors")
-		f.OK(checkpoint.Save(t.Context(), file, must(p.Variables().Capture(t.Context(), three, 0))))
-		p, restored := build(f.SP, 2, hidden, nn.NewColumnParallel, nn.NewRowParallel)
-		f.OK(p.Variables().Restore(t.Context(), f.SP, must(checkpoint.Load(t.Context(), file))))
-		f.Near("restored on two", restored(), want...)
-	}
-}
-
-func TestAColumnParallelLayerRefusesRowsThatDiffer(t *testing.T) {
-	f := enginetest.New(t)
-	layer := nn.NewColumnParallel(nn.NewParams(f.SP, 1), 2, 4)
-	for _, batch := range [][]float32{
-		{1, 2, 3, 4},
-		{1, 0, 0, 1, 0, 1, 1, 0}, // the same rows, in another order
-		{0, 0, 0, 0, 0, 0},       // one row more
-	} {
-		x := enginetest.Floats(f.S, batch, len(batch)/2, 2)
-		f.Fails(layer.Apply(f.SP, ops.Split(f.SP, x, 0)), troupe.ErrInvalidArgument, "do not also split the batch", "(at nn_test.go:")
-		f.OK(layer.Apply(f.SP, ops.AllGather(f.SP, ops.Split(f.SP, x, 0))).Wait(t.Context()))
 	}
 }
 

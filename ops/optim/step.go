@@ -2,7 +2,6 @@ package optim
 
 import (
 	"math"
-	"slices"
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -51,11 +50,7 @@ func (o *Optimizer) Step(d ops.Dispatcher, losses func(d ops.Dispatcher) ops.Han
 		read.values[source] = ops.After(tape, read.values[source], even)
 	}
 
-	var model ops.Dispatcher = read
-	if slices.ContainsFunc(o.parameters, func(p parameter) bool { return p.sharded }) {
-		model = splitChecker{read}
-	}
-	each := losses(model)
+	each := losses(read)
 	mean := meanOverReplicas(tape, each)
 	// The cast is no part of the target, which with each as an input would not count as shared.
 	return o.update(d, read.values, ops.CastLike(d, mean, each), tape.Gradient(mean, sources...))
@@ -74,22 +69,6 @@ func (r reader) Dispatch(call ops.Call) []ops.Handle {
 		}
 	}
 	return r.next.Dispatch(call)
-}
-
-// A splitChecker refuses to split a tensor whose replicas differ. The pieces would be of
-// different rows, and a row-parallel layer, which sees only the pieces, would add them up.
-type splitChecker struct{ next ops.Dispatcher }
-
-func (c splitChecker) Dispatch(call ops.Call) []ops.Handle {
-	if !opsInside.SplitsAmongAll(&call) {
-		return c.next.Dispatch(call)
-	}
-	d := c.next
-	if call.Device != "" {
-		d = ops.On(d, call.Device)
-	}
-	alike := opsInside.AssertAlike(d, call.Inputs[0], "with sharded parameters, Split needs the same input on every replica: do not also split the batch")
-	return []ops.Handle{ops.After(d, c.next.Dispatch(call)[0], alike)}
 }
 
 // meanOverReplicas works in float64, in which any count is exact.

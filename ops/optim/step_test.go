@@ -118,17 +118,20 @@ func TestParallelLayersRefuseASplitBatch(t *testing.T) {
 	up, down := nn.NewColumnParallel(p.In("up"), 2, 2), nn.NewRowParallel(p.In("down"), 2, 3)
 	opt := must(optim.New(t.Context(), f.SP, p.Variables(), adam))
 	x := enginetest.Floats(f.S, xs, 4, 2)
-	mine := ops.Split(f.SP, x, 0)
-	for _, hidden := range []func(ops.Dispatcher) ops.Handle{
-		func(d ops.Dispatcher) ops.Handle { return up.Apply(d, ops.Split(d, x, 0)) },
-		func(d ops.Dispatcher) ops.Handle { return ops.Split(d, up.Apply(d, x), 0) },
-		func(d ops.Dispatcher) ops.Handle { return ops.Split(d, mine, -1) },
+	byRows := func(d ops.Dispatcher, x ops.Handle) ops.Handle { return ops.Split(d, x, 0) }
+	mine := byRows(f.SP, x)
+	for _, hidden := range []func(ops.Dispatcher) nn.Pieces{
+		func(d ops.Dispatcher) nn.Pieces { return up.Apply(d, byRows(d, x)) },
+		func(d ops.Dispatcher) nn.Pieces { return up.Apply(d, x).Map(d, byRows) },
+		func(d ops.Dispatcher) nn.Pieces { return nn.Split(d, mine) },
 	} {
 		losses := func(d ops.Dispatcher) ops.Handle { return down.Apply(d, hidden(d)) }
 		f.Fails(opt.Step(f.SP, losses), troupe.ErrInvalidArgument, "do not also split the batch")
 		f.Fails(compiled(opt, losses).Call(f.SP)[0], troupe.ErrInvalidArgument, "do not also split the batch")
 	}
-	alone := func(d ops.Dispatcher) ops.Handle { return down.Apply(d, ops.Split(d, x, -1)) }
+	outside := nn.Split(f.SP, mine)
+	f.Fails(opt.Step(f.SP, func(d ops.Dispatcher) ops.Handle { return down.Apply(d, outside) }), troupe.ErrInvalidArgument, "do not also split the batch")
+	alone := func(d ops.Dispatcher) ops.Handle { return down.Apply(d, nn.Split(d, x)) }
 	f.OK(opt.Step(f.SP, alone).Wait(t.Context()))
 	f.OK(compiled(opt, alone).Call(f.SP)[0].Wait(t.Context()))
 	f.Reads(opt.Steps().Read(f.SP), "int64 2")

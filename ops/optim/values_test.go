@@ -140,14 +140,28 @@ func TestSchedules(t *testing.T) {
 // The norm for clipping must count a mirrored gradient once, and every piece of a sharded one.
 func TestParallelLayersLearnAsPlainOnesDo(t *testing.T) {
 	f := enginetest.New(t)
-	type constructor = func(*nn.Params, int, int, ...nn.Option) nn.Linear
+	type network = func(ops.Dispatcher, ops.Handle) ops.Handle
+	plain := func(p *nn.Params) network {
+		up, down := nn.NewLinear(p.In("up"), 2, 5), nn.NewLinear(p.In("down"), 5, 3)
+		return func(d ops.Dispatcher, x ops.Handle) ops.Handle { return down.Apply(d, ops.Tanh(d, up.Apply(d, x))) }
+	}
+	paired := func(p *nn.Params) network {
+		up, down := nn.NewColumnParallel(p.In("up"), 2, 5), nn.NewRowParallel(p.In("down"), 5, 3)
+		return func(d ops.Dispatcher, x ops.Handle) ops.Handle { return down.Apply(d, up.Apply(d, x).Map(d, ops.Tanh)) }
+	}
+	rowAlone := func(p *nn.Params) network {
+		up, down := nn.NewLinear(p.In("up"), 2, 5), nn.NewRowParallel(p.In("down"), 5, 3)
+		return func(d ops.Dispatcher, x ops.Handle) ops.Handle {
+			return down.Apply(d, nn.Split(d, ops.Tanh(d, up.Apply(d, x))))
+		}
+	}
 	x, labels := enginetest.Floats(f.S, xs, 4, 2), ops.Const(f.S, tensor.Vector([]int32{0, 2, 1, 2}))
-	train := func(s ops.Dispatcher, first, second constructor, compile bool) ops.Handle {
+	train := func(s ops.Dispatcher, build func(*nn.Params) network, compile bool) ops.Handle {
 		p := nn.NewParams(s, 1)
-		norm, up, down := nn.NewRMSNorm(p.In("norm"), 2), first(p.In("up"), 2, 5), second(p.In("down"), 5, 3)
+		norm, apply := nn.NewRMSNorm(p.In("norm"), 2), build(p)
 		opt := must(optim.New(t.Context(), s, p.Variables(), optim.Config{Rule: optim.SGD{Momentum: 0.5}, Rate: optim.Constant(1), Clip: 0.2, Shard: true}))
 		losses := func(d ops.Dispatcher) ops.Handle {
-			return ops.SoftmaxCrossEntropy(d, down.Apply(d, ops.Tanh(d, up.Apply(d, norm.Apply(d, x)))), labels)
+			return ops.SoftmaxCrossEntropy(d, apply(d, norm.Apply(d, x)), labels)
 		}
 		fn := compiled(opt, losses)
 		var all []ops.Handle
@@ -158,13 +172,14 @@ func TestParallelLayersLearnAsPlainOnesDo(t *testing.T) {
 				all = append(all, ops.Reshape(s, opt.Step(s, losses), 1))
 			}
 		}
-		return ops.Concat(s, 0, append(all, norm.Weight.Read(s), down.Bias.Read(s))...)
+		return ops.Concat(s, 0, append(all, norm.Weight.Read(s), p.Variables()["down.bias"].Read(s))...)
 	}
-	want := f.Float64s(train(f.S, nn.NewLinear, nn.NewLinear, false))
+	want := f.Float64s(train(f.S, plain, false))
 	three := f.S.On(f.Parallel("CPU:0", "CPU:1", "CPU:2"))
-	f.Near("every replica with the whole batch", train(three, nn.NewLinear, nn.NewLinear, false), want...)
-	f.Near("op by op", train(three, nn.NewColumnParallel, nn.NewRowParallel, false), want...)
-	f.Near("compiled", train(three, nn.NewColumnParallel, nn.NewRowParallel, true), want...)
+	f.Near("every replica with the whole batch", train(three, plain, false), want...)
+	f.Near("op by op", train(three, paired, false), want...)
+	f.Near("compiled", train(three, paired, true), want...)
+	f.Near("a row-parallel layer alone", train(three, rowAlone, true), want...)
 }
 
 func TestARunResumesOnAnotherNumberOfReplicas(t *testing.T) {

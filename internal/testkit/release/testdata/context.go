@@ -77,4 +77,4 @@ func (*Counter) Add(*actors.Context, int) (int, error) { return 0, nil }
 // remote.md: var w ops.Variable
 // security.md: var roots *x509.CertPool
 // services.md: var (query []byte; answers [][]byte; answer func(*collectives.Scope) error; slots chan struct{}; errBusy error)
-// training.md: var (opt *optim.Optimizer; losses func(ops.Dispatcher, ops.Handle) ops.Handle)
+// training.md: var (params *nn.Params; opt *optim.Optimizer; losses func(ops.Dispatcher, ops.Handle) ops.Handle)
