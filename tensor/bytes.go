@@ -33,13 +33,17 @@ func (t *Tensor) AppendBytes(dst []byte) []byte {
 	return out
 }
 
-// MarshalBinary returns t's type and shape, and then its elements as [Tensor.AppendBytes]
-// gives them. It lets encoders carry a tensor inside a message.
+// binaryVersion is the first byte of the binary form.
+const binaryVersion = 1
+
+// MarshalBinary lets encoders, such as encoding/gob, carry a tensor. Later releases will read
+// its bytes: the version, 1; the [DType]; the rank and each length, as uvarints; and then the
+// elements as [Tensor.AppendBytes] gives them. There is no checksum, as a checkpoint has.
 func (t *Tensor) MarshalBinary() ([]byte, error) {
 	if !t.inner().Valid() {
 		return nil, errNoTensor
 	}
-	head := binary.AppendUvarint([]byte{byte(t.DType())}, uint64(t.Rank()))
+	head := binary.AppendUvarint([]byte{binaryVersion, byte(t.DType())}, uint64(t.Rank()))
 	for _, n := range t.inner().Shape() {
 		head = binary.AppendUvarint(head, uint64(n))
 	}
@@ -47,12 +51,16 @@ func (t *Tensor) MarshalBinary() ([]byte, error) {
 }
 
 // UnmarshalBinary is the inverse of MarshalBinary. Since a tensor never changes, t must
-// be a zero Tensor.
+// be a zero Tensor. Bytes of a later version are a failed precondition.
 func (t *Tensor) UnmarshalBinary(data []byte) error {
 	if t == nil || t.inner().Valid() {
 		return errs.Invalid("only a zero Tensor can be decoded into")
 	}
 	r := bytes.NewReader(data)
+	version, _ := r.ReadByte()
+	if version > binaryVersion {
+		return errs.New(errs.FailedPrecondition, "the tensor is in version %d of the binary form, and this release reads version %d", version, binaryVersion)
+	}
 	dtype, _ := r.ReadByte()
 	rank, err := binary.ReadUvarint(r)
 	var shape []int
@@ -61,7 +69,7 @@ func (t *Tensor) UnmarshalBinary(data []byte) error {
 		n, err = binary.ReadUvarint(r)
 		shape = append(shape, int(min(n, math.MaxInt)))
 	}
-	if err != nil {
+	if err != nil || version == 0 {
 		return errs.Invalid("the tensor's type and shape are cut short or damaged")
 	}
 	decoded, err := FromBytes(DType(dtype), data[len(data)-r.Len():], shape...)
