@@ -46,9 +46,10 @@ func TestLayersGiveKnownValues(t *testing.T) {
 	conv.Bias.Assign(s, enginetest.Vec(s, 10, 20))
 	f.Near("Conv2D", conv.Apply(s, enginetest.Floats(s, []float32{1, 2, 4, 8, 16, 32}, 1, 2, 1, 3)), 13, 16, 12, 4)
 
-	names := slices.Sorted(maps.Keys(p.In("linear").Variables()))
-	if want := []string{"linear.bias", "linear.weight"}; !slices.Equal(names, want) || len(p.In("plain").Variables()) != 1 {
-		t.Errorf("the names are %q, want %q; a layer with no bias has %v", names, want, p.In("plain").Variables())
+	// Checkpoints hold these names, so they never change.
+	want := []string{"bare.weight", "conv.bias", "conv.weight", "linear.bias", "linear.weight", "norm.bias", "norm.weight", "plain.weight", "rms.weight", "table.weight"}
+	if names := slices.Sorted(maps.Keys(p.Variables())); !slices.Equal(names, want) || len(p.In("linear").Variables()) != 2 {
+		t.Errorf("the names are %q, want %q; the linear layer has %v", names, want, p.In("linear").Variables())
 	}
 }
 
