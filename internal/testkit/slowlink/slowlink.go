@@ -1,5 +1,5 @@
-// Package slowlink makes a loopback address as slow to reach as a distant one, by
-// relaying its connections. It needs no privilege.
+// Package slowlink makes a loopback address as slow and as unreliable to reach as a
+// distant one, by relaying its connections. It needs no privilege.
 package slowlink
 
 import (
@@ -30,6 +30,8 @@ type Relay struct {
 	running  sync.WaitGroup
 	accepted atomic.Int64
 	silenced atomic.Pointer[[2]int64] // the connections from one number up to another
+	stalled  sync.RWMutex
+	open     sync.Map // a function that closes each connection, by its number
 }
 
 // Relay listens on a free port of loopback, and passes each connection on to the address to.
@@ -60,6 +62,22 @@ func (r *Relay) Addr() string { return r.listener.Addr().String() }
 // for so many of the first. They stay open.
 func (r *Relay) Silence(spared int) { r.silenced.Store(&[2]int64{int64(spared), r.accepted.Load()}) }
 
+// Stall has the relay read nothing for a while, as a slow reader would. It returns afterwards.
+func (r *Relay) Stall(d time.Duration) {
+	r.stalled.Lock()
+	defer r.stalled.Unlock()
+	time.Sleep(d)
+}
+
+// Cut closes the connections that are open, and returns how many there were.
+func (r *Relay) Cut() (n int) {
+	for _, end := range r.open.Range {
+		end.(func())()
+		n++
+	}
+	return n
+}
+
 // Close ends every connection, and waits for the relay's goroutines.
 func (r *Relay) Close() {
 	r.stop()
@@ -74,7 +92,10 @@ func (r *Relay) serve(ctx context.Context, near net.Conn, to string, number int6
 		return
 	}
 	defer far.Close()
-	defer context.AfterFunc(ctx, func() { near.Close(); far.Close() })()
+	end := func() { near.Close(); far.Close() }
+	defer context.AfterFunc(ctx, end)()
+	r.open.Store(number, end)
+	defer r.open.Delete(number)
 	var ways sync.WaitGroup
 	for _, way := range [][2]net.Conn{{near, far}, {far, near}} {
 		pieces := make(chan piece, maxPieces)
@@ -102,6 +123,8 @@ func (r *Relay) read(from net.Conn, pieces chan<- piece, number int64) {
 	}
 	for n := -1; n != 0; {
 		buffer := buffers.Get().(*[pieceBytes]byte)
+		r.stalled.RLock()
+		r.stalled.RUnlock() //lint:ignore SA2001 it only waits for a stall to end
 		n, _ = from.Read(buffer[:most])
 		if s := r.silenced.Load(); n > 0 && s != nil && s[0] <= number && number < s[1] {
 			continue

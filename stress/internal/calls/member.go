@@ -5,6 +5,7 @@ package calls
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"runtime"
 	"sync"
 
@@ -34,6 +35,14 @@ type Note struct {
 	Sum    bool // all-reduce with the others
 	Fault  fault
 	Victim int // the member that has the fault
+	Load   load
+}
+
+// A load makes a note and its receipt large.
+type load string
+
+func (l load) String() string {
+	return fmt.Sprintf("%d bytes with the checksum %x", len(l), crc32.ChecksumIEEE([]byte(l)))
 }
 
 // A Receipt is the reply to a note.
@@ -41,6 +50,7 @@ type Receipt struct {
 	Sender              uint64
 	Number, Member, Sum int
 	Complaint           string // the first thing that a member of this process found wrong
+	Load                load
 }
 
 // books are what a process's members have seen. They outlast restarts, as a checkpoint would.
@@ -71,7 +81,7 @@ func Register(s *actors.System) error {
 
 // Take handles a note.
 func (m *Member) Take(c *actors.Context, n Note) (Receipt, error) {
-	r := Receipt{n.Sender, n.Number, c.Member(), 0, m.enter(c.Member(), n)}
+	r := Receipt{n.Sender, n.Number, c.Member(), 0, m.enter(c.Member(), n), n.Load}
 	defer m.leave(c.Member())
 	if n.Victim == c.Member() {
 		switch m.crashed = n.Fault == panics || n.Fault == exits; n.Fault {

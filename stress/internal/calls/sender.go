@@ -27,6 +27,8 @@ type Orders struct {
 	Calls int
 	// Doomed names a process that may be lost meanwhile, as errors do.
 	Doomed string
+	// Cut says that connections may break meanwhile, and take notes with them.
+	Cut bool
 }
 
 type sender struct {
@@ -64,11 +66,15 @@ func Send(ctx context.Context, o Orders) (faults int, err error) {
 
 func (s *sender) next() Note {
 	s.number++
-	return Note{Sender: s.Seed, Number: s.number}
+	n := Note{Sender: s.Seed, Number: s.number}
+	if s.dice.OneIn(8) {
+		n.Load = load(strings.Repeat(n.mark(), 1<<s.dice.IntN(14)))
+	}
+	return n
 }
 
 func (s *sender) sureNote(n Note, member int) Note {
-	n.Sure, n.Before, s.sure[member] = true, s.sure[member], n.Number
+	n.Sure, n.Before, s.sure[member] = !s.Cut, s.sure[member], n.Number
 	return n
 }
 
@@ -160,7 +166,7 @@ func (s *sender) quorum() error {
 	if _, replied := receipts[n.Victim]; err == nil && (len(receipts) < k || replied && n.Fault != none) {
 		return fmt.Errorf("a quorum of %d for %+v has %v", k, n, receipts)
 	}
-	if size > 1 && (err == nil || cause == nil && s.Doomed == "") {
+	if size > 1 && (err == nil || cause == nil && s.Doomed == "" && !s.Cut) {
 		n.Fault = none // one fault must not fail it
 	}
 	return s.judge(n, cause, err, receipts)
@@ -184,7 +190,7 @@ func (s *sender) judge(n Note, cause, err error, receipts map[int]Receipt) error
 		}
 	}
 	for member, got := range receipts {
-		if want := (Receipt{n.Sender, n.Number, member, sum, ""}); got != want {
+		if want := (Receipt{n.Sender, n.Number, member, sum, "", n.Load}); got != want {
 			return fmt.Errorf("got %+v, want %+v", got, want)
 		}
 	}
@@ -201,5 +207,5 @@ func (s *sender) explains(n Note, cause, err error) bool {
 	case n.Fault == exits && errors.Is(err, troupe.ErrInternal):
 		return says("Goexit")
 	}
-	return s.Doomed != "" && errors.Is(err, collectives.ErrPeerLost) && says(s.Doomed)
+	return errors.Is(err, collectives.ErrPeerLost) && (s.Cut || s.Doomed != "" && says(s.Doomed))
 }

@@ -2,12 +2,14 @@
 package model
 
 import (
+	"bytes"
 	"fmt"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
 
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
@@ -23,16 +25,31 @@ func Length(d *trial.Dice) int {
 	return d.IntN(20)
 }
 
+// A long row repeats itself, which makes it cheap. The period is a prime, so a
+// chunk that lands in another's place still shows.
+const period = 4099
+
 // Row returns a rank's input to the round of a seed. The values use every bit,
 // so that a sum in the wrong order is a wrong sum.
 func Row(seed uint64, rank, length int) []float32 {
 	source := rand.NewPCG(seed, uint64(rank))
 	row := make([]float32, length)
-	for i := range row {
+	for i := range min(length, period) {
 		row[i] = float32(int32(source.Uint64())) / (1 << 30)
+	}
+	return repeat(row)
+}
+
+// repeat fills a row from its first period.
+func repeat(row []float32) []float32 {
+	for done := period; done < len(row); done *= 2 {
+		copy(row[done:], row[:done])
 	}
 	return row
 }
+
+// Same reports whether two rows have the same bits.
+func Same(a, b []float32) bool { return bytes.Equal(elem.Bytes(a), elem.Bytes(b)) }
 
 // Rows returns every rank's Row.
 func Rows(seed uint64, ranks, length int) [][]float32 {

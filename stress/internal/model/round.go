@@ -160,29 +160,31 @@ func (r *Round) Check(rank int, b Buffers, got Result) error {
 		return fmt.Errorf("%v: rank %d got the verdict %v", r, rank, got.Verdict)
 	}
 	dst, parts := r.want(rank, got.Contributors)
-	if !slices.Equal(b.Dst, dst) {
+	if !Same(b.Dst, dst) {
 		return fmt.Errorf("%v: in dst of rank %d, %s", r, rank, Difference(b.Dst, dst))
 	}
 	if len(got.Parts) != len(parts) && parts != nil {
 		return fmt.Errorf("%v: rank %d got %d parts, want %d", r, rank, len(got.Parts), len(parts))
 	}
 	for i, part := range parts {
-		if !slices.Equal(got.Parts[i], part) {
+		if !Same(got.Parts[i], part) {
 			return fmt.Errorf("%v: in part %d of rank %d, %s", r, i, rank, Difference(got.Parts[i], part))
 		}
 	}
-	if len(b.Src) > 0 && (len(b.Dst) == 0 || &b.Dst[0] != &b.Src[0]) && !slices.Equal(b.Src, r.input(rank)) {
+	if len(b.Src) > 0 && (len(b.Dst) == 0 || &b.Dst[0] != &b.Src[0]) && !Same(b.Src, r.input(rank)) {
 		return fmt.Errorf("%v: src of rank %d was written", r, rank)
 	}
 	return nil
 }
 
 func (r *Round) reduced(ranks []int) []float32 {
-	if ranks != nil {
-		return reduce(ranks, r.input, r.Op)
+	if ranks == nil {
+		r.once.Do(func() { r.total = r.reduced(UpTo(r.Size)) })
+		return r.total
 	}
-	r.once.Do(func() { r.total = reduce(UpTo(r.Size), r.input, r.Op) })
-	return r.total
+	total := make([]float32, r.Len)
+	copy(total, reduce(ranks, func(rank int) []float32 { return Row(r.seed, rank, min(r.Len, period)) }, r.Op))
+	return repeat(total)
 }
 
 func (r *Round) want(rank int, contributors []int) (dst []float32, parts [][]float32) {

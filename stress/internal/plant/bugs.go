@@ -5,7 +5,7 @@ type bug struct {
 	name, about   string
 	file          string
 	find, replace string // find must occur exactly once
-	sim           bool   // it is looked for by -sim, not by the default run
+	mode          string // the flags of the run that looks for it, if that is not the default one
 }
 
 var bugs = []bug{
@@ -66,13 +66,85 @@ var bugs = []bug{
 		file:    "internal/rounds/netround/series.go",
 		find:    "|| ks.confirmed()",
 		replace: "|| ks.next > 0",
-		sim:     true,
+		mode:    "-sim",
 	},
 	{
 		name: "second-verdict", about: "the keeper lets a later proposal replace an atomic round's verdict",
 		file:    "internal/membership/ledger.go",
 		find:    "found || err != nil {",
 		replace: "found && commit || err != nil {",
-		sim:     true,
+		mode:    "-sim",
+	},
+	{
+		name: "unwoken-sender", about: "a socket that has drained does not wake the calls that wait to send",
+		file:    "cluster/internal/mesh/connection.go",
+		find:    "c.link.wakeSenders()",
+		replace: "",
+	},
+	{
+		name: "silent-credit", about: "credit for a window does not wake the call that waits for it",
+		file:    "cluster/internal/mesh/inbox.go",
+		find:    "unreturned -= bytes\n",
+		replace: "unreturned -= bytes\nif bytes > 0 { return }\n",
+	},
+	{
+		name: "late-chunk", about: "a chunk goes on arriving in the buffer of a call that has returned",
+		file:    "cluster/internal/mesh/inbox.go",
+		find:    "case l.direct && box.closed:",
+		replace: "case false:",
+	},
+	{
+		name: "unnoticed-silence", about: "a ping that gets no answer does not count against its link",
+		file:    "cluster/internal/mesh/silence.go",
+		find:    "case c == nil || s.pinged.Load():",
+		replace: "case c == nil:",
+	},
+	{
+		name: "stolen-board", about: "a board is taken again while peers still read it",
+		file:    "internal/rounds/board/pool.go",
+		find:    "return s.reads() && !gone(s.rank)",
+		replace: "return false",
+	},
+	{
+		name: "unchecked-board", about: "a rank reads a board with no check of whose it is",
+		file:    "internal/rounds/board/meeting.go",
+		find:    "< m.step || !s.owned() {",
+		replace: "< m.step {",
+	},
+	{
+		name: "muted-ring", about: "a reader that stops polling a ring does not look at what has come meanwhile",
+		file:    "cluster/internal/shm/ring.go",
+		find:    "!on && r.Pending() {",
+		replace: "false {",
+	},
+	{
+		name: "kept-scope", about: "a rank keeps a scope that was withdrawn before it accepted",
+		file:    "internal/rounds/netround/opened.go",
+		find:    "s.interrupt(cause); s.holder == nil {",
+		replace: "s.interrupt(cause); false {",
+	},
+	{
+		name: "hidden-leave", about: "a rank that has left a scope does not answer those who ask",
+		file:    "internal/rounds/netround/ask.go",
+		find:    "e.send(e.leaveOf(m.scope), m.From)",
+		replace: "",
+	},
+	{
+		name: "shared-turn", about: "two callers hold a mesh's turn at once",
+		file:    "actors/turns.go",
+		find:    "mine); len(t.queue) == 1 {\n\t\tt.grantFirst()",
+		replace: "mine); true {\nall := t.queue\nt.queue = all[len(all)-1:]\nt.grantFirst()\nt.queue = all[:len(all)-1]",
+	},
+	{
+		name: "lost-room", about: "a cancelled call never gives back its room in another process's mailbox",
+		file:    "actors/outgoing.go",
+		find:    "h.id); c.to != nil {",
+		replace: "h.id); c.to != nil && !c.isOver() {",
+	},
+	{
+		name: "orphans", about: "an actor's value is closed before its children have stopped",
+		file:    "actors/lifecycle.go",
+		find:    "a.dropWatches()",
+		replace: "a.dropWatches()\na.closeState()",
 	},
 }

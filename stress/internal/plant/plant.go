@@ -138,7 +138,7 @@ func (b bug) hunt(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	began := time.Now()
-	out, err := exec.CommandContext(ctx, binary, "-failfast", "-duration", runFor.String(), fmt.Sprint("-sim=", b.sim)).CombinedOutput()
+	out, err := exec.CommandContext(ctx, binary, append(strings.Fields(b.mode), "-failfast", "-duration", runFor.String())...).CombinedOutput()
 	found := failure.FindSubmatch(out)
 	if err == nil || ctx.Err() != nil || found == nil {
 		return "", fmt.Errorf("not caught within %v:\n%s", limit, out)

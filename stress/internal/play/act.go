@@ -42,9 +42,11 @@ var Faults = []Fault{Cancel, Storm, EarlyCancel, Abort, Mismatch, BadArgument, L
 type Act struct {
 	Key    string
 	Atomic bool
-	// Remote says that the ranks are in several processes. An error then keeps
-	// only its text, and some ranks may succeed while others fail.
+	// Remote says that the ranks are those of a job. An error then keeps only
+	// its text, and some ranks may succeed while others fail.
 	Remote bool
+	// Copied says that each process has drawn the act for itself.
+	Copied bool
 
 	fault     Fault
 	round     *model.Round
@@ -74,12 +76,13 @@ func Draw(d *trial.Dice, size int, fault Fault) *Act {
 		kind = round.AllReduce
 	}
 	a := &Act{fault: fault, round: model.Draw(d, kind, size, model.Length(d)), cause: fmt.Errorf("injected fault (%d)", d.Uint32())}
+	a.complete = make(chan struct{})
 	a.Atomic = fault != Straggler && (kind == round.Agree || d.OneIn(6))
 	ranks := a.round.Ranks()
 	if a.ambush = (fault == Cancel || fault == Storm) && d.OneIn(4); a.ambush {
-		a.round.Len, a.complete = d.Between(20_000, 60_000), make(chan struct{})
-		a.awaited.Store(int32(len(ranks)))
+		a.round.Len = d.Between(20_000, 60_000)
 	}
+	a.awaited.Store(int32(len(ranks)))
 	i := d.IntN(len(ranks))
 	a.culprit, a.companion = ranks[i], ranks[(i+1)%len(ranks)]
 	if fault == Straggler {
@@ -150,12 +153,14 @@ func (a *Act) call(ctx context.Context, d *trial.Dice, r *collectives.Rank, brou
 		d, cancelled := d.Fork(), make(chan struct{})
 		go func() {
 			defer close(cancelled)
-			if a.ambush && !a.Remote {
+			if a.ambush && !a.Copied {
 				select {
 				case <-a.complete:
 				case <-ctx.Done():
 				}
-				d.Dawdle()
+				if d.Dawdle(); a.Remote { // about as long as the data takes
+					time.Sleep(time.Duration(d.IntN(4*a.round.Len + 1)))
+				}
 			} else {
 				d.Linger()
 			}
@@ -245,9 +250,7 @@ func (a *Act) explains(o *Outcome) bool {
 // reads them some rank gets a wrong value, and if it writes them Recheck tells.
 func (o *Outcome) scribble() {
 	for _, values := range append([][]float32{o.buffers.Dst, o.buffers.Src}, o.buffers.Parts...) {
-		for i := range values {
-			values[i] = 12345
-		}
+		clear(values)
 	}
 	o.checksum = o.buffers.Checksum()
 }

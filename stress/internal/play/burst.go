@@ -1,14 +1,12 @@
 package play
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/stress/internal/model"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
@@ -51,10 +49,8 @@ func (b *Burst) Next(ctx context.Context, r *collectives.Rank, limit time.Durati
 	return b.rounds[b.next%len(b.rounds)].perform(ctx, r, limit)
 }
 
-func sameBits(a, b []float32) bool { return bytes.Equal(elem.Bytes(a), elem.Bytes(b)) }
-
 func (rr *repeatedRound) perform(ctx context.Context, r *collectives.Rank, limit time.Duration) error {
-	if !sameBits(rr.buffers.Dst, rr.before) {
+	if !model.Same(rr.buffers.Dst, rr.before) {
 		return fmt.Errorf("%v: dst of rank %d was written after its call had returned", rr, r.ID())
 	}
 	defer copy(rr.buffers.Dst, rr.before)
@@ -65,7 +61,7 @@ func (rr *repeatedRound) perform(ctx context.Context, r *collectives.Rank, limit
 	}
 	result, err := rr.Call(ctx, r, rr.buffers, collectives.Key("burst"))
 	got := append([][]float32{rr.buffers.Dst}, result.Parts...)
-	if err != nil || slices.EqualFunc(got, rr.want, sameBits) {
+	if err != nil || slices.EqualFunc(got, rr.want, model.Same) {
 		return err
 	}
 	if err := rr.Check(r.ID(), rr.buffers, result); err != nil {

@@ -24,6 +24,23 @@ func Write(d *trial.Dice, size, n int, key string, faults ...Fault) (p Play) {
 	return p
 }
 
+// InJob marks the acts as [Act.Remote], and returns p.
+func (p Play) InJob() Play {
+	for _, a := range p {
+		a.Remote = true
+	}
+	return p
+}
+
+// Enlarge gives each round from a quarter of so many bytes to all of them, and has
+// its cancels land while its data moves. It returns p, which must have no Mismatch.
+func (p Play) Enlarge(d *trial.Dice, bytes int) Play {
+	for _, a := range p {
+		a.round.Len, a.ambush = d.Between(bytes/16, bytes/4), a.fault == Cancel || a.fault == Storm
+	}
+	return p
+}
+
 // Faults counts the acts that have one.
 func (p Play) Faults() (n int) {
 	for _, a := range p {

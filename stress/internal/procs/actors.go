@@ -76,8 +76,8 @@ func newActorHost(b briefing) *actorHost {
 
 func (h *actorHost) join(ctx context.Context, b briefing) (err error) {
 	defer close(h.joined)
-	b.Config.Secret, b.Config.Actors = b.Secret, h.system
-	h.node, err = cluster.Join(ctx, h.engine, b.Config)
+	b.Config.Actors = h.system
+	h.node, err = cluster.Join(ctx, h.engine, b.config())
 	return err
 }
 
@@ -86,8 +86,8 @@ func (c *child) hostActors(orders *json.Decoder) error {
 	h := newActorHost(c.briefing)
 	defer h.engine.Close()
 	err := h.join(context.Background(), c.briefing)
-	for o := dump; err == nil && orders.Decode(&o) == nil; {
-		c.tell(report{Kind: dumped, Text: trial.Describe(h.engine), Goroutines: trial.Goroutines()})
+	if err == nil {
+		c.dumpUntilDismissed(orders, h.engine)
 	}
 	return err
 }
@@ -95,7 +95,7 @@ func (c *child) hostActors(orders *json.Decoder) error {
 // killAmongActors has every process call a mesh that has a member in each.
 func killAmongActors(j *job) {
 	ctx, size := j.Context(), j.template.Config.Size
-	j.template.Actors, j.template.Config.Local, j.template.Config.Rolling = true, 1, j.OneIn(2)
+	j.template.Role, j.template.Config.Local, j.template.Config.Rolling = host, 1, j.OneIn(2)
 	j.Figures = nil // they count plays
 	for rank := 1; rank < size; rank++ {
 		j.start(j.brief(rank))

@@ -11,7 +11,6 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/observe/snapshot"
-	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/stress/internal/play"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
@@ -67,7 +66,7 @@ func (c *child) bursts(node *cluster.Node, shared *trial.Dice) func() (report, e
 // sharesMemory reports whether the engine has links, and all are in shared memory.
 func (c *child) sharesMemory() bool {
 	var links []snapshot.Link
-	for _, group := range must(troupe.Internal(seal.Key{}).Of(c.engine)).Snapshot(c.closing).Groups {
+	for _, group := range trial.Snapshot(c.engine).Groups {
 		links = append(links, group.Links...)
 	}
 	return len(links) > 0 && !slices.ContainsFunc(links, func(l snapshot.Link) bool { return l.Transport != "shared memory" })

@@ -44,10 +44,7 @@ func Child(orders io.Reader, reports io.Writer) int {
 	if err == nil {
 		runtime.GOMAXPROCS(c.Cores)
 		before := runner.Measure()
-		live := c.live
-		if c.Actors {
-			live = c.hostActors
-		}
+		live := map[role]func(*json.Decoder) error{player: c.live, host: c.hostActors, shard: c.serveAsShard}[c.Role]
 		err = errors.Join(live(input), before.Restored())
 	}
 	if err != nil {
@@ -64,7 +61,6 @@ func (c *child) tell(r report) {
 }
 
 func (c *child) live(orders *json.Decoder) (err error) {
-	c.Config.Secret = c.Secret
 	if c.engine, err = troupe.New(troupe.WithCPUs(c.Config.Local)); err != nil {
 		return err
 	}
@@ -91,6 +87,13 @@ func (c *child) live(orders *json.Decoder) (err error) {
 	return c.engine.Close() // in the middle of whatever it is doing
 }
 
+// dumpUntilDismissed takes the orders of a child that never joins again.
+func (c *child) dumpUntilDismissed(orders *json.Decoder, engine *troupe.Engine) {
+	for o := dump; orders.Decode(&o) == nil; {
+		c.tell(report{Kind: dumped, Text: trial.Describe(engine), Goroutines: trial.Goroutines()})
+	}
+}
+
 // unlessClosing drops the errors that the process's own Close causes.
 func (c *child) unlessClosing(err error) error {
 	ownClose := []error{context.Canceled, troupe.ErrFailedPrecondition, troupe.ErrUnavailable}
@@ -103,7 +106,7 @@ func (c *child) unlessClosing(err error) error {
 // work joins the job, and joins it again each time that it is told to.
 func (c *child) work() error {
 	for {
-		node, err := cluster.Join(context.Background(), c.engine, c.Config)
+		node, err := cluster.Join(context.Background(), c.engine, c.config())
 		if err == nil {
 			err = c.takePart(node)
 			node.Close()
@@ -169,9 +172,9 @@ func (c *child) playUntilNewcomers(node *cluster.Node, generation int) error {
 func (c *child) plays(node *cluster.Node, shared *trial.Dice) func() (report, error) {
 	generation, step := node.Membership().Generation, 0
 	return func() (report, error) {
-		p := play.Write(shared, node.Rank().Size(), actsPerPlay, "", play.Faults...)
+		p := play.Write(shared, node.Rank().Size(), actsPerPlay, "", play.Faults...).InJob()
 		for _, act := range p {
-			act.Remote = true
+			act.Copied = true
 		}
 		own := shared.Uint64()
 		err := node.Run(context.Background(), func(ctx context.Context, r *collectives.Rank) error {

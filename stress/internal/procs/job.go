@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"net"
 	"runtime"
 	"slices"
 	"time"
@@ -37,27 +36,10 @@ func newJob(t *trial.Trial, size int, tally *tally) *job {
 	t.Figures = tally
 	j := &job{Trial: t, tally: tally, events: make(chan event), verdicts: map[[2]int]report{}, disturbed: map[int]bool{}, blamed: map[[2]int]bool{}}
 	j.template = briefing{Seed: t.Seed, Secret: rand.Text(), Config: cluster.Config{
-		Size: size, Addr: freeAddr(), Plaintext: t.OneIn(2), Transport: trial.Pick(t.Dice, cluster.TransportAuto, cluster.TransportTCP),
+		Size: size, Addr: trial.FreeAddr(), Plaintext: t.OneIn(2), Transport: trial.Pick(t.Dice, cluster.TransportAuto, cluster.TransportTCP),
 		HeartbeatLimit: 30 * time.Second, // so that a busy machine loses nobody
 	}}
 	return j
-}
-
-// listen returns a listener on loopback. On Linux its host is random, so that no
-// other program is given the address once it is closed.
-func listen() net.Listener {
-	ip := net.IP{127, 0, 0, 1}
-	if runtime.GOOS == "linux" {
-		rand.Read(ip[1:])
-		ip[1] = ip[1]%128 + 1
-	}
-	return must(net.ListenTCP("tcp", &net.TCPAddr{IP: ip}))
-}
-
-func freeAddr() string {
-	l := listen()
-	defer l.Close()
-	return l.Addr().String()
 }
 
 func (j *job) brief(rank int) briefing {
@@ -158,8 +140,10 @@ func (j *job) kill(victim *process) {
 	victim.kill()
 }
 
+// freeze excuses no loss, since a lease may well outlast it.
 func (j *job) freeze(victim *process) (end func()) {
-	j.inject("freeze", victim)
+	j.log("freeze %v", victim)
+	j.Injected(1)
 	j.tally.freezes.Add(1)
 	j.OK(freeze(victim.cmd.Process), "freezing")
 	victim.state = frozen
@@ -220,8 +204,8 @@ func (j *job) awaitExit(processes ...*process) {
 // checks itself for leaks as it exits.
 func (j *job) finish() {
 	j.lossy, j.hostless = true, true
-	if host := j.processes[0]; !j.template.Tolerant && !j.template.Actors && j.OneIn(3) {
-		j.kill(host)
+	if keeper := j.processes[0]; !j.template.Tolerant && j.template.Role == player && j.OneIn(3) {
+		j.kill(keeper)
 		j.await(func() bool { return !slices.ContainsFunc(j.live(), func(p *process) bool { return !p.isOut }) })
 	}
 	live := j.live()

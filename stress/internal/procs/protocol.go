@@ -20,9 +20,22 @@ type briefing struct {
 	Tolerant bool
 	// Large asks for bursts of large rounds in place of plays.
 	Large bool
-	// Actors makes it host actors, which the parent drives, and play no rounds of its own.
-	Actors bool
+	Role  role
 }
+
+func (b briefing) config() cluster.Config {
+	b.Config.Secret = b.Secret
+	return b.Config
+}
+
+// A role is what a child does in its job.
+type role int
+
+const (
+	player role = iota // plays rounds of its own
+	host               // hosts actors, which the parent drives
+	shard              // answers the parent's requests
+)
 
 type order string
 

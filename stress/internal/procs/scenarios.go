@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster"
+	"github.com/troupe-engine/troupe/internal/testkit/slowlink"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
@@ -25,7 +26,9 @@ func Scenarios(size int) []trial.Scenario {
 	add("procs-cut", "connections between live processes are cut", cutConnections)
 	add("procs-shm-kill", "processes are killed during large rounds in shared memory", inSharedMemory, killAndRestart)
 	add("procs-actors", "every process calls a mesh of actors, while handlers panic and processes are killed and replaced", killAmongActors)
+	add("procs-rolling", "a rolling job answers requests, while shards join, drain and are killed", rollUnderLoad)
 	if canFreeze {
+		add("procs-bulk", "large rounds over TCP, while processes stop reading for a while and are killed", overTCP, stallAndKill)
 		add("procs-freeze", "processes are frozen past their lease, thawed and let in again", freezeAndThaw)
 		add("procs-shm-freeze", "processes are frozen during large rounds in shared memory", inSharedMemory, freezeAndThaw)
 	}
@@ -38,21 +41,46 @@ func inSharedMemory(j *job) {
 	b.Large, b.Config.Transport, b.Config.Local = true, cluster.TransportAuto, trial.Pick(j.Dice, 0, 1, 2)
 }
 
+func overTCP(j *job) {
+	inSharedMemory(j)
+	j.template.Config.Transport = cluster.TransportTCP
+}
+
+// stallAndKill freezes processes for much less than their lease, which must lose nobody.
+func stallAndKill(j *job) {
+	j.found()
+	j.stallBriefly(10)
+	j.replaceOne()
+}
+
+func (j *job) stallBriefly(times int) {
+	for range times {
+		thaw := j.freeze(trial.Pick(j.Dice, j.live()...))
+		j.pause(3 * briefLimit)
+		thaw()
+		j.pause(briefLimit)
+	}
+}
+
 func killAndRestart(j *job) {
 	j.found()
 	for range 3 {
-		victim, before := j.guest(), j.generation
-		j.kill(victim)
-		if j.OneIn(2) { // otherwise its successor races the survivors' Regroup
-			j.settle(before)
-			if first := victim.rank; !j.blamed[[2]int{before, first}] && !j.blamed[[2]int{before, first + victim.Config.Local - 1}] {
-				j.Failf("rank %d was killed, and no survivor blamed it: %v", victim.rank, j.blamed)
-			}
-		}
-		j.awaitExit(victim)
-		j.start(j.brief(victim.Config.Rank))
-		j.settle(before)
+		j.replaceOne()
 	}
+}
+
+func (j *job) replaceOne() {
+	victim, before := j.guest(), j.generation
+	j.kill(victim)
+	if j.OneIn(2) { // otherwise its successor races the survivors' Regroup
+		j.settle(before)
+		if first := victim.rank; !j.blamed[[2]int{before, first}] && !j.blamed[[2]int{before, first + victim.Config.Local - 1}] {
+			j.Failf("rank %d was killed, and no survivor blamed it: %v", victim.rank, j.blamed)
+		}
+	}
+	j.awaitExit(victim)
+	j.start(j.brief(victim.Config.Rank))
+	j.settle(before)
 }
 
 // growAndShrink excuses no loss while the job grows: regrouping to let a
@@ -78,12 +106,7 @@ func freezeAndThaw(j *job) {
 	j.found()
 
 	if j.template.Large {
-		for range 30 {
-			thaw := j.freeze(trial.Pick(j.Dice, j.live()...))
-			j.pause(3 * briefLimit)
-			thaw()
-			j.pause(briefLimit)
-		}
+		j.stallBriefly(30)
 	}
 	thaw := j.freeze(j.guest())
 	j.pause(300 * time.Millisecond)
@@ -100,13 +123,13 @@ func freezeAndThaw(j *job) {
 // cutConnections puts a relay before each guest, and one between it and the keeper.
 func cutConnections(j *job) {
 	j.template.Config.Transport = cluster.TransportTCP // shared memory would pass the relays by
-	var relays []*relay
+	var relays []*slowlink.Relay
 	for rank := range j.template.Config.Size {
 		b := j.brief(rank)
 		if c := &b.Config; rank > 0 {
-			c.Listen = freeAddr()
-			toGuest, toKeeper := newRelay(j.Trial, c.Listen), newRelay(j.Trial, c.Addr)
-			c.Advertise, c.Addr, relays = toGuest.addr(), toKeeper.addr(), append(relays, toGuest, toKeeper)
+			c.Listen = trial.FreeAddr()
+			toGuest, toKeeper := j.Relay(slowlink.Link{}, c.Listen), j.Relay(slowlink.Link{}, c.Addr)
+			c.Advertise, c.Addr, relays = toGuest.Addr(), toKeeper.Addr(), append(relays, toGuest, toKeeper)
 		}
 		j.start(b)
 	}
@@ -114,7 +137,7 @@ func cutConnections(j *job) {
 	j.lossy = true // a connection that is seldom used may be missed only later
 	for range 3 {
 		for before := j.generation; j.generation == before; j.settle(0) { // a relay may carry nothing that matters
-			cut := trial.Pick(j.Dice, relays...).cut()
+			cut := trial.Pick(j.Dice, relays...).Cut()
 			j.log("cut %d connections", cut)
 			j.Injected(cut)
 		}

@@ -1,5 +1,6 @@
 // Package scenarios holds the scenarios that run in one process, on real
-// goroutines. Each iteration has an engine of its own.
+// goroutines. Each iteration has engines of its own. In those named job-, several
+// engines stand for the processes of a job, and meet over loopback and shared memory.
 package scenarios
 
 import (
@@ -17,14 +18,29 @@ func All() []trial.Scenario {
 		{Name: "mismatch", About: "a rank brings another collective, length or step, or a bad argument", Run: rounds(play.Mismatch, play.BadArgument)},
 		{Name: "late-ranks", About: "a rank comes after the deadline, or after a quorum's cut-off", Run: rounds(play.Late, play.Straggler)},
 		{Name: "scopes", About: "many Runs and opened scopes on one group, of which some fail", Run: manyScopes},
+		{Name: "requests", About: "ranks open scopes at once, in which others leave, are stuck or are cancelled", Run: groupRequests},
 		{Name: "panics", About: "kernels, devices and reducers panic or call runtime.Goexit", Run: panics},
 		{Name: "streams", About: "many streams on one device, sharing tensors, some failing or cancelled", Run: manyStreams},
 		{Name: "variables", About: "concurrent updates of a mirrored variable, checked for linearizability", Run: variables},
+		{Name: "steps", About: "updates of many variables and an optimiser's steps, each taken whole or not at all", Run: allOrNone},
+		{Name: "large-ops", About: "large ops and long programs share cores and reuse memory, while some are cancelled", Run: largeOps},
 		{Name: "gradients", About: "tapes on a parallel device, sharing a variable, while replicas fail", Run: gradients},
 		{Name: "graphs", About: "a graph grows while sessions and functions run parts of it", Run: growingGraph},
 		{Name: "remote", About: "replicas and a variable on workers, of which one closes and is replaced", Run: remoteDevices},
 		{Name: "actors", About: "calls of every kind to a mesh of actors, with panics, cancels and deadlines", Run: usersActors},
+		{Name: "supervision", About: "trees of actors crash, stop, watch and call each other in cycles", Run: localSupervision},
 		{Name: "close", About: "Close at any moment, under streams, kernels and rounds", Run: closeAnyMoment},
 		{Name: "engines", About: "engines and groups opened and closed in a loop, side by side", Run: engineLoop},
+		{Name: "job-rounds", About: "every collective and fault, in shared memory, over TCP and in two levels", Run: jobRounds},
+		{Name: "job-bulk", About: "rounds of many MiB, and many at once, cancelled while their data moves", Run: jobBulk},
+		{Name: "job-slow-links", About: "the same over links with a delay, a limit on their rate, and readers that stall", Run: jobSlowLinks},
+		{Name: "job-silence", About: "links drop all that is sent on them, and the job regroups", Run: jobSilence},
+		{Name: "job-scopes", About: "requests from several ranks at once, beside Runs that fail", Run: jobScopes},
+		{Name: "job-rolling", About: "a rolling job answers requests, while shards join, drain, close and are cut off", Run: jobRolling},
+		{Name: "job-elastic", About: "Elastic trains and shares its state, while processes join and close", Run: jobElastic},
+		{Name: "job-gradients", About: "gradients on processes that differ in order, in what they use, and in what they ask for", Run: jobGradients},
+		{Name: "job-checkpoints", About: "a series of sharded checkpoints is saved, read and restored, while saves are cancelled", Run: jobCheckpoints},
+		{Name: "job-actors", About: "every process calls a mesh of actors, while handlers panic and connections are cut", Run: jobActors},
+		{Name: "job-supervision", About: "trees of actors, called from all processes, which also race for their names", Run: jobSupervision},
 	}
 }

@@ -3,11 +3,9 @@ package scenarios
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/scheduler"
 	"github.com/troupe-engine/troupe/stress/internal/model"
@@ -25,8 +23,10 @@ type stage struct {
 	networked bool
 }
 
-func newStage(t *trial.Trial, opts ...troupe.Option) *stage {
-	s := &stage{Trial: t, engine: must(troupe.New(append(opts, troupe.WithCPUs(t.Replicas))...))}
+func newStage(t *trial.Trial) *stage { return newStageOf(t, t.Replicas) }
+
+func newStageOf(t *trial.Trial, cpus int) *stage {
+	s := &stage{Trial: t, engine: must(troupe.New(troupe.WithCPUs(cpus)))}
 	t.Watch(func() (_, _ string) { return trial.Describe(s.engine), "" })
 	t.Cleanup(func() {
 		if !s.networked {
@@ -40,7 +40,7 @@ func newStage(t *trial.Trial, opts ...troupe.Option) *stage {
 }
 
 func (s *stage) checkNoRoundIsOpen() {
-	for _, g := range must(troupe.Internal(seal.Key{}).Of(s.engine)).Snapshot(s.Context()).Groups {
+	for _, g := range trial.Snapshot(s.engine).Groups {
 		if len(g.Rounds)+g.Scopes > 0 {
 			s.Failf("every call has ended, and a group still has %d scopes, and these rounds:\n%v", g.Scopes, g)
 		}
@@ -104,7 +104,7 @@ func read[T tensor.Element](ctx context.Context, h ops.Handle) ([]T, error) {
 // holds returns h's error. If there is none, it checks h's value.
 func (s *stage) holds(h ops.Handle, want []float32, what string) error {
 	got, err := read[float32](s.Context(), h)
-	if err == nil && !slices.Equal(got, want) {
+	if err == nil && !model.Same(got, want) {
 		s.Failf("%s: %s", what, model.Difference(got, want))
 	}
 	return err

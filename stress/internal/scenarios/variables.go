@@ -36,18 +36,23 @@ var register = porcupine.Model{
 
 func variables(t *trial.Trial) {
 	s := newStage(t)
+	s.checkHistory(s.perhapsFlaky())
+}
+
+// perhapsFlaky may give the stage a replica that often fails with broken, while it is armed.
+func (s *stage) perhapsFlaky() (broken error, arm func(bool)) {
 	var armed atomic.Bool
-	broken, hookDice := t.Fault(), t.Fork()
-	if t.OneIn(2) {
-		s.parallel = s.withFlakyReplica("FLAKY:0", t.Dice, func(*devices.Call) error {
+	broken, hookDice := s.Fault(), s.Fork()
+	if s.OneIn(2) {
+		s.parallel = s.withFlakyReplica("FLAKY:0", s.Dice, func(*devices.Call) error {
 			if hookDice.Dawdle(); armed.Load() && hookDice.OneIn(6) {
-				t.Injected(1)
+				s.Injected(1)
 				return broken
 			}
 			return nil
 		})
 	}
-	s.checkHistory(broken, armed.Store)
+	return broken, armed.Store
 }
 
 // checkHistory has clients share a variable, whose device may fail with broken
@@ -75,13 +80,16 @@ func (s *stage) checkHistory(broken error, arm func(bool)) {
 	})
 	arm(false)
 	record(len(histories)-1, access{op: "read"}, t.Dice)
+	s.checkLinearizable(register, slices.Concat(histories...))
+}
 
-	if history := slices.Concat(histories...); !porcupine.CheckOperations(register, history) {
+func (s *stage) checkLinearizable(model porcupine.Model, history []porcupine.Operation) {
+	if !porcupine.CheckOperations(model, history) {
 		var text strings.Builder
 		for _, op := range history {
 			fmt.Fprintf(&text, "\nfrom %d to %d: %v gave %v", op.Call, op.Return, op.Input, op.Output)
 		}
-		t.Failf("no order of a variable's ops gives this history:%s", &text)
+		s.Failf("no order of the ops on variables gives this history:%s", &text)
 	}
 }
 

@@ -13,9 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/internal/errs"
-	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 // A Scenario is one kind of trial.
@@ -136,15 +134,12 @@ func Goroutines() string {
 	return stacks.String()
 }
 
-// Describe says what an engine waits for.
-func Describe(engine *troupe.Engine) string {
-	inside, err := troupe.Internal(seal.Key{}).Of(engine)
-	if err != nil {
-		return err.Error()
+// Await returns once done does, or the trial has failed. It is for a state that no event
+// announces. If that never comes the process lies idle, and the trial counts as hung.
+func (t *Trial) Await(done func() bool) {
+	for pause := 100 * time.Microsecond; !done() && t.ctx.Err() == nil; pause = min(2*pause, 50*time.Millisecond) {
+		time.Sleep(pause)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	return inside.Snapshot(ctx).String()
 }
 
 // Advance says that a long trial is not stuck.

@@ -1,0 +1,79 @@
+package scenarios
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/stress/internal/trial"
+	"github.com/troupe-engine/troupe/tensor"
+)
+
+const bankSize = 4
+
+// A bankAccess assigns value to some variables together or, if it lists none, reads one.
+type bankAccess struct {
+	assigned []int
+	value    int64
+	read     int
+}
+
+var bank = porcupine.Model{
+	Init: func() any { return [bankSize]int64{} },
+	Step: func(state, input, output any) (bool, any) {
+		values, a := state.([bankSize]int64), input.(bankAccess)
+		for _, i := range a.assigned {
+			values[i] = a.value
+		}
+		return a.assigned != nil || output == values[a.read], values
+	},
+}
+
+// assignTogether has clients assign overlapping sets of variables, listed in any order. Those that
+// failed are left out of the history, so one that had any effect makes it wrong.
+func (s *stage) assignTogether() {
+	broken, arm := s.perhapsFlaky()
+	setup := s.stream(s.Context(), s.Dice)
+	variables := make([]ops.Variable, bankSize)
+	for i := range variables {
+		variables[i] = ops.NewVariable(setup, tensor.Int64)
+		variables[i].Assign(setup, ops.Scalar(setup, int64(0)))
+	}
+	s.OK(setup.Sync(s.Context()), "Assign")
+
+	var clock atomic.Int64
+	histories := make([][]porcupine.Operation, 4)
+	arm(true)
+	s.Each(len(histories), func(client int, d *trial.Dice) {
+		for range 20 {
+			a, began := bankAccess{value: d.Int64N(1e9), read: d.IntN(bankSize)}, clock.Add(1)
+			var value int64
+			var ok bool
+			if d.OneIn(2) {
+				a.assigned = d.Perm(bankSize)[:d.Between(1, bankSize)]
+				ok = s.assignAll(variables, a, d, broken)
+			} else {
+				value, ok = s.access(variables[a.read], access{op: "read"}, d, broken)
+			}
+			if ok {
+				histories[client] = append(histories[client], porcupine.Operation{ClientId: client, Input: a, Call: began, Output: value, Return: clock.Add(1)})
+			}
+		}
+	})
+	s.checkLinearizable(bank, slices.Concat(histories...))
+}
+
+func (s *stage) assignAll(variables []ops.Variable, a bankAccess, d *trial.Dice, broken error) bool {
+	ctx, cancelled, wait := s.perhapsCancelled(d)
+	defer wait()
+	on := s.stream(ctx, d)
+	var listed []ops.Variable
+	for _, i := range a.assigned {
+		listed = append(listed, variables[i])
+	}
+	err := ops.AssignAll(on, listed, slices.Repeat([]ops.Handle{ops.Scalar(on, a.value)}, len(listed))).Wait(s.Context())
+	s.Caused(err, "AssignAll", append(cancelled, broken, nil)...)
+	return err == nil
+}
