@@ -30,16 +30,22 @@ func jobElastic(t *trial.Trial) {
 		j.add(1, j.anyTransport())
 	}
 	j.start()
-	var closing []*atomic.Bool // by process
+	var stops []func() // by process
 	live := model.UpTo(len(j.processes))
 	train := func(p *process) {
-		closed := new(atomic.Bool)
-		closing = append(closing, closed)
+		var stopped atomic.Bool
+		ctx, cancel := context.WithCancel(t.Context())
+		t.Cleanup(cancel)
+		stops = append(stops, func() {
+			stopped.Store(true)
+			trial.Pick(t.Dice, cancel, func() { p.engine.Close() })()
+		})
 		t.Go(func() {
 			if p.node == nil {
 				must(p, p.join(p.config.Rank+1))
 			}
-			if err := j.train(p); !closed.Load() {
+			defer p.node.Close()
+			if err := j.train(ctx, p); !stopped.Load() {
 				t.OK(err, "Elastic")
 			}
 		})
@@ -56,8 +62,7 @@ func jobElastic(t *trial.Trial) {
 			continue
 		}
 		i := t.Between(1, len(live)-1)
-		closing[live[i]].Store(true)
-		t.OK(j.processes[live[i]].engine.Close(), "Close")
+		stops[live[i]]()
 		live = append(live[:i], live[i+1:]...)
 	}
 	j.awaitStepAmong(len(live))
@@ -74,7 +79,7 @@ func (j *elasticJob) awaitStepAmong(ranks int) {
 	}
 }
 
-func (j *elasticJob) train(p *process) (err error) {
+func (j *elasticJob) train(ctx context.Context, p *process) (err error) {
 	setup := p.engine.Stream(j.Context())
 	w := ops.NewVariable(ops.Named(setup, "w"), tensor.Float64)
 	w.Assign(setup, ops.Scalar(setup, 0.0))
@@ -85,7 +90,7 @@ func (j *elasticJob) train(p *process) (err error) {
 	} else if err := setup.Sync(j.Context()); err != nil {
 		return err
 	}
-	return p.node.Elastic(j.Context(), func(ctx context.Context, r *collectives.Rank) (err error) {
+	return p.node.Elastic(ctx, func(ctx context.Context, r *collectives.Rank) (err error) {
 		if state, err = checkpoint.Share(ctx, r, state); err != nil {
 			return err
 		}

@@ -37,7 +37,7 @@ func All() []trial.Scenario {
 		{Name: "job-silence", About: "links drop all that is sent on them, and the job regroups", Run: jobSilence},
 		{Name: "job-scopes", About: "requests from several ranks at once, beside Runs that fail", Run: jobScopes},
 		{Name: "job-rolling", About: "a rolling job answers requests, while shards join, drain, close and are cut off", Run: jobRolling},
-		{Name: "job-elastic", About: "Elastic trains and shares its state, while processes join and close", Run: jobElastic},
+		{Name: "job-elastic", About: "Elastic trains and shares its state, while processes join, close and are cancelled", Run: jobElastic},
 		{Name: "job-gradients", About: "gradients on processes that differ in order, in what they use, and in what they ask for", Run: jobGradients},
 		{Name: "job-checkpoints", About: "a series of sharded checkpoints is saved, read and restored, while saves are cancelled", Run: jobCheckpoints},
 		{Name: "job-actors", About: "every process calls a mesh of actors, while handlers panic and connections are cut", Run: jobActors},
