@@ -38,7 +38,8 @@ func (n *Node) attempt(ctx context.Context, g *generation, work func(context.Con
 		finished = !errors.Is(err, errs.WorkFailed)
 	}
 	regroups := errors.Is(err, collectives.ErrPeerLost) || errors.Is(err, ErrNewcomers)
-	if errors.Is(err, errs.WorkFailed) {
+	// A process that is told to stop in a round cancels that, before its work can fail.
+	if errors.Is(err, errs.WorkFailed) || !regroups && errs.CancelledElsewhere(err) {
 		regroups = a.failedProcessGoes(ctx)
 	}
 	if !regroups {

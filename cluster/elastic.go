@@ -17,8 +17,8 @@ const maxFruitless = 10
 //
 // As in a Run, the rounds that work makes under its context fail at once if they need a
 // process whose work has ended, and name its error or panic. The others go on without a
-// process that failed if it closes its node, or exits, within a second. Otherwise they
-// return its error.
+// process that failed or was cancelled if it closes its node, or exits, within a second.
+// Otherwise they return its error.
 //
 // So work starts by agreeing on the state, as with checkpoint.Share, and takes a
 // new [Node.Stream] if it needs one. To let newcomers in, it returns the error of

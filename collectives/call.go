@@ -75,7 +75,7 @@ func (c *call) hasWaiter() bool { return c.done == nil && !c.unwatched }
 func (*call) Route() messaging.Route { return groupRoute }
 
 func (c *call) Fail(err error) {
-	if errors.Is(err, errs.Closed) || errors.Is(err, errs.Interrupted) {
+	if errs.IsClose(err) {
 		if refusal := c.group.refusal.Load(); refusal != nil { // the mailbox does not know why it stopped
 			err = *refusal
 		}

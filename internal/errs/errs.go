@@ -30,6 +30,12 @@ var (
 	Interrupted = New(context.Canceled, "cancelled because the engine closed")
 )
 
+// IsClose reports whether err matches Closed or Interrupted.
+func IsClose(err error) bool {
+	defer func() { _ = recover() }() // a user's Unwrap or Is must not take down an actor
+	return errors.Is(err, Closed) || errors.Is(err, Interrupted)
+}
+
 type kinded struct {
 	kind error
 	text error

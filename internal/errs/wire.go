@@ -87,6 +87,12 @@ func Decode(b []byte) error {
 	return e
 }
 
+// CancelledElsewhere reports whether err is a cancel that came from another process.
+func CancelledElsewhere(err error) bool {
+	e, ok := errors.AsType[*decoded](err)
+	return ok && errors.Is(e, context.Canceled)
+}
+
 type decoded struct {
 	text  string
 	kinds []error

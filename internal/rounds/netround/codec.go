@@ -53,7 +53,7 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 		w.ints(len(m.ranks))
 		w.ints(m.ranks...)
 		if m.encodedCause == nil { // once, for all its receivers
-			m.encodedCause = errs.Encode(m.cause)
+			m.encodedCause = errs.Encode(asPeersSeeIt(m.cause))
 		}
 		w.bytes(m.encodedCause)
 		w.ints(len(m.counts))

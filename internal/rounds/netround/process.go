@@ -14,6 +14,15 @@ const maxFarewellBytes = 1 << 20
 
 var errClosedPeer = errs.New(round.ErrPeerLost, "%v: its process has closed, or has gone on to regroup", round.ErrPeerLost)
 
+// asPeersSeeIt adds a kind to the cause of an op that its engine's Close has ended. That
+// comes before the farewell, and means the same to the other processes.
+func asPeersSeeIt(cause error) error {
+	if errs.IsClose(cause) {
+		return errs.New(round.ErrPeerLost, "%w", cause)
+	}
+	return cause
+}
+
 // Lost says that a rank's process has died or been cut off. It counts after Left
 // too, since ranks that got no farewell fail their rounds and tell nobody.
 func (m *Machine) Lost(rank int, cause error) {
