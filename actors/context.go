@@ -17,6 +17,8 @@ import (
 // caller's deadline. It ends when the caller cancels, when the actor is stopped, and when
 // the handler returns.
 type Context struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	cell     *cell
 	call     *call
 	restarts int32

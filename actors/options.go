@@ -9,6 +9,7 @@ import (
 const maxMailboxLimit = 1 << 16
 
 // An Option configures an actor, or each member of a mesh. Spawning refuses a bad one.
+// The zero value changes nothing.
 type Option struct{ apply func(*settings) }
 
 // settings travel to the processes of a mesh.

@@ -16,6 +16,8 @@ var errNoFile = errs.Invalid("the file is nil or did not come from Open")
 // A File is an open checkpoint, of which only the headers have been read. It is
 // safe for concurrent use.
 type File struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	at       place
 	contents *contents
 	ofSeries bool // which closes the store

@@ -21,6 +21,8 @@ const (
 
 // An Event is a change in a job, as one process hears of it.
 type Event struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	Kind EventKind
 	// Time is when this process heard.
 	Time time.Time

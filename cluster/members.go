@@ -8,6 +8,8 @@ import (
 
 // A Member is one process of a job, as a generation has it.
 type Member struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	// Process is its Config.Rank, by which errors, logs and metrics name it in every
 	// generation. In a rolling job, a process and its replacement have the same.
 	Process int

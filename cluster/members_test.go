@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/http/httptest"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -102,13 +103,13 @@ func TestAProcessKeepsItsNumberWhenItsRankChanges(t *testing.T) {
 	wantError(t, ct.CheckSum(ctx, n.Rank()), collectives.ErrPeerLost, name)
 	lines.want(t, "peer lost", "process=0", "peer=2", name)
 	was.Rank, was.State = 1, cluster.MemberLost
-	if lost.Member != was || was.String() != name || was.Size != 3 {
+	if !reflect.DeepEqual(lost.Member, was) || was.String() != name || was.Size != 3 {
 		t.Errorf("the event has %#v, want %#v", lost.Member, was)
 	}
 
 	waiting := startJoin(t, extra(configs[1], 3))
 	nextEvent(t, n, cluster.EventNewcomers, 2)
-	if m := n.Members(); len(m) != 2 || m[1] != was || m[0].State != cluster.MemberPresent {
+	if m := n.Members(); len(m) != 2 || !reflect.DeepEqual(m[1], was) || m[0].State != cluster.MemberPresent {
 		t.Errorf("the members are %#v", m)
 	}
 	const own = "troupe.node.process=0"

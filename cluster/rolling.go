@@ -23,7 +23,11 @@ var (
 // A Generation is one set of members of a rolling job, with rounds of its own. Its
 // ranks fail once it has retired, which it does when a newer one has begun and no
 // process holds it any more.
-type Generation struct{ g *generation }
+type Generation struct {
+	_ [0]func() // not comparable, so that any field can be added
+
+	g *generation
+}
 
 func (g *Generation) usable() bool { return g != nil && g.g != nil }
 

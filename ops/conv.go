@@ -11,6 +11,8 @@ import (
 // A Convolution says how [Conv2D] moves its filters. Each pair is for the height and
 // then the width. The zero value moves them a pixel at a time, inside the image.
 type Convolution struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	// Stride is how far a filter moves. Zero means 1.
 	Stride [2]int
 	// Padding is how many zeros lie on either side of the image.

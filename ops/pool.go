@@ -10,6 +10,8 @@ import (
 // A Pooling describes the windows of [MaxPool2D] and [AvgPool2D]. Each pair is for the
 // height and then the width. A window that would reach past the padding is left out.
 type Pooling struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	Size [2]int
 	// Stride is how far the window moves. Zero means its size.
 	Stride [2]int

@@ -14,5 +14,6 @@
 // A panic or runtime.Goexit fails the message that caused it. The actor keeps
 // its state and goes on to the next one.
 //
-// Programs have no call to make on it: the engine starts and stops it.
+// Programs have no call to make on it: the engine starts and stops it. So it is
+// outside the promise of compatibility, and may move.
 package mailbox

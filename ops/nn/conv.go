@@ -4,6 +4,8 @@ import "github.com/troupe-engine/troupe/ops"
 
 // A Conv2D holds the arguments of [ops.Conv2D], and a bias for each of its outputs.
 type Conv2D struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	Weight, Bias ops.Variable
 	Convolution  ops.Convolution
 }
@@ -13,7 +15,7 @@ type Conv2D struct {
 func NewConv2D(p *Params, channels, outputs int, size [2]int, c ops.Convolution, opts ...Option) Conv2D {
 	channels /= max(c.Groups, 1) // ops.Conv2D refuses images whose channels do not divide
 	s := forInputs(channels * size[0] * size[1]).with(opts)
-	return Conv2D{p.New("weight", s.weight, outputs, channels, size[0], size[1]), s.newBias(p, outputs), c}
+	return Conv2D{Weight: p.New("weight", s.weight, outputs, channels, size[0], size[1]), Bias: s.newBias(p, outputs), Convolution: c}
 }
 
 // Apply takes images from [batch channels height width] to [batch outputs height' width'].

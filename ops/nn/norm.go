@@ -6,6 +6,8 @@ const defaultEpsilon = 1e-5
 
 // A LayerNorm holds the arguments of [ops.LayerNorm].
 type LayerNorm struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	Weight, Bias ops.Variable
 	Epsilon      float64
 }
@@ -13,7 +15,7 @@ type LayerNorm struct {
 // NewLayerNorm makes the parameters "weight", of ones, and "bias", of zeros. Epsilon is 1e-5.
 func NewLayerNorm(p *Params, width int, opts ...Option) LayerNorm {
 	s := settings{Constant(1), Constant(0)}.with(opts)
-	return LayerNorm{p.New("weight", s.weight, width), s.newBias(p, width), defaultEpsilon}
+	return LayerNorm{Weight: p.New("weight", s.weight, width), Bias: s.newBias(p, width), Epsilon: defaultEpsilon}
 }
 
 // Apply normalises x along its last axis.
@@ -27,13 +29,15 @@ func (n LayerNorm) Apply(d ops.Dispatcher, x ops.Handle) ops.Handle {
 
 // An RMSNorm holds the arguments of [ops.RMSNorm].
 type RMSNorm struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	Weight  ops.Variable
 	Epsilon float64
 }
 
 // NewRMSNorm makes the parameter "weight", of ones. Epsilon is 1e-5.
 func NewRMSNorm(p *Params, width int, opts ...Option) RMSNorm {
-	return RMSNorm{p.New("weight", settings{weight: Constant(1)}.with(opts).weight, width), defaultEpsilon}
+	return RMSNorm{Weight: p.New("weight", settings{weight: Constant(1)}.with(opts).weight, width), Epsilon: defaultEpsilon}
 }
 
 // Apply normalises x along its last axis.

@@ -17,6 +17,8 @@ import (
 
 // Params makes a model's parameters, and keeps them by name. It is safe for concurrent use.
 type Params struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	set    *set
 	prefix string // empty, or ends with a dot
 }
@@ -51,7 +53,7 @@ func (p *Params) In(name string) *Params {
 	if p = p.orEmpty(); name == "" {
 		return p
 	}
-	return &Params{p.set, p.prefix + name + "."}
+	return &Params{set: p.set, prefix: p.prefix + name + "."}
 }
 
 // New makes a parameter, and fills it by init. On a parallel device it is mirrored.

@@ -30,6 +30,8 @@ type move func(value, gradient ops.Handle, state []ops.Handle, decays bool) ops.
 // SGD is stochastic gradient descent. It adds Decay times the value to the gradient, adds
 // that to Momentum times the last such sum, and takes the rate times the result off the value.
 type SGD struct {
+	_ [0]func() // not comparable, so that any field can be added
+
 	// Momentum is from 0 up to but not including 1. At 0 the rule keeps no state.
 	Momentum float64
 	Decay    float64
@@ -65,7 +67,10 @@ func (r SGD) at(d ops.Dispatcher, m moment) move {
 // AdamW moves each element by the running mean of its gradient, over the root of the running
 // mean of its square. Both are corrected for their start at zero, by [Optimizer.Steps].
 type AdamW struct {
-	// Betas say how much of each mean a step keeps. Two zeros mean 0.9 and 0.999.
+	_ [0]func() // not comparable, so that any field can be added
+
+	// Betas say how much of each mean a step keeps. Two zeros mean 0.9 and 0.999. One zero
+	// is a zero, so {0, 0.999} has no momentum.
 	Betas [2]float64
 	// Epsilon is added to the root. Zero means 1e-8.
 	Epsilon float64

@@ -1,7 +1,8 @@
 // Listapi prints the public API of the module in a directory, sorted, with one
 // line for each thing that a program can rely on, flags and routes included.
 // A compatible change only adds lines: so parameters have no names, and an
-// interface is a single line.
+// interface is a single line, which for one that programs cannot implement says
+// only that. A package that offers programs nothing has no line.
 package main
 
 import (
@@ -16,6 +17,9 @@ import (
 	"slices"
 	"strings"
 )
+
+// asReleased keeps the spelling of a line that is in a release's record.
+var asReleased = strings.NewReplacer("cluster.Keeper type sealed interface", "cluster.Keeper type interface{unseal func() (keeper.Keeper)}")
 
 func main() {
 	log.SetFlags(0)
@@ -48,13 +52,16 @@ func main() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		lines = append(lines, "package "+path)
+		before := len(lines)
 		for _, name := range pkg.Scope().Names() {
 			if token.IsExported(name) && name != "Internal" { // which only this module can call
 				for _, fact := range facts(pkg.Scope().Lookup(name)) {
-					lines = append(lines, pkg.Name()+"."+name+fact)
+					lines = append(lines, asReleased.Replace(pkg.Name()+"."+name+fact))
 				}
 			}
+		}
+		if len(lines) > before {
+			lines = append(lines, "package "+path)
 		}
 	}
 	const eachFile = `{{range .GoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}`
@@ -117,6 +124,9 @@ func text(t types.Type) string {
 		if t.IsMethodSet() && !t.Empty() {
 			var methods []string
 			for method := range t.Methods() {
+				if !method.Exported() {
+					return "sealed interface"
+				}
 				methods = append(methods, method.Name()+" "+text(method.Type()))
 			}
 			return "interface{" + strings.Join(methods, "; ") + "}"

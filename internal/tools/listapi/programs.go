@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// A program declares a flag on package flag, or on a set that it calls flags.
-var declaration = regexp.MustCompile(`^(?:flags?\.(Bool|Duration|Float64|Int|Int64|Uint|Uint64|String|Text|Func|BoolFunc)?(?:Var)?|mux\.(Handle)(?:Func)?)$`)
+// A program declares a flag on package flag, or on a set that it calls flags, and a route on any mux.
+var declaration = regexp.MustCompile(`^(?:flags?\.(Bool|Duration|Float64|Int|Int64|Uint|Uint64|String|Text|Func|BoolFunc)?(?:Var)?|.+\.(Handle)(?:Func)?)$`)
 
 // programFacts lists the flags and HTTP routes that a source file declares.
 func programFacts(file string) (facts []string, err error) {
@@ -24,7 +24,7 @@ func programFacts(file string) (facts []string, err error) {
 	for node := range ast.Preorder(syntax) {
 		callee, name := callAndName(node)
 		switch match := declaration.FindStringSubmatch(callee); {
-		case name == "":
+		case name == "", name == "/": // the root only catches what no route does
 		case callee == "flag.NewFlagSet":
 			program = name
 		case match != nil && match[2] != "":
