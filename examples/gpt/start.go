@@ -55,6 +55,9 @@ func readSettings(file *checkpoint.Checkpoint, set *settings) error {
 			return fmt.Errorf("its metadata needs a number for %q: %w", name, err)
 		}
 	}
+	if set.epsilon == 0 || set.beta1 == 0 && set.beta2 == 0 { // AdamW would take its defaults
+		return errors.New("its epsilon, and one of its betas, must be above 0")
+	}
 	return set.check()
 }
 
