@@ -14,10 +14,6 @@ func (e engineGroup) Close()           { e.group.close(errs.Interrupted, errs.Cl
 
 func (e engineGroup) CloseWith(cause, refusal error) { e.group.close(cause, refusal) }
 
-func (e engineGroup) Ranks() (size, first, local int) {
-	return e.group.size, e.group.ranks[0].id, len(e.group.ranks)
-}
-
 func (e engineGroup) Tell(f func()) { e.group.ref.Send(networkMessage(f)) }
 
 func (e engineGroup) NewScope() groups.Scope {

@@ -11,15 +11,15 @@ import (
 
 // A part says which of a job's processes one troupe run starts.
 type part struct {
-	first, count, size int
-	addr               string
-	whole              bool // nobody else starts any, so what is not set can be made up
+	first, size int
+	addr        string
+	whole       bool // nobody else starts any, so what is not set can be made up
 }
 
 // findPart takes first and size from the flags, where they are -1 and 0 if not given.
 func findPart(count, first, size int) (part, error) {
 	env := &launchenv.Reader{Lookup: os.Getenv}
-	p := part{first: max(first, 0), count: count, size: size}
+	p := part{first: max(first, 0), size: size}
 	if size == 0 {
 		p.size = p.first + count
 	}
@@ -41,7 +41,7 @@ func findPart(count, first, size int) (part, error) {
 	case outer.Faults() != "":
 		return p, fmt.Errorf("troupe run is one of several tasks, but %s", outer.Faults())
 	case task.Size > 1:
-		p = part{first: task.Rank * count, count: count, size: task.Size * count, addr: task.Addr}
+		p = part{first: task.Rank * count, size: task.Size * count, addr: task.Addr}
 	}
 	return p, nil
 }

@@ -142,7 +142,7 @@ func (b *builder) addParameter(name string, v ops.Variable, shape tensor.Shape) 
 	for _, part := range c.Rule.state() {
 		p.divided = c.Shard && !sharded && len(shape) > 0
 		name := c.Name + "." + name + "." + part
-		named, zeros := ops.Named(b.d, name), ops.Fill(b.d, number(b.d, 0), shape...)
+		named, zeros := ops.Named(b.d, name), ops.Fill(b.d, ops.Scalar(b.d, float32(0)), shape...)
 		if p.sharded || p.divided {
 			p.state = append(p.state, b.keep(name, ops.NewShardedVariable(named, tensor.Float32, shape, axis), ops.Split(b.d, zeros, axis)))
 		} else {
@@ -170,5 +170,3 @@ func (o *Optimizer) Variables() checkpoint.Variables {
 // Steps returns the int64 variable that counts the steps which have succeeded. A loss can
 // read it for the step of [ops.Dropout].
 func (o *Optimizer) Steps() ops.Variable { return cmp.Or(o, &Optimizer{}).steps }
-
-func number(d ops.Dispatcher, v float64) ops.Handle { return ops.Scalar(d, float32(v)) }

@@ -50,7 +50,7 @@ func (r SGD) state() []string {
 
 func (r SGD) at(d ops.Dispatcher, m moment) move {
 	scale, back := narrow(d, m.scale), narrow(d, ops.Neg(d, m.rate))
-	decay, momentum := number(d, r.Decay), number(d, r.Momentum)
+	decay, momentum := ops.Scalar(d, float32(r.Decay)), ops.Scalar(d, float32(r.Momentum))
 	return func(value, gradient ops.Handle, state []ops.Handle, decays bool) ops.Handle {
 		change := ops.Mul(d, gradient, scale)
 		if decays && r.Decay > 0 {
@@ -94,9 +94,9 @@ func (r AdamW) at(d ops.Dispatcher, m moment) move {
 		return ops.Sub(d, one, ops.Pow(d, ops.Scalar(d, beta), ops.Add(d, m.taken, one)))
 	}
 	// Clipping and the corrections go into scalars, which spares passes over the parameters.
-	keepMean, addMean := number(d, betas[0]), narrow(d, times(m.scale, 1-betas[0]))
-	keepSquare, addSquare := number(d, betas[1]), narrow(d, times(ops.Square(d, m.scale), 1-betas[1]))
-	correction, epsilon := narrow(d, ops.Rsqrt(d, filled(betas[1]))), number(d, cmp.Or(r.Epsilon, 1e-8))
+	keepMean, addMean := ops.Scalar(d, float32(betas[0])), narrow(d, times(m.scale, 1-betas[0]))
+	keepSquare, addSquare := ops.Scalar(d, float32(betas[1])), narrow(d, times(ops.Square(d, m.scale), 1-betas[1]))
+	correction, epsilon := narrow(d, ops.Rsqrt(d, filled(betas[1]))), ops.Scalar(d, float32(cmp.Or(r.Epsilon, 1e-8)))
 	back := narrow(d, ops.Neg(d, ops.Div(d, m.rate, filled(betas[0]))))
 	keepValue := narrow(d, ops.Sub(d, one, times(m.rate, r.Decay)))
 	return func(value, gradient ops.Handle, state []ops.Handle, decays bool) ops.Handle {

@@ -29,7 +29,6 @@ type clientState struct {
 
 	// The actor's alone.
 	devices    map[string]dispatch.Device // nil before the hello
-	host       dispatch.Device
 	table      map[uint64]*slot
 	operations map[uint64]*operation
 	next       uint64 // no order has had this number, or a higher one
@@ -145,7 +144,6 @@ func (s *clientState) hello(r *reader) {
 	for _, name := range names {
 		s.devices[name], _ = set.Find(name) // no local device is ever removed
 	}
-	s.host = s.devices[names[0]]
 	s.pipe.post(func(w *writer) {
 		w.uint(welcomeRecord)
 		w.uint(s.worker.listener.ID())

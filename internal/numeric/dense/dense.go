@@ -57,7 +57,7 @@ func New(t elem.Type, shape []int) (*Tensor, error) {
 	if size <= inlineBytes && len(shape) <= inlineRank {
 		b := new(tiny)
 		rank := copy(b.dims[:], shape)
-		b.Tensor = Tensor{unsafe.Pointer(&b.words), b.dims[:rank:rank], count, t, false, false}
+		b.Tensor = Tensor{data: unsafe.Pointer(&b.words), shape: b.dims[:rank:rank], count: count, typ: t}
 		return &b.Tensor, nil
 	}
 	data, err := alloc(size)
@@ -111,11 +111,11 @@ func around(data unsafe.Pointer, t elem.Type, shape []int, count int) *Tensor {
 	if len(shape) > inlineRank {
 		own := make([]int, len(shape))
 		copy(own, shape)
-		return &Tensor{data, own, count, t, false, false}
+		return &Tensor{data: data, shape: own, count: count, typ: t}
 	}
 	b := new(header)
 	rank := copy(b.dims[:], shape)
-	b.Tensor = Tensor{data, b.dims[:rank:rank], count, t, false, false}
+	b.Tensor = Tensor{data: data, shape: b.dims[:rank:rank], count: count, typ: t}
 	return &b.Tensor
 }
 

@@ -42,11 +42,15 @@ type deadBlock struct {
 // results is for the whole process, as the collector is.
 var results recycler
 
-// Result is Allocate for an op's result, which is likely to die soon.
+// Result is Allocate for an op's result, which is likely to die soon. It takes a shape
+// that Check has passed.
 func (b *Budget) Result(t elem.Type, shape []int) (*Tensor, error) {
-	count, err := Check(t, shape)
+	count := 1
+	for _, n := range shape {
+		count *= n
+	}
 	size := count * t.Size()
-	if err != nil || b != nil || size < leastBlock || size > mostWatched {
+	if b != nil || size < leastBlock || size > mostWatched {
 		return b.Allocate(t, shape)
 	}
 	start := results.take((size + blockUnit - 1) / blockUnit * blockUnit)

@@ -43,8 +43,6 @@ type Group interface {
 	NewSeries(ctx context.Context) Series
 	// Received counts the messages that the group's actor has been handed.
 	Received() uint64
-	// Ranks returns the group's size, and which of its ranks this process holds.
-	Ranks() (size, first, local int)
 	// Tell runs f as a message to the group's actor, unless that has stopped.
 	Tell(f func())
 	// CloseWith is Close with other errors for open calls and for later ones.

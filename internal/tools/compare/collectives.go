@@ -12,7 +12,7 @@ func compareCollectives(ctx context.Context, s settings) (string, error) {
 	if !slices.ContainsFunc(rankCounts, func(ranks int) bool { return s.only.MatchString(series{gloo, "allreduce", ranks}.String()) }) {
 		s.python = "" // PyTorch takes seconds to load
 	}
-	lab, err := setUp(ctx, s.dir, s.python)
+	lab, err := setUp(ctx, s)
 	if err != nil {
 		return "", err
 	}

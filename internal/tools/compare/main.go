@@ -22,6 +22,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 )
 
@@ -40,7 +41,8 @@ type settings struct {
 	python string
 	data   string
 	only   *regexp.Regexp
-	dir    string // for the programs that are built
+	torch  func() (pyTorch, error) // loads it once, and only if asked, since that takes seconds
+	dir    string                  // for the programs that are built
 }
 
 func (s settings) writes() bool { return s.only.String() == "" }
@@ -77,6 +79,7 @@ func compare(ctx context.Context, names []string, s settings) error {
 		return err
 	}
 	defer os.RemoveAll(s.dir)
+	s.torch = sync.OnceValues(func() (pyTorch, error) { return findTorch(ctx, s.python) })
 	timed := false
 	for _, name := range names {
 		text, err := sections[name](ctx, s)

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 )
 
 // An instructionSet is an environment that holds both programs to the same instructions.
@@ -44,18 +43,17 @@ func compareOps(ctx context.Context, s settings) (string, error) {
 	if len(cases) == 0 {
 		return "", nil
 	}
-	about, err := output(ctx, s.python, "-c", "import torch; print(torch.__version__, torch.backends.cpu.get_cpu_capability())")
+	torch, err := s.torch()
 	if err != nil {
-		log.Print("ops left out: -python names no Python with PyTorch")
+		log.Print("ops left out: ", err)
 		return "", nil
 	}
 	program := filepath.Join(s.dir, "timeops")
 	if _, err := output(ctx, "go", "build", "-o", program, "./stress/peers/timeops"); err != nil {
 		return "", err
 	}
-	version, best, _ := strings.Cut(about, " ")
-	sets := []instructionSet{{name: best}}
-	if best == "AVX512" {
+	sets := []instructionSet{{name: torch.instructions}}
+	if torch.instructions == "AVX512" {
 		sets = []instructionSet{{name: "AVX-512"}, avx2Alone}
 	}
 	var all []opTimes
@@ -66,7 +64,7 @@ func compareOps(ctx context.Context, s settings) (string, error) {
 		}
 		all = append(all, times)
 	}
-	note := fmt.Sprintf("One core of %s; %s; PyTorch %s. Each time is the best of %d runs.", cpuName(), runtime.Version(), version, s.runs)
+	note := fmt.Sprintf("One core of %s; %s; PyTorch %s. Each time is the best of %d runs.", cpuName(), runtime.Version(), torch.version, s.runs)
 	return opTables(note, cases, all), nil
 }
 

@@ -17,9 +17,9 @@ func compareTraining(ctx context.Context, s settings) (string, error) {
 	if !s.only.MatchString("Training") {
 		return "", nil
 	}
-	version, err := output(ctx, s.python, "-c", "import torch; print(torch.__version__)")
+	found, err := s.torch()
 	if err != nil {
-		log.Print("training left out: -python names no Python with PyTorch")
+		log.Print("training left out: ", err)
 		return "", nil
 	}
 	program := filepath.Join(s.dir, "train")
@@ -55,7 +55,7 @@ func compareTraining(ctx context.Context, s settings) (string, error) {
 		}
 	}
 	p := new(page)
-	fmt.Fprintf(p, "\n%d cores of %s; %s; PyTorch %s. Each time is the best of %d runs.\n", runtime.NumCPU(), cpuName(), runtime.Version(), version, s.runs)
+	fmt.Fprintf(p, "\n%d cores of %s; %s; PyTorch %s. Each time is the best of %d runs.\n", runtime.NumCPU(), cpuName(), runtime.Version(), found.version, s.runs)
 	p.table("### An epoch of Fashion-MNIST", []string{"Its time over Troupe's", "Seconds"})
 	for _, t := range trainers {
 		best := slices.Min(t.seconds)

@@ -96,9 +96,9 @@ func output(ctx context.Context, command ...string) (string, error) {
 // Open MPI listens on every interface, so it gets a network of its own.
 var isolated = []string{"unshare", "-rn", "sh", "-c", `ip link set lo up && exec "$@"`, "sh"}
 
-// setUp leaves Gloo out if python is empty.
-func setUp(ctx context.Context, dir, python string) (*lab, error) {
-	l := &lab{stress: filepath.Join(dir, "stress"), mpi: filepath.Join(dir, "mpi_bench"), python: python}
+// setUp leaves Gloo out if s.python is empty.
+func setUp(ctx context.Context, s settings) (*lab, error) {
+	l := &lab{stress: filepath.Join(s.dir, "stress"), mpi: filepath.Join(s.dir, "mpi_bench"), python: s.python}
 	if _, err := output(ctx, "go", "build", "-o", l.stress, "./stress"); err != nil {
 		return nil, err
 	}
@@ -113,11 +113,12 @@ func setUp(ctx context.Context, dir, python string) (*lab, error) {
 	}
 	l.notes = append(l.notes, strings.Replace(version, "mpirun (Open MPI)", "Open MPI", 1))
 
-	if python == "" {
+	if s.python == "" {
 		return l, nil
 	}
-	if version, err = output(ctx, python, "-c", "import torch; print('Gloo of PyTorch', torch.__version__)"); err != nil {
-		l.python, version = "", "Gloo left out: -python names no Python with PyTorch"
+	torch, err := s.torch()
+	if version = "Gloo of PyTorch " + torch.version; err != nil {
+		l.python, version = "", "Gloo left out: "+err.Error()
 	}
 	l.notes = append(l.notes, version)
 	return l, nil

@@ -26,12 +26,9 @@ type Tokenizer struct {
 	maxLength int // of an encoding that the file does not ask to truncate
 
 	texts    map[int]string // by id, without the special tokens
-	size     int
+	size     int            // the greatest id plus one
 	decoders []decoder
 }
-
-// Size returns the greatest id plus one.
-func (t *Tokenizer) Size() int { return t.size }
 
 // Encode returns the ids of text, with those that the file puts around every text,
 // such as a start token. A special token that is spelled out in text becomes its id.

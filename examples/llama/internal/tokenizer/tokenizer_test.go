@@ -56,8 +56,8 @@ func compare(t *testing.T, file string) {
 		}
 	}
 	text, _ := os.ReadFile(strings.TrimSuffix(file, "json") + "cases")
-	if err := json.Unmarshal(text, &want); err != nil || len(want.Cases) == 0 || tok.Size() != want.Size {
-		t.Fatalf("%d cases, %v; the size is %d, want %d", len(want.Cases), err, tok.Size(), want.Size)
+	if err := json.Unmarshal(text, &want); err != nil || len(want.Cases) == 0 || tok.size != want.Size {
+		t.Fatalf("%d cases, %v; the size is %d, want %d", len(want.Cases), err, tok.size, want.Size)
 	}
 	for _, c := range want.Cases {
 		if c.Text != nil {
@@ -185,8 +185,8 @@ func FuzzTokenizer(f *testing.F) {
 			return
 		}
 		ids, _ := tok.Encode(text)
-		if slices.ContainsFunc(ids, func(id int) bool { return id < 0 || id >= tok.Size() }) || !utf8.ValidString(tok.Decode(ids)) {
-			t.Errorf("got %v of %d, which decode to %q", ids, tok.Size(), tok.Decode(ids))
+		if slices.ContainsFunc(ids, func(id int) bool { return id < 0 || id >= tok.size }) || !utf8.ValidString(tok.Decode(ids)) {
+			t.Errorf("got %v of %d, which decode to %q", ids, tok.size, tok.Decode(ids))
 		}
 	})
 }
