@@ -12,10 +12,14 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"golang.org/x/net/netutil"
 )
 
 const (
-	mostBodyBytes = 4 << 20
+	// mostConnections bounds the bodies in memory. It is above mostOpen+mostWaiting, so a busy server can say so.
+	mostConnections = 512
+	mostBodyBytes   = 4 << 20
 	// Larger bodies are decoded one at a time, since tokenizing one takes up to 70 times its size.
 	smallBodyBytes = 64 << 10
 	// patience is how long a client has to send its request, and to take each part of the answer.
@@ -53,7 +57,7 @@ func (f *front) serve(ctx context.Context) error {
 	}
 	fmt.Fprintf(f.out, "listening on http://%s\n", listener.Addr())
 	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
+	go func() { served <- server.Serve(netutil.LimitListener(listener, mostConnections)) }()
 	select {
 	case err = <-served:
 	case <-ctx.Done():
