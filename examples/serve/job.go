@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/collectives"
 )
@@ -26,7 +28,9 @@ func (p *process) runInJob(stopping context.Context, cfg cluster.Config) error {
 		return err
 	}
 	// A shard is asked as soon as it has joined, so it loads first.
-	if err := s.load(stopping, p.firstShards); err != nil {
+	if err := s.load(stopping, p.firstShards); stopping.Err() != nil {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	for {
@@ -43,13 +47,14 @@ func (p *process) runInJob(stopping context.Context, cfg cluster.Config) error {
 
 // takePart returns when this process has stopped, or is out of the job.
 func (p *process) takePart(stopping context.Context, cfg cluster.Config, s *shard) error {
-	node, err := cluster.Join(stopping, p.eng, cfg)
+	node, err := join(stopping, p.eng, cfg)
 	if err != nil {
 		return err
 	}
 	defer node.Close()
 	p.health.set(node.Health)
-	if err := s.load(stopping, node.Members()[0].Size); err != nil { // as process 0 has shared the vectors out
+	// Process 0 has shared the vectors out. Requests may count on s by now, so a signal does not stop this.
+	if err := s.load(context.WithoutCancel(stopping), node.Members()[0].Size); err != nil {
 		return err
 	}
 	fmt.Printf("shard %d has joined\n", s.number)
@@ -77,6 +82,19 @@ func (p *process) takePart(stopping context.Context, cfg cluster.Config, s *shar
 		})
 	}
 	return tasks.Wait()
+}
+
+// joinGrace is a variable so that a test need not depend on time.
+var joinGrace = time.Second
+
+// join goes on for a moment after a signal. The front may have let this process in
+// already and counted on it, and only a process that has joined can drain.
+func join(stopping context.Context, eng *troupe.Engine, cfg cluster.Config) (*cluster.Node, error) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stopping))
+	defer cancel()
+	grace := joinGrace
+	defer context.AfterFunc(stopping, func() { time.AfterFunc(grace, cancel) })()
+	return cluster.Join(ctx, eng, cfg)
 }
 
 // drainAtSignal lets the requests that count on this shard finish. The front asks it no more.
