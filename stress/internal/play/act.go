@@ -58,6 +58,7 @@ type Act struct {
 	// An ambush holds its cancels until the last rank calls, so that they land
 	// while the data moves.
 	ambush   bool
+	moving   time.Duration // about how long that takes, if not just a moment
 	awaited  atomic.Int32
 	complete chan struct{}
 
@@ -158,8 +159,8 @@ func (a *Act) call(ctx context.Context, d *trial.Dice, r *collectives.Rank, brou
 				case <-a.complete:
 				case <-ctx.Done():
 				}
-				if d.Dawdle(); a.Remote { // about as long as the data takes
-					time.Sleep(time.Duration(d.IntN(4*a.round.Len + 1)))
+				if d.Dawdle(); a.moving > 0 {
+					time.Sleep(time.Duration(d.Int64N(int64(a.moving))))
 				}
 			} else {
 				d.Linger()

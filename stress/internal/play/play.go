@@ -2,6 +2,7 @@ package play
 
 import (
 	"context"
+	"time"
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
@@ -33,10 +34,12 @@ func (p Play) InJob() Play {
 }
 
 // Enlarge gives each round from a quarter of so many bytes to all of them, and has
-// its cancels land while its data moves. It returns p, which must have no Mismatch.
-func (p Play) Enlarge(d *trial.Dice, bytes int) Play {
+// its cancels land while its data moves, at rate bytes a second. It returns p, which
+// must have no Mismatch.
+func (p Play) Enlarge(d *trial.Dice, bytes, rate int) Play {
 	for _, a := range p {
 		a.round.Len, a.ambush = d.Between(bytes/16, bytes/4), a.fault == Cancel || a.fault == Storm
+		a.moving = time.Duration(4*a.round.Len) * time.Second / time.Duration(rate)
 	}
 	return p
 }

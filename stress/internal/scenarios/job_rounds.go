@@ -60,7 +60,7 @@ func (j *job) performBulk(bytes int) {
 	plays := make([]play.Play, trial.Pick(j.Dice, 1, 1, 2, 6, 12))
 	for i := range plays {
 		p := play.Write(j.Dice, n, 3, fmt.Sprint("bulk ", i), play.Cancel, play.Storm, play.Late, play.Straggler)
-		plays[i] = p.Enlarge(j.Dice, bytes/n/len(plays))
+		plays[i] = p.Enlarge(j.Dice, bytes/n/len(plays), 500*mebibyte)
 	}
 	j.perform(plays...)
 }
@@ -80,26 +80,40 @@ func jobBulk(t *trial.Trial) {
 func jobSlowLinks(t *trial.Trial) {
 	j := newJob(t)
 	j.addAlike(trial.Pick(t.Dice, 2, 2, 3), trial.Pick(t.Dice, 1, 1, 2), cluster.TransportTCP)
+	rate := trial.Pick(t.Dice, 0, 100*mebibyte)
 	for _, p := range j.processes {
-		j.relayTo(p, slowlink.Link{Delay: trial.Pick(t.Dice, 0, 500*time.Microsecond, 2*time.Millisecond), Rate: trial.Pick(t.Dice, 0, 0, 1000*mebibyte)})
+		j.relayTo(p, slowlink.Link{Delay: trial.Pick(t.Dice, 0, 500*time.Microsecond, 2*time.Millisecond), Rate: rate})
 	}
 	j.start()
+	if rate > 0 { // a chunk arrives in parts, so a cancel is likely to find one half read
+		plays := make([]play.Play, 2)
+		for i := range plays {
+			plays[i] = play.Write(t.Dice, len(j.ranks()), 12, fmt.Sprint(i), play.Cancel, play.Storm).Enlarge(t.Dice, mebibyte, rate/2)
+		}
+		j.perform(plays...)
+		j.finish(4 * mebibyte)
+		return
+	}
 	stalling, stop := context.WithCancel(t.Context())
 	defer stop()
+	j.stallReaders(stalling)
+	j.performBulk(48 * mebibyte)
+	j.finish(8 * mebibyte)
+}
+
+func (j *job) stallReaders(ctx context.Context) {
 	for _, p := range j.processes {
-		d := t.Fork()
-		t.Go(func() {
+		d := j.Fork()
+		j.Go(func() {
 			for range 8 { // and no more, so that a hang leaves the process idle
 				select {
-				case <-stalling.Done():
+				case <-ctx.Done():
 					return
 				case <-time.After(time.Duration(d.IntN(20)) * time.Millisecond):
-					t.Injected(1)
+					j.Injected(1)
 					p.relay.Stall(time.Duration(d.IntN(30)) * time.Millisecond)
 				}
 			}
 		})
 	}
-	j.performBulk(48 * mebibyte)
-	j.finish(8 * mebibyte)
 }

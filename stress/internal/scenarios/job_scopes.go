@@ -15,7 +15,7 @@ func jobScopes(t *trial.Trial) {
 	j.addAnyLayout()
 	j.start()
 	d := t.Fork()
-	requested := t.Go(func() { requests(t, d, j.ranks()) })
+	requested := t.Go(func() { requests(t, d, j.ranks(), true) })
 	for range 4 {
 		j.runWithSubgroups(t.OneIn(2))
 	}

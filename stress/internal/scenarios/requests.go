@@ -18,17 +18,19 @@ import (
 type course string
 
 const (
-	smooth    course = "a request"
-	withdrawn course = "a request that its opener cancels"
-	deserted  course = "a request that a rank leaves"
-	straggled course = "a request with a stuck rank"
-	collected course = "a request whose answers come in any order"
+	smooth     course = "a request"
+	withdrawn  course = "a request that its opener cancels"
+	deserted   course = "a request that a rank leaves"
+	unanswered course = "a request in which ranks wait to receive from one that leaves"
+	straggled  course = "a request with a stuck rank"
+	collected  course = "a request whose answers come in any order"
 )
 
 // A request is an opened scope, and one round in it.
 type request struct {
 	*trial.Trial
 	course  course
+	remote  bool // its ranks are those of a job
 	members []int
 	round   *model.Round // whose root is the opener
 	culprit int          // numbered as in the scope
@@ -56,12 +58,13 @@ func drawRequest(t *trial.Trial, d *trial.Dice, opener, size int, course course)
 }
 
 // requests has up to three ranks open one scope after another, which the others accept in loops.
-func requests(t *trial.Trial, d *trial.Dice, ranks []*collectives.Rank) {
+func requests(t *trial.Trial, d *trial.Dice, ranks []*collectives.Rank, remote bool) {
 	openers := d.Perm(len(ranks))[:min(len(ranks), 3)]
 	t.EachWith(d, len(openers), func(i int, d *trial.Dice) {
 		var script []*request
 		for range 8 {
-			script = append(script, drawRequest(t, d, openers[i], len(ranks), trial.Pick(d, smooth, withdrawn, deserted, straggled, straggled, collected)))
+			q := drawRequest(t, d, openers[i], len(ranks), trial.Pick(d, smooth, withdrawn, deserted, unanswered, straggled, straggled, collected))
+			q.remote, script = remote, append(script, q)
 		}
 		script = append(script, drawRequest(t, d, openers[i], len(ranks), smooth)) // which ends every loop
 		t.EachWith(d, len(ranks), func(rank int, d *trial.Dice) {
@@ -133,10 +136,16 @@ func (q *request) takePart(d *trial.Dice, scope *collectives.Scope) {
 		causedAnywhere(q.Trial, checkedCall(ctx, q.round, r), what, nil, q.fault)
 		<-ctx.Done()
 		causedAnywhere(q.Trial, context.Cause(ctx), "the context of "+what, q.fault)
-	case q.course == deserted && r.ID() == q.culprit:
+	case (q.course == deserted || q.course == unanswered) && r.ID() == q.culprit:
+		if q.remote && d.OneIn(6) {
+			time.Sleep(60 * time.Millisecond) // the others have asked for news of it by then
+		}
 		scope.Leave(trial.Pick(d, nil, q.fault))
 	case q.course == deserted: // a rank that has failed leaves too, and may be heard first
 		causedAnywhere(q.Trial, checkedCall(ctx, q.round, r), what, q.fault, troupe.ErrFailedPrecondition)
+	case q.course == unanswered:
+		_, err := collectives.Receive[byte](ctx, r, q.culprit)
+		causedAnywhere(q.Trial, err, what, q.fault, troupe.ErrFailedPrecondition)
 	case q.course == straggled && r.ID() == q.culprit:
 		if <-q.over; d.OneIn(2) {
 			q.Caused(q.contribute(ctx, r), what, collectives.ErrLeftOut, troupe.ErrFailedPrecondition)
@@ -192,5 +201,5 @@ func groupRequests(t *trial.Trial) {
 	for i := range ranks {
 		ranks[i] = g.Rank(i)
 	}
-	requests(t, t.Dice, ranks)
+	requests(t, t.Dice, ranks, false)
 }
