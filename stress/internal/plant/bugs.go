@@ -110,6 +110,7 @@ var bugs = []bug{
 		file:    "internal/rounds/board/meeting.go",
 		find:    "< m.step || !s.owned() {",
 		replace: "< m.step {",
+		mode:    "-procs 3",
 	},
 	{
 		name: "muted-ring", about: "a reader that stops polling a ring does not look at what has come meanwhile",

@@ -43,7 +43,7 @@ func Run(c Config, scenarios []trial.Scenario) *Report {
 	for i, scenario := range scenarios {
 		s := &series{Config: c, scenario: scenario}
 		if c.Duration > 0 {
-			s.until = time.Now().Add((c.Duration - time.Since(began)) / time.Duration(len(scenarios)-i))
+			s.until = time.Now().Add((c.Duration - time.Since(began)) / shares(scenarios[i:]...) * shares(scenario))
 		}
 		row, sound := s.supervise()
 		report.add(row)
@@ -56,6 +56,15 @@ func Run(c Config, scenarios []trial.Scenario) *Report {
 		report.Trace = fmt.Sprintf("%016x", trace)
 	}
 	return report
+}
+
+func shares(scenarios ...trial.Scenario) (n time.Duration) {
+	for _, s := range scenarios {
+		if n++; s.Slow {
+			n++
+		}
+	}
+	return n
 }
 
 // A series is the iterations of one scenario.

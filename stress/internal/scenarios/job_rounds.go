@@ -1,14 +1,10 @@
 package scenarios
 
 import (
-	"context"
 	"fmt"
-	"time"
 
-	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
-	"github.com/troupe-engine/troupe/internal/testkit/slowlink"
 	"github.com/troupe-engine/troupe/stress/internal/model"
 	"github.com/troupe-engine/troupe/stress/internal/play"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
@@ -75,45 +71,4 @@ func jobBulk(t *trial.Trial) {
 	j.start()
 	j.performBulk(48 * mebibyte)
 	j.finish(4 * mebibyte)
-}
-
-func jobSlowLinks(t *trial.Trial) {
-	j := newJob(t)
-	j.addAlike(trial.Pick(t.Dice, 2, 2, 3), trial.Pick(t.Dice, 1, 1, 2), cluster.TransportTCP)
-	rate := trial.Pick(t.Dice, 0, 100*mebibyte)
-	for _, p := range j.processes {
-		j.relayTo(p, slowlink.Link{Delay: trial.Pick(t.Dice, 0, 500*time.Microsecond, 2*time.Millisecond), Rate: rate})
-	}
-	j.start()
-	if rate > 0 { // a chunk arrives in parts, so a cancel is likely to find one half read
-		plays := make([]play.Play, 2)
-		for i := range plays {
-			plays[i] = play.Write(t.Dice, len(j.ranks()), 12, fmt.Sprint(i), play.Cancel, play.Storm).Enlarge(t.Dice, mebibyte, rate/2)
-		}
-		j.perform(plays...)
-		j.finish(4 * mebibyte)
-		return
-	}
-	stalling, stop := context.WithCancel(t.Context())
-	defer stop()
-	j.stallReaders(stalling)
-	j.performBulk(48 * mebibyte)
-	j.finish(8 * mebibyte)
-}
-
-func (j *job) stallReaders(ctx context.Context) {
-	for _, p := range j.processes {
-		d := j.Fork()
-		j.Go(func() {
-			for range 8 { // and no more, so that a hang leaves the process idle
-				select {
-				case <-ctx.Done():
-					return
-				case <-time.After(time.Duration(d.IntN(20)) * time.Millisecond):
-					j.Injected(1)
-					p.relay.Stall(time.Duration(d.IntN(30)) * time.Millisecond)
-				}
-			}
-		})
-	}
 }

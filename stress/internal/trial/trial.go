@@ -21,6 +21,7 @@ type Scenario struct {
 	Name, About string
 	Run         func(t *Trial)
 	Once        bool // no seed changes it, so one iteration is enough
+	Slow        bool // its iterations take long, so it gets a double share of a run's time
 }
 
 // A Trial is one iteration of a scenario. Its Dice belong to the goroutine that
