@@ -76,6 +76,10 @@ func Draw(d *trial.Dice, size int, fault Fault) *Act {
 	case d.OneIn(4) || kind == round.Transfer && fault == Abort:
 		kind = round.AllReduce
 	}
+	return drawOfKind(d, size, fault, kind)
+}
+
+func drawOfKind(d *trial.Dice, size int, fault Fault, kind round.Kind) *Act {
 	a := &Act{fault: fault, round: model.Draw(d, kind, size, model.Length(d)), cause: fmt.Errorf("injected fault (%d)", d.Uint32())}
 	a.complete = make(chan struct{})
 	a.Atomic = fault != Straggler && (kind == round.Agree || d.OneIn(6))

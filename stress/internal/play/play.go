@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
@@ -21,6 +22,15 @@ func Write(d *trial.Dice, size, n int, key string, faults ...Fault) (p Play) {
 		}
 		p = append(p, Draw(d, size, fault))
 		p[i].Key = key
+	}
+	return p
+}
+
+// WriteCancelled returns n acts that are all cancelled, of the kinds whose data goes straight to its destination.
+func WriteCancelled(d *trial.Dice, size, n int) (p Play) {
+	for range n {
+		kind := trial.Pick(d, round.AllReduce, round.Broadcast, round.Broadcast, round.AllGatherInto, round.Transfer)
+		p = append(p, drawOfKind(d, size, trial.Pick(d, Cancel, Storm), kind))
 	}
 	return p
 }

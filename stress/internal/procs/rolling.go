@@ -66,10 +66,14 @@ func rollUnderLoad(j *job) {
 			j.start(j.brief(old.Process))
 			continue
 		}
+		release := load.Linger(front)
+		defer release() // if the trial fails
 		j.start(j.brief(old.Process))
 		settle()
 		j.inject("drain", victim)
 		victim.dismiss()
+		settle()
+		release() // which the drain waits for
 		j.awaitExit(victim)
 	}
 	settle()

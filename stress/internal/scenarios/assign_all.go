@@ -13,11 +13,11 @@ import (
 
 const bankSize = 4
 
-// A bankAccess assigns value to some variables together or, if it lists none, reads one.
+// A bankAccess assigns its operand to some variables together or, if it lists none, is an access to one.
 type bankAccess struct {
+	access
 	assigned []int
-	value    int64
-	read     int
+	variable int
 }
 
 var bank = porcupine.Model{
@@ -25,16 +25,20 @@ var bank = porcupine.Model{
 	Step: func(state, input, output any) (bool, any) {
 		values, a := state.([bankSize]int64), input.(bankAccess)
 		for _, i := range a.assigned {
-			values[i] = a.value
+			values[i] = a.operand
 		}
-		return a.assigned != nil || output == values[a.read], values
+		if a.assigned != nil {
+			return true, values
+		}
+		ok, value := register.Step(values[a.variable], a.access, output)
+		values[a.variable] = value.(int64)
+		return ok, values
 	},
 }
 
 // assignTogether has clients assign overlapping sets of variables, listed in any order. Those that
 // failed are left out of the history, so one that had any effect makes it wrong.
-func (s *stage) assignTogether() {
-	broken, arm := s.perhapsFlaky()
+func (s *stage) assignTogether(broken error, arm func(bool)) {
 	setup := s.stream(s.Context(), s.Dice)
 	variables := make([]ops.Variable, bankSize)
 	for i := range variables {
@@ -48,14 +52,14 @@ func (s *stage) assignTogether() {
 	arm(true)
 	s.Each(len(histories), func(client int, d *trial.Dice) {
 		for range 20 {
-			a, began := bankAccess{value: d.Int64N(1e9), read: d.IntN(bankSize)}, clock.Add(1)
+			a, began := bankAccess{access: access{trial.Pick(d, "read", "add"), d.Int64N(1e9)}, variable: d.IntN(bankSize)}, clock.Add(1)
 			var value int64
 			var ok bool
-			if d.OneIn(2) {
+			if d.OneIn(3) {
 				a.assigned = d.Perm(bankSize)[:d.Between(1, bankSize)]
 				ok = s.assignAll(variables, a, d, broken)
 			} else {
-				value, ok = s.access(variables[a.read], access{op: "read"}, d, broken)
+				value, ok = s.access(variables[a.variable], a.access, d, broken)
 			}
 			if ok {
 				histories[client] = append(histories[client], porcupine.Operation{ClientId: client, Input: a, Call: began, Output: value, Return: clock.Add(1)})
@@ -73,7 +77,7 @@ func (s *stage) assignAll(variables []ops.Variable, a bankAccess, d *trial.Dice,
 	for _, i := range a.assigned {
 		listed = append(listed, variables[i])
 	}
-	err := ops.AssignAll(on, listed, slices.Repeat([]ops.Handle{ops.Scalar(on, a.value)}, len(listed))).Wait(s.Context())
+	err := ops.AssignAll(on, listed, slices.Repeat([]ops.Handle{ops.Scalar(on, a.operand)}, len(listed))).Wait(s.Context())
 	s.Caused(err, "AssignAll", append(cancelled, broken, nil)...)
 	return err == nil
 }

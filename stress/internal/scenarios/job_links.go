@@ -25,11 +25,7 @@ func startBehindRelays(t *trial.Trial, rate int) *job {
 func jobSlowLinks(t *trial.Trial) {
 	const rate = 200 * mebibyte
 	j := startBehindRelays(t, rate)
-	var p play.Play
-	for range 12 {
-		p = append(p, play.Draw(t.Dice, len(j.ranks()), trial.Pick(t.Dice, play.Cancel, play.Storm)))
-	}
-	j.perform(p.Enlarge(t.Dice, 4*mebibyte, rate/2))
+	j.perform(play.WriteCancelled(t.Dice, len(j.ranks()), 16).Enlarge(t.Dice, 4*mebibyte, rate))
 	j.finish(4 * mebibyte)
 }
 

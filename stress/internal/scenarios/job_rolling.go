@@ -18,10 +18,11 @@ type rollingJob struct {
 	load     *service.Load
 	shards   []*process
 	followed map[*process]chan error
+	release  func() // ends the hold on an old generation
 }
 
 func jobRolling(t *trial.Trial) {
-	j := &rollingJob{job: newJob(t), followed: map[*process]chan error{}}
+	j := &rollingJob{job: newJob(t), followed: map[*process]chan error{}, release: func() {}}
 	j.config.Rolling = true
 	j.addAlike(fronts, 1, j.anyTransport())
 	j.start()
@@ -33,6 +34,7 @@ func jobRolling(t *trial.Trial) {
 	j.load = service.StartLoad(t, j.processes[0].node, j.processes[1].node)
 	func() {
 		defer j.load.Stop()
+		defer func() { j.release() }()
 		j.admit(following, fronts, fronts+1)
 		for number := fronts + 2; number < fronts+6 && t.Failure() == nil; number++ {
 			j.change(following, number)
@@ -79,6 +81,10 @@ func (j *rollingJob) change(following context.Context, unused int) {
 		return
 	}
 	member := members[slices.IndexFunc(members, func(m cluster.Member) bool { return m.Process == victim.config.Rank })]
+	if j.OneIn(2) {
+		j.release()
+		j.release = j.load.Linger(j.processes[j.IntN(fronts)].node)
+	}
 	j.Linger()
 	j.Injected(1)
 	if j.OneIn(4) {
@@ -95,7 +101,7 @@ func (j *rollingJob) change(following context.Context, unused int) {
 	switch j.IntN(3) {
 	case 0: // its replacement has its number, and comes first
 		j.admit(following, victim.config.Rank)
-		drain()
+		defer j.Go(drain)()
 	case 1:
 		defer j.Go(drain)()
 		j.admit(following, unused)
@@ -103,5 +109,8 @@ func (j *rollingJob) change(following context.Context, unused int) {
 		j.load.Excuse(member)
 		defer j.Go(func() { j.OK(victim.node.Close(), "Close") })()
 		j.admit(following, unused)
+		return
 	}
+	j.settle()
+	j.release() // which the drain waits for
 }

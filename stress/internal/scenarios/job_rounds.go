@@ -46,6 +46,7 @@ func jobRounds(t *trial.Trial) {
 	n := len(j.ranks())
 	j.perform(play.Write(t.Dice, n, 30, "", play.Faults...), play.Write(t.Dice, n, 15, "key", play.Faults...))
 	j.perform(play.Write(t.Dice, n, 30, "")) // alone, so that no other traffic wakes it
+	loops(t, j.ranks())
 	j.finish(mebibyte / 4)
 }
 

@@ -3,6 +3,7 @@ package scenarios
 import (
 	"crypto/rand"
 	"fmt"
+	"runtime"
 	"strings"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/ops"
+	"github.com/troupe-engine/troupe/stress/internal/model"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
@@ -32,11 +34,16 @@ func remoteDevices(t *trial.Trial) {
 		return cluster.Description{Jobs: map[string][]string{"localhost": {"", workers[0].Addr(), workers[1].Addr()}}}
 	}
 	client := must(cluster.Connect(t.Context(), s.engine, describe(), config))
-	t.Cleanup(func() { t.OK(client.Close(), "a client's Close") })
+	defer func() {
+		t.OK(client.Close(), "a client's Close")
+		for _, w := range workers {
+			t.Await(func() bool { return w.Memory() == 0 })
+		}
+	}()
 	spread := func() {
 		members := make([]string, t.Replicas)
 		for i := range members {
-			members[i] = fmt.Sprintf("/job:localhost/replica:0/task:%d/device:CPU:%d", trial.Pick(t.Dice, 0, 1, 1, 2, 2), i)
+			members[i] = cpuOfTask(trial.Pick(t.Dice, 0, 1, 1, 2, 2), i)
 		}
 		s.parallel = must(s.engine.Parallel(members...))
 	}
@@ -51,7 +58,7 @@ func remoteDevices(t *trial.Trial) {
 			wait()
 		}
 	})
-	s.checkHistory(nil, func(bool) {})
+	trial.Pick(t.Dice, s.interruptKernels, s.copyBetweenTasks, func() { s.checkHistory(nil, func(bool) {}) }, func() { s.assignTogether(nil, func(bool) {}) })()
 
 	victim := t.IntN(len(workers))
 	successor := serve() // first, so that it cannot be given the victim's port
@@ -72,6 +79,29 @@ func remoteDevices(t *trial.Trial) {
 	t.OK(client.Update(t.Context(), describe()), "Update")
 	spread()
 	s.goodJob(t.Dice, "a worker was replaced")
+}
+
+func cpuOfTask(task, cpu int) string {
+	return fmt.Sprintf("/job:localhost/replica:0/task:%d/device:CPU:%d", task, cpu)
+}
+
+// copyBetweenTasks has more tensors on their way than there are connections for them. The
+// collector frees those that have been used, while others are still needed.
+func (s *stage) copyBetweenTasks() {
+	s.Each(12, func(_ int, d *trial.Dice) {
+		ctx, cancelled, wait := s.perhapsCancelled(d)
+		defer wait()
+		on, row := s.stream(ctx, d), model.Row(d.Uint64(), 0, trial.Pick(d, 1, 5000, 5000, mebibyte/4))
+		x := vector(on.On(s.cpus[0]), row)
+		for range 4 {
+			x = ops.Neg(on.On(cpuOfTask(d.IntN(3), d.IntN(s.Replicas))), x)
+		}
+		if d.OneIn(6) {
+			runtime.GC()
+		}
+		const what = "a tensor that went from task to task"
+		s.Caused(s.holds(x, row, what), what, append(cancelled, nil)...)
+	})
 }
 
 // failedAssertion fails one replica by a built-in op, which every worker has.

@@ -196,10 +196,5 @@ func (q *request) collect(ctx context.Context, r *collectives.Rank) (err error) 
 }
 
 func groupRequests(t *trial.Trial) {
-	g := newStage(t).group()
-	ranks := make([]*collectives.Rank, t.Replicas)
-	for i := range ranks {
-		ranks[i] = g.Rank(i)
-	}
-	requests(t, t.Dice, ranks, false)
+	requests(t, t.Dice, ranksOf(newStage(t).group()), false)
 }

@@ -22,7 +22,7 @@ func allOrNone(t *trial.Trial) {
 	t.Replicas = min(1<<(bits.Len(uint(t.Replicas))-1), 8) // so that a mean is exact
 	s := newStage(t)
 	s.takeSteps()
-	s.assignTogether()
+	s.assignTogether(s.perhapsFlaky())
 }
 
 // takeSteps trains two parameters with momentum, on numbers so small that nothing is rounded.

@@ -56,6 +56,7 @@ func manyStreams(t *trial.Trial) {
 			}
 		}
 	})
+	s.shareStream()
 	s.parallel = must(s.engine.Parallel(s.cpus...))
 	s.goodJob(t.Dice, "streams failed")
 }
@@ -102,6 +103,28 @@ func (s *stage) extend(on *scheduler.Stream, shared *pool[term], d *trial.Dice) 
 		next.handle = through(on, next.handle, onReplica(0, func() error { d.Dawdle(); return nil }))
 	}
 	return next
+}
+
+// shareStream has goroutines wait for room in one stream, for its Sync, and for each other's ops.
+func (s *stage) shareStream() {
+	ctx, cancelled, wait := s.perhapsCancelled(s.Dice)
+	defer wait()
+	causes := append(cancelled, nil)
+	on := s.engine.Stream(ctx, scheduler.WithInFlightLimit(s.Between(1, 6))).On(s.parallel)
+	shared := &pool[term]{items: []term{{handle: ops.Scalar(on, int64(1)), value: 1}}}
+	s.Each(6, func(_ int, d *trial.Dice) {
+		for range d.Between(1, 4) {
+			a, hookDice := shared.draw(d), d.Fork()
+			shared.add(term{handle: through(on, a.handle, onReplica(0, func() error { hookDice.Dawdle(); return nil })), value: a.value})
+		}
+		if d.OneIn(2) {
+			s.Caused(on.Sync(s.Context()), "the Sync of a shared stream", causes...)
+		}
+		got, err := read[int64](s.Context(), shared.draw(d).handle)
+		if s.Caused(err, "an op of a shared stream", causes...) && err == nil && got[0] != 1 {
+			s.Failf("an op of a shared stream gave %v, want 1", got)
+		}
+	})
 }
 
 // orderedEffects checks that a stream's updates land in the order of issue,

@@ -109,6 +109,27 @@ func (l *Load) ask(d *trial.Dice, g *cluster.Generation) error {
 	return err
 }
 
+// Linger holds a front's newest generation until finish, which first makes a request in it. So
+// the generation must outlast all that begin and retire meanwhile.
+func (l *Load) Linger(front *cluster.Node) (finish func()) {
+	t, d := l.trial, l.trial.Fork()
+	held, finishing := make(chan struct{}), make(chan struct{})
+	begin := sync.OnceFunc(func() { close(held) })
+	wait := t.Go(func() {
+		defer begin()
+		t.OK(front.Hold(func(g *cluster.Generation) error {
+			begin()
+			<-finishing
+			return l.ask(d, g)
+		}), "a request in an old generation")
+	})
+	<-held
+	return sync.OnceFunc(func() {
+		close(finishing)
+		wait()
+	})
+}
+
 // Excuse lets requests go without a member from now on.
 func (l *Load) Excuse(m cluster.Member) { l.excused.Store(m.ID, true) }
 
