@@ -13,7 +13,7 @@ const (
 	// Budget is the longest that one wait polls.
 	Budget = 50 * time.Microsecond
 
-	checksBeforeYielding = 2048
+	checksBeforeYielding = 2048 / Slowdown
 	checksPerYield       = 64
 )
 

@@ -18,7 +18,7 @@ const (
 	// ringSpins is how often a call looks at rings before it first yields, if each rank of
 	// the host has a core. That outlasts a small round: once one rank yields, the other
 	// waits long enough to yield too.
-	ringSpins = 4096
+	ringSpins = 4096 / spin.Slowdown
 	// maxPollLimit is the longest that a call polls, however large it is.
 	maxPollLimit = time.Millisecond
 	// muteCheck is how often connections that nobody polls any more are unmuted.
