@@ -41,10 +41,15 @@ func sumOnes(ctx context.Context, r *collectives.Rank, n int, opts ...collective
 	if err := collectives.AllReduce(ctx, r, x, x, collectives.Sum, opts...); err != nil {
 		return err
 	}
-	if slices.Min(x) != int32(r.Size()) || slices.Max(x) != int32(r.Size()) {
+	if !allAre(x, int32(r.Size())) {
 		return errors.New("wrong sum")
 	}
 	return nil
+}
+
+// allAre compares x with itself one place on, since the race detector makes a loop slow.
+func allAre[T comparable](x []T, want T) bool {
+	return x[0] == want && bytes.Equal(elem.Bytes(x[1:]), elem.Bytes(x[:len(x)-1]))
 }
 
 func TestAllReduceTakesAboutLogNConnections(t *testing.T) {
@@ -102,7 +107,7 @@ func TestACancelInMidChunkLeavesTheBufferAloneAndTheConnectionUsable(t *testing.
 		clear(buffers[1])
 		v.open()
 		j.each(t, func(r *collectives.Rank) error { return sumOnes(t.Context(), r, 1<<20) })
-		if slices.Max(buffers[1]) != 0 {
+		if !allAre(buffers[1], 0) {
 			t.Error("the buffer was written after its call had returned")
 		}
 	})
@@ -149,6 +154,23 @@ func TestLeavingFailsOnlyTheRoundsThatTheLeaverDidNotFinish(t *testing.T) {
 			})
 		}
 	})
+}
+
+func TestAProcessWithNoConnectionHearsOfFailedWorkInTheFarewell(t *testing.T) {
+	j, heard := newJob(t, channel.Kinds()[0], spread(2, 1), ranktest.Options{}), make(chan error, 1)
+	j.meshes[1].cfg.Dial = func(context.Context, int) (Conn, error) { return nil, errors.New("not in time") }
+	j.meshes[0].BeginWork(t.Context(), func(_ int, cause error) { heard <- cause })
+	j.meshes[1].BeginWork(t.Context(), nil)
+	j.meshes[1].EndWork(errors.New("its disk is full"))
+	j.leave(1)
+	select {
+	case cause := <-heard:
+		if !strings.Contains(cause.Error(), "its disk is full") {
+			t.Errorf("it heard %q", cause)
+		}
+	case <-time.After(30 * time.Second):
+		t.Error("it has not heard")
+	}
 }
 
 func TestAQuorumGoesOnWithoutALostRank(t *testing.T) {

@@ -45,6 +45,10 @@ func (m *Machine) Left(first, count int, farewell []byte) {
 			}
 			continue
 		}
+		if msg.kind == workEndedMessage {
+			m.workEnded(msg)
+			continue
+		}
 		for _, e := range m.endpoints {
 			if msg.kind == countsMessage && (msg.ranks == nil || slices.Contains(msg.ranks, e.rank)) ||
 				msg.kind == dropMessage && msg.series.concerns(e.rank) && e.scopes.Get(msg.scope) != nil {
@@ -176,7 +180,7 @@ func (x *exchange) noteSentFailure(cause error) {
 }
 
 // composeFarewell says who was lost first, which rounds this process gives up
-// on, and how many it has come to.
+// on, how many it has come to, and whether its work has failed.
 func (m *Machine) composeFarewell() {
 	for _, d := range m.absent {
 		if d.total {
@@ -206,6 +210,9 @@ func (m *Machine) composeFarewell() {
 			}
 			m.farewell = append(m.farewell, msg)
 		}
+	}
+	if m.work.failure != nil { // a process with no connection to this one has not heard
+		m.farewell = append(m.farewell, m.work.failure)
 	}
 }
 

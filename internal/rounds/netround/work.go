@@ -14,6 +14,7 @@ type work struct {
 	number  int64 // the processes' n-th are one
 	running bool
 	failed  func(process int, cause error) // until it is called
+	failure *Message                       // how this process's latest ended, if with a cause
 	ends    map[int]workEnd                // the latest, by process
 	idle    []*departure                   // the ranks of those whose work of this number has ended
 }
@@ -45,6 +46,9 @@ func (m *Machine) EndWork(cause error) {
 	}
 	msg := m.root.scopes[0].message(workEndedMessage)
 	msg.number, msg.cause = m.work.number, cause
+	if m.work.failure = nil; cause != nil {
+		m.work.failure = msg
+	}
 	for process, first := range m.firsts {
 		if process != m.Self {
 			m.send(msg, first)
