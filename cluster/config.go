@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 const (
@@ -82,8 +83,10 @@ type Config struct {
 	// that differs, as behind a NAT.
 	Advertise string
 
-	severalHosts bool          // as a launcher has told FromEnv
-	arrivalCheck time.Duration // as in mesh.Config; only tests set it
+	severalHosts bool // as a launcher has told FromEnv
+	// These are as in mesh.Config. Only tests set them.
+	arrivalCheck time.Duration
+	limits       round.Limits
 }
 
 // String describes c without its secret.

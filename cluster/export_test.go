@@ -3,10 +3,15 @@ package cluster
 import (
 	"context"
 	"time"
+
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // SetArrivalCheck sets how long a rank that gives up waits to hear who has come.
 func (c *Config) SetArrivalCheck(limit time.Duration) { c.arrivalCheck = limit }
+
+// SetLimits replaces the bounds on what is kept for slow ranks, unless limits is zero.
+func (c *Config) SetLimits(limits round.Limits) { c.limits = limits }
 
 // Connections counts the open connections of the current generation's rounds.
 func (n *Node) Connections() int { return n.current.Load().mesh.Connections() }

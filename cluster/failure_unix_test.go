@@ -59,7 +59,7 @@ func killOneProcess(t *testing.T, transport cluster.Transport) {
 
 func TestAFrozenProcessIsLostAndLearnsThatItIsOut(t *testing.T) {
 	t.Parallel()
-	eachTransport(t, freezeOneProcess)
+	eachTransportAtOnce(t, freezeOneProcess)
 }
 
 func freezeOneProcess(t *testing.T, transport cluster.Transport) {
@@ -122,7 +122,7 @@ func TestAProcessRestartedOnItsOldPortIsANewcomer(t *testing.T) {
 
 func TestCloseDoesNotWaitForAFrozenPeer(t *testing.T) {
 	t.Parallel()
-	eachTransport(t, closeBesideAFrozenPeer)
+	eachTransportAtOnce(t, closeBesideAFrozenPeer)
 }
 
 func closeBesideAFrozenPeer(t *testing.T, transport cluster.Transport) {

@@ -66,7 +66,7 @@ func (n *Node) newGeneration(view *membership.View, self int) (*generation, erro
 	var err error
 	g.mesh, err = mesh.New(mesh.Config{
 		System: rounds.System, Observer: rounds.Observer, Timeout: rounds.Timeout, ScopeLimit: rounds.ScopeLimit,
-		Ranks: ranks, Hosts: hosts, Self: self, Admit: n.admit, ArrivalCheck: n.arrivalCheck,
+		Ranks: ranks, Hosts: hosts, Self: self, Admit: n.admit, ArrivalCheck: n.arrivalCheck, Limits: n.limits,
 		Processes: numbers, Describe: func(process int) string { return view.Places[process].String() },
 		Impatient:    n.rolling,
 		SilenceLimit: n.heartbeatLimit,

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/ops/graph"
@@ -22,7 +23,7 @@ import (
 
 var (
 	gradientSeed     = flag.Uint64("gradient.seed", 1, "the seed of the first random program")
-	gradientPrograms = flag.Uint64("gradient.programs", 100, "how many random programs to run on each shape of job")
+	gradientPrograms = flag.Uint64("gradient.programs", testenv.Size[uint64](100, 25), "how many random programs to run on each shape of job")
 )
 
 // A randomProgram is a loss, which is a sum of terms, and how each process goes
@@ -352,7 +353,7 @@ func TestRandomProgramsGiveTheGradientsOfOneDeviceOrAnError(t *testing.T) {
 			}
 		}
 		t.Logf("ranks %v: %d programs gave equal gradients, and %d an error", locals, equal, refused)
-		if *gradientPrograms >= 100 && (equal < refused || refused == 0) {
+		if *gradientPrograms >= 25 && (equal < refused || refused == 0) {
 			t.Error("the programs do not try both outcomes")
 		}
 	}

@@ -72,8 +72,7 @@ func TestCollectivesOnTwoHosts(t *testing.T) {
 		}
 		args := slices.Concat(hosts[0].enter, []string{os.Args[0], "-test.run=^" + t.Name() + "$", "-test.short", "-test.v", fmt.Sprint("-test.timeout=", limit)})
 		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
-		// Without CI the race detector gets smaller inputs. The other transports have the larger.
-		cmd.Env = append(os.Environ(), farHostVariable+"=/proc/"+hosts[1].pid+"/ns/net", "CI=")
+		cmd.Env = append(os.Environ(), farHostVariable+"=/proc/"+hosts[1].pid+"/ns/net")
 		if output, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()+"/results") {
 			t.Fatalf("%v:\n%s", err, output)
 		}

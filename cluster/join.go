@@ -53,7 +53,7 @@ func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 	n := newNode(engine, credentials)
 	n.heartbeatLimit = cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit)
 	n.log, n.rolling = observe.Guarded(engine.Logger().With("process", cfg.Rank)), cfg.Rolling
-	n.arrivalCheck = cfg.arrivalCheck
+	n.arrivalCheck, n.limits = cfg.arrivalCheck, cfg.limits
 	if cfg.Keeper == nil {
 		n.rendezvous = cfg.Addr
 	}

@@ -44,6 +44,7 @@ func (f onLog) Write(p []byte) (int, error) { f(string(p)); return len(p), nil }
 
 func TestAHostNameThatMeansLoopbackIsNamed(t *testing.T) {
 	if os.Getenv("TROUPE_ADDR") != "head:7000" {
+		t.Parallel()
 		args := append(resolving(t, twoHosts(t)[0], "127.0.1.1"), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
 		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
 		cmd.Env = append(os.Environ(), "TROUPE_ADDR=head:7000", "TROUPE_SECRET=sixteen-bytes-or-more", "SLURM_STEP_NUM_TASKS=2")

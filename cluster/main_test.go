@@ -14,6 +14,7 @@ import (
 
 func TestMain(m *testing.M) {
 	clustertest.ServeIfChild(nil)
+	testenv.Overlap(6)
 	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 
@@ -33,6 +34,13 @@ func eachTransport(t *testing.T, test func(*testing.T, cluster.Transport)) {
 	for _, transport := range []cluster.Transport{cluster.TransportAuto, cluster.TransportTCP} {
 		t.Run(string(transport), func(t *testing.T) { test(t, transport) })
 	}
+}
+
+func eachTransportAtOnce(t *testing.T, test func(*testing.T, cluster.Transport)) {
+	eachTransport(t, func(t *testing.T, transport cluster.Transport) {
+		t.Parallel()
+		test(t, transport)
+	})
 }
 
 func sum(t *testing.T, nodes ...*cluster.Node) {

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/membership"
 	"github.com/troupe-engine/troupe/internal/observe"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/internal/wiring"
 	"github.com/troupe-engine/troupe/internal/wiring/messaging"
 )
@@ -47,6 +48,7 @@ type Node struct {
 
 	heartbeatLimit time.Duration
 	arrivalCheck   time.Duration
+	limits         round.Limits
 	exitGrace      time.Duration // defaultExitGrace, except in tests
 	waitLimit      time.Duration // defaultWait, except in tests
 

@@ -18,6 +18,7 @@ func TestAKeeperThatDidNotRunBlamesItself(t *testing.T) {
 		"starved": func(p *ct.Process) func() { ct.Tell(ct.Starve, p); return func() {} },
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			configs := ct.Configs(t, 2, impatient)
 			keeper := ct.Start(t, configs[0])
 			idle := joined(t, startJoin(t, configs[1]))

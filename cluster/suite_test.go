@@ -1,9 +1,9 @@
 package cluster_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
 )
 
@@ -34,6 +35,7 @@ type spares struct {
 }
 
 func (s *spares) lend(t *testing.T, opts ranktest.Options) (e *troupe.Engine) {
+	opts = ranktest.Options{RoundTimeout: opts.RoundTimeout, ScopeLimit: opts.ScopeLimit} // the rest are not the engine's
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if idle := s.idle[opts]; len(idle) > 0 {
@@ -57,11 +59,15 @@ func runSuite(t *testing.T, configure func(*cluster.Config)) {
 
 func runSuiteWith(t *testing.T, newConfigs func(t *testing.T, size int) []cluster.Config, join joinFunc) {
 	engines := &spares{owner: t, idle: map[ranktest.Options][]*troupe.Engine{}}
-	ranktest.Run(t, ranktest.Transport{New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
+	ranktest.Run(t, ranktest.Transport{Heartbeats: true, New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
 		configs := newConfigs(t, size)
 		ctx, nodes := clustertest.Context(t), make([]*cluster.Node, size)
 		clustertest.All(t, size, func(i int) (err error) {
 			configs[i].SetArrivalCheck(ranktest.ArrivalCheck)
+			if !opts.UsualHeartbeats { // one process plays them all, and a busy machine can starve it
+				configs[i].HeartbeatLimit = 2 * clustertest.Patience
+			}
+			configs[i].SetLimits(opts.Limits)
 			nodes[i], err = join(ctx, engines.lend(t, opts), configs[i])
 			return err
 		})
@@ -81,7 +87,7 @@ func runSuiteWith(t *testing.T, newConfigs func(t *testing.T, size int) []cluste
 }
 
 func TestSmallRoundsAndHeartbeatsGoOnDuringLargeBroadcasts(t *testing.T) {
-	eachTransport(t, smallRoundsDuringLargeBroadcasts)
+	eachTransportAtOnce(t, smallRoundsDuringLargeBroadcasts)
 }
 
 func smallRoundsDuringLargeBroadcasts(t *testing.T, transport cluster.Transport) {
@@ -116,7 +122,7 @@ func smallRoundsDuringLargeBroadcasts(t *testing.T, transport cluster.Transport)
 			if r.ID() == 1 {
 				got = want
 			}
-			if err := collectives.Broadcast(ctx, r, got, 1, collectives.Key("large")); err != nil || slices.Equal(got, want) {
+			if err := collectives.Broadcast(ctx, r, got, 1, collectives.Key("large")); err != nil || bytes.Equal(elem.Bytes(got), elem.Bytes(want)) {
 				return err
 			}
 			return errors.New("the broadcast was damaged")

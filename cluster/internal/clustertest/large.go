@@ -1,11 +1,12 @@
 package clustertest
 
 import (
+	"bytes"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/numeric/elem"
 )
 
 // CheckLarge makes an all-reduce, a broadcast, an all-gather and a reduce-scatter of
@@ -14,16 +15,10 @@ import (
 func CheckLarge(ctx context.Context, r *collectives.Rank, salt int) error {
 	id, size := r.ID(), r.Size()
 	part := 300_000/size + 1
-	row := func(factor int) []uint32 {
-		values := make([]uint32, part*size)
-		for i := range values {
-			values[i] = uint32(i+salt) * 2654435761 * uint32(factor)
-		}
-		return values
-	}
+	row := func(factor int) []uint32 { return scrambled(part*size, salt, factor) }
 	own, total, got := row(id+1), row(size*(size+1)/2), make([]uint32, part*size)
 	check := func(what string, err error, got, want []uint32) error {
-		if err == nil && !slices.Equal(got, want) {
+		if err == nil && !bytes.Equal(elem.Bytes(got), elem.Bytes(want)) {
 			err = fmt.Errorf("rank %d got wrong values from the %s", id, what)
 		}
 		return err
@@ -40,4 +35,13 @@ func CheckLarge(ctx context.Context, r *collectives.Rank, salt int) error {
 		return err
 	}
 	return check("reduce-scatter", collectives.ReduceScatter(ctx, r, got[:part], own, collectives.Sum), got[:part], total[id*part:][:part])
+}
+
+//go:norace
+func scrambled(n, salt, factor int) []uint32 {
+	values := make([]uint32, n)
+	for i := range values {
+		values[i] = uint32(i+salt) * 2654435761 * uint32(factor)
+	}
+	return values
 }

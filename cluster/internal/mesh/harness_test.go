@@ -78,6 +78,7 @@ func newJobOnHosts(t testing.TB, kind channel.Kind, ranks []int, hosts []uint64,
 			Patience: Patience{Other: time.Hour},
 
 			ArrivalCheck: arrivalCheck,
+			Limits:       opts.Limits,
 		})
 		if err != nil {
 			t.Fatal(err)

@@ -56,6 +56,8 @@ type Config struct {
 	Channels []channel.Kind
 	// ArrivalCheck is as in netround.Config.
 	ArrivalCheck time.Duration
+	// Limits, if set, replace those that follow from ScopeLimit.
+	Limits round.Limits
 
 	// Dial returns a connection that the peer passes to Accept of its own Mesh.
 	Dial func(ctx context.Context, process int) (Conn, error)

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -17,7 +18,8 @@ type network Mesh
 
 func (n *network) Start(effects groups.Effects) (round.Machine, any) {
 	m := (*Mesh)(n)
-	cfg := netround.Config{Ranks: m.cfg.Ranks, Self: m.cfg.Self, Hosts: m.cfg.Hosts, Limits: round.LimitsFor(m.cfg.ScopeLimit), ArrivalCheck: m.cfg.ArrivalCheck}
+	limits := cmp.Or(m.cfg.Limits, round.LimitsFor(m.cfg.ScopeLimit))
+	cfg := netround.Config{Ranks: m.cfg.Ranks, Self: m.cfg.Self, Hosts: m.cfg.Hosts, Limits: limits, ArrivalCheck: m.cfg.ArrivalCheck}
 	m.machine = netround.New(cfg, &world{Effects: effects, mesh: m})
 	return m.machine, m.machine.Root()
 }

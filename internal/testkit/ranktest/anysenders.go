@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 var anySenders = topic{
@@ -35,7 +36,7 @@ func (f *fixture) failsToReceive(wantFrom int, opts ...collectives.Option) rankF
 }
 
 func receiveAnyGetsEachSendOnceAndInOrder(f *fixture) {
-	lengths := slices.Concat(transferLengths, counting(300))
+	lengths := slices.Concat(transferLengths, counting(testenv.Size(300, 60)))
 	f.ok(f.world(4).Run(f.ctx, func(ctx context.Context, r *rank) (err error) {
 		if r.ID() != 2 {
 			for _, n := range lengths {
@@ -123,7 +124,7 @@ func receiveAnyReportsAFailedSend(f *fixture) {
 }
 
 func receiveAnyReportsEachFailedRankOnce(f *fixture) {
-	w := f.world(4)
+	w := f.ownWorld(4)
 	waiting := w.start(f.ctx, 0, f.failsToReceive(2))
 	w.Ranks[1].Leave(nil)
 	w.Ranks[2].Leave(errCause)
@@ -138,7 +139,7 @@ func receiveAnyReportsEachFailedRankOnce(f *fixture) {
 }
 
 func receiveAnyEndsWithItsRankOrGroup(f *fixture) {
-	w := f.world(3)
+	w := f.ownWorld(3)
 	waiting := w.start(f.ctx, 0, f.failsToReceive(-1))
 	w.Ranks[0].Leave(nil)
 	f.fails(f.wait(waiting), troupe.ErrFailedPrecondition)

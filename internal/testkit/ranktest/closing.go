@@ -31,7 +31,7 @@ func (f *fixture) closed(err error) {
 }
 
 func closeFailsWhatWaitsAndRefusesTheRest(f *fixture) {
-	w := f.world(3)
+	w := f.ownWorld(3)
 	sides, subs := w.open(f.ctx, 0, nil), w.split(make([]int, 3), make([]int, 3))
 	accept := func(ctx context.Context, r *rank) error { return second(collectives.Accept(ctx, r, 2)) }
 	calls := []rankFunc{sends(1, 1), receives(1, 1), accept, collectives.Resync, gathering(collectives.Quorum(2, never, nil))}
@@ -73,7 +73,7 @@ func closeAtAnyMomentGivesNoWrongAnswer(f *fixture) {
 		tries = testenv.Size(150, 30)
 	}
 	for try := range tries {
-		w := f.world(3)
+		w := f.ownWorld(3)
 		moment, reached := context.WithCancel(f.ctx)
 		closed := make(chan error)
 		go func() {
@@ -119,7 +119,7 @@ func mixedRound(ctx context.Context, r *rank, k int) error {
 }
 
 func closeWaitsForACommittedRound(f *fixture) {
-	w := f.world(2)
+	w := f.ownWorld(2)
 	pending, release := w.heldMerge(f.ctx)
 	closed := make(chan error, 1)
 	go func() { closed <- w.Close() }()
@@ -132,7 +132,7 @@ func closeWaitsForACommittedRound(f *fixture) {
 }
 
 func closeCancelsARun(f *fixture) {
-	w := f.world(3)
+	w := f.ownWorld(3)
 	f.fails(w.Run(f.ctx, except(0,
 		func(context.Context, *rank) error { return w.Close() },
 		func(ctx context.Context, _ *rank) error { return f.ended(ctx) },

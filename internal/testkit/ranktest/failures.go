@@ -228,7 +228,7 @@ func receiveAndAcceptOutlastTheGroupTimeout(f *fixture) {
 
 func leaveFailsWhatNeedsTheRank(f *fixture) {
 	for _, cause := range []error{errCause, nil} {
-		w := f.world(3)
+		w := f.ownWorld(3)
 		w.works()
 		open := []*collectives.Pending{
 			w.start(f.ctx, 0, sum), w.start(f.ctx, 0, receives(0, 1)), w.start(f.ctx, 2, sends(0, 1)),

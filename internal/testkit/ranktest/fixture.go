@@ -21,6 +21,8 @@ const (
 	patience = 30 * time.Second
 	// brief is a deadline that is meant to pass.
 	brief = 30 * time.Millisecond
+	// scopeLimit is that of a world whose test sets none.
+	scopeLimit = 256
 )
 
 // errCause has a kind, so that it can be told from other errors in any process.
@@ -35,7 +37,8 @@ type (
 type fixture struct {
 	*testing.T
 	Transport
-	ctx context.Context
+	ctx    context.Context
+	spares *spares // nil if every world is to be new
 }
 
 type world struct {
@@ -43,13 +46,55 @@ type world struct {
 	f *fixture
 }
 
-func (f *fixture) world(size int) world { return f.worldWith(size, Options{}) }
+// world may have served other tests. So the test must leave its ranks in step, with no
+// scope that is yet to be accepted.
+func (f *fixture) world(size int) world {
+	if f.spares == nil {
+		return f.ownWorld(size)
+	}
+	return f.spares.lend(f, size)
+}
+
+// ownWorld is new, and ends with the test.
+func (f *fixture) ownWorld(size int) world { return f.worldWith(size, Options{}) }
 
 func (f *fixture) worldWith(size int, opts Options) world {
-	opts.RoundTimeout, opts.ScopeLimit = cmp.Or(opts.RoundTimeout, patience), cmp.Or(opts.ScopeLimit, 256)
+	opts.RoundTimeout, opts.ScopeLimit = cmp.Or(opts.RoundTimeout, patience), cmp.Or(opts.ScopeLimit, scopeLimit)
 	w := f.New(f.T, size, opts)
 	f.Cleanup(func() { f.ok(w.Close()) })
 	return world{w, f}
+}
+
+// spares lends out worlds, each to one test at a time: under the race detector,
+// connecting processes costs more than most tests do.
+type spares struct {
+	owner *fixture
+	mu    sync.Mutex
+	idle  map[int][]*World // by size
+}
+
+func (s *spares) lend(f *fixture, size int) world {
+	w := world{s.take(size), f}
+	if w.World == nil {
+		w.World = s.owner.ownWorld(size).World
+	}
+	f.Cleanup(func() {
+		if !f.Failed() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.idle[size] = append(s.idle[size], w.World)
+		}
+	})
+	return w
+}
+
+func (s *spares) take(size int) (w *World) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if idle := s.idle[size]; len(idle) > 0 {
+		w, s.idle[size] = idle[0], idle[1:]
+	}
+	return w
 }
 
 // on runs call on the given ranks at once, and returns their errors in order.

@@ -10,6 +10,7 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 var laggards = topic{
@@ -22,7 +23,14 @@ var laggards = topic{
 	oneProcess: []func(*fixture){allThatIsAdmittedMayTimeOut, aRankBehindOnTooManyKeysIsOutOfStep},
 }
 
-var limits = round.LimitsFor(0)
+// limitedWorld returns a world and its limits, which are small where it is slow to reach them.
+func (f *fixture) limitedWorld(size int) (world, round.Limits) {
+	if f.OneProcess || !testenv.Quick() {
+		return f.ownWorld(size), round.LimitsFor(scopeLimit)
+	}
+	small := round.Limits{Scopes: 16, Abandoned: 128, Unattended: round.MaxPending, Remembered: 32}
+	return f.worldWith(size, Options{ScopeLimit: small.Scopes, Limits: small}), small
+}
 
 // answer is a rank's part in a request, whose payload is a number.
 func answer(s *collectives.Scope, k int, cutoff time.Duration) ([][]int, error) {
@@ -35,7 +43,7 @@ func answer(s *collectives.Scope, k int, cutoff time.Duration) ([][]int, error) 
 
 // Rank 1 answers, rank 2 accepts and never leaves, and rank 3 does not even accept.
 func stuckRanksHoldUpNoRequest(f *fixture) {
-	w := f.world(4)
+	w, limits := f.limitedWorld(4)
 	request := func(n, k int, cause error, shards func()) [][]int {
 		opened, err := collectives.Open(f.ctx, w.Ranks[0], []byte(strconv.Itoa(n)))
 		if err != nil {
@@ -58,7 +66,7 @@ func stuckRanksHoldUpNoRequest(f *fixture) {
 		}
 		return s
 	}
-	const withdrawn = 300 // which is past the limit on open scopes
+	withdrawn := limits.Scopes + 44
 	var stuck []*collectives.Scope
 	served := func(n int, cause error) {
 		f.equal(request(n, 2, cause, func() {
@@ -117,8 +125,8 @@ func stuckRanksHoldUpNoRequest(f *fixture) {
 }
 
 func aRankFarBehindItsQuorumsCatchesUp(f *fixture) {
-	w, call := f.world(2), gathering(collectives.Quorum(1, 0, nil))
-	rounds := limits.Remembered + 100
+	w, limits := f.limitedWorld(2)
+	call, rounds := gathering(collectives.Quorum(1, 0, nil)), limits.Remembered+100
 	for range rounds {
 		f.ok(call(f.ctx, w.Ranks[0]))
 	}
@@ -151,7 +159,7 @@ func (w world) timeOut(rounds int, key func(i int) string) {
 }
 
 func aBurstOfTimeoutsCostsOnlyThoseRounds(f *fixture) {
-	w := f.world(2)
+	w, limits := f.limitedWorld(2)
 	w.timeOut(limits.Remembered+76, strconv.Itoa)
 	w.timeOut(limits.Remembered+76, func(int) string { return "one key" })
 }
@@ -164,7 +172,7 @@ func allThatIsAdmittedMayTimeOut(f *fixture) {
 }
 
 func aRankBehindOnTooManyKeysIsOutOfStep(f *fixture) {
-	w := f.world(3)
+	w, limits := f.limitedWorld(3)
 	waiting := w.start(f.ctx, 0, f.failsToReceive(2))
 	for i, cancelled := 0, f.cancelled(); i <= limits.Unattended; i++ {
 		if err := collectives.Send(cancelled, w.Ranks[1], []int{i}, 2, collectives.Key(strconv.Itoa(i))); !errors.Is(err, errCause) {
@@ -188,9 +196,9 @@ func aRankBehindOnTooManyKeysIsOutOfStep(f *fixture) {
 // The deadline reaches the calls and the opener in any order, and rank 2 may have accepted or not.
 func aRequestThatTimesOutNamesTheAbsentRank(f *fixture) {
 	const opener = 2
-	for _, order := range [][]int{{0, 1, opener}, {1, 0, opener}, {opener, 0, 1}, {1, opener, 0}} {
-		for acceptors := 1; acceptors <= 2; acceptors++ {
-			w := f.world(3)
+	for acceptors := 1; acceptors <= 2; acceptors++ {
+		w := f.ownWorld(3)
+		for _, order := range [][]int{{0, 1, opener}, {1, 0, opener}, {opener, 0, 1}, {1, opener, 0}} {
 			var deadlines [3]expiring
 			for i := range deadlines {
 				deadlines[i] = expiring{context.WithoutCancel(f.ctx), make(chan struct{})}
@@ -216,7 +224,7 @@ func aRequestThatTimesOutNamesTheAbsentRank(f *fixture) {
 }
 
 func aTimeoutAfterARefusalNamesTheAbsentRank(f *fixture) {
-	w, deadline := f.world(4), expiring{context.WithoutCancel(f.ctx), make(chan struct{})}
+	w, deadline := f.ownWorld(4), expiring{context.WithoutCancel(f.ctx), make(chan struct{})}
 	sides := w.only(0, 1, 2).open(f.ctx, 0, nil)
 	inside, call := f.inside(sides), gathering(collectives.Quorum(3, 0, nil))
 	sides[2].Leave(errCause)

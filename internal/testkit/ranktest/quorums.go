@@ -119,7 +119,7 @@ func aQuorumWaitsPastTheCutOffForK(f *fixture) {
 }
 
 func aRankThatDropsOutIsOnlyLeftOut(f *fixture) {
-	w := f.world(4)
+	w := f.ownWorld(4)
 	calls := (poll{k: 2, cutoff: never, root: 0, want: []int{0, 2}}).calls()
 	for _, call := range calls {
 		f.ok(collectives.Abort(w.Ranks[1], errCause))

@@ -16,6 +16,8 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // ArrivalCheck is how long a Transport across processes must let a rank that gives up wait
@@ -27,14 +29,20 @@ type Transport struct {
 	// OneProcess adds the checks that hold only when one actor decides every
 	// round, and runs most tests on a synctest clock.
 	OneProcess bool
+	// Heartbeats says that idle ranks do some work every few seconds.
+	Heartbeats bool
 	// New returns size fresh ranks. The suite closes the World.
 	New func(t *testing.T, size int, opts Options) *World
 }
 
-// Options are the settings of the engines behind a World. The suite sets both.
+// Options are the settings of the engines behind a World. The suite sets the first two.
 type Options struct {
 	RoundTimeout time.Duration
 	ScopeLimit   int
+	// Limits, if set, are to replace the usual ones. Only worlds across processes get them.
+	Limits round.Limits
+	// UsualHeartbeats is for a test that measures them. For the rest they may be rare.
+	UsualHeartbeats bool
 }
 
 // Engine returns o as options for troupe.New.
@@ -62,18 +70,27 @@ type topic struct {
 // Run runs the whole suite as subtests of t. No other test may run meanwhile,
 // since some of them measure the process.
 func Run(t *testing.T, transport Transport) {
+	cores := make(chan struct{}, runtime.GOMAXPROCS(0)) // -parallel may be larger, for tests that wait
+	var shared *spares
+	if testenv.Quick() && !transport.OneProcess {
+		shared = &spares{owner: &fixture{T: t, Transport: transport}, idle: map[int][]*World{}}
+	}
 	for _, topic := range []topic{results, meeting, transfers, anySenders, failures, arguments, scopes, subgroups, runs, reducers, quorums, laggards, closing, properties, resources} {
 		tests := topic.everywhere
 		if transport.OneProcess {
 			tests = slices.Concat(tests, topic.oneProcess)
 		}
 		t.Run(topic.name, func(t *testing.T) {
+			var spares *spares
 			if !topic.realClock {
+				spares = shared
 				t.Parallel() // after the topics that measure, or take much memory
+				cores <- struct{}{}
+				defer func() { <-cores }()
 			}
 			for _, test := range tests {
 				t.Run(nameOf(test), func(t *testing.T) {
-					run := func(t *testing.T) { test(&fixture{T: t, Transport: transport, ctx: t.Context()}) }
+					run := func(t *testing.T) { test(&fixture{T: t, Transport: transport, ctx: t.Context(), spares: spares}) }
 					if transport.OneProcess && !topic.realClock {
 						synctest.Test(t, run)
 					} else {

@@ -20,9 +20,13 @@ var resources = topic{
 }
 
 func waitingUsesNextToNoCPU(f *fixture) {
-	const wait = 2 * time.Second
+	wait := 2 * time.Second
+	if testenv.Quick() && !f.Heartbeats {
+		wait /= 4
+	}
 	// Two ranks may poll before they sleep. One world also sits idle.
-	idle, few, many := f.world(2), f.world(2), f.world(4)
+	usual := Options{UsualHeartbeats: true}
+	idle, few, many := f.worldWith(2, usual), f.worldWith(2, usual), f.worldWith(4, usual)
 	for _, w := range []world{idle, few, many} {
 		w.works()
 	}

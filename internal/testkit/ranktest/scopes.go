@@ -157,7 +157,7 @@ func anAcceptorsLeavingFailsOnlyItsRounds(f *fixture) {
 }
 
 func aSecondLeaveChangesNothing(f *fixture) {
-	w := f.world(2)
+	w := f.ownWorld(2)
 	opened, err := collectives.Open(f.ctx, w.Ranks[0], []byte("first"))
 	f.ok(err)
 	opened.Leave(nil)

@@ -64,7 +64,7 @@ func aGridHasRowsAndColumns(f *fixture) {
 }
 
 func leavingReachesSubgroups(f *fixture) {
-	w := f.world(4)
+	w := f.ownWorld(4)
 	subs := w.split([]int{0, 0, 1, 1}, make([]int, 4))
 	low, high := f.among(subs[:2]), f.among(subs[2:])
 	idle := high.split([]int{0, 0}, []int{1, 0})

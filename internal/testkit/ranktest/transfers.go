@@ -92,8 +92,14 @@ var transferLengths = []int{0, 3, 300_001}
 var plainAndAtomic = []collectives.Option{{}, collectives.Atomic()}
 
 // message differs by sender and by position.
+//
+//go:norace
 func message(from, n int) []int {
-	return convert(counting(n), func(i int) int { return i*100 + from })
+	values := make([]int, n)
+	for i := range values {
+		values[i] = (i+1)*100 + from
+	}
+	return values
 }
 
 func receiveIntoFillsTheStartOfItsBuffer(f *fixture) {

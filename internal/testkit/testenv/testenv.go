@@ -3,7 +3,9 @@
 package testenv
 
 import (
+	"flag"
 	"os"
+	"runtime"
 	"strconv"
 	"testing"
 )
@@ -22,6 +24,14 @@ func Size[T any](full, quick T) T {
 		return quick
 	}
 	return full
+}
+
+// Overlap lets so many parallel tests run at once, unless -parallel is given or there are
+// more cores than that. It is for the TestMain of a package whose parallel tests mostly wait.
+func Overlap(tests int) {
+	if err := flag.Set("test.parallel", strconv.Itoa(max(tests, runtime.GOMAXPROCS(0)))); err != nil {
+		panic(err)
+	}
 }
 
 // Missing skips a test that needs an outside program or data set, saying what
