@@ -34,6 +34,7 @@ func TestMain(m *testing.M) {
 		cfg.Keeper = etcd.Keeper(client, jobName)
 		return func() { client.Close() }
 	})
+	testenv.Overlap(5)
 	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 

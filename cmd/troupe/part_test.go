@@ -8,6 +8,7 @@ import (
 )
 
 func TestAPartOfAJobKeepsItsAddressAndSecret(t *testing.T) {
+	t.Parallel()
 	const addr, slurm = "TROUPE_ADDR=head:7000", " SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=3"
 	for name, c := range map[string]struct{ flags, variables, first, second, rest string }{
 		"flags":            {"-first 4 -size 8", addr, "4", "5", "8 head:7000 inherited"},
@@ -31,6 +32,7 @@ func TestAPartOfAJobKeepsItsAddressAndSecret(t *testing.T) {
 }
 
 func TestAJobOfItsOwnSharesNothingWithTheOneAroundIt(t *testing.T) {
+	t.Parallel()
 	for variables, notes := range map[string][]string{
 		"TROUPE_RANK=1 TROUPE_SIZE=2 TROUPE_ADDR=head:7000 TROUPE_RESTARTS=0 TROUPE_LISTEN=:7001": nil,
 		"SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=3 TROUPE_SECRET=":                                    {"a job of their own"},

@@ -30,6 +30,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asTroupe) != "" {
 		main()
 	}
+	testenv.Overlap(6)
 	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 
@@ -128,6 +129,7 @@ func (s *session) exits(status int, notes ...string) {
 }
 
 func TestWithASecretFileNoSecretIsMadeUp(t *testing.T) {
+	t.Parallel()
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "run", "--", "sh", "-c", "echo $TROUPE_SECRET/$TROUPE_SECRET_FILE")
 	cmd.Env = append(os.Environ(), asTroupe+"=1", "GORACE=atexit_sleep_ms=0", "TROUPE_SECRET=", "TROUPE_SECRET_FILE=secrets")
 	if out, err := cmd.Output(); err != nil || string(out) != "[0] /secrets\n" {
@@ -136,6 +138,7 @@ func TestWithASecretFileNoSecretIsMadeUp(t *testing.T) {
 }
 
 func TestEachProcessGetsItsRankAndEachJobAFreshSecret(t *testing.T) {
+	t.Parallel()
 	secrets := map[string]bool{}
 	for range 2 {
 		s := script(t, "-n 3", `echo $TROUPE_RANK/$TROUPE_SIZE $TROUPE_ADDR $TROUPE_SECRET`)
@@ -156,12 +159,14 @@ func TestEachProcessGetsItsRankAndEachJobAFreshSecret(t *testing.T) {
 }
 
 func TestArgumentsArriveAsTheyAreWithNothingAdded(t *testing.T) {
+	t.Parallel()
 	s := troupe(t, "run", "sh", "-c", `printf '<%s>' "$@"`, "sh", "-n", "a b", "", "$HOME")
 	s.prints("[0] <-n><a b><><$HOME>")
 	s.exits(0)
 }
 
 func TestPipedInputGoesToProcessZero(t *testing.T) {
+	t.Parallel()
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "run", "-n", "3", "cat")
 	cmd.Env, cmd.Stdin = append(os.Environ(), asTroupe+"=1", "GORACE=atexit_sleep_ms=0"), strings.NewReader("data\n")
 	if out, err := cmd.Output(); err != nil || string(out) != "[0] data\n" {
@@ -170,6 +175,7 @@ func TestPipedInputGoesToProcessZero(t *testing.T) {
 }
 
 func TestLinesStayWholeAndOnTheirOwnStream(t *testing.T) {
+	t.Parallel()
 	const count = 300
 	s := script(t, "-n 2", fmt.Sprintf(`for i in $(seq %d); do echo ab$TROUPE_RANK; done | cat; printf unended >&2`, count))
 	s.prints(slices.Concat(slices.Repeat([]string{"[0] ab0"}, count), slices.Repeat([]string{"[1] ab1"}, count))...)
@@ -177,12 +183,14 @@ func TestLinesStayWholeAndOnTheirOwnStream(t *testing.T) {
 }
 
 func TestAVeryLongLineIsBrokenAndLosesNothing(t *testing.T) {
+	t.Parallel()
 	s := script(t, "", `head -c 100000 /dev/zero | tr '\0' x`)
 	s.prints("[0] "+strings.Repeat("x", 100000-64<<10), "[0] "+strings.Repeat("x", 64<<10))
 	s.exits(0)
 }
 
 func TestTheFirstFailureStopsTheOthersAndGivesTheStatus(t *testing.T) {
+	t.Parallel()
 	s := script(t, "-n 2", `
 		if [ $TROUPE_RANK = 1 ]; then read x <$GATE; exit 7; fi
 		trap 'echo stopping; exit 3' TERM; echo >$GATE; while :; do sleep 1 & wait; done`)
@@ -191,6 +199,7 @@ func TestTheFirstFailureStopsTheOthersAndGivesTheStatus(t *testing.T) {
 }
 
 func TestAProcessThatIgnoresTheStopIsKilled(t *testing.T) {
+	t.Parallel()
 	s := script(t, "-n 2 -grace 10ms", `
 		if [ $TROUPE_RANK = 1 ]; then read x <$GATE; kill -9 $$; fi
 		trap '' TERM; echo >$GATE; sleep 600`)
@@ -198,6 +207,7 @@ func TestAProcessThatIgnoresTheStopIsKilled(t *testing.T) {
 }
 
 func TestKeepGoingLeavesTheOthersRunning(t *testing.T) {
+	t.Parallel()
 	// Rank 0 goes on when the child of rank 1 is gone, which troupe sees to.
 	s := script(t, "-n 2 -keep-going -grace 0", `
 		if [ $TROUPE_RANK = 1 ]; then exec 4>$GATE; sleep 600 & exit 5; fi
@@ -207,6 +217,7 @@ func TestKeepGoingLeavesTheOthersRunning(t *testing.T) {
 }
 
 func TestAReplacedFailureDoesNotCount(t *testing.T) {
+	t.Parallel()
 	s := script(t, "-n 2 -restarts 2", `
 		case $TROUPE_RANK.$TROUPE_RESTARTS in
 		0.0) read secret <$GATE; [ $secret = $TROUPE_SECRET ] && echo same secret;;
@@ -218,12 +229,14 @@ func TestAReplacedFailureDoesNotCount(t *testing.T) {
 }
 
 func TestRestartsAreBounded(t *testing.T) {
+	t.Parallel()
 	s := script(t, "-restarts 2", `echo $TROUPE_RESTARTS; exit $((10+TROUPE_RESTARTS))`)
 	s.prints("[0] 0", "[0] 1", "[0] 2")
 	s.exits(12, "restart 1 of 2, in 100ms", "restart 2 of 2, in 200ms")
 }
 
 func TestWithAlwaysAProcessThatDrainsIsReplacedAndSpendsNoRestart(t *testing.T) {
+	t.Parallel()
 	s := script(t, "-always -restarts 1", `
 		trap 'exit 0' TERM; echo $$ $TROUPE_RESTARTS; while :; do sleep 1 & wait; done`)
 	for life, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGTERM, syscall.SIGKILL, syscall.SIGKILL} {
@@ -238,6 +251,7 @@ func TestWithAlwaysAProcessThatDrainsIsReplacedAndSpendsNoRestart(t *testing.T) 
 }
 
 func TestSignalsAreForwarded(t *testing.T) {
+	t.Parallel()
 	for name, sig := range map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "QUIT": syscall.SIGQUIT} {
 		s := script(t, "-n 2 -restarts 1", `
 			trap 'echo USR1' USR1; trap 'echo `+name+`; exit 4' `+name+`
@@ -252,6 +266,7 @@ func TestSignalsAreForwarded(t *testing.T) {
 }
 
 func TestASecondInterruptKills(t *testing.T) {
+	t.Parallel()
 	s := script(t, "-grace 1h", `trap 'echo no' INT; echo up; while :; do sleep 1 & wait; done`)
 	s.prints("[0] up")
 	s.ok(s.cmd.Process.Signal(os.Interrupt))
@@ -262,6 +277,7 @@ func TestASecondInterruptKills(t *testing.T) {
 }
 
 func TestKillingTroupeLeavesNoChildOrGrandchild(t *testing.T) {
+	t.Parallel()
 	s := script(t, "-n 2 -grace 1h", `trap '' TERM HUP; sleep 600 & trap 'echo no' TERM; echo up; while :; do sleep 1 & wait $!; done`)
 	s.prints("[0] up", "[1] up")
 	s.ok(s.cmd.Process.Signal(syscall.SIGTERM)) // which the guards must outlive
@@ -271,6 +287,7 @@ func TestKillingTroupeLeavesNoChildOrGrandchild(t *testing.T) {
 }
 
 func TestAChildThatLeftItsGroupCannotHoldTroupeUp(t *testing.T) {
+	t.Parallel()
 	s := troupe(t, "run", "bash", "-c", `set -m; sleep 600 2>&- 3>&- & echo $!`)
 	pid, err := strconv.Atoi(strings.TrimPrefix(s.lines(1)[0], "[0] "))
 	s.ok(err)
@@ -279,6 +296,7 @@ func TestAChildThatLeftItsGroupCannotHoldTroupeUp(t *testing.T) {
 }
 
 func TestMistakesAreNamed(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		args   string
 		status int

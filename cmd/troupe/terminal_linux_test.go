@@ -16,6 +16,7 @@ import (
 const idle = "while :; do sleep 1 & wait; done"
 
 func TestAJobThatWasStoppedDoesNotPassForFinished(t *testing.T) {
+	t.Parallel()
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT} {
 		s := script(t, "-n 2", `trap 'echo saved; exit 0' TERM INT; echo up; `+idle)
 		s.prints("[0] up", "[1] up")
@@ -26,6 +27,7 @@ func TestAJobThatWasStoppedDoesNotPassForFinished(t *testing.T) {
 }
 
 func TestProcessesKeepTheirGraceWhenCtrlCEndsTheReaderToo(t *testing.T) {
+	t.Parallel()
 	saved := filepath.Join(t.TempDir(), "saved")
 	// It writes more than the pipes hold, so troupe has met the broken one before the save ends.
 	s := script(t, "-grace 1h", `trap 'trap "" TERM; seq 100000 && echo whole >$SAVED; exit 0' INT; echo up; `+idle, "SAVED="+saved)
@@ -39,6 +41,7 @@ func TestProcessesKeepTheirGraceWhenCtrlCEndsTheReaderToo(t *testing.T) {
 }
 
 func TestAProgramKeepsItsGraceWhenItsWrapperDiesFirst(t *testing.T) {
+	t.Parallel()
 	// The save outlasts the wrapper, and the time for which the children of any process may.
 	const program = `trap 'while [ -e /proc/$PPID ]; do :; done; sleep 0.5; echo saved; exit 0' TERM; echo up; ` + idle
 	s := script(t, "-grace 1h", `sh -c "$PROGRAM"; echo wrapper`, "PROGRAM="+program)
@@ -54,6 +57,7 @@ func TestAProgramKeepsItsGraceWhenItsWrapperDiesFirst(t *testing.T) {
 }
 
 func TestAJobWhoseReaderHasGoneIsStopped(t *testing.T) {
+	t.Parallel()
 	s := troupe(t, "run", "-n", "2", "yes")
 	s.lines(1)
 	s.ok(s.pipe.Close())
@@ -75,6 +79,7 @@ func TestAReaderThatTakesNothingDoesNotHoldUpAStop(t *testing.T) {
 }
 
 func TestAnUnfinishedLineIsShown(t *testing.T) {
+	t.Parallel()
 	s := script(t, "-n 2", `
 		if [ $TROUPE_RANK = 1 ]; then trap 'echo other; exit 0' USR1; echo up; else
 		trap 'printf "\r10%%\r20%%"' USR2; trap '' USR1; trap 'echo done; exit 0' TERM; echo up; fi
@@ -94,6 +99,7 @@ func TestAnUnfinishedLineIsShown(t *testing.T) {
 }
 
 func TestCtrlZSuspendsTheProcessesUntilTroupeContinues(t *testing.T) {
+	t.Parallel()
 	s := script(t, "-n 2", `trap 'echo continued' CONT; trap 'exit 0' USR1; echo $$; `+idle)
 	lines := s.lines(2)
 	s.ok(s.cmd.Process.Signal(syscall.SIGTSTP))
@@ -116,6 +122,7 @@ func TestCtrlZSuspendsTheProcessesUntilTroupeContinues(t *testing.T) {
 }
 
 func TestCtrlZDoesNothingToAContainersFirstProcess(t *testing.T) {
+	t.Parallel()
 	const unshare = "unshare --map-root-user --pid --fork "
 	if exec.Command("sh", "-c", unshare+"true").Run() != nil {
 		testenv.Missing(t, "util-linux, and allow user namespaces")

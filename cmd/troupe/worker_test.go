@@ -41,6 +41,7 @@ func connectTo(f *enginetest.Fixture, cmd *exec.Cmd, secret string) {
 }
 
 func TestWorkerServesUntilTerminated(t *testing.T) {
+	t.Parallel()
 	f, secret := enginetest.New(t), rand.Text()
 	cmd := workerCommand(t, secret, "-listen", "127.0.0.1", "-cpus", "2", "-memory", "1 MiB")
 	connectTo(f, cmd, secret)
@@ -55,6 +56,7 @@ func TestWorkerServesUntilTerminated(t *testing.T) {
 }
 
 func TestWorkerReadsASecretFile(t *testing.T) {
+	t.Parallel()
 	f, secret, file := enginetest.New(t), rand.Text(), filepath.Join(t.TempDir(), "secrets")
 	f.OK(os.WriteFile(file, []byte(secret+"\r\n"), 0o600))
 	cmd := workerCommand(t, "", "-listen", "127.0.0.1", "-cpus", "1")
@@ -65,6 +67,7 @@ func TestWorkerReadsASecretFile(t *testing.T) {
 }
 
 func TestWorkerNamesWhatIsWrong(t *testing.T) {
+	t.Parallel()
 	secret := rand.Text()
 	for _, c := range []struct{ secret, args, input, want string }{
 		{secret, "", "", "either -listen or -cluster"},
@@ -86,6 +89,7 @@ func TestWorkerNamesWhatIsWrong(t *testing.T) {
 }
 
 func TestWorkerReadsItsVariablesAsAJobDoes(t *testing.T) {
+	t.Parallel()
 	for variable, want := range map[string]string{
 		"TROUPE_PLAINTEXT=true": "TROUPE_PLAINTEXT is neither 0 nor 1",
 		"TROUPE_SECRET_FILE=x":  "TROUPE_SECRET and TROUPE_SECRET_FILE are both set",
@@ -100,6 +104,7 @@ func TestWorkerReadsItsVariablesAsAJobDoes(t *testing.T) {
 }
 
 func TestWorkerSharesMemoryUnlessToldNotTo(t *testing.T) {
+	t.Parallel()
 	for transport, shares := range map[string]bool{"": runtime.GOOS == "linux", "tcp": false} {
 		f, secret := enginetest.New(t), rand.Text()
 		cmd := workerCommand(t, secret, "-listen", "127.0.0.1", "-cpus", "1")

@@ -31,6 +31,9 @@ var fullDrill = flag.Bool("drill", false, "run the drill at full length")
 // so a slow service does not lessen its load. The short drill has a few, which search without a pause.
 const drillRate = 500
 
+// manyAnswers is more than the clients of the short drill can have asked for already.
+var manyAnswers = testenv.Size[int64](100, 32)
+
 // hangOnSignal has one SIGUSR2 make every search wait for a lock, and the next free them.
 func hangOnSignal() {
 	var lock sync.RWMutex
@@ -77,11 +80,14 @@ type phase struct {
 
 // TestDrill checks that no request fails or is wrong, whatever happens to the shards.
 func TestDrill(t *testing.T) {
+	if !*fullDrill { // which measures
+		t.Parallel()
+	}
 	var table strings.Builder
 	d := newDrill(t)
 	d.report = tabwriter.NewWriter(&table, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(d.report, "\tseconds\trequests\tfailed or wrong\tpartial\tmedian\t99th percentile\tslowest\t")
-	frozenFor, hungFor, steadyFor := time.Duration(0), testenv.Size[int64](4500, 200), int64(200)
+	frozenFor, hungFor, steadyFor := time.Duration(0), testenv.Size[int64](4500, 100), 2*manyAnswers
 	if *fullDrill {
 		frozenFor, hungFor, steadyFor = time.Minute, 100_000, 5000
 	}
@@ -107,13 +113,13 @@ func TestDrill(t *testing.T) {
 	d.during("a kill and restart", func() {
 		d.processes[1].signal(syscall.SIGKILL)
 		_ = d.processes[1].wait() // its status is the signal
-		d.awaitAnswers(100)
+		d.awaitAnswers(manyAnswers)
 		d.join(1)
 	})
 	d.during("a rolling restart", func() {
 		for number := 1; number < testShards; number++ {
 			d.processes[number].stop()
-			d.awaitAnswers(100)
+			d.awaitAnswers(manyAnswers)
 			d.join(number)
 			d.awaitComplete()
 		}
@@ -146,8 +152,11 @@ func TestDrill(t *testing.T) {
 	}
 }
 
+// drills gives each its own address, so that no other takes its port.
+var drills atomic.Int32
+
 func newDrill(t *testing.T) *drill {
-	listener, err := net.Listen("tcp", fmt.Sprintf("127.%d.0.1:0", 1+os.Getpid()%200))
+	listener, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.1:0", 1+os.Getpid()%200, byte(drills.Add(1))))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -181,9 +190,9 @@ func (d *drill) join(number int) { d.start(number).line("has joined") }
 func (d *drill) replace(number int) {
 	old := d.processes[number]
 	d.join(number)
-	d.awaitAnswers(100)
+	d.awaitAnswers(manyAnswers)
 	old.stop()
-	d.awaitAnswers(100)
+	d.awaitAnswers(manyAnswers)
 }
 
 func (d *drill) readSecret() string {
@@ -220,7 +229,7 @@ func (d *drill) during(name string, fault func()) phase {
 				}
 			})
 		}
-		d.awaitAnswers(100)
+		d.awaitAnswers(manyAnswers)
 		fault()
 		d.awaitComplete()
 	}()
@@ -284,7 +293,7 @@ func (d *drill) awaitAnswers(count int64) {
 
 func (d *drill) awaitComplete() {
 	d.complete.Store(0)
-	d.processes[0].until("the answers had every shard", func() bool { return d.Failed() || d.complete.Load() >= 100 })
+	d.processes[0].until("the answers had every shard", func() bool { return d.Failed() || d.complete.Load() >= manyAnswers })
 }
 
 func (d *drill) idleUsage(number int) usage {

@@ -42,6 +42,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
+	testenv.Overlap(4)
 	goleak.VerifyTestMain(m, goleak.Cleanup(func(status int) {
 		os.RemoveAll(scratch)
 		testenv.Exit(status)
@@ -75,11 +76,12 @@ var buildLauncher = sync.OnceValues(func() (path string, err error) {
 })
 
 const (
-	testVectors = 1500
-	testDim     = 8
-	testShards  = 3
-	patience    = time.Minute
+	testDim    = 8
+	testShards = 3
+	patience   = time.Minute
 )
+
+var testVectors = testenv.Size(1500, 150)
 
 // A service is the example, running.
 type service struct {
@@ -311,7 +313,7 @@ func (s *service) search(ctx context.Context, q *query, missing ...int) error {
 }
 
 // addedVectors is how many a shard brings that is added to those.
-const addedVectors = testVectors / testShards
+var addedVectors = testVectors / testShards
 
 var allVectors = sync.OnceValue(func() (all [][]float32) {
 	for id := range testVectors + addedVectors {
@@ -322,7 +324,7 @@ var allVectors = sync.OnceValue(func() (all [][]float32) {
 
 // bruteForce shares nothing with the service but the vectors. At most one shard is added.
 func bruteForce(q *query, missing []int, added int) (nearest []neighbour) {
-	const ids = testVectors + addedVectors
+	ids := testVectors + addedVectors
 	var keys []int // the distance, and then the id
 	for id, vector := range allVectors()[:testVectors+added*addedVectors] {
 		shard := 1 + id%testShards

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"compress/gzip"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -35,6 +37,10 @@ func TestFashionMNIST(t *testing.T) {
 	if _, err := os.Stat(dir); err != nil {
 		testenv.Missing(t, "the Debian package dataset-fashion-mnist")
 	}
+	if testenv.Quick() {
+		checkFirstImages(t, dir)
+		return
+	}
 	// The command itself runs: under the race detector, so many pixels take long.
 	command := filepath.Join(t.TempDir(), "stats.exe")
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", command).CombinedOutput(); err != nil {
@@ -44,6 +50,37 @@ func TestFashionMNIST(t *testing.T) {
 		got, err := exec.CommandContext(t.Context(), command, "-data", dir, "-replicas", replicas).CombinedOutput()
 		if want := "images 60000\nreplicas " + replicas + "\nmean 0.2860\nstd 0.3530\n"; err != nil || string(got) != want {
 			t.Errorf("got %q and error %v, want %q", got, err, want)
+		}
+	}
+}
+
+// checkFirstImages spares a quick run from building everything again without the race detector.
+func checkFirstImages(t *testing.T, dir string) {
+	const name, header, images = "train-images-idx3-ubyte", 16, 200
+	file, err := os.Open(filepath.Join(dir, name+".gz"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	unzipped, err := gzip.NewReader(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	data, few := make([]byte, header+images*28*28), t.TempDir()
+	_, err = io.ReadFull(unzipped, data)
+	binary.BigEndian.PutUint32(data[4:], images)
+	if err = errors.Join(err, os.WriteFile(filepath.Join(few, name), data, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	var sum, squares float64
+	for _, grey := range data[header:] {
+		sum, squares = sum+float64(grey)/255, squares+float64(grey)*float64(grey)/(255*255)
+	}
+	n := float64(len(data) - header)
+	for _, replicas := range []int{1, 3, 8} {
+		want := fmt.Sprintf("images %d\nreplicas %d\nmean %.4f\nstd %.4f\n", images, replicas, sum/n, math.Sqrt(squares/n-sum*sum/(n*n)))
+		if got := output(t, few, replicas); got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

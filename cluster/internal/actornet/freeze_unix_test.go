@@ -15,6 +15,7 @@ import (
 )
 
 func TestAFrozenProcessIsLeftOutAndThenNamed(t *testing.T) {
+	t.Parallel()
 	ctx, board := clustertest.Context(t), actortest.NewBoard()
 	configs := clustertest.Configs(t, 3, func(c *cluster.Config) { c.HeartbeatLimit = 3 * time.Second })
 	child := startChild(t, configs[2])

@@ -15,6 +15,7 @@ import (
 
 func TestMain(m *testing.M) {
 	serveIfChild()
+	testenv.Overlap(3)
 	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 
@@ -66,6 +67,7 @@ func systemsOf(processes ...*process) (systems []*actors.System) {
 }
 
 func TestContractInAJob(t *testing.T) {
+	t.Parallel()
 	for name, edit := range map[string]func(*cluster.Config){
 		"ordinary": nil,
 		"rolling, over TCP, with two ranks in one process": func(c *cluster.Config) {
@@ -100,6 +102,7 @@ func (p *process) connect(t testing.TB, addrs ...string) *cluster.Client {
 }
 
 func TestContractOnWorkers(t *testing.T) {
+	t.Parallel()
 	board := actortest.NewBoard()
 	client, a, b := newProcess(t, board), newProcess(t, board), newProcess(t, board)
 	client.connect(t, a.serve(t, "127.0.0.1").Addr(), b.serve(t, "127.0.0.1").Addr())

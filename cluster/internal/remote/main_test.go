@@ -26,6 +26,7 @@ func TestMain(m *testing.M) {
 	if addr := os.Getenv(childVariable); addr != "" {
 		serveAsChild(addr)
 	}
+	testenv.Overlap(4)
 	goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit))
 }
 

@@ -15,6 +15,7 @@ import (
 
 // The first connection to each worker carries its heartbeats, and is spared.
 func TestSilentConnectionsForTensorsAndRoundsAreFound(t *testing.T) {
+	t.Parallel()
 	s := emptySite(enginetest.New(t), func(s *site) { s.config.HeartbeatLimit, s.config.Transport = 2*time.Second, cluster.TransportTCP })
 	var relays []*slowlink.Relay
 	for task := 1; task <= 2; task++ {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/actors"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -377,7 +378,7 @@ func names(f *fixture) {
 	Must(f, err)
 	Equal(f, Do(f, member, (*Probe).Info, None{}).Name, "probes/1")
 
-	for range 10 {
+	for range testenv.Size(10, 3) {
 		won := make(chan actors.Ref[Probe], 6)
 		together(f, cap(won), func(i int) error {
 			r, err := actors.Spawn[Probe](f.ctx, f.Systems[i%len(f.Systems)], "only", "")
@@ -440,7 +441,7 @@ func concurrentRounds(f *fixture) {
 	together(f, 10, func(caller int) error {
 		members := subsets[caller%len(subsets)]
 		m := f.from(caller).Subset(members...)
-		for i := range 30 {
+		for i := range testenv.Size(30, 8) {
 			base, want := caller*1000+i, 0
 			for _, member := range members {
 				want += base + member
@@ -459,7 +460,7 @@ func callsAmongMembers(f *fixture) {
 	f.spawn(actors.MailboxLimit(1))
 	together(f, 8, func(caller int) (err error) {
 		m := f.from(caller / 2)
-		for i := 0; i < 30 && err == nil; i++ {
+		for i := 0; i < testenv.Size(30, 8) && err == nil; i++ {
 			if caller%2 == 0 {
 				_, err = actors.CallAll(f.ctx, m, (*Probe).Vote, nil)
 			} else {
