@@ -179,7 +179,7 @@ func hidesUnfinishedWrites(f *fixture) {
 
 func listsPastOnePage(f *fixture) {
 	names := []string{"a/below/deep"}
-	for i := range 2500 {
+	for i := range testenv.Size(2500, 1100) { // a page has 1000
 		names = append(names, fmt.Sprintf("a/n%04d", i))
 	}
 	var writes errgroup.Group
@@ -191,7 +191,7 @@ func listsPastOnePage(f *fixture) {
 	f.lists("a/", names...)
 	f.lists("a/n", names[1:]...)
 	f.lists("b", "b/n0000", "bc")
-	f.lists("a/n249", names[2491:]...)
+	f.lists(fmt.Sprintf("a/n%03d", len(names)/10-1), names[len(names)-10:]...)
 	f.lists("c")
 }
 

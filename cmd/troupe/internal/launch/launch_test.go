@@ -9,9 +9,11 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func TestALineStaysWholeUnlessItsEndIsLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -14,11 +14,13 @@ import (
 	"unicode/utf8"
 
 	"go.uber.org/goleak"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 var given = flag.String("tokenizer", "", "also compare this tokenizer.json with Python")
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func TestAgreesWithPython(t *testing.T) {
 	python := cmp.Or(os.Getenv("TROUPE_TEST_PYTHON"), "python3")
