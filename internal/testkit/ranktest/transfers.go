@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 var transfers = topic{
@@ -144,9 +145,13 @@ func shift(ctx context.Context, r *rank, n int, inPlace bool, opts ...collective
 
 func ringsExchangeAtOnce(f *fixture) {
 	for _, size := range []int{1, 2, 3} {
+		lengths := transferLengths
+		if testenv.Quick() && !f.OneProcess && size != 2 {
+			lengths = lengths[:2]
+		}
 		f.world(size).all(func(ctx context.Context, r *rank) error {
 			reversed, err := collectives.Split(ctx, r, 0, -r.ID())
-			for _, n := range transferLengths {
+			for _, n := range lengths {
 				err = errors.Join(err, shift(ctx, r, n, false), shift(ctx, reversed, n, true, collectives.Key("k")), shift(ctx, r, n, false, collectives.Atomic()))
 			}
 			return err

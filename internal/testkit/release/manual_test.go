@@ -99,6 +99,13 @@ func importsOf(t *testing.T, fset *token.FileSet, source string) types.Importer 
 }
 
 func TestTheManualsLinksResolve(t *testing.T) {
+	found := map[string][]string{}
+	anchorsOf := func(page string) []string {
+		if found[page] == nil {
+			found[page] = anchors(read(t, page))
+		}
+		return found[page]
+	}
 	for _, page := range pages(t) {
 		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(read(t, page), ""), -1) {
 			if strings.Contains(match[1], "://") {
@@ -111,7 +118,7 @@ func TestTheManualsLinksResolve(t *testing.T) {
 			}
 			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
-			} else if anchor != "" && !slices.Contains(anchors(read(t, target)), anchor) {
+			} else if anchor != "" && !slices.Contains(anchorsOf(target), anchor) {
 				t.Errorf("%s: %s has no heading %q", page, target, anchor)
 			}
 		}
