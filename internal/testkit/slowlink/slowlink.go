@@ -4,6 +4,7 @@ package slowlink
 
 import (
 	"context"
+	"maps"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -70,12 +71,12 @@ func (r *Relay) Stall(d time.Duration) {
 }
 
 // Cut closes the connections that are open, and returns how many there were.
-func (r *Relay) Cut() (n int) {
-	for _, end := range r.open.Range {
+func (r *Relay) Cut() int {
+	open := maps.Collect(r.open.Range) // first, or it might cut those that take their place
+	for _, end := range open {
 		end.(func())()
-		n++
 	}
-	return n
+	return len(open)
 }
 
 // Close ends every connection, and waits for the relay's goroutines.

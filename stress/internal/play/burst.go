@@ -15,9 +15,9 @@ import (
 // largeKinds have their data read straight from shared memory.
 var largeKinds = []round.Kind{round.AllReduce, round.AllReduce, round.ReduceScatter, round.Broadcast, round.AllGatherInto, round.AllGather}
 
-// A Burst is one rank's part in a few large rounds, which it makes in turn, again and
+// A Burst is one rank's part in a few rounds, which it makes in turn, again and
 // again. Their inputs and answers are worked out only once. So the rank spends most of
-// its time inside calls, and a kill or a freeze is likely to find it there.
+// its time inside calls, and a kill, a freeze or a cancel is likely to find it there.
 type Burst struct {
 	rounds []*repeatedRound
 	next   int
@@ -32,10 +32,18 @@ type repeatedRound struct {
 
 // NewBurst draws rounds of more than 4 KiB and up to 4 MiB. All ranks need the same dice.
 func NewBurst(d *trial.Dice, r *collectives.Rank) *Burst {
-	b := new(Burst)
+	var rounds []*model.Round
 	for range 5 { // all different, so that bytes left over from one are wrong in the next
 		least := 1 << d.Between(10, 19)
-		drawn := model.Draw(d, trial.Pick(d, largeKinds...), r.Size(), d.Between(least+1, 2*least))
+		rounds = append(rounds, model.Draw(d, trial.Pick(d, largeKinds...), r.Size(), d.Between(least+1, 2*least)))
+	}
+	return BurstOf(r, rounds...)
+}
+
+// BurstOf returns r's part in these rounds.
+func BurstOf(r *collectives.Rank, rounds ...*model.Round) *Burst {
+	b := new(Burst)
+	for _, drawn := range rounds {
 		buffers := drawn.Buffers(r.ID())
 		b.rounds = append(b.rounds, &repeatedRound{Round: drawn, buffers: buffers, before: slices.Clone(buffers.Dst)})
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/troupe-engine/troupe"
@@ -54,10 +53,7 @@ func rollUnderLoad(j *job) {
 	}
 	for range 4 {
 		members, victim := settle(), trial.Pick(j.Dice, j.live()...)
-		if members == nil {
-			return
-		}
-		old := members[slices.IndexFunc(members, func(m cluster.Member) bool { return m.Process == victim.Config.Rank })]
+		old := service.MemberOf(members, victim.Config.Rank)
 		if j.OneIn(2) {
 			load.Excuse(old)
 			j.kill(victim)

@@ -36,7 +36,10 @@ func jobRolling(t *trial.Trial) {
 		defer j.load.Stop()
 		defer func() { j.release() }()
 		j.admit(following, fronts, fronts+1)
-		for number := fronts + 2; number < fronts+6 && t.Failure() == nil; number++ {
+		if t.OneIn(2) {
+			j.cut()
+		}
+		for number := fronts + 2; number < fronts+5; number++ {
 			j.change(following, number)
 		}
 		j.settle()
@@ -74,24 +77,29 @@ func (j *rollingJob) settle() []cluster.Member {
 	return j.load.AwaitAnswer(numbers...)
 }
 
-// change disturbs one shard. unused is a number that no process has had.
+// settleAndPick returns a shard, once all have answered.
+func (j *rollingJob) settleAndPick() (*process, cluster.Member) {
+	members, p := j.settle(), trial.Pick(j.Dice, j.shards...)
+	return p, service.MemberOf(members, p.config.Rank)
+}
+
+// cut must be the job's first fault. After a later one, a process may wait half the heartbeat
+// limit before it asks for a new generation.
+func (j *rollingJob) cut() {
+	victim, member := j.settleAndPick()
+	j.load.Excuse(member)
+	j.Injected(victim.relay.Cut())
+}
+
+// change replaces one shard. unused is a number that no process has had.
 func (j *rollingJob) change(following context.Context, unused int) {
-	members, victim := j.settle(), trial.Pick(j.Dice, j.shards...)
-	if members == nil {
-		return
-	}
-	member := members[slices.IndexFunc(members, func(m cluster.Member) bool { return m.Process == victim.config.Rank })]
+	victim, member := j.settleAndPick()
 	if j.OneIn(2) {
 		j.release()
 		j.release = j.load.Linger(j.processes[j.IntN(fronts)].node)
 	}
 	j.Linger()
 	j.Injected(1)
-	if j.OneIn(4) {
-		j.load.Excuse(member)
-		victim.relay.Cut()
-		return
-	}
 	j.shards = slices.DeleteFunc(j.shards, func(p *process) bool { return p == victim })
 	drain := func() {
 		j.OK(victim.node.Drain(j.Context()), "Drain")
@@ -111,6 +119,6 @@ func (j *rollingJob) change(following context.Context, unused int) {
 		j.admit(following, unused)
 		return
 	}
+	defer j.release() // which the drain waits for
 	j.settle()
-	j.release() // which the drain waits for
 }

@@ -15,40 +15,53 @@ import (
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
-// remoteDevices spreads the replicas over this engine and two workers, which are
+// A remoteStage spreads its replicas over its engine and two workers, which are
 // engines in this process and are reached over loopback.
-func remoteDevices(t *trial.Trial) {
-	s := newStage(t)
-	s.networked = true
-	// The limit is long so that a busy machine drops nobody.
-	config := cluster.ClientConfig{Secret: rand.Text(), Plaintext: t.OneIn(2), HeartbeatLimit: time.Minute}
-	config.Transport = trial.Pick(t.Dice, cluster.TransportAuto, cluster.TransportTCP)
-	serve := func() *cluster.Worker {
-		worker := newStage(t)
-		worker.networked = true
-		listen := cluster.WorkerConfig{Listen: "127.0.0.1", Secret: config.Secret, Plaintext: config.Plaintext, Transport: config.Transport}
-		return must(cluster.Serve(t.Context(), worker.engine, listen))
-	}
-	workers := []*cluster.Worker{serve(), serve()}
-	describe := func() cluster.Description {
-		return cluster.Description{Jobs: map[string][]string{"localhost": {"", workers[0].Addr(), workers[1].Addr()}}}
-	}
-	client := must(cluster.Connect(t.Context(), s.engine, describe(), config))
-	defer func() {
-		t.OK(client.Close(), "a client's Close")
-		for _, w := range workers {
-			t.Await(func() bool { return w.Memory() == 0 })
-		}
-	}()
-	spread := func() {
-		members := make([]string, t.Replicas)
-		for i := range members {
-			members[i] = cpuOfTask(trial.Pick(t.Dice, 0, 1, 1, 2, 2), i)
-		}
-		s.parallel = must(s.engine.Parallel(members...))
-	}
+type remoteStage struct {
+	*stage
+	config  cluster.ClientConfig
+	client  *cluster.Client
+	workers []*cluster.Worker
+}
 
-	spread()
+func newRemoteStage(t *trial.Trial) *remoteStage {
+	// The limit is long so that a busy machine drops nobody.
+	s := &remoteStage{stage: newStage(t), config: cluster.ClientConfig{Secret: rand.Text(), Plaintext: t.OneIn(2), HeartbeatLimit: time.Minute}}
+	s.networked, s.config.Transport = true, trial.Pick(t.Dice, cluster.TransportAuto, cluster.TransportTCP)
+	s.workers = []*cluster.Worker{s.serve(), s.serve()}
+	s.client = must(cluster.Connect(t.Context(), s.engine, s.description(), s.config))
+	t.Cleanup(func() { t.OK(s.client.Close(), "a client's Close") })
+	s.spread()
+	return s
+}
+
+func (s *remoteStage) serve() *cluster.Worker {
+	worker, c := newStage(s.Trial), s.config
+	worker.networked = true
+	return must(cluster.Serve(s.Context(), worker.engine, cluster.WorkerConfig{Listen: "127.0.0.1", Secret: c.Secret, Plaintext: c.Plaintext, Transport: c.Transport}))
+}
+
+func (s *remoteStage) description() cluster.Description {
+	return cluster.Description{Jobs: map[string][]string{"localhost": {"", s.workers[0].Addr(), s.workers[1].Addr()}}}
+}
+
+func (s *remoteStage) spread() {
+	members := make([]string, s.Replicas)
+	for i := range members {
+		members[i] = cpuOfTask(trial.Pick(s.Dice, 0, 1, 1, 2, 2), i)
+	}
+	s.parallel = must(s.engine.Parallel(members...))
+}
+
+// awaitEmptyWorkers is for a moment when no handle is in use.
+func (s *remoteStage) awaitEmptyWorkers() {
+	for _, w := range s.workers {
+		s.Await(func() bool { runtime.GC(); return w.Memory() == 0 })
+	}
+}
+
+func remoteDevices(t *trial.Trial) {
+	s := newRemoteStage(t)
 	t.Each(3, func(_ int, d *trial.Dice) {
 		for range 3 {
 			s.failedAssertion(d)
@@ -58,27 +71,40 @@ func remoteDevices(t *trial.Trial) {
 			wait()
 		}
 	})
-	trial.Pick(t.Dice, s.interruptKernels, s.copyBetweenTasks, func() { s.checkHistory(nil, func(bool) {}) }, func() { s.assignTogether(nil, func(bool) {}) })()
+	unarmed := func(bool) {}
+	trial.Pick(t.Dice, s.interruptKernels, s.copyBetweenTasks, func() { s.checkHistory(nil, unarmed) }, func() { s.assignTogether(nil, unarmed) })()
+	s.awaitEmptyWorkers()
+	s.replaceWorker()
+}
 
-	victim := t.IntN(len(workers))
-	successor := serve() // first, so that it cannot be given the victim's port
-	t.Injected(1)
-	t.Each(3, func(i int, d *trial.Dice) {
+func collidingOnWorkers(t *trial.Trial) {
+	t.Replicas = min(t.Replicas, 2)
+	s := newRemoteStage(t)
+	length := trial.Pick(t.Dice, 1, 2000, 2000) // the longer does not fit in an op's message
+	s.collideOps(length, 3, cpuOfTask(1, 0), trial.Pick(t.Dice, cpuOfTask(1, 0), s.parallel))
+	s.awaitEmptyWorkers()
+}
+
+func (s *remoteStage) replaceWorker() {
+	victim := s.IntN(len(s.workers))
+	successor := s.serve() // first, so that it cannot be given the victim's port
+	s.Injected(1)
+	s.Each(3, func(i int, d *trial.Dice) {
 		if i == 0 {
 			d.Linger()
-			t.OK(workers[victim].Close(), "a worker's Close")
+			s.OK(s.workers[victim].Close(), "a worker's Close")
 			return
 		}
 		for range 3 {
-			sum, want := s.sumOfSquares(s.stream(t.Context(), d), d, nil)
+			sum, want := s.sumOfSquares(s.stream(s.Context(), d), d, nil)
 			const what = "an all-reduce whose worker may close"
-			t.Caused(s.holds(sum, want, what), what, nil, troupe.ErrUnavailable)
+			s.Caused(s.holds(sum, want, what), what, nil, troupe.ErrUnavailable)
 		}
 	})
-	workers[victim] = successor
-	t.OK(client.Update(t.Context(), describe()), "Update")
-	spread()
-	s.goodJob(t.Dice, "a worker was replaced")
+	s.workers[victim] = successor
+	s.OK(s.client.Update(s.Context(), s.description()), "Update")
+	s.spread()
+	s.goodJob(s.Dice, "a worker was replaced")
 }
 
 func cpuOfTask(task, cpu int) string {

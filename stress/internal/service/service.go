@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -134,7 +135,7 @@ func (l *Load) Linger(front *cluster.Node) (finish func()) {
 func (l *Load) Excuse(m cluster.Member) { l.excused.Store(m.ID, true) }
 
 // AwaitAnswer waits until a generation whose processes have just these numbers, in any order,
-// has all answered a request. It returns the members, or nil if the trial has failed.
+// has all answered a request. It returns the members. If the trial fails first, it ends the scenario.
 func (l *Load) AwaitAnswer(processes ...int) []cluster.Member {
 	want := slices.Sorted(slices.Values(processes))
 	for {
@@ -149,9 +150,14 @@ func (l *Load) AwaitAnswer(processes ...int) []cluster.Member {
 				return members
 			}
 		case <-l.trial.Context().Done():
-			return nil
+			runtime.Goexit()
 		}
 	}
+}
+
+// MemberOf returns the oldest of members with a process's number.
+func MemberOf(members []cluster.Member, process int) cluster.Member {
+	return members[slices.IndexFunc(members, func(m cluster.Member) bool { return m.Process == process })]
 }
 
 // Stop waits for the requests in flight.
