@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 
 func command(t *testing.T, role string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), must(os.Executable()), args...)
-	cmd.Env = append(os.Environ(), roleVariable+"="+role, "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(os.Environ(), roleVariable+"="+role, testenv.ChildRace)
 	return cmd
 }
 

@@ -37,7 +37,7 @@ func TestAnotherModuleCanAddAnOpAndADevice(t *testing.T) {
 		var stderr strings.Builder
 		cmd := exec.CommandContext(t.Context(), "go", args...)
 		cmd.Dir, cmd.Stderr = dir, &stderr
-		cmd.Env = append(cmd.Environ(), "GOPROXY=off", "GOFLAGS=", "GOWORK=", "GORACE=atexit_sleep_ms=0")
+		cmd.Env = append(cmd.Environ(), "GOPROXY=off", "GOFLAGS=", "GOWORK=", testenv.ChildRace)
 		if out, err = cmd.Output(); err != nil {
 			t.Fatalf("go %q: %v\n%s", args, err, &stderr)
 		}

@@ -66,7 +66,7 @@ func troupe(t *testing.T, args ...string) *session {
 
 	dir := t.TempDir()
 	s.ok(syscall.Mkfifo(filepath.Join(dir, "gate"), 0o600))
-	s.cmd.Env = append(os.Environ(), asTroupe+"=1", "GORACE=atexit_sleep_ms=0", "GATE="+filepath.Join(dir, "gate"), "TROUPE_SECRET=inherited")
+	s.cmd.Env = append(os.Environ(), asTroupe+"=1", testenv.ChildRace, "GATE="+filepath.Join(dir, "gate"), "TROUPE_SECRET=inherited")
 	s.cmd.Env = append(s.cmd.Env, variables...)
 	s.cmd.Stdout, s.cmd.Stderr, s.cmd.ExtraFiles = written, &s.stderr, []*os.File{held}
 	s.ok(s.cmd.Start())
@@ -131,7 +131,7 @@ func (s *session) exits(status int, notes ...string) {
 func TestWithASecretFileNoSecretIsMadeUp(t *testing.T) {
 	t.Parallel()
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "run", "--", "sh", "-c", "echo $TROUPE_SECRET/$TROUPE_SECRET_FILE")
-	cmd.Env = append(os.Environ(), asTroupe+"=1", "GORACE=atexit_sleep_ms=0", "TROUPE_SECRET=", "TROUPE_SECRET_FILE=secrets")
+	cmd.Env = append(os.Environ(), asTroupe+"=1", testenv.ChildRace, "TROUPE_SECRET=", "TROUPE_SECRET_FILE=secrets")
 	if out, err := cmd.Output(); err != nil || string(out) != "[0] /secrets\n" {
 		t.Errorf("got %q and the error %v", out, err)
 	}
@@ -168,7 +168,7 @@ func TestArgumentsArriveAsTheyAreWithNothingAdded(t *testing.T) {
 func TestPipedInputGoesToProcessZero(t *testing.T) {
 	t.Parallel()
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "run", "-n", "3", "cat")
-	cmd.Env, cmd.Stdin = append(os.Environ(), asTroupe+"=1", "GORACE=atexit_sleep_ms=0"), strings.NewReader("data\n")
+	cmd.Env, cmd.Stdin = append(os.Environ(), asTroupe+"=1", testenv.ChildRace), strings.NewReader("data\n")
 	if out, err := cmd.Output(); err != nil || string(out) != "[0] data\n" {
 		t.Errorf("got %q and the error %v", out, err)
 	}

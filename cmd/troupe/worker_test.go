@@ -19,12 +19,13 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 )
 
 func workerCommand(t *testing.T, secret string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], append([]string{"worker"}, args...)...)
-	cmd.Env = append(os.Environ(), asTroupe+"=1", "GORACE=atexit_sleep_ms=0", "TROUPE_SECRET="+secret)
+	cmd.Env = append(os.Environ(), asTroupe+"=1", testenv.ChildRace, "TROUPE_SECRET="+secret)
 	return cmd
 }
 

@@ -55,7 +55,7 @@ func TestUnderTroupeRun(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, troupe, "run", "-n", "3", "--", os.Args[0])
-	cmd.Env = append(os.Environ(), asExample+"=1", "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(os.Environ(), asExample+"=1", testenv.ChildRace)
 	out, err := cmd.CombinedOutput()
 	expectTraining(t, string(out), err, 3)
 }

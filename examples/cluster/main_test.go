@@ -43,7 +43,7 @@ func launch(t *testing.T, steps int, launcher ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, launcher[0], append(launcher[1:], self, "-steps", strconv.Itoa(steps))...)
-	cmd.Env = append(os.Environ(), asExample+"=1", "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(os.Environ(), asExample+"=1", testenv.ChildRace)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 15*time.Second
 	return cmd
 }

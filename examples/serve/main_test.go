@@ -103,7 +103,7 @@ func inOneAndThreeProcesses(t *testing.T, test func(s *service), args ...string)
 func example(args ...string) *exec.Cmd {
 	self, _ := os.Executable()
 	cmd := exec.Command(self, append([]string{"-addr", "127.0.0.1:0", "-vectors", strconv.Itoa(testVectors), "-dim", strconv.Itoa(testDim)}, args...)...)
-	cmd.Env = append(os.Environ(), asExample+"=1", "TROUPE_SECRET=", "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(os.Environ(), asExample+"=1", "TROUPE_SECRET=", testenv.ChildRace)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd
 }

@@ -16,7 +16,7 @@ import (
 // command returns the train command, as a process of its own.
 func command(t *testing.T, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
-	cmd.Env = append(os.Environ(), asTrain+"=1", "GORACE=atexit_sleep_ms=0")
+	cmd.Env = append(os.Environ(), asTrain+"=1", testenv.ChildRace)
 	return cmd
 }
 

@@ -64,7 +64,7 @@ type child struct {
 
 func (s *site) start(task int, addr string) *child {
 	c := &child{site: s, cmd: exec.Command(os.Args[0])}
-	c.cmd.Env = append(os.Environ(), childVariable+"="+addr, "TROUPE_SECRET="+s.config.Secret, "GORACE=atexit_sleep_ms=0")
+	c.cmd.Env = append(os.Environ(), childVariable+"="+addr, "TROUPE_SECRET="+s.config.Secret, testenv.ChildRace)
 	c.cmd.Stderr = os.Stderr
 	in, inErr := c.cmd.StdinPipe()
 	out, outErr := c.cmd.StdoutPipe()

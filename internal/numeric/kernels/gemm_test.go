@@ -23,6 +23,10 @@ var mixes = []mix{
 	{elem.Float64, elem.Float64, elem.Int8},
 }
 
+// encodeAs and the other loops over whole matrices use no memory but their caller's, and
+// would take most of the time under the race detector.
+//
+//go:norace
 func encodeAs(t elem.Type, values []float64) []byte {
 	if t == elem.Float64 {
 		return elem.Bytes(slices.Clone(values))
@@ -41,6 +45,7 @@ func encodeAs(t elem.Type, values []float64) []byte {
 	return elem.Bytes(halves)
 }
 
+//go:norace
 func decodeFrom(t elem.Type, data []byte) (values []float64) {
 	if t == elem.Float64 {
 		return slices.Clone(elem.Slice[float64](data))
@@ -79,6 +84,8 @@ func newProduct(rng *rand.Rand, types mix, m, n, k int) product {
 type placer func(data []byte, size int) []byte
 
 // laidOut stores a dense matrix, transposed or not, with gap fillers between its rows.
+//
+//go:norace
 func laidOut(t elem.Type, dense []float64, rows, cols int, transposed bool, gap int, place placer) Matrix {
 	lines, length := rows, cols
 	if transposed {
@@ -120,6 +127,8 @@ func (p product) run(t *testing.T, layout, gap int, place placer) (c []float64) 
 }
 
 // model returns C in float64, and the error that each element may have.
+//
+//go:norace
 func (p product) model() (c, bounds []float64) {
 	c, bounds = make([]float64, p.m*p.n), make([]float64, p.m*p.n)
 	copy(c, p.z)

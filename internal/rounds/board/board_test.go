@@ -49,7 +49,7 @@ func TestARankThatFinishesHasReadOnlyItsOwnRound(t *testing.T) {
 	const ranks, steps = 3, 4
 	h := newHost(ranks, 1)
 	spoiled, finishes := 0, 0
-	for seed := range uint64(3000) {
+	for seed := range testenv.Size[uint64](3000, 750) {
 		random, serial := rand.New(rand.NewPCG(seed, 0)), 2*seed+1
 		quitter, quitsAt := random.IntN(2*ranks), random.IntN(60)
 		var next [ranks]func() (struct{}, bool)

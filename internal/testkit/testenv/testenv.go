@@ -14,6 +14,14 @@ import (
 // every dependency in the build cache.
 var RaceFlag = "-race=" + strconv.FormatBool(Race)
 
+// keepShadow has the race detector clear its shadow of a buffer of up to 16 MiB in place. By
+// default it maps a new one, whose page faults take half the time of a test with large buffers.
+const keepShadow = "clear_shadow_mmap_threshold=16777216"
+
+// ChildRace is for the environment of a process that a test starts. It also spares
+// that process the race detector's second of waiting at exit.
+const ChildRace = "GORACE=atexit_sleep_ms=0 " + keepShadow
+
 // Quick says that the race detector is on, and TROUPE_TEST_FULL is not set. Such a run
 // has every test, with fewer repeats and smaller inputs.
 func Quick() bool { return Race && os.Getenv("TROUPE_TEST_FULL") == "" }

@@ -115,7 +115,7 @@ type sample struct {
 func (c opCase) samples(f format, random *rand.Rand, effort int) (samples []sample) {
 	upstreams := f.upstreams()
 	for n, x := range c.arguments(c.inputFormat(f), random, effort) {
-		if testenv.Race && n%testenv.Size(23, 59) != 0 { // CI also runs the whole sweep without the race detector
+		if testenv.Race && n%23 != 0 { // CI also runs the whole sweep without the race detector
 			continue
 		}
 		in := make([]exact, len(x))

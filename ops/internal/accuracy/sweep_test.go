@@ -214,7 +214,7 @@ func TestEveryOpAndGradientMatchesItsModel(t *testing.T) {
 			op, err := ops.Lookup(c.op)
 			fixture.OK(err)
 			differentiable, ways := !op.Def().NoGradient, allWays(fixture)
-			for _, f := range formats {
+			for i, f := range formats {
 				if c.to != f && c.to != (format{}) {
 					continue
 				}
@@ -222,6 +222,9 @@ func TestEveryOpAndGradientMatchesItsModel(t *testing.T) {
 				for _, w := range ways {
 					if c.replicas && !w.replicas || c.untraced && w.traced {
 						continue
+					}
+					if testenv.Quick() && !c.untraced && c.to == (format{}) && w.traced != (i%2 == 0) {
+						continue // the formats take turns
 					}
 					var wrong []error
 					for i, got := range c.run(w, f, samples) {
