@@ -102,12 +102,16 @@ func (a *attempt) awaitOthers(caller context.Context) error {
 	}
 }
 
-// failedProcessGoes reports whether the process whose work has failed leaves the job in time.
+// failedProcessGoes reports whether the process whose work has failed, or was cancelled, leaves the job in time.
 func (a *attempt) failedProcessGoes(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, a.node.exitGrace)
 	defer cancel()
 	select {
 	case <-a.othersWell.Done(): // another rank may have passed the news on sooner
+	case <-a.g.anyDeparted:
+		if a.othersWell.Err() == nil { // it went before it could say that its work had ended
+			return true
+		}
 	case <-ctx.Done():
 		return false
 	}

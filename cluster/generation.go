@@ -35,6 +35,8 @@ type generation struct {
 	advanced  atomic.Bool  // a CheckNewcomers has returned nil
 	left      bool         // Regroup has asked for the next; only Regroup touches it
 
+	anyDeparted chan struct{} // closed with the first of the fates
+
 	// In a rolling job.
 	holds       atomic.Int64 // one for each Hold, and one more until it is superseded
 	unretired   context.Context
@@ -51,7 +53,7 @@ type fate struct {
 }
 
 func (n *Node) newGeneration(view *membership.View, self int) (*generation, error) {
-	g := &generation{view: view, self: self, fates: make([]fate, len(view.Places))}
+	g := &generation{view: view, self: self, fates: make([]fate, len(view.Places)), anyDeparted: make(chan struct{})}
 	g.public.g = g
 	g.holds.Store(1)
 	g.unretired, g.markRetired = context.WithCancelCause(context.Background())
@@ -107,10 +109,12 @@ func (g *generation) depart(process int, lost bool) {
 	if lost {
 		g.fates[process].lost.Store(true)
 	}
-	select {
-	case <-g.departed(process):
-	default:
-		close(g.fates[process].departed)
+	for _, departed := range []chan struct{}{g.fates[process].departed, g.anyDeparted} {
+		select {
+		case <-departed:
+		default:
+			close(departed)
+		}
 	}
 }
 
