@@ -33,13 +33,17 @@ func (p Pieces) Handle() ops.Handle { return p.own }
 
 // Map has each replica apply f, such as an activation, to its own piece. f may use other
 // pieces too, by their handles. It must leave each row in its place, and a result with
-// another shape before the last axis is an invalid argument.
+// another shape before the last axis is an invalid argument. An f that works along a row, such
+// as [ops.Softmax], sees only this replica's columns, so its result depends on how many there are.
 func (p Pieces) Map(d ops.Dispatcher, f func(d ops.Dispatcher, piece ops.Handle) ops.Handle) Pieces {
 	if f == nil {
 		return Pieces{own: ops.Fail(d, errs.Invalid("the function to map is nil"))}
 	}
 	y := f(d, p.own)
-	same := ops.All(d, ops.Equal(d, rowsOf(d, y), rowsOf(d, p.own)))
+	got, want := rowsOf(d, y), rowsOf(d, p.own)
+	// The counts come first, since Equal would broadcast.
+	got = ops.After(d, got, ops.Assert(d, ops.Equal(d, ops.Size(d, got), ops.Size(d, want)), "Pieces.Map must keep the number of axes"))
+	same := ops.All(d, ops.Equal(d, got, want))
 	return Pieces{own: ops.After(d, y, ops.Assert(d, same, "Pieces.Map must keep all the rows: do not also split the batch"))}
 }
 
