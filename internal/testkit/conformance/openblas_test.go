@@ -21,5 +21,5 @@ func TestOpenBLASDevice(t *testing.T) {
 		testenv.Missing(t, "OpenBLAS")
 	}
 	check(t, err)
-	Run(t, e.Stream(t.Context()), Device{Name: "OPENBLAS:0"})
+	Run(t, e.Stream(t.Context()), Device{Name: "OPENBLAS:0", Sparse: testenv.Quick()})
 }

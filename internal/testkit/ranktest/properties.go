@@ -2,6 +2,7 @@ package ranktest
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"math"
 	"runtime/debug"
@@ -80,6 +81,10 @@ func randomRoundsMatchTheModel(f *fixture) {
 	sizes := f.sizes(counting(17), 1, 2, 4, 7)
 	if testenv.Quick() {
 		budget, sizes = 1<<12, f.sizes([]int{1, 2, 3, 8, 17}, 2, 5)
+		if checks := flag.Lookup("rapid.checks"); !f.OneProcess && checks.Value.String() == checks.DefValue {
+			f.ok(checks.Value.Set("30")) // each transport draws others
+			defer checks.Value.Set(checks.DefValue)
+		}
 	}
 	for _, size := range sizes {
 		f.Run(fmt.Sprint(size, " ranks"), func(t *testing.T) {
