@@ -109,7 +109,7 @@ func setUp(ctx context.Context, s settings) (*lab, error) {
 		_, err = output(ctx, "mpicc", "-O2", "-o", l.mpi, "stress/peers/mpi_bench.c")
 	}
 	if version, _, _ = strings.Cut(version, "\n"); err != nil {
-		l.mpi, version = "", "Open MPI left out: it needs mpicc, mpirun, unshare and ip"
+		l.mpi, version = "", "Open MPI left out: it needs mpicc with its headers, mpirun, unshare and ip"
 	}
 	l.notes = append(l.notes, strings.Replace(version, "mpirun (Open MPI)", "Open MPI", 1))
 
