@@ -11,6 +11,9 @@ import (
 // with a negative colour joins none, and gets nil. A subgroup has rounds of its
 // own. In one process it needs no closing. Across processes it is remembered until
 // its ranks [Rank.Leave] it or its parent, and a rank can be in 65,536 at most.
+//
+// Across processes, a Split that is cancelled can fail on some ranks only. The rounds of the
+// subgroup then wait for those until their deadline, so if one may be, [Agree] on its outcome.
 func Split(ctx context.Context, r *Rank, colour, order int, opts ...Option) (*Rank, error) {
 	c, err := r.begin(round.Split, opts)
 	if err != nil {
