@@ -14,10 +14,13 @@ import (
 )
 
 // joinOver starts a job of two nodes that reach each other over link.
-func joinOver(t *testing.T, link slowlink.Link) []*cluster.Node {
+func joinOver(t *testing.T, link slowlink.Link, edits ...func(*cluster.Config)) []*cluster.Node {
 	configs := clustertest.Configs(t, 2, func(c *cluster.Config) { c.Transport = cluster.TransportTCP })
 	for i := range configs {
 		c := &configs[i]
+		for _, edit := range edits {
+			edit(c)
+		}
 		c.Listen = clustertest.FreeAddr(t)
 		relay, err := link.Relay(c.Listen)
 		if err != nil {
