@@ -97,7 +97,7 @@ func TestCollectivesOnTwoHosts(t *testing.T) {
 			}
 		}
 	})
-	runSuiteWith(t, configs, join)
+	runSuiteWith(t, true, configs, join)
 }
 
 // joinFrom joins from a thread in the network namespace at path.

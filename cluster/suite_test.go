@@ -16,14 +16,14 @@ import (
 	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
 )
 
-func TestCollectivesInSharedMemory(t *testing.T) { runSuite(t, nil) }
+func TestCollectivesInSharedMemory(t *testing.T) { runSuite(t, false, nil) }
 
 func TestCollectivesEncrypted(t *testing.T) {
-	runSuite(t, func(c *cluster.Config) { c.Transport = cluster.TransportTCP })
+	runSuite(t, true, func(c *cluster.Config) { c.Transport = cluster.TransportTCP })
 }
 
 func TestCollectivesInPlaintext(t *testing.T) {
-	runSuite(t, func(c *cluster.Config) { c.Transport, c.Plaintext = cluster.TransportTCP, true })
+	runSuite(t, true, func(c *cluster.Config) { c.Transport, c.Plaintext = cluster.TransportTCP, true })
 }
 
 // spares lends out engines, each to one test at a time: under the race
@@ -53,13 +53,13 @@ func (s *spares) lend(t *testing.T, opts ranktest.Options) (e *troupe.Engine) {
 
 type joinFunc = func(context.Context, *troupe.Engine, cluster.Config) (*cluster.Node, error)
 
-func runSuite(t *testing.T, configure func(*cluster.Config)) {
-	runSuiteWith(t, func(t *testing.T, size int) []cluster.Config { return clustertest.Configs(t, size, configure) }, cluster.Join)
+func runSuite(t *testing.T, variant bool, configure func(*cluster.Config)) {
+	runSuiteWith(t, variant, func(t *testing.T, size int) []cluster.Config { return clustertest.Configs(t, size, configure) }, cluster.Join)
 }
 
-func runSuiteWith(t *testing.T, newConfigs func(t *testing.T, size int) []cluster.Config, join joinFunc) {
+func runSuiteWith(t *testing.T, variant bool, newConfigs func(t *testing.T, size int) []cluster.Config, join joinFunc) {
 	engines := &spares{owner: t, idle: map[ranktest.Options][]*troupe.Engine{}}
-	ranktest.Run(t, ranktest.Transport{Heartbeats: true, New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
+	ranktest.Run(t, ranktest.Transport{Heartbeats: true, Variant: variant, New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
 		configs := newConfigs(t, size)
 		ctx, nodes := clustertest.Context(t), make([]*cluster.Node, size)
 		clustertest.All(t, size, func(i int) (err error) {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/stress/internal/scenarios"
+	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
 func TestMain(m *testing.M) {
@@ -37,7 +39,7 @@ func stress(t *testing.T, args string) (stdout, stderr string, code int) {
 
 func command(t *testing.T, args string) (cmd *exec.Cmd, stdout, stderr *strings.Builder) {
 	cmd, stdout, stderr = exec.CommandContext(t.Context(), os.Args[0], strings.Fields(args)...), new(strings.Builder), new(strings.Builder)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), asBinary+"=1", "GORACE=atexit_sleep_ms=0"), stdout, stderr
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), asBinary+"=1", testenv.ChildRace), stdout, stderr
 	return cmd, stdout, stderr
 }
 
@@ -51,13 +53,15 @@ func succeed(t *testing.T, args string) string {
 }
 
 func TestEveryScenarioHolds(t *testing.T) {
-	for _, replicas := range []string{"1", "3"} {
+	// The jobs choose their own ranks, so once is enough for them.
+	for replicas, pattern := range map[string]string{"1": "^[^j]", "3": "."} {
+		chosen := slices.DeleteFunc(scenarios.All(), func(s trial.Scenario) bool { return !regexp.MustCompile(pattern).MatchString(s.Name) })
 		var report struct {
 			Passed    bool
 			Scenarios []struct{ Iterations, Failures int }
 		}
-		out := succeed(t, "-json -iterations 1 -replicas "+replicas)
-		if err := json.Unmarshal([]byte(out), &report); err != nil || !report.Passed || len(report.Scenarios) != len(scenarios.All()) {
+		out := succeed(t, "-json -iterations 1 -replicas "+replicas+" -run "+pattern)
+		if err := json.Unmarshal([]byte(out), &report); err != nil || !report.Passed || len(report.Scenarios) != len(chosen) {
 			t.Fatalf("got the error %v from the report %s", err, out)
 		}
 		for _, row := range report.Scenarios {

@@ -10,7 +10,7 @@ import (
 // Package cluster runs the suite with one rank a process.
 func TestSuiteWithTwoRanksAProcess(t *testing.T) {
 	eachChannel(t, func(t *testing.T, kind channel.Kind) {
-		ranktest.Run(t, ranktest.Transport{New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
+		ranktest.Run(t, ranktest.Transport{Variant: kind.Name != channel.Kinds()[0].Name, New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
 			j := newJob(t, kind, spread(size, 2), opts)
 			return &ranktest.World{Ranks: j.ranks, Run: j.run, Close: j.close}
 		}})
@@ -25,7 +25,7 @@ func TestSuiteOnHosts(t *testing.T) {
 		"hosts of two processes": {1, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ranktest.Run(t, ranktest.Transport{New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
+			ranktest.Run(t, ranktest.Transport{Variant: true, New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
 				ranks := spread(size, layout.perProcess)
 				j := newJobOnHosts(t, channel.Kinds()[0], ranks, hostsOf(len(ranks), layout.processesPerHost), opts)
 				return &ranktest.World{Ranks: j.ranks, Run: j.run, Close: j.close}

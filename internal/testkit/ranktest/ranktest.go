@@ -31,6 +31,9 @@ type Transport struct {
 	OneProcess bool
 	// Heartbeats says that idle ranks do some work every few seconds.
 	Heartbeats bool
+	// Variant says that it differs from another only in how data moves. A quick run then
+	// has just the topics that move data.
+	Variant bool
 	// New returns size fresh ranks. The suite closes the World.
 	New func(t *testing.T, size int, opts Options) *World
 }
@@ -75,7 +78,11 @@ func Run(t *testing.T, transport Transport) {
 	if testenv.Quick() && !transport.OneProcess {
 		shared = &spares{owner: &fixture{T: t, Transport: transport}, idle: map[int][]*World{}}
 	}
-	for _, topic := range []topic{results, meeting, transfers, anySenders, failures, arguments, scopes, subgroups, runs, reducers, quorums, laggards, closing, properties, resources} {
+	topics := []topic{results, transfers, failures, properties}
+	if !transport.Variant || !testenv.Quick() {
+		topics = append(topics, meeting, anySenders, arguments, scopes, subgroups, runs, reducers, quorums, laggards, closing, resources)
+	}
+	for _, topic := range topics {
 		tests := topic.everywhere
 		if transport.OneProcess {
 			tests = slices.Concat(tests, topic.oneProcess)
