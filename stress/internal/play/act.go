@@ -255,7 +255,9 @@ func (a *Act) explains(o *Outcome) bool {
 // reads them some rank gets a wrong value, and if it writes them Recheck tells.
 func (o *Outcome) scribble() {
 	for _, values := range append([][]float32{o.buffers.Dst, o.buffers.Src}, o.buffers.Parts...) {
-		clear(values)
+		for done := copy(values, []float32{12345}); done < len(values); done *= 2 { // a loop is slow under -race
+			copy(values[done:], values[:done])
+		}
 	}
 	o.checksum = o.buffers.Checksum()
 }

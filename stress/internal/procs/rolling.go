@@ -62,7 +62,7 @@ func rollUnderLoad(j *job) {
 			j.start(j.brief(old.Process))
 			continue
 		}
-		release := load.Linger(front)
+		release := load.HoldOld(front)
 		defer release() // if the trial fails
 		j.start(j.brief(old.Process))
 		settle()

@@ -11,19 +11,19 @@ import (
 	"github.com/troupe-engine/troupe/tensor"
 )
 
-const bankSize = 4
+const variableCount = 4
 
-// A bankAccess assigns its operand to some variables together or, if it lists none, is an access to one.
-type bankAccess struct {
+// A setAccess assigns its operand to some variables together or, if it lists none, is an access to one.
+type setAccess struct {
 	access
 	assigned []int
 	variable int
 }
 
-var bank = porcupine.Model{
-	Init: func() any { return [bankSize]int64{} },
+var registers = porcupine.Model{
+	Init: func() any { return [variableCount]int64{} },
 	Step: func(state, input, output any) (bool, any) {
-		values, a := state.([bankSize]int64), input.(bankAccess)
+		values, a := state.([variableCount]int64), input.(setAccess)
 		for _, i := range a.assigned {
 			values[i] = a.operand
 		}
@@ -40,7 +40,7 @@ var bank = porcupine.Model{
 // failed are left out of the history, so one that had any effect makes it wrong.
 func (s *stage) assignTogether(broken error, arm func(bool)) {
 	setup := s.stream(s.Context(), s.Dice)
-	variables := make([]ops.Variable, bankSize)
+	variables := make([]ops.Variable, variableCount)
 	for i := range variables {
 		variables[i] = ops.NewVariable(setup, tensor.Int64)
 		variables[i].Assign(setup, ops.Scalar(setup, int64(0)))
@@ -52,11 +52,11 @@ func (s *stage) assignTogether(broken error, arm func(bool)) {
 	arm(true)
 	s.Each(len(histories), func(client int, d *trial.Dice) {
 		for range 20 {
-			a, began := bankAccess{access: access{trial.Pick(d, "read", "add"), d.Int64N(1e9)}, variable: d.IntN(bankSize)}, clock.Add(1)
+			a, began := setAccess{access: access{trial.Pick(d, "read", "add"), d.Int64N(1e9)}, variable: d.IntN(variableCount)}, clock.Add(1)
 			var value int64
 			var ok bool
 			if d.OneIn(3) {
-				a.assigned = d.Perm(bankSize)[:d.Between(1, bankSize)]
+				a.assigned = d.Perm(variableCount)[:d.Between(1, variableCount)]
 				ok = s.assignAll(variables, a, d, broken)
 			} else {
 				value, ok = s.access(variables[a.variable], a.access, d, broken)
@@ -66,10 +66,10 @@ func (s *stage) assignTogether(broken error, arm func(bool)) {
 			}
 		}
 	})
-	s.checkLinearizable(bank, slices.Concat(histories...))
+	s.checkLinearizable(registers, slices.Concat(histories...))
 }
 
-func (s *stage) assignAll(variables []ops.Variable, a bankAccess, d *trial.Dice, broken error) bool {
+func (s *stage) assignAll(variables []ops.Variable, a setAccess, d *trial.Dice, broken error) bool {
 	ctx, cancelled, wait := s.perhapsCancelled(d)
 	defer wait()
 	on := s.stream(ctx, d)

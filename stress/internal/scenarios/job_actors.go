@@ -52,6 +52,6 @@ func jobActors(t *trial.Trial) {
 func jobSupervision(t *trial.Trial) {
 	j := newJob(t)
 	j.addAlike(t.Between(2, 3), 1, j.anyTransport())
-	f := newForest(t)
-	f.disturb(j.startWithActors(f.register))
+	l := newLives(t)
+	l.disturb(j.startWithActors(l.register))
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/checkpoint"
@@ -76,7 +77,10 @@ func jobCheckpoints(t *trial.Trial) {
 func readLatest(until context.Context, t *trial.Trial, dir string, saved *atomic.Int64, values func(step int) []float32) {
 	series := must(checkpoint.OpenSeries(t.Context(), dir, 1))
 	defer series.Close()
-	for until.Err() == nil {
+	for reads := 0; until.Err() == nil; reads++ {
+		if reads > 2000 { // so that a hang leaves the process idle
+			time.Sleep(20 * time.Millisecond)
+		}
 		least := int(saved.Load())
 		c, err := series.Latest(t.Context())
 		if least == 0 && errors.Is(err, troupe.ErrNotFound) || !t.OK(err, "Latest") {

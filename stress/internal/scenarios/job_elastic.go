@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/ops"
@@ -38,7 +39,13 @@ func jobElastic(t *trial.Trial) {
 		t.Cleanup(cancel)
 		stops = append(stops, func() {
 			stopped.Store(true)
-			trial.Pick(t.Dice, cancel, func() { p.engine.Close() })()
+			way := t.IntN(3)
+			if way != 0 {
+				cancel()
+			}
+			if t.Dawdle(); way != 1 {
+				t.OK(p.engine.Close(), "Close")
+			}
 		})
 		t.Go(func() {
 			if p.node == nil {
@@ -47,6 +54,8 @@ func jobElastic(t *trial.Trial) {
 			defer p.node.Close()
 			if err := j.train(ctx, p); !stopped.Load() {
 				t.OK(err, "Elastic")
+			} else {
+				t.Caused(err, "Elastic in a process that was stopped", context.Canceled, troupe.ErrFailedPrecondition, troupe.ErrUnavailable)
 			}
 		})
 	}

@@ -96,7 +96,7 @@ func (j *rollingJob) change(following context.Context, unused int) {
 	victim, member := j.settleAndPick()
 	if j.OneIn(2) {
 		j.release()
-		j.release = j.load.Linger(j.processes[j.IntN(fronts)].node)
+		j.release = j.load.HoldOld(j.processes[j.IntN(fronts)].node)
 	}
 	j.Linger()
 	j.Injected(1)

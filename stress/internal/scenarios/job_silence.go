@@ -2,8 +2,11 @@ package scenarios
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster"
@@ -14,9 +17,26 @@ import (
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
-// jobSilence has the link between processes 1 and 2 drop what is sent, while their heartbeats
+// starvations counts the iterations of jobSilence that ended early, for the report.
+type starvations struct{ atomic.Int64 }
+
+func (s *starvations) String() string {
+	return fmt.Sprintf("job-silence: %d iterations ended early, since a process lost its lease", s.Load())
+}
+
+func (s *starvations) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string]int64{"ended_early": s.Load()})
+}
+
+func (s *starvations) jobSilence(t *trial.Trial) {
+	if t.Figures = s; !silenceALink(t) && t.Failure() == nil {
+		s.Add(1)
+	}
+}
+
+// silenceALink has the link between processes 1 and 2 drop what is sent, while their heartbeats
 // reach the keeper. All must get an error, and take part again.
-func jobSilence(t *trial.Trial) {
+func silenceALink(t *trial.Trial) (finished bool) {
 	j := newJob(t)
 	j.config.HeartbeatLimit = 800 * time.Millisecond
 	j.addAlike(t.Between(3, 4), t.Between(1, 2), cluster.TransportTCP)
@@ -24,11 +44,11 @@ func jobSilence(t *trial.Trial) {
 	j.relayTo(j.processes[2], slowlink.Link{})
 	if err := j.tryToStart(); err != nil {
 		t.Caused(err, "Join", collectives.ErrPeerLost)
-		return
+		return false
 	}
 	seed := t.Uint64()
 	if !j.inEachUnlessStarved("rounds", func(p *process) error { return p.useEveryLink(seed, 2) }) {
-		return
+		return false
 	}
 
 	t.Injected(1)
@@ -43,9 +63,7 @@ func jobSilence(t *trial.Trial) {
 		_, err := p.node.Regroup(t.Context())
 		return err
 	})
-	if regrouped {
-		j.inEachUnlessStarved("rounds after Regroup", func(p *process) error { return p.useEveryLink(seed+2, 4) })
-	}
+	return regrouped && j.inEachUnlessStarved("rounds after Regroup", func(p *process) error { return p.useEveryLink(seed+2, 4) })
 }
 
 // useEveryLink makes so many rounds, or ends at the first error.

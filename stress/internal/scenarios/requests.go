@@ -14,22 +14,22 @@ import (
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
 
-// A course is what happens in a request.
-type course string
+// A requestKind says what happens in a request.
+type requestKind string
 
 const (
-	smooth     course = "a request"
-	withdrawn  course = "a request that its opener cancels"
-	deserted   course = "a request that a rank leaves"
-	unanswered course = "a request in which ranks wait to receive from one that leaves"
-	straggled  course = "a request with a stuck rank"
-	collected  course = "a request whose answers come in any order"
+	faultless  requestKind = "a request"
+	withdrawn  requestKind = "a request that its opener cancels"
+	leftEarly  requestKind = "a request that a rank leaves"
+	unanswered requestKind = "a request in which ranks wait to receive from one that leaves"
+	stuck      requestKind = "a request with a stuck rank"
+	collected  requestKind = "a request whose answers come in any order"
 )
 
 // A request is an opened scope, and one round in it.
 type request struct {
 	*trial.Trial
-	course  course
+	kind    requestKind
 	remote  bool // its ranks are those of a job
 	members []int
 	round   *model.Round // whose root is the opener
@@ -38,20 +38,20 @@ type request struct {
 	over    chan struct{} // the opener has left
 }
 
-func drawRequest(t *trial.Trial, d *trial.Dice, opener, size int, course course) *request {
-	q := &request{Trial: t, course: course, members: model.UpTo(size), over: make(chan struct{})}
-	if course != smooth && size > 2 && d.OneIn(2) {
+func drawRequest(t *trial.Trial, d *trial.Dice, opener, size int, kind requestKind) *request {
+	q := &request{Trial: t, kind: kind, members: model.UpTo(size), over: make(chan struct{})}
+	if kind != faultless && size > 2 && d.OneIn(2) {
 		others := slices.DeleteFunc(d.Perm(size), func(rank int) bool { return rank == opener })[:d.Between(1, size-1)]
 		q.members = slices.Insert(others, d.IntN(len(others)+1), opener)
 	}
-	n, kind := len(q.members), trial.Pick(d, round.AllReduce, round.AllGather, round.Reduce)
-	if course == straggled {
-		kind = trial.Pick(d, round.Reduce, round.Gather)
+	n, collective := len(q.members), trial.Pick(d, round.AllReduce, round.AllGather, round.Reduce)
+	if kind == stuck {
+		collective = trial.Pick(d, round.Reduce, round.Gather)
 	}
-	q.round = model.Draw(d, kind, n, model.Length(d))
+	q.round = model.Draw(d, collective, n, model.Length(d))
 	if q.round.Root = slices.Index(q.members, opener); n == 1 {
-		q.course = smooth
-	} else if course != smooth && course != collected {
+		q.kind = faultless
+	} else if kind != faultless && kind != collected {
 		q.culprit, q.fault = (q.round.Root+d.Between(1, n-1))%n, t.Fault()
 	}
 	return q
@@ -63,10 +63,10 @@ func requests(t *trial.Trial, d *trial.Dice, ranks []*collectives.Rank, remote b
 	t.EachWith(d, len(openers), func(i int, d *trial.Dice) {
 		var script []*request
 		for range 8 {
-			q := drawRequest(t, d, openers[i], len(ranks), trial.Pick(d, smooth, withdrawn, deserted, unanswered, straggled, straggled, collected))
+			q := drawRequest(t, d, openers[i], len(ranks), trial.Pick(d, faultless, withdrawn, leftEarly, unanswered, stuck, stuck, collected))
 			q.remote, script = remote, append(script, q)
 		}
-		script = append(script, drawRequest(t, d, openers[i], len(ranks), smooth)) // which ends every loop
+		script = append(script, drawRequest(t, d, openers[i], len(ranks), faultless)) // which ends every loop
 		t.EachWith(d, len(ranks), func(rank int, d *trial.Dice) {
 			if rank != openers[i] {
 				acceptAll(t, d, ranks[rank], openers[i], script)
@@ -94,7 +94,7 @@ func (q *request) open(d *trial.Dice, r *collectives.Rank, number int) (wait fun
 	} else {
 		scope = must(collectives.OpenAmong(ctx, r, q.members, payload))
 	}
-	if q.course == withdrawn {
+	if q.kind == withdrawn {
 		d := d.Fork()
 		q.Go(func() {
 			d.Linger()
@@ -114,7 +114,7 @@ func acceptAll(t *trial.Trial, d *trial.Dice, r *collectives.Rank, opener int, s
 		d.Dawdle()
 		scope := must(collectives.Accept(t.Context(), r, opener))
 		number := must(strconv.Atoi(string(scope.Payload())))
-		for next < number && (script[next].course == withdrawn || !slices.Contains(script[next].members, r.ID())) {
+		for next < number && (script[next].kind == withdrawn || !slices.Contains(script[next].members, r.ID())) {
 			next++
 		}
 		q, d := script[number], d.Fork()
@@ -128,29 +128,29 @@ func acceptAll(t *trial.Trial, d *trial.Dice, r *collectives.Rank, opener int, s
 func (q *request) takePart(d *trial.Dice, scope *collectives.Scope) {
 	defer scope.Leave(nil)
 	ctx, r := scope.Context(), scope.Rank()
-	what := fmt.Sprintf("%s, at rank %d of %v: %v", q.course, r.ID(), q.members, q.round)
+	what := fmt.Sprintf("%s, at rank %d of %v: %v", q.kind, r.ID(), q.members, q.round)
 	switch d.Dawdle(); {
-	case q.course == smooth:
+	case q.kind == faultless:
 		q.OK(checkedCall(ctx, q.round, r), what)
-	case q.course == withdrawn:
+	case q.kind == withdrawn:
 		causedAnywhere(q.Trial, checkedCall(ctx, q.round, r), what, nil, q.fault)
 		<-ctx.Done()
 		causedAnywhere(q.Trial, context.Cause(ctx), "the context of "+what, q.fault)
-	case (q.course == deserted || q.course == unanswered) && r.ID() == q.culprit:
+	case (q.kind == leftEarly || q.kind == unanswered) && r.ID() == q.culprit:
 		if q.remote && d.OneIn(6) {
 			time.Sleep(60 * time.Millisecond) // the others have asked for news of it by then
 		}
 		scope.Leave(trial.Pick(d, nil, q.fault))
-	case q.course == deserted: // a rank that has failed leaves too, and may be heard first
+	case q.kind == leftEarly: // a rank that has failed leaves too, and may be heard first
 		causedAnywhere(q.Trial, checkedCall(ctx, q.round, r), what, q.fault, troupe.ErrFailedPrecondition)
-	case q.course == unanswered:
+	case q.kind == unanswered:
 		_, err := collectives.Receive[byte](ctx, r, q.culprit)
 		causedAnywhere(q.Trial, err, what, q.fault, troupe.ErrFailedPrecondition)
-	case q.course == straggled && r.ID() == q.culprit:
+	case q.kind == stuck && r.ID() == q.culprit:
 		if <-q.over; d.OneIn(2) {
 			q.Caused(q.contribute(ctx, r), what, collectives.ErrLeftOut, troupe.ErrFailedPrecondition)
 		}
-	case q.course == straggled:
+	case q.kind == stuck:
 		q.OK(q.contribute(ctx, r), what)
 	default:
 		q.OK(q.collect(ctx, r), what)

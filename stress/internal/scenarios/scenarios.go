@@ -42,7 +42,7 @@ func All() []trial.Scenario {
 		{Name: "job-bulk", About: "rounds of many MiB, and many at once, cancelled while their data moves", Run: jobBulk, Slow: true},
 		{Name: "job-slow-links", About: "large rounds are cancelled on links with a delay and a limit on their rate", Run: jobSlowLinks, Slow: true},
 		{Name: "job-slow-readers", About: "rounds of many MiB, and many at once, while readers stall", Run: jobSlowReaders, Slow: true},
-		{Name: "job-silence", About: "links drop all that is sent on them, and the job regroups", Run: jobSilence},
+		{Name: "job-silence", About: "links drop all that is sent on them, and the job regroups", Run: new(starvations).jobSilence},
 		{Name: "job-scopes", About: "requests from several ranks at once, beside Runs that fail", Run: jobScopes, Slow: true},
 		{Name: "job-rolling", About: "a rolling job answers requests, while shards join, drain, close and are cut off", Run: jobRolling, Slow: true},
 		{Name: "job-elastic", About: "Elastic trains and shares its state, while processes join, close and are cancelled", Run: jobElastic, Slow: true},

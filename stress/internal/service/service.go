@@ -110,9 +110,9 @@ func (l *Load) ask(d *trial.Dice, g *cluster.Generation) error {
 	return err
 }
 
-// Linger holds a front's newest generation until finish, which first makes a request in it. So
+// HoldOld holds a front's newest generation until finish, which first makes a request in it. So
 // the generation must outlast all that begin and retire meanwhile.
-func (l *Load) Linger(front *cluster.Node) (finish func()) {
+func (l *Load) HoldOld(front *cluster.Node) (finish func()) {
 	t, d := l.trial, l.trial.Fork()
 	held, finishing := make(chan struct{}), make(chan struct{})
 	begin := sync.OnceFunc(func() { close(held) })
