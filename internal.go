@@ -46,24 +46,9 @@ func (e *inside) Snapshot(ctx context.Context) snapshot.Engine {
 		}
 	}
 	for _, answer := range answers {
-		if group, open := awaitInspection(ctx, answer); open {
+		if group, open := answer.Await(ctx); open {
 			s.Groups = append(s.Groups, group)
 		}
 	}
 	return s
-}
-
-// awaitInspection returns what a group says of itself, or false if the group has stopped.
-func awaitInspection(ctx context.Context, answer groups.Inspection) (group snapshot.Group, open bool) {
-	select {
-	case group, open = <-answer:
-		return group, open
-	case <-ctx.Done():
-	}
-	select {
-	case group, open = <-answer: // it answered or stopped while another was being waited for
-		return group, open
-	default:
-		return snapshot.Group{Unresponsive: true}, true
-	}
 }

@@ -1,18 +1,21 @@
-package collectives
+package collectives_test
 
 import (
 	"testing"
 
+	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/rounds/moves"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
+	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
 func TestEveryKindOfRoundHasAWholeDefinition(t *testing.T) {
+	inside := collectives.Internal(seal.Key{})
 	for kind := range round.NumKinds {
-		d := &definitions[kind]
+		d := inside.Collective(kind)
 		takesTurn := kind != round.Run && kind != round.Open && kind != round.Accept
 		for problem, found := range map[string]bool{
-			"has no definition":                          takesTurn && !d.defined,
+			"has no definition":                          takesTurn && !inside.Defines(kind),
 			"has both Pass and Collect":                  d.Pass != nil && d.Collect != nil,
 			"works only in one process, or only between": (d.Pass != nil || d.Collect != nil) != (d.Stages != nil),
 			"has only one of Inline and Unpack":          (d.Inline != moves.NotInline) != (d.Unpack != nil),

@@ -26,3 +26,6 @@ func (inner) NewGroup(cfg groups.Config) (*Group, groups.Group, error) {
 // Collective returns how a kind of round moves its data, for those that run a
 // machine without a group.
 func (inner) Collective(kind round.Kind) *moves.Collective { return &definitions[kind].Collective }
+
+// Defines reports whether a kind of round has a definition.
+func (inner) Defines(kind round.Kind) bool { return definitions[kind].defined }

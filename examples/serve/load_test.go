@@ -19,7 +19,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
-var loadTime = flag.Duration("load", time.Second, "how long each load lasts; a full test takes 60s")
+var loadTime = flag.Duration("load", testenv.Size(time.Second, 300*time.Millisecond), "how long each load lasts; a full test takes 60s")
 
 const clients = 64
 

@@ -1,6 +1,7 @@
 package groups
 
 import (
+	"context"
 	"errors"
 
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -25,4 +26,19 @@ func (i Inspection) Fail(err error) {
 		i <- snapshot.Group{Unresponsive: true}
 	}
 	close(i)
+}
+
+// Await returns what a group says of itself, or false if the group has stopped.
+func (i Inspection) Await(ctx context.Context) (group snapshot.Group, open bool) {
+	select {
+	case group, open = <-i:
+		return group, open
+	case <-ctx.Done():
+	}
+	select {
+	case group, open = <-i: // it answered or stopped while another was being waited for
+		return group, open
+	default:
+		return snapshot.Group{Unresponsive: true}, true
+	}
 }
