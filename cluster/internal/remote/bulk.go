@@ -214,7 +214,12 @@ func (m *tensorMover) connection(ctx context.Context) (*secure.Conn, error) {
 		return c, nil
 	}
 	m.mu.Unlock()
-	return m.dial(ctx, m.credentials, label{})
+	// Go may keep the handshake's stopped timer until it is due, and with it every parent of its
+	// context. If ctx were one, the op's tensors could not be freed until then.
+	dialling, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	return m.dial(dialling, m.credentials, label{})
 }
 
 func (m *tensorMover) giveBack(c *secure.Conn) {
