@@ -93,5 +93,6 @@ func (s *stage) disturbedStep(rows [][]float32, step func(ops.Dispatcher, []ops.
 	}
 	err := step(on, []ops.Handle{x})[0].Wait(s.Context())
 	s.Caused(err, "a step", causes...)
+	s.Caused(on.Sync(s.Context()), "the Sync after a step", causes...) // its handle may fail before its other ops have ended
 	return err
 }
