@@ -38,7 +38,7 @@ var registers = porcupine.Model{
 
 // assignTogether has clients assign overlapping sets of variables, listed in any order. Those that
 // failed are left out of the history, so one that had any effect makes it wrong.
-func (s *stage) assignTogether(broken error, arm func(bool)) {
+func (s *stage) assignTogether(arm func(bool), broken error) {
 	setup := s.stream(s.Context(), s.Dice)
 	variables := make([]ops.Variable, variableCount)
 	for i := range variables {

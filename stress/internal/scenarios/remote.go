@@ -72,7 +72,7 @@ func remoteDevices(t *trial.Trial) {
 		}
 	})
 	unarmed := func(bool) {}
-	trial.Pick(t.Dice, s.interruptKernels, s.copyBetweenTasks, func() { s.checkHistory(nil, unarmed) }, func() { s.assignTogether(nil, unarmed) })()
+	trial.Pick(t.Dice, s.interruptKernels, s.copyBetweenTasks, func() { s.checkHistory(unarmed, nil) }, func() { s.assignTogether(unarmed, nil) })()
 	s.awaitEmptyWorkers()
 	s.replaceWorker()
 }

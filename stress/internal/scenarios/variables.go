@@ -40,7 +40,7 @@ func variables(t *trial.Trial) {
 }
 
 // perhapsFlaky may give the stage a replica that often fails with broken, while it is armed.
-func (s *stage) perhapsFlaky() (broken error, arm func(bool)) {
+func (s *stage) perhapsFlaky() (arm func(bool), broken error) {
 	var armed atomic.Bool
 	broken, hookDice := s.Fault(), s.Fork()
 	if s.OneIn(2) {
@@ -52,13 +52,13 @@ func (s *stage) perhapsFlaky() (broken error, arm func(bool)) {
 			return nil
 		})
 	}
-	return broken, armed.Store
+	return armed.Store, broken
 }
 
 // checkHistory has clients share a variable, whose device may fail with broken
 // while it is armed. The ops that failed are left out of the history, so one that
 // had any effect makes it wrong.
-func (s *stage) checkHistory(broken error, arm func(bool)) {
+func (s *stage) checkHistory(arm func(bool), broken error) {
 	t := s.Trial
 	setup := s.stream(t.Context(), t.Dice)
 	v := ops.NewVariable(setup, tensor.Int64)
