@@ -32,9 +32,7 @@ func (x *exchange) joinBlock(size int, records []moves.Record) {
 	x.leaveExchange(gathering)
 	x.block, b.members[x.seat%size] = b, x
 	if b.joined++; b.joined < size {
-		if cause := x.deferredCancel; cause != nil { // no job is there to see it
-			x.giveUpLater(cause, func() { x.failAll(&round.Failure{Rank: x.call.Rank, Cause: cause}) })
-		}
+		x.awaitBlock()
 		return
 	}
 	delete(s.blocks, key)
@@ -42,6 +40,13 @@ func (x *exchange) joinBlock(size int, records []moves.Record) {
 		b.pass()
 	} else {
 		b.startJobs(records)
+	}
+}
+
+// awaitBlock is for a call that waits for the others of its block, and so has no job to see its cancel.
+func (x *exchange) awaitBlock() {
+	if cause := x.deferredCancel; cause != nil && x.failure == nil {
+		x.giveUpLater(cause, func() { x.failAll(&round.Failure{Rank: x.call.Rank, Cause: cause}) })
 	}
 }
 
@@ -83,8 +88,9 @@ func (b *block) startJobs(records []moves.Record) {
 
 // jobEnded ends the calls after the last job. If any has failed, a share of every
 // result may be missing.
-func (b *block) jobEnded() {
+func (b *block) jobEnded(of *exchange) {
 	if b.running--; b.running > 0 {
+		of.awaitBlock()
 		return
 	}
 	var failure *round.Failure

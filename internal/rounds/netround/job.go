@@ -94,7 +94,7 @@ func (x *exchange) moved(j *moves.Job, err error) {
 		x.failAll(x.jobFailure(err))
 	}
 	if x.block != nil {
-		x.block.jobEnded()
+		x.block.jobEnded(x)
 	} else {
 		x.afterJob()
 	}
