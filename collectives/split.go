@@ -12,8 +12,8 @@ import (
 // own. In one process it needs no closing. Across processes it is remembered until
 // its ranks [Rank.Leave] it or its parent, and a rank can be in 65,536 at most.
 //
-// Across processes, a Split that is cancelled can fail on some ranks only. The rounds of the
-// subgroup then wait for those until their deadline, so if one may be, [Agree] on its outcome.
+// Across processes, a Split that is cancelled can fail on some ranks only, like any round. The
+// subgroup's rounds then wait for those ranks until their deadline. [Atomic] prevents that.
 func Split(ctx context.Context, r *Rank, colour, order int, opts ...Option) (*Rank, error) {
 	c, err := r.begin(round.Split, opts)
 	if err != nil {
@@ -21,10 +21,16 @@ func Split(ctx context.Context, r *Rank, colour, order int, opts ...Option) (*Ra
 	}
 	defer r.group.recycle(c, r.cache)
 	c.Part, c.At = colour, order
-	if err := r.perform(ctx, c); err != nil || colour < 0 {
+	err = r.perform(ctx, c)
+	if c.NewScope == nil { // it has failed, or the colour is negative
 		return nil, err
 	}
-	return r.admitted(&c.Admission), nil
+	sub := r.admitted(&c.Admission)
+	if err != nil { // an Atomic call is admitted before its verdict
+		sub.Leave(err)
+		return nil, err
+	}
+	return sub, nil
 }
 
 // The machines make the subgroups, and a split moves no data.

@@ -39,7 +39,7 @@ type job struct {
 
 	mu        sync.Mutex
 	verdicts  map[Ballot]bool
-	keeperErr error
+	keeperErr func() error // if set, says why an answer is lost
 }
 
 // eachChannel runs a test once over each kind of channel.
@@ -119,7 +119,10 @@ func (j *job) decide(_ context.Context, ballot Ballot, commit bool) (bool, error
 	if _, written := j.verdicts[ballot]; !written {
 		j.verdicts[ballot] = commit
 	}
-	return j.verdicts[ballot], j.keeperErr
+	if j.keeperErr != nil {
+		return j.verdicts[ballot], j.keeperErr()
+	}
+	return j.verdicts[ballot], nil
 }
 
 // leave closes one process, and passes its farewell on as a membership would.

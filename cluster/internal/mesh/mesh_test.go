@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -199,9 +200,11 @@ func TestRecallGivesTheVerdictThatACallCouldNotLearn(t *testing.T) {
 	eachChannel(t, func(t *testing.T, kind channel.Kind) {
 		j := newJob(t, kind, spread(2, 1), ranktest.Options{})
 		for _, vote := range []bool{true, false} {
-			if j.keeperErr = errors.New("the answer was lost"); vote {
-				j.keeperErr = fmt.Errorf("%w: %w", collectives.ErrUndecided, j.keeperErr) // as the membership says it
+			lost := errors.New("the answer was lost")
+			if vote {
+				lost = fmt.Errorf("%w: %w", collectives.ErrUndecided, lost) // as the membership says it
 			}
+			j.keeperErr = func() error { return lost }
 			failures := make([]error, 2)
 			j.each(t, func(r *collectives.Rank) error {
 				_, failures[r.ID()] = collectives.Agree(t.Context(), r, vote || r.ID() == 0)
@@ -217,6 +220,29 @@ func TestRecallGivesTheVerdictThatACallCouldNotLearn(t *testing.T) {
 				}
 			}
 		}
+	})
+}
+
+func TestAnAtomicSplitThatFailsKeepsNoSubgroup(t *testing.T) {
+	eachChannel(t, func(t *testing.T, kind channel.Kind) {
+		j := newJob(t, kind, spread(2, 1), ranktest.Options{})
+		var asked atomic.Bool
+		j.keeperErr = func() error {
+			if asked.Swap(true) {
+				return errors.New("the answer was lost")
+			}
+			return nil
+		}
+		j.each(t, func(r *collectives.Rank) error {
+			sub, err := collectives.Split(t.Context(), r, 0, 0, collectives.Atomic())
+			if err == nil { // the other rank has not learned the verdict
+				err = collectives.Barrier(t.Context(), sub)
+			}
+			if err == nil || !strings.Contains(err.Error(), "the answer was lost") {
+				t.Errorf("rank %d got %v", r.ID(), err)
+			}
+			return nil
+		})
 	})
 }
 
