@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster"
-	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // A Process is a child: the test's own program, running one node.
@@ -36,7 +35,7 @@ func Start(t testing.TB, cfg cluster.Config, wrapper ...string) *Process {
 	must(err)
 	args := append(wrapper[:len(wrapper):len(wrapper)], program)
 	p := &Process{t: t, cmd: exec.Command(args[0], args[1:]...), reports: make(chan Report, 16)}
-	p.cmd.Env = append(os.Environ(), childVariable+"=1", testenv.ChildRace)
+	p.cmd.Env = append(os.Environ(), childVariable+"=1", "GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE"))
 	p.cmd.Stderr = os.Stderr
 	p.input, err = p.cmd.StdinPipe()
 	must(err)
