@@ -114,6 +114,34 @@ func TestACancelInMidChunkLeavesTheBufferAloneAndTheConnectionUsable(t *testing.
 	})
 }
 
+// No goroutine waits for the call of an op, so its job has no context that could end it.
+func TestACancelJustBeforeTheCommitEndsAnOpWhoseDataIsStuck(t *testing.T) {
+	j := newJob(t, channel.Kinds()[0], spread(2, 1), ranktest.Options{})
+	step, data := j.stallAfter(0, 0), j.stallAfter(1, 4*chunkBytes)
+	defer data.open()
+	ended := []chan error{make(chan error, 1), make(chan error, 1)}
+	start := func(rank int) groups.Scope {
+		series, x := j.meshes[rank].Group().NewSeries(t.Context()), make([]byte, 32<<20)
+		t.Cleanup(func() { runtime.KeepAlive(series) })
+		op := series.Round("key", rank, 1)
+		op.Start(rank, groups.Request{Kind: round.AllReduce, Type: elem.Uint8, Op: elem.Sum, Src: x, Dst: x, HasDeadline: true},
+			func(_ groups.Result, err error) { ended[rank] <- err })
+		return op
+	}
+	start(1)
+	<-step.reached
+	start(0).Abort(0, context.Canceled, func(error) {})
+	step.open()
+	select {
+	case err := <-ended[0]:
+		if !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v, want the cancel", err)
+		}
+	case <-time.After(30 * time.Second):
+		t.Error("the cancel was lost")
+	}
+}
+
 func TestRoundsSentFarAheadPassTheCreditAndStillAddUp(t *testing.T) {
 	eachChannel(t, func(t *testing.T, kind channel.Kind) {
 		const rounds, elements = 300, 16 << 10 // 19 MiB in all

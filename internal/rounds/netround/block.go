@@ -32,7 +32,6 @@ func (x *exchange) joinBlock(size int, records []moves.Record) {
 	x.leaveExchange(gathering)
 	x.block, b.members[x.seat%size] = b, x
 	if b.joined++; b.joined < size {
-		x.awaitBlock()
 		return
 	}
 	delete(s.blocks, key)
@@ -40,13 +39,6 @@ func (x *exchange) joinBlock(size int, records []moves.Record) {
 		b.pass()
 	} else {
 		b.startJobs(records)
-	}
-}
-
-// awaitBlock is for a call that waits for the others of its block, and so has no job to see its cancel.
-func (x *exchange) awaitBlock() {
-	if cause := x.deferredCancel; cause != nil && x.failure == nil {
-		x.giveUpLater(cause, func() { x.failAll(&round.Failure{Rank: x.call.Rank, Cause: cause}) })
 	}
 }
 
@@ -88,9 +80,8 @@ func (b *block) startJobs(records []moves.Record) {
 
 // jobEnded ends the calls after the last job. If any has failed, a share of every
 // result may be missing.
-func (b *block) jobEnded(of *exchange) {
+func (b *block) jobEnded() {
 	if b.running--; b.running > 0 {
-		of.awaitBlock()
 		return
 	}
 	var failure *round.Failure

@@ -85,7 +85,7 @@
 //
 // The cancelled rank sends its drop once all have answered and some said no, or after
 // 200 ms. If all said yes, the round has that long to end normally, and so alike on
-// every rank.
+// every rank. If it commits meanwhile, its data and its vote get that long again.
 //
 // # Quorums (quorum.go)
 //

@@ -35,20 +35,19 @@ type exchange struct {
 	expiresAt  uint64
 	reserved   int // of the endpoint's credit
 
-	phase          phase
-	step           int
-	sent           bool           // this step's message
-	summary                       // of the seats heard from so far
-	recordSpace    []byte         // for the summary's records, kept from round to round
-	decoded        []moves.Record // likewise
-	ends           [2]int         // the seats of a transfer
-	ballot         round.Ballot
-	cutOff         bool
-	offers         []*Message // to the root of a quorum, by seat
-	willAsk, asks  bool       // as ask.go describes
-	yetToSend      []int      // to the root of a quorum: contributors whose data was not inline
-	arrivalCheck   *arrivalCheck
-	deferredCancel error // the cause of a cancel whose arrival check a job cut short
+	phase         phase
+	step          int
+	sent          bool           // this step's message
+	summary                      // of the seats heard from so far
+	recordSpace   []byte         // for the summary's records, kept from round to round
+	decoded       []moves.Record // likewise
+	ends          [2]int         // the seats of a transfer
+	ballot        round.Ballot
+	cutOff        bool
+	offers        []*Message // to the root of a quorum, by seat
+	willAsk, asks bool       // as ask.go describes
+	yetToSend     []int      // to the root of a quorum: contributors whose data was not inline
+	arrivalCheck  *arrivalCheck
 
 	// Clocks differ, so who came last is found by following the waits: a rank that
 	// has to wait for a step takes over the sender's answer, and otherwise keeps its own.
@@ -335,9 +334,6 @@ func (x *exchange) delivered() {
 	}
 	ballot := x.ballot
 	x.phase, x.step, x.sent, x.summary, x.call.Ballot = voting, 0, false, summary{}, &ballot
-	if x.deferredCancel != nil {
-		x.cancel(x.deferredCancel)
-	}
 	x.progress()
 }
 

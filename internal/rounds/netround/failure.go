@@ -139,7 +139,7 @@ func (x *exchange) cancel(cause error) {
 	case x.phase == gathering || x.phase == moving:
 		x.failAll(&round.Failure{Rank: c.Rank, Cause: cause})
 	case x.phase == voting: // the vote is about to end, unless someone is stuck
-		x.giveUpLater(cause, func() { x.failAll(&round.Failure{Rank: c.Rank, Cause: cause}) })
+		x.failLater(cause)
 	case c.Quorum == 0 || c.Root == c.Rank:
 		x.checkArrivals(cause)
 	default:
@@ -191,6 +191,11 @@ func (x *exchange) giveUpLater(cause error, giveUp func()) {
 	})
 }
 
+// failLater is for a cancel in a round that all have come to.
+func (x *exchange) failLater(cause error) {
+	x.giveUpLater(cause, func() { x.failAll(&round.Failure{Rank: x.call.Rank, Cause: cause}) })
+}
+
 func (x *exchange) checkArrivals(cause error) {
 	s, m := x.series.scope, x.message(checkMessage)
 	x.giveUpLater(cause, x.endArrivalCheck)
@@ -225,7 +230,7 @@ func (x *exchange) hasCome(seat int) (come, known bool) {
 
 func (x *exchange) answered(m *Message) {
 	switch {
-	case x.arrivalCheck == nil || x.call == nil:
+	case x.arrivalCheck == nil || x.call == nil || x.phase != describing:
 	case x.call.Quorum > 0 && x.call.Rank != x.call.Root:
 		x.endRetraction(m.ranks)
 	default:

@@ -74,10 +74,12 @@ func (x *exchange) collectiveJob(records []moves.Record, stride int) *moves.Job 
 
 // leaveExchange ends what belongs to the exchange, before data moves.
 func (x *exchange) leaveExchange(next phase) {
-	if x.arrivalCheck != nil { // the job sees the cancel for itself, unless it need not wait
-		x.deferredCancel = x.arrivalCheck.cause
+	// A cancel comes only once, and a job may not see it: the job may have no context,
+	// or the call may wait elsewhere, for its block or its vote.
+	if check := x.arrivalCheck; check != nil {
+		x.stopArrivalCheck()
+		x.failLater(check.cause)
 	}
-	x.stopArrivalCheck()
 	x.phase, x.heard = next, slices.DeleteFunc(x.heard, func(m *Message) bool { return m.kind == offerMessage })
 }
 
@@ -94,7 +96,7 @@ func (x *exchange) moved(j *moves.Job, err error) {
 		x.failAll(x.jobFailure(err))
 	}
 	if x.block != nil {
-		x.block.jobEnded(x)
+		x.block.jobEnded()
 	} else {
 		x.afterJob()
 	}
