@@ -88,6 +88,14 @@ func (u *undecided) Error() string {
 // Unwrap leaves out why, so that nobody takes the error for a plain failure.
 func (u *undecided) Unwrap() error { return ErrUndecided }
 
+// undecidedElsewhere is another call's ErrUndecided, as the cause of a Leave or a cancel
+// that has failed this one. It hides that kind, or Recall would give the other's verdict.
+type undecidedElsewhere struct{ error }
+
+func (e undecidedElsewhere) Is(target error) bool {
+	return target != ErrUndecided && errors.Is(e.error, target)
+}
+
 // Recall asks again for the verdict that a call could not learn. err is that
 // call's ErrUndecided. For an [Agree] the result is what the other ranks were
 // told, and for an [Atomic] round it is whether they succeeded; its dst stays

@@ -167,6 +167,9 @@ func (c *call) err() error {
 		return nil
 	}
 	err := newRoundError(c.Kind, c.Key, c.failure)
+	if errors.Is(err.Err, ErrUndecided) { // a call's own does not come by way of the machine
+		err.Err = undecidedElsewhere{err.Err}
+	}
 	err.processOf = c.group.processes(c.members)
 	err.leftOut = err.Rank == c.Rank && errors.Is(err.Err, ErrLeftOut)
 	return err

@@ -13,7 +13,8 @@ import (
 // its ranks [Rank.Leave] it or its parent, and a rank can be in 65,536 at most.
 //
 // Across processes, a Split that is cancelled can fail on some ranks only, like any round. The
-// subgroup's rounds then wait for those ranks until their deadline. [Atomic] prevents that.
+// subgroup's rounds then wait for those ranks until their deadline. [Atomic] prevents that. A rank
+// that gets ErrUndecided has left the subgroup, whatever [Recall] says.
 func Split(ctx context.Context, r *Rank, colour, order int, opts ...Option) (*Rank, error) {
 	c, err := r.begin(round.Split, opts)
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster/internal/channel"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
@@ -272,6 +273,34 @@ func TestAnAtomicSplitThatFailsKeepsNoSubgroup(t *testing.T) {
 			return nil
 		})
 	})
+}
+
+// A rank that is undecided leaves the subgroup with that cause, which fails the other's round.
+func TestOnlyTheCallThatVotedIsUndecided(t *testing.T) {
+	for _, ranks := range [][]int{{2}, {1, 1}} {
+		j := newJob(t, channel.Kinds()[0], ranks, ranktest.Options{})
+		var asked atomic.Int32
+		j.keeperErr = func() error {
+			if asked.Add(1) == 1 {
+				return errors.New("the answer was lost")
+			}
+			return nil
+		}
+		j.each(t, func(r *collectives.Rank) error {
+			sub, err := collectives.Split(t.Context(), r, 0, 0, collectives.Atomic())
+			if err != nil {
+				_, err = collectives.Recall(t.Context(), err)
+				return err
+			}
+			if _, err = collectives.Agree(t.Context(), sub, false); errors.Is(err, collectives.ErrUndecided) || !errors.Is(err, errs.Unavailable) {
+				t.Errorf("%v: an Agree that the other rank never came to gave %v", ranks, err)
+			}
+			if agreed, err := collectives.Recall(t.Context(), err); err == nil {
+				t.Errorf("%v: Recall says %v of that Agree", ranks, agreed)
+			}
+			return nil
+		})
+	}
 }
 
 func frame(h header, body ...byte) []byte {
