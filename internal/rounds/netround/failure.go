@@ -139,7 +139,7 @@ func (x *exchange) cancel(cause error) {
 	case x.phase == gathering || x.phase == moving:
 		x.failAll(&round.Failure{Rank: c.Rank, Cause: cause})
 	case x.phase == voting: // the vote is about to end, unless someone is stuck
-		x.failLater(cause)
+		x.giveUpLater(cause, nil)
 	case c.Quorum == 0 || c.Root == c.Rank:
 		x.checkArrivals(cause)
 	default:
@@ -179,21 +179,22 @@ type arrivalCheck struct {
 	stop    func()
 }
 
-// giveUpLater gives the round Config.ArrivalCheck to end by itself.
+// giveUpLater gives the round Config.ArrivalCheck to end by itself. Then it calls giveUp or,
+// if the round has committed by then, fails it.
 func (x *exchange) giveUpLater(cause error, giveUp func()) {
 	s, check := x.series.scope, &arrivalCheck{cause: cause, answers: map[int]bool{}}
 	x.arrivalCheck = check
 	check.stop = s.world.After(s.ArrivalCheck, func() {
-		if x.arrivalCheck == check {
+		switch {
+		case x.arrivalCheck != check:
+			return
+		case x.phase == describing:
 			giveUp()
-			s.deliverLocal()
+		default:
+			x.failAll(&round.Failure{Rank: x.call.Rank, Cause: cause})
 		}
+		s.deliverLocal()
 	})
-}
-
-// failLater is for a cancel in a round that all have come to.
-func (x *exchange) failLater(cause error) {
-	x.giveUpLater(cause, func() { x.failAll(&round.Failure{Rank: x.call.Rank, Cause: cause}) })
 }
 
 func (x *exchange) checkArrivals(cause error) {
@@ -241,7 +242,7 @@ func (x *exchange) answered(m *Message) {
 // endCheckIfAnswered lets a round that all have come to run on, so that it ends
 // alike on every rank if it can.
 func (x *exchange) endCheckIfAnswered() {
-	if x.arrivalCheck == nil || !x.arrivalCheck.asked {
+	if x.arrivalCheck == nil || !x.arrivalCheck.asked || x.phase != describing {
 		return
 	}
 	for ; x.arrivalCheck.known < len(x.seats); x.arrivalCheck.known++ {

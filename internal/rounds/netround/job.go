@@ -72,14 +72,9 @@ func (x *exchange) collectiveJob(records []moves.Record, stride int) *moves.Job 
 	return j
 }
 
-// leaveExchange ends what belongs to the exchange, before data moves.
+// leaveExchange ends what belongs to the exchange, before data moves. A cancel's timer goes
+// on, since the job may have no context, or the call may wait for its block or its vote.
 func (x *exchange) leaveExchange(next phase) {
-	// A cancel comes only once, and a job may not see it: the job may have no context,
-	// or the call may wait elsewhere, for its block or its vote.
-	if check := x.arrivalCheck; check != nil {
-		x.stopArrivalCheck()
-		x.failLater(check.cause)
-	}
 	x.phase, x.heard = next, slices.DeleteFunc(x.heard, func(m *Message) bool { return m.kind == offerMessage })
 }
 

@@ -102,7 +102,7 @@ func (c *call) arrive() {
 	n.do(func() { n.machine.Arrive(&c.Call) })
 }
 
-// cancel ends the call's context. A job sees that before the machine does.
+// cancel ends the call's context. A job with a context sees that before the machine does.
 func (c *call) cancel(cause error) {
 	if n := c.rank.node; c.cancelled == nil && !c.finished {
 		n.log("rank %d is cancelled in %v", c.Rank, c.step)

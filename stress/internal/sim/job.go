@@ -147,8 +147,8 @@ func (m *mover) obstacle(awaited []int) error {
 	if m.box.halted {
 		return errHalted
 	}
-	if cause := m.job.Call.Owner.(*call).cancelled; cause != nil {
-		return cause
+	if c := m.job.Call.Owner.(*call); c.cancelled != nil && !c.step.detached { // the job of an op has no context
+		return c.cancelled
 	}
 	for _, rank := range awaited {
 		n.Await(rank)
