@@ -20,6 +20,8 @@ const (
 	briefLimit = 25 * time.Millisecond
 	// burstRounds is how many rounds of all ranks take the place of one play.
 	burstRounds = 10
+	// leftOut is the process that has a subgroup to itself.
+	leftOut = 1
 )
 
 // bursts returns what a child does in place of a play, if it is briefed for large rounds.
@@ -29,7 +31,7 @@ const (
 // that it was reading.
 func (c *child) bursts(node *cluster.Node, shared *trial.Dice) func() (report, error) {
 	seed, colour, first := shared.Uint64(), 0, node.Rank().ID()
-	if c.Config.Rank == shared.Between(1, 2) {
+	if c.Config.Rank == leftOut {
 		colour = 1
 	}
 	bursts := make([]struct{ whole, part *play.Burst }, c.Config.Local)

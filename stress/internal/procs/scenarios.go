@@ -1,6 +1,7 @@
 package procs
 
 import (
+	"slices"
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster"
@@ -53,9 +54,14 @@ func stallAndKill(j *job) {
 	j.replaceOne()
 }
 
+// stallBriefly prefers the process that the others can go on without.
 func (j *job) stallBriefly(times int) {
 	for range times {
-		thaw := j.freeze(trial.Pick(j.Dice, j.live()...))
+		victims := j.live()
+		if i := slices.IndexFunc(victims, func(p *process) bool { return p.Config.Rank == leftOut }); i >= 0 && j.OneIn(2) {
+			victims = victims[i : i+1]
+		}
+		thaw := j.freeze(trial.Pick(j.Dice, victims...))
 		j.pause(3 * briefLimit)
 		thaw()
 		j.pause(briefLimit)
