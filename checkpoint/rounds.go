@@ -4,36 +4,23 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/troupe-engine/troupe/collectives"
-	"github.com/troupe-engine/troupe/internal/rounds/round"
 )
 
 // apart gives f rounds of its own, in which a rank that gives up fails the others at once.
 func apart(ctx context.Context, r *collectives.Rank, key string, f func(own *collectives.Rank) error) error {
 	own, err := collectives.Split(ctx, r, 0, r.ID(), collectives.Key(key))
 	if err != nil {
-		return abortApart(r, key, err)
+		return err
 	}
-	// Across processes a Split can fail on one rank alone, and the subgroup would wait for that rank.
-	if err = collectives.Barrier(ctx, r, collectives.Key(key)); err == nil {
-		err = f(own)
-	}
+	err = f(own)
 	if _, known := err.(agreed); known {
 		own.Leave(nil)
 	} else {
 		own.Leave(err)
-	}
-	return err
-}
-
-// abortApart takes the barrier's turn for a rank whose Split has failed, and returns err.
-func abortApart(r *collectives.Rank, key string, err error) error {
-	if !errors.Is(err, round.ErrBusyKey) { // then the Split took no turn either
-		_ = collectives.Abort(r, err, collectives.Key(key)) // a rank that refuses this has refused the Split
 	}
 	return err
 }

@@ -12,9 +12,9 @@ import (
 // own. In one process it needs no closing. Across processes it is remembered until
 // its ranks [Rank.Leave] it or its parent, and a rank can be in 65,536 at most.
 //
-// Across processes, a Split that is cancelled can fail on some ranks only, like any round. The
-// subgroup's rounds then wait for those ranks until their deadline. [Atomic] prevents that. A rank
-// that gets ErrUndecided has left the subgroup, whatever [Recall] says.
+// Across processes, a Split that is not [Atomic] can fail on some ranks only, like any round. A
+// rank that gets an error has left its subgroup, so the others' rounds there do not wait for it.
+// That holds for ErrUndecided too, whatever [Recall] says.
 func Split(ctx context.Context, r *Rank, colour, order int, opts ...Option) (*Rank, error) {
 	c, err := r.begin(round.Split, opts)
 	if err != nil {

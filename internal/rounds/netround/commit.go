@@ -66,22 +66,3 @@ func (x *exchange) fits(records []moves.Record) bool {
 	}
 	return !x.inline || x.mayInline() && (x.reducesInline() || total == len(x.payload))
 }
-
-// split admits c to the subgroup of its colour.
-func (s *scope) split(c *round.Call, records []moves.Record) {
-	if c.Part < 0 {
-		return
-	}
-	colours, orders := make([]int, len(records)), make([]int, len(records))
-	for i, r := range records {
-		colours[i], orders[i] = r.Part, r.At
-	}
-	colours[c.Rank] = c.Part
-	members := round.Subgroup(colours, orders, c.Part)
-	sub := s.scope(scopeID{kind: splitScope, origin: s.members[members[0]], serial: records[members[0]].Serial})
-	for i, place := range members {
-		members[i] = s.members[place]
-	}
-	c.Admission = round.Admission{NewScope: sub, NewRank: s.placeOf(members, s.rank), NewSize: len(members), Members: members}
-	sub.enterUnder(s, members)
-}

@@ -85,7 +85,7 @@
 //
 // The cancelled rank sends its drop once all have answered and some said no, or after
 // 200 ms. If all said yes, the round has that long to end normally, and so alike on
-// every rank. If it commits meanwhile, its data and its vote get that long again.
+// every rank. That time also covers its data and its vote.
 //
 // # Quorums (quorum.go)
 //
@@ -123,7 +123,7 @@
 // reported. Once all have reported the same count, the offset changes nothing, and
 // each forgets the series.
 //
-// # Scopes (scope.go, run.go, opened.go, leave.go, unattended.go)
+// # Scopes (scope.go, run.go, split.go, opened.go, leave.go, unattended.go)
 //
 // The group's own scope, Runs and bound streams need no message to begin, since each
 // process numbers them in order. A subgroup is named after its first rank's call of
@@ -141,6 +141,12 @@
 //	          counts, so that the rounds that it has come to go on, and later ones fail.
 //	gone      A rank that has left, to all members, once its last call has ended. If
 //	          none was open, a flag in the leave says so instead.
+//
+// A Split can admit some ranks and fail on others, which do not know the subgroup's members:
+//
+//	entered   A rank that a Split has admitted, to the other members, before anything else
+//	          in the subgroup. One whose Split has failed, or then fails, answers with a
+//	          leave, and ignores the rest.
 //
 // A resync is a round on a series of its own. When it commits, a rank moves to the
 // next epoch, fails its other open rounds, and starts every count again. A rank that

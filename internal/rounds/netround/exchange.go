@@ -48,6 +48,8 @@ type exchange struct {
 	willAsk, asks bool       // as ask.go describes
 	yetToSend     []int      // to the root of a quorum: contributors whose data was not inline
 	arrivalCheck  *arrivalCheck
+	subgroup      *scope // of a Split, once other members have entered it
+	entrants      []int  // those members
 
 	// Clocks differ, so who came last is found by following the waits: a rank that
 	// has to wait for a step takes over the sender's answer, and otherwise keeps its own.
@@ -340,6 +342,9 @@ func (x *exchange) delivered() {
 func (x *exchange) finish(f *round.Failure) {
 	if x.call.Kind == round.Skip {
 		f = nil
+	}
+	if f != nil && x.call.Kind == round.Split && x.call.NewScope == nil {
+		x.splitFailed(f)
 	}
 	x.series.scope.world.Finish(x.detach(), f)
 }

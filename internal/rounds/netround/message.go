@@ -82,6 +82,9 @@ const (
 	// About a process.
 	workEndedMessage // the sender's work with that number has ended, perhaps with cause
 
+	// About a subgroup.
+	enteredMessage // the sender's first message in it; number is the serial of the receiver's Split
+
 	numMessageKinds
 )
 
@@ -108,6 +111,7 @@ var messageKinds = [numMessageKinds]struct {
 	watchMessage:     {"watch", 0},
 	quitMessage:      {"quit", 0},
 	workEndedMessage: {"work-ended", hasOutcome},
+	enteredMessage:   {"entered", 0},
 }
 
 // messageTraits say which fields of a Message are sent.

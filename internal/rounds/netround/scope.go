@@ -127,8 +127,14 @@ func (e *endpoint) receive(m *Message) {
 	if slices.ContainsFunc(e.absent, func(d *departure) bool { return d.rank == m.From && d.total }) {
 		return // its scopes may be forgotten, and would come back for good
 	}
-	if e.isPast(m.scope) {
+	switch {
+	case e.isPast(m.scope):
 		e.answerForPast(m)
+		return
+	case m.kind == enteredMessage:
+		e.memberEntered(m)
+		return
+	case m.scope.kind == splitScope && e.scopes.Get(m.scope) == nil: // this rank has declined it
 		return
 	}
 	s := e.scope(m.scope)

@@ -204,6 +204,9 @@ func (w *scriptWriter) drawResync(n int) (steps []*step) {
 
 func (w *scriptWriter) drawSplit(members []int, depth int, last bool) *step {
 	st := &step{kind: round.Split, key: "a"}
+	if w.OneIn(3) {
+		w.inject(st, w.IntN(len(members)), withdrawn, cancelled, cancelled, cancelled)
+	}
 	const colours = 2
 	for range members {
 		st.colours, st.orders = append(st.colours, w.Between(-1, 2*colours)%colours), append(st.orders, w.IntN(3))
@@ -220,6 +223,11 @@ func (w *scriptWriter) drawSplit(members []int, depth int, last bool) *step {
 		switch {
 		case len(sub) == 0:
 			st.inner = append(st.inner, &script{})
+		case st.fault != none: // the Split may admit only some, and those must not wait for the rest
+			sc, meeting := &script{members: sub}, barrier(w.Dice, len(sub), "")
+			meeting.cause = st.cause
+			sc.add(meeting)
+			st.inner = append(st.inner, sc)
 		case w.OneIn(3):
 			sc := w.drawQuit(sub)
 			sc.quit.viaParent = last && w.OneIn(2)

@@ -1,0 +1,79 @@
+package netround
+
+import (
+	"fmt"
+
+	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/rounds/moves"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
+)
+
+// maxFailedSplits bounds how many causes a rank keeps, for members that have yet to ask.
+const maxFailedSplits = 64
+
+var errSplitFailed = errs.New(round.ErrLeft, "its Split has failed")
+
+// A failedSplit is a call that did not admit its rank.
+type failedSplit struct {
+	serial uint64
+	cause  error
+}
+
+// split admits c to the subgroup of its colour, and tells the other members.
+func (s *scope) split(c *round.Call, records []moves.Record) {
+	if c.Part < 0 {
+		return
+	}
+	colours, orders := make([]int, len(records)), make([]int, len(records))
+	for i, r := range records {
+		colours[i], orders[i] = r.Part, r.At
+	}
+	colours[c.Rank] = c.Part
+	members := round.Subgroup(colours, orders, c.Part)
+	sub := s.scope(scopeID{kind: splitScope, origin: s.members[members[0]], serial: records[members[0]].Serial})
+	for i, place := range members {
+		if members[i] = s.members[place]; members[i] != s.rank {
+			s.send(&Message{kind: enteredMessage, From: s.rank, scope: sub.id, number: int64(records[place].Serial)}, members[i])
+		}
+	}
+	c.Admission = round.Admission{NewScope: sub, NewRank: s.placeOf(members, s.rank), NewSize: len(members), Members: members}
+	sub.enterUnder(s, members)
+}
+
+// memberEntered takes a member's first message in a subgroup.
+func (e *endpoint) memberEntered(m *Message) {
+	if s := e.scopes.Get(m.scope); s != nil && s.members != nil {
+		return
+	}
+	serial := uint64(m.number)
+	if x := e.live.Get(serial); x != nil && x.call.Kind == round.Split {
+		x.subgroup, x.entrants = e.scope(m.scope), append(x.entrants, m.From)
+		return
+	}
+	cause := errSplitFailed
+	for i := range e.failedSplits.Len() {
+		if failed := e.failedSplits.At(i); failed.serial == serial {
+			cause = failed.cause
+		}
+	}
+	e.declineSubgroup(m.scope, m.From, cause)
+}
+
+// splitFailed follows a Split that has not admitted this rank, though it may have others.
+func (x *exchange) splitFailed(f *round.Failure) {
+	e, cause := x.series.scope.endpoint, fmt.Errorf("%v: %w", errSplitFailed, f.Cause)
+	if e.failedSplits.Push(failedSplit{x.serial, cause}); e.failedSplits.Len() > maxFailedSplits {
+		e.failedSplits.Pop()
+	}
+	for _, rank := range x.entrants {
+		e.declineSubgroup(x.subgroup.id, rank, cause)
+	}
+	if x.subgroup != nil {
+		e.scopes.Delete(x.subgroup.id)
+	}
+}
+
+// declineSubgroup tells a member not to wait for this rank, which will never enter.
+func (e *endpoint) declineSubgroup(id scopeID, member int, cause error) {
+	e.send(&Message{kind: leaveMessage, From: e.rank, scope: id, cause: cause, flag: true}, member)
+}
