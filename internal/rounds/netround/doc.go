@@ -146,7 +146,7 @@
 //
 //	entered   A rank that a Split has admitted, to the other members, before anything else
 //	          in the subgroup. One whose Split has failed, or then fails, answers with a
-//	          leave, and ignores the rest.
+//	          leave. It leaves the scopes that are opened there, and ignores the rest.
 //
 // A resync is a round on a series of its own. When it commits, a rank moves to the
 // next epoch, fails its other open rounds, and starts every count again. A rank that
@@ -197,8 +197,8 @@
 //   - Inline data, jobs and blocks are reduced in the same order as in one process.
 //   - No call waits for a message from a rank that is silent, or is known not to come.
 //   - A message about an unknown scope is about a new one, unless the scope was opened and
-//     is older than its opener's latest. Any other scope is forgotten only when every
-//     member is gone or its process has ended.
+//     is older than its opener's latest, or is the subgroup of a Split that failed on this
+//     rank. Any other scope is forgotten only when every member is gone or its process has ended.
 //   - No bytes from another process can make the machine panic. Data that does not
 //     fit a round fails that round.
 package netround

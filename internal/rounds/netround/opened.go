@@ -137,9 +137,14 @@ func (s *scope) invited(m *Message) {
 	for _, rank := range leftOut {
 		s.leaveOut(rank)
 	}
-	if s.isPast(m.parent) {
+	switch {
+	case s.isPast(m.parent):
 		s.enter(members, nil)
 		s.leave(s.leaveOf(m.parent).cause)
+		return
+	case s.hasDeclined(m.parent):
+		s.enter(members, nil)
+		s.leave(errSplitFailed)
 		return
 	}
 	parent := s.scope(m.parent)

@@ -134,7 +134,7 @@ func (e *endpoint) receive(m *Message) {
 	case m.kind == enteredMessage:
 		e.memberEntered(m)
 		return
-	case m.scope.kind == splitScope && e.scopes.Get(m.scope) == nil: // this rank has declined it
+	case e.hasDeclined(m.scope):
 		return
 	}
 	s := e.scope(m.scope)

@@ -69,8 +69,15 @@ func (x *exchange) splitFailed(f *round.Failure) {
 		e.declineSubgroup(x.subgroup.id, rank, cause)
 	}
 	if x.subgroup != nil {
+		x.subgroup.leave(cause) // for the scopes that members have opened in it
 		e.scopes.Delete(x.subgroup.id)
 	}
+}
+
+// hasDeclined is for a subgroup that a member's message names. That member has said
+// that it entered, so this rank knows the subgroup unless its own Split has failed.
+func (e *endpoint) hasDeclined(id scopeID) bool {
+	return id.kind == splitScope && e.scopes.Get(id) == nil
 }
 
 // declineSubgroup tells a member not to wait for this rank, which will never enter.
