@@ -1,6 +1,7 @@
 package netround
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/troupe-engine/troupe/internal/errs"
@@ -10,6 +11,9 @@ import (
 
 // maxFailedSplits bounds how many causes a rank keeps, for members that have yet to ask.
 const maxFailedSplits = 64
+
+// maxRanksNamed keeps the cause short in a huge group.
+const maxRanksNamed = 32
 
 var errSplitFailed = errs.New(round.ErrLeft, "its Split has failed")
 
@@ -61,7 +65,7 @@ func (e *endpoint) memberEntered(m *Message) {
 
 // splitFailed follows a Split that has not admitted this rank, though it may have others.
 func (x *exchange) splitFailed(f *round.Failure) {
-	e, cause := x.series.scope.endpoint, fmt.Errorf("%v: %w", errSplitFailed, f.Cause)
+	e, cause := x.series.scope.endpoint, explainSplit(f, x.call.Rank)
 	if e.failedSplits.Push(failedSplit{x.serial, cause}); e.failedSplits.Len() > maxFailedSplits {
 		e.failedSplits.Pop()
 	}
@@ -72,6 +76,18 @@ func (x *exchange) splitFailed(f *round.Failure) {
 		x.subgroup.leave(cause) // for the scopes that members have opened in it
 		e.scopes.Delete(x.subgroup.id)
 	}
+}
+
+// explainSplit names the ranks at fault, since the subgroup's rounds name only the one that leaves.
+func explainSplit(f *round.Failure, self int) error {
+	text := errSplitFailed.Error()
+	if len(f.Missing) > 0 {
+		text += fmt.Sprintf(" while waiting for the parent's ranks %v", f.Missing[:min(len(f.Missing), maxRanksNamed)])
+	}
+	if f.Rank != round.Nobody && f.Rank != self && !errors.Is(f.Cause, errs.Blameless) {
+		text += fmt.Sprintf(": the parent's rank %d", f.Rank)
+	}
+	return fmt.Errorf("%s: %w", text, f.Cause)
 }
 
 // hasDeclined is for a subgroup that a member's message names. That member has said
