@@ -127,7 +127,7 @@ type endpoint struct {
 	lingering  map[int]*abandonedScopes // its own, by member
 	leaves     ring.Queue[leaving]      // its latest from opened scopes
 
-	failedSplits ring.Queue[failedSplit] // its latest
+	failedSplits ring.Queue[*failedSplit] // its latest
 }
 
 // A ProcessScope is the handle of a scope that all of a process's ranks enter together.

@@ -144,7 +144,7 @@ func (s *scope) invited(m *Message) {
 		return
 	case s.hasDeclined(m.parent):
 		s.enter(members, nil)
-		s.leave(errSplitFailed)
+		s.leave(s.whyDeclined(m.parent))
 		return
 	}
 	parent := s.scope(m.parent)

@@ -19,8 +19,9 @@ var errSplitFailed = errs.New(round.ErrLeft, "its Split has failed")
 
 // A failedSplit is a call that did not admit its rank.
 type failedSplit struct {
-	serial uint64
-	cause  error
+	serial   uint64
+	cause    error
+	subgroup scopeID // once a member has named it
 }
 
 // split admits c to the subgroup of its colour, and tells the other members.
@@ -54,28 +55,29 @@ func (e *endpoint) memberEntered(m *Message) {
 		x.subgroup, x.entrants = e.scope(m.scope), append(x.entrants, m.From)
 		return
 	}
-	cause := errSplitFailed
 	for i := range e.failedSplits.Len() {
 		if failed := e.failedSplits.At(i); failed.serial == serial {
-			cause = failed.cause
+			failed.subgroup = m.scope
 		}
 	}
-	e.declineSubgroup(m.scope, m.From, cause)
+	e.declineSubgroup(m.scope, m.From)
 }
 
 // splitFailed follows a Split that has not admitted this rank, though it may have others.
 func (x *exchange) splitFailed(f *round.Failure) {
-	e, cause := x.series.scope.endpoint, explainSplit(f, x.call.Rank)
-	if e.failedSplits.Push(failedSplit{x.serial, cause}); e.failedSplits.Len() > maxFailedSplits {
+	e, failed := x.series.scope.endpoint, &failedSplit{serial: x.serial, cause: explainSplit(f, x.call.Rank)}
+	if e.failedSplits.Push(failed); e.failedSplits.Len() > maxFailedSplits {
 		e.failedSplits.Pop()
 	}
+	if x.subgroup == nil {
+		return
+	}
+	failed.subgroup = x.subgroup.id
 	for _, rank := range x.entrants {
-		e.declineSubgroup(x.subgroup.id, rank, cause)
+		e.declineSubgroup(x.subgroup.id, rank)
 	}
-	if x.subgroup != nil {
-		x.subgroup.leave(cause) // for the scopes that members have opened in it
-		e.scopes.Delete(x.subgroup.id)
-	}
+	x.subgroup.leave(failed.cause) // for the scopes that members have opened in it
+	e.scopes.Delete(x.subgroup.id)
 }
 
 // explainSplit names the ranks at fault, since the subgroup's rounds name only the one that leaves.
@@ -96,7 +98,17 @@ func (e *endpoint) hasDeclined(id scopeID) bool {
 	return id.kind == splitScope && e.scopes.Get(id) == nil
 }
 
+// whyDeclined returns the cause with which this rank has declined a subgroup, as far as it knows.
+func (e *endpoint) whyDeclined(id scopeID) error {
+	for i := range e.failedSplits.Len() {
+		if failed := e.failedSplits.At(i); failed.subgroup == id {
+			return failed.cause
+		}
+	}
+	return errSplitFailed
+}
+
 // declineSubgroup tells a member not to wait for this rank, which will never enter.
-func (e *endpoint) declineSubgroup(id scopeID, member int, cause error) {
-	e.send(&Message{kind: leaveMessage, From: e.rank, scope: id, cause: cause, flag: true}, member)
+func (e *endpoint) declineSubgroup(id scopeID, member int) {
+	e.send(&Message{kind: leaveMessage, From: e.rank, scope: id, cause: e.whyDeclined(id), flag: true}, member)
 }
