@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 	"path"
 	"strings"
@@ -260,18 +261,39 @@ func TestAnEntryThatComesAgainChangesNothing(t *testing.T) {
 	ct.All(t, 2, func(i int) error { return ct.CheckSum(ctx, j.nodes[i].Rank()) })
 }
 
-var smallQuota = []string{"--quota-backend-bytes=2097152", "--unsafe-no-fsync"}
+// smallQuota is the least that the manual allows.
+var smallQuota = []string{"--quota-backend-bytes=8388608", "--unsafe-no-fsync"}
+
+// fill stores another user's keys, so that the job reaches a share of the quota sooner.
+func (s *server) fill(t *testing.T, bytes int) {
+	value := strings.Repeat("x", 32<<10)
+	for i := range bytes / len(value) {
+		_, err := s.Put(ct.Context(t), fmt.Sprint("/elsewhere/", i), value)
+		must(t, err)
+	}
+}
 
 func TestAJobCompactsEtcdBeforeItIsFull(t *testing.T) {
 	s := start(t, setup{members: 1, flags: smallQuota})
+	s.fill(t, 3<<20)
 	j := s.join(2, time.Hour)
-	for j.tallies[0].count("Compact") < 4 {
-		must(t, j.agree(ct.Patience))
+	agreeUntil := func(compactions int) {
+		for j.tallies[0].count("Compact") < compactions {
+			must(t, j.agree(ct.Patience))
+		}
+	}
+	agreeUntil(1)
+	old, err := s.Get(ct.Context(t), "/elsewhere/0")
+	must(t, err)
+	agreeUntil(4)
+	if _, err := s.Get(ct.Context(t), "/elsewhere/0", clientv3.WithRev(old.Header.Revision)); !errors.Is(err, rpctypes.ErrCompacted) {
+		t.Errorf("reading the history from three compactions ago gave %v", err)
 	}
 }
 
 func TestAJobThatMayNotCompactEndsBeforeEtcdIsFull(t *testing.T) {
 	s := start(t, setup{members: 1, secured: true, flags: smallQuota})
+	s.fill(t, 5<<20)
 	j := s.join(2, time.Hour)
 	var err error
 	for err == nil {
