@@ -224,10 +224,7 @@ func (w *scriptWriter) drawSplit(members []int, depth int, last bool) *step {
 		case len(sub) == 0:
 			st.inner = append(st.inner, &script{})
 		case st.fault != none: // the Split may admit only some, and those must not wait for the rest
-			sc, meeting := &script{members: sub}, barrier(w.Dice, len(sub), "")
-			meeting.cause = st.cause
-			sc.add(meeting)
-			st.inner = append(st.inner, sc)
+			st.inner = append(st.inner, w.drawAfterFault(sub, st.cause))
 		case w.OneIn(3):
 			sc := w.drawQuit(sub)
 			sc.quit.viaParent = last && w.OneIn(2)
@@ -237,6 +234,21 @@ func (w *scriptWriter) drawSplit(members []int, depth int, last bool) *step {
 		}
 	}
 	return st
+}
+
+// drawAfterFault is a barrier that cause may fail, sometimes inside an opened scope.
+func (w *scriptWriter) drawAfterFault(members []int, cause error) *script {
+	alone := func(st *step) *script {
+		sc := &script{members: members}
+		st.cause = cause
+		sc.add(st)
+		return sc
+	}
+	sc := alone(barrier(w.Dice, len(members), ""))
+	if w.OneIn(2) {
+		sc = alone(&step{kind: round.Open, culprit: w.IntN(len(members)), inner: []*script{sc}})
+	}
+	return sc
 }
 
 func (w *scriptWriter) drawOpenedScope(kind round.Kind, members []int, depth int) *step {
