@@ -14,7 +14,7 @@ import (
 //
 // Across processes, a Split that is not [Atomic] can fail on some ranks only, like any round. A
 // rank that gets an error has left its subgroup, so the others' rounds there do not wait for it.
-// That holds for ErrUndecided too, whatever [Recall] says.
+// So has one whose Atomic Split gives ErrUndecided, whatever [Recall] then says.
 func Split(ctx context.Context, r *Rank, colour, order int, opts ...Option) (*Rank, error) {
 	c, err := r.begin(round.Split, opts)
 	if err != nil {
