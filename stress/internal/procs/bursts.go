@@ -17,7 +17,7 @@ import (
 
 const (
 	// briefLimit is a deadline that a short freeze often outlasts.
-	briefLimit = 25 * time.Millisecond
+	briefLimit = 10 * time.Millisecond
 	// burstRounds is how many rounds of all ranks take the place of one play.
 	burstRounds = 10
 	// leftOut is the process that has a subgroup to itself.
@@ -36,7 +36,7 @@ func (c *child) bursts(node *cluster.Node, shared *trial.Dice) func() (report, e
 	}
 	bursts := make([]struct{ whole, part *play.Burst }, c.Config.Local)
 	return func() (report, error) {
-		limit, late := trial.Pick(shared, 0, briefLimit), make([]int, len(bursts))
+		limit, late := trial.Pick(shared, 0, briefLimit, briefLimit), make([]int, len(bursts))
 		err := node.Run(context.Background(), func(ctx context.Context, r *collectives.Rank) error {
 			part, err := collectives.Split(ctx, r, colour, 0)
 			if err != nil {

@@ -32,6 +32,7 @@ func Scenarios(size int) []trial.Scenario {
 		add("procs-bulk", "large rounds over TCP, while processes stop reading for a while and are killed", overTCP, stallAndKill)
 		add("procs-freeze", "processes are frozen past their lease, thawed and let in again", freezeAndThaw)
 		add("procs-shm-freeze", "processes are frozen during large rounds in shared memory", inSharedMemory, freezeAndThaw)
+		all[len(all)-1].Slow = true
 	}
 	return all
 }
@@ -50,7 +51,7 @@ func overTCP(j *job) {
 // stallAndKill freezes processes for much less than their lease, which must lose nobody.
 func stallAndKill(j *job) {
 	j.found()
-	j.stallBriefly(10)
+	j.stallBriefly(25)
 	j.replaceOne()
 }
 
@@ -112,7 +113,7 @@ func freezeAndThaw(j *job) {
 	j.found()
 
 	if j.template.Large {
-		j.stallBriefly(30)
+		j.stallBriefly(120)
 	}
 	thaw := j.freeze(j.guest())
 	j.pause(300 * time.Millisecond)

@@ -2,10 +2,14 @@ package scenarios
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/troupe-engine/troupe/cluster"
+	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/internal/testkit/slowlink"
+	"github.com/troupe-engine/troupe/stress/internal/model"
 	"github.com/troupe-engine/troupe/stress/internal/play"
 	"github.com/troupe-engine/troupe/stress/internal/trial"
 )
@@ -48,6 +52,18 @@ func jobSlowReaders(t *trial.Trial) {
 			}
 		})
 	}
+	j.broadcastMany()
 	j.performBulk(48 * mebibyte)
 	j.finish(8 * mebibyte)
+}
+
+// broadcastMany sends more than a socket holds, one way. Each round is too short to be given
+// credit, so only the room in the socket can wake a sender.
+func (j *job) broadcastMany() {
+	ranks := j.ranks()
+	drawn := model.Draw(j.Dice, round.Broadcast, len(ranks), j.Between(mebibyte/8, mebibyte/4-1))
+	const rounds = 16
+	j.Each(rounds*len(ranks), func(i int, _ *trial.Dice) {
+		j.OK(checkedCall(j.Context(), drawn, ranks[i/rounds], collectives.Key(fmt.Sprint("one way ", i%rounds))), "one of many broadcasts")
+	})
 }

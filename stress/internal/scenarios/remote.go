@@ -72,7 +72,8 @@ func remoteDevices(t *trial.Trial) {
 		}
 	})
 	unarmed := func(bool) {}
-	trial.Pick(t.Dice, s.interruptKernels, s.copyBetweenTasks, func() { s.checkHistory(unarmed, nil) }, func() { s.assignTogether(unarmed, nil) })()
+	s.interruptKernels()
+	trial.Pick(t.Dice, s.copyBetweenTasks, func() { s.checkHistory(unarmed, nil) }, func() { s.assignTogether(unarmed, nil) })()
 	s.awaitEmptyWorkers()
 	s.replaceWorker()
 }
@@ -81,7 +82,7 @@ func collidingOnWorkers(t *trial.Trial) {
 	t.Replicas = min(t.Replicas, 2)
 	s := newRemoteStage(t)
 	length := trial.Pick(t.Dice, 1, 2000, 2000) // the longer does not fit in an op's message
-	s.collideOps(length, 3, cpuOfTask(1, 0), trial.Pick(t.Dice, cpuOfTask(1, 0), s.parallel))
+	s.collideOps(length, 12, cpuOfTask(1, 0), trial.Pick(t.Dice, cpuOfTask(1, 0), s.parallel))
 	s.awaitEmptyWorkers()
 }
 

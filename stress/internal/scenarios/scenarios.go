@@ -34,7 +34,7 @@ func All() []trial.Scenario {
 		{Name: "colliding-ops", About: "ops, updates and a cancel come within microseconds, again and again", Run: collidingOps, Slow: true},
 		{Name: "colliding-rounds", About: "the same for the calls of a round", Run: collidingRounds},
 		{Name: "colliding-calls", About: "the same for calls to actors whose mailboxes are full", Run: collidingCalls},
-		{Name: "colliding-remote", About: "the same for ops on a worker, which must give back all their memory", Run: collidingOnWorkers},
+		{Name: "colliding-remote", About: "the same for ops on a worker, which must give back all their memory", Run: collidingOnWorkers, Slow: true},
 		{Name: "close", About: "Close at any moment, under streams, kernels and rounds", Run: closeAnyMoment},
 		{Name: "engines", About: "engines and groups opened and closed in a loop, side by side", Run: engineLoop},
 		{Name: "job-rounds", About: "every collective and fault, in shared memory, over TCP and in two levels", Run: jobRounds, Slow: true},
