@@ -5,6 +5,7 @@ package plant
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -143,7 +144,8 @@ func (b bug) hunt(ctx context.Context) (string, error) {
 	if err == nil || ctx.Err() != nil || found == nil {
 		return "", fmt.Errorf("not caught within %v:\n%s", limit, out)
 	}
-	return fmt.Sprintf("caught in %4.1f s by %s: %.110s", time.Since(began).Seconds(), found[1], found[2]), nil
+	return fmt.Sprintf("caught in %4.1f s by %s: %.110s", time.Since(began).Seconds(), cmp.Or(string(found[1]), "a crash"), found[2]), nil
 }
 
-var failure = regexp.MustCompile(`(?m)^FAIL ([\w-]+): (.*)$`)
+// failure matches a scenario's report, or a crash on one of the engine's own goroutines.
+var failure = regexp.MustCompile(`(?m)^(?:FAIL ([\w-]+)|panic|fatal error): (.*)$`)

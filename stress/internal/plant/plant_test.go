@@ -35,3 +35,16 @@ func TestABugWhoseSourceHasMovedOnSaysSo(t *testing.T) {
 		}
 	}
 }
+
+func TestACrashCountsAsCaught(t *testing.T) {
+	for output, want := range map[string]bool{
+		"loops: one call\nFAIL loops: the iteration hung\n":        true,
+		"loops: one call\npanic: runtime error: nil pointer\n":     true,
+		"loops: one call\nfatal error: concurrent map writes\n":    true,
+		"panics: kernels, devices and reducers panic\nok (seed 1)": false,
+	} {
+		if failure.MatchString(output) != want {
+			t.Errorf("%q counts as caught: %v", output, !want)
+		}
+	}
+}
