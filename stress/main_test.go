@@ -54,7 +54,17 @@ func succeed(t *testing.T, args string) string {
 
 func TestEveryScenarioHolds(t *testing.T) {
 	// The jobs choose their own ranks, so once is enough for them.
-	for replicas, pattern := range map[string]string{"1": "^[^j]", "3": "."} {
+	patterns := map[string]string{"1": "^[^j]", "3": "."}
+	if testenv.Quick() { // it leaves out those that repeat most or move most data, which CI runs without -race
+		var light []string
+		for _, s := range scenarios.All() {
+			if !regexp.MustCompile("bulk|slow|colli").MatchString(s.Name) {
+				light = append(light, s.Name)
+			}
+		}
+		patterns = map[string]string{"3": "^(" + strings.Join(light, "|") + ")$"}
+	}
+	for replicas, pattern := range patterns {
 		chosen := slices.DeleteFunc(scenarios.All(), func(s trial.Scenario) bool { return !regexp.MustCompile(pattern).MatchString(s.Name) })
 		var report struct {
 			Passed    bool
