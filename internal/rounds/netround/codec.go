@@ -68,7 +68,7 @@ func (m *Message) Encode(b []byte, now func() time.Time) (head, payload []byte) 
 			w.int64(int64(m.deadline.Sub(now())))
 		}
 	}
-	if m.kind == workEndedMessage || m.kind == enteredMessage {
+	if m.kind.has(hasNumber) {
 		w.int64(m.number)
 	}
 	w.ints(len(m.payload))
@@ -105,7 +105,7 @@ func Decode(b []byte, now func() time.Time) (_ *Message, rest []byte, err error)
 			m.deadline = now().Add(time.Duration(r.int64()))
 		}
 	}
-	if m.kind == workEndedMessage || m.kind == enteredMessage {
+	if m.kind.has(hasNumber) {
 		m.number = r.int64()
 	}
 	payloadBytes := r.length()

@@ -13,7 +13,7 @@ import (
 // Among three ranks, rank 1 takes over the summary that rank 0 sends it last.
 func TestInlineDataIsRefusedInACollectiveThatHasNone(t *testing.T) {
 	w := &scriptWorld{t: t, line: &datadriven.TestData{}}
-	w.form(3)
+	w.form(3, 1)
 	for rank, m := range w.machines {
 		m.Arrive(&round.Call{Desc: round.Desc{Kind: round.Scan, Elem: elem.Int32, Op: elem.Sum}, Scope: m.Root(), Rank: rank, Owner: "scan"})
 	}

@@ -139,7 +139,7 @@ func (x *exchange) cancel(cause error) {
 	case x.phase == gathering || x.phase == moving:
 		x.failAll(&round.Failure{Rank: c.Rank, Cause: cause})
 	case x.phase == voting: // the vote is about to end, unless someone is stuck
-		x.giveUpLater(cause, nil)
+		x.giveUpLater(cause, func() { x.failAll(&round.Failure{Rank: c.Rank, Cause: cause}) })
 	case c.Quorum == 0 || c.Root == c.Rank:
 		x.checkArrivals(cause)
 	default:

@@ -15,7 +15,7 @@ func TestRanksLearnWhoCameLast(t *testing.T) {
 	for trial := range 600 {
 		size, quorum := 1+trial%12, trial >= 300
 		c := &scriptWorld{t: t, line: &datadriven.TestData{}}
-		c.form(size)
+		c.form(size, 1)
 		order, calls := random.Perm(size), make([]round.Call, size)
 		for _, rank := range order {
 			calls[rank] = round.Call{Desc: round.Desc{Kind: round.Barrier}, Scope: c.machines[rank].Root(), Rank: rank, Last: size}

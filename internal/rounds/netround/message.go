@@ -110,8 +110,8 @@ var messageKinds = [numMessageKinds]struct {
 	waitMessage:      {"wait", aboutRound | hasDesc},
 	watchMessage:     {"watch", 0},
 	quitMessage:      {"quit", 0},
-	workEndedMessage: {"work-ended", hasOutcome},
-	enteredMessage:   {"entered", 0},
+	workEndedMessage: {"work-ended", hasOutcome | hasNumber},
+	enteredMessage:   {"entered", hasNumber},
 }
 
 // messageTraits say which fields of a Message are sent.
@@ -122,6 +122,7 @@ const (
 	hasDesc                              // desc and summary
 	hasData                              // the payload holds elements, and so is aligned
 	hasOutcome                           // ranks, cause and counts
+	hasNumber                            // number, in a message that is not about a round
 	needsCause                           // without a cause, the message is malformed
 )
 

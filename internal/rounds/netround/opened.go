@@ -137,14 +137,9 @@ func (s *scope) invited(m *Message) {
 	for _, rank := range leftOut {
 		s.leaveOut(rank)
 	}
-	switch {
-	case s.isPast(m.parent):
+	if out, cause := s.isOutOf(m.parent); out {
 		s.enter(members, nil)
-		s.leave(s.leaveOf(m.parent).cause)
-		return
-	case s.hasDeclined(m.parent):
-		s.enter(members, nil)
-		s.leave(s.whyDeclined(m.parent))
+		s.leave(cause)
 		return
 	}
 	parent := s.scope(m.parent)
@@ -152,6 +147,17 @@ func (s *scope) invited(m *Message) {
 		parent.invites = append(parent.invites, s)
 		parent.matchInvites()
 	}
+}
+
+// isOutOf reports whether this rank has left or declined a scope that it keeps no more, and why.
+func (e *endpoint) isOutOf(id scopeID) (out bool, cause error) {
+	switch {
+	case e.isPast(id):
+		return true, e.leaveOf(id).cause
+	case e.hasDeclined(id):
+		return true, e.whyDeclined(id)
+	}
+	return false, nil
 }
 
 func (s *scope) accept(c *round.Call) {

@@ -19,11 +19,11 @@ import (
 	"github.com/troupe-engine/troupe/internal/wiring/seal"
 )
 
-// TestTranscripts plays the scripts in testdata, with one rank in each process.
+// TestTranscripts plays the scripts in testdata.
 // Run it with -rewrite to update their output, and read the diff. Random orders
 // are the job of the stress binary's simulation. The commands:
 //
-//	group size=N
+//	group size=N [each=N]      each process has so many of the ranks, or one
 //	KIND NAME rank=N ...       a call arrives; see scriptWorld.call for its arguments
 //	deliver [from=N] [to=N]    messages arrive, as do the ones they lead to
 //	cut to=N                   messages are lost
@@ -52,7 +52,7 @@ type scriptWorld struct {
 	line   *datadriven.TestData
 	output []string
 
-	machines []*Machine
+	machines []*Machine // by rank
 	calls    map[string]*round.Call
 	jobs     map[*round.Call]*moves.Job
 	inFlight []*Message
@@ -75,11 +75,12 @@ func argument[T any](c *scriptWorld, key string, otherwise T) T {
 	return otherwise
 }
 
-func (c *scriptWorld) form(size int) {
+func (c *scriptWorld) form(size, each int) {
 	c.machines, c.inFlight, c.timers = nil, nil, nil
 	c.calls, c.jobs = map[string]*round.Call{}, map[*round.Call]*moves.Job{}
-	for rank := range size {
-		c.machines = append(c.machines, New(Config{Ranks: slices.Repeat([]int{1}, size), Self: rank, Limits: round.Limits{Scopes: 8, Abandoned: 2, Unattended: 4, Remembered: 2}}, c))
+	for process := range size / each {
+		m := New(Config{Ranks: slices.Repeat([]int{each}, size/each), Self: process, Limits: round.Limits{Scopes: 8, Abandoned: 2, Unattended: 4, Remembered: 2}}, c)
+		c.machines = append(c.machines, slices.Repeat([]*Machine{m}, each)...)
 	}
 }
 
@@ -98,7 +99,7 @@ func (c *scriptWorld) scope(rank int) any {
 func (c *scriptWorld) do() {
 	switch rank := argument(c, "rank", 0); c.line.Cmd {
 	case "group":
-		c.form(argument(c, "size", 0))
+		c.form(argument(c, "size", 0), argument(c, "each", 1))
 	case "deliver":
 		c.deliver(argument(c, "from", -1), argument(c, "to", -1))
 	case "cut":
@@ -276,5 +277,5 @@ func (c *scriptWorld) Backlog(rank int) int {
 func (*scriptWorld) Boards(int) board.Memory { return board.Memory{} }
 
 func (c *scriptWorld) Pass(*moves.Collective, []*round.Call, *round.Call) {
-	c.t.Fatal("each rank is a process, so none shares a pass")
+	c.t.Fatal("no script has a round within one process")
 }

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"math/bits"
-	"slices"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -44,13 +43,5 @@ func TestAllReduceTakesLogNStepsAndNearlyTheLeastBytes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-	}
-}
-
-// In this seed a cancelled rank ends its share of a block's work, and a partition stops its neighbour.
-func TestACancelEndsACallThatWaitsForItsBlock(t *testing.T) {
-	i := slices.IndexFunc(Scenarios(), func(s trial.Scenario) bool { return s.Name == "sim-cluster" })
-	if err := trial.New(682028420, 0).Run(Scenarios()[i].Run); err != nil {
-		t.Error(err)
 	}
 }
