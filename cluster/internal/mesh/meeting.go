@@ -28,18 +28,17 @@ func (mv *mover) Await(bytes int) error {
 		case p.poll(mv.ctx, bytes, ready, func() {}):
 			continue
 		}
-		if err := mv.sleepForSeat(); err != nil {
-			return err
+		if seat := boards.Awaited(); seat != board.Nobody {
+			if err := mv.sleepFor(seat); err != nil {
+				return err
+			}
 		}
 	}
 }
 
-func (mv *mover) sleepForSeat() error {
+// sleepFor returns at once if the seat has posted since the caller looked.
+func (mv *mover) sleepFor(seat int) error {
 	boards := mv.job.Boards
-	seat := boards.Awaited()
-	if seat == board.Nobody {
-		return nil
-	}
 	var silent *error
 	if l := mv.mesh.linkTo(mv.job.Ranks[seat]); l != nil {
 		silent = l.silent.Load()

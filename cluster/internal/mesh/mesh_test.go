@@ -252,16 +252,21 @@ func TestRecallGivesTheVerdictThatACallCouldNotLearn(t *testing.T) {
 	})
 }
 
-func TestAnAtomicSplitThatFailsKeepsNoSubgroup(t *testing.T) {
-	eachChannel(t, func(t *testing.T, kind channel.Kind) {
-		j := newJob(t, kind, spread(2, 1), ranktest.Options{})
-		var asked atomic.Bool
-		j.keeperErr = func() error {
-			if asked.Swap(true) {
-				return errors.New("the answer was lost")
-			}
+// loseOneAnswer has the keeper's first answer go missing.
+func (j *job) loseOneAnswer() {
+	var asked atomic.Bool
+	j.keeperErr = func() error {
+		if asked.Swap(true) {
 			return nil
 		}
+		return errors.New("the answer was lost")
+	}
+}
+
+func TestARankWhoseAtomicSplitFailsHasLeftTheSubgroup(t *testing.T) {
+	eachChannel(t, func(t *testing.T, kind channel.Kind) {
+		j := newJob(t, kind, spread(2, 1), ranktest.Options{})
+		j.loseOneAnswer()
 		j.each(t, func(r *collectives.Rank) error {
 			sub, err := collectives.Split(t.Context(), r, 0, 0, collectives.Atomic())
 			if err == nil { // the other rank has not learned the verdict
@@ -279,13 +284,7 @@ func TestAnAtomicSplitThatFailsKeepsNoSubgroup(t *testing.T) {
 func TestOnlyTheCallThatVotedIsUndecided(t *testing.T) {
 	for _, ranks := range [][]int{{2}, {1, 1}} {
 		j := newJob(t, channel.Kinds()[0], ranks, ranktest.Options{})
-		var asked atomic.Int32
-		j.keeperErr = func() error {
-			if asked.Add(1) == 1 {
-				return errors.New("the answer was lost")
-			}
-			return nil
-		}
+		j.loseOneAnswer()
 		j.each(t, func(r *collectives.Rank) error {
 			sub, err := collectives.Split(t.Context(), r, 0, 0, collectives.Atomic())
 			if err != nil {
