@@ -139,7 +139,7 @@ func closeBesideAFrozenPeer(t *testing.T, transport cluster.Transport) {
 }
 
 func TestManyProcessesJoinAndSum(t *testing.T) {
-	size := testenv.Size(32, 12)
+	size := testenv.Size(32, 7)
 	p := ct.StartAll(t, ct.Configs(t, size, nil))
 	for range 3 {
 		for i, r := range ct.Do(ct.Sum, p...) {

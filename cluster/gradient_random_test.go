@@ -23,7 +23,7 @@ import (
 
 var (
 	gradientSeed     = flag.Uint64("gradient.seed", 1, "the seed of the first random program")
-	gradientPrograms = flag.Uint64("gradient.programs", testenv.Size[uint64](100, 25), "how many random programs to run on each shape of job")
+	gradientPrograms = flag.Uint64("gradient.programs", testenv.Size[uint64](100, 8), "how many random programs to run on each shape of job")
 )
 
 // A randomProgram is a loss, which is a sum of terms, and how each process goes

@@ -19,6 +19,7 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster"
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // linksOnTwoHosts returns the links of a process, if 0 and 1 are on one host and 2 and 3
@@ -38,7 +39,7 @@ func linksOnTwoHosts(process, local int) map[int]string {
 
 func TestProcessesShareMemoryWithinAHostAndEncryptBetweenHosts(t *testing.T) {
 	hosts := twoHosts(t)
-	for _, local := range []int{1, 2} {
+	for _, local := range testenv.Size([]int{1, 2}, []int{2}) {
 		t.Run(fmt.Sprint(local, " ranks each"), func(t *testing.T) {
 			var p []*ct.Process
 			for i, cfg := range ct.Configs(t, 4, func(c *cluster.Config) { c.Addr, c.Local = fmt.Sprint(firstHost, ":700", local), local }) {

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func TestCollectivesInSharedMemory(t *testing.T) { runSuite(t, false, nil) }
@@ -98,8 +99,8 @@ func smallRoundsDuringLargeBroadcasts(t *testing.T, transport cluster.Transport)
 	for i := range want {
 		want[i] = uint32(i)
 	}
-	// Both kinds of round go on until a lease would have lapsed.
-	until := time.Now().Add(limit)
+	// Both kinds of round go on until a lease would have lapsed, unless the run is quick.
+	until := time.Now().Add(testenv.Size(limit, limit/10))
 	repeat := func(r *collectives.Rank, key string, f func() error) error {
 		for more := true; more; {
 			err := f()

@@ -57,15 +57,17 @@ func TestEveryScenarioHolds(t *testing.T) {
 	patterns := map[string]string{"1": "^[^j]", "3": "."}
 	if testenv.Quick() { // it leaves out those that repeat most or move most data, which CI runs without -race
 		var light []string
+		heavy := regexp.MustCompile("bulk|slow|colli")
 		for _, s := range scenarios.All() {
-			if !regexp.MustCompile("bulk|slow|colli").MatchString(s.Name) {
+			if !heavy.MatchString(s.Name) {
 				light = append(light, s.Name)
 			}
 		}
 		patterns = map[string]string{"3": "^(" + strings.Join(light, "|") + ")$"}
 	}
 	for replicas, pattern := range patterns {
-		chosen := slices.DeleteFunc(scenarios.All(), func(s trial.Scenario) bool { return !regexp.MustCompile(pattern).MatchString(s.Name) })
+		names := regexp.MustCompile(pattern)
+		chosen := slices.DeleteFunc(scenarios.All(), func(s trial.Scenario) bool { return !names.MatchString(s.Name) })
 		var report struct {
 			Passed    bool
 			Scenarios []struct{ Iterations, Failures int }

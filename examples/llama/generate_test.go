@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -21,7 +22,7 @@ func TestAnyNumberOfReplicasGivesTheSameTokens(t *testing.T) {
 		if ok(t, err); !regexp.MustCompile(`^ids( \d+){4}\n$`).MatchString(want) {
 			t.Fatalf("it printed %q", want)
 		}
-		for _, replicas := range []string{"2", "3", "7", "27"} {
+		for _, replicas := range testenv.Size([]string{"2", "3", "7", "27"}, []string{"3"}) {
 			prints(t, want, dir, append(args, "-replicas", replicas)...)
 		}
 	}

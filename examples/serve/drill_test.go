@@ -28,11 +28,11 @@ import (
 var fullDrill = flag.Bool("drill", false, "run the drill at full length")
 
 // drillRate is the requests a second of the full drill. Its clients do not wait for each other,
-// so a slow service does not lessen its load. The short drill has a few, which search without a pause.
+// so a slow service does not lessen its load. The short drill has a few, which pause only in a quick run.
 const drillRate = 500
 
 // manyAnswers is more than the clients of the short drill can have asked for already.
-var manyAnswers = testenv.Size[int64](100, 32)
+var manyAnswers = testenv.Size[int64](100, 8)
 
 // hangOnSignal has one SIGUSR2 make every search wait for a lock, and the next free them.
 func hangOnSignal() {
@@ -87,7 +87,7 @@ func TestDrill(t *testing.T) {
 	d := newDrill(t)
 	d.report = tabwriter.NewWriter(&table, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(d.report, "\tseconds\trequests\tfailed or wrong\tpartial\tmedian\t99th percentile\tslowest\t")
-	frozenFor, hungFor, steadyFor := time.Duration(0), testenv.Size[int64](4500, 100), 2*manyAnswers
+	frozenFor, hungFor, steadyFor := time.Duration(0), testenv.Size(4500, manyAnswers), 2*manyAnswers
 	if *fullDrill {
 		frozenFor, hungFor, steadyFor = time.Minute, 100_000, 5000
 	}
@@ -163,7 +163,7 @@ func newDrill(t *testing.T) *drill {
 	listener.Close()
 	d := &drill{T: t, rendezvous: listener.Addr().String(), secretFile: filepath.Join(t.TempDir(), "secrets"), timeout: defaultTimeout, clients: 512}
 	if !*fullDrill { // which leaves a busy machine room, and has few requests wait for a stuck shard
-		d.timeout, d.clients, d.args = maxTimeout, 16, []string{"-heartbeat=5s", "-in-flight=32"}
+		d.timeout, d.clients, d.args = maxTimeout, testenv.Size(16, 4), []string{"-heartbeat=5s", "-in-flight=32"}
 	}
 	d.writeSecrets(rand.Text())
 	for number := range testShards {
@@ -217,7 +217,7 @@ func (d *drill) writeSecrets(secrets ...string) {
 func (d *drill) during(name string, fault func()) phase {
 	d.phase = phase{}
 	var clients sync.WaitGroup
-	front, began, pace := d.processes[0], time.Now(), time.Tick(time.Second/drillRate)
+	front, began, pace := d.processes[0], time.Now(), time.Tick(time.Second/testenv.Size[time.Duration](drillRate, drillRate/4))
 	func() {
 		defer clients.Wait()
 		ctx, stop := context.WithCancel(d.Context())
@@ -241,7 +241,7 @@ func (d *drill) during(name string, fault func()) phase {
 }
 
 func awaitTurn(ctx context.Context, pace <-chan time.Time) bool {
-	if *fullDrill {
+	if *fullDrill || testenv.Quick() {
 		select {
 		case <-pace:
 		case <-ctx.Done():

@@ -282,7 +282,7 @@ func TestEveryGradientAndItsOwnMatchCentralDifferences(t *testing.T) {
 			if where.only != nil && !slices.Contains(where.only, name) {
 				continue
 			}
-			if where.team.members > 0 && testenv.Quick() {
+			if testenv.Quick() {
 				uses = uses[:min(len(uses), 1)]
 			}
 			t.Run(where.name+"/"+name, func(t *testing.T) {

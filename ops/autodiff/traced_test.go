@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/ops/graph"
@@ -55,6 +56,9 @@ func TestEveryGradientIsTheSameWhenTraced(t *testing.T) {
 	for name, uses := range (team{members: 3}).uses() {
 		if slices.Contains([]string{"Pack", "Unpack", "Join", "Copy"}, name) {
 			continue // a graph refuses a gradient that leaves a parallel device
+		}
+		if testenv.Quick() {
+			uses = uses[:min(len(uses), 1)]
 		}
 		t.Run(name, func(t *testing.T) {
 			f := &fixture{TB: t, S: f.S}

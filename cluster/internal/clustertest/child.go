@@ -203,6 +203,7 @@ func starve() (stop func()) {
 	for range 100 {
 		busy.Go(func() {
 			for !over.Load() {
+				holdCore()
 			}
 		})
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/observe/snapshot"
 	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // newHostJob returns a job whose processes have connected, perHost on each host.
@@ -126,7 +127,7 @@ func (w countingWriter) Write(p []byte) (int, error) {
 
 func TestOnlyWhatMustCrossHostsDoes(t *testing.T) {
 	const size, bytes = 8, 2 << 20
-	for _, perProcess := range []int{1, 2, 4} {
+	for _, perProcess := range testenv.Size([]int{1, 2, 4}, []int{2}) {
 		var crossed atomic.Int64
 		perHost := size / 2 / perProcess
 		j := newHostJob(t, spread(size, perProcess), perHost, func(j *job) {

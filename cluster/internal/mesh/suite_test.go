@@ -5,6 +5,7 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster/internal/channel"
 	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // Package cluster runs the suite with one rank a process.
@@ -18,12 +19,16 @@ func TestSuiteWithTwoRanksAProcess(t *testing.T) {
 }
 
 func TestSuiteOnHosts(t *testing.T) {
-	for name, layout := range map[string]struct{ perProcess, processesPerHost int }{
+	layouts := map[string]struct{ perProcess, processesPerHost int }{
 		"one process":            {1 << 20, 1},
 		"two ranks a process":    {2, 1 << 20},
 		"three ranks a process":  {3, 1 << 20},
 		"hosts of two processes": {1, 2},
-	} {
+	}
+	if testenv.Quick() {
+		delete(layouts, "three ranks a process")
+	}
+	for name, layout := range layouts {
 		t.Run(name, func(t *testing.T) {
 			ranktest.Run(t, ranktest.Transport{Variant: true, New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
 				ranks := spread(size, layout.perProcess)

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -202,7 +203,7 @@ func TestTheBitsDoNotDependOnTheDelays(t *testing.T) {
 		})
 		return all
 	}
-	for _, ranks := range []int{3, 4} {
+	for _, ranks := range testenv.Size([]int{3, 4}, []int{3}) {
 		if !slices.EqualFunc(results(ranks, false), results(ranks, true), bytes.Equal) {
 			t.Errorf("the results of %d ranks differ", ranks)
 		}

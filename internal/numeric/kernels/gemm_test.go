@@ -197,7 +197,7 @@ func TestProductsAcrossBlocks(t *testing.T) {
 	rng := newRand()
 	for i, s := range acrossBlocks {
 		for j, types := range mixes {
-			if !testenv.Quick() || (i+j)%len(mixes) == 0 {
+			if !testenv.Quick() || (i+j)%len(mixes) == 0 && s[0]*s[1]*s[2] < 1<<20 {
 				newProduct(rng, types, s[0], s[1], s[2]).check(t, rng)
 			}
 		}
@@ -228,7 +228,7 @@ func inPlace(data []byte, _ int) []byte { return data }
 func TestAProductsBitsDependOnNeitherItsCutNorItsTypes(t *testing.T) {
 	eachVariant(t, func(t *testing.T) {
 		rng := newRand()
-		for i, types := range mixes[:5] {
+		for i, types := range mixes[:testenv.Size(5, 1)] {
 			for layout := range 4 {
 				s := [][3]int{{15, 330, 300}, {52, 9, 1100}, {20, 1, 200}, {20, 70, 40}}[(i+layout)%4]
 				p := newProduct(rng, types, s[0], s[1], s[2])

@@ -43,7 +43,7 @@ func parallel(t *testing.T, e *troupe.Engine, members ...Device) Device {
 
 // runLocally is Run for a device that passes ops on to kernels that TestCPU tries in full.
 func runLocally(t *testing.T, d ops.Dispatcher, dev Device) {
-	dev.Sparse, dev.FewTypes = testenv.Quick(), testenv.Quick() && dev.size() > 1
+	dev.Sparse, dev.FewTypes = testenv.Quick(), testenv.Quick()
 	Run(t, d, dev)
 }
 

@@ -78,9 +78,9 @@ func Run(t *testing.T, transport Transport) {
 	if testenv.Quick() && !transport.OneProcess {
 		shared = &spares{owner: &fixture{T: t, Transport: transport}, idle: map[int][]*World{}}
 	}
-	topics := []topic{results, transfers, failures, properties}
+	topics := []topic{results, transfers, failures}
 	if !transport.Variant || !testenv.Quick() {
-		topics = append(topics, meeting, anySenders, arguments, scopes, subgroups, runs, reducers, quorums, laggards, closing, resources)
+		topics = append(topics, properties, meeting, anySenders, arguments, scopes, subgroups, runs, reducers, quorums, laggards, closing, resources)
 	}
 	for _, topic := range topics {
 		tests := topic.everywhere

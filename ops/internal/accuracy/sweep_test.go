@@ -218,13 +218,13 @@ func TestEveryOpAndGradientMatchesItsModel(t *testing.T) {
 				if c.to != f && c.to != (format{}) {
 					continue
 				}
+				if testenv.Quick() && c.to == (format{}) && i != len(c.op)%len(formats) {
+					continue // the ops share the formats out
+				}
 				samples := c.samples(f, random, *effort)
 				for _, w := range ways {
 					if c.replicas && !w.replicas || c.untraced && w.traced {
 						continue
-					}
-					if testenv.Quick() && !c.untraced && c.to == (format{}) && w.traced != (i%2 == 0) {
-						continue // the formats take turns
 					}
 					var wrong []error
 					for i, got := range c.run(w, f, samples) {
