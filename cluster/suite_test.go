@@ -24,6 +24,7 @@ func TestCollectivesEncrypted(t *testing.T) {
 }
 
 func TestCollectivesInPlaintext(t *testing.T) {
+	testenv.NotQuick(t) // package mesh runs the suite on plain TCP too
 	runSuite(t, true, func(c *cluster.Config) { c.Transport, c.Plaintext = cluster.TransportTCP, true })
 }
 

@@ -12,6 +12,7 @@ import (
 )
 
 func TestAnotherModuleCanAddAnOpAndADevice(t *testing.T) {
+	testenv.NotQuick(t)
 	if _, err := exec.LookPath("go"); err != nil {
 		testenv.Missing(t, "the go command")
 	}

@@ -45,6 +45,7 @@ func TestAlone(t *testing.T) {
 }
 
 func TestUnderTroupeRun(t *testing.T) {
+	testenv.NotQuick(t)
 	if _, err := exec.LookPath("go"); err != nil {
 		testenv.Missing(t, "the go command")
 	}

@@ -75,6 +75,7 @@ func allAgree(t *testing.T, cmd *exec.Cmd, size, steps int) {
 }
 
 func TestUnderTroupeRun(t *testing.T) {
+	testenv.NotQuick(t)
 	if _, err := exec.LookPath("go"); err != nil {
 		testenv.Missing(t, "the go command")
 	}

@@ -47,7 +47,9 @@ func runLocally(t *testing.T, d ops.Dispatcher, dev Device) {
 	Run(t, d, dev)
 }
 
-func TestCPU(t *testing.T) { Run(t, newEngine(t).Stream(t.Context()), cpu1) }
+func TestCPU(t *testing.T) {
+	Run(t, newEngine(t).Stream(t.Context()), Device{Name: cpu1.Name, Sparse: testenv.Quick()})
+}
 
 func TestParallelDevice(t *testing.T) {
 	e := newEngine(t)

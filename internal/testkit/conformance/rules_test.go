@@ -41,7 +41,7 @@ func eachUse(t *testing.T, check func(ctx context.Context, d ops.Dispatcher, u u
 	d := newEngine(t).Stream(t.Context())
 	for _, c := range slices.Concat(elementwiseCases, reductionCases, transformerCases, layoutCases, sequenceCases, imageCases, gradientCases, randomCases) {
 		t.Run(c.op, func(t *testing.T) {
-			c.each(t, Device{Sparse: testenv.Quick()}, func(tr trial) (err error) {
+			c.each(t, Device{Sparse: testenv.Quick(), FewTypes: testenv.Quick()}, func(tr trial) (err error) {
 				var u use
 				var handles []ops.Handle
 				for _, in := range tr.inputs {
@@ -138,7 +138,7 @@ func TestTypesWithoutACaseAreRefused(t *testing.T) {
 	d := newEngine(t).Stream(t.Context())
 	for _, c := range slices.Concat(elementwiseCases, reductionCases, transformerCases, layoutCases, sequenceCases, imageCases, gradientCases, randomCases) {
 		c.types = slices.DeleteFunc(slices.Clone(allTypes), func(dtype tensor.DType) bool { return slices.Contains(c.types, dtype) })
-		c.each(t, Device{Sparse: testenv.Quick()}, func(tr trial) error {
+		c.each(t, Device{Sparse: testenv.Quick(), FewTypes: testenv.Quick()}, func(tr trial) error {
 			if err := tr.run(t.Context(), d, cpu0); !errors.Is(err, errs.InvalidArgument) {
 				return fmt.Errorf("%s: got error %v, want an invalid argument", c.op, err)
 			}

@@ -23,7 +23,7 @@ const keepShadow = "clear_shadow_mmap_threshold=16777216"
 const ChildRace = "GORACE=atexit_sleep_ms=0 " + keepShadow
 
 // Quick says that the race detector is on, and TROUPE_TEST_FULL is not set. Such a run
-// has every test, with fewer repeats and smaller inputs.
+// has fewer repeats and smaller inputs.
 func Quick() bool { return Race && os.Getenv("TROUPE_TEST_FULL") == "" }
 
 // Size returns full, or quick if the run is Quick.
@@ -32,6 +32,15 @@ func Size[T any](full, quick T) T {
 		return quick
 	}
 	return full
+}
+
+// NotQuick leaves a test out of a Quick run. It is for one that costs seconds, and
+// shows the race detector nothing that others do not.
+func NotQuick(t testing.TB) {
+	t.Helper()
+	if Quick() {
+		t.Skip("this test runs without -race, or with TROUPE_TEST_FULL=1")
+	}
 }
 
 // Overlap lets so many parallel tests run at once, unless -parallel is given or there are
