@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -90,6 +92,26 @@ func TestACrashFailsOnlyItsTask(t *testing.T) {
 	if err := together(e.Pool, 2, func(int) error { return nil }); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestSplitWaitsForAHelperThatOutlastsItsPolling(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := newEngine(t, 2)
+		for slow := range 2 { // either piece may be the helper's
+			var ended atomic.Int32
+			err := together(e.Pool, 2, func(piece int) error {
+				if piece == slow {
+					time.Sleep(time.Hour)
+				}
+				ended.Add(1)
+				return nil
+			})
+			if err != nil || ended.Load() != 2 {
+				t.Fatalf("%d pieces had ended, with %v", ended.Load(), err)
+			}
+			e.running.Wait()
+		}
+	})
 }
 
 func TestBusyDevicesKeepTheirCores(t *testing.T) {

@@ -137,6 +137,18 @@ func TestABoardWaitsOnlyForReadersThatAreNotLost(t *testing.T) {
 	}
 }
 
+func TestTheStepsOfABoardsNextRoundDoNotCountInTheLast(t *testing.T) {
+	h := newHost(2, 1)
+	frozen := h.begin(t, 1)[1]
+	frozen.Post(nil)
+	h.pools[0].Release(1, nil)
+	next := NewMeeting(0, 1)
+	next.Add(0, 2, h.memories[0], h.pools[0].Take(h.memories[0], 2, nobodyGone))
+	if next.Post(nil); frozen.Awaited() != 0 || frozen.Finish() {
+		t.Error("a rank took another round's step for its own")
+	}
+}
+
 func TestPostWakesThoseWhoSleepForIt(t *testing.T) {
 	m := newHost(3, 1).begin(t, 1)
 	m[1].SleepFor(0)
