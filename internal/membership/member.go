@@ -126,12 +126,15 @@ func (m *Member) Tick(now time.Duration) {
 
 // Starved comes before a Tick if the process has lacked a core since the tick before.
 // Timers may still fire in such a process, while nobody reads the keeper's answers.
-func (m *Member) Starved(now time.Duration) {
-	m.starvedAt, m.starvedFor = now, m.recentStarvation(now)+TickEvery(m.self.Limit)
+func (m *Member) Starved(now time.Duration) { m.addStarvation(now, TickEvery(m.self.Limit)) }
+
+func (m *Member) addStarvation(now, lost time.Duration) {
+	m.starvedAt, m.starvedFor = now, m.recentStarvation()+lost
 }
 
-func (m *Member) recentStarvation(now time.Duration) time.Duration {
-	if now-m.starvedAt > m.self.Limit/4 {
+// recentStarvation is over once the process has run well for a while.
+func (m *Member) recentStarvation() time.Duration {
+	if m.lastRun-m.starvedAt > m.self.Limit/4 {
 		return 0
 	}
 	return m.starvedFor
@@ -144,7 +147,10 @@ func AnswerLimit(limit time.Duration) time.Duration { return limit / 4 }
 // regrouped. A process that did not run first asks process 0, which may not have run
 // either, as when a whole job is suspended. It starts no round meanwhile.
 func (m *Member) holdsLease(now time.Duration) bool {
-	pause := now - m.lastRun
+	pause, tick := now-m.lastRun, TickEvery(m.self.Limit)
+	if pause > 2*tick { // in a starved process, timers may be late as well
+		m.addStarvation(now, pause-tick)
+	}
 	m.lastRun = now
 	if m.ended == nil && m.leaseEnd != Forever && pause > m.terms.Lease/2 {
 		if m.paused, m.answerDue = pause, now; m.terms.Hosted {
@@ -164,8 +170,8 @@ func (m *Member) lapse(now time.Duration) {
 	m.do.Lease(0)
 	if m.answerDue >= m.leaseEnd {
 		m.end(fmt.Errorf("%w: it did not run for %v, and its lease lapsed", ErrExpelled, m.paused.Round(time.Millisecond)), false)
-	} else if starved := m.recentStarvation(now); starved > m.terms.Lease/2 {
-		m.end(fmt.Errorf("%w: it was starved for %v, and its lease lapsed", ErrExpelled, starved), false)
+	} else if starved := m.recentStarvation(); starved > m.terms.Lease/2 {
+		m.end(fmt.Errorf("%w: it was starved for %v, and its lease lapsed", ErrExpelled, starved.Round(time.Millisecond)), false)
 	} else {
 		why := fmt.Errorf("no answer from %s for %v", m.terms.Keeper, m.terms.Lease)
 		m.blameKeeper(why)

@@ -78,6 +78,8 @@ func (w *world) perform(words []string) {
 		p.cut = verb == "cut"
 	case "starve":
 		p.starved = true
+	case "slow":
+		p.slow = true
 	case "hangup":
 		p.hangUp()
 	case "leave":

@@ -45,6 +45,7 @@ type proc struct {
 
 	frozen, cut, dead bool
 	starved           bool // it ticks, and reads nothing
+	slow              bool // it ticks every 2 s, and reads nothing
 	view              *View
 	lease             time.Duration
 	stopped           bool // its generation's rounds are fenced or closed
@@ -101,7 +102,7 @@ func (p *proc) stepUp() bool {
 }
 
 func (p *proc) stepDown() bool {
-	if len(p.down) == 0 || p.cut || p.starved || !p.runs() {
+	if len(p.down) == 0 || p.cut || p.starved || p.slow || !p.runs() {
 		return false
 	}
 	n := p.down[0]
@@ -128,7 +129,7 @@ func (w *world) tick() {
 		w.post(w.keeper.Tick(w.now))
 	}
 	for _, p := range w.procs {
-		if p.runs() {
+		if p.runs() && (!p.slow || w.now%(2*time.Second) == 0) {
 			if p.starved {
 				p.member.Starved(w.now)
 			}
