@@ -100,7 +100,7 @@ func smallRoundsDuringLargeBroadcasts(t *testing.T, transport cluster.Transport)
 	for i := range want {
 		want[i] = uint32(i)
 	}
-	// Both kinds of round go on until a lease would have lapsed, unless the run is quick.
+	// Both kinds of round go on until a lease would have lapsed. A quick run only looks for races.
 	until := time.Now().Add(testenv.Size(limit, limit/10))
 	repeat := func(r *collectives.Rank, key string, f func() error) error {
 		for more := true; more; {

@@ -22,7 +22,7 @@ func TestAnyNumberOfReplicasGivesTheSameTokens(t *testing.T) {
 		if ok(t, err); !regexp.MustCompile(`^ids( \d+){4}\n$`).MatchString(want) {
 			t.Fatalf("it printed %q", want)
 		}
-		for _, replicas := range testenv.Size([]string{"2", "3", "7", "27"}, []string{"3"}) {
+		for _, replicas := range testenv.Size([]string{"2", "3", "7", "27"}, []string{"7"}) {
 			prints(t, want, dir, append(args, "-replicas", replicas)...)
 		}
 	}

@@ -87,7 +87,7 @@ func TestDrill(t *testing.T) {
 	d := newDrill(t)
 	d.report = tabwriter.NewWriter(&table, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(d.report, "\tseconds\trequests\tfailed or wrong\tpartial\tmedian\t99th percentile\tslowest\t")
-	frozenFor, hungFor, steadyFor := time.Duration(0), testenv.Size(4500, manyAnswers), 2*manyAnswers
+	frozenFor, hungFor, steadyFor := time.Duration(0), testenv.Size[int64](4500, 20), 2*manyAnswers
 	if *fullDrill {
 		frozenFor, hungFor, steadyFor = time.Minute, 100_000, 5000
 	}
@@ -163,7 +163,7 @@ func newDrill(t *testing.T) *drill {
 	listener.Close()
 	d := &drill{T: t, rendezvous: listener.Addr().String(), secretFile: filepath.Join(t.TempDir(), "secrets"), timeout: defaultTimeout, clients: 512}
 	if !*fullDrill { // which leaves a busy machine room, and has few requests wait for a stuck shard
-		d.timeout, d.clients, d.args = maxTimeout, testenv.Size(16, 4), []string{"-heartbeat=5s", "-in-flight=32"}
+		d.timeout, d.clients, d.args = maxTimeout, testenv.Size(16, 4), []string{"-heartbeat=5s", fmt.Sprint("-in-flight=", testenv.Size(32, 8))}
 	}
 	d.writeSecrets(rand.Text())
 	for number := range testShards {
@@ -217,7 +217,7 @@ func (d *drill) writeSecrets(secrets ...string) {
 func (d *drill) during(name string, fault func()) phase {
 	d.phase = phase{}
 	var clients sync.WaitGroup
-	front, began, pace := d.processes[0], time.Now(), time.Tick(time.Second/testenv.Size[time.Duration](drillRate, drillRate/4))
+	front, began, pace := d.processes[0], time.Now(), time.Tick(time.Second/drillRate)
 	func() {
 		defer clients.Wait()
 		ctx, stop := context.WithCancel(d.Context())

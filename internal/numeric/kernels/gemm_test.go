@@ -228,7 +228,7 @@ func inPlace(data []byte, _ int) []byte { return data }
 func TestAProductsBitsDependOnNeitherItsCutNorItsTypes(t *testing.T) {
 	eachVariant(t, func(t *testing.T) {
 		rng := newRand()
-		for i, types := range mixes[:testenv.Size(5, 1)] {
+		for i, types := range testenv.Size(mixes[:5], mixes[1:2]) {
 			for layout := range 4 {
 				s := [][3]int{{15, 330, 300}, {52, 9, 1100}, {20, 1, 200}, {20, 70, 40}}[(i+layout)%4]
 				p := newProduct(rng, types, s[0], s[1], s[2])

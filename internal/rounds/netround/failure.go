@@ -139,7 +139,7 @@ func (x *exchange) cancel(cause error) {
 	case x.phase == gathering || x.phase == moving:
 		x.failAll(&round.Failure{Rank: c.Rank, Cause: cause})
 	case x.phase == voting: // the vote is about to end, unless someone is stuck
-		x.giveUpLater(cause, func() { x.failAll(&round.Failure{Rank: c.Rank, Cause: cause}) })
+		x.giveUpLater(cause, nil)
 	case c.Quorum == 0 || c.Root == c.Rank:
 		x.checkArrivals(cause)
 	default:
@@ -180,7 +180,7 @@ type arrivalCheck struct {
 }
 
 // giveUpLater gives the round Config.ArrivalCheck to end by itself. Then it calls giveUp or,
-// if the round has committed by then, fails it.
+// if the round has committed by then, fails it. So after the commit giveUp may be nil.
 func (x *exchange) giveUpLater(cause error, giveUp func()) {
 	s, check := x.series.scope, &arrivalCheck{cause: cause, answers: map[int]bool{}}
 	x.arrivalCheck = check

@@ -41,7 +41,7 @@ func parallel(t *testing.T, e *troupe.Engine, members ...Device) Device {
 	return Device{Name: name, Replicas: members}
 }
 
-// runLocally is Run for a device that passes ops on to kernels that TestCPU tries in full.
+// runLocally is Run for a device that passes ops on to kernels that TestCPU tries in every type.
 func runLocally(t *testing.T, d ops.Dispatcher, dev Device) {
 	dev.Sparse, dev.FewTypes = testenv.Quick(), testenv.Quick()
 	Run(t, d, dev)

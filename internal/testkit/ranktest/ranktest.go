@@ -32,7 +32,7 @@ type Transport struct {
 	// Heartbeats says that idle ranks do some work every few seconds.
 	Heartbeats bool
 	// Variant says that it differs from another only in how data moves. A quick run then
-	// has just the topics that move data.
+	// has just the results, transfers and failures.
 	Variant bool
 	// New returns size fresh ranks. The suite closes the World.
 	New func(t *testing.T, size int, opts Options) *World
