@@ -135,10 +135,10 @@ func (n *Node) keepTicking() {
 		runtime.Gosched()
 		yielding.Store(false)
 	}
-	starved, tick := func() { n.member.Starved(n.now()) }, func() { n.member.Tick(n.now()) }
+	tick := func() { n.member.Tick(n.now()) }
 	keeper.Every(n.alive, membership.TickEvery(n.heartbeatLimit), func() {
 		if yielding.Swap(true) {
-			n.tell(starved)
+			n.tell(n.member.Starved)
 		} else {
 			n.ticker.Go(yield)
 		}

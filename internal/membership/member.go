@@ -77,6 +77,7 @@ type Member struct {
 	askedToStart bool
 
 	leaseEnd, lastBeat, lastRun time.Duration
+	lackedCore                  bool
 	starvedAt, starvedFor       time.Duration
 	paused, answerDue           time.Duration // after a long pause, its length and the end of the wait for a new lease
 
@@ -126,10 +127,19 @@ func (m *Member) Tick(now time.Duration) {
 
 // Starved comes before a Tick if the process has lacked a core since the tick before.
 // Timers may still fire in such a process, while nobody reads the keeper's answers.
-func (m *Member) Starved(now time.Duration) { m.addStarvation(now, TickEvery(m.self.Limit)) }
+func (m *Member) Starved() { m.lackedCore = true }
 
-func (m *Member) addStarvation(now, lost time.Duration) {
-	m.starvedAt, m.starvedFor = now, m.recentStarvation()+lost
+// countStarvation adds the part of a pause, which has just ended, that was lost.
+func (m *Member) countStarvation(now, pause time.Duration) {
+	switch tick := TickEvery(m.self.Limit); {
+	case m.lackedCore:
+		m.lackedCore = false
+	case pause > 2*tick: // in a starved process, timers may be late as well
+		pause -= tick
+	default:
+		return
+	}
+	m.starvedAt, m.starvedFor = now, m.recentStarvation()+pause
 }
 
 // recentStarvation is over once the process has run well for a while.
@@ -147,10 +157,8 @@ func AnswerLimit(limit time.Duration) time.Duration { return limit / 4 }
 // regrouped. A process that did not run first asks process 0, which may not have run
 // either, as when a whole job is suspended. It starts no round meanwhile.
 func (m *Member) holdsLease(now time.Duration) bool {
-	pause, tick := now-m.lastRun, TickEvery(m.self.Limit)
-	if pause > 2*tick { // in a starved process, timers may be late as well
-		m.addStarvation(now, pause-tick)
-	}
+	pause := now - m.lastRun
+	m.countStarvation(now, pause)
 	m.lastRun = now
 	if m.ended == nil && m.leaseEnd != Forever && pause > m.terms.Lease/2 {
 		if m.paused, m.answerDue = pause, now; m.terms.Hosted {
@@ -237,7 +245,9 @@ func (m *Member) Receive(now time.Duration, n Notice) {
 	}
 	switch n.Kind {
 	case Renewed:
-		m.renew(min(n.At, m.lastBeat))
+		sent := min(n.At, m.lastBeat)
+		m.renew(sent)
+		m.starvedFor = min(m.starvedFor, now-sent) // what came before cannot cost this lease
 	case Begun:
 		m.begin(now, n.View)
 	case Lost, Left:

@@ -63,9 +63,7 @@ func (w *world) perform(words []string) {
 		return
 	case "wait":
 		d, _ := time.ParseDuration(name)
-		for end := w.now + d; w.now < end; w.settle() {
-			w.tick()
-		}
+		w.wait(d)
 		return
 	}
 	p := w.procs[slices.IndexFunc(w.procs, func(p *proc) bool { return p.name == name })]
@@ -78,8 +76,16 @@ func (w *world) perform(words []string) {
 		p.cut = verb == "cut"
 	case "starve":
 		p.starved = true
-	case "slow":
-		p.slow = true
+	case "slow": // slow b 2s
+		p.slow, _ = time.ParseDuration(words[2])
+	case "stutter": // stutter b 3 pauses b three times, too briefly to cost it its lease
+		times, _ := strconv.Atoi(words[2])
+		for range times {
+			p.frozen = true
+			w.wait(time.Second)
+			p.frozen = false
+			w.wait(2500 * time.Millisecond)
+		}
 	case "hangup":
 		p.hangUp()
 	case "leave":

@@ -44,8 +44,9 @@ type proc struct {
 	down   []Notice
 
 	frozen, cut, dead bool
-	starved           bool // it ticks, and reads nothing
-	slow              bool // it ticks every 2 s, and reads nothing
+	starved           bool          // it ticks, and reads nothing
+	slow              time.Duration // it runs only this often, and reads nothing
+	queuedTicks       int
 	view              *View
 	lease             time.Duration
 	stopped           bool // its generation's rounds are fenced or closed
@@ -102,7 +103,7 @@ func (p *proc) stepUp() bool {
 }
 
 func (p *proc) stepDown() bool {
-	if len(p.down) == 0 || p.cut || p.starved || p.slow || !p.runs() {
+	if len(p.down) == 0 || p.cut || p.starved || p.slow > 0 || !p.runs() {
 		return false
 	}
 	n := p.down[0]
@@ -129,12 +130,24 @@ func (w *world) tick() {
 		w.post(w.keeper.Tick(w.now))
 	}
 	for _, p := range w.procs {
-		if p.runs() && (!p.slow || w.now%(2*time.Second) == 0) {
+		if !p.runs() {
+			continue
+		}
+		if p.queuedTicks++; p.slow > 0 && w.now%p.slow != 0 {
+			continue
+		}
+		for ; p.queuedTicks > 0; p.queuedTicks-- {
 			if p.starved {
-				p.member.Starved(w.now)
+				p.member.Starved()
 			}
 			p.member.Tick(w.now)
 		}
+	}
+}
+
+func (w *world) wait(d time.Duration) {
+	for end := w.now + d; w.now < end; w.settle() {
+		w.tick()
 	}
 }
 
