@@ -83,7 +83,8 @@ func (k *Keeper) Receive(now time.Duration, from ID, q Request) []Notice {
 		k.leases[from] = l
 		return []Notice{{Kind: Renewed, To: from, At: q.At}}
 	case Goodbye:
-		if q.Unanswered && l.excused > 0 {
+		// After a whole lease without the keeper, even a member that ran well would be out.
+		if q.Unanswered && l.excused > 0 || q.Why != "" && l.excused >= LeaseTerm(k.host.Limit) {
 			k.takeBlame(&q, l)
 		}
 		delete(k.leases, from)

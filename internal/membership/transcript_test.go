@@ -74,7 +74,11 @@ func (w *world) perform(words []string) {
 		p.frozen = verb == "freeze"
 	case "cut", "heal":
 		p.cut = verb == "cut"
-	case "starve":
+	case "starve", "recover":
+		p.starved = verb == "starve"
+	case "read": // a starved process gets to one notice
+		p.starved = false
+		p.stepDown()
 		p.starved = true
 	case "slow": // slow b 2s
 		p.slow, _ = time.ParseDuration(words[2])
