@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 )
@@ -24,6 +25,12 @@ var (
 	errNoMesh    = errs.Invalid("the Mesh did not come from SpawnMesh, FindMesh or a message")
 	errReturned  = errs.New(context.Canceled, "the handler has returned")
 )
+
+// calleeLost reports whether a wait under ctx failed for the loss of the process that was asked.
+// The loss of another may be why ctx ended.
+func calleeLost(ctx context.Context, err error) bool {
+	return errors.Is(err, errs.PeerLost) && !errors.Is(err, ctx.Err())
+}
 
 // stopped returns the cause of an actor's stop.
 func stopped(format string, args ...any) error {

@@ -292,7 +292,9 @@ func (l *link) end(cause error) {
 		if l.dialled {
 			c.end(cause)
 		} else if !c.tell {
-			c.context.interrupt(errs.New(context.Canceled, "the caller is gone: %v", cause))
+			// A caller that lives may hear this from another member, whose round it fails.
+			gone := errs.New(errs.PeerLost, "the caller is gone: %v", cause)
+			c.context.interrupt(errs.New(context.Canceled, "%w", gone))
 		}
 	}
 }

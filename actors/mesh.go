@@ -277,7 +277,7 @@ func (m Mesh[A]) stop(ctx context.Context) error {
 	}
 	var failures []error
 	for _, await := range stopping {
-		if err := await(); !errors.Is(err, errs.PeerLost) {
+		if err := await(); !calleeLost(ctx, err) {
 			failures = append(failures, err)
 		}
 	}

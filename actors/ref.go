@@ -147,7 +147,7 @@ func (l *link) awaitStop(ctx context.Context, id uint64) error {
 		if l.answered.Load() {
 			reached = time.Now()
 		}
-		if !errors.Is(err, errs.PeerLost) || errors.Is(err, ErrStopped) || time.Since(reached) >= limit {
+		if !calleeLost(ctx, err) || errors.Is(err, ErrStopped) || time.Since(reached) >= limit {
 			return err
 		}
 		select {

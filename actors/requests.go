@@ -3,7 +3,6 @@ package actors
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
@@ -146,7 +145,7 @@ func awaitAll(ctx context.Context, asked []*Future[answer]) error {
 
 // awaitReachable is awaitAll where a process that is lost need not answer.
 func awaitReachable(ctx context.Context, asked []*Future[answer]) error {
-	return awaitEach(ctx, asked, func(err error) bool { return !errors.Is(err, errs.PeerLost) })
+	return awaitEach(ctx, asked, func(err error) bool { return !calleeLost(ctx, err) })
 }
 
 func awaitEach(ctx context.Context, asked []*Future[answer], counts func(error) bool) (first error) {

@@ -3,7 +3,6 @@ package actors
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"hash/fnv"
 	"math/rand/v2"
 	"slices"
@@ -58,7 +57,7 @@ func (m *meshAddress) takeTurn(ctx context.Context, members []int) (p *party, pa
 			p.Turn = granted.Turn
 			return p, pass, nil
 		}
-		if !errors.Is(err, errs.PeerLost) || home == nil {
+		if !calleeLost(ctx, err) || home == nil {
 			pass() // it may have been granted meanwhile
 			return nil, nil, err
 		}

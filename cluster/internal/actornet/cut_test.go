@@ -76,7 +76,10 @@ func TestABrokenConnectionCostsOnlyTheCallsOnIt(t *testing.T) {
 
 	cut()
 	expect(t, errOf(blocked.Wait(ctx)), collectives.ErrPeerLost, "process 1")
-	expect(t, actortest.Next(t, board.Ended), context.Canceled)
+	ended := actortest.Next(t, board.Ended)
+	expect(t, ended, context.Canceled)
+	// Through a round and another member's reply, this cause may be the first that a caller hears.
+	expect(t, ended, collectives.ErrPeerLost, "the caller is gone")
 	equal(t, actortest.Do(t, mesh.Member(1), (*Probe).Log, None{}), "[1]")
 	// The connection of the rounds may be found broken only by a round.
 	if _, err := actors.CallAll(ctx, mesh, (*Probe).Sum, actortest.Sum{}); err != nil && !errors.Is(err, collectives.ErrPeerLost) {

@@ -196,3 +196,28 @@ func TestATraceCrossesProcesses(t *testing.T) {
 	}
 	equal(t, names, "[Add Probe.Info]")
 }
+
+// A process that is lost need not answer a Stop. One that lives must, even if the loss of
+// a third is why the context ended.
+func TestAStopThatIsCancelledForALossDoesNotSucceed(t *testing.T) {
+	for name, part := range map[string]func(actors.Mesh[Probe]) actors.Mesh[Probe]{
+		"a mesh":   func(m actors.Mesh[Probe]) actors.Mesh[Probe] { return m },
+		"a subset": func(m actors.Mesh[Probe]) actors.Mesh[Probe] { return m.Subset(1) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, board := clustertest.Context(t), actortest.NewBoard()
+			mesh := spawnProbes(t, newJob(t, board, clustertest.Configs(t, 2, nil))[0], actors.EachRank())
+			defer close(board.Release)
+			actors.Start(ctx, mesh.Member(1), (*Probe).Hold, None{})
+			actortest.Next(t, board.Entered)
+
+			stopping, cancel := context.WithCancelCause(ctx)
+			defer cancel(nil)
+			stopped := make(chan error, 1)
+			go func() { stopped <- part(mesh).Stop(stopping) }()
+			expect(t, errOf(actors.Call(ctx, mesh.Member(1), (*Probe).Log, None{})), actors.ErrStopped)
+			cancel(collectives.ErrPeerLost)
+			expect(t, actortest.Next(t, stopped), context.Canceled)
+		})
+	}
+}
