@@ -32,6 +32,7 @@ type Keeper struct {
 type lease struct {
 	heard   time.Duration // moved on by the time that the keeper has been late since
 	excused time.Duration // how late it has been since it last renewed the lease in good time
+	longest time.Duration // the longest single delay in that
 	broken  bool
 }
 
@@ -49,7 +50,7 @@ func (k *Keeper) excuse(now time.Duration) {
 	}
 	k.due, k.lateAt = now, now
 	for id, l := range k.leases {
-		l.heard, l.excused = min(l.heard+late, now), l.excused+late
+		l.heard, l.excused, l.longest = min(l.heard+late, now), l.excused+late, max(l.longest, late)
 		k.leases[id] = l
 	}
 }
@@ -78,13 +79,13 @@ func (k *Keeper) Receive(now time.Duration, from ID, q Request) []Notice {
 	case Beat:
 		// A beat that is read soon after a delay may be too old to keep its sender in.
 		if l.heard = now; now-k.lateAt > k.host.Limit/4 {
-			l.excused = 0
+			l.excused, l.longest = 0, 0
 		}
 		k.leases[from] = l
 		return []Notice{{Kind: Renewed, To: from, At: q.At}}
 	case Goodbye:
 		// After a whole lease without the keeper, even a member that ran well would be out.
-		if q.Unanswered && l.excused > 0 || q.Why != "" && l.excused >= LeaseTerm(k.host.Limit) {
+		if q.Unanswered && l.excused > 0 || q.Why != "" && l.longest >= LeaseTerm(k.host.Limit) {
 			k.takeBlame(&q, l)
 		}
 		delete(k.leases, from)
