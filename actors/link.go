@@ -292,9 +292,17 @@ func (l *link) end(cause error) {
 		if l.dialled {
 			c.end(cause)
 		} else if !c.tell {
-			// A caller that lives may hear this from another member, whose round it fails.
-			gone := errs.New(errs.PeerLost, "the caller is gone: %v", cause)
-			c.context.interrupt(errs.New(context.Canceled, "%w", gone))
+			c.context.interrupt(c.callerGone(cause))
 		}
 	}
+}
+
+// callerGone is why a handler is cancelled when its link ends. In a call to a mesh that fails
+// the rounds, so a caller that lives may hear it from another member, and has not cancelled.
+func (c *call) callerGone(why error) error {
+	gone := errs.New(context.Canceled, "the caller is gone: %v", why)
+	if c.seat != nil {
+		return errs.New(errs.PeerLost, "%w", gone)
+	}
+	return gone
 }

@@ -59,15 +59,32 @@ func relay(t *testing.T, to string) (addr string, arm, cut func()) {
 	return listener.Addr().String(), arm, func() { closeAll(&doomed) }
 }
 
-func TestABrokenConnectionCostsOnlyTheCallsOnIt(t *testing.T) {
-	ctx, board := clustertest.Context(t), actortest.NewBoard()
+// meshBehindRelay has a member in each of two processes, and cut breaks the connections to the second.
+func meshBehindRelay(t *testing.T, board *actortest.Board) (mesh actors.Mesh[Probe], cut func()) {
 	configs := clustertest.Configs(t, 2, func(c *cluster.Config) { c.Transport = cluster.TransportTCP })
-	var arm, cut func()
+	var arm func()
 	configs[1].Listen = clustertest.FreeAddr(t)
 	configs[1].Advertise, arm, cut = relay(t, configs[1].Listen)
 	job := newJob(t, board, configs)
 	arm() // the keeper's connections are spared
-	mesh := spawnProbes(t, job[0], actors.EachRank())
+	return spawnProbes(t, job[0], actors.EachRank()), cut
+}
+
+// Through a round and another member's reply, the handler's cause may be the first that the caller hears.
+func TestAMemberWhoseCallerIsCutOffEndsForALostPeer(t *testing.T) {
+	ctx, board := clustertest.Context(t), actortest.NewBoard()
+	mesh, cut := meshBehindRelay(t, board)
+	all := actors.StartAll(ctx, mesh.Subset(1), (*Probe).Block, None{})
+	actortest.Next(t, board.Entered)
+
+	cut()
+	expect(t, actortest.Next(t, board.Ended), collectives.ErrPeerLost, "the caller is gone")
+	expect(t, errOf(all.Wait(ctx)), collectives.ErrPeerLost)
+}
+
+func TestABrokenConnectionCostsOnlyTheCallsOnIt(t *testing.T) {
+	ctx, board := clustertest.Context(t), actortest.NewBoard()
+	mesh, cut := meshBehindRelay(t, board)
 	actortest.Do(t, mesh.Member(0), (*Probe).Watch, mesh.Member(1))
 	actortest.Do(t, mesh.Member(1), (*Probe).Append, 1)
 	expectSums(t, mesh, "[1 1]")
@@ -76,10 +93,9 @@ func TestABrokenConnectionCostsOnlyTheCallsOnIt(t *testing.T) {
 
 	cut()
 	expect(t, errOf(blocked.Wait(ctx)), collectives.ErrPeerLost, "process 1")
-	ended := actortest.Next(t, board.Ended)
-	expect(t, ended, context.Canceled)
-	// Through a round and another member's reply, this cause may be the first that a caller hears.
-	expect(t, ended, collectives.ErrPeerLost, "the caller is gone")
+	if cause := actortest.Next(t, board.Ended); !errors.Is(cause, context.Canceled) || errors.Is(cause, collectives.ErrPeerLost) {
+		t.Fatalf("the handler ended with %v, want a plain cancel", cause)
+	}
 	equal(t, actortest.Do(t, mesh.Member(1), (*Probe).Log, None{}), "[1]")
 	// The connection of the rounds may be found broken only by a round.
 	if _, err := actors.CallAll(ctx, mesh, (*Probe).Sum, actortest.Sum{}); err != nil && !errors.Is(err, collectives.ErrPeerLost) {
