@@ -206,6 +206,8 @@ func (s *sender) explains(n Note, cause, err error) bool {
 		return errors.Is(err, troupe.ErrInternal) == (n.Fault == panics)
 	case n.Fault == exits && errors.Is(err, troupe.ErrInternal):
 		return says("Goexit")
+	case n.Sum && s.Doomed != "" && says("the mesh's processes changed"): // the doomed one ordered the mesh's calls
+		return errors.Is(err, troupe.ErrUnavailable)
 	}
 	return errors.Is(err, collectives.ErrPeerLost) && (s.Cut || s.Doomed != "" && says(s.Doomed))
 }
