@@ -11,14 +11,11 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/wiring/peers"
+	"github.com/troupe-engine/troupe/internal/wiring/peerwait"
 )
 
-const (
-	// strangerLimit is how long a connection waits for its dialler to be on the roster.
-	strangerLimit = 10 * time.Second
-	// closeLimit is how long closing waits for other processes to take the last frames.
-	closeLimit = time.Second
-)
+// closeLimit is how long closing waits for other processes to take the last frames.
+const closeLimit = time.Second
 
 var (
 	errNoCluster   = errs.New(errs.FailedPrecondition, "the system is in no cluster: give it to package cluster, in the field Actors")
@@ -165,7 +162,7 @@ func (n *network) Accept(conn net.Conn, greeting []byte) {
 // welcome returns nil for a process that does not belong. One that does may have heard of
 // a new generation before this one has.
 func (n *network) welcome(conn net.Conn, h hello) (l, before *link) {
-	ctx, cancel := context.WithTimeout(n.ctx, strangerLimit)
+	ctx, cancel := peerwait.WithLimit(n.ctx, peerwait.ConnectLimit(n.Silence))
 	defer cancel()
 	s := n.system
 	s.mu.Lock()

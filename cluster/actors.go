@@ -155,7 +155,7 @@ func (c *clientActors) attach(ctx context.Context, worker string) error {
 	if err != nil {
 		return err
 	}
-	listener, err := c.credentials.Listen(ctx, address{host: host}.String(), c.engine.Logger())
+	listener, err := c.credentials.WithHeartbeatLimit(c.config.Silence).Listen(ctx, address{host: host}.String(), c.engine.Logger())
 	if err != nil {
 		return err
 	}

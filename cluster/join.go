@@ -50,8 +50,9 @@ func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 		return nil, err
 	}
 
-	n := newNode(engine, credentials)
-	n.heartbeatLimit = cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit)
+	limit := cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit)
+	n := newNode(engine, credentials.WithHeartbeatLimit(limit))
+	n.heartbeatLimit = limit
 	n.log, n.rolling = observe.Guarded(engine.Logger().With("process", cfg.Rank)), cfg.Rolling
 	n.arrivalCheck, n.limits = cfg.arrivalCheck, cfg.limits
 	if cfg.Keeper == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster"
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func TestAKeeperThatDidNotRunBlamesItself(t *testing.T) {
@@ -63,4 +64,15 @@ func TestAJobThatIsSuspendedAsAWholeGoesOn(t *testing.T) {
 	}
 	ct.Succeed(p...)
 	ct.Do(ct.Sum, p...)
+}
+
+func TestAFirstRoundWaitsForAFrozenPeerAsLongAsTheHeartbeatsDo(t *testing.T) {
+	testenv.NotQuick(t)
+	t.Parallel()
+	p := ct.StartAll(t, ct.Configs(t, 2, func(c *cluster.Config) { c.HeartbeatLimit = ct.Patience }))
+	thaw := p[1].Freeze()
+	ct.Tell(ct.Sum, p...)
+	time.Sleep(ct.LongFreeze)
+	thaw()
+	ct.Succeed(p...)
 }

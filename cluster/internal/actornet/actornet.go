@@ -38,7 +38,7 @@ type Network struct {
 
 // New returns a network whose teams are made as rounds says. silence is the heartbeat limit.
 func New(c *secure.Credentials, rounds groups.Config, silence time.Duration) *Network {
-	n := &Network{credentials: c, rounds: rounds, silence: silence, teams: map[share]*team{}, changed: make(chan struct{})}
+	n := &Network{credentials: c.WithHeartbeatLimit(silence), rounds: rounds, silence: silence, teams: map[share]*team{}, changed: make(chan struct{})}
 	n.open, n.close = context.WithCancel(context.Background())
 	return n
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/testkit/actortest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func TestAFrozenProcessIsLeftOutAndThenNamed(t *testing.T) {
@@ -31,4 +32,15 @@ func TestAFrozenProcessIsLeftOutAndThenNamed(t *testing.T) {
 	expect(t, errOf(actors.CallAll(ctx, mesh, (*Probe).Sum, actortest.Sum{Faults: map[int]string{2: "block"}})), collectives.ErrPeerLost, "process 2")
 	expect(t, errOf(blocked.Wait(ctx)), collectives.ErrPeerLost, "process 2")
 	expectSums(t, mesh.Subset(0, 1), "[1 1]")
+}
+
+func TestAMeshsFirstRoundWaitsForAFrozenProcessAsLongAsTheHeartbeatsDo(t *testing.T) {
+	testenv.NotQuick(t)
+	t.Parallel()
+	configs := clustertest.Configs(t, 2, func(c *cluster.Config) { c.HeartbeatLimit = clustertest.Patience })
+	child := startChild(t, configs[1])
+	mesh := spawnProbes(t, newJob(t, actortest.NewBoard(), configs[:1])[0], actors.EachRank())
+	must(t, child.Signal(syscall.SIGSTOP))
+	time.AfterFunc(clustertest.LongFreeze, func() { child.Signal(syscall.SIGCONT) })
+	expectSums(t, mesh, "[1 1]")
 }

@@ -9,14 +9,11 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/wiring/peers"
+	"github.com/troupe-engine/troupe/internal/wiring/peerwait"
 )
 
-const (
-	// earlyLimit is how long a connection waits for the call that makes its team.
-	earlyLimit = 10 * time.Second
-	// flushLimit is how long a team that closes waits for a peer to which it owes no data.
-	flushLimit = 700 * time.Millisecond
-)
+// flushLimit is how long a team that closes waits for a peer to which it owes no data.
+const flushLimit = 700 * time.Millisecond
 
 // A share names one run of a team.
 type share struct {
@@ -70,8 +67,9 @@ func (n *Network) NewTeam(cfg peers.TeamConfig) (peers.Team, error) {
 	return t, nil
 }
 
+// acceptTeam waits for the call that makes the team, which the dialler may have had first.
 func (n *Network) acceptTeam(c *secure.Conn, detail []byte) {
-	ctx, cancel := context.WithTimeout(n.open, earlyLimit)
+	ctx, cancel := peerwait.WithLimit(n.open, peerwait.ConnectLimit(n.silence))
 	defer cancel()
 	var l label
 	for _, err := binary.Decode(detail, binary.LittleEndian, &l); err == nil; err = ctx.Err() {

@@ -2,7 +2,13 @@
 
 package clustertest
 
-import "syscall"
+import (
+	"syscall"
+	"time"
+)
+
+// LongFreeze is longer than a connection may take to be made at the default heartbeat limit.
+const LongFreeze = 11 * time.Second
 
 // Freeze stops the child, until thaw or the end of the test.
 func (p *Process) Freeze() (thaw func()) {

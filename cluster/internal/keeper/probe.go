@@ -6,15 +6,16 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/internal/membership"
+	"github.com/troupe-engine/troupe/internal/wiring/peerwait"
 )
 
 func (n Node) watch(ctx context.Context, p membership.Process) (*secure.Conn, error) {
 	return n.Credentials.Dial(ctx, p.Addr, secure.Request{Purpose: secure.Watch, To: uint64(p.ID)})
 }
 
-// Reach checks that p's address leads to p, in 5 s at most.
+// Reach checks that p's address leads to p, within 5 s of running.
 func (n Node) Reach(ctx context.Context, p membership.Process) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := peerwait.WithLimit(ctx, 5*time.Second)
 	defer cancel()
 	conn, err := n.watch(ctx, p)
 	if err == nil {

@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/troupe-engine/troupe/cluster/internal/channel"
+	"github.com/troupe-engine/troupe/internal/wiring/peerwait"
 )
-
-// crossedDialLimit is how long a process whose dial was turned down waits for the peer's.
-const crossedDialLimit = 10 * time.Second
 
 // The byte that answers a dial.
 const (
@@ -63,10 +60,10 @@ func (l *link) call(ctx context.Context) (pairedConn, error) {
 	if err != nil {
 		return pairedConn{}, err
 	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(crossedDialLimit):
-	}
+	// The peer's own connection ends this wait.
+	ctx, cancel := peerwait.WithLimit(ctx, peerwait.ConnectLimit(l.mesh.cfg.SilenceLimit))
+	defer cancel()
+	<-ctx.Done()
 	return pairedConn{}, errors.New("it turned the connection down, and made none of its own")
 }
 

@@ -150,7 +150,7 @@ type tensorMover struct {
 }
 
 func newTensorMover(p peer, c *secure.Credentials, heartbeat time.Duration) *tensorMover {
-	return &tensorMover{peer: p, credentials: c, heartbeat: heartbeat, turns: make(chan struct{}, maxTransfers)}
+	return &tensorMover{peer: p, credentials: c.WithHeartbeatLimit(heartbeat), heartbeat: heartbeat, turns: make(chan struct{}, maxTransfers)}
 }
 
 // download calls prepare, which may refuse, when its turn has come.

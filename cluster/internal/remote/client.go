@@ -15,6 +15,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/wiring"
 	"github.com/troupe-engine/troupe/internal/wiring/dispatch"
+	"github.com/troupe-engine/troupe/internal/wiring/peerwait"
 )
 
 // ErrClientClosed is what is left of a client's tasks once it has closed.
@@ -121,7 +122,7 @@ func (c *Client) NewTeam(ranks []dispatch.Task) (dispatch.Team, error) {
 // listen lets workers reach this process's replicas: at its own address if it has
 // one, or else on a free port of the interface that reaches a worker.
 func (c *Client) listen(worker string) (err error) {
-	ctx, cancel := context.WithTimeout(c.running.ctx, earlyLimit)
+	ctx, cancel := peerwait.WithLimit(c.running.ctx, peerwait.ConnectLimit(0))
 	defer cancel()
 	host, port, _ := net.SplitHostPort(c.layout.SelfAddr)
 	if c.layout.SelfAddr == "" {
@@ -129,7 +130,7 @@ func (c *Client) listen(worker string) (err error) {
 			return err
 		}
 	}
-	l, err := c.credentials.Listen(ctx, net.JoinHostPort(host, cmp.Or(port, "0")), c.engine.Logger())
+	l, err := c.credentials.WithHeartbeatLimit(c.heartbeat).Listen(ctx, net.JoinHostPort(host, cmp.Or(port, "0")), c.engine.Logger())
 	if err != nil {
 		return errs.New(errs.Unavailable, "workers must reach this process's replicas: %w", err)
 	}

@@ -3,15 +3,25 @@
 package remote_test
 
 import (
+	"os"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/troupe-engine/troupe"
+	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
 	. "github.com/troupe-engine/troupe/internal/testkit/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 )
+
+func (s *site) freeze(p *os.Process) {
+	s.OK(p.Signal(syscall.SIGSTOP))
+	var stopped syscall.WaitStatus
+	_, err := syscall.Wait4(p.Pid, &stopped, syscall.WUNTRACED, nil)
+	s.OK(err)
+}
 
 func TestAFrozenWorkerIsDropped(t *testing.T) {
 	t.Parallel()
@@ -21,11 +31,8 @@ func TestAFrozenWorkerIsDropped(t *testing.T) {
 	s.connect()
 	p, x := s.across(), mebibytes(s.at(2), 1)
 	s.OK(x.Wait(s.Context()))
-	s.OK(frozen.cmd.Process.Signal(syscall.SIGSTOP))
 	defer frozen.kill()
-	var stopped syscall.WaitStatus
-	_, err := syscall.Wait4(frozen.cmd.Process.Pid, &stopped, syscall.WUNTRACED, nil)
-	s.OK(err)
+	s.freeze(frozen.cmd.Process)
 	for _, h := range []ops.Handle{ops.Neg(s.S, x), ops.Neg(s.at(1), x), ops.Neg(s.at(0), x), ops.AllReduce(p, Num(p, 1), collectives.Sum)} {
 		s.Fails(h, troupe.ErrUnavailable, "task:2", "heartbeat limit is 2s")
 	}
@@ -44,4 +51,20 @@ func TestASilentClientLosesItsMemory(t *testing.T) {
 	relay.deaf.Unlock()
 	relay.dumb.Unlock()
 	s.Fails(ops.Neg(s.S, kept), troupe.ErrUnavailable)
+}
+
+func TestFirstTransfersWaitForAFrozenWorkerAsLongAsTheHeartbeatsDo(t *testing.T) {
+	testenv.NotQuick(t)
+	t.Parallel()
+	s := emptySite(New(t), func(s *site) { s.config.HeartbeatLimit = clustertest.Patience })
+	s.serve(1, "127.0.0.1")
+	frozen := s.start(2, "127.0.0.1")
+	s.connect()
+	p, x := s.across(), ops.Neg(s.at(2), mebibytes(s.at(2), 1))
+	s.OK(x.Wait(s.Context()))
+	s.freeze(frozen.cmd.Process)
+	time.AfterFunc(clustertest.LongFreeze, func() { frozen.cmd.Process.Signal(syscall.SIGCONT) })
+	for _, h := range []ops.Handle{ops.Neg(s.at(1), x), ops.Neg(s.at(0), x), ops.AllReduce(p, Num(p, 1), collectives.Sum)} {
+		s.OK(h.Wait(s.Context()))
+	}
 }

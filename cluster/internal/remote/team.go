@@ -11,14 +11,11 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/secure"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
+	"github.com/troupe-engine/troupe/internal/wiring/peerwait"
 )
 
-const (
-	// maxTeams bounds the teams of one client.
-	maxTeams = 1 << 16
-	// earlyLimit is how long a connection waits for word of its team.
-	earlyLimit = 10 * time.Second
-)
+// maxTeams bounds the teams of one client.
+const maxTeams = 1 << 16
 
 // A team is this process's share of the replicas that meet in a collective. There
 // is no membership: the client cancels the rounds of a task that it has lost.
@@ -78,7 +75,7 @@ func (ct *clientTeams) add(id uint64, runs []run) (*team, error) {
 			Admit: func() error { return nil }, Suspect: func(int, error) {}, SilenceLimit: silenceLimit(ct.heartbeat),
 			Describe: func(run int) string { return strconv.Quote(runs[run].addr) },
 			Dial: func(ctx context.Context, to int) (mesh.Conn, error) {
-				c, err := runs[to].dial(ctx, ct.credentials, label{Team: id, From: uint32(self), To: uint32(to)})
+				c, err := runs[to].dial(ctx, ct.credentials.WithHeartbeatLimit(ct.heartbeat), label{Team: id, From: uint32(self), To: uint32(to)})
 				if err != nil {
 					return nil, err
 				}
@@ -107,7 +104,7 @@ func (ct *clientTeams) find(id uint64) *team {
 
 // accept takes a connection. Its dialler may have heard of the team first.
 func (ct *clientTeams) accept(ctx context.Context, at label, c *secure.Conn) {
-	ctx, cancel := context.WithTimeout(ctx, earlyLimit)
+	ctx, cancel := peerwait.WithLimit(ctx, peerwait.ConnectLimit(ct.heartbeat))
 	defer cancel()
 	for ctx.Err() == nil {
 		ct.mu.Lock()

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/peerwait"
 )
 
 // MinSecret is the length of the shortest secret, in bytes.
@@ -30,6 +32,8 @@ type Credentials struct {
 	own       *tls.Config     // nil without certificates
 	tlsMode   mode
 	plaintext bool
+
+	handshakeLimit time.Duration // at either end
 }
 
 // NewCredentials checks s, and reads its file for the first time.
@@ -44,7 +48,7 @@ func NewCredentials(s Settings) (c *Credentials, err error) {
 	case s.Secret != "" && len(s.Secret) < MinSecret:
 		return nil, errs.Invalid("the secret is too short: it needs at least %d random bytes", MinSecret)
 	}
-	c = &Credentials{tlsMode: modePinned, plaintext: s.Plaintext}
+	c = &Credentials{tlsMode: modePinned, plaintext: s.Plaintext, handshakeLimit: peerwait.ConnectLimit(0)}
 	if s.TLS != nil {
 		c.tlsMode = modeCertificates
 		if c.own, err = checkedCopy(s.TLS); err != nil {
@@ -98,6 +102,14 @@ func withTLS13(config *tls.Config) *tls.Config {
 	config.SessionTicketsDisabled = true
 	config.DynamicRecordSizingDisabled = true
 	return config
+}
+
+// WithHeartbeatLimit returns credentials whose handshakes wait for a frozen peer for as
+// long as its heartbeats do.
+func (c *Credentials) WithHeartbeatLimit(limit time.Duration) *Credentials {
+	longer := *c
+	longer.handshakeLimit = peerwait.ConnectLimit(limit)
+	return &longer
 }
 
 // Keys returns a key for each secret that is in force now. Do not change the slice.

@@ -6,20 +6,24 @@ import (
 	"net"
 	"runtime"
 	"syscall"
+	"time"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/wiring/peerwait"
 )
 
 // Dial connects to the listener at addr. If trying again cannot help, as with a
 // wrong secret, the error is errs.InvalidArgument; otherwise it is errs.Unavailable.
 func (c *Credentials) Dial(ctx context.Context, addr string, request Request) (*Conn, error) {
+	ctx, cancel := peerwait.WithLimit(ctx, c.handshakeLimit)
+	defer cancel()
 	conn, err := c.dial(ctx, addr, request)
 	switch {
 	case err == nil:
 		return conn, nil
 	case errors.Is(err, errs.InvalidArgument):
 		return nil, errs.Invalid("connecting to %q: %w", addr, err)
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, context.DeadlineExceeded), context.Cause(ctx) == context.DeadlineExceeded:
 		// A silent peer is not the caller's own deadline, and must not look like it.
 		return nil, errs.New(errs.Unavailable, "connecting to %q: no answer in time", addr)
 	}
@@ -31,9 +35,7 @@ func (c *Credentials) dial(ctx context.Context, addr string, request Request) (*
 	if err != nil {
 		return nil, errs.Invalid("%w", err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, handshakeLimit)
-	defer cancel()
-	raw, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	raw, err := connect(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
@@ -47,6 +49,19 @@ func (c *Credentials) dial(ctx context.Context, addr string, request Request) (*
 		return nil, err
 	}
 	return conn, nil
+}
+
+// connect tries until ctx ends, or addr refuses. Each try has a timeout, since a Dialer
+// needs one to move on from a name's silent address to its next.
+func connect(ctx context.Context, addr string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: peerwait.ConnectLimit(0)}
+	for {
+		began := time.Now()
+		raw, err := dialer.DialContext(ctx, "tcp", addr)
+		if err == nil || ctx.Err() != nil || time.Since(began) < dialer.Timeout {
+			return raw, err
+		}
+	}
 }
 
 // Absent reports whether an error of Dial shows that the process meant is not

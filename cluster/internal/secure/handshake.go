@@ -6,13 +6,9 @@ import (
 	"errors"
 	"io"
 	"net"
-	"time"
 
 	"github.com/troupe-engine/troupe/internal/errs"
 )
-
-// handshakeLimit is how long either end waits for a connection to be made.
-const handshakeLimit = 10 * time.Second
 
 // A handshake is one end's progress.
 type handshake struct {

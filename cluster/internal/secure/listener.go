@@ -14,6 +14,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/observe"
+	"github.com/troupe-engine/troupe/internal/wiring/peerwait"
 )
 
 // maxHandshakes bounds the connections that are not yet authenticated. One more
@@ -114,7 +115,7 @@ func routine(err error) bool {
 	}
 	_, broken := errors.AsType[*net.OpError](err)
 	return broken || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, ErrStranger) ||
-		errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+		errors.Is(err, context.Canceled)
 }
 
 func (l *Listener) track(raw net.Conn) (forget func()) {
@@ -132,7 +133,7 @@ func (l *Listener) track(raw net.Conn) (forget func()) {
 }
 
 func (l *Listener) authenticate(raw net.Conn) (*Conn, Request, error) {
-	ctx, cancel := context.WithTimeout(l.open, handshakeLimit)
+	ctx, cancel := peerwait.WithLimit(l.open, l.credentials.handshakeLimit)
 	defer cancel()
 	keep := context.AfterFunc(ctx, func() { raw.Close() })
 	conn, request, err := l.credentials.welcome(raw, l.judge)

@@ -21,6 +21,7 @@ import (
 
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
+	"github.com/troupe-engine/troupe/internal/wiring/peerwait"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
@@ -171,7 +172,7 @@ func TestABadClientEndsOnlyItsOwnConnection(t *testing.T) {
 	for _, sent := range [][]byte{[]byte("GET / HTTP/1.1\r\n\r\n"), future[:], append(plain[:], 0xff, 0xff), append(pinned[:], "not TLS at all"...)} {
 		conn := must(net.Dial("tcp", addr))
 		conn.Write(sent)
-		conn.SetReadDeadline(time.Now().Add(handshakeLimit / 2))
+		conn.SetReadDeadline(time.Now().Add(peerwait.ConnectLimit(0) / 2))
 		if _, err := io.ReadAll(conn); err != nil {
 			t.Errorf("after %q: %v", sent, err)
 		}
