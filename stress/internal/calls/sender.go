@@ -27,6 +27,8 @@ type Orders struct {
 	Calls int
 	// Doomed names a process that may be lost meanwhile, as errors do.
 	Doomed string
+	// Handover says that the doomed process has the mesh's first member, and so orders its calls.
+	Handover bool
 	// Cut says that connections may break meanwhile, and take notes with them.
 	Cut bool
 }
@@ -206,7 +208,7 @@ func (s *sender) explains(n Note, cause, err error) bool {
 		return errors.Is(err, troupe.ErrInternal) == (n.Fault == panics)
 	case n.Fault == exits && errors.Is(err, troupe.ErrInternal):
 		return says("Goexit")
-	case n.Sum && s.Doomed != "" && says("the mesh's processes changed"): // the doomed one ordered the mesh's calls
+	case n.Sum && s.Handover && says("the mesh's processes changed"):
 		return errors.Is(err, troupe.ErrUnavailable)
 	}
 	return errors.Is(err, collectives.ErrPeerLost) && (s.Cut || s.Doomed != "" && says(s.Doomed))

@@ -107,13 +107,15 @@ func killAmongActors(j *job) {
 		return
 	}
 	drivers := must(actors.SpawnMesh[Driver](ctx, h.system, "", actors.EachRank(), struct{}{}))
-	mesh := must(calls.Spawn(ctx, h.system, actors.EachRank(j.Perm(size)...), j.Dice))
+	places := j.Perm(size)
+	mesh := must(calls.Spawn(ctx, h.system, actors.EachRank(places...), j.Dice))
 
 	// send returns what waits for the senders. That of process spared may fail.
 	send := func(n int, doomed string, spared int) (wait func()) {
 		sending := make([]*actors.Future[int], size)
 		for i := range sending {
-			sending[i] = actors.Start(ctx, drivers.Member(i), (*Driver).Send, calls.Orders{Mesh: mesh, Seed: j.Uint64(), Calls: n, Doomed: doomed})
+			orders := calls.Orders{Mesh: mesh, Seed: j.Uint64(), Calls: n, Doomed: doomed, Handover: spared == places[0]}
+			sending[i] = actors.Start(ctx, drivers.Member(i), (*Driver).Send, orders)
 		}
 		return func() {
 			for i, f := range sending {
