@@ -30,7 +30,7 @@ func TestSuiteOnHosts(t *testing.T) {
 	}
 	for name, layout := range layouts {
 		t.Run(name, func(t *testing.T) {
-			ranktest.Run(t, ranktest.Transport{Variant: true, New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
+			ranktest.Run(t, ranktest.Transport{Variant: true, SkipTwoGiB: true, New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
 				ranks := spread(size, layout.perProcess)
 				j := newJobOnHosts(t, channel.Kinds()[0], ranks, hostsOf(len(ranks), layout.processesPerHost), opts)
 				return &ranktest.World{Ranks: j.ranks, Run: j.run, Close: j.close}

@@ -173,6 +173,9 @@ func buffersMayPassTwoGiB(f *fixture) {
 	if light() || math.MaxInt == math.MaxInt32 {
 		f.Skip("not with -race, -short or 32-bit addresses")
 	}
+	if f.SkipTwoGiB {
+		f.Skip("another transport moves two ranks' data in the same way")
+	}
 	defer debug.FreeOSMemory()
 	// The period is prime, so an offset that wraps at a power of two shows.
 	const period = 65_521
@@ -181,7 +184,11 @@ func buffersMayPassTwoGiB(f *fixture) {
 	want := bytes.reduce(collectives.Sum, srcs)
 
 	f.worldWith(2, Options{RoundTimeout: 10 * patience}).all(func(ctx context.Context, r *rank) error {
-		buf := slices.Repeat(srcs[r.ID()], 1<<31/period+2)
+		// slices.Repeat would copy a GiB at once, which can stop every goroutine for seconds.
+		buf := make([]uint8, (1<<31/period+2)*period)
+		for part := range slices.Chunk(buf, period) {
+			copy(part, srcs[r.ID()])
+		}
 		holds := func(err error) error {
 			for part := range slices.Chunk(buf, period) {
 				if err == nil && !identical(part, want) {

@@ -34,6 +34,8 @@ type Transport struct {
 	// Variant says that it differs from another only in how data moves. A quick run then
 	// has just the results, transfers and failures.
 	Variant bool
+	// SkipTwoGiB leaves out the slowest test. It has two ranks, so it is the same in any layout.
+	SkipTwoGiB bool
 	// New returns size fresh ranks. The suite closes the World.
 	New func(t *testing.T, size int, opts Options) *World
 }
