@@ -111,13 +111,21 @@ type hello struct {
 	Silence      time.Duration
 }
 
+// silenceWith needs the lock. A worker takes the limit of the client in whose cluster p is.
+func (n *network) silenceWith(p peers.Process) time.Duration {
+	if fromClient := n.inbound[p.Client]; fromClient != nil {
+		return fromClient.hello.Silence
+	}
+	return n.Silence
+}
+
 // linkTo needs the lock.
 func (n *network) linkTo(p *peers.Process) *link {
 	if l := n.outbound[p.ID]; l != nil {
 		return l
 	}
 	n.lastSerial++
-	l := newLink(n, *p, hello{n.Self.ID, n.Self.Client, n.lastSerial, n.Silence}, nil)
+	l := newLink(n, *p, hello{n.Self.ID, n.Self.Client, n.lastSerial, n.silenceWith(*p)}, nil)
 	if n.closed {
 		l.ended = errNoCluster
 		return l
@@ -162,7 +170,7 @@ func (n *network) Accept(conn net.Conn, greeting []byte) {
 // welcome returns nil for a process that does not belong. One that does may have heard of
 // a new generation before this one has.
 func (n *network) welcome(conn net.Conn, h hello) (l, before *link) {
-	ctx, cancel := peerwait.WithLimit(n.ctx, peerwait.ConnectLimit(n.Silence))
+	ctx, cancel := peerwait.WithLimit(n.ctx, peerwait.ConnectLimit(h.Silence))
 	defer cancel()
 	s := n.system
 	s.mu.Lock()

@@ -160,7 +160,7 @@ func (t *team) groupOf(run int) (_ *collectives.Group, err error) {
 		return nil, errNoCluster
 	}
 	share, err := n.Network.NewTeam(peers.TeamConfig{
-		ID: p.Turn.Team, Runs: p.Runs, Self: run,
+		ID: p.Turn.Team, Runs: p.Runs, Self: run, Silence: n.silenceWith(p.Runs[run].Process),
 		Broken: func() { s.workers.spawn(func() { s.renew(p) }) },
 		Decide: func(ctx context.Context, b round.Ballot, commit bool) (bool, error) {
 			q := request{Kind: decideRequest, ID: p.Mesh, Epoch: p.Turn.Epoch, Ballot: b, Commit: commit}

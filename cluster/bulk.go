@@ -30,7 +30,7 @@ func (n *Node) dial(ctx context.Context, g *generation, process int) (mesh.Conn,
 	if err != nil {
 		return nil, err
 	}
-	conn, err := n.credentials.Dial(ctx, place.Addr, secure.Request{Purpose: secure.Bulk, To: uint64(place.ID), Detail: detail})
+	conn, err := n.credentials.WithHeartbeatLimit(n.heartbeatLimit).Dial(ctx, place.Addr, secure.Request{Purpose: secure.Bulk, To: uint64(place.ID), Detail: detail})
 	if err != nil {
 		return nil, err
 	}

@@ -50,9 +50,8 @@ func join(ctx context.Context, e *troupe.Engine, cfg Config) (*Node, error) {
 		return nil, err
 	}
 
-	limit := cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit)
-	n := newNode(engine, credentials.WithHeartbeatLimit(limit))
-	n.heartbeatLimit = limit
+	n := newNode(engine, credentials)
+	n.heartbeatLimit = cmp.Or(cfg.HeartbeatLimit, defaultHeartbeatLimit)
 	n.log, n.rolling = observe.Guarded(engine.Logger().With("process", cfg.Rank)), cfg.Rolling
 	n.arrivalCheck, n.limits = cfg.arrivalCheck, cfg.limits
 	if cfg.Keeper == nil {
@@ -90,7 +89,7 @@ func (n *Node) start(ctx context.Context, cfg *Config, k keeper.Keeper, at addre
 		Rank: cfg.Rank, Size: cfg.Size, Local: max(cfg.Local, 1), MinSize: cfg.MinSize,
 		Plaintext: cfg.Plaintext, Limit: n.heartbeatLimit, Host: cfg.Transport.host(), Rolling: cfg.Rolling,
 	}
-	if n.listener, self.Addr, err = at.bind(ctx, n.credentials, n.engine.Logger()); err != nil {
+	if n.listener, self.Addr, err = at.bind(ctx, n.credentials.WithHeartbeatLimit(n.heartbeatLimit), n.engine.Logger()); err != nil {
 		return err
 	}
 	if err = n.checkReach(cfg, at); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func TestProcessesJoinAndSum(t *testing.T) {
@@ -245,4 +246,22 @@ func TestTheSecretIsNeverShown(t *testing.T) {
 	if text := shown.String(); strings.Contains(text, cfg.Secret) || !strings.Contains(text, cfg.Addr) {
 		t.Errorf("the secret is in, or the address is missing from:\n%s", text)
 	}
+}
+
+// A proxy may accept a connection before process 0 is there.
+func TestJoinSoonGivesUpASilentConnectionWhateverTheHeartbeatLimit(t *testing.T) {
+	testenv.NotQuick(t)
+	t.Parallel()
+	configs := clustertest.Configs(t, 2, func(c *cluster.Config) { c.HeartbeatLimit = time.Hour })
+	l, err := net.Listen("tcp", configs[0].Addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	second := startJoin(t, configs[1])
+	silent, err := l.Accept()
+	if l.Close(); err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	sum(t, joined(t, startJoin(t, configs[0])), joined(t, second))
 }

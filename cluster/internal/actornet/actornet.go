@@ -36,9 +36,9 @@ type Network struct {
 	changed chan struct{}
 }
 
-// New returns a network whose teams are made as rounds says. silence is the heartbeat limit.
+// New returns a network whose teams are made as rounds says. silence is this process's heartbeat limit.
 func New(c *secure.Credentials, rounds groups.Config, silence time.Duration) *Network {
-	n := &Network{credentials: c.WithHeartbeatLimit(silence), rounds: rounds, silence: silence, teams: map[share]*team{}, changed: make(chan struct{})}
+	n := &Network{credentials: c, rounds: rounds, silence: silence, teams: map[share]*team{}, changed: make(chan struct{})}
 	n.open, n.close = context.WithCancel(context.Background())
 	return n
 }
@@ -61,8 +61,8 @@ func (n *Network) Accept(l *secure.Listener, endpoint peers.Endpoint) {
 func (n *Network) Close() { n.close() }
 
 // Dial implements peers.Network.
-func (n *Network) Dial(ctx context.Context, to peers.Process, hello []byte) (net.Conn, error) {
-	c, err := n.dial(ctx, to, append([]byte{forCalls}, hello...))
+func (n *Network) Dial(ctx context.Context, to peers.Process, hello []byte, silence time.Duration) (net.Conn, error) {
+	c, err := n.dial(ctx, to, append([]byte{forCalls}, hello...), silence)
 	switch {
 	case err == nil:
 		return c, nil
@@ -74,11 +74,11 @@ func (n *Network) Dial(ctx context.Context, to peers.Process, hello []byte) (net
 	return nil, err
 }
 
-func (n *Network) dial(ctx context.Context, to peers.Process, detail []byte) (*secure.Conn, error) {
+func (n *Network) dial(ctx context.Context, to peers.Process, detail []byte, silence time.Duration) (*secure.Conn, error) {
 	if to.ID == 0 { // to the listener, that would mean whichever process is there
 		return nil, errs.New(errs.PeerLost, "%v is lost", to)
 	}
-	return n.credentials.Dial(ctx, to.Addr, secure.Request{Purpose: secure.Actors, To: to.ID, Detail: detail})
+	return n.credentials.WithHeartbeatLimit(silence).Dial(ctx, to.Addr, secure.Request{Purpose: secure.Actors, To: to.ID, Detail: detail})
 }
 
 // NewLedger implements peers.Network.

@@ -3,6 +3,7 @@
 package actornet_test
 
 import (
+	"os"
 	"syscall"
 	"testing"
 	"time"
@@ -15,6 +16,11 @@ import (
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
+func freeze(t *testing.T, p *os.Process) {
+	must(t, p.Signal(syscall.SIGSTOP))
+	must(t, errOf(syscall.Wait4(p.Pid, nil, syscall.WUNTRACED, nil)))
+}
+
 func TestAFrozenProcessIsLeftOutAndThenNamed(t *testing.T) {
 	t.Parallel()
 	ctx, board := clustertest.Context(t), actortest.NewBoard()
@@ -23,7 +29,7 @@ func TestAFrozenProcessIsLeftOutAndThenNamed(t *testing.T) {
 	job := newJob(t, board, configs[:2])
 	mesh := spawnProbes(t, job[0], actors.EachRank())
 	expectSums(t, mesh, "[3 3 3]")
-	must(t, child.Signal(syscall.SIGSTOP))
+	freeze(t, child)
 
 	blocked := actors.Start(ctx, mesh.Member(2), (*Probe).Block, None{})
 	votes, err := actors.CallQuorum(ctx, mesh, 2, (*Probe).Vote, map[int]string{2: "block"})
@@ -37,10 +43,25 @@ func TestAFrozenProcessIsLeftOutAndThenNamed(t *testing.T) {
 func TestAMeshsFirstRoundWaitsForAFrozenProcessAsLongAsTheHeartbeatsDo(t *testing.T) {
 	testenv.NotQuick(t)
 	t.Parallel()
-	configs := clustertest.Configs(t, 2, func(c *cluster.Config) { c.HeartbeatLimit = clustertest.Patience })
-	child := startChild(t, configs[1])
-	mesh := spawnProbes(t, newJob(t, actortest.NewBoard(), configs[:1])[0], actors.EachRank())
-	must(t, child.Signal(syscall.SIGSTOP))
-	time.AfterFunc(clustertest.LongFreeze, func() { child.Signal(syscall.SIGCONT) })
-	expectSums(t, mesh, "[1 1]")
+	check := func(t *testing.T, mesh actors.Mesh[Probe], child *os.Process) {
+		freeze(t, child)
+		time.AfterFunc(clustertest.LongFreeze, func() { child.Signal(syscall.SIGCONT) })
+		expectSums(t, mesh, "[1 1]")
+	}
+	t.Run("in a job", func(t *testing.T) {
+		t.Parallel()
+		configs := clustertest.Configs(t, 2, func(c *cluster.Config) { c.HeartbeatLimit = clustertest.Patience })
+		child := startChild(t, configs[1])
+		check(t, spawnProbes(t, newJob(t, actortest.NewBoard(), configs[:1])[0], actors.EachRank()), child)
+	})
+	t.Run("on workers", func(t *testing.T) {
+		t.Parallel()
+		board := actortest.NewBoard()
+		client, first := newProcess(t, board), newProcess(t, board).serve(t, "127.0.0.1")
+		child, addr := startWorker(t)
+		d := cluster.Description{Jobs: map[string][]string{"worker": {first.Addr(), addr}}}
+		cfg := cluster.ClientConfig{Secret: secret, Actors: client.system, HeartbeatLimit: clustertest.Patience}
+		must(t, errOf(cluster.Connect(clustertest.Context(t), client.engine, d, cfg)))
+		check(t, spawnProbes(t, client, actors.EachWorker()), child)
+	})
 }

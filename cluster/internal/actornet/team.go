@@ -43,12 +43,12 @@ func (n *Network) NewTeam(cfg peers.TeamConfig) (peers.Team, error) {
 	}
 	m, err := mesh.New(mesh.Config{
 		System: n.rounds.System, Observer: n.rounds.Observer, Timeout: n.rounds.Timeout, ScopeLimit: n.rounds.ScopeLimit,
-		Ranks: ranks, Hosts: hosts, Self: cfg.Self, SilenceLimit: n.silence, Patience: mesh.Patience{Owed: n.silence, Other: flushLimit},
+		Ranks: ranks, Hosts: hosts, Self: cfg.Self, SilenceLimit: cfg.Silence, Patience: mesh.Patience{Owed: cfg.Silence, Other: flushLimit},
 		Describe: func(run int) string { return cfg.Runs[run].Process.String() },
 		Admit:    func() error { return nil }, Suspect: func(int, error) { cfg.Broken() }, Impatient: true, Decide: cfg.Decide,
 		Dial: func(ctx context.Context, run int) (mesh.Conn, error) {
 			detail, _ := binary.Append([]byte{forTeam}, binary.LittleEndian, label{share{cfg.ID, uint32(run)}, uint32(cfg.Self)})
-			c, err := n.dial(ctx, cfg.Runs[run].Process, detail)
+			c, err := n.dial(ctx, cfg.Runs[run].Process, detail, cfg.Silence)
 			if err != nil {
 				return nil, err
 			}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -97,16 +99,21 @@ func ask(c io.ReadWriter, request func(*writer)) (refusal, broken error) {
 // heartbeats find that first, and the error names the task.
 func silenceLimit(heartbeat time.Duration) time.Duration { return heartbeat * 3 / 2 }
 
-// A watchedConn fails a read that brings nothing for its limit.
+// A watchedConn fails a read that brings nothing for its limit. It waits in parts, so that
+// a pause of this process uses up only one.
 type watchedConn struct {
 	net.Conn
 	limit time.Duration
 }
 
 func (c watchedConn) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(c.limit)) // if it is closed, the read says so
 	defer c.SetReadDeadline(time.Time{})
-	return c.Conn.Read(p)
+	for part := 1; ; part++ {
+		_ = c.SetReadDeadline(time.Now().Add(c.limit / beats)) // if it is closed, the read says so
+		if n, err := c.Conn.Read(p); n > 0 || part == beats || !errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+	}
 }
 
 // keepAlive is for the time before an answer.

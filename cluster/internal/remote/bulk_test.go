@@ -32,3 +32,28 @@ func TestASlowAnswerIsNotTakenForSilence(t *testing.T) {
 		}
 	})
 }
+
+// suspended is a connection whose process does not run during its first read.
+type suspended struct {
+	net.Conn
+	woken bool
+}
+
+func (c *suspended) Read(p []byte) (int, error) {
+	if !c.woken {
+		c.woken = true
+		time.Sleep(time.Hour)
+	}
+	return c.Conn.Read(p)
+}
+
+func TestASuspensionIsNotTakenForSilence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		defer near.Close()
+		go func() { _ = answer(far, nil) }()
+		if _, err := readFrame(watchedConn{&suspended{Conn: near}, time.Second}); err != nil {
+			t.Error(err)
+		}
+	})
+}

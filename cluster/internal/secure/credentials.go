@@ -105,7 +105,7 @@ func withTLS13(config *tls.Config) *tls.Config {
 }
 
 // WithHeartbeatLimit returns credentials whose handshakes wait for a frozen peer for as
-// long as its heartbeats do.
+// long as its heartbeats do. They are not for a first contact, whose address may be wrong.
 func (c *Credentials) WithHeartbeatLimit(limit time.Duration) *Credentials {
 	longer := *c
 	longer.handshakeLimit = peerwait.ConnectLimit(limit)

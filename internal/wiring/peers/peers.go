@@ -52,8 +52,8 @@ var ErrGone = errs.New(errs.PeerLost, "the process is gone")
 // A Network makes connections.
 type Network interface {
 	// Dial returns an encrypted connection, which to's Endpoint accepts with the same hello.
-	// Closing it never waits.
-	Dial(ctx context.Context, to Process, hello []byte) (net.Conn, error)
+	// Closing it never waits. silence is as in Config.
+	Dial(ctx context.Context, to Process, hello []byte, silence time.Duration) (net.Conn, error)
 	// NewTeam returns this process's share of a group. It makes no connection yet.
 	NewTeam(TeamConfig) (Team, error)
 	// NewLedger returns a function that gives each ballot the first verdict proposed for it.
@@ -69,10 +69,11 @@ type Run struct {
 
 // TeamConfig describes the group that carries the rounds of a mesh of actors.
 type TeamConfig struct {
-	ID     uint64
-	Runs   []Run
-	Self   int    // an index into Runs
-	Broken func() // is called when a connection has broken, and must not block
+	ID      uint64
+	Runs    []Run
+	Self    int           // an index into Runs
+	Silence time.Duration // as in Config
+	Broken  func()        // is called when a connection has broken, and must not block
 	// Decide proposes the verdict of an atomic round, and returns the one that holds.
 	Decide func(ctx context.Context, b round.Ballot, commit bool) (bool, error)
 }
