@@ -72,7 +72,7 @@ func newLink(n *network, peer peers.Process, h hello, conn net.Conn) *link {
 func (l *link) run() {
 	if l.dialled {
 		greeting, _ := binary.Append(nil, binary.LittleEndian, l.hello)
-		conn, err := l.network.Network.Dial(l.ctx, l.peer, greeting, l.hello.Silence)
+		conn, err := l.network.Network.Dial(l.ctx, l.peer, greeting)
 		if err != nil {
 			l.broke(err)
 			return

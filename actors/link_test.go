@@ -40,7 +40,7 @@ type rawPeer struct {
 // offline can reach nobody.
 type offline struct{ peers.Network }
 
-func (offline) Dial(context.Context, peers.Process, []byte, time.Duration) (net.Conn, error) {
+func (offline) Dial(context.Context, peers.Process, []byte) (net.Conn, error) {
 	return nil, errs.Unavailable
 }
 

@@ -111,21 +111,13 @@ type hello struct {
 	Silence      time.Duration
 }
 
-// silenceWith needs the lock. A worker takes the limit of the client in whose cluster p is.
-func (n *network) silenceWith(p peers.Process) time.Duration {
-	if fromClient := n.inbound[p.Client]; fromClient != nil {
-		return fromClient.hello.Silence
-	}
-	return n.Silence
-}
-
 // linkTo needs the lock.
 func (n *network) linkTo(p *peers.Process) *link {
 	if l := n.outbound[p.ID]; l != nil {
 		return l
 	}
 	n.lastSerial++
-	l := newLink(n, *p, hello{n.Self.ID, n.Self.Client, n.lastSerial, n.silenceWith(*p)}, nil)
+	l := newLink(n, *p, hello{n.Self.ID, n.Self.Client, n.lastSerial, n.Silence}, nil)
 	if n.closed {
 		l.ended = errNoCluster
 		return l

@@ -159,8 +159,13 @@ func (t *team) groupOf(run int) (_ *collectives.Group, err error) {
 	if n == nil || n.closed {
 		return nil, errNoCluster
 	}
+	silence := n.Silence
+	// A team, unlike a link between workers, serves one client, which may be more patient.
+	if fromClient := n.inbound[p.Runs[run].Process.Client]; fromClient != nil {
+		silence = max(silence, fromClient.hello.Silence)
+	}
 	share, err := n.Network.NewTeam(peers.TeamConfig{
-		ID: p.Turn.Team, Runs: p.Runs, Self: run, Silence: n.silenceWith(p.Runs[run].Process),
+		ID: p.Turn.Team, Runs: p.Runs, Self: run, Silence: silence,
 		Broken: func() { s.workers.spawn(func() { s.renew(p) }) },
 		Decide: func(ctx context.Context, b round.Ballot, commit bool) (bool, error) {
 			q := request{Kind: decideRequest, ID: p.Mesh, Epoch: p.Turn.Epoch, Ballot: b, Commit: commit}

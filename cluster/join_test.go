@@ -258,6 +258,7 @@ func TestJoinSoonGivesUpASilentConnectionWhateverTheHeartbeatLimit(t *testing.T)
 		t.Fatal(err)
 	}
 	second := startJoin(t, configs[1])
+	l.(*net.TCPListener).SetDeadline(time.Now().Add(clustertest.Patience))
 	silent, err := l.Accept()
 	if l.Close(); err != nil {
 		t.Fatal(err)

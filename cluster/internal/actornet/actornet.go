@@ -36,7 +36,7 @@ type Network struct {
 	changed chan struct{}
 }
 
-// New returns a network whose teams are made as rounds says. silence is this process's heartbeat limit.
+// New returns a network whose teams are made as rounds says. silence is the heartbeat limit.
 func New(c *secure.Credentials, rounds groups.Config, silence time.Duration) *Network {
 	n := &Network{credentials: c, rounds: rounds, silence: silence, teams: map[share]*team{}, changed: make(chan struct{})}
 	n.open, n.close = context.WithCancel(context.Background())
@@ -61,8 +61,8 @@ func (n *Network) Accept(l *secure.Listener, endpoint peers.Endpoint) {
 func (n *Network) Close() { n.close() }
 
 // Dial implements peers.Network.
-func (n *Network) Dial(ctx context.Context, to peers.Process, hello []byte, silence time.Duration) (net.Conn, error) {
-	c, err := n.dial(ctx, to, append([]byte{forCalls}, hello...), silence)
+func (n *Network) Dial(ctx context.Context, to peers.Process, hello []byte) (net.Conn, error) {
+	c, err := n.dial(ctx, to, append([]byte{forCalls}, hello...), n.silence)
 	switch {
 	case err == nil:
 		return c, nil

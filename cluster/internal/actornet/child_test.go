@@ -40,8 +40,9 @@ func serveIfChild() {
 	}
 	if err == nil && c.Config.Size == 0 {
 		var w *cluster.Worker
-		w, err = cluster.Serve(context.Background(), eng, cluster.WorkerConfig{Listen: "127.0.0.1", Secret: secret, Actors: c.Config.Actors})
-		fmt.Println(w.Addr())
+		if w, err = cluster.Serve(context.Background(), eng, cluster.WorkerConfig{Listen: "127.0.0.1", Secret: secret, Actors: c.Config.Actors}); err == nil {
+			fmt.Println(w.Addr())
+		}
 	} else if err == nil {
 		_, err = cluster.Join(context.Background(), eng, c.Config)
 	}

@@ -23,8 +23,9 @@ type share struct {
 
 // A label says whose rounds a connection is for.
 type label struct {
-	To   share
-	From uint32
+	To      share
+	From    uint32
+	Silence time.Duration
 }
 
 // A team is a peers.Team. Each of its runs counts as a process of the mesh.
@@ -47,7 +48,7 @@ func (n *Network) NewTeam(cfg peers.TeamConfig) (peers.Team, error) {
 		Describe: func(run int) string { return cfg.Runs[run].Process.String() },
 		Admit:    func() error { return nil }, Suspect: func(int, error) { cfg.Broken() }, Impatient: true, Decide: cfg.Decide,
 		Dial: func(ctx context.Context, run int) (mesh.Conn, error) {
-			detail, _ := binary.Append([]byte{forTeam}, binary.LittleEndian, label{share{cfg.ID, uint32(run)}, uint32(cfg.Self)})
+			detail, _ := binary.Append([]byte{forTeam}, binary.LittleEndian, label{share{cfg.ID, uint32(run)}, uint32(cfg.Self), cfg.Silence})
 			c, err := n.dial(ctx, cfg.Runs[run].Process, detail, cfg.Silence)
 			if err != nil {
 				return nil, err
@@ -69,10 +70,11 @@ func (n *Network) NewTeam(cfg peers.TeamConfig) (peers.Team, error) {
 
 // acceptTeam waits for the call that makes the team, which the dialler may have had first.
 func (n *Network) acceptTeam(c *secure.Conn, detail []byte) {
-	ctx, cancel := peerwait.WithLimit(n.open, peerwait.ConnectLimit(n.silence))
-	defer cancel()
 	var l label
-	for _, err := binary.Decode(detail, binary.LittleEndian, &l); err == nil; err = ctx.Err() {
+	_, err := binary.Decode(detail, binary.LittleEndian, &l)
+	ctx, cancel := peerwait.WithLimit(n.open, peerwait.ConnectLimit(l.Silence))
+	defer cancel()
+	for ; err == nil; err = ctx.Err() {
 		n.mu.Lock()
 		t, changed := n.teams[l.To], n.changed
 		n.mu.Unlock()

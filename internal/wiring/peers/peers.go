@@ -52,8 +52,8 @@ var ErrGone = errs.New(errs.PeerLost, "the process is gone")
 // A Network makes connections.
 type Network interface {
 	// Dial returns an encrypted connection, which to's Endpoint accepts with the same hello.
-	// Closing it never waits. silence is as in Config.
-	Dial(ctx context.Context, to Process, hello []byte, silence time.Duration) (net.Conn, error)
+	// Closing it never waits.
+	Dial(ctx context.Context, to Process, hello []byte) (net.Conn, error)
 	// NewTeam returns this process's share of a group. It makes no connection yet.
 	NewTeam(TeamConfig) (Team, error)
 	// NewLedger returns a function that gives each ballot the first verdict proposed for it.
