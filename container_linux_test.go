@@ -24,6 +24,7 @@ echo 134217728 >memory.max; echo 0::/ >cgroup; echo "1 1 0:1 / $PWD rw - cgroup2
 mount --bind cgroup /proc/$$/cgroup; mount --bind mountinfo /proc/$$/mountinfo; exec "$@"`
 
 func TestAProcessStaysInsideItsContainersMemory(t *testing.T) {
+	testenv.Slow(t)
 	if os.Getenv("TROUPE_TEST_CONTAINER") == "" {
 		if exec.Command("unshare", "--map-root-user", "--mount", "true").Run() != nil {
 			testenv.Missing(t, "util-linux, and allow user namespaces")

@@ -43,6 +43,7 @@ func dieWhileSaving(args []string) error {
 }
 
 func TestAProcessKilledAtEachWriteLeavesTheOldOrTheNew(t *testing.T) {
+	testenv.Slow(t)
 	seen := map[string]int{}
 	for at, killed := 0, true; killed; at++ {
 		dir := t.TempDir()

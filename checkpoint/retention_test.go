@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -98,6 +99,7 @@ func TestASaveReplacesOnlyItsOwnStepOrDamage(t *testing.T) {
 }
 
 func TestOnlyWholeStepsCountAmongThoseKept(t *testing.T) {
+	testenv.Slow(t)
 	large := bytesOf(t, pair(2, 3<<20)) // more than is checked at once
 	for name, c := range map[string]struct {
 		content      []byte

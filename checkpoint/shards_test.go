@@ -22,6 +22,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/loopback"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/internal/testkit/storetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/scheduler"
 	"github.com/troupe-engine/troupe/tensor"
@@ -135,6 +136,7 @@ func (p *process) shards(step int) *checkpoint.Shards {
 }
 
 func TestVariablesShardedOverProcessesAreCapturedSavedAndRestored(t *testing.T) {
+	testenv.Slow(t)
 	state, dir := jobState(7), t.TempDir()
 	state.Tensors["large"] = noiseOf(tensor.Int32, 3, 360_001) // more than one round carries
 	want := bytesOf(t, state)
@@ -363,6 +365,7 @@ func TestAFileThatIsDamagedOrDoesNotFitChangesNoVariable(t *testing.T) {
 }
 
 func TestSavingShardsAllocatesFarLessThanTheWhole(t *testing.T) {
+	testenv.Slow(t)
 	j, file := joinJob(t, 1, 1), tempFile(t)
 	piece := must(tensor.Zeros(tensor.Int8, 16, 2<<20))
 	for _, p := range j {

@@ -17,6 +17,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/loopback"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/tensor"
 )
 
@@ -85,6 +86,7 @@ func worker(args []string) error {
 }
 
 func TestAReplacementGetsTheStateEvenIfTheFirstDiesInTheHandOver(t *testing.T) {
+	testenv.Slow(t)
 	env := []string{"TROUPE_SIZE=3", "TROUPE_ADDR=" + must(loopback.FreeAddr()), "TROUPE_SECRET=" + rand.Text()}
 	var (
 		processes [3]*os.Process

@@ -18,9 +18,11 @@ import (
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/internal/errs"
 	"github.com/troupe-engine/troupe/internal/testkit/storetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func TestTheDiskPassesTheStoreSuite(t *testing.T) {
+	testenv.Slow(t)
 	dir := t.TempDir()
 	storetest.Run(t, func(name string) string { return dir + "/" + name })
 }

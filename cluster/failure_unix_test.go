@@ -58,6 +58,7 @@ func killOneProcess(t *testing.T, transport cluster.Transport) {
 }
 
 func TestAFrozenProcessIsLostAndLearnsThatItIsOut(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	eachTransportAtOnce(t, freezeOneProcess)
 }
@@ -85,6 +86,7 @@ func freezeOneProcess(t *testing.T, transport cluster.Transport) {
 }
 
 func TestTheLossOfRankZeroIsAClearError(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, lose := range map[string]func(*ct.Process) time.Duration{
 		"killed": func(p *ct.Process) time.Duration { p.Kill(); return time.Second },
@@ -121,6 +123,7 @@ func TestAProcessRestartedOnItsOldPortIsANewcomer(t *testing.T) {
 }
 
 func TestCloseDoesNotWaitForAFrozenPeer(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	eachTransportAtOnce(t, closeBesideAFrozenPeer)
 }
@@ -139,6 +142,7 @@ func closeBesideAFrozenPeer(t *testing.T, transport cluster.Transport) {
 }
 
 func TestManyProcessesJoinAndSum(t *testing.T) {
+	testenv.Slow(t)
 	size := testenv.Size(32, 7)
 	p := ct.StartAll(t, ct.Configs(t, size, nil))
 	for range 3 {

@@ -330,6 +330,7 @@ func elementsOf(ctx context.Context, s *scheduler.Stream, g ops.Handle) ([]float
 }
 
 func TestRandomProgramsGiveTheGradientsOfOneDeviceOrAnError(t *testing.T) {
+	testenv.Slow(t)
 	for _, locals := range [][]int{{1, 1, 1}, {2, 3}} {
 		all := joinWithDevices(t, locals...)
 		one := clustertest.Engine(t, troupe.WithCPUs(all[0].Rank().Size()))

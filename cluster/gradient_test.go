@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/ops/graph"
@@ -272,6 +273,7 @@ func TestAGradientThatIsRefusedInOneProcessFailsInAll(t *testing.T) {
 }
 
 func TestManyVariablesWithLongNamesMatch(t *testing.T) {
+	testenv.Slow(t)
 	ctx := clustertest.Context(t)
 	inEveryForm(t, func(i int, _ process, s *scheduler.Stream, run form, _ bool) (err error) {
 		const n = 150 // more than two merged rounds hold
@@ -471,6 +473,7 @@ type layer struct {
 }
 
 func TestUnnamedVariablesThatWereMadeInDifferentOrders(t *testing.T) {
+	testenv.Slow(t)
 	for _, c := range []struct {
 		says   string // or "" for the right gradients
 		layers []layer

@@ -38,6 +38,7 @@ func linksOnTwoHosts(process, local int) map[int]string {
 }
 
 func TestProcessesShareMemoryWithinAHostAndEncryptBetweenHosts(t *testing.T) {
+	testenv.Slow(t)
 	hosts := twoHosts(t)
 	for _, local := range testenv.Size([]int{1, 2}, []int{2}) {
 		t.Run(fmt.Sprint(local, " ranks each"), func(t *testing.T) {
@@ -65,6 +66,7 @@ const farHostVariable = "TROUPE_TEST_FAR_HOST"
 // host, and half the nodes join from a thread on the second. That thread decides which
 // host a node takes itself to be on, and where it listens. Later dials start on the first.
 func TestCollectivesOnTwoHosts(t *testing.T) {
+	testenv.Slow(t)
 	far := os.Getenv(farHostVariable)
 	if far == "" {
 		hosts, limit := twoHosts(t), 10*time.Minute
@@ -127,6 +129,7 @@ func joinFrom(ctx context.Context, path string, e *troupe.Engine, cfg cluster.Co
 
 // Each process also has a user namespace of its own, so none may trace another.
 func TestSharedMemoryNeedsNoRoomInDevShm(t *testing.T) {
+	testenv.Slow(t)
 	newNamespace(t, "unshare", "--map-root-user", "--mount")
 	var p []*ct.Process
 	for i, cfg := range ct.Configs(t, 3, nil) {
@@ -167,6 +170,7 @@ func segmentsOf(p *ct.Process) map[string]bool {
 }
 
 func TestAKilledProcessLeavesNoSharedMemoryBehind(t *testing.T) {
+	testenv.Slow(t)
 	host := newNamespace(t, "unshare", "--map-root-user", "--net") // in which all sockets are the job's
 	host.ip("link set lo up")
 	sockets := func() int {

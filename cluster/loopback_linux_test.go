@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // resolving returns a command that runs another in ns, where the name "head" means ip.
@@ -26,6 +27,7 @@ func resolving(t *testing.T, ns namespace, ip string) []string {
 }
 
 func TestListeningEverywhereOvercomesAHostNameThatMeansLoopback(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	hosts := twoHosts(t)
 	enter := [][]string{resolving(t, hosts[0], "127.0.1.1"), resolving(t, hosts[1], firstHost)}
@@ -43,6 +45,7 @@ type onLog func(line string)
 func (f onLog) Write(p []byte) (int, error) { f(string(p)); return len(p), nil }
 
 func TestAHostNameThatMeansLoopbackIsNamed(t *testing.T) {
+	testenv.Slow(t)
 	if os.Getenv("TROUPE_ADDR") != "head:7000" {
 		t.Parallel()
 		args := append(resolving(t, twoHosts(t)[0], "127.0.1.1"), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")

@@ -22,6 +22,7 @@ import (
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/observe/snapshot"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // A logLines is a logger's output, as text.
@@ -220,6 +221,7 @@ func TestLongWaitsAreLoggedWithWhomTheyAwait(t *testing.T) {
 }
 
 func TestAPatientRegroupWaitsForARunningProcessPastTheLimit(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	lines, logger := newLog()
 	nodes := ct.Join(t, ct.Configs(t, 2, func(c *cluster.Config) { c.HeartbeatLimit = 2 * time.Second }), logger)

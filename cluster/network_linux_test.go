@@ -95,6 +95,7 @@ func twoHosts(t *testing.T) []namespace {
 }
 
 func TestOnceOneSideOfAPartitionHasRegroupedTheOtherCompletesNoRound(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	sides := twoHosts(t)
 	near := sides[0]

@@ -66,6 +66,7 @@ func TestRegroupWaitsForTheMinimumSizeAndCanBeResumed(t *testing.T) {
 }
 
 func TestOneProcessThatRegroupsBringsTheOthersAlong(t *testing.T) {
+	testenv.Slow(t)
 	ctx := clustertest.Context(t)
 	nodes := clustertest.Join(t, clustertest.Configs(t, 4, nil))
 	for range testenv.Size(20, 4) {

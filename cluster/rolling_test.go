@@ -14,6 +14,7 @@ import (
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/testkit/slowlink"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // inBackground returns what waits for f, as the end of the test also does.
@@ -82,6 +83,7 @@ func extra(cfg cluster.Config, number int) cluster.Config {
 }
 
 func TestARollingRestartAndAnAddedShardLoseNoAnswer(t *testing.T) {
+	testenv.Slow(t)
 	eachTransport(t, func(t *testing.T, transport cluster.Transport) {
 		configs := ct.Configs(t, 4, func(c *cluster.Config) { c.Rolling, c.Transport = true, transport })
 		nodes, ctx := ct.Join(t, configs), ct.Context(t)
@@ -165,6 +167,7 @@ func TestAtEightOpenGenerationsANewcomerWaits(t *testing.T) {
 }
 
 func TestAConnectionThatIsRefusedForGoodCostsOnlyItsShard(t *testing.T) {
+	testenv.Slow(t)
 	const limit = 4 * time.Second
 	configs := ct.Configs(t, 3, func(c *cluster.Config) {
 		c.Rolling, c.Transport, c.HeartbeatLimit = true, cluster.TransportTCP, limit

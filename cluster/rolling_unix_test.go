@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe-engine/troupe/cluster"
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // startService runs process 0 in the test's own process, and each shard in a child.
@@ -23,6 +24,7 @@ func startService(t *testing.T, configs []cluster.Config) (front *cluster.Node, 
 
 // The heartbeat limit is an hour, so nothing here waits for the frozen shard to be lost.
 func TestRequestsGoOnWhileOneShardIsFrozenAndOthersComeAndGo(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	configs := ct.Configs(t, 5, func(c *cluster.Config) { patient(c); c.Rolling = true })
 	front, shards := startService(t, configs)
@@ -49,6 +51,7 @@ func TestRequestsGoOnWhileOneShardIsFrozenAndOthersComeAndGo(t *testing.T) {
 }
 
 func TestAShardThatStaysFrozenIsExpelledAndHoldsNothingOpen(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	front, shards := startService(t, ct.Configs(t, 3, func(c *cluster.Config) { impatient(c); c.Rolling = true }))
 	served, stop := ct.Load(t, front, 1)
@@ -68,6 +71,7 @@ func TestAShardThatStaysFrozenIsExpelledAndHoldsNothingOpen(t *testing.T) {
 
 // One generation after another would take 0.7 s each.
 func TestCloseWaitsOnceForAFrozenPeerOfManyGenerations(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	configs := ct.Configs(t, 2, func(c *cluster.Config) { patient(c); c.Rolling = true })
 	front, shards := startService(t, configs)
@@ -84,6 +88,7 @@ func TestCloseWaitsOnceForAFrozenPeerOfManyGenerations(t *testing.T) {
 }
 
 func TestAFrozenShardStopsNoChangeOfMembers(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	configs := ct.Configs(t, 2, func(c *cluster.Config) { patient(c); c.Rolling = true })
 	front, shards := startService(t, configs)

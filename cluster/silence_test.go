@@ -10,10 +10,12 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/testkit/slowlink"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // Heartbeats go straight to process 0, so only the connection between 1 and 2 falls silent.
 func TestASilentConnectionIsFoundAndTheJobRegroups(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	configs := clustertest.Configs(t, 3, func(c *cluster.Config) { c.Transport, c.HeartbeatLimit = cluster.TransportTCP, 3*time.Second })
 	var relays []*slowlink.Relay

@@ -11,6 +11,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/testkit/slowlink"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // joinOver starts a job of two nodes that reach each other over link.
@@ -35,6 +36,7 @@ func joinOver(t *testing.T, link slowlink.Link, edits ...func(*cluster.Config)) 
 
 // The data takes 5 s to arrive, which is longer than a goodbye alone is waited for.
 func TestAFinishedRoundsDataArrivesAfterItsSenderLeaves(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const total, rate = 3 << 20, 5_000_000 / 8
 	for name, c := range map[string]struct {

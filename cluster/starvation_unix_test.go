@@ -13,6 +13,7 @@ import (
 )
 
 func TestAKeeperThatDidNotRunBlamesItself(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, stall := range map[string]func(*ct.Process) (resume func()){
 		"frozen":  func(p *ct.Process) func() { ct.Tell(ct.Loss, p); return p.Freeze() },
@@ -40,6 +41,7 @@ func TestAKeeperThatDidNotRunBlamesItself(t *testing.T) {
 }
 
 func TestAStarvedMemberDoesNotBlameTheKeeper(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	p := ct.StartAll(t, ct.Configs(t, 2, impatient))
 	ct.Tell(ct.Starve, p[1])
@@ -49,6 +51,7 @@ func TestAStarvedMemberDoesNotBlameTheKeeper(t *testing.T) {
 }
 
 func TestAJobThatIsSuspendedAsAWholeGoesOn(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const limit = 2 * shortLimit
 	p := ct.StartAll(t, ct.Configs(t, 3, func(c *cluster.Config) { c.HeartbeatLimit = limit }))

@@ -20,6 +20,7 @@ import (
 func TestCollectivesInSharedMemory(t *testing.T) { runSuite(t, false, nil) }
 
 func TestCollectivesEncrypted(t *testing.T) {
+	testenv.Slow(t)
 	runSuite(t, true, func(c *cluster.Config) { c.Transport = cluster.TransportTCP })
 }
 
@@ -89,6 +90,7 @@ func runSuiteWith(t *testing.T, variant bool, newConfigs func(t *testing.T, size
 }
 
 func TestSmallRoundsAndHeartbeatsGoOnDuringLargeBroadcasts(t *testing.T) {
+	testenv.Slow(t)
 	eachTransportAtOnce(t, smallRoundsDuringLargeBroadcasts)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/graph"
 	"github.com/troupe-engine/troupe/ops/nn"
@@ -61,6 +62,7 @@ func lossesOfTraining(ctx context.Context, s ops.Dispatcher, byUnits, compile bo
 }
 
 func TestProcessesTrainAsReplicasDo(t *testing.T) {
+	testenv.Slow(t)
 	ctx, eng := clustertest.Context(t), clustertest.Engine(t, troupe.WithCPUs(2))
 	par, err := eng.Parallel(eng.Devices()...)
 	if err != nil {
@@ -115,6 +117,7 @@ func newTraining(ctx context.Context, s ops.Dispatcher, seed uint64) (vars check
 }
 
 func TestShardedTrainingResumesOnAnotherNumberOfProcesses(t *testing.T) {
+	testenv.Slow(t)
 	ctx, file := clustertest.Context(t), filepath.Join(t.TempDir(), "run.safetensors")
 	_, alone, err := newTraining(ctx, clustertest.Engine(t).Stream(ctx), 0)
 	if err != nil {

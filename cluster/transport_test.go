@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	ct "github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/scheduler"
 	"github.com/troupe-engine/troupe/tensor"
@@ -38,6 +39,7 @@ func joinAndConnect(t *testing.T, configs []cluster.Config, join joinFunc) []*tr
 }
 
 func TestTwoProcessesShareMemoryOnlyIfBothAllowIt(t *testing.T) {
+	testenv.Slow(t)
 	const auto, tcp = cluster.TransportAuto, cluster.TransportTCP
 	for name, c := range map[string]struct {
 		transports []cluster.Transport
@@ -147,6 +149,7 @@ func wantLinks(t *testing.T, engine *troupe.Engine, want string) {
 }
 
 func TestLargeTensorsOnBoundStreamsKeepTheirBitsInSharedMemory(t *testing.T) {
+	testenv.Slow(t)
 	for _, locals := range [][]int{{1, 1, 1}, {2, 2}, {3, 2}} {
 		all, ctx := joinWithDevices(t, locals...), ct.Context(t)
 		var streams []*scheduler.Stream
@@ -172,6 +175,7 @@ func TestLargeTensorsOnBoundStreamsKeepTheirBitsInSharedMemory(t *testing.T) {
 }
 
 func TestTheReplicasOfWorkersKeepTheirBitsOnEveryTransport(t *testing.T) {
+	testenv.Slow(t)
 	const auto, tcp = cluster.TransportAuto, cluster.TransportTCP
 	alone := streamOnOneDevice(t, 4)
 	want := largeCollectives(alone)

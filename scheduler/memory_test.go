@@ -33,6 +33,7 @@ func staysFlat(t *testing.T, n int, step func(i int)) {
 }
 
 func TestALongChainOfOpsKeepsMemoryFlat(t *testing.T) {
+	testenv.Slow(t)
 	length := testenv.Size(longRun, longRun/5)
 	f := enginetest.New(t)
 	x, one := ops.Scalar(f.S, int32(0)), ops.Scalar(f.S, int32(1))
@@ -48,6 +49,7 @@ func TestALongChainOfOpsKeepsMemoryFlat(t *testing.T) {
 }
 
 func TestRoundsUpdatesFailuresAndStreamsKeepMemoryFlat(t *testing.T) {
+	testenv.Slow(t)
 	steps := testenv.Size(30_000, 5000)
 	f := enginetest.New(t)
 	v, x := counter(f, f.P), enginetest.Nums(f.SP, 1, 0)

@@ -53,6 +53,7 @@ func succeed(t *testing.T, args string) string {
 }
 
 func TestEveryScenarioHolds(t *testing.T) {
+	testenv.Slow(t)
 	// The jobs choose their own ranks, so once is enough for them.
 	patterns := map[string]string{"1": "^[^j]", "3": "."}
 	if testenv.Quick() { // it leaves out those that repeat most or move most data, which CI runs without -race
@@ -85,6 +86,7 @@ func TestEveryScenarioHolds(t *testing.T) {
 }
 
 func TestKilledProcessesAreReplaced(t *testing.T) {
+	testenv.Slow(t)
 	out := succeed(t, "-procs 2 -run kill -iterations 1")
 	if !regexp.MustCompile(`procs-kill +1 +[1-9]\d* +0`).MatchString(out) {
 		t.Errorf("the table is\n%s", out)
@@ -95,6 +97,7 @@ func TestKilledProcessesAreReplaced(t *testing.T) {
 }
 
 func TestTheTraceDependsOnlyOnTheSeed(t *testing.T) {
+	testenv.Slow(t)
 	trace := func(args string) string {
 		return regexp.MustCompile(`(?m)^trace [0-9a-f]{16}$`).FindString(succeed(t, "-sim -run table|rounds|cluster "+args))
 	}

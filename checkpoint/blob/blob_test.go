@@ -59,6 +59,7 @@ func inMemory(t *testing.T) (root string) {
 }
 
 func TestABucketPassesTheStoreSuite(t *testing.T) {
+	testenv.Slow(t)
 	root := inMemory(t)
 	storetest.Run(t, func(name string) string { return root + name })
 }

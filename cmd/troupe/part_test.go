@@ -5,9 +5,12 @@ package main
 import (
 	"strings"
 	"testing"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func TestAPartOfAJobKeepsItsAddressAndSecret(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const addr, slurm = "TROUPE_ADDR=head:7000", " SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=3"
 	for name, c := range map[string]struct{ flags, variables, first, second, rest string }{

@@ -251,6 +251,7 @@ func TestWithAlwaysAProcessThatDrainsIsReplacedAndSpendsNoRestart(t *testing.T) 
 }
 
 func TestSignalsAreForwarded(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, sig := range map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "QUIT": syscall.SIGQUIT} {
 		s := script(t, "-n 2 -restarts 1", `
@@ -296,6 +297,7 @@ func TestAChildThatLeftItsGroupCannotHoldTroupeUp(t *testing.T) {
 }
 
 func TestMistakesAreNamed(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for _, c := range []struct {
 		args   string

@@ -66,6 +66,7 @@ func TestAJobWhoseReaderHasGoneIsStopped(t *testing.T) {
 }
 
 func TestAReaderThatTakesNothingDoesNotHoldUpAStop(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := script(t, "-grace 10ms", `trap '' TERM; echo up; exec yes`)
 	s.prints("[0] up")
@@ -133,6 +134,7 @@ func TestCtrlZDoesNothingToAContainersFirstProcess(t *testing.T) {
 }
 
 func TestProcessesThatOutlastASuccessAreNoted(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "run", "-n", "3", "sh", "-c", `[ $TROUPE_RANK = 1 ] || exec sleep 60`)
 	cmd.Env = append(os.Environ(), asTroupe+"=1")

@@ -39,6 +39,7 @@ func expectTraining(t *testing.T, out string, err error, learners int) {
 }
 
 func TestAlone(t *testing.T) {
+	testenv.Slow(t)
 	var out strings.Builder
 	err := run(t.Context(), 200, &out)
 	expectTraining(t, out.String(), err, 4)

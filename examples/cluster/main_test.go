@@ -130,6 +130,7 @@ func follow(t *testing.T, cmd *exec.Cmd) (until func(pattern string) []string) {
 }
 
 func TestUnderOpenMPI(t *testing.T) {
+	testenv.Slow(t)
 	if version, _ := exec.Command("mpirun", "--version").Output(); !strings.Contains(string(version), "Open MPI") {
 		testenv.Missing(t, "Open MPI (openmpi-bin on Debian)")
 	}

@@ -69,6 +69,7 @@ func textFile(t *testing.T, content string) string {
 }
 
 func TestItLearnsATextAndGoesOnWithIt(t *testing.T) {
+	testenv.Slow(t)
 	file := textFile(t, strings.Repeat("ab語d", 20))
 	losses, rest := results(t, tiny("-text", file, "-steps", "40", "-rate", "0.05", "-sample", "6")...)
 	if losses[0] < 1 || losses[39] > 0.05 || rest != "語dab語d\n" {
@@ -85,6 +86,7 @@ func TestATextIsTheSameHoweverItWasSaved(t *testing.T) {
 }
 
 func TestTheLossesDependOnTheSeedAndNotOnTheReplicas(t *testing.T) {
+	testenv.Slow(t)
 	want, _ := results(t, tiny("-replicas", "1")...)
 	if got, _ := results(t, tiny("-replicas", "4")...); !agree(got, want) { // one has no passage
 		t.Errorf("four replicas gave %v, and one gave %v", got, want)
@@ -133,6 +135,7 @@ func startFile(t *testing.T, edit func(*checkpoint.Checkpoint)) string {
 }
 
 func TestItGetsPyTorchsLosses(t *testing.T) {
+	testenv.Slow(t)
 	want := []float64{1.57784, 1.67380, 1.50283, 1.65225, 1.47200} // from PyTorch 2.10, on the same weights and batches
 	file := startFile(t, func(*checkpoint.Checkpoint) {})
 	for _, replicas := range []string{"1", "2"} {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // A rig takes a batcher's steps one at a time.
@@ -74,6 +76,7 @@ func TestACacheHasRoomForJustWhatIsFed(t *testing.T) {
 }
 
 func TestRequestsShareSteps(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t)
 	all := []*sequence{r.open(t.Context(), "a", 9), r.open(t.Context(), "hello", 6), r.open(t.Context(), "world", 12)}
 	r.advance()
@@ -84,6 +87,7 @@ func TestRequestsShareSteps(t *testing.T) {
 }
 
 func TestALongPromptDoesNotStallTheRest(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t)
 	const chunks = 6
 	decoding := r.open(t.Context(), "a", 2*chunks)
@@ -100,6 +104,7 @@ func TestALongPromptDoesNotStallTheRest(t *testing.T) {
 }
 
 func TestACancelOrAFailureCostsOnlyItsRequest(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	first, cancelled := r.open(t.Context(), "a", 9), r.open(ctx, "b", 1000)
@@ -114,6 +119,7 @@ func TestACancelOrAFailureCostsOnlyItsRequest(t *testing.T) {
 }
 
 func TestOpenRequestsGoOnWithOtherReplicas(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t)
 	all := []*sequence{r.open(t.Context(), "hello", 12), r.open(t.Context(), strings.Repeat("long", sharedChunk), 5)}
 	for _, replicas := range []int{3, 1} {

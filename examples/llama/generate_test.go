@@ -15,6 +15,7 @@ import (
 
 // The model has 2 groups, 4 heads, 21 inner units and 26 words, so some replicas lack each.
 func TestAnyNumberOfReplicasGivesTheSameTokens(t *testing.T) {
+	testenv.Slow(t)
 	dir := smallModel(t, nil, nil)
 	for _, mode := range [][]string{nil, {"-temperature", "3", "-top-p", "0.9", "-seed", "7"}} {
 		args := append([]string{"-ids", "3,25,0,3", "-tokens", "4"}, mode...)
@@ -31,6 +32,7 @@ func TestAnyNumberOfReplicasGivesTheSameTokens(t *testing.T) {
 }
 
 func TestOnlyATemperatureMakesItRandom(t *testing.T) {
+	testenv.Slow(t)
 	dir := smallModel(t, nil, nil)
 	greedy := continued(t, dir, "", 6) + "\n"
 	prints(t, greedy, dir, "-tokens", "6", "-seed", "5")
@@ -43,6 +45,7 @@ func TestOnlyATemperatureMakesItRandom(t *testing.T) {
 }
 
 func TestTextEndsWithTheEndTokenButIdsGoOn(t *testing.T) {
+	testenv.Slow(t)
 	dir := smallModel(t, nil, nil)
 	text := continued(t, dir, "abc", 8)
 	ids, _ := llama(t, dir, "-ids", "0,1,2", "-tokens", "8")
@@ -57,6 +60,7 @@ func TestTextEndsWithTheEndTokenButIdsGoOn(t *testing.T) {
 }
 
 func TestATiedModelMayHaveEitherNameOrBoth(t *testing.T) {
+	testenv.Slow(t)
 	const embedding, head = "model.embed_tokens.weight", "lm_head.weight"
 	tied := object{"tie_word_embeddings": true}
 	want := continued(t, smallModel(t, nil, func(w map[string]*tensor.Tensor) { w[head] = w[embedding] }), "abc", 8)

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/troupe-engine/troupe/internal/loopback"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // A job starts processes of the example, as a launcher would.
@@ -70,6 +71,7 @@ func (j job) notes(p process, want string) {
 }
 
 func TestTwoProcessesGiveTheSameTokensAndOnlyTheFirstPrints(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	dir, j := smallModel(t, nil, nil), newJob(t, 2)
 	args := []string{"-prompt", "hello", "-tokens", "9"}
@@ -86,6 +88,7 @@ func TestAProcessWithAnotherModelIsTurnedAway(t *testing.T) {
 }
 
 func TestOpenRequestsFinishThroughAKill(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const tokens = 40
 	dir, j := smallModel(t, nil, spoil), newJob(t, 3)

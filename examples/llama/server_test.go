@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // A client talks to the example's server.
@@ -121,6 +123,7 @@ func TestOpenAIsClientGetsAStreamedAnswer(t *testing.T) {
 }
 
 func TestTheParametersOfACompletion(t *testing.T) {
+	testenv.Slow(t)
 	dir := smallModel(t, nil, nil)
 	text, other := continued(t, dir, "abc", 16), continued(t, dir, "d", 2)
 	c, _ := serving(t, dir)
@@ -198,6 +201,7 @@ func TestLargeBodiesAreDecodedOneAtATime(t *testing.T) {
 
 // The last request has a place only if the hang-up has freed one.
 func TestAHangUpCancelsOnlyItsOwnRequest(t *testing.T) {
+	testenv.Slow(t)
 	dir := smallModel(t, nil, nil)
 	c, stop := serving(t, dir)
 	staying := c.stream("hello", endless)

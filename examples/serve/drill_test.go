@@ -80,6 +80,7 @@ type phase struct {
 
 // TestDrill checks that no request fails or is wrong, whatever happens to the shards.
 func TestDrill(t *testing.T) {
+	testenv.Slow(t)
 	if !*fullDrill { // which measures
 		t.Parallel()
 	}

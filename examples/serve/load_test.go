@@ -126,6 +126,7 @@ func (s *service) levelsOff(l *load, idle []usage) {
 }
 
 func TestAnswersAreExactUnderLoad(t *testing.T) {
+	testenv.Slow(t)
 	inOneAndThreeProcesses(t, func(s *service) {
 		idle := s.measure()
 		l := s.startLoad()
@@ -140,6 +141,7 @@ func TestAnswersAreExactUnderLoad(t *testing.T) {
 }
 
 func TestAStalledShardIsLeftOutAndNamed(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel() // it mostly waits
 	namesIt := regexp.MustCompile(`(?s)id="rounds".*search.*<strong>rank 2</strong>.*id="devices".*id="problems".*search.*<strong>rank 2</strong>.*id="recent"`)
 	test := func(t *testing.T, processes int) {

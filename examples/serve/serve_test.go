@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func TestBadRequestsSayWhatIsWrong(t *testing.T) {
@@ -107,6 +109,7 @@ func TestSIGTERMLetsRequestsFinish(t *testing.T) {
 }
 
 func TestAFrozenOrDeadProcessIsLeftOut(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := start(t, 3)
 	pid := s.measure()[2].pid
@@ -130,6 +133,7 @@ func TestAFrozenOrDeadProcessIsLeftOut(t *testing.T) {
 }
 
 func TestHealthSaysWhetherAProcessCanWork(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	d := newDrill(t)
 	front, status := d.processes[0], func(s *service, want int, says string) {

@@ -73,6 +73,7 @@ func (j job) endsWith(cmd *exec.Cmd, want string) string {
 }
 
 func TestProcessesGiveTheWeightsOfReplicas(t *testing.T) {
+	testenv.Slow(t)
 	args := small(t, "-epochs", testenv.Size("3", "2"), "-replicas", "2")
 	_, want := results(t, output(t, args...))
 	j := newJob(t, 2, args)
@@ -84,6 +85,7 @@ func TestProcessesGiveTheWeightsOfReplicas(t *testing.T) {
 }
 
 func TestSurvivorsGoOnAndHandTheStateToAReplacement(t *testing.T) {
+	testenv.Slow(t)
 	j := newJob(t, 3, small(t, "-epochs", "16", "-batch", "21", "-rate", "0.2", "-momentum", "0.5"))
 	victim, survivor := j.start(1), j.start(2)
 	var replacement *exec.Cmd

@@ -21,6 +21,7 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 }
 
 func TestKillingARunChangesNoWeight(t *testing.T) {
+	testenv.Slow(t)
 	kills, epochs := 20, 12
 	if testenv.Race {
 		kills, epochs = 3, 2

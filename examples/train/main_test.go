@@ -90,6 +90,7 @@ func small(t *testing.T, more ...string) []string {
 }
 
 func TestItLearnsTheGeneratedProblem(t *testing.T) {
+	testenv.Slow(t)
 	out := output(t, "-epochs", "1")
 	if accuracy, _ := results(t, out); accuracy < 0.95 || !strings.Contains(out, "generated") || strings.Contains(out, "\r") {
 		t.Errorf("got %q", out)
@@ -122,6 +123,7 @@ func TestAStepReadsEveryVariableBeforeItUpdatesAny(t *testing.T) {
 }
 
 func TestTheWeightsDependOnlyOnTheSettings(t *testing.T) {
+	testenv.Slow(t)
 	args := small(t, "-epochs", testenv.Size("2", "1"), "-replicas", "3")
 	_, first := results(t, output(t, args...))
 	_, again := results(t, output(t, args...))
@@ -132,6 +134,7 @@ func TestTheWeightsDependOnlyOnTheSettings(t *testing.T) {
 }
 
 func TestAnyNumberOfReplicasHasTheSameLoss(t *testing.T) {
+	testenv.Slow(t)
 	epochs := testenv.Size("2", "1")
 	loss := regexp.MustCompile("epoch " + epochs + `/\d loss \d\.\d\d`)
 	want := loss.FindString(output(t, small(t, "-epochs", epochs, "-replicas", "1")...))
@@ -143,6 +146,7 @@ func TestAnyNumberOfReplicasHasTheSameLoss(t *testing.T) {
 }
 
 func TestAResumedRunEndsLikeAnUnbrokenOne(t *testing.T) {
+	testenv.Slow(t)
 	_, want := results(t, output(t, small(t, "-epochs", "3")...))
 	args := small(t, "-checkpoint", t.TempDir(), "-epochs", "3")
 	output(t, append(args, "-epochs", "1")...)

@@ -6,11 +6,13 @@ import (
 	"testing"
 
 	"github.com/troupe-engine/troupe/internal/errs"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // The world checks agreement, leases and verdicts. This adds progress: once the
 // faults end, everyone who is still in the job reaches one generation.
 func TestRandomFaultsNeverBreakAPromise(t *testing.T) {
+	testenv.Slow(t)
 	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		w := newWorld(t)

@@ -76,6 +76,7 @@ func (p *proc) Drained() {
 
 // Once the faults and holds end, those who stay have one generation, and those who drain none.
 func TestRandomFaultsLeaveARollingJobWithOneGeneration(t *testing.T) {
+	testenv.Slow(t)
 	for seed := range testenv.Size[uint64](100, 10) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		w := newWorld(t)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/tensor"
@@ -33,6 +34,7 @@ func TestCentralDifferences(t *testing.T) {
 }
 
 func TestTheCheckerAgreesWithKnownGradients(t *testing.T) {
+	testenv.Slow(t)
 	f := enginetest.New(t)
 	for _, k := range knownGradients() {
 		if k.kink {

@@ -264,6 +264,7 @@ func TestEveryOpHasARuleAndAUseOrIsNotDifferentiable(t *testing.T) {
 }
 
 func TestEveryGradientAndItsOwnMatchCentralDifferences(t *testing.T) {
+	testenv.Slow(t)
 	f := enginetest.New(t)
 	mesh := f.Parallel(f.P, f.Parallel("CPU:2", "CPU:3"))
 	acrossReplicas := []string{"Split", "AllReduce", "ReduceScatter", "AllGather", "AllToAll", "Broadcast", "Pack", "Join"}

@@ -197,6 +197,7 @@ func (c *counter) Dispatch(call ops.Call) []handle {
 }
 
 func TestALongChainCostsInProportionToItsLength(t *testing.T) {
+	testenv.Slow(t)
 	f := enginetest.New(t)
 	cost := func(n int) (c *counter, bytes uint64) {
 		var before, after runtime.MemStats

@@ -51,6 +51,7 @@ func TestKnownGradientsInATracedFunction(t *testing.T) {
 }
 
 func TestEveryGradientIsTheSameWhenTraced(t *testing.T) {
+	testenv.Slow(t)
 	f := enginetest.New(t)
 	s := f.S.On(f.Parallel("CPU:0", "CPU:1", "CPU:2"))
 	for name, uses := range (team{members: 3}).uses() {

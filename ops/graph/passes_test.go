@@ -13,6 +13,7 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/devices/logging"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/graph"
 	"github.com/troupe-engine/troupe/scheduler"
@@ -96,6 +97,7 @@ func chain(d ops.Dispatcher, in handles) handles {
 }
 
 func TestReusingBuffersLeavesOnlyTheResultToAllocate(t *testing.T) {
+	testenv.Slow(t)
 	f := enginetest.New(t)
 	x := ops.Fill(f.S, num(f.S, 1), large)
 	for off, want := range map[graph.Passes]uint64{0: 1, graph.Fuse: 1, graph.AllPasses: 12} {

@@ -110,6 +110,7 @@ func bits(f *fixture, h ops.Handle, replicas int) (all []byte) {
 }
 
 func TestRandomProgramsGiveTheSameBitsHoweverTheyRun(t *testing.T) {
+	testenv.Slow(t)
 	f := enginetest.New(t)
 	three := f.Parallel("CPU:0", "CPU:1", "CPU:2")
 	for seed := *firstSeed; seed < *firstSeed+*programs; seed++ {

@@ -28,6 +28,7 @@ func runChain(f *fixture, n int) *graph.Function {
 }
 
 func TestALongChainCostsInProportionToItsLength(t *testing.T) {
+	testenv.Slow(t)
 	f, long := enginetest.New(t), 100_000
 	if testenv.Race {
 		long = testenv.Size(5000, 2000)

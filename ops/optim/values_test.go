@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe/checkpoint"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/graph"
 	"github.com/troupe-engine/troupe/ops/nn"
@@ -84,6 +85,7 @@ func compiled(opt *optim.Optimizer, losses func(ops.Dispatcher) ops.Handle) *gra
 }
 
 func TestRulesFollowTheTextbook(t *testing.T) {
+	testenv.Slow(t)
 	notB := func(name string, shape tensor.Shape) bool { return name == "w" && len(shape) == 1 }
 	for name, c := range map[string]optim.Config{
 		"SGD":           {Rule: optim.SGD{}},
@@ -139,6 +141,7 @@ func TestSchedules(t *testing.T) {
 
 // The norm for clipping must count a mirrored gradient once, and every piece of a sharded one.
 func TestParallelLayersLearnAsPlainOnesDo(t *testing.T) {
+	testenv.Slow(t)
 	f := enginetest.New(t)
 	type network = func(ops.Dispatcher, ops.Handle) ops.Handle
 	plain := func(p *nn.Params) network {

@@ -7,6 +7,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster"
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/internal/testkit/actortest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // A Neighbour greets the next member of its mesh when it starts.
@@ -43,6 +44,7 @@ func TestConstructorsFindTheirMeshWithAllItsMembers(t *testing.T) {
 }
 
 func TestAReplacementThatFindsAMeshHasItsMember(t *testing.T) {
+	testenv.Slow(t)
 	ctx, board := clustertest.Context(t), actortest.NewBoard()
 	configs := clustertest.Configs(t, 2, func(c *cluster.Config) { c.Rolling = true })
 	job := newJob(t, board, configs)

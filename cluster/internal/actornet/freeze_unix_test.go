@@ -22,6 +22,7 @@ func freeze(t *testing.T, p *os.Process) {
 }
 
 func TestAFrozenProcessIsLeftOutAndThenNamed(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	ctx, board := clustertest.Context(t), actortest.NewBoard()
 	configs := clustertest.Configs(t, 3, func(c *cluster.Config) { c.HeartbeatLimit = 3 * time.Second })

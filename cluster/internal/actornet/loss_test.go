@@ -13,6 +13,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/testkit/actortest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func spawnProbes(t *testing.T, p *process, where actors.Placement) actors.Mesh[Probe] {
@@ -69,6 +70,7 @@ func admit(t *testing.T, newcomer *process, cfg cluster.Config, others ...*proce
 }
 
 func TestAKilledProcessIsNamedAndItsReplacementGetsMembers(t *testing.T) {
+	testenv.Slow(t)
 	for name, rolling := range map[string]bool{"ordinary": false, "rolling": true} {
 		t.Run(name, func(t *testing.T) {
 			ctx, board := clustertest.Context(t), actortest.NewBoard()

@@ -67,6 +67,7 @@ func systemsOf(processes ...*process) (systems []*actors.System) {
 }
 
 func TestContractInAJob(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for name, edit := range map[string]func(*cluster.Config){
 		"ordinary": nil,

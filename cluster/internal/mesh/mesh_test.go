@@ -22,6 +22,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/rounds/groups"
 	"github.com/troupe-engine/troupe/internal/rounds/round"
 	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func (j *job) each(t *testing.T, f func(r *collectives.Rank) error) {
@@ -55,6 +56,7 @@ func allAre[T comparable](x []T, want T) bool {
 }
 
 func TestAllReduceTakesAboutLogNConnections(t *testing.T) {
+	testenv.Slow(t)
 	eachChannel(t, func(t *testing.T, kind channel.Kind) {
 		for _, n := range []int{2, 8, 12, 16} {
 			j := newJob(t, kind, spread(n, 1), ranktest.Options{})
@@ -144,6 +146,7 @@ func TestACancelJustBeforeTheCommitEndsAnOpWhoseDataIsStuck(t *testing.T) {
 }
 
 func TestRoundsSentFarAheadPassTheCreditAndStillAddUp(t *testing.T) {
+	testenv.Slow(t)
 	eachChannel(t, func(t *testing.T, kind channel.Kind) {
 		const rounds, elements = 300, 16 << 10 // 19 MiB in all
 		j := newJob(t, kind, spread(2, 1), ranktest.Options{})

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/channel"
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/testkit/ranktest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // The test makes the checks itself, so that no timer decides.
@@ -50,6 +51,7 @@ func TestOnlyALinkThatIgnoresAPingIsSilent(t *testing.T) {
 }
 
 func TestAProcessThatDoesNotReadIsLeftOutOfScopesUntilItHasCaughtUp(t *testing.T) {
+	testenv.Slow(t)
 	j := newJob(t, channel.Kinds()[0], []int{1, 1, 1}, ranktest.Options{})
 	v, frozen := j.stallAfter(2, 8<<10), j.meshes[0].links[2]
 	defer v.open()

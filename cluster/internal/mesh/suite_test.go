@@ -10,6 +10,7 @@ import (
 
 // Package cluster runs the suite with one rank a process.
 func TestSuiteWithTwoRanksAProcess(t *testing.T) {
+	testenv.Slow(t)
 	eachChannel(t, func(t *testing.T, kind channel.Kind) {
 		ranktest.Run(t, ranktest.Transport{Variant: kind.Name != channel.Kinds()[0].Name, New: func(t *testing.T, size int, opts ranktest.Options) *ranktest.World {
 			j := newJob(t, kind, spread(size, 2), opts)
@@ -19,6 +20,7 @@ func TestSuiteWithTwoRanksAProcess(t *testing.T) {
 }
 
 func TestSuiteOnHosts(t *testing.T) {
+	testenv.Slow(t)
 	layouts := map[string]struct{ perProcess, processesPerHost int }{
 		"one process":            {1 << 20, 1},
 		"two ranks a process":    {2, 1 << 20},

@@ -147,6 +147,7 @@ func (f *frameFilter) Write(p []byte) (int, error) {
 }
 
 func TestALongLinkCarriesAWholeWindowWithNoRenewal(t *testing.T) {
+	testenv.Slow(t)
 	eachChannel(t, func(t *testing.T, kind channel.Kind) {
 		j, credit := newJob(t, kind, spread(2, 1), ranktest.Options{}), minWindow
 		j.setDelay(0, time.Second)
@@ -174,6 +175,7 @@ func TestALongLinkCarriesAWholeWindowWithNoRenewal(t *testing.T) {
 }
 
 func TestTheBitsDoNotDependOnTheDelays(t *testing.T) {
+	testenv.Slow(t)
 	const n = 700_001 // several short segments, and then part of one
 	results := func(ranks int, far bool) [][]byte {
 		j, all := newJob(t, channel.Kinds()[0], spread(ranks, 1), ranktest.Options{}), make([][]byte, ranks)

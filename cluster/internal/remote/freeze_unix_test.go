@@ -24,6 +24,7 @@ func (s *site) freeze(p *os.Process) {
 }
 
 func TestAFrozenWorkerIsDropped(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := emptySite(New(t), func(s *site) { s.config.HeartbeatLimit = 2 * time.Second })
 	s.serve(1, "127.0.0.1")
@@ -40,6 +41,7 @@ func TestAFrozenWorkerIsDropped(t *testing.T) {
 }
 
 func TestASilentClientLosesItsMemory(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := emptySite(New(t), func(s *site) { s.config.HeartbeatLimit = 2 * time.Second })
 	relay := newRelayedSite(s)[1]

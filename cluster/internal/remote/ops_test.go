@@ -314,6 +314,7 @@ func TestGradientsAcrossWorkers(t *testing.T) {
 }
 
 func TestALargeCopyHoldsUpNothingElse(t *testing.T) {
+	testenv.Slow(t)
 	for plaintext, size := range map[bool]int{false: testenv.Size(100, 24) * mebibyte, true: mebibyte} {
 		s := newSite(t, func(s *site) { s.config.Plaintext, s.config.Transport = plaintext, cluster.TransportTCP })
 		data := make([]uint64, size/8)

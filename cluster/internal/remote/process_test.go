@@ -109,6 +109,7 @@ func (c *child) stall(task int) ops.Handle {
 }
 
 func TestAKilledWorkerIsReportedWithinASecond(t *testing.T) {
+	testenv.Slow(t)
 	large, _ := tensor.Zeros(tensor.Uint8, 32*mebibyte)
 	// midway returns when a transfer has been given its room, and so is under way.
 	midway := func(c *child) {
@@ -176,6 +177,7 @@ func chain(d ops.Dispatcher, x ops.Handle, length int) ops.Handle {
 }
 
 func TestAWorkersMemoryIsFlat(t *testing.T) {
+	testenv.Slow(t)
 	s := emptySite(New(t))
 	c := s.start(1, "127.0.0.1")
 	s.connect()

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe-engine/troupe/cluster/internal/clustertest"
 	"github.com/troupe-engine/troupe/collectives"
 	. "github.com/troupe-engine/troupe/internal/testkit/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/internal/wiring/seal"
 	"github.com/troupe-engine/troupe/ops"
 )
@@ -112,6 +113,7 @@ func TestTheActorsOfReplacedTasksEndWithTheirLastHandle(t *testing.T) {
 }
 
 func TestAClientAndItsWorkersGoOnThroughARotation(t *testing.T) {
+	testenv.Slow(t)
 	s := emptySite(New(t))
 	old, next := s.config.Secret, rand.Text()
 	files := []string{clustertest.SecretFile(t, old), clustertest.SecretFile(t, old), clustertest.SecretFile(t, old)}

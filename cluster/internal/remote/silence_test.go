@@ -10,11 +10,13 @@ import (
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
 	"github.com/troupe-engine/troupe/internal/testkit/slowlink"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 )
 
 // The first connection to each worker carries its heartbeats, and is spared.
 func TestSilentConnectionsForTensorsAndRoundsAreFound(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	s := emptySite(enginetest.New(t), func(s *site) { s.config.HeartbeatLimit, s.config.Transport = 2*time.Second, cluster.TransportTCP })
 	var relays []*slowlink.Relay

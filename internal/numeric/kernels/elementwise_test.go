@@ -172,6 +172,7 @@ func firstApart(t elem.Type, got, want []byte, ulps float64) int {
 }
 
 func TestAssemblyMatchesItsTwin(t *testing.T) {
+	testenv.Slow(t)
 	defer func(best *variant) { active = best }(active)
 	all, rng := variants(), newRand()
 	eachAssembly(func(s subject) {

@@ -171,6 +171,7 @@ func (p product) check(t *testing.T, rng *rand.Rand, layouts ...int) {
 }
 
 func TestEveryMicroKernelOfAProduct(t *testing.T) {
+	testenv.Slow(t)
 	rng := newRand()
 	for _, types := range mixes {
 		for m := range 8 {
@@ -194,6 +195,7 @@ var acrossBlocks = [][3]int{
 }
 
 func TestProductsAcrossBlocks(t *testing.T) {
+	testenv.Slow(t)
 	rng := newRand()
 	for i, s := range acrossBlocks {
 		for j, types := range mixes {

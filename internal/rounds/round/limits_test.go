@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"testing"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func TestTooManyWaitingCallsFailOnlyNewRounds(t *testing.T) {
+	testenv.Slow(t)
 	table, scope := NewTable(new(fates), LimitsFor(1)), NewScope(2)
 	arrive := func(kind Kind, rank int) *Call {
 		c := &Call{Desc: Desc{Kind: kind}, Scope: scope, Rank: rank, From: 1 - rank, Owner: new(fate)}

@@ -173,6 +173,7 @@ func (x *expectation) explains(f *Failure) bool {
 }
 
 func TestEveryOrderOfEventsKeepsTheContract(t *testing.T) {
+	testenv.Slow(t)
 	p := &replay{table: NewTable(new(fates), LimitsFor(1)), scope: NewScope(orderRanks)}
 	orders, checked, outcomes := 0, 0, map[[orderRounds]error]int{}
 	sample := testenv.Size(13, 131)

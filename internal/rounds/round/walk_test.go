@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // A walk sends a table any event at any time, in scopes that it makes on the way.
@@ -217,6 +219,7 @@ func (w *walk) outcomes() []string {
 }
 
 func TestHoldingChangesNoOutcome(t *testing.T) {
+	testenv.Slow(t)
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.IntRange(2, 4).Draw(t, "size")
 		w, twin := newWalk(t, size), newWalk(t, size)

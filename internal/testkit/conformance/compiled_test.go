@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/graph"
 )
@@ -48,6 +49,7 @@ func (c *compiling) Dispatch(call ops.Call) []ops.Handle {
 }
 
 func TestCompiledFunctions(t *testing.T) {
+	testenv.Slow(t)
 	e := newEngine(t)
 	runLocally(t, &compiling{t: t, next: e.Stream(t.Context())}, parallel(t, e, cpu0, cpu1))
 }

@@ -57,6 +57,7 @@ func TestParallelDevice(t *testing.T) {
 }
 
 func TestNestedDevice(t *testing.T) {
+	testenv.Slow(t)
 	e := newEngine(t)
 	runLocally(t, e.Stream(t.Context()), parallel(t, e, cpu2, parallel(t, e, cpu0, cpu1)))
 }
@@ -72,6 +73,7 @@ func TestLoggingDevice(t *testing.T) {
 }
 
 func TestCustomDeviceAsAReplica(t *testing.T) {
+	testenv.Slow(t)
 	e := newEngine(t)
 	runLocally(t, e.Stream(t.Context()), parallel(t, e, cpu0, addLogging(t, e)))
 }

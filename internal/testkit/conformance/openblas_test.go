@@ -15,6 +15,7 @@ import (
 )
 
 func TestOpenBLASDevice(t *testing.T) {
+	testenv.Slow(t)
 	e := newEngine(t)
 	err := e.AddBackend(openblas.Backend{})
 	if errors.Is(err, troupe.ErrUnavailable) {

@@ -36,14 +36,19 @@ func runRemotely(t *testing.T, e *troupe.Engine, dev Device) {
 	Run(t, e.Stream(t.Context()), dev)
 }
 
-func TestRemoteDevice(t *testing.T) { runRemotely(t, newClient(t), onWorker(1, "CPU:1")) }
+func TestRemoteDevice(t *testing.T) {
+	testenv.Slow(t)
+	runRemotely(t, newClient(t), onWorker(1, "CPU:1"))
+}
 
 func TestParallelDeviceOverTwoWorkers(t *testing.T) {
+	testenv.Slow(t)
 	e := newClient(t)
 	runRemotely(t, e, parallel(t, e, onWorker(0, "CPU:0"), onWorker(1, "CPU:0")))
 }
 
 func TestNestedDeviceOfLocalAndRemoteReplicas(t *testing.T) {
+	testenv.Slow(t)
 	e := newClient(t)
 	dev := parallel(t, e, cpu1, parallel(t, e, onWorker(0, "LOG:0"), cpu2))
 	dev.Sparse = true

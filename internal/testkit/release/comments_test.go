@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // standardMethods mean the same on every type.
@@ -14,6 +16,7 @@ var standardMethods = []string{"Error", "String", "Unwrap"}
 // methods of exported types and interfaces. A comment on a parenthesised group,
 // or at the end of a name's line, will do.
 func TestInternalPackagesDocumentTheirExportedNames(t *testing.T) {
+	testenv.Slow(t)
 	described := map[string]bool{}
 	for _, s := range sources(t) {
 		if !strings.Contains("/"+s.dir+"/", "/internal/") || s.Name.Name == "main" || ast.IsGenerated(s.File) {

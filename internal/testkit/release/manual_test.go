@@ -39,6 +39,7 @@ func pages(t *testing.T) []string {
 // declares, and may leave a variable unused. A piece of the engine's own code, which
 // cannot compile alone, is fenced as "go internal" and left out.
 func TestTheManualsCodeCompiles(t *testing.T) {
+	testenv.Slow(t)
 	context := read(t, "testdata/context.go")
 	fset := token.NewFileSet()
 	packages := importsOf(t, fset, context)

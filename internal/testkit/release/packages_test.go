@@ -5,9 +5,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 func TestImportsLinkOnlyTheClientsAskedFor(t *testing.T) {
+	testenv.Slow(t)
 	grpc, etcd := "google.golang.org/grpc", "go.etcd.io/"
 	clouds := []string{"gocloud.dev", "cloud.google.com/", "google.golang.org/api", "github.com/aws/", "github.com/Azure/"}
 	for _, c := range []struct{ imports, banned []string }{

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 var (
@@ -19,6 +21,7 @@ var (
 // in a slash or in .go. A Go file that is named alone lies beside the last path of its
 // passage, if there is one.
 func TestTheManualsPathsExist(t *testing.T) {
+	testenv.Slow(t)
 	repo := os.DirFS(root)
 	exists := func(patterns ...string) bool {
 		for _, pattern := range patterns {

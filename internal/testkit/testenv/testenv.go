@@ -43,6 +43,15 @@ func NotQuick(t testing.TB) {
 	}
 }
 
+// Slow leaves a test out of a Quick run, unless CI is set. It is for one that takes more than
+// about half a second there, since a user's first run has five minutes, most of them to build.
+func Slow(t testing.TB) {
+	t.Helper()
+	if Quick() && os.Getenv("CI") == "" {
+		t.Skip("this test runs without -race, or with CI=true or TROUPE_TEST_FULL=1")
+	}
+}
+
 // Overlap lets so many parallel tests run at once, unless -parallel is given or there are
 // more cores than that. It is for the TestMain of a package whose parallel tests mostly wait.
 func Overlap(tests int) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe-engine/troupe/collectives"
 	"github.com/troupe-engine/troupe/internal/testkit/enginetest"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 	"github.com/troupe-engine/troupe/ops"
 	"github.com/troupe-engine/troupe/ops/autodiff"
 	"github.com/troupe-engine/troupe/tensor"
@@ -26,6 +27,7 @@ func constant(d dispatcher, v float64, like handle) handle {
 }
 
 func TestGradientsThatWereOnceWrong(t *testing.T) {
+	testenv.Slow(t)
 	type list = []float64
 	type function = func(d dispatcher, x handle) handle
 	squared := func(f function) function {

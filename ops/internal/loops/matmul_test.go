@@ -12,6 +12,7 @@ import (
 	"github.com/troupe-engine/troupe/internal/numeric/cores"
 	"github.com/troupe-engine/troupe/internal/numeric/elem"
 	"github.com/troupe-engine/troupe/internal/numeric/kernels"
+	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
 // waveOf returns an array of float32, bfloat16 or int32.
@@ -126,6 +127,7 @@ func TestACancelStopsAProductAfterOnePiece(t *testing.T) {
 }
 
 func TestABatchOfSmallMatricesEqualsEachAlone(t *testing.T) {
+	testenv.Slow(t)
 	const count = 150 // more than are readied at once
 	for _, typ := range []elem.Type{elem.Float32, elem.BFloat16} {
 		for _, sides := range [][3]int{{7, 5, 9}, {48, 2, 21}, {2, 16, 64}, {13, 1, 3}} {

@@ -36,6 +36,7 @@ func rowsOf(t *testing.T, args string) (rows []row) {
 }
 
 func TestEveryCollectiveTypeAndOpIsChecked(t *testing.T) {
+	testenv.Slow(t)
 	var cases []string
 	for collective := range busFactors {
 		cases = append(cases, "-rewrite -collective "+collective)
@@ -55,6 +56,7 @@ func TestEveryCollectiveTypeAndOpIsChecked(t *testing.T) {
 }
 
 func TestRanksCanBeProcesses(t *testing.T) {
+	testenv.Slow(t)
 	t.Setenv("GORACE", "atexit_sleep_ms=0") // for the ranks
 	for _, transport := range []string{overShm, overTCP, overTLS} {
 		rows := rowsOf(t, "-ranks 2 -sizes 8,128K -transport "+transport)

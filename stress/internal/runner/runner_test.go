@@ -66,6 +66,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestEachKindOfFailureIsReported(t *testing.T) {
+	testenv.Slow(t)
 	for name, scenario := range faulty {
 		t.Run(name, func(t *testing.T) {
 			if name == "file" && Measure().files == 0 {

@@ -13,6 +13,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.Cleanup(testenv.Exit)) }
 
 func TestSeedsPassAndReplayExactly(t *testing.T) {
+	testenv.Slow(t)
 	for _, s := range Scenarios() {
 		for seed := uint64(1); seed <= testenv.Size[uint64](30, 6) && !s.Once; seed++ {
 			first, again := trial.New(seed, 0), trial.New(seed, 0)

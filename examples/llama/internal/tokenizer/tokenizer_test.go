@@ -161,6 +161,7 @@ func TestWhatIsLackingOrWrongIsRefusedByName(t *testing.T) {
 
 // If time grew with the square of the length, these would not end.
 func TestLongRunsEncode(t *testing.T) {
+	testenv.Slow(t)
 	const n = 1 << 18
 	steps := []string{"null", `{"type": "ByteLevel", "add_prefix_space": false}`, `{"type": "Digits"}`}
 	for pattern := range patterns {
