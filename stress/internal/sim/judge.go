@@ -99,6 +99,8 @@ func (h hearing) explains(c *call) bool {
 		return h.fault != none || h.quit != nil || h.lossIsExplained()
 	case err == errClosed:
 		return n.closed
+	case errors.Is(err, round.ErrLeft) && h.receiverGaveUp(c):
+		return true
 	case h.quit != nil && blames(err, h.quit.cause):
 		return true
 	case h.kind == round.Resync && blames(err, round.ErrForgotten): // a flood has hidden the cause
@@ -111,6 +113,14 @@ func (h hearing) explains(c *call) bool {
 		return blames(err, round.ErrResynced) || errors.Is(err, round.ErrOutOfStep)
 	}
 	return h.cause != nil && blames(err, h.cause) && !h.quorumSurvives()
+}
+
+// receiverGaveUp reports whether a send blames a receive from any rank that failed before it
+// had a sender. That takes no turn, so the sender hears only that its rank has left.
+func (h hearing) receiverGaveUp(send *call) bool {
+	return h.anySender && send.failure != nil && slices.ContainsFunc(h.calls, func(c *call) bool {
+		return c != send && c.Rank == send.failure.Rank && c.From == round.AnySender && c.err != nil
+	})
 }
 
 // quorumSurvives reports whether the step's fault may only leave the culprit out.

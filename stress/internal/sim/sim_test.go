@@ -2,6 +2,7 @@ package sim
 
 import (
 	"math/bits"
+	"slices"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -24,6 +25,15 @@ func TestSeedsPassAndReplayExactly(t *testing.T) {
 				t.Fatalf("%s, seed %d: the trace was %x, and then %x with the error %v", s.Name, seed, first.Trace, again.Trace, err)
 			}
 		}
+	}
+}
+
+// With this seed, the loss of a scope's opener ends a receive from any rank before its send.
+func TestASendMayFindThatItsReceiverHasGivenUp(t *testing.T) {
+	all := Scenarios()
+	s := all[slices.IndexFunc(all, func(s trial.Scenario) bool { return s.Name == "sim-cluster" })]
+	if err := trial.New(471287774, 0).Run(s.Run); err != nil {
+		t.Error(err)
 	}
 }
 
