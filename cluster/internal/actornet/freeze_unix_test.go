@@ -4,7 +4,6 @@ package actornet_test
 
 import (
 	"os"
-	"syscall"
 	"testing"
 	"time"
 
@@ -16,11 +15,6 @@ import (
 	"github.com/troupe-engine/troupe/internal/testkit/testenv"
 )
 
-func freeze(t *testing.T, p *os.Process) {
-	must(t, p.Signal(syscall.SIGSTOP))
-	must(t, errOf(syscall.Wait4(p.Pid, nil, syscall.WUNTRACED, nil)))
-}
-
 func TestAFrozenProcessIsLeftOutAndThenNamed(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
@@ -30,7 +24,7 @@ func TestAFrozenProcessIsLeftOutAndThenNamed(t *testing.T) {
 	job := newJob(t, board, configs[:2])
 	mesh := spawnProbes(t, job[0], actors.EachRank())
 	expectSums(t, mesh, "[3 3 3]")
-	freeze(t, child)
+	clustertest.Freeze(t, child)
 
 	blocked := actors.Start(ctx, mesh.Member(2), (*Probe).Block, None{})
 	votes, err := actors.CallQuorum(ctx, mesh, 2, (*Probe).Vote, map[int]string{2: "block"})
@@ -45,8 +39,7 @@ func TestAMeshsFirstRoundWaitsForAFrozenProcessAsLongAsTheHeartbeatsDo(t *testin
 	testenv.NotQuick(t)
 	t.Parallel()
 	check := func(t *testing.T, mesh actors.Mesh[Probe], child *os.Process) {
-		freeze(t, child)
-		time.AfterFunc(clustertest.LongFreeze, func() { child.Signal(syscall.SIGCONT) })
+		time.AfterFunc(clustertest.LongFreeze, clustertest.Freeze(t, child))
 		expectSums(t, mesh, "[1 1]")
 	}
 	t.Run("in a job", func(t *testing.T) {

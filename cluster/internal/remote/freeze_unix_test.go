@@ -3,8 +3,6 @@
 package remote_test
 
 import (
-	"os"
-	"syscall"
 	"testing"
 	"time"
 
@@ -16,13 +14,6 @@ import (
 	"github.com/troupe-engine/troupe/ops"
 )
 
-func (s *site) freeze(p *os.Process) {
-	s.OK(p.Signal(syscall.SIGSTOP))
-	var stopped syscall.WaitStatus
-	_, err := syscall.Wait4(p.Pid, &stopped, syscall.WUNTRACED, nil)
-	s.OK(err)
-}
-
 func TestAFrozenWorkerIsDropped(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
@@ -33,7 +24,7 @@ func TestAFrozenWorkerIsDropped(t *testing.T) {
 	p, x := s.across(), mebibytes(s.at(2), 1)
 	s.OK(x.Wait(s.Context()))
 	defer frozen.kill()
-	s.freeze(frozen.cmd.Process)
+	clustertest.Freeze(t, frozen.cmd.Process)
 	for _, h := range []ops.Handle{ops.Neg(s.S, x), ops.Neg(s.at(1), x), ops.Neg(s.at(0), x), ops.AllReduce(p, Num(p, 1), collectives.Sum)} {
 		s.Fails(h, troupe.ErrUnavailable, "task:2", "heartbeat limit is 2s")
 	}
@@ -64,8 +55,7 @@ func TestFirstTransfersWaitForAFrozenWorkerAsLongAsTheHeartbeatsDo(t *testing.T)
 	s.connect()
 	p, x := s.across(), ops.Neg(s.at(2), mebibytes(s.at(2), 1))
 	s.OK(x.Wait(s.Context()))
-	s.freeze(frozen.cmd.Process)
-	time.AfterFunc(clustertest.LongFreeze, func() { frozen.cmd.Process.Signal(syscall.SIGCONT) })
+	time.AfterFunc(clustertest.LongFreeze, clustertest.Freeze(t, frozen.cmd.Process))
 	for _, h := range []ops.Handle{ops.Neg(s.at(1), x), ops.Neg(s.at(0), x), ops.AllReduce(p, Num(p, 1), collectives.Sum)} {
 		s.OK(h.Wait(s.Context()))
 	}
